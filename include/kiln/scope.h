@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace kiln {
+
+/// Where a buffer lives. A CPU has one kind of memory, and keeps small buffers of any scope on the stack.
+enum class Scope : uint8_t { Global, Shared, Local };
+
+/// What a loop can be bound to on a GPU. A CPU runs a bound loop serially.
+enum class ThreadAxis : uint8_t {
+  BlockX, BlockY, BlockZ, ThreadX, ThreadY, ThreadZ, VirtualX, VirtualY, VirtualZ,
+};
+
+/// "global", "shared" and "local".
+std::string_view to_string(Scope scope);
+Scope parse_scope(std::string_view name);
+
+/// "blockIdx.x", "threadIdx.x", "vthread.x", and the same for y and z.
+std::string_view to_string(ThreadAxis axis);
+ThreadAxis parse_thread_axis(std::string_view name);
+
+}  // namespace kiln

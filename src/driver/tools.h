@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/compile.h"
+
+namespace kiln {
+
+// What the command line and the tests need beyond the public interface.
+
+/// Parses IR text, runs the named loop passes over each function, and prints the result.
+/// `source` names the text in errors.
+std::string run_passes(std::string_view text, std::string_view source, const std::vector<std::string>& passes);
+
+struct PassDescription {
+  std::string_view name;
+  std::string_view summary;
+};
+std::vector<PassDescription> describe_passes();
+
+/// Runs a model as imported, before any pass, in the interpreter. Inputs and outputs are in graph order.
+std::vector<Array> interpret(const OnnxSource& source, const std::vector<Array>& inputs,
+                             const CompileOptions& options = {});
+
+}  // namespace kiln

@@ -1,0 +1,37 @@
+#include "kiln/array.h"
+
+#include "support/integer.h"
+#include "support/memory.h"
+
+namespace kiln {
+namespace {
+
+int64_t count_elements(DType dtype, const std::vector<int64_t>& shape) {
+  for (const int64_t extent : shape) {
+    if (extent < 0) fail("the shape [{}] has a negative extent", fmt::join(shape, ", "));
+  }
+  const int64_t size = checked_product(shape);
+  checked_mul(size, size_of(dtype));
+  return size;
+}
+
+}  // namespace
+
+Array::Array(DType dtype, std::vector<int64_t> shape)
+    : dtype_(dtype), shape_(std::move(shape)), size_(count_elements(dtype, shape_)) {
+  auto memory = allocate(byte_size());
+  data_ = memory.get();
+  owner_ = std::move(memory);
+}
+
+Array Array::view(DType dtype, std::vector<int64_t> shape, const void* data, std::shared_ptr<const void> owner) {
+  Array array;
+  array.dtype_ = dtype;
+  array.size_ = count_elements(dtype, shape);
+  array.shape_ = std::move(shape);
+  array.data_ = static_cast<std::byte*>(const_cast<void*>(data));
+  array.owner_ = std::move(owner);
+  return array;
+}
+
+}  // namespace kiln

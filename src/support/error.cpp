@@ -1,0 +1,23 @@
+#include "support/error.h"
+
+namespace kiln {
+
+void internal_error(const char* what, const char* file, int line) {
+  fail<InternalError>("internal error at {}:{}: {}", file, line, what);
+}
+
+void rethrow_with_context(std::string_view context) {
+  try {
+    throw;
+  } catch (const UnsupportedError& error) {
+    fail<UnsupportedError>("{}: {}", context, error.what());
+  } catch (const ScheduleError& error) {
+    fail<ScheduleError>("{}: {}", context, error.what());
+  } catch (const InternalError& error) {
+    fail<InternalError>("{}: {}", context, error.what());
+  } catch (const Error& error) {
+    fail("{}: {}", context, error.what());
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace kiln {
+
+/// A cache line, and the widest vector.
+inline constexpr size_t kAlignment = 64;
+
+/// Aligned memory that is not initialised. Large blocks ask for huge pages, and go back to the
+/// system as soon as they are released.
+std::shared_ptr<std::byte> allocate(size_t bytes);
+
+}  // namespace kiln
