@@ -12,7 +12,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
-find_package(LLD REQUIRED CONFIG HINTS ${LLVM_DIR}/../lld)
+find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
 
 include(cmake/layer.cmake)
 
