@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kiln/array.h"
+#include "kiln/error.h"
+
+namespace kiln {
+
+namespace runtime {
+struct Program;
+}
+
+/// A fixed size, or the text of one that depends on named dimensions, such as "batch" or "past + 1".
+using PortExtent = std::variant<int64_t, std::string>;
+
+/// An input or an output.
+struct PortInfo {
+  std::string name;
+  DType dtype = DType::F32;
+  std::vector<PortExtent> shape;
+};
+
+/// A named dimension that the inputs decide, and the sizes that it may take, ends included.
+struct DimInfo {
+  std::string name;
+  int64_t min = 0;
+  int64_t max = 0;
+};
+
+/// One call of a kernel. Equal kernels are compiled once, so several launches may name the same one.
+struct LaunchInfo {
+  std::string kernel;
+  /// The schedule rules that shaped the kernel.
+  std::vector<std::string> rules;
+  /// The nodes of the source model that the launch computes.
+  std::vector<std::string> nodes;
+};
+
+/// What a launch cost in one run. A launch in a loop is summed, and one that was skipped costs nothing.
+struct LaunchCost {
+  double seconds = 0;
+  int64_t flops = 0;
+  int64_t bytes_moved = 0;
+};
+
+struct MemoryInfo {
+  int64_t code_bytes = 0;
+  int64_t weight_bytes = 0;
+  /// The intermediate tensors of one run. Absent if it depends on a named dimension.
+  std::optional<int64_t> arena_bytes;
+};
+
+/// A model's inputs, by name.
+using Feeds = std::map<std::string, Array, std::less<>>;
+
+/// A compiled model. Copies share it, and any number of threads may run it at once.
+class Model {
+ public:
+  /// Maps a .kiln file, which holds native code and needs the trust of a shared library.
+  /// With 0 `threads`, a run takes every core that the process may use.
+  static Model load(const std::filesystem::path& path, int threads = 0);
+
+  /// Replaces the file at `path` whole, or not at all.
+  void save(const std::filesystem::path& path) const;
+
+  /// Checks that this machine can run the code, and loads it. The first run does so if nothing has;
+  /// until then, a model for any machine can be described and saved.
+  void prepare() const;
+
+  /// Returns the outputs in the order of `outputs()`. They are the caller's: no later run writes to them.
+  std::vector<Array> run(const Feeds& feeds) const;
+
+  /// Runs once, and returns a cost for each of `launches()`.
+  std::vector<LaunchCost> profile(const Feeds& feeds) const;
+
+  /// The target string, such as "cpu:arch=x86-64-v3".
+  const std::string& target() const;
+  int threads() const;
+  const std::vector<PortInfo>& inputs() const;
+  const std::vector<PortInfo>& outputs() const;
+  std::vector<DimInfo> dims() const;
+  std::vector<LaunchInfo> launches() const;
+  MemoryInfo memory() const;
+
+  /// For Kiln's own use: the program's type is not installed.
+  Model(runtime::Program program, int threads);
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace kiln

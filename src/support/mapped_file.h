@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+
+#include "kiln/array.h"
+
+namespace kiln {
+
+/// The bytes of a file, read-only and aligned to a page. The array owns the mapping. Errors name the path.
+Array map_file(const std::filesystem::path& path);
+
+}  // namespace kiln
