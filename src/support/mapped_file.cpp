@@ -19,7 +19,7 @@ namespace {
 Array map_file(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer before it could be refused.
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
+  struct stat status{};
   if (!file.valid() || fstat(file.get(), &status) != 0) cannot_read(path, last_system_error());
   if (S_ISDIR(status.st_mode)) cannot_read(path, "it is a directory");
   if (!S_ISREG(status.st_mode)) cannot_read(path, "it is not a regular file");

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace kiln::runtime {
+
+/// The tightest CPU quota on this process's cgroup (v1 or v2) and its ancestors, in cores, rounded up.
+/// `root` is the folder that holds proc/ and sys/.
+std::optional<int> cgroup_core_limit(const std::filesystem::path& root = "/");
+
+}  // namespace kiln::runtime

@@ -1,0 +1,91 @@
+#include "runtime/cpu/features.h"
+
+#include <sched.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+#include <array>
+#include <thread>
+
+#include "runtime/cpu/cgroup.h"
+
+namespace kiln::runtime {
+
+#if defined(__x86_64__)
+namespace {
+
+struct Cpuid {
+  /// A leaf that the CPU does not have reads as zeros.
+  explicit Cpuid(unsigned leaf) { __get_cpuid_count(leaf, 0, &eax, &ebx, &ecx, &edx); }
+
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+};
+
+// Bits of XCR0: the registers that the operating system saves when it switches threads.
+constexpr unsigned kYmmState = 0x06;
+constexpr unsigned kZmmState = 0xe6;
+
+unsigned saved_register_state() {
+  if ((Cpuid(1).ecx & bit_OSXSAVE) == 0) return 0;
+  unsigned low = 0;
+  asm volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  return low;
+}
+
+std::vector<std::string> detect_features() {
+  const unsigned basic = Cpuid(1).ecx;
+  const unsigned structured = Cpuid(7).ebx;
+  const unsigned extended = Cpuid(0x80000001).ecx;
+  const unsigned saved = saved_register_state();
+
+  std::vector<std::string> features;
+  const auto add = [&](const char* name, unsigned present, unsigned state = 0) {
+    if (present != 0 && (saved & state) == state) features.emplace_back(name);
+  };
+  add("sse3", basic & bit_SSE3);
+  add("ssse3", basic & bit_SSSE3);
+  add("sse4.1", basic & bit_SSE4_1);
+  add("sse4.2", basic & bit_SSE4_2);
+  add("popcnt", basic & bit_POPCNT);
+  add("avx", basic & bit_AVX, kYmmState);
+  add("avx2", structured & bit_AVX2, kYmmState);
+  add("fma", basic & bit_FMA, kYmmState);
+  add("f16c", basic & bit_F16C, kYmmState);
+  add("bmi", structured & bit_BMI);
+  add("bmi2", structured & bit_BMI2);
+  add("lzcnt", extended & bit_LZCNT);
+  add("movbe", basic & bit_MOVBE);
+  add("avx512f", structured & bit_AVX512F, kZmmState);
+  add("avx512cd", structured & bit_AVX512CD, kZmmState);
+  add("avx512bw", structured & bit_AVX512BW, kZmmState);
+  add("avx512dq", structured & bit_AVX512DQ, kZmmState);
+  add("avx512vl", structured & bit_AVX512VL, kZmmState);
+  return features;
+}
+
+}  // namespace
+
+std::vector<std::string> host_cpu_features() {
+  // A hypervisor traps every CPUID, so they are asked once.
+  static const std::vector<std::string> features = detect_features();
+  return features;
+}
+#else
+std::vector<std::string> host_cpu_features() { return {}; }
+#endif
+
+int available_cores() {
+  // The system refuses a mask that is narrower than its own, and one cpu_set_t holds only 1024 CPUs.
+  std::array<cpu_set_t, 8> mask{};
+  const int allowed = sched_getaffinity(0, sizeof(mask), mask.data()) == 0
+                          ? CPU_COUNT_S(sizeof(mask), mask.data())
+                          : static_cast<int>(std::thread::hardware_concurrency());
+  return std::max(1, std::min(allowed, cgroup_core_limit().value_or(allowed)));
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/kernel_abi.h"
+#include "runtime/program.h"
+
+namespace kiln::runtime {
+
+/// A program's code, loaded into this process.
+class Library {
+ public:
+  /// Throws if this CPU lacks a feature that the code needs.
+  explicit Library(const Program& program);
+
+  /// One for each of the program's kernels.
+  std::span<const KernelEntry> entries() const { return entries_; }
+
+ private:
+  std::shared_ptr<void> handle_;
+  std::vector<KernelEntry> entries_;
+};
+
+}  // namespace kiln::runtime

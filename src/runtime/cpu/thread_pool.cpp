@@ -1,0 +1,143 @@
+#include "runtime/cpu/thread_pool.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <mutex>
+#include <thread>
+
+#include "runtime/cpu/features.h"
+#include "support/error.h"
+
+namespace kiln::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Long enough to bridge the gaps between a model's kernels, and between runs that come back to back.
+constexpr auto kSpinTime = 1ms;
+/// After this long a spinning thread offers its core, in case the one that it waits for needs it.
+constexpr auto kYieldAfter = 20us;
+constexpr int kPollsPerClockReading = 32;
+
+void pause_briefly() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// Returns whether `done` came true within the spin time.
+bool spin_until(const auto& done) {
+  const auto poll = [&] {
+    for (int i = 0; i < kPollsPerClockReading; ++i) {
+      if (done()) return true;
+      pause_briefly();
+    }
+    return false;
+  };
+  if (poll()) return true;
+  const auto start = std::chrono::steady_clock::now();
+  while (!poll()) {
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > kSpinTime) return false;
+    if (waited > kYieldAfter) std::this_thread::yield();
+  }
+  return true;
+}
+
+void futex(void* word, int operation, uint32_t value) {
+  syscall(SYS_futex, word, operation, value, nullptr, nullptr, 0);
+}
+
+struct Pool {
+  std::mutex mutex;
+  /// A stack.
+  std::vector<Worker*> idle;
+  size_t started = 0;
+  const size_t spare_cores = static_cast<size_t>(available_cores()) - 1;
+};
+
+/// Never destroyed: other threads may still be running models while the process exits.
+Pool& pool() {
+  static Pool* const instance = [] {
+    const auto forget_workers = [] {
+      pool().idle.clear();
+      pool().started = 0;
+      pool().mutex.unlock();
+    };
+    auto* const created = new Pool;
+    const int status =
+        pthread_atfork([] { pool().mutex.lock(); }, [] { pool().mutex.unlock(); }, forget_workers);
+    if (status != 0) fail("cannot start the thread pool: {}", std::generic_category().message(status));
+    return created;
+  }();
+  return *instance;
+}
+
+Worker* start_worker() {
+  auto worker = std::make_unique<Worker>();
+  try {
+    std::thread thread(&Worker::serve, worker.get());
+    pthread_setname_np(thread.native_handle(), "kiln-worker");
+    thread.detach();
+  } catch (const std::system_error& error) {
+    fail("cannot start a thread: {}\n  hint: ask for fewer threads", error.what());
+  }
+  return worker.release();
+}
+
+}  // namespace
+
+bool Worker::change_state(State from, State to) {
+  // Reading first leaves the cache line shared while nothing changes.
+  return state_.load(std::memory_order_relaxed) == from && state_.compare_exchange_strong(from, to);
+}
+
+void Worker::offer(Job& job, size_t seat) {
+  job_ = &job;
+  seat_ = seat;
+  if (state_.exchange(kOffered) == kAsleep) futex(&state_, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void Worker::settle() {
+  if (change_state(kOffered, kSpinning)) return;
+  // The worker has at most the rest of a chunk to do, so this never sleeps.
+  while (!spin_until([&] { return state_.load(std::memory_order_acquire) != kWorking; })) {
+  }
+}
+
+void Worker::serve() {
+  while (true) {
+    if (spin_until([&] { return change_state(kOffered, kWorking); })) {
+      job_->take_part(seat_);
+      state_.store(kSpinning, std::memory_order_release);
+    } else if (change_state(kSpinning, kAsleep)) {
+      while (state_ == kAsleep) futex(&state_, FUTEX_WAIT_PRIVATE, kAsleep);
+    }
+  }
+}
+
+void borrow_workers(std::vector<Worker*>& borrowed, size_t wanted) {
+  if (borrowed.size() >= wanted) return;
+  auto& [mutex, idle, started, spare_cores] = pool();
+  const std::scoped_lock lock(mutex);
+  for (; borrowed.size() < wanted && !idle.empty(); idle.pop_back()) borrowed.push_back(idle.back());
+  for (; borrowed.size() < wanted && started < std::max(wanted, spare_cores); ++started) {
+    idle.reserve(started + 1);  // So that returning a worker cannot fail.
+    borrowed.push_back(start_worker());
+  }
+}
+
+void return_workers(std::vector<Worker*>& borrowed) {
+  if (borrowed.empty()) return;
+  const std::scoped_lock lock(pool().mutex);
+  pool().idle.insert(pool().idle.end(), borrowed.rbegin(), borrowed.rend());
+  borrowed.clear();
+}
+
+}  // namespace kiln::runtime

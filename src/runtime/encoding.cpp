@@ -1,0 +1,104 @@
+#include "runtime/encoding.h"
+
+#include <bit>
+#include <cstring>
+#include <tuple>
+
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln::runtime {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "numbers are stored as they lie in memory");
+
+template <typename T, typename Record>
+concept Is = std::same_as<std::remove_const_t<T>, Record>;
+
+// The format: what each record stores, in order. Writing and reading both follow it.
+auto fields(Is<Size> auto& r) { return std::tie(r.kind, r.value, r.left, r.right); }
+auto fields(Is<Dim> auto& r) { return std::tie(r.name, r.min, r.max); }
+auto fields(Is<Port> auto& r) { return std::tie(r.name, r.dtype, r.shape); }
+auto fields(Is<Slot> auto& r) { return std::tie(r.kind, r.port, r.offset); }
+auto fields(Is<Kernel> auto& r) { return std::tie(r.symbol, r.rules); }
+auto fields(Is<Check> auto& r) { return std::tie(r.condition, r.message); }
+auto fields(Is<Branch> auto& r) { return std::tie(r.condition, r.length); }
+auto fields(Is<Loop> auto& r) { return std::tie(r.condition, r.counter, r.length); }
+auto fields(Is<ReadSize> auto& r) { return std::tie(r.slot, r.dim); }
+auto fields(Is<Allocate> auto& r) { return std::tie(r.slot, r.bytes); }
+auto fields(Is<Launch> auto& r) {
+  return std::tie(r.kernel, r.buffers, r.dims, r.scratch_bytes, r.worker_scratch_bytes, r.nodes, r.flops,
+                  r.bytes_moved);
+}
+auto fields(Is<Program> auto& r) {
+  return std::tie(r.target, r.cpu_features, r.dims, r.sizes, r.inputs, r.outputs, r.slots, r.kernels,
+                  r.instructions, r.arena_bytes);
+}
+
+template <typename T>
+void write(std::vector<std::byte>& out, const T& value) {
+  if constexpr (std::is_scalar_v<T>) {
+    append(out, std::as_bytes(std::span(&value, 1)));
+  } else if constexpr (std::ranges::range<T>) {
+    KILN_ASSERT(std::in_range<uint32_t>(value.size()));
+    write(out, static_cast<uint32_t>(value.size()));
+    for (const auto& item : value) write(out, item);
+  } else if constexpr (std::same_as<T, Instruction>) {
+    write(out, static_cast<uint8_t>(value.index()));
+    std::visit([&](const auto& instruction) { write(out, instruction); }, value);
+  } else {
+    std::apply([&](const auto&... field) { (write(out, field), ...); }, fields(value));
+  }
+}
+
+template <size_t Candidate = 0>
+Instruction blank_instruction(size_t index) {
+  if constexpr (Candidate == std::variant_size_v<Instruction>) {
+    fail("the program is malformed: it has an instruction of the unknown kind {}", index);
+  } else {
+    if (index == Candidate) return Instruction(std::in_place_index<Candidate>);
+    return blank_instruction<Candidate + 1>(index);
+  }
+}
+
+/// Takes what it reads off the front of `in`.
+template <typename T>
+void read(std::span<const std::byte>& in, T& value) {
+  if constexpr (std::is_scalar_v<T>) {
+    if (in.size() < sizeof(T)) fail("the program is malformed: it ends too soon");
+    std::memcpy(&value, in.data(), sizeof(T));
+    in = in.subspan(sizeof(T));
+  } else if constexpr (std::ranges::range<T>) {
+    uint32_t count = 0;
+    read(in, count);
+    // The list grows as its items arrive, so a false count claims no memory.
+    for (uint32_t i = 0; i < count; ++i) {
+      value.push_back({});
+      read(in, value.back());
+    }
+  } else if constexpr (std::same_as<T, Instruction>) {
+    uint8_t index = 0;
+    read(in, index);
+    value = blank_instruction(index);
+    std::visit([&](auto& instruction) { read(in, instruction); }, value);
+  } else {
+    std::apply([&](auto&... field) { (read(in, field), ...); }, fields(value));
+  }
+}
+
+}  // namespace
+
+std::vector<std::byte> encode(const Program& program) {
+  std::vector<std::byte> bytes;
+  write(bytes, program);
+  return bytes;
+}
+
+Program decode(std::span<const std::byte> bytes) {
+  Program program;
+  read(bytes, program);
+  if (!bytes.empty()) fail("the program is malformed: {} bytes follow its end", bytes.size());
+  return program;
+}
+
+}  // namespace kiln::runtime

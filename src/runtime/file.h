@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+#include "runtime/program.h"
+
+namespace kiln::runtime {
+
+// The .kiln file. docs/runtime.md describes it.
+
+bool starts_like_kiln_file(std::span<const std::byte> bytes);
+
+void write_kiln_file(const Program& program, const std::filesystem::path& path);
+
+/// Checks every byte of `file`, which must be aligned to 64. The code and the weights stay in it.
+/// The result still needs `validate`.
+Program parse_kiln_file(const Array& file);
+
+}  // namespace kiln::runtime

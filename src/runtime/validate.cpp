@@ -1,0 +1,153 @@
+#include "runtime/validate.h"
+
+#include "runtime/sizes.h"
+#include "support/containers.h"
+#include "support/error.h"
+#include "support/memory.h"
+
+namespace kiln::runtime {
+namespace {
+
+/// The executor recurses into loops.
+constexpr size_t kDeepestNesting = 64;
+
+template <typename... Args>
+void require(bool condition, fmt::format_string<Args...> fault, Args&&... args) {
+  if (!condition) fail("the program is malformed: {}", fmt::format(fault, std::forward<Args>(args)...));
+}
+
+void check_index(std::string_view what, size_t index, size_t count) {
+  require(index < count, "it refers to {} {}, of {}", what, index, count);
+}
+
+void check_size(const Program& program, SizeId size) { check_index("size", size, program.sizes.size()); }
+void check_slot(const Program& program, SlotId slot) { check_index("slot", slot, program.slots.size()); }
+void check_dim(const Program& program, size_t dim) { check_index("dimension", dim, program.dims.size()); }
+
+void check_arithmetic(const Program& program) {
+  for (const Dim& dim : program.dims) {
+    require(dim.min <= dim.max, "dimension '{}' has the empty range {}..{}", dim.name, dim.min, dim.max);
+  }
+  for (size_t i = 0; i < program.sizes.size(); ++i) {
+    const Size& size = program.sizes[i];
+    require(size.kind <= Size::Kind::Equal, "size {} is of an unknown kind", i);
+    require(!has_operands(size) || std::max(size.left, size.right) < i, "size {} uses a later one", i);
+    if (const auto dim = as_dim(size)) check_dim(program, *dim);
+  }
+  check_size(program, program.arena_bytes);
+}
+
+void check_ports(const Program& program, const std::vector<Port>& ports) {
+  for (const Port& port : ports) {
+    require(port.dtype <= DType::F64, "'{}' has an unknown element type", port.name);
+    for (const SizeId extent : port.shape) check_size(program, extent);
+  }
+}
+
+void check_slots(const Program& program) {
+  for (const Slot& slot : program.slots) {
+    require(slot.kind <= Slot::Kind::Allocated, "a slot is of an unknown kind");
+    switch (slot.kind) {
+      case Slot::Kind::Input: check_index("input", slot.port, program.inputs.size()); break;
+      case Slot::Kind::Output: check_index("output", slot.port, program.outputs.size()); break;
+      case Slot::Kind::Weight:
+      case Slot::Kind::Arena: check_size(program, slot.offset); break;
+      case Slot::Kind::Allocated: break;
+    }
+  }
+  require(reinterpret_cast<uintptr_t>(program.weights.data()) % kAlignment == 0,
+          "its weights are not aligned");
+}
+
+void check_launch(const Program& program, const Launch& launch) {
+  check_index("kernel", launch.kernel, program.kernels.size());
+  for (const SlotId slot : launch.buffers) check_slot(program, slot);
+  for (const SizeId size : launch.dims) check_size(program, size);
+  for (const SizeId size :
+       {launch.scratch_bytes, launch.worker_scratch_bytes, launch.flops, launch.bytes_moved}) {
+    check_size(program, size);
+  }
+}
+
+void check_instructions(const Program& program) {
+  std::vector<size_t> body_ends = {program.instructions.size()};
+  for (size_t i = 0; i < program.instructions.size(); ++i) {
+    while (body_ends.back() == i) body_ends.pop_back();
+    const auto open_body = [&](SizeId condition, uint32_t length) {
+      check_size(program, condition);
+      require(i + length < body_ends.back(), "the body of instruction {} outruns the one around it", i);
+      require(body_ends.size() <= kDeepestNesting, "its bodies nest more than {} deep", kDeepestNesting);
+      body_ends.push_back(i + length + 1);
+    };
+    std::visit(Overloaded{
+                   [&](const Check& check) { check_size(program, check.condition); },
+                   [&](const Launch& launch) { check_launch(program, launch); },
+                   [&](const Branch& branch) { open_body(branch.condition, branch.length); },
+                   [&](const Loop& loop) {
+                     check_dim(program, loop.counter);
+                     open_body(loop.condition, loop.length);
+                   },
+                   [&](const ReadSize& read) {
+                     check_slot(program, read.slot);
+                     check_dim(program, read.dim);
+                   },
+                   [&](const Allocate& allocate) {
+                     check_slot(program, allocate.slot);
+                     check_size(program, allocate.bytes);
+                     const Slot::Kind kind = program.slots[allocate.slot].kind;
+                     require(kind == Slot::Kind::Allocated || kind == Slot::Kind::Output,
+                             "instruction {} allocates a slot that has memory already", i);
+                   },
+               },
+               program.instructions[i]);
+  }
+}
+
+void check_dims_get_values(const Program& program) {
+  const auto by_inputs = dims_set_by_inputs(program);
+  const auto by_instructions = dims_set_by_instructions(program);
+  for (const Size& size : program.sizes) {
+    const auto index = as_dim(size);
+    if (!index) continue;
+    const Dim& dim = program.dims[*index];
+    if (!by_inputs[*index] && !by_instructions[*index] && dim.min != dim.max) {
+      fail("dimension '{}' is not an extent of any input, so nothing gives it a value", dim.name);
+    }
+  }
+}
+
+void check_sizes_are_known_in_time(const Program& program) {
+  const auto late = sizes_depending_on(program, dims_set_by_instructions(program));
+  const auto check_known = [&](const Port& port) {
+    require(std::ranges::none_of(port.shape, [&](SizeId extent) { return late[extent]; }),
+            "the shape of '{}' is not known when a run begins", port.name);
+  };
+  require(!late[program.arena_bytes], "the arena's size is not known when a run begins");
+  std::ranges::for_each(program.inputs, check_known);
+  const auto allocated = outputs_allocated_by_instructions(program);
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    if (!allocated[i]) check_known(program.outputs[i]);
+  }
+}
+
+void check_input_names(const Program& program) {
+  std::unordered_set<std::string_view> names;
+  for (const Port& input : program.inputs) {
+    if (!names.insert(input.name).second) fail("two inputs are named '{}'", input.name);
+  }
+}
+
+}  // namespace
+
+void validate(const Program& program) {
+  check_arithmetic(program);
+  check_ports(program, program.inputs);
+  check_ports(program, program.outputs);
+  check_slots(program);
+  check_instructions(program);
+  check_dims_get_values(program);
+  check_sizes_are_known_in_time(program);
+  check_input_names(program);
+}
+
+}  // namespace kiln::runtime
