@@ -1,0 +1,78 @@
+#include "ops/check.h"
+
+#include <numeric>
+
+#include "support/containers.h"
+
+namespace kiln::ops {
+namespace {
+
+thread_local const DeferredChecks* innermost_checks = nullptr;
+
+}  // namespace
+
+DeferredChecks::DeferredChecks(Handler defer)
+    : defer_(std::move(defer)), outer_(std::exchange(innermost_checks, this)) {}
+
+DeferredChecks::~DeferredChecks() { innermost_checks = outer_; }
+
+void DeferredChecks::add(const Expr& condition, const std::string& message) {
+  if (can_prove(~condition)) fail("{}", message);
+  if (innermost_checks == nullptr) {
+    fail("cannot rule out that {}\n  hint: use the same dim on both sides, or give it a range in which {}",
+         message, to_string(simplify(condition)));
+  }
+  innermost_checks->defer_(condition, message);
+}
+
+size_t resolve_axis(int64_t axis, size_t rank) {
+  const auto count = static_cast<int64_t>(rank);
+  if (axis < -count || axis >= count) fail("there is no axis {} in a tensor of rank {}", axis, rank);
+  return static_cast<size_t>(axis < 0 ? axis + count : axis);
+}
+
+std::vector<size_t> resolve_axes(const Axes& axes, size_t rank) {
+  std::vector<size_t> positions;
+  for (const int64_t axis : axes) {
+    const size_t position = resolve_axis(axis, rank);
+    if (contains(positions, position))
+      fail("the axes [{}] name axis {} twice", fmt::join(axes, ", "), position);
+    positions.push_back(position);
+  }
+  return positions;
+}
+
+std::vector<bool> axis_mask(const Axes& axes, size_t rank) {
+  std::vector<bool> mask(rank);
+  for (const size_t position : resolve_axes(axes, rank)) mask[position] = true;
+  return mask;
+}
+
+Axes axes_from(size_t first, size_t rank) {
+  Axes axes(rank - first);
+  std::iota(axes.begin(), axes.end(), static_cast<int64_t>(first));
+  return axes;
+}
+
+void check_rank(const Tensor& x, size_t rank, std::string_view what) {
+  if (x.rank() != rank) fail("{} must have rank {}, but has the shape {}", what, rank, to_string(x.shape()));
+}
+
+void check_min_rank(const Tensor& x, size_t rank, std::string_view what) {
+  if (x.rank() < rank)
+    fail("{} must have rank {} or more, but has the shape {}", what, rank, to_string(x.shape()));
+}
+
+void check_float(const Tensor& x, std::string_view what) {
+  if (!is_float(x.dtype())) fail("{} must have a floating-point type, but is {}", what, to_string(x.dtype()));
+}
+
+void check_same_type(const std::vector<Tensor>& operands) {
+  for (const Tensor& operand : operands) {
+    if (operand.dtype() == operands.front().dtype()) continue;
+    fail("the operands must have one type, but are {} and {}", to_string(operands.front().dtype()),
+         to_string(operand.dtype()));
+  }
+}
+
+}  // namespace kiln::ops

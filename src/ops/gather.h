@@ -1,0 +1,15 @@
+#pragma once
+
+#include "kiln/ops.h"
+
+namespace kiln::ops {
+
+// As in `gather`, negative indices count from the end, and all are then clamped into range.
+
+/// NumPy's `take_along_axis`, without broadcasting: the result has the shape of `indices`.
+Tensor gather_elements(const Tensor& x, const Tensor& indices, int64_t axis);
+
+/// The last axis of `indices` holds tuples, which index the axes of `x` after the first `batch_rank`.
+Tensor gather_nd(const Tensor& x, const Tensor& indices, int64_t batch_rank);
+
+}  // namespace kiln::ops

@@ -1,0 +1,45 @@
+#include "ops/check.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+
+namespace kiln::ops {
+namespace {
+
+Tensor reduce_row(const Tensor& x, int64_t axis, Reduction reduction, std::string name) {
+  return reduce_over(
+      x.shape(), {axis}, true, reduction, [&](const Indices& at) { return x(at); }, std::move(name));
+}
+
+// What the two operators share. Taking the maximum out of each row keeps `exp` from overflowing.
+struct Exponentials {
+  Tensor logits;
+  Tensor peak;
+  Tensor values;
+  Tensor total;
+};
+
+Exponentials exponentials(const Tensor& x, int64_t axis) {
+  check_float(x, "the input");
+  const Tensor logits = widen(x);
+  const Tensor peak = reduce_row(logits, axis, kiln::reduce_max, "softmax_max");
+  const Tensor values =
+      binary(logits, peak, [](const Expr& v, const Expr& top) { return exp(v - top); }, "softmax_exp");
+  return {logits, peak, values, reduce_row(values, axis, sum, "softmax_sum")};
+}
+
+}  // namespace
+
+Tensor softmax(const Tensor& x, int64_t axis) {
+  const Exponentials row = exponentials(x, axis);
+  const Tensor scale = unary(row.total, [](const Expr& total) { return 1 / total; }, "softmax_scale");
+  return cast(binary(row.values, scale, std::multiplies(), "softmax"), x.dtype());
+}
+
+Tensor log_softmax(const Tensor& x, int64_t axis) {
+  const Exponentials row = exponentials(x, axis);
+  const Tensor log_total = unary(row.total, &log, "softmax_log");
+  const auto value = [](const std::vector<Expr>& v) { return v[0] - v[1] - v[2]; };
+  return cast(elementwise({row.logits, row.peak, log_total}, value, "log_softmax"), x.dtype());
+}
+
+}  // namespace kiln::ops
