@@ -1,0 +1,106 @@
+#include "onnx/node.h"
+
+#include <cctype>
+
+#include "onnx/node_order.h"
+#include "ops/check.h"
+#include "support/containers.h"
+
+namespace kiln::onnx {
+
+Node::Node(const NodeProto& proto, std::vector<Tensor> inputs, int64_t opset, GraphBuilder& builder,
+           TensorReader& tensors)
+    : proto_(proto),
+      inputs_(std::move(inputs)),
+      opset_(opset),
+      builder_(builder),
+      tensors_(tensors),
+      used_inputs_(inputs_.size()),
+      used_attributes_(proto.attributes.size()) {}
+
+std::string Node::stage_name() const {
+  std::string name(proto_.op_type);
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  return name;
+}
+
+Tensor Node::input(size_t index) {
+  if (!has_input(index)) fail("input {} is missing", index);
+  used_inputs_[index] = true;
+  return inputs_[index];
+}
+
+std::vector<Tensor> Node::inputs() {
+  std::vector<Tensor> all = {input(0)};
+  while (all.size() < inputs_.size()) all.push_back(input(all.size()));
+  return all;
+}
+
+void Node::check_single(size_t index) {
+  const Shape shape = input(index).shape();
+  ops::require(element_count(shape) == 1, "'{}' must have one element, but has the shape {}",
+               proto_.inputs[index], to_string(shape));
+}
+
+Expr Node::scalar(size_t index) {
+  check_single(index);
+  return input(index)(Indices(input(index).rank(), 0));
+}
+
+std::optional<double> Node::constant_scalar(size_t index) {
+  if (!is_int(element_count(input(index).shape()), 1)) return std::nullopt;
+  const auto elements = builder_.elements(input(index));
+  if (!elements || !is_const(elements->front())) return std::nullopt;
+  return cast(DType::F64, elements->front())->value().real();
+}
+
+std::vector<Expr> Node::values(size_t index) {
+  if (auto elements = builder_.elements(input(index))) return *std::move(elements);
+  fail<UnsupportedError>("'{}' decides a shape, but its value is known only at run time",
+                         proto_.inputs[index]);
+}
+
+Expr Node::value(size_t index) {
+  check_single(index);
+  return values(index).front();
+}
+
+Shape Node::extents(size_t index) {
+  if (!is_integer(input(index).dtype())) {
+    fail("'{}' must hold integers, but is {}", proto_.inputs[index], to_string(input(index).dtype()));
+  }
+  return map(values(index), [](const Expr& value) { return simplify(cast(DType::I64, value)); });
+}
+
+Ints Node::ints(size_t index) {
+  const Shape symbolic = extents(index);
+  if (auto fixed = static_shape(symbolic)) return *std::move(fixed);
+  fail<UnsupportedError>("'{}' must be constant, but is {}", proto_.inputs[index], to_string(symbolic));
+}
+
+Ints Node::ints_or_attribute(size_t index, std::string_view name, int64_t since) {
+  if (opset_ < since) return list(name);
+  return has_input(index) ? ints(index) : Ints();
+}
+
+const AttributeValue* Node::take_attribute(std::string_view name) {
+  const auto attribute = std::ranges::find(proto_.attributes, name, &Attribute::name);
+  if (attribute == proto_.attributes.end()) return nullptr;
+  used_attributes_[static_cast<size_t>(attribute - proto_.attributes.begin())] = true;
+  return &attribute->value;
+}
+
+Tensor Node::add_constant(Array data) { return builder_.constant(label_of(proto_), std::move(data)); }
+
+void Node::check_all_used() const {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (has_input(i) && !used_inputs_[i]) fail("the operator takes no input {} in opset {}", i, opset_);
+  }
+  for (size_t i = 0; i < used_attributes_.size(); ++i) {
+    if (used_attributes_[i]) continue;
+    fail<UnsupportedError>("the attribute '{}' is not supported in opset {}", proto_.attributes[i].name,
+                           opset_);
+  }
+}
+
+}  // namespace kiln::onnx

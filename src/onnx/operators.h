@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "kiln/ops.h"
+#include "onnx/node.h"
+
+namespace kiln::onnx {
+
+/// The outputs of a node, in order. Those at the end that the node does not name may be left out.
+struct Outputs : std::vector<Tensor> {
+  using std::vector<Tensor>::vector;
+  Outputs(Tensor only) : std::vector<Tensor>{std::move(only)} {}
+  Outputs(std::vector<Tensor> all) : std::vector<Tensor>(std::move(all)) {}
+};
+
+/// Defines a node's outputs in terms of its inputs, for every opset.
+using OperatorImporter = std::function<Outputs(Node&)>;
+using OperatorTable = std::map<std::string_view, OperatorImporter>;
+
+/// Null if the operator is not supported.
+const OperatorImporter* find_importer(const NodeProto& node);
+
+// One file in operators/ for each family.
+OperatorTable activation_operators();
+OperatorTable constant_operators();
+OperatorTable elementwise_operators();
+OperatorTable indexing_operators();
+OperatorTable linear_operators();
+OperatorTable normalization_operators();
+OperatorTable reduction_operators();
+OperatorTable resize_operators();
+OperatorTable shape_operators();
+OperatorTable window_operators();
+
+}  // namespace kiln::onnx

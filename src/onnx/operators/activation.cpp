@@ -1,0 +1,106 @@
+#include "onnx/operators.h"
+#include "ops/broadcast.h"
+#include "ops/elementwise.h"
+#include "ops/math.h"
+
+namespace kiln::onnx {
+namespace {
+
+namespace math = ops::math;
+
+// An operator that is a formula in its input and its attributes.
+OperatorImporter activation(Expr (*formula)(Node&, const Expr&)) {
+  return [=](Node& node) {
+    return ops::unary_real(node.input(0), [&](const Expr& x) { return formula(node, x); }, node.stage_name());
+  };
+}
+
+Expr clamp_to_unit(const Expr& x) { return min(max(x, 0), 1); }
+
+Expr celu(Node& node, const Expr& x) {
+  const double alpha = node.real("alpha", 1);
+  return select(x > 0, x, math::expm1(x / alpha) * alpha);
+}
+
+Expr elu(Node& node, const Expr& x) { return select(x > 0, x, math::expm1(x) * node.real("alpha", 1)); }
+
+Expr hard_sigmoid(Node& node, const Expr& x) {
+  return clamp_to_unit(x * node.real("alpha", 0.2F) + node.real("beta", 0.5));
+}
+
+Expr hard_swish(Node&, const Expr& x) { return x * clamp_to_unit(x * (1.0 / 6) + 0.5); }
+
+Expr leaky_relu(Node& node, const Expr& x) { return select(x < 0, x * node.real("alpha", 0.01F), x); }
+
+Expr mish(Node&, const Expr& x) { return x * tanh(math::softplus(x)); }
+
+Expr selu(Node& node, const Expr& x) {
+  return select(x > 0, x, math::expm1(x) * node.real("alpha", 1.6732632F)) * node.real("gamma", 1.050701F);
+}
+
+Expr shrink(Node& node, const Expr& x) {
+  const double threshold = node.real("lambd", 0.5);
+  const double bias = node.real("bias", 0);
+  return select(x < -threshold, x + bias, select(x > threshold, x - bias, 0));
+}
+
+Expr softplus(Node&, const Expr& x) { return math::softplus(x); }
+
+Expr softsign(Node&, const Expr& x) { return x / (abs(x) + 1); }
+
+Expr swish(Node& node, const Expr& x) { return x * sigmoid(x * node.real("alpha", 1)); }
+
+Expr thresholded_relu(Node& node, const Expr& x) { return select(x > node.real("alpha", 1), x, 0); }
+
+// Undefined where that side is open.
+Expr clip_bound(Node& node, size_t index, std::string_view attribute) {
+  if (node.opset() >= 11) return node.has_input(index) ? node.scalar(index) : Expr();
+  const auto bound = node.find<double>(attribute);
+  return bound ? constant(node.input(0).dtype(), *bound) : Expr();
+}
+
+Tensor import_clip(Node& node) {
+  const Expr low = clip_bound(node, 1, "min");
+  const Expr high = clip_bound(node, 2, "max");
+  const auto clip = [&](const Expr& x) {
+    const Expr raised = low.defined() ? max(x, low) : x;
+    return high.defined() ? min(raised, high) : raised;
+  };
+  return ops::unary(node.input(0), clip, "clip");
+}
+
+Tensor import_gelu(Node& node) {
+  return ops::gelu(node.input(0), node.choice<bool>("approximate", {{"none", false}, {"tanh", true}}));
+}
+
+Tensor import_prelu(Node& node) {
+  ops::check_broadcasts_to(node.input(1), node.input(0).shape(), "the slope");
+  const auto leak = [](const Expr& x, const Expr& slope) { return select(x < 0, x * slope, x); };
+  return ops::binary(node.input(0), node.input(1), leak, "prelu");
+}
+
+}  // namespace
+
+OperatorTable activation_operators() {
+  return {
+      {"Celu", activation(celu)},
+      {"Clip", import_clip},
+      {"Elu", activation(elu)},
+      {"Gelu", import_gelu},
+      {"HardSigmoid", activation(hard_sigmoid)},
+      {"HardSwish", activation(hard_swish)},
+      {"LeakyRelu", activation(leaky_relu)},
+      {"Mish", activation(mish)},
+      {"PRelu", import_prelu},
+      {"Relu", [](Node& node) { return ops::relu(node.input(0)); }},
+      {"Selu", activation(selu)},
+      {"Shrink", activation(shrink)},
+      {"Sigmoid", [](Node& node) { return ops::sigmoid(node.input(0)); }},
+      {"Softplus", activation(softplus)},
+      {"Softsign", activation(softsign)},
+      {"Swish", activation(swish)},
+      {"ThresholdedRelu", activation(thresholded_relu)},
+  };
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,172 @@
+#include "ops/elementwise.h"
+
+#include <limits>
+
+#include "onnx/operators.h"
+#include "ops/generate.h"
+#include "ops/math.h"
+
+namespace kiln::onnx {
+namespace {
+
+namespace math = ops::math;
+
+using Unary = Expr (*)(const Expr&);
+using Binary = Expr (*)(const Expr&, const Expr&);
+
+OperatorImporter unary(Unary value) {
+  return [=](Node& node) { return ops::unary(node.input(0), value, node.stage_name()); };
+}
+
+OperatorImporter unary_real(Unary value) {
+  return [=](Node& node) { return ops::unary_real(node.input(0), value, node.stage_name()); };
+}
+
+OperatorImporter binary(Binary value) {
+  return [=](Node& node) { return ops::binary(node.input(0), node.input(1), value, node.stage_name()); };
+}
+
+Tensor fold(const std::vector<Tensor>& inputs, Binary combine, const std::string& name) {
+  Tensor result = inputs.front();
+  for (size_t i = 1; i < inputs.size(); ++i) result = ops::binary(result, inputs[i], combine, name);
+  return result;
+}
+
+OperatorImporter variadic(Binary combine) {
+  return [=](Node& node) { return fold(node.inputs(), combine, node.stage_name()); };
+}
+
+Tensor import_mean(Node& node) {
+  const std::vector<Tensor> inputs = node.inputs();
+  return ops::unary_real(
+      fold(inputs, operator+, "sum"), [&](const Expr& total) { return total / inputs.size(); }, "mean");
+}
+
+Tensor import_mod(Node& node) {
+  return ops::binary(node.input(0), node.input(1), node.flag("fmod") ? &trunc_mod : &math::floor_remainder,
+                     "mod");
+}
+
+Tensor import_pow(Node& node) {
+  const auto exponent = node.constant_scalar(1);
+  if (!exponent || node.input(1).rank() > node.input(0).rank())
+    return ops::power(node.input(0), node.input(1));
+  return ops::power(node.input(0), *exponent);
+}
+
+Tensor import_bit_shift(Node& node) {
+  node.required<std::string_view>("direction");
+  const bool left = node.choice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}});
+  // A count that is out of range shifts every bit out, where the opcode would wrap it round.
+  const auto shift = [&](const Expr& x, const Expr& count) {
+    const int last_bit = size_of(x.dtype()) * 8 - 1;
+    const Expr in_range = (count >= 0) & (count <= last_bit);
+    return left ? select(in_range, x << count, 0) : select(in_range, x >> count, x >> last_bit >> 1);
+  };
+  return ops::binary(node.input(0), node.input(1), shift, "shift");
+}
+
+Tensor import_is_inf(Node& node) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const bool positive = node.flag("detect_positive", true);
+  const bool negative = node.flag("detect_negative", true);
+  const auto detect = [&](const Expr& x) {
+    return ((x == kInfinity) & positive) | ((x == -kInfinity) & negative);
+  };
+  return ops::unary(node.input(0), detect, "is_inf");
+}
+
+Tensor convert(Node& node, DType dtype) {
+  // Both concern only the 8-bit float types.
+  node.ignore("saturate");
+  node.ignore("round_mode");
+  return ops::cast(node.input(0), dtype);
+}
+
+Tensor import_bit_cast(Node& node) {
+  const DType dtype = element_type(node.required<int64_t>("to"));
+  // A bool is stored as a byte that holds 0 or 1.
+  const auto stored = [](DType type) { return type == DType::Bool ? DType::U8 : type; };
+  const auto reread = [&](const Expr& x) {
+    return cast(dtype, bitcast(stored(dtype), cast(stored(x.dtype()), x)));
+  };
+  return ops::unary(node.input(0), reread, "bit_cast");
+}
+
+Outputs import_dropout(Node& node) {
+  // The ratio and the seed matter only in training.
+  node.ignore("ratio");
+  node.ignore("seed");
+  node.optional_input(1);
+  if (node.has_input(2) && node.constant_scalar(2) != 0)
+    fail<UnsupportedError>("training mode is not supported");
+  const Tensor x = node.input(0);
+  const Expr kept = constant(node.opset() < 10 ? x.dtype() : DType::Bool, 1);
+  return {x, ops::full(x.shape(), kept)};
+}
+
+}  // namespace
+
+OperatorTable elementwise_operators() {
+  return {
+      {"Abs", unary(abs)},
+      {"Acos", unary_real(math::acos)},
+      {"Acosh", unary_real(math::acosh)},
+      {"Add", binary(operator+)},
+      {"And", binary(operator&)},
+      {"Asin", unary_real(math::asin)},
+      {"Asinh", unary_real(math::asinh)},
+      {"Atan", unary_real(math::atan)},
+      {"Atanh", unary_real(math::atanh)},
+      {"BitCast", import_bit_cast},
+      {"BitShift", import_bit_shift},
+      {"BitwiseAnd", binary(operator&)},
+      {"BitwiseNot", unary(operator~)},
+      {"BitwiseOr", binary(operator|)},
+      {"BitwiseXor", binary(operator^)},
+      {"Cast", [](Node& node) { return convert(node, element_type(node.required<int64_t>("to"))); }},
+      {"CastLike", [](Node& node) { return convert(node, node.input(1).dtype()); }},
+      {"Ceil", unary(ceil)},
+      {"Cos", unary_real(cos)},
+      {"Cosh", unary_real(math::cosh)},
+      {"Div", binary(ops::quotient)},
+      {"Dropout", import_dropout},
+      {"Equal", binary(operator==)},
+      {"Erf", unary_real(erf)},
+      {"Exp", unary_real(exp)},
+      {"Expm1", unary_real(math::expm1)},
+      {"Floor", unary(floor)},
+      {"Greater", binary(operator>)},
+      {"GreaterOrEqual", binary(operator>=)},
+      {"Identity", [](Node& node) { return node.input(0); }},
+      {"IsInf", import_is_inf},
+      {"IsNaN", unary(math::is_nan)},
+      {"Less", binary(operator<)},
+      {"LessOrEqual", binary(operator<=)},
+      {"Log", unary_real(log)},
+      {"Log1p", unary_real(math::log1p)},
+      {"Max", variadic(max)},
+      {"Mean", import_mean},
+      {"Min", variadic(min)},
+      {"Mod", import_mod},
+      {"Mul", binary(operator*)},
+      {"Neg", unary(operator-)},
+      {"Not", unary(operator~)},
+      {"Or", binary(operator|)},
+      {"Pow", import_pow},
+      {"Reciprocal", unary_real([](const Expr& x) { return 1 / x; })},
+      {"Round", unary(round)},
+      {"Sign", unary(math::sign)},
+      {"Sin", unary_real(sin)},
+      {"Sinh", unary_real(math::sinh)},
+      {"Sqrt", unary_real(sqrt)},
+      {"Sub", binary(operator-)},
+      {"Sum", variadic(operator+)},
+      {"Tan", unary_real(math::tan)},
+      {"Tanh", unary_real(tanh)},
+      {"Where", [](Node& node) { return ops::where(node.input(0), node.input(1), node.input(2)); }},
+      {"Xor", binary(operator^)},
+  };
+}
+
+}  // namespace kiln::onnx

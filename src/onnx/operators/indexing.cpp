@@ -1,0 +1,88 @@
+#include "onnx/operators.h"
+#include "ops/check.h"
+#include "ops/gather.h"
+#include "ops/generate.h"
+
+namespace kiln::onnx {
+namespace {
+
+// A list of extents that was an attribute until opset `since`.
+Shape read_extents(Node& node, size_t index, std::string_view name, int64_t since) {
+  return node.opset() < since ? to_shape(node.required<Ints>(name)) : node.extents(index);
+}
+
+Tensor import_slice(Node& node) {
+  Tensor result = node.input(0);
+  const Shape starts = read_extents(node, 1, "starts", 10);
+  const Shape ends = read_extents(node, 2, "ends", 10);
+  ops::Axes axes = node.ints_or_attribute(3, "axes", 10);
+  if (axes.empty()) axes = ops::axes_from(0, starts.size());
+  const Ints steps = node.has_input(4) ? node.ints(4) : Ints(starts.size(), 1);
+  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
+    fail("there are {} starts, {} ends, {} axes and {} steps", starts.size(), ends.size(), axes.size(),
+         steps.size());
+  }
+
+  const std::vector<size_t> positions = ops::resolve_axes(axes, result.rank());
+  for (size_t i = 0; i < starts.size(); ++i) {
+    // Going backwards from before the first cell takes that cell here, and nothing in Python.
+    const bool may_precede = steps[i] < 0 && !can_prove(starts[i] >= -1);
+    const Expr start = may_precede ? simplify(max(starts[i], -result.shape()[positions[i]])) : starts[i];
+    result = ops::slice(result, axes[i], start, ends[i], steps[i]);
+  }
+  return result;
+}
+
+Expr read_pad_value(Node& node) {
+  const DType dtype = node.input(0).dtype();
+  if (node.opset() < 11) return constant(dtype, node.real("value", 0));
+  // Some exporters write an empty tensor for "no value".
+  const Tensor value = node.optional_input(2);
+  return value.defined() && !is_int(element_count(value.shape()), 0) ? node.scalar(2) : constant(dtype, 0);
+}
+
+Tensor import_pad(Node& node) {
+  using enum ops::PadMode;
+  const Tensor x = node.input(0);
+  const Shape amounts = read_extents(node, 1, "pads", 11);
+  const auto axes =
+      ops::resolve_axes(node.has_input(3) ? node.ints(3) : ops::axes_from(0, x.rank()), x.rank());
+  if (amounts.size() != 2 * axes.size()) fail("there are {} pads for {} axes", amounts.size(), axes.size());
+  std::vector<ops::Padding> pads(x.rank());
+  for (size_t i = 0; i < axes.size(); ++i) pads[axes[i]] = {amounts[i], amounts[axes.size() + i]};
+  const auto mode = node.choice<ops::PadMode>(
+      "mode", {{"constant", Constant}, {"edge", Edge}, {"reflect", Reflect}, {"wrap", Wrap}});
+  return ops::pad(x, pads, mode, read_pad_value(node));
+}
+
+OperatorImporter gather(Tensor (*read)(const Tensor&, const Tensor&, int64_t), std::string_view attribute) {
+  return [=](Node& node) { return read(node.input(0), node.input(1), node.integer(attribute, 0)); };
+}
+
+Tensor import_one_hot(Node& node) {
+  const Tensor values = node.input(2);
+  ops::check_rank(values, 1, "the values");
+  ops::require(values.shape()[0] == 2, "there must be 2 values, not {}", to_string(values.shape()[0]));
+  const Expr depth = simplify(cast(DType::I64, node.value(1)));
+  return ops::one_hot(node.input(0), depth, node.integer("axis", -1), values(1), values(0));
+}
+
+Tensor import_trilu(Node& node) {
+  return ops::triangle(node.input(0), node.has_input(1) ? node.scalar(1) : 0, node.flag("upper", true));
+}
+
+}  // namespace
+
+OperatorTable indexing_operators() {
+  return {
+      {"Gather", gather(ops::gather, "axis")},
+      {"GatherElements", gather(ops::gather_elements, "axis")},
+      {"GatherND", gather(ops::gather_nd, "batch_dims")},
+      {"OneHot", import_one_hot},
+      {"Pad", import_pad},
+      {"Slice", import_slice},
+      {"Trilu", import_trilu},
+  };
+}
+
+}  // namespace kiln::onnx

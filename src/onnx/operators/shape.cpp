@@ -1,0 +1,115 @@
+#include "onnx/operators.h"
+#include "ops/broadcast.h"
+#include "ops/check.h"
+#include "ops/view.h"
+
+namespace kiln::onnx {
+namespace {
+
+Tensor import_reshape(Node& node) {
+  const Tensor x = node.input(0);
+  Shape shape = node.extents(1);
+  if (node.flag("allowzero")) return ops::reshape(x, shape);
+
+  // A zero copies the input's extent.
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (is_int(shape[axis], 0)) {
+      if (axis >= x.rank())
+        fail("the 0 at position {} has no extent of {} to copy", axis, to_string(x.shape()));
+      shape[axis] = x.shape()[axis];
+    } else if (axis < x.rank() && !can_prove_equal(shape[axis], x.shape()[axis])) {
+      // To allow for that in a symbolic extent would make every later shape a choice between two.
+      ops::require((shape[axis] != 0) | (x.shape()[axis] == 0),
+                   "the extent {} is 0, which would stand for {} here", to_string(shape[axis]),
+                   to_string(x.shape()[axis]));
+    }
+  }
+  return ops::reshape(x, shape);
+}
+
+Tensor import_flatten(Node& node) {
+  const Tensor x = node.input(0);
+  const int64_t axis = node.integer("axis", 1);
+  return ops::flatten(x, std::cmp_equal(axis, x.rank()) ? x.rank() : ops::resolve_axis(axis, x.rank()));
+}
+
+Tensor import_transpose(Node& node) {
+  const Tensor x = node.input(0);
+  ops::Axes reversed = ops::axes_from(0, x.rank());
+  std::ranges::reverse(reversed);
+  return ops::transpose(x, node.find<Ints>("perm").value_or(reversed));
+}
+
+ops::Axes unit_axes(const Shape& shape) {
+  ops::Axes axes;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (can_prove_equal(shape[axis], 1)) {
+      axes.push_back(static_cast<int64_t>(axis));
+    } else if (!can_prove(shape[axis] != 1)) {
+      fail<UnsupportedError>("with no axes given, the rank depends on whether {} is 1",
+                             to_string(shape[axis]));
+    }
+  }
+  return axes;
+}
+
+Tensor import_squeeze(Node& node) {
+  const Tensor x = node.input(0);
+  const ops::Axes axes = node.ints_or_attribute(1, "axes", 13);
+  return ops::squeeze(x, axes.empty() ? unit_axes(x.shape()) : axes);
+}
+
+Tensor import_unsqueeze(Node& node) {
+  return ops::unsqueeze(node.input(0), node.opset() < 13 ? node.required<Ints>("axes") : node.ints(1));
+}
+
+Tensor import_expand(Node& node) {
+  const Tensor x = node.input(0);
+  return ops::broadcast_to(x, ops::broadcast_shapes(x.shape(), node.extents(1)));
+}
+
+Outputs import_split(Node& node) {
+  const Tensor x = node.input(0);
+  const int64_t axis = node.integer("axis", 0);
+  const auto count = static_cast<int64_t>(node.output_count());
+  if (count == 0 || node.integer("num_outputs", count) != count)
+    fail("num_outputs differs from its {} outputs", count);
+
+  Shape lengths = node.has_input(1) ? node.extents(1) : to_shape(node.list("split"));
+  if (lengths.empty()) {
+    const Expr& extent = x.shape()[ops::resolve_axis(axis, x.rank())];
+    lengths.assign(node.output_count(), simplify(ceil_div(extent, count)));
+    // From opset 18 on, the last part may be shorter.
+    if (node.opset() >= 18) lengths.back() = simplify(extent - lengths.front() * (count - 1));
+  }
+  if (std::ssize(lengths) != count) fail("there are {} lengths for {} outputs", lengths.size(), count);
+  return ops::split(x, axis, lengths);
+}
+
+OperatorImporter block_move(Tensor (*move)(const Tensor&, int64_t, ops::BlockOrder)) {
+  return [=](Node& node) {
+    using enum ops::BlockOrder;
+    const auto order = node.choice<ops::BlockOrder>("mode", {{"DCR", PlaceFirst}, {"CRD", DepthFirst}});
+    return move(node.input(0), node.required<int64_t>("blocksize"), order);
+  };
+}
+
+}  // namespace
+
+OperatorTable shape_operators() {
+  return {
+      {"Concat", [](Node& node) { return ops::concat(node.inputs(), node.required<int64_t>("axis")); }},
+      {"DepthToSpace", block_move(ops::depth_to_space)},
+      {"Expand", import_expand},
+      {"Flatten", import_flatten},
+      {"Reshape", import_reshape},
+      {"SpaceToDepth", block_move(ops::space_to_depth)},
+      {"Split", import_split},
+      {"Squeeze", import_squeeze},
+      {"Tile", [](Node& node) { return ops::tile(node.input(0), node.extents(1)); }},
+      {"Transpose", import_transpose},
+      {"Unsqueeze", import_unsqueeze},
+  };
+}
+
+}  // namespace kiln::onnx

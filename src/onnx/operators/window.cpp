@@ -1,0 +1,159 @@
+#include "ops/window.h"
+
+#include "onnx/operators.h"
+#include "ops/check.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "support/containers.h"
+
+namespace kiln::onnx {
+namespace {
+
+enum class AutoPad : uint8_t { Explicit, Valid, SameUpper, SameLower };
+
+AutoPad read_auto_pad(Node& node) {
+  using enum AutoPad;
+  return node.choice<AutoPad>("auto_pad", {{"NOTSET", Explicit},
+                                           {"", Explicit},
+                                           {"VALID", Valid},
+                                           {"SAME_UPPER", SameUpper},
+                                           {"SAME_LOWER", SameLower}});
+}
+
+bool is_same(AutoPad mode) { return mode == AutoPad::SameUpper || mode == AutoPad::SameLower; }
+
+// The odd cell goes to the end only for SAME_UPPER.
+ops::Padding share_out(const Expr& total, AutoPad mode) {
+  const Expr half = simplify(total / 2);
+  const Expr rest = simplify(total - half);
+  return mode == AutoPad::SameUpper ? ops::Padding{half, rest} : ops::Padding{rest, half};
+}
+
+// With the explicit pads, which auto_pad overrides.
+ops::Window declared_window(Node& node) {
+  ops::Window window = {node.list("strides"), node.list("dilations")};
+  const Ints pads = node.list("pads");
+  if (pads.size() % 2 != 0) fail("the pads [{}] must come in pairs", fmt::join(pads, ", "));
+  if (std::ranges::any_of(pads, [](int64_t pad) { return pad < 0; })) {
+    fail("the pads [{}] must not be negative", fmt::join(pads, ", "));
+  }
+  if (read_auto_pad(node) != AutoPad::Explicit) return window;
+  for (size_t i = 0; i < pads.size() / 2; ++i) window.pads.push_back({pads[i], pads[pads.size() / 2 + i]});
+  return window;
+}
+
+ops::Window read_window(Node& node, const Shape& kernel) {
+  ops::Window window = declared_window(node);
+  if (const AutoPad mode = read_auto_pad(node); is_same(mode)) {
+    window.pads = map(ops::window_axes(node.input(0), kernel, window), [&](const ops::WindowAxis& axis) {
+      const Expr last_start = (ceil_div(axis.extent, axis.stride) - 1) * axis.stride;
+      return share_out(max(last_start + axis.span() - axis.extent, 0), mode);
+    });
+  }
+  return window;
+}
+
+Shape kernel_of_weight(Node& node) {
+  const Tensor weight = node.input(1);
+  ops::check_min_rank(weight, 3, "the weight");
+  const Shape kernel(weight.shape().begin() + 2, weight.shape().end());
+  if (const auto declared = node.find<Ints>("kernel_shape")) {
+    Expr agrees = declared->size() == kernel.size();
+    for (size_t i = 0; i < std::min(declared->size(), kernel.size()); ++i)
+      agrees = agrees & (kernel[i] == (*declared)[i]);
+    ops::require(agrees, "kernel_shape is [{}], but the weight's kernel is {}", fmt::join(*declared, ", "),
+                 to_string(kernel));
+  }
+  return kernel;
+}
+
+Tensor with_bias(Node& node, const Tensor& result) {
+  return node.has_input(2) ? ops::bias_add(result, node.input(2)) : result;
+}
+
+Tensor import_conv(Node& node) {
+  const ops::Window window = read_window(node, kernel_of_weight(node));
+  return with_bias(node, ops::conv(node.input(0), node.input(1), window, node.integer("group", 1)));
+}
+
+Ints per_spatial_axis(Node& node, std::string_view name, size_t count) {
+  Ints values = node.list(name);
+  if (!values.empty() && values.size() != count) {
+    fail("{} has {} entries, but the input has {} spatial axes", name, values.size(), count);
+  }
+  return values;
+}
+
+Tensor import_conv_transpose(Node& node) {
+  ops::Window window = declared_window(node);
+  const ops::WindowAxes axes = ops::window_axes(node.input(0), kernel_of_weight(node), window);
+  const AutoPad mode = read_auto_pad(node);
+  const Ints output_padding = per_spatial_axis(node, "output_padding", axes.size());
+  const Ints output_shape = per_spatial_axis(node, "output_shape", axes.size());
+
+  window.pads.clear();
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const ops::WindowAxis& axis = axes[i];
+    const int64_t extra = output_padding.empty() ? 0 : output_padding[i];
+    ops::Padding pad = axis.pad;
+    if (!output_shape.empty() || is_same(mode)) {
+      const Expr wanted = output_shape.empty() ? axis.extent * axis.stride : output_shape[i];
+      const Expr excess = (axis.extent - 1) * axis.stride + axis.span() + extra - wanted;
+      // An output that falls short grows at its end.
+      pad = share_out(max(excess, 0), mode);
+      pad.after = pad.after + min(excess, 0);
+    }
+    window.pads.push_back({pad.before, simplify(pad.after - extra)});
+  }
+  return with_bias(node, ops::conv_transpose(node.input(0), node.input(1), window, node.integer("group", 1)));
+}
+
+ops::PoolOptions read_pool_options(Node& node) {
+  const auto kernel = node.required<Ints>("kernel_shape");
+  // auto_pad settles the number of windows by itself.
+  const bool ceil_mode = node.flag("ceil_mode") && read_auto_pad(node) == AutoPad::Explicit;
+  return {kernel, read_window(node, to_shape(kernel)), ceil_mode};
+}
+
+Outputs import_max_pool(Node& node) {
+  const ops::PoolOptions options = read_pool_options(node);
+  const bool column_major = node.flag("storage_order");
+  const Tensor maxima = ops::max_pool(node.input(0), options);
+  if (!node.has_output(1)) return maxima;
+  return {maxima, ops::max_pool_positions(node.input(0), maxima, options, column_major)};
+}
+
+Tensor import_average_pool(Node& node) {
+  return ops::avg_pool(node.input(0), read_pool_options(node), node.flag("count_include_pad"));
+}
+
+Tensor import_lp_pool(Node& node) {
+  return ops::lp_pool(node.input(0), read_pool_options(node), node.integer("p", 2));
+}
+
+ops::Axes spatial_axes(Node& node) {
+  ops::check_min_rank(node.input(0), 2, "the input");
+  return ops::axes_from(2, node.input(0).rank());
+}
+
+Tensor import_global_lp_pool(Node& node) {
+  return ops::reduce_norm(node.input(0), node.integer("p", 2), spatial_axes(node), true);
+}
+
+}  // namespace
+
+OperatorTable window_operators() {
+  return {
+      {"AveragePool", import_average_pool},
+      {"Conv", import_conv},
+      {"ConvTranspose", import_conv_transpose},
+      {"GlobalAveragePool",
+       [](Node& node) { return ops::reduce_mean(node.input(0), spatial_axes(node), true); }},
+      {"GlobalLpPool", import_global_lp_pool},
+      {"GlobalMaxPool", [](Node& node) { return ops::reduce_max(node.input(0), spatial_axes(node), true); }},
+      {"LpPool", import_lp_pool},
+      {"MaxPool", import_max_pool},
+  };
+}
+
+}  // namespace kiln::onnx

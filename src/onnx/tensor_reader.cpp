@@ -1,0 +1,189 @@
+#include "onnx/tensor_reader.h"
+
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cstring>
+
+#include "onnx/wire.h"
+#include "support/error.h"
+#include "support/mapped_file.h"
+
+namespace kiln::onnx {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "ONNX's data is used in place");
+
+// In the order of TensorProto.DataType.
+constexpr auto kTypeNames = std::to_array<std::string_view>(
+    {"undefined",      "float32",    "uint8",          "int8",       "uint16",    "int16",
+     "int32",          "int64",      "string",         "bool",       "float16",   "float64",
+     "uint32",         "uint64",     "complex64",      "complex128", "bfloat16",  "float8e4m3fn",
+     "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
+     "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"});
+
+using Entries = std::map<std::string_view, std::string_view>;
+
+void add_entry(Entries& entries, std::string_view message) {
+  enum : uint8_t { kKey = 1, kValue = 2 };
+  std::string_view key;
+  std::string_view value;
+  for (Fields field(message); field.next();) {
+    if (field.number() == kKey) key = field.bytes();
+    if (field.number() == kValue) value = field.bytes();
+  }
+  entries[key] = value;
+}
+
+size_t parse_size(const Entries& entries, std::string_view key, size_t otherwise) {
+  const auto entry = entries.find(key);
+  if (entry == entries.end()) return otherwise;
+  const std::string_view text = entry->second;
+  size_t size = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    fail("the {} '{}' of its external data is not a number of bytes", key, text);
+  }
+  return size;
+}
+
+size_t byte_size(DType dtype, const std::vector<int64_t>& shape) {
+  return Array::view(dtype, shape, nullptr).byte_size();
+}
+
+void check_byte_size(DType dtype, const std::vector<int64_t>& shape, size_t actual) {
+  if (const size_t expected = byte_size(dtype, shape); actual != expected) {
+    fail("{} [{}] takes {} bytes, but the data has {}", to_string(dtype), fmt::join(shape, ", "), expected,
+         actual);
+  }
+}
+
+// `owner` holds `data`. Booleans are copied, since ONNX may write true as any byte but 0.
+Array from_bytes(DType dtype, const std::vector<int64_t>& shape, const void* data, const Array& owner) {
+  Array view = Array::view(dtype, shape, data, std::make_shared<Array>(owner));
+  if (dtype != DType::Bool) return view;
+  Array copy(dtype, shape);
+  std::ranges::transform(view.values<uint8_t>(), copy.values<bool>().begin(),
+                         [](uint8_t byte) { return byte != 0; });
+  return copy;
+}
+
+Array from_pieces(DType dtype, const std::vector<int64_t>& shape, const std::vector<std::string_view>& pieces,
+                  const Array& owner) {
+  size_t total = 0;
+  for (const std::string_view piece : pieces) total += piece.size();
+  check_byte_size(dtype, shape, total);
+  if (pieces.size() == 1) return from_bytes(dtype, shape, pieces.front().data(), owner);
+
+  const Array joined(dtype, shape);
+  char* next = reinterpret_cast<char*>(joined.data());
+  for (const std::string_view piece : pieces) next = std::ranges::copy(piece, next).out;
+  return from_bytes(dtype, shape, joined.data(), joined);
+}
+
+// Each varint holds the bits of one element, even of a float16.
+Array from_integers(DType dtype, const std::vector<int64_t>& shape, const std::vector<int64_t>& integers) {
+  const size_t size = size_of(dtype);
+  check_byte_size(dtype, shape, integers.size() * size);
+  Array array(dtype, shape);
+  for (size_t i = 0; i < integers.size(); ++i) {
+    const int64_t bits = dtype == DType::Bool && integers[i] != 0 ? 1 : integers[i];
+    std::memcpy(array.data() + i * size, &bits, size);
+  }
+  return array;
+}
+
+}  // namespace
+
+DType element_type(int64_t code) {
+  if (code == 0) fail("the element type is undefined");
+  if (code < 0 || code >= std::ssize(kTypeNames))
+    fail<UnsupportedError>("the element type {} is not supported", code);
+  const std::string_view name = kTypeNames.at(static_cast<size_t>(code));
+  for (int i = 0; i <= static_cast<int>(DType::F64); ++i) {
+    if (to_string(static_cast<DType>(i)) == name) return static_cast<DType>(i);
+  }
+  fail<UnsupportedError>("the element type {} is not supported", name);
+}
+
+struct TensorReader::Contents {
+  int64_t type = 0;
+  std::vector<int64_t> shape;
+  /// From raw_data, float_data or double_data.
+  std::vector<std::string_view> pieces;
+  /// From the other typed fields.
+  std::vector<int64_t> integers;
+  bool is_external = false;
+  Entries external;
+};
+
+TensorReader::Contents TensorReader::decode(const EncodedTensor& tensor) {
+  enum : uint8_t {
+    kDims = 1,
+    kType = 2,
+    kSegment = 3,
+    kFloats = 4,
+    kInt32s = 5,
+    kInt64s = 7,
+    kRaw = 9,
+    kDoubles = 10,
+    kUint64s = 11,
+    kExternal = 13,
+    kLocation = 14
+  };
+  Contents contents;
+  for (Fields field(tensor.bytes); field.next();) {
+    switch (field.number()) {
+      case kDims: field.append_integers(contents.shape); break;
+      case kType: contents.type = field.integer(); break;
+      case kSegment: fail<UnsupportedError>("tensors in segments are not supported");
+      case kRaw: contents.pieces.push_back(field.bytes()); break;
+      case kFloats: contents.pieces.push_back(field.fixed_elements(sizeof(float))); break;
+      case kDoubles: contents.pieces.push_back(field.fixed_elements(sizeof(double))); break;
+      case kInt32s:
+      case kInt64s:
+      case kUint64s: field.append_integers(contents.integers); break;
+      case kExternal: add_entry(contents.external, field.bytes()); break;
+      case kLocation: contents.is_external = field.integer() != 0; break;
+      default: break;
+    }
+  }
+  return contents;
+}
+
+Array TensorReader::read(const EncodedTensor& tensor) {
+  const Contents contents = decode(tensor);
+  const DType dtype = element_type(contents.type);
+  if (contents.is_external) return read_external(contents, dtype);
+  if (!contents.integers.empty()) return from_integers(dtype, contents.shape, contents.integers);
+  return from_pieces(dtype, contents.shape, contents.pieces, model_bytes_);
+}
+
+Array TensorReader::read_external(const Contents& contents, DType dtype) {
+  const auto location = contents.external.find("location");
+  if (location == contents.external.end()) fail("its external data has no location");
+  const Array& file = external_file(location->second);
+  const size_t offset = parse_size(contents.external, "offset", 0);
+  const size_t length = parse_size(contents.external, "length", byte_size(dtype, contents.shape));
+  check_byte_size(dtype, contents.shape, length);
+  if (offset > file.byte_size() || length > file.byte_size() - offset) {
+    fail("it needs {} bytes at offset {} of '{}', which has only {}", length, offset, location->second,
+         file.byte_size());
+  }
+  return from_bytes(dtype, contents.shape, file.data() + offset, file);
+}
+
+// A model must not reach other files by naming them. Links are followed, though: model caches are made of
+// them.
+const Array& TensorReader::external_file(std::string_view location) {
+  if (!folder_) fail("its data is in the file '{}', so the model must be given by its path", location);
+  const std::filesystem::path path = std::filesystem::path(location).lexically_normal();
+  if (path.empty() || path.has_root_path() || *path.begin() == ".." ||
+      location.find('\0') != std::string_view::npos) {
+    fail("its external data '{}' lies outside the model's folder", location);
+  }
+  if (!external_files_.contains(path)) external_files_.emplace(path, map_file(*folder_ / path));
+  return external_files_.at(path);
+}
+
+}  // namespace kiln::onnx

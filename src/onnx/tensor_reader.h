@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string_view>
+
+#include "kiln/array.h"
+#include "onnx/model.h"
+
+namespace kiln::onnx {
+
+/// The type that a TensorProto.DataType stands for.
+DType element_type(int64_t code);
+
+/// Decodes the tensors of one model. Data that lies in a file as it would in memory is not copied.
+class TensorReader {
+ public:
+  /// `folder` is where external data lies.
+  TensorReader(Array model_bytes, std::optional<std::filesystem::path> folder)
+      : model_bytes_(std::move(model_bytes)), folder_(std::move(folder)) {}
+
+  Array read(const EncodedTensor& tensor);
+
+ private:
+  struct Contents;
+
+  static Contents decode(const EncodedTensor& tensor);
+  Array read_external(const Contents& contents, DType dtype);
+  const Array& external_file(std::string_view location);
+
+  Array model_bytes_;
+  std::optional<std::filesystem::path> folder_;
+  std::map<std::filesystem::path, Array> external_files_;
+};
+
+}  // namespace kiln::onnx
