@@ -1,16 +1,18 @@
 # Parsing the standard library is most of the cost of a small file, so every layer shares one
 # precompiled header.
+set(KILN_COMMON_HEADERS
+  <algorithm> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional> <ranges> <set> <span>
+  <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h>)
 file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/precompiled.cpp CONTENT "")
 add_library(kiln_precompiled OBJECT ${CMAKE_BINARY_DIR}/precompiled.cpp)
 target_link_libraries(kiln_precompiled PRIVATE fmt::fmt-header-only)
-target_precompile_headers(kiln_precompiled PRIVATE
-  <algorithm> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional> <ranges> <set> <span>
-  <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h>)
+target_precompile_headers(kiln_precompiled PRIVATE ${KILN_COMMON_HEADERS})
 
 # Builds src/NAME/ as the static library kiln_NAME.
 function(kiln_layer name)
   cmake_parse_arguments(LAYER "" "" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(kiln_${name} STATIC ${sources} ${CMAKE_BINARY_DIR}/precompiled.cpp)
   target_include_directories(kiln_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(kiln_${name} PUBLIC ${LAYER_USES})

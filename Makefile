@@ -1,0 +1,104 @@
+# Every target installs what it is missing, and none needs another to be run first.
+
+MAKEFLAGS += --no-print-directory
+JOBS ?= $(shell nproc)
+
+PYTHON := .venv/bin/python
+KILN := .venv/bin/kiln
+NINJA := ninja -C build
+
+BUILD_PACKAGES := ca-certificates ccache clang-19 cmake libcli11-dev libfmt-dev libgmock-dev libgtest-dev \
+  liblld-19-dev libprotozero-dev libxxhash-dev libzip-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
+  nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
+LINT_PACKAGES := clang-format-19 clang-tidy-19
+
+CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
+
+.PHONY: build demo test test-full test-programs bench lint format tidy packages lint-packages
+
+build: build/build.ninja
+	@$(NINJA) kiln kiln_python
+	@ln -sf ../../build/kiln $(KILN)
+	@echo "$(CURDIR)/python" > "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/kiln.pth"
+
+demo: build
+ifdef MODEL
+	$(KILN) compile "$(MODEL)" -o build/demo.kiln
+	$(KILN) bench build/demo.kiln
+else
+	@$(PYTHON) examples/digits/demo.py
+endif
+
+test: GTEST_FLAGS = --gtest_filter='-*Slow*'
+test: PYTEST_FLAGS = -m 'not slow'
+test test-full: test-programs
+	build/kiln_runtime_tests --gtest_brief=1 $(GTEST_FLAGS)
+	build/kiln_tests --gtest_brief=1 $(GTEST_FLAGS)
+	$(PYTHON) -m pytest -q $(PYTEST_FLAGS)
+
+test-programs: build
+	@$(NINJA) kiln_runtime_tests kiln_tests
+
+bench: build
+	$(PYTHON) bench/latency.py
+
+lint: build/build.ninja lint-packages
+	@echo clang-format-19 --dry-run
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+	@$(NINJA) -t targets all | grep -o '^[^/].*\.pch' | xargs $(NINJA)
+	@$(MAKE) --keep-going --jobs=$(JOBS) --output-sync tidy
+
+format: .venv/requirements.txt lint-packages
+	@clang-format-19 -i $(CXX_FILES)
+	$(PYTHON) -m ruff check --select I --fix
+	$(PYTHON) -m ruff format
+
+# clang-tidy sees a file again only when it, a header that it includes, or the list of checks changes.
+
+TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(shell find src python tests -name '*.cpp'))
+
+tidy: $(TIDY_STAMPS)
+
+build/tidy/%.ok: % .clang-tidy
+	@echo clang-tidy-19 $<
+	@mkdir -p $(@D)
+	@clang-tidy-19 --quiet -p build $< --extra-arg=-fno-caret-diagnostics \
+	  '--extra-arg=-Wp,-dependency-file,$(CURDIR)/$@.d,-MT,$@,-MP'
+	@touch $@
+
+-include $(wildcard $(TIDY_STAMPS:=.d))
+
+# Setting up.
+
+define install_packages
+	@missing=$$(for package in $(1); do \
+	  dpkg-query -W -f='$${db:Status-Status}\n' $$package 2>/dev/null | grep -qx installed || echo $$package; \
+	done); \
+	if [ -n "$$missing" ]; then \
+	  echo "Installing Debian packages:" $$missing; \
+	  sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+	  $$sudo apt-get update -qq && \
+	  $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing; \
+	fi
+endef
+
+packages:
+	$(call install_packages,$(BUILD_PACKAGES))
+
+lint-packages: | packages
+	$(call install_packages,$(LINT_PACKAGES))
+
+.venv/requirements.txt: requirements.txt | packages
+	@echo "Installing Python packages into .venv:" $$(grep -v '^#' $<)
+	@[ -x .venv/bin/pip ] || python3 -m venv .venv
+	@$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
+	@cp $< $@
+
+build/build.ninja: | packages .venv/requirements.txt
+	cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O2 \
+	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
+	  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld-19 -DCMAKE_MODULE_LINKER_FLAGS=-fuse-ld=lld-19 \
+	  "-DPython_EXECUTABLE=$(CURDIR)/$(PYTHON)"
