@@ -29,6 +29,9 @@ struct PortInfo {
   std::vector<PortExtent> shape;
 };
 
+/// Such as "image: float32[batch, 3, 224, 224]".
+std::string to_string(const PortInfo& port);
+
 /// A named dimension that the inputs decide, and the sizes that it may take, ends included.
 struct DimInfo {
   std::string name;

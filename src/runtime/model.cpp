@@ -50,6 +50,13 @@ struct LoadedProgram {
 
 }  // namespace
 
+std::string to_string(const PortInfo& port) {
+  const auto shape = map(port.shape, [](const PortExtent& extent) {
+    return std::visit([](const auto& size) { return fmt::format("{}", size); }, extent);
+  });
+  return fmt::format("{}: {}[{}]", port.name, to_string(port.dtype), fmt::join(shape, ", "));
+}
+
 struct Model::State {
   ExecutorPool& executors() {
     if (!is_loaded.load(std::memory_order_acquire)) {

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kiln/error.h"
+
+namespace kiln::cli {
+
+/// A wrong call, as opposed to a failure: the exit status is 2.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Everything that the command line can say. Each command reads its own part.
+struct Arguments {
+  std::filesystem::path file;
+  std::filesystem::path output;
+  bool json = false;
+
+  // Compiling.
+  std::optional<std::string> target;
+  std::optional<std::string> precision;
+  std::vector<std::string> shapes;
+  std::vector<std::string> dims;
+  std::string emit;
+
+  // Running.
+  std::vector<std::string> inputs;
+  int threads = 0;
+  std::optional<int> runs;
+  bool by_launch = false;
+
+  // Loop passes.
+  std::vector<std::string> passes;
+  bool list_passes = false;
+};
+
+// Each returns what it has to print, so that a command that fails prints nothing but its error.
+std::string compile_command(const Arguments& arguments);
+std::string run_command(const Arguments& arguments);
+std::string bench_command(const Arguments& arguments);
+std::string profile_command(const Arguments& arguments);
+std::string inspect_command(const Arguments& arguments);
+std::string opt_command(const Arguments& arguments);
+
+}  // namespace kiln::cli

@@ -1,0 +1,56 @@
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/kernels.h"
+#include "cli/open_model.h"
+#include "cli/report.h"
+#include "cli/timing.h"
+#include "support/bytes.h"
+#include "support/error.h"
+#include "support/write_file.h"
+
+namespace kiln::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string emit_stage(const Arguments& arguments, const CompileOptions& options) {
+  if (arguments.json) fail<UsageError>("--emit prints text, so it cannot be combined with --json");
+  std::string text = emit(arguments.file, arguments.emit, options);
+  if (arguments.output.empty()) return text;
+  write_file(arguments.output, {bytes_of(text)});
+  return {};
+}
+
+}  // namespace
+
+std::string compile_command(const Arguments& arguments) {
+  const CompileOptions options = parse_compile_options(arguments);
+  if (is_compiled(arguments.file))
+    fail("{}: this is a compiled model, not an ONNX file", arguments.file.string());
+  const fs::path output =
+      arguments.output.empty() ? arguments.file.filename().replace_extension(".kiln") : arguments.output;
+  if (std::error_code no_such_file; fs::equivalent(arguments.file, output, no_such_file)) {
+    fail<UsageError>("the output would overwrite the model, {}", arguments.file.string());
+  }
+  if (!arguments.emit.empty()) return emit_stage(arguments, options);
+
+  const Stopwatch stopwatch;
+  const Model model = compile(arguments.file, options);
+  const double seconds = stopwatch.seconds();
+  model.save(output);
+
+  const auto bytes = static_cast<int64_t>(fs::file_size(output));
+  const size_t kernels = group_by_kernel(model).size();
+  if (arguments.json) {
+    return to_text({{"output", output.string()},
+                    {"bytes", bytes},
+                    {"target", model.target()},
+                    {"kernels", kernels},
+                    {"seconds", seconds}});
+  }
+  return fmt::format("{}: {}, {} kernel{} for {}, compiled in {}\n", printable(output.string()),
+                     format_bytes(bytes), kernels, kernels == 1 ? "" : "s", model.target(),
+                     format_duration(seconds));
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+namespace kiln::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// A model's names need not be UTF-8, and JSON must be.
+inline std::string to_text(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,163 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "support/descriptor.h"
+#include "support/error.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongCall = 2;
+
+/// The grammar of the command line. CLI11 is slow to compile, so no other file sees it.
+class Parser {
+ public:
+  Parser();
+
+  /// Returns what to print.
+  std::string run(int argc, char** argv);
+
+ private:
+  using Command = std::string (*)(const Arguments&);
+
+  CLI::App& add_command(const char* name, Command command, const char* summary, const char* example);
+  void add_model_options(CLI::App& command, const char* model = "An .onnx or a .kiln file");
+  void add_run_options(CLI::App& command);
+  void add_timing_options(CLI::App& command);
+
+  CLI::App app_{"Kiln compiles ONNX models to native code, and runs them.", "kiln"};
+  Arguments arguments_;
+  Command command_ = nullptr;
+};
+
+/// An option that takes one value each time it is given.
+void add_list(CLI::App& command, const char* name, std::vector<std::string>& values, const char* form,
+              const char* help) {
+  command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+/// An option whose absence matters.
+template <typename T>
+CLI::Option* add_optional(CLI::App& command, const char* name, std::optional<T>& value, const char* help) {
+  return command.add_option_function<T>(name, [&value](const T& given) { value = given; }, help);
+}
+
+CLI::Option* add_path(CLI::App& command, const char* name, std::filesystem::path& path, const char* help) {
+  return command.add_option_function<std::string>(
+                    name, [&path](const auto& given) { path = given; }, help)
+      ->type_name("FILE");
+}
+
+Parser::Parser() {
+  app_.set_version_flag("--version", "kiln " KILN_VERSION);
+  app_.require_subcommand(0, 1);
+  app_.get_formatter()->column_width(36);
+
+  auto& compile = add_command("compile", compile_command, "Compile an ONNX model to a .kiln file",
+                              "kiln compile bert.onnx -o bert.kiln --dim batch=1 --dim seq=1..512");
+  add_model_options(compile, "An .onnx file");
+  add_path(compile, "-o,--output", arguments_.output, "Where to write; by default NAME.kiln in this folder");
+  compile.add_option("--emit", arguments_.emit, "Print one stage of the compilation instead")
+      ->type_name("STAGE")
+      ->check(CLI::IsMember({"graph", "ir", "trace", "scheduled", "lowered", "source", "asm"}));
+
+  auto& run = add_command("run", run_command, "Run a model once",
+                          "kiln run resnet50.kiln --input image=cat.npy --output out.npz");
+  add_run_options(run);
+  add_path(run, "-o,--output", arguments_.output,
+           "Write the outputs to an .npz file, or the only one to an .npy");
+
+  add_timing_options(add_command("bench", bench_command, "Measure a model's latency",
+                                 "kiln bench resnet50.kiln --threads 2"));
+
+  auto& profile =
+      add_command("profile", profile_command, "Measure each kernel", "kiln profile resnet50.onnx");
+  add_timing_options(profile);
+  profile.add_flag("--by-launch", arguments_.by_launch, "A row for each launch, in the order that they run");
+
+  add_model_options(add_command("inspect", inspect_command,
+                                "List a model's inputs, outputs, kernels and memory",
+                                "kiln inspect resnet50.kiln --json"));
+
+  auto& opt =
+      add_command("opt", opt_command, "Run loop passes over IR text", "kiln opt loops.kir --pass simplify");
+  auto* const file = add_path(opt, "file", arguments_.file, "IR text");
+  opt.add_option("--pass", arguments_.passes, "The passes to run, in order")
+      ->type_name("P[,P]")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  opt.add_flag("--list", arguments_.list_passes, "List the passes")->excludes(file);
+}
+
+CLI::App& Parser::add_command(const char* name, Command command, const char* summary, const char* example) {
+  return *app_.add_subcommand(name, summary)
+              ->footer(fmt::format("Example:\n  {}", example))
+              ->callback([this, command] { command_ = command; });
+}
+
+void Parser::add_model_options(CLI::App& command, const char* model) {
+  add_path(command, "model", arguments_.file, model)->required();
+  add_optional(command, "--target", arguments_.target, "Such as cpu:arch=x86-64-v3; by default this CPU");
+  add_optional(command, "--precision", arguments_.precision, "Only fp32 is supported");
+  add_list(command, "--shape", arguments_.shapes, "INPUT=1x3x224x224", "Fix the shape of an input");
+  add_list(command, "--dim", arguments_.dims, "NAME=N|MIN..MAX", "Fix or bound a named dimension");
+  command.add_flag("--json", arguments_.json, "Report in JSON");
+}
+
+void Parser::add_run_options(CLI::App& command) {
+  add_model_options(command);
+  add_list(command, "-i,--input", arguments_.inputs, "FILE.npz|NAME=FILE.npy", "The inputs");
+  command.add_option("--threads", arguments_.threads, "By default, every core that the process may use")
+      ->check(CLI::Range(0, 1024).description(""));
+}
+
+void Parser::add_timing_options(CLI::App& command) {
+  add_run_options(command);
+  add_optional(command, "--runs", arguments_.runs, "How many runs to time; by default, two seconds' worth")
+      ->check(CLI::Range(1, 100'000'000).description(""));
+}
+
+std::string Parser::run(int argc, char** argv) {
+  try {
+    app_.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    return app_.help();
+  } catch (const CLI::CallForVersion& version) {
+    return fmt::format("{}\n", version.what());
+  } catch (const CLI::ParseError& error) {
+    fail<UsageError>("{}\n  hint: --help lists the commands and their options", error.what());
+  }
+  if (command_ == nullptr) fail<UsageError>("no command was given\n  hint: --help lists them");
+  return command_(arguments_);
+}
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    fail("cannot write to the standard output: {}", last_system_error());
+  }
+}
+
+int report_error(std::string_view message, int status) {
+  std::fprintf(stderr, "error: %s\n", printable(message, Newlines::Keep).c_str());
+  return status;
+}
+
+}  // namespace
+}  // namespace kiln::cli
+
+int main(int argc, char** argv) {
+  using namespace kiln::cli;
+  try {
+    print(Parser().run(argc, argv));
+    return 0;
+  } catch (const UsageError& error) {
+    return report_error(error.what(), kWrongCall);
+  } catch (const std::bad_alloc&) {
+    return report_error("out of memory", kFailure);
+  } catch (const std::exception& error) {
+    return report_error(error.what(), kFailure);
+  }
+}

@@ -1,0 +1,103 @@
+#include "cli/open_model.h"
+
+#include <charconv>
+
+#include "runtime/file.h"
+#include "support/bytes.h"
+#include "support/error.h"
+#include "support/mapped_file.h"
+
+namespace kiln::cli {
+namespace {
+
+/// One NAME=VALUE on the command line, whose value is sizes with a separator between them.
+class SizeOption {
+ public:
+  SizeOption(std::string_view flag, std::string_view form, std::string_view text)
+      : flag_(flag), form_(form), text_(text), equals_(text.rfind('=')) {
+    if (equals_ == std::string_view::npos || equals_ == 0) reject();
+  }
+
+  std::string name() const { return std::string(text_.substr(0, equals_)); }
+
+  std::vector<int64_t> sizes(std::string_view separator) const {
+    std::vector<int64_t> sizes;
+    for (std::string_view rest = text_.substr(equals_ + 1); !rest.empty();) {
+      if (!sizes.empty()) {
+        if (!rest.starts_with(separator)) reject();
+        rest.remove_prefix(separator.size());
+      }
+      const auto [end, error] = std::from_chars(rest.begin(), rest.end(), sizes.emplace_back());
+      if (error != std::errc() || sizes.back() < 0) reject();
+      rest = {end, rest.end()};
+    }
+    return sizes;
+  }
+
+  template <typename Value>
+  void add_to(std::map<std::string, Value>& values, const Value& value) const {
+    if (!values.emplace(name(), value).second) fail<UsageError>("{} is given twice for '{}'", flag_, name());
+  }
+
+  [[noreturn]] void reject() const { fail<UsageError>("{} {}: write it as {}", flag_, text_, form_); }
+
+ private:
+  std::string_view flag_;
+  std::string_view form_;
+  std::string_view text_;
+  size_t equals_;
+};
+
+}  // namespace
+
+bool is_compiled(const std::filesystem::path& path) {
+  return path.extension() == ".kiln" || runtime::starts_like_kiln_file(bytes_of(map_file(path)));
+}
+
+CompileOptions parse_compile_options(const Arguments& arguments) {
+  CompileOptions options{.threads = arguments.threads};
+  if (arguments.target) options.target = *arguments.target;
+  if (arguments.precision && *arguments.precision != "fp32") {
+    fail<UnsupportedError>("the precision '{}' is not supported; only fp32 is", *arguments.precision);
+  }
+  for (const std::string& text : arguments.shapes) {
+    const SizeOption shape("--shape", "INPUT=1x3x224x224", text);
+    shape.add_to(options.shapes, shape.sizes("x"));
+  }
+  for (const std::string& text : arguments.dims) {
+    const SizeOption dim("--dim", "NAME=128, or as NAME=1..512 with the smaller end first", text);
+    const std::vector<int64_t> ends = dim.sizes("..");
+    if (ends.empty() || ends.size() > 2 || ends.front() > ends.back()) dim.reject();
+    dim.add_to(options.dims, DimRange{ends.front(), ends.back()});
+  }
+  return options;
+}
+
+void reject_sizes_if_compiled(const Arguments& arguments) {
+  if ((!arguments.shapes.empty() || !arguments.dims.empty()) && is_compiled(arguments.file)) {
+    fail<UsageError>("{} is already compiled, so --shape and --dim cannot change it",
+                     arguments.file.string());
+  }
+}
+
+Model open_model(const Arguments& arguments) {
+  const CompileOptions options = parse_compile_options(arguments);
+  if (!is_compiled(arguments.file)) return compile(arguments.file, options);
+  if (arguments.target || arguments.precision) {
+    fail<UsageError>("{} is already compiled, so --target and --precision cannot change it",
+                     arguments.file.string());
+  }
+  return Model::load(arguments.file, options.threads);
+}
+
+Model open_model_to_run(const Arguments& arguments) {
+  Model model = open_model(arguments);
+  try {
+    model.prepare();
+  } catch (const Error&) {
+    rethrow_with_context(arguments.file.string());
+  }
+  return model;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+
+#include "cli/commands.h"
+#include "kiln/compile.h"
+
+namespace kiln::cli {
+
+/// Whether a file is meant as a .kiln file, by its name or by its first bytes.
+bool is_compiled(const std::filesystem::path& path);
+
+CompileOptions parse_compile_options(const Arguments& arguments);
+
+/// For commands that invent no inputs, where --shape and --dim mean something only to the compiler.
+void reject_sizes_if_compiled(const Arguments& arguments);
+
+/// Compiles an ONNX file, or loads a .kiln file. The result may be for another machine.
+Model open_model(const Arguments& arguments);
+
+/// Opens a model and loads its code.
+Model open_model_to_run(const Arguments& arguments);
+
+}  // namespace kiln::cli

@@ -1,0 +1,73 @@
+#include "cli/report.h"
+
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln::cli {
+namespace {
+
+/// In characters of UTF-8.
+size_t width_of(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+/// Three significant digits, in the first of the units (each 1000 times the last) that they fit.
+std::string with_unit(double amount, std::initializer_list<std::string_view> units) {
+  const auto* unit = units.begin();
+  for (; amount >= 999.5 && unit + 1 != units.end(); ++unit) amount /= 1000;
+  return amount >= 999.5 ? fmt::format("{:.0f} {}", amount, *unit) : fmt::format("{:.3g} {}", amount, *unit);
+}
+
+}  // namespace
+
+std::string printable(std::string_view text, Newlines newlines) {
+  std::string result;
+  for (const char character : text) {
+    const auto byte = static_cast<unsigned char>(character);
+    const bool is_control = byte < ' ' || byte == 0x7f;
+    if (is_control && (byte != '\n' || newlines == Newlines::Escape)) {
+      result += fmt::format("\\x{:02x}", byte);
+    } else {
+      result += character;
+    }
+  }
+  return result;
+}
+
+std::string format_bytes(int64_t bytes) {
+  return with_unit(static_cast<double>(bytes), {"B", "kB", "MB", "GB"});
+}
+
+std::string format_duration(double seconds) { return with_unit(seconds * 1e9, {"ns", "us", "ms", "s"}); }
+
+std::string abridge(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 2;
+  if (names.size() <= kShown) return fmt::format("{}", fmt::join(names, ", "));
+  return fmt::format("{} and {} more", fmt::join(std::span(names).first(kShown), ", "),
+                     names.size() - kShown);
+}
+
+void Table::add_row(const std::vector<std::string>& cells) {
+  KILN_ASSERT(cells.size() == alignment_.size());
+  rows_.push_back(map(cells, [](const std::string& cell) { return printable(cell); }));
+}
+
+std::string Table::to_string() const {
+  std::vector<size_t> widths(alignment_.size());
+  for (const auto& row : rows_) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
+  }
+  std::string text;
+  for (const auto& row : rows_) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - width_of(row[i]), ' ');
+      line += (alignment_[i] == '<' ? row[i] + padding : padding + row[i]) + "  ";
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    text += line + '\n';
+  }
+  return text;
+}
+
+}  // namespace kiln::cli

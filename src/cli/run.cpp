@@ -1,0 +1,91 @@
+#include "cli/commands.h"
+#include "cli/feeds.h"
+#include "cli/json.h"
+#include "cli/npy.h"
+#include "cli/npz.h"
+#include "cli/open_model.h"
+#include "cli/report.h"
+#include "support/bytes.h"
+#include "support/error.h"
+#include "support/write_file.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr int64_t kValuesShown = 6;
+
+Json element(const Array& array, int64_t i) {
+  switch (array.dtype()) {
+    case DType::Bool: return array.values<uint8_t>()[i] != 0;
+    case DType::I8: return array.values<int8_t>()[i];
+    case DType::I16: return array.values<int16_t>()[i];
+    case DType::I32: return array.values<int32_t>()[i];
+    case DType::I64: return array.values<int64_t>()[i];
+    case DType::U8: return array.values<uint8_t>()[i];
+    case DType::U16: return array.values<uint16_t>()[i];
+    case DType::U32: return array.values<uint32_t>()[i];
+    case DType::U64: return array.values<uint64_t>()[i];
+    case DType::F16: return static_cast<float>(array.values<_Float16>()[i]);
+    case DType::F32: return array.values<float>()[i];
+    case DType::F64: return array.values<double>()[i];
+  }
+  KILN_UNREACHABLE();
+}
+
+std::string first_values(const Array& array) {
+  std::vector<std::string> values;
+  for (int64_t i = 0; i < std::min(array.size(), kValuesShown); ++i) {
+    const Json value = element(array, i);
+    values.push_back(value.is_number_float() ? fmt::format("{:.5g}", value.get<double>()) : value.dump());
+  }
+  if (array.size() > kValuesShown) values.emplace_back("...");
+  return fmt::format("{}", fmt::join(values, " "));
+}
+
+std::string text_report(const std::vector<NamedArray>& outputs) {
+  Table table("<<<");
+  for (const auto& [name, array] : outputs) {
+    table.add_row({name, fmt::format("{}[{}]", to_string(array.dtype()), fmt::join(array.shape(), ", ")),
+                   first_values(array)});
+  }
+  return table.to_string();
+}
+
+std::string json_report(const std::vector<NamedArray>& outputs, bool with_values) {
+  Json list = Json::array();
+  for (const auto& [name, array] : outputs) {
+    Json output = {{"name", name}, {"dtype", to_string(array.dtype())}, {"shape", array.shape()}};
+    if (with_values) {
+      Json& values = output["values"] = Json::array();
+      for (int64_t i = 0; i < array.size(); ++i) values.push_back(element(array, i));
+    }
+    list.push_back(std::move(output));
+  }
+  return to_text({{"outputs", std::move(list)}});
+}
+
+void save(const std::filesystem::path& path, const std::vector<NamedArray>& outputs) {
+  if (path.extension() != ".npy") return write_file(path, {bytes_of(make_npz(outputs))});
+  if (outputs.size() != 1) {
+    fail<UsageError>("the model has {} outputs and an .npy file holds one; write an .npz file",
+                     outputs.size());
+  }
+  write_file(path, {bytes_of(npy_header(outputs[0].array)), bytes_of(outputs[0].array)});
+}
+
+}  // namespace
+
+std::string run_command(const Arguments& arguments) {
+  reject_sizes_if_compiled(arguments);
+  const Model model = open_model_to_run(arguments);
+  const std::vector<Array> arrays = model.run(read_feeds(model, arguments));
+  std::vector<NamedArray> outputs;
+  outputs.reserve(arrays.size());
+  for (size_t i = 0; i < arrays.size(); ++i) outputs.push_back({model.outputs()[i].name, arrays[i]});
+
+  const bool saving = !arguments.output.empty();
+  if (saving) save(arguments.output, outputs);
+  return arguments.json ? json_report(outputs, !saving) : text_report(outputs);
+}
+
+}  // namespace kiln::cli
