@@ -1,0 +1,76 @@
+#include "bindings/arrays.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string_view.h>
+
+#include "support/error.h"
+
+namespace kiln::python {
+namespace {
+
+using DenseTensor = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  const Code code = is_float(dtype)      ? Code::Float
+                    : is_signed(dtype)   ? Code::Int
+                    : is_unsigned(dtype) ? Code::UInt
+                                         : Code::Bool;
+  return {.code = static_cast<uint8_t>(code), .bits = static_cast<uint8_t>(8 * size_of(dtype)), .lanes = 1};
+}
+
+std::optional<DType> from_dlpack(nb::dlpack::dtype type) {
+  for (int i = 0; i <= static_cast<int>(DType::F64); ++i) {
+    if (to_dlpack(static_cast<DType>(i)) == type) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+std::optional<Array> share(nb::handle value) {
+  const auto tensor = std::make_shared<DenseTensor>();
+  if (!nb::try_cast(value, *tensor, /*convert=*/false) || !tensor->is_valid()) return std::nullopt;
+  const auto dtype = from_dlpack(tensor->dtype());
+  if (!dtype) return std::nullopt;
+  return Array::view(*dtype, {tensor->shape_ptr(), tensor->shape_ptr() + tensor->ndim()}, tensor->data(),
+                     tensor);
+}
+
+/// The same elements as a NumPy array, in row-major order and this machine's byte order.
+nb::object make_dense(nb::handle value, std::string_view name) {
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  nb::object array = nb::borrow(value);
+  if (!nb::isinstance(value, numpy.attr("ndarray")) && !nb::isinstance(value, numpy.attr("generic"))) {
+    if (!nb::hasattr(value, "__dlpack__")) {
+      fail("input '{}' must be a NumPy array or a DLPack tensor, not {}", name, nb::inst_name(value).c_str());
+    }
+    try {
+      array = numpy.attr("from_dlpack")(value);
+    } catch (const nb::python_error& error) {
+      fail("input '{}' cannot be read through DLPack: {}", name, nb::str(error.value()).c_str());
+    }
+  }
+  return numpy.attr("array")(array, nb::arg("dtype") = array.attr("dtype").attr("newbyteorder")("="),
+                             nb::arg("order") = "C");
+}
+
+}  // namespace
+
+Array to_array(nb::handle value, std::string_view name) {
+  if (auto array = share(value)) return *std::move(array);
+  const nb::object dense = make_dense(value, name);
+  if (auto array = share(dense)) return *std::move(array);
+  fail("input '{}' is {}, which is not an element type that Kiln has", name,
+       nb::cast<std::string_view>(dense.attr("dtype").attr("name")));
+}
+
+nb::object to_numpy(Array array) {
+  auto kept = std::make_unique<Array>(std::move(array));
+  const nb::capsule owner(kept.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });
+  const Array& held = *kept.release();
+  const std::vector<size_t> shape(held.shape().begin(), held.shape().end());
+  return nb::ndarray<nb::numpy>(held.data(), shape.size(), shape.data(), owner, nullptr,
+                                to_dlpack(held.dtype()))
+      .cast();
+}
+
+}  // namespace kiln::python

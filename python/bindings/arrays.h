@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+#include "bindings/bindings.h"
+#include "kiln/array.h"
+
+namespace kiln::python {
+
+/// A NumPy array or scalar, or a DLPack tensor. It is shared if it is dense, and copied if not; its type
+/// never changes. `name` is the input's, for errors.
+Array to_array(nb::handle value, std::string_view name);
+
+/// A NumPy array that shares the data.
+nb::object to_numpy(Array array);
+
+}  // namespace kiln::python

@@ -1,0 +1,117 @@
+#include "kiln/model.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/arrays.h"
+#include "bindings/bindings.h"
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln::python {
+namespace {
+
+using namespace nb::literals;
+
+nb::dict to_dict(nb::handle mapping) {
+  if (nb::isinstance<nb::dict>(mapping)) return nb::borrow<nb::dict>(mapping);
+  if (!nb::hasattr(mapping, "keys")) {
+    fail("the inputs must be a mapping from names to arrays, not {}", nb::inst_name(mapping).c_str());
+  }
+  nb::dict copy;
+  copy.update(mapping);
+  return copy;
+}
+
+Feeds to_feeds(nb::handle mapping) {
+  const nb::dict dict = to_dict(mapping);
+  Feeds feeds;
+  for (const auto [key, value] : dict) {
+    std::string_view name;
+    if (!nb::try_cast(key, name)) fail("an input's name must be a str, but one is {}", nb::repr(key).c_str());
+    feeds.emplace(name, to_array(value, name));
+  }
+  return feeds;
+}
+
+nb::dict run(const Model& model, nb::handle mapping) {
+  const Feeds feeds = to_feeds(mapping);
+  std::vector<Array> arrays;
+  {
+    const nb::gil_scoped_release release;
+    arrays = model.run(feeds);
+  }
+  nb::dict outputs;
+  for (size_t i = 0; i < arrays.size(); ++i)
+    outputs[nb::cast(model.outputs()[i].name)] = to_numpy(std::move(arrays[i]));
+  return outputs;
+}
+
+Model load(const std::filesystem::path& path, int threads) {
+  Model model = Model::load(path, threads);
+  try {
+    model.prepare();
+  } catch (const Error&) {
+    rethrow_with_context(path.string());
+  }
+  return model;
+}
+
+std::map<std::string, std::pair<int64_t, int64_t>> dim_ranges(const Model& model) {
+  std::map<std::string, std::pair<int64_t, int64_t>> ranges;
+  for (const auto& [name, min, max] : model.dims()) ranges[name] = {min, max};
+  return ranges;
+}
+
+std::string describe(const std::vector<PortInfo>& ports) {
+  return fmt::format("{}", fmt::join(map(ports, [](const PortInfo& port) { return to_string(port); }), ", "));
+}
+
+void bind_port(nb::module_& module) {
+  nb::class_<PortInfo>(module, "Port", "An input or an output of a model.")
+      .def_ro("name", &PortInfo::name)
+      .def_prop_ro(
+          "dtype",
+          [](const PortInfo& port) {
+            return nb::module_::import_("numpy").attr("dtype")(to_string(port.dtype));
+          },
+          "The element type, as a numpy.dtype.")
+      .def_prop_ro(
+          "shape", [](const PortInfo& port) { return nb::tuple(nb::cast(port.shape)); },
+          "An int for each fixed extent, and a str for each that depends on named dimensions.")
+      .def("__repr__", [](const PortInfo& port) { return fmt::format("<kiln.Port {}>", to_string(port)); })
+      .attr("__module__") = "kiln";
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  bind_port(module);
+  const nb::call_guard<nb::gil_scoped_release> without_gil;
+  nb::class_<Model>(module, "Model", "A compiled model. Any number of threads may run it at once.")
+      .def("run", run, "feeds"_a.none(),
+           "Runs the model on a mapping from input names to NumPy arrays or DLPack tensors.\n\n"
+           "Returns a new array for each output, by name, in the graph's order. Dense inputs are not\n"
+           "copied, and none is cast. The GIL is released meanwhile.")
+      .def("save", &Model::save, "path"_a, without_gil, "Writes a .kiln file, whole or not at all.")
+      .def_prop_ro("inputs", &Model::inputs, "The inputs, in the graph's order.")
+      .def_prop_ro("outputs", &Model::outputs, "The outputs, in the graph's order.")
+      .def_prop_ro("dims", dim_ranges,
+                   "The least and greatest size of each dimension that the inputs decide.")
+      .def_prop_ro("target", &Model::target, "The target that the model was compiled for.")
+      .def_prop_ro("threads", &Model::threads, "The most threads that one run uses.")
+      .def("__repr__",
+           [](const Model& model) {
+             return fmt::format("<kiln.Model ({}) -> ({})>", describe(model.inputs()),
+                                describe(model.outputs()));
+           })
+      .attr("__module__") = "kiln";
+  module.def("load", load, "path"_a, "threads"_a, without_gil);
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,69 @@
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeAlias, final
+
+import numpy
+from numpy.typing import NDArray
+
+from kiln._models import Dims, OnnxModel, Path, Shapes
+
+__version__: str
+
+# errors.cpp
+
+class Error(Exception): ...
+class UnsupportedError(Error): ...
+class ScheduleError(Error): ...
+class InternalError(Error): ...
+
+# model.cpp
+
+class _SupportsDLPack(Protocol):
+    def __dlpack__(self) -> object: ...
+
+_Input: TypeAlias = NDArray[Any] | numpy.generic | _SupportsDLPack
+
+@final
+class Port:
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtype(self) -> numpy.dtype[Any]: ...
+    @property
+    def shape(self) -> tuple[int | str, ...]: ...
+
+@final
+class Model:
+    def run(self, feeds: Mapping[str, _Input]) -> dict[str, NDArray[Any]]: ...
+    def save(self, path: Path) -> None: ...
+    @property
+    def inputs(self) -> list[Port]: ...
+    @property
+    def outputs(self) -> list[Port]: ...
+    @property
+    def dims(self) -> dict[str, tuple[int, int]]: ...
+    @property
+    def target(self) -> str: ...
+    @property
+    def threads(self) -> int: ...
+
+def load(path: Path, threads: int) -> Model: ...
+
+# compile.cpp
+
+@final
+class CompileOptions:
+    def __init__(
+        self,
+        target: str = "cpu",
+        shapes: Shapes | None = None,
+        dims: Dims | None = None,
+        precision: str = "fp32",
+        threads: int = 0,
+    ) -> None: ...
+
+def compile(model: OnnxModel, options: CompileOptions) -> Model: ...
+def emit(model: OnnxModel, stage: str, options: CompileOptions) -> str: ...
+def interpret(
+    model: OnnxModel, feeds: dict[str, _Input], *, shapes: Shapes | None = None, dims: Dims | None = None
+) -> list[NDArray[Any]]: ...
+def run_passes(text: str, passes: Sequence[str]) -> str: ...
