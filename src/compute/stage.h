@@ -24,6 +24,9 @@ struct Stage {
   const Buffer& output() const { return outputs.front(); }
   bool is_map() const { return reducer == nullptr && procedure.empty(); }
 
+  /// Whether any symbolic dimension appears in it.
+  bool is_symbolic() const;
+
   /// The buffers that it reads, in order of first use.
   std::vector<Buffer> inputs() const;
 
@@ -40,6 +43,9 @@ struct Stage {
 /// The stages behind `results` in an order that can run, up to tensors that have no definition or are
 /// among `inputs`. Their buffers no longer carry definitions.
 std::vector<Stage> collect_stages(const std::vector<Tensor>& results, const std::vector<Tensor>& inputs = {});
+
+/// The stage's outputs, as tensors that carry it as their definition.
+std::vector<Tensor> define(Stage stage);
 
 /// The same tensor, as a placeholder.
 Buffer without_definition(const Tensor& tensor);

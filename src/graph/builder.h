@@ -36,10 +36,12 @@ class GraphBuilder {
 
  private:
   void add_stage(Stage stage);
-  bool track_elements(Stage& stage);
-  Expr read_known(const Expr& load);
+  std::optional<std::vector<Expr>> evaluate(const Stage& stage);
+  const std::vector<Expr>* find_elements(const Buffer& buffer, int64_t most);
+  Expr read_known(const Expr& node);
 
   Graph graph_;
+  BufferSet added_;
   BufferMap<std::vector<Expr>> known_;
 };
 

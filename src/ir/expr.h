@@ -46,6 +46,8 @@ struct Variable {
 
 /// One result of a reduction inside a tensor expression. The operands are the tuple that is reduced.
 struct ReductionResult {
+  /// Shared by the results of one reduction.
+  int64_t id = 0;
   std::shared_ptr<const Reducer> reducer;
   std::vector<Expr> axes;
   size_t position = 0;
@@ -93,6 +95,9 @@ Expr make_node(Op op, Type type, std::vector<Expr> operands, Payload payload = {
 
 /// Any opcode whose operands have one type, and Select and IfThenElse.
 Expr make(Op op, std::vector<Expr> operands);
+
+/// A literal as `dtype`, where that loses nothing but a float's last digits. Anything else, unchanged.
+Expr adapted(const Expr& expr, DType dtype);
 
 Expr make_const(DType dtype, Scalar value);
 Expr make_var(std::string name, Type type = kIndex);

@@ -23,7 +23,7 @@ enum class Domain : uint8_t { Any, Number, Integer, Float, Bits };
 
 struct OpInfo {
   std::string_view name;
-  /// How many operands of one type it takes; 0 for an opcode with a constructor of its own.
+  /// How many operands it takes; 0 for an opcode with a constructor of its own.
   int arity = 0;
   Domain domain = Domain::Any;
   std::string_view infix;

@@ -32,6 +32,7 @@ void walk(const Expr& expr, FunctionRef<void(const Expr&)> visit);
 void walk(const Stmt& stmt, FunctionRef<void(const Stmt&)> visit);
 void walk_exprs(const Stmt& stmt, FunctionRef<void(const Expr&)> visit);
 void for_each_child(const Stmt& stmt, FunctionRef<void(const Stmt&)> visit);
+void for_each_own_expr(const Stmt& stmt, FunctionRef<void(const Expr&)> visit);
 
 /// Every statement of one kind in `stmt` and below, in program order. They live as long as `stmt`.
 template <typename Kind>
@@ -56,7 +57,7 @@ bool uses(const std::vector<Expr>& exprs, const Expr& var);
 bool uses(const Stmt& stmt, const Expr& var);
 bool uses_any(const Expr& expr, const std::vector<Expr>& vars);
 
-/// In order of first use.
+/// The distinct ones, in order of first use.
 std::vector<Expr> variables_of(const Expr& expr);
 std::vector<Expr> loads_of(const Expr& expr);
 
@@ -73,6 +74,10 @@ using ElementRewrite = FunctionRef<Element(Element)>;
 /// Redirects every load, store, reduction step and prefetch. Alloc and Free are left alone.
 Expr map_elements(const Expr& expr, ElementRewrite rewrite);
 Stmt map_elements(const Stmt& stmt, ElementRewrite rewrite);
+
+/// Rewrites the buffer of each Alloc and Free; `map_buffers` also that of each access.
+Stmt map_allocations(const Stmt& stmt, FunctionRef<Buffer(const Buffer&)> rewrite);
+Stmt map_buffers(const Stmt& stmt, FunctionRef<Buffer(const Buffer&)> rewrite);
 
 /// Puts `to` wherever `from` stands, Alloc and Free included, with `reindex` applied to each access.
 Stmt replace_buffer(const Stmt& stmt, const Buffer& from, const Buffer& to,

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "arith/linear.h"
+#include "arith/range.h"
+#include "ir/traverse.h"
+
+namespace kiln {
+
+enum class Proof : uint8_t { No, Yes, Unknown };
+
+/// Index algebra at one place in a program: under the ranges of its loops and the guards around it.
+///
+/// It reasons about int64 scalars, whose arithmetic is taken not to overflow. Values read from memory
+/// may overflow, so they are only ever added and multiplied.
+class Analyzer {
+ public:
+  /// Forgets, when it ends, all that was learned since it began.
+  class Scope {
+   public:
+    explicit Scope(Analyzer& analyzer) : analyzer_(analyzer), marks_(analyzer.marks()) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { analyzer_.forget(marks_); }
+
+   private:
+    Analyzer& analyzer_;
+    std::array<size_t, 3> marks_;
+  };
+
+  Analyzer() = default;
+  explicit Analyzer(const std::vector<Axis>& axes);
+
+  /// `var` lies in [start, start + count).
+  void bind(const Expr& var, const Expr& start, const Expr& count);
+  void bind(const For& loop) { bind(loop.var, loop.start, loop.count); }
+  void bind(const Let& let);
+  /// Inside the block: its predicate holds, and its iterators are in range.
+  void enter(const Block& block);
+  void assume(const Expr& condition);
+
+  Expr simplify(const Expr& expr);
+  std::vector<Expr> simplify(const std::vector<Expr>& exprs);
+  Linear canonical(const Expr& index);
+
+  Proof prove(const Expr& condition);
+  bool can_prove(const Expr& condition) { return prove(condition) == Proof::Yes; }
+  bool can_prove_nonnegative(const Linear& value);
+
+  Range range(const Linear& value);
+  Range range(const Expr& index) { return range(Linear::of(index)); }
+
+  /// Floor division and its remainder, of canonical operands.
+  Linear divide(const Linear& a, const Linear& b);
+  Linear modulo(const Linear& a, const Linear& b);
+
+ private:
+  // analyzer.cpp: what is known.
+  std::array<size_t, 3> marks() const { return {narrowed_.size(), facts_.size(), truths_.size()}; }
+  void forget(const std::array<size_t, 3>& marks);
+  void narrow(const Expr& atom, Range range);
+  void assume_nonnegative(Linear fact);
+  Range atom_range(const Expr& atom);
+  Range operation_range(const Expr& atom);
+  Range termwise_range(const Linear& value);
+
+  // prove.cpp
+  bool search_nonnegative(const Linear& value, int depth, int& budget);
+  bool eliminate(const Linear& value, const Expr& factor, int depth, int& budget);
+  std::vector<Linear> facts_about(const Expr& factor, bool in_product);
+
+  // division.cpp
+  std::optional<int64_t> fixed_quotient(const Linear& a, const Linear& b);
+  struct Digits;
+  std::optional<Digits> split_digits(const Linear& value, int64_t multiple);
+  Linear recombine(Linear sum);
+  Linear pinned(const Expr& atom);
+
+  // simplify.cpp
+  using Memo = std::unordered_map<const ExprNode*, Expr>;
+  Expr simplify(const Expr& expr, Memo& memo);
+  Linear canonical(const Expr& index, Memo& memo);
+  Linear extreme(Op op, const Linear& a, const Linear& b);
+  Expr simplify_choice(const Expr& choice, Memo& memo);
+  Expr simplify_condition(const Expr& condition, Memo& memo);
+  Expr is_nonnegative(Linear value);
+  Expr is_zero(const Linear& value);
+
+  ExprMap<Range> ranges_;
+  /// The earlier ranges, for `forget`.
+  std::vector<std::pair<Expr, Range>> narrowed_;
+  /// Sums of several terms that are not negative.
+  std::vector<Linear> facts_;
+  /// Other conditions that hold.
+  std::vector<Expr> truths_;
+};
+
+/// `value = high * radix + low`, with `low` in [0, radix).
+struct Analyzer::Digits {
+  Linear high;
+  int64_t radix;
+  Linear low;
+};
+
+/// An int64 scalar that reads no memory.
+inline bool is_index(const Expr& expr) { return expr->type == kIndex && !expr->reads_memory; }
+
+/// The opposite condition, with the negation pushed down to the comparisons.
+Expr negated(const Expr& condition);
+
+/// For a comparison of indices with < or <=, the sum that is not negative exactly when it holds.
+std::optional<Linear> slack_of(const Expr& condition);
+
+/// Like `map_children`, with the analyzer told what holds in each child.
+Stmt map_children(const Stmt& stmt, Analyzer& analyzer, StmtRewrite rewrite);
+
+}  // namespace kiln

@@ -1,0 +1,112 @@
+#include "arith/inverse.h"
+
+#include "support/containers.h"
+
+namespace kiln {
+namespace {
+
+struct Equation {
+  Linear sum;
+  Expr value;
+};
+
+class Solver {
+ public:
+  Solver(const std::vector<Expr>& unknowns, Analyzer& analyzer) : unknowns_(unknowns), analyzer_(analyzer) {}
+
+  Substitution run(std::vector<Equation> equations) {
+    pending_ = std::move(equations);
+    for (const Expr& var : unknowns_) {
+      if (const Range range = analyzer_.range(var); range.is_point()) known_.emplace(var, int_constant(DType::I64, range.min));
+    }
+    for (bool progress = true; progress;) {
+      progress = false;
+      for (const Equation& equation : std::exchange(pending_, {})) progress |= reduce(equation);
+      for (const Expr& remainder : std::exchange(remainders_, {})) progress |= rejoin(remainder);
+    }
+    std::erase_if(known_, [](const auto& entry) { return entry.first->op != Op::Var; });
+    return std::move(known_);
+  }
+
+ private:
+  /// The expression with every known part replaced by its value.
+  Expr resolved(const Expr& expr) const {
+    if (const auto found = known_.find(expr); found != known_.end()) return found->second;
+    return map_operands(expr, [&](const Expr& operand) { return resolved(operand); });
+  }
+
+  bool is_open(const Expr& expr) const { return uses_any(resolved(expr), unknowns_); }
+
+  /// A term as `stride * factor`, where the factor is the one part that is open.
+  std::optional<std::pair<Linear, Expr>> factorize(const Term& term) const {
+    const std::vector<Expr> open = filter(factors_of(term.atom), [&](const Expr& factor) { return is_open(factor); });
+    if (open.size() != 1) return std::nullopt;
+    return std::pair(Linear(term).split_by(Term{open[0], 1}).first, open[0]);
+  }
+
+  /// Takes off a term whose stride is more than all the others can span.
+  bool reduce(const Equation& equation) {
+    const Linear open = equation.sum.select([&](const Term& term) { return is_open(term.atom); });
+    const Expr value = equation.value - resolved((equation.sum - open).expr());
+    for (const Term& term : open.terms()) {
+      const auto parts = factorize(term);
+      if (!parts) continue;
+      const int64_t sign = term.coefficient < 0 ? -1 : 1;
+      const Linear stride = parts->first * sign;
+      const Linear rest = open - term;
+      const Range rests = analyzer_.range(rest);
+      if (!rests.has_min() || !analyzer_.can_prove_nonnegative(stride - 1 - (rest - rests.min))) continue;
+      const Expr shifted = value - rests.min;
+      const Expr divisor = resolved(stride.expr());
+      learn(parts->second, shifted / divisor * sign);
+      if (!rest.is_zero()) pending_.push_back({rest, shifted % divisor + rests.min});
+      return true;
+    }
+    if (!open.is_zero()) pending_.push_back(equation);
+    return false;
+  }
+
+  void learn(const Expr& atom, const Expr& value) {
+    known_.emplace(atom, value);
+    if (atom->op == Op::FloorMod) remainders_.push_back(atom);
+  }
+
+  /// x follows from x % c and x / c.
+  bool rejoin(const Expr& remainder) {
+    const Linear x = Linear::of(remainder->operands[0]);
+    const Expr& divisor = remainder->operands[1];
+    const Expr quotient = analyzer_.divide(x, Linear::of(divisor)).expr();
+    if (is_open(quotient) || is_open(divisor)) {
+      remainders_.push_back(remainder);
+      return false;
+    }
+    pending_.push_back({x, resolved(quotient * divisor + remainder)});
+    return true;
+  }
+
+  const std::vector<Expr>& unknowns_;
+  Analyzer& analyzer_;
+  std::vector<Equation> pending_;
+  /// Known remainders whose quotients are not.
+  std::vector<Expr> remainders_;
+  /// Of variables, and of other atoms on the way to them.
+  Substitution known_;
+};
+
+}  // namespace
+
+Substitution solve(const std::vector<Expr>& exprs, const std::vector<Expr>& values, const std::vector<Expr>& unknowns,
+                   Analyzer& analyzer) {
+  // The values may mention the unknowns themselves, so stand-ins take their place meanwhile.
+  const std::vector<Expr> stand_ins = map(values, [](const Expr&) { return make_var("value"); });
+  std::vector<Equation> equations;
+  for (size_t i = 0; i < exprs.size(); ++i) {
+    if (is_index(exprs[i])) equations.push_back({analyzer.canonical(exprs[i]), stand_ins[i]});
+  }
+  Substitution solution = Solver(unknowns, analyzer).run(std::move(equations));
+  const Substitution actual = pair_up(stand_ins, values);
+  for (auto& [var, value] : solution) value = substitute(value, actual);
+  return solution;
+}
+
+}  // namespace kiln

@@ -1,0 +1,109 @@
+// What a GPU asks of a kernel, beyond being well formed.
+#include <map>
+
+#include "ir/traverse.h"
+#include "ir/verifier.h"
+#include "support/containers.h"
+#include "support/integer.h"
+
+namespace kiln {
+namespace {
+
+/// What is known on the way down to a statement.
+struct Context {
+  bool is_bound = false;
+  /// Some threads of a group get here and others do not.
+  bool diverges = false;
+  /// The variables whose values differ between the threads of a group.
+  std::vector<Expr> varying;
+
+  bool varies(const Expr& expr) const { return expr->reads_memory || uses_any(expr, varying); }
+};
+
+class GpuVerifier {
+ public:
+  explicit GpuVerifier(const GpuLimits& limits) : limits_(limits) {}
+
+  /// Each statement at the top of a function is a launch of its own.
+  std::optional<Fault> run(const Function& function) {
+    for (const Stmt& launch : statements_of(function.body)) {
+      threads_.clear();
+      shared_bytes_ = 0;
+      if (auto fault = check_all(launch, {})) return fault;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::optional<Fault> check_all(const Stmt& body, Context context) {
+    for (const Stmt& stmt : statements_of(body)) {
+      if (const std::string reason = objection(stmt, context); !reason.empty()) return Fault{stmt, reason};
+      std::optional<Fault> fault;
+      for_each_child(stmt, [&](const Stmt& child) { fault = fault ? fault : check_all(child, inside(stmt, context)); });
+      if (fault) return fault;
+      const auto* let = stmt.as<Let>();
+      if (let != nullptr && let->value.defined() && context.varies(let->value)) context.varying.push_back(let->var);
+    }
+    return std::nullopt;
+  }
+
+  static Context inside(const Stmt& stmt, Context context) {
+    if (const auto* branch = stmt.as<If>()) context.diverges |= context.varies(branch->condition);
+    if (const auto* loop = stmt.as<For>()) {
+      context.is_bound |= loop->axis.has_value();
+      context.diverges |= context.varies(loop->count);
+      if (context.varies(loop->start) || (loop->axis && is_thread_axis(*loop->axis))) context.varying.push_back(loop->var);
+    }
+    if (const auto* block = stmt.as<Block>()) {
+      context.diverges |= context.varies(block->predicate);
+      for (size_t i = 0; i < block->bindings.size(); ++i) {
+        if (context.varies(block->bindings[i])) context.varying.push_back(block->iterators[i].var);
+      }
+    }
+    return context;
+  }
+
+  std::string objection(const Stmt& stmt, const Context& context) {
+    const bool works = stmt.as<Block>() != nullptr || stmt.as<Store>() != nullptr || stmt.as<Reduce>() != nullptr;
+    if (works && !context.is_bound) return "it is not under a loop that is bound to blocks or threads";
+    const auto* evaluate = stmt.as<Evaluate>();
+    if (evaluate != nullptr && evaluate->value->op == Op::Barrier && context.diverges) {
+      return "only some threads of a group reach this barrier";
+    }
+    if (const auto* loop = stmt.as<For>(); loop != nullptr && loop->axis && is_thread_axis(*loop->axis)) {
+      return count_threads(*loop->axis, loop->count);
+    }
+    const auto* alloc = stmt.as<Alloc>();
+    return alloc != nullptr && alloc->buffer->scope == Scope::Shared ? count_shared(alloc->buffer) : "";
+  }
+
+  std::string count_threads(ThreadAxis axis, const Expr& count) {
+    const auto fixed = count.as_int();
+    if (!fixed) return "the number of threads in a group must be constant";
+    threads_[axis] = std::max(threads_[axis], *fixed);
+    const int64_t total = checked_product(map(threads_, [](const auto& entry) { return entry.second; }));
+    if (total <= limits_.max_threads) return "";
+    return fmt::format("a group would have {} threads, but the target allows {}", total, limits_.max_threads);
+  }
+
+  std::string count_shared(const Buffer& buffer) {
+    const auto elements = element_count(buffer.shape()).as_int();
+    if (!elements) return "the size of a shared buffer must be constant";
+    shared_bytes_ = checked_add(shared_bytes_, *elements * size_of(buffer.dtype()));
+    if (shared_bytes_ <= limits_.shared_bytes) return "";
+    return fmt::format("shared memory would be {} bytes, but the target allows {}", shared_bytes_, limits_.shared_bytes);
+  }
+
+  GpuLimits limits_;
+  std::map<ThreadAxis, int64_t> threads_;
+  int64_t shared_bytes_ = 0;
+};
+
+}  // namespace
+
+std::optional<Fault> find_gpu_fault(const Function& function, const GpuLimits& limits) {
+  if (auto fault = find_fault(function)) return fault;
+  return GpuVerifier(limits).run(function);
+}
+
+}  // namespace kiln

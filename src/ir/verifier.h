@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ir/stmt.h"
+
+namespace kiln {
+
+struct Fault {
+  /// Empty for a fault of the function as a whole.
+  Stmt stmt;
+  std::string reason;
+
+  /// The statement's first line, and the reason.
+  std::string message() const;
+};
+
+/// The first statement that is not well formed, as docs/ir.md defines it.
+std::optional<Fault> find_fault(const Function& function);
+
+struct GpuLimits {
+  int64_t max_threads = 1024;
+  int64_t shared_bytes = 48 << 10;
+};
+
+/// The same, and what a GPU asks of a kernel besides.
+std::optional<Fault> find_gpu_fault(const Function& function, const GpuLimits& limits);
+
+}  // namespace kiln
