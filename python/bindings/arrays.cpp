@@ -3,6 +3,8 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string_view.h>
 
+#include <optional>
+
 #include "support/error.h"
 
 namespace kiln::python {

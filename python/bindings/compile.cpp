@@ -9,6 +9,9 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <map>
+#include <optional>
+
 #include "bindings/arrays.h"
 #include "bindings/bindings.h"
 #include "driver/tools.h"

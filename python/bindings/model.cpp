@@ -8,6 +8,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <map>
+
 #include "bindings/arrays.h"
 #include "bindings/bindings.h"
 #include "support/containers.h"

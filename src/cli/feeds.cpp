@@ -1,6 +1,10 @@
 #include "cli/feeds.h"
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
+#include <map>
+#include <optional>
 #include <random>
 
 #include "cli/npy.h"

@@ -1,5 +1,7 @@
 #include "cli/kernels.h"
 
+#include <map>
+
 #include "support/containers.h"
 
 namespace kiln::cli {

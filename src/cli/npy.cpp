@@ -1,7 +1,11 @@
 #include "cli/npy.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <functional>
+#include <set>
+#include <utility>
 
 #include "support/bytes.h"
 #include "support/integer.h"

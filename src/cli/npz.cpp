@@ -2,6 +2,8 @@
 
 #include <zip.h>
 
+#include <tuple>
+
 #include "cli/npy.h"
 #include "support/bytes.h"
 #include "support/containers.h"

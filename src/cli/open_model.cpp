@@ -1,6 +1,7 @@
 #include "cli/open_model.h"
 
 #include <charconv>
+#include <map>
 
 #include "runtime/file.h"
 #include "support/bytes.h"

@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <functional>
+#include <optional>
+
 #include "cli/commands.h"
 #include "cli/feeds.h"
 #include "cli/json.h"

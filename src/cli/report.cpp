@@ -1,5 +1,7 @@
 #include "cli/report.h"
 
+#include <algorithm>
+
 #include "support/containers.h"
 #include "support/error.h"
 

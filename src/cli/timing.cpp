@@ -1,5 +1,7 @@
 #include "cli/timing.h"
 
+#include <algorithm>
+
 #include "support/integer.h"
 
 namespace kiln::cli {

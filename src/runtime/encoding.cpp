@@ -2,7 +2,9 @@
 
 #include <bit>
 #include <cstring>
+#include <ranges>
 #include <tuple>
+#include <utility>
 
 #include "support/containers.h"
 #include "support/error.h"

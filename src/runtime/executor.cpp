@@ -1,7 +1,9 @@
 #include "runtime/executor.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "runtime/sizes.h"
 #include "support/containers.h"

@@ -1,5 +1,7 @@
 #include "runtime/executor_pool.h"
 
+#include <utility>
+
 #include "support/scope_exit.h"
 
 namespace kiln::runtime {

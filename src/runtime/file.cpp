@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "runtime/encoding.h"
 #include "support/bytes.h"

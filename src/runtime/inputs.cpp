@@ -1,5 +1,7 @@
 #include "runtime/inputs.h"
 
+#include <algorithm>
+
 #include "runtime/sizes.h"
 #include "support/containers.h"
 #include "support/error.h"

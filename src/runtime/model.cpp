@@ -1,6 +1,7 @@
 #include "kiln/model.h"
 
 #include <mutex>
+#include <optional>
 
 #include "runtime/cpu/features.h"
 #include "runtime/cpu/library.h"

@@ -1,5 +1,7 @@
 #include "runtime/sizes.h"
 
+#include <algorithm>
+
 #include "support/containers.h"
 #include "support/integer.h"
 

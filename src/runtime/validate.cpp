@@ -1,5 +1,8 @@
 #include "runtime/validate.h"
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "runtime/sizes.h"
 #include "support/containers.h"
 #include "support/error.h"

@@ -1,5 +1,7 @@
 #include "runtime/file.h"
 
+#include <functional>
+
 #include "runtime/encoding.h"
 #include "runtime/validate.h"
 #include "support/bytes.h"

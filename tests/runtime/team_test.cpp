@@ -3,10 +3,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
+#include <functional>
 #include <latch>
+#include <limits>
+#include <map>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "support/scope_exit.h"
 #include "tests/support/helpers.h"

@@ -1,5 +1,6 @@
 #include "runtime/cpu/cgroup.h"
 
+#include <algorithm>
 #include <fstream>
 #include <limits>
 

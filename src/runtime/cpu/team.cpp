@@ -1,5 +1,7 @@
 #include "runtime/cpu/team.h"
 
+#include <algorithm>
+
 namespace kiln::runtime {
 namespace {
 
