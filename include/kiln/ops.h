@@ -122,8 +122,7 @@ Tensor cumsum(const Tensor& x, int64_t axis);
 Tensor softmax(const Tensor& x, int64_t axis = -1);
 Tensor log_softmax(const Tensor& x, int64_t axis = -1);
 
-/// Normalises over the axes from `first_axis` on. `scale` and `bias` broadcast to `x`; `bias` may be
-/// undefined.
+/// Normalises over the axes from `first_axis` on. `scale` and the optional `bias` broadcast to `x`.
 Tensor layer_norm(const Tensor& x, const Tensor& scale, const Tensor& bias = {}, int64_t first_axis = -1,
                   double epsilon = 1e-5);
 

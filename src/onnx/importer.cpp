@@ -67,8 +67,9 @@ class GraphImporter {
 
  private:
   void define(std::string_view name, const Tensor& value) {
-    if (initializers_.contains(name) || !values_.emplace(name, value).second)
+    if (initializers_.contains(name) || !values_.emplace(name, value).second) {
       fail("'{}' is defined twice", name);
+    }
   }
 
   // An initializer is decoded when it is first read, so one that nothing reads may be of any type.
@@ -116,8 +117,9 @@ class GraphImporter {
     std::vector<Tensor> results;
     for (size_t i = 0; i < proto.outputs.size(); ++i) {
       if (proto.outputs[i].empty()) continue;
-      if (i >= outputs.size())
+      if (i >= outputs.size()) {
         fail<UnsupportedError>("output {} ('{}') is not supported", i, proto.outputs[i]);
+      }
       names.push_back(proto.outputs[i]);
       results.push_back(outputs[i]);
     }

@@ -37,8 +37,9 @@ std::vector<Extent> declared_extents(const ValueInfo& input, const ImportOptions
                                      std::set<std::string>& names) {
   if (!input.shape) {
     const auto given = options.shapes.find(std::string(input.name));
-    if (given == options.shapes.end())
+    if (given == options.shapes.end()) {
       fail("input '{}' has no shape in the model, so it must be given one", input.name);
+    }
     return {given->second.begin(), given->second.end()};
   }
   std::vector<Extent> extents;
@@ -73,8 +74,9 @@ void apply_shape(std::string_view input, const std::vector<Extent>& declared,
     const auto& name = std::get<std::string>(declared[axis]);
     auto& [least, most] = ranges.try_emplace(name, size, size).first->second;
     if (least == most && size != least) refuse(fmt::format("dimension '{}' is already {}", name, least));
-    if (size < least || size > most)
+    if (size < least || size > most) {
       refuse(fmt::format("dimension '{}' ranges from {} to {}", name, least, most));
+    }
     least = most = size;
   }
 }
@@ -93,8 +95,9 @@ std::vector<Shape> input_shapes(const std::vector<ValueInfo>& inputs, const Impo
   std::set<std::string> input_names;
   for (const ValueInfo& input : inputs) input_names.emplace(input.name);
   for (const auto& [name, shape] : options.shapes) {
-    if (!input_names.contains(name))
+    if (!input_names.contains(name)) {
       fail("there is no input '{}'; the model has {}", name, listed(input_names));
+    }
   }
 
   std::set<std::string> names = declared_names(inputs);

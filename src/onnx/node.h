@@ -90,8 +90,9 @@ class Node {
     fail<UnsupportedError>("the attribute '{}' is '{}', which is not supported", name, text);
   }
 
-  /// For an attribute that cannot affect the result.
+  /// For an attribute or an input that cannot affect the result.
   void ignore(std::string_view name) { take_attribute(name); }
+  void ignore_input(size_t index) { optional_input(index); }
 
   Array decode(const EncodedTensor& tensor) { return tensors_.read(tensor); }
   Tensor add_constant(Array data);

@@ -97,8 +97,9 @@ Array from_integers(DType dtype, const std::vector<int64_t>& shape, const std::v
 
 DType element_type(int64_t code) {
   if (code == 0) fail("the element type is undefined");
-  if (code < 0 || code >= std::ssize(kTypeNames))
+  if (code < 0 || code >= std::ssize(kTypeNames)) {
     fail<UnsupportedError>("the element type {} is not supported", code);
+  }
   const std::string_view name = kTypeNames.at(static_cast<size_t>(code));
   for (int i = 0; i <= static_cast<int>(DType::F64); ++i) {
     if (to_string(static_cast<DType>(i)) == name) return static_cast<DType>(i);
@@ -173,8 +174,7 @@ Array TensorReader::read_external(const Contents& contents, DType dtype) {
   return from_bytes(dtype, contents.shape, file.data() + offset, file);
 }
 
-// A model must not reach other files by naming them. Links are followed, though: model caches are made of
-// them.
+// A model must not reach other files by naming them. Links are followed, as download caches use them.
 const Array& TensorReader::external_file(std::string_view location) {
   if (!folder_) fail("its data is in the file '{}', so the model must be given by its path", location);
   const std::filesystem::path path = std::filesystem::path(location).lexically_normal();

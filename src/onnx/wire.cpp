@@ -77,8 +77,9 @@ void Fields::append_integers(std::vector<int64_t>& values) const {
 
 void Fields::append_reals(std::vector<double>& values) const {
   const std::string_view piece = fixed_elements(sizeof(float));
-  for (size_t offset = 0; offset < piece.size(); offset += sizeof(float))
+  for (size_t offset = 0; offset < piece.size(); offset += sizeof(float)) {
     values.push_back(read_float(&piece[offset]));
+  }
 }
 
 std::string_view Fields::fixed_elements(size_t element_size) const {

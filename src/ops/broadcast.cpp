@@ -6,11 +6,16 @@
 namespace kiln::ops {
 namespace {
 
-// Whether `extent` can be 1 while `other` is not. A length and a slice to that length, for one, are 1
-// together.
+// Whether `extent` can be 1 while `other` is not. `seq` cannot, beside `min(seq, 512)`.
 bool may_stretch(const Expr& extent, const Expr& other) {
   if (can_prove(extent != 1)) return false;
   return !(is_dim(extent) && can_prove_equal(substitute(other, pair_up({extent}, {1})), 1));
+}
+
+// For extents that are equal, or of which one is 1, in every run.
+Expr common_extent(const Expr& a, const Expr& b) {
+  if (is_const(b) || (may_stretch(a, b) && !may_stretch(b, a))) return b;
+  return may_stretch(a, b) ? simplify(select(a == 1, b, a)) : a;
 }
 
 }  // namespace
@@ -28,11 +33,7 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
     } else {
       require((left == right) | (left == 1) | (right == 1), "the shapes {} and {} do not broadcast",
               to_string(a), to_string(b));
-      if (!may_stretch(left, right)) {
-        extent = left;
-      } else {
-        extent = may_stretch(right, left) ? simplify(select(left == 1, right, left)) : right;
-      }
+      extent = common_extent(left, right);
     }
   }
   return result;
@@ -68,8 +69,9 @@ Expr read_broadcast(const Tensor& x, const Shape& shape, const Indices& indices)
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   check_broadcasts_to(x, shape, "the input");
-  for (const Expr& extent : shape)
+  for (const Expr& extent : shape) {
     require(extent >= 0, "the shape {} has a negative extent", to_string(shape));
+  }
   if (can_prove_equal(x.shape(), shape)) return x;
   return compute(shape, [&](const Indices& at) { return read_broadcast(x, shape, at); }, "broadcast");
 }

@@ -35,8 +35,9 @@ std::vector<size_t> resolve_axes(const Axes& axes, size_t rank) {
   std::vector<size_t> positions;
   for (const int64_t axis : axes) {
     const size_t position = resolve_axis(axis, rank);
-    if (contains(positions, position))
+    if (contains(positions, position)) {
       fail("the axes [{}] name axis {} twice", fmt::join(axes, ", "), position);
+    }
     positions.push_back(position);
   }
   return positions;
@@ -59,8 +60,9 @@ void check_rank(const Tensor& x, size_t rank, std::string_view what) {
 }
 
 void check_min_rank(const Tensor& x, size_t rank, std::string_view what) {
-  if (x.rank() < rank)
+  if (x.rank() < rank) {
     fail("{} must have rank {} or more, but has the shape {}", what, rank, to_string(x.shape()));
+  }
 }
 
 void check_float(const Tensor& x, std::string_view what) {

@@ -13,6 +13,9 @@ namespace kiln::ops {
 
 // How operators validate their inputs. `what` names an operand as a user would: "the weight".
 
+/// No axis is this long, and a few offsets below it add up without overflow.
+inline constexpr int64_t kFar = int64_t{1} << 61;
+
 /// While one lives, what `require` cannot decide on this thread goes to `defer`, which must see that it is
 /// checked before each run.
 class DeferredChecks {
@@ -35,8 +38,9 @@ class DeferredChecks {
 /// States a condition on extents, with the message for when it does not hold.
 template <typename... Args>
 void require(const Expr& condition, fmt::format_string<Args...> message, Args&&... args) {
-  if (!can_prove(condition))
+  if (!can_prove(condition)) {
     DeferredChecks::add(condition, fmt::format(message, std::forward<Args>(args)...));
+  }
 }
 
 /// An axis as a position from the front.

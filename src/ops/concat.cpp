@@ -26,8 +26,9 @@ Tensor concat(const std::vector<Tensor>& parts, int64_t axis) {
   const auto element = [&](const Indices& at) {
     const auto read = [&](size_t i) { return filled[i](spliced(at, along, 1, {at[along] - starts[i]})); };
     Expr value = read(filled.size() - 1);
-    for (size_t i = filled.size() - 1; i > 0; --i)
+    for (size_t i = filled.size() - 1; i > 0; --i) {
       value = if_then_else(at[along] < starts[i], read(i - 1), value);
+    }
     return value;
   };
   return compute(spliced(model, along, 1, {starts.back()}), element, "concat");

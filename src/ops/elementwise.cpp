@@ -49,8 +49,9 @@ Tensor maximum(const Tensor& a, const Tensor& b) { return binary(a, b, &max, "ma
 Tensor minimum(const Tensor& a, const Tensor& b) { return binary(a, b, &min, "minimum"); }
 
 Tensor where(const Tensor& condition, const Tensor& if_true, const Tensor& if_false) {
-  if (condition.dtype() != DType::Bool)
+  if (condition.dtype() != DType::Bool) {
     fail("the condition must be bool, but is {}", to_string(condition.dtype()));
+  }
   check_same_type({if_true, if_false});
   const auto choose = [](const std::vector<Expr>& v) { return select(v[0], v[1], v[2]); };
   return elementwise({condition, if_true, if_false}, choose, "where");

@@ -8,8 +8,9 @@ namespace {
 
 // The index along `axis` of `x` that the element of `indices` at `at` names.
 Expr read_index(const Tensor& indices, const Indices& at, const Tensor& x, size_t axis) {
-  if (!is_integer(indices.dtype()))
+  if (!is_integer(indices.dtype())) {
     fail("the indices must be integers, but are {}", to_string(indices.dtype()));
+  }
   const Expr& extent = x.shape()[axis];
   require((extent > 0) | (element_count(indices.shape()) == 0), "axis {} is empty, so no index is in range",
           axis);

@@ -21,8 +21,9 @@ Expr range_length(const Expr& start, const Expr& stop, const Expr& step) {
 }  // namespace
 
 Tensor full(const Shape& shape, const Expr& value) {
-  for (const Expr& extent : shape)
+  for (const Expr& extent : shape) {
     require(extent >= 0, "the shape {} has a negative extent", to_string(shape));
+  }
   return compute(shape, [&](const Indices&) { return value; }, "fill");
 }
 

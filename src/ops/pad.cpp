@@ -8,13 +8,16 @@ namespace {
 bool is_zero(const Padding& pad) { return can_prove_equal(pad.before, 0) && can_prove_equal(pad.after, 0); }
 
 Shape padded_shape(const Tensor& x, const std::vector<Padding>& pads) {
-  if (pads.size() != x.rank())
+  if (pads.size() != x.rank()) {
     fail("there are pads for {} axes, but the input has {}", pads.size(), x.rank());
+  }
   Shape shape;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    shape.push_back(simplify(x.shape()[axis] + pads[axis].before + pads[axis].after));
-    require(shape.back() >= 0, "the pads remove more than the {} cells of axis {}",
-            to_string(x.shape()[axis]), axis);
+    const auto& [before, after] = pads[axis];
+    const Expr& extent = x.shape()[axis];
+    shape.push_back(simplify(extent + before + after));
+    require((min(before, after) > -kFar) & (shape.back() >= 0),
+            "the pads remove more than the {} cells of axis {}", to_string(extent), axis);
   }
   return shape;
 }

@@ -42,8 +42,9 @@ Expr counted_taps(const WindowAxis& axis, const Expr& index, const Expr& count, 
   const Expr end = axis.pad.before + axis.extent + (count_padding ? axis.pad.after : 0);
   const Expr start = index * axis.stride;
   Expr taps = axis.kernel;
-  if (!can_prove((count - 1) * axis.stride + axis.span() <= end))
+  if (!can_prove((count - 1) * axis.stride + axis.span() <= end)) {
     taps = min(taps, ceil_div(end - start, axis.dilation));
+  }
   if (!can_prove(begin <= 0)) taps = taps - max(ceil_div(begin - start, axis.dilation), 0);
   return taps;
 }

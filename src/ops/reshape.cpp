@@ -33,8 +33,9 @@ Group leading_group(const Group& rest, const Shape& from, const Shape& to) {
     group.to.clear();
     for (const size_t to_axis : rest.to) {
       group.to.push_back(to_axis);
-      if (can_prove_equal(element_count(pick(from, group.from)), element_count(pick(to, group.to))))
+      if (can_prove_equal(element_count(pick(from, group.from)), element_count(pick(to, group.to)))) {
         return group;
+      }
     }
   }
   return rest;
@@ -64,8 +65,9 @@ Shape resolve_shape(const Shape& from, const Shape& requested) {
     if (is_int(others, 0)) fail("the shape {} leaves -1 undecided, as it has a zero", to_string(requested));
     *open = simplify(exact_quotient(count, others).value_or(count / others));
   }
-  for (const Expr& extent : shape)
+  for (const Expr& extent : shape) {
     require(extent >= 0, "the shape {} has a negative extent", to_string(requested));
+  }
   require(element_count(shape) == count, "the shapes {} and {} differ in their number of elements",
           to_string(from), to_string(requested));
   return shape;

@@ -113,8 +113,9 @@ class AxisResizer {
       return options_.exclude_outside ? select((cell >= 0) & (cell < input_extent_), weight, 0) : weight;
     };
     Tensor weights = compute({axis_.extent, reach * 2}, weight_at, "resize_weights");
-    if (options_.antialias || options_.exclude_outside)
+    if (options_.antialias || options_.exclude_outside) {
       weights = divide(weights, reduce_sum(weights, {1}, true));
+    }
 
     const Expr tap = reduce_axis(reach * 2, "tap");
     const auto element = [&](const Indices& at) {
@@ -143,8 +144,9 @@ class AxisResizer {
 
 Tensor resize(const Tensor& x, const std::vector<ResizeAxis>& axes, const ResizeOptions& options) {
   const bool blends = options.interpolation != Interpolation::Nearest;
-  if (blends && !is_float(x.dtype()))
+  if (blends && !is_float(x.dtype())) {
     fail<UnsupportedError>("cannot interpolate {} values", to_string(x.dtype()));
+  }
   Tensor result = blends ? widen(x) : x;
   for (const ResizeAxis& axis : axes) result = AxisResizer(result, axis, options).resize();
   return cast(result, x.dtype());

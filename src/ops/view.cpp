@@ -14,10 +14,7 @@ Tensor strided(const Tensor& x, size_t axis, const Expr& start, const Expr& leng
   return compute(spliced(x.shape(), axis, 1, {length}), element, std::move(name));
 }
 
-// No axis is this long. Exporters write the ends of int64 for "no bound", which would overflow.
-constexpr int64_t kFar = int64_t{1} << 61;
-
-// A bound of a slice as a position in [lowest, highest].
+// A bound of a slice as a position in [lowest, highest]. Exporters write the ends of int64 for "none".
 Expr resolve_bound(const Expr& bound, const Expr& extent, const Expr& lowest, const Expr& highest) {
   if (const auto value = bound.as_int(); value && (*value >= kFar || *value <= -kFar)) {
     return *value > 0 ? highest : lowest;
@@ -76,7 +73,8 @@ std::vector<Tensor> split(const Tensor& x, int64_t axis, const std::vector<Expr>
   std::vector<Tensor> parts;
   Expr start = 0;
   for (const Expr& length : lengths) {
-    require(length >= 0, "one of the lengths {} is negative", to_string(lengths));
+    require((length >= 0) & (length <= x.shape()[along]), "one of the lengths {} does not fit axis {}",
+            to_string(lengths), axis);
     parts.push_back(strided(x, along, start, length, 1, "split"));
     start = simplify(start + length);
   }
@@ -86,8 +84,9 @@ std::vector<Tensor> split(const Tensor& x, int64_t axis, const std::vector<Expr>
 }
 
 Tensor tile(const Tensor& x, const std::vector<Expr>& repeats) {
-  if (repeats.size() != x.rank())
+  if (repeats.size() != x.rank()) {
     fail("there are repeats for {} axes, but the input has {}", repeats.size(), x.rank());
+  }
   Shape shape;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     require(repeats[axis] >= 0, "one of the repeats {} is negative", to_string(repeats));

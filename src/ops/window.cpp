@@ -1,5 +1,7 @@
 #include "ops/window.h"
 
+#include <limits>
+
 #include "ops/check.h"
 #include "ops/pad.h"
 #include "support/containers.h"
@@ -7,18 +9,22 @@
 namespace kiln::ops {
 namespace {
 
+// Of a step or a kernel, so that their product cannot overflow.
+constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
+
 template <typename Item>
 std::vector<Item> one_per_axis(const std::vector<Item>& items, size_t count, const Item& otherwise,
                                std::string_view what) {
   if (items.empty()) return std::vector<Item>(count, otherwise);
-  if (items.size() != count)
+  if (items.size() != count) {
     fail("there are {} for {} spatial axes, but the input has {}", what, items.size(), count);
+  }
   return items;
 }
 
 std::vector<int64_t> steps_per_axis(const std::vector<int64_t>& steps, size_t count, std::string_view what) {
-  if (std::ranges::any_of(steps, [](int64_t step) { return step < 1; })) {
-    fail("the {} [{}] must be positive", what, fmt::join(steps, ", "));
+  if (std::ranges::any_of(steps, [](int64_t step) { return step < 1 || step > kLargest; })) {
+    fail("the {} [{}] must lie between 1 and {}", what, fmt::join(steps, ", "), kLargest);
   }
   return one_per_axis<int64_t>(steps, count, 1, what);
 }
@@ -40,15 +46,17 @@ Expr WindowAxis::window_count() const {
 WindowAxes window_axes(const Tensor& x, const Shape& kernel, const Window& window) {
   check_min_rank(x, 3, "the input");
   const size_t count = x.rank() - 2;
-  if (kernel.size() != count)
+  if (kernel.size() != count) {
     fail("the kernel has {} spatial axes, but the input has {}", kernel.size(), count);
+  }
   const auto strides = steps_per_axis(window.strides, count, "strides");
   const auto dilations = steps_per_axis(window.dilations, count, "dilations");
   const auto pads = one_per_axis(window.pads, count, Padding{}, "pads");
 
   WindowAxes axes;
   for (size_t i = 0; i < count; ++i) {
-    require(kernel[i] > 0, "the kernel {} is empty", to_string(kernel));
+    require((kernel[i] > 0) & (kernel[i] <= kLargest), "the kernel {} is empty or too large",
+            to_string(kernel));
     axes.push_back({spatial_name(i, count), x.shape()[2 + i], kernel[i], strides[i], dilations[i], pads[i]});
   }
   return axes;

@@ -49,14 +49,16 @@ Tensor import_mod(Node& node) {
 
 Tensor import_pow(Node& node) {
   const auto exponent = node.constant_scalar(1);
-  if (!exponent || node.input(1).rank() > node.input(0).rank())
+  if (!exponent || node.input(1).rank() > node.input(0).rank()) {
     return ops::power(node.input(0), node.input(1));
+  }
   return ops::power(node.input(0), *exponent);
 }
 
 Tensor import_bit_shift(Node& node) {
-  node.required<std::string_view>("direction");
-  const bool left = node.choice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}});
+  const auto direction = node.required<std::string_view>("direction");
+  const bool left = direction == "LEFT";
+  if (!left && direction != "RIGHT") fail("the direction must be LEFT or RIGHT, not '{}'", direction);
   // A count that is out of range shifts every bit out, where the opcode would wrap it round.
   const auto shift = [&](const Expr& x, const Expr& count) {
     const int last_bit = size_of(x.dtype()) * 8 - 1;
@@ -97,9 +99,10 @@ Outputs import_dropout(Node& node) {
   // The ratio and the seed matter only in training.
   node.ignore("ratio");
   node.ignore("seed");
-  node.optional_input(1);
-  if (node.has_input(2) && node.constant_scalar(2) != 0)
+  node.ignore_input(1);
+  if (node.has_input(2) && node.constant_scalar(2) != 0) {
     fail<UnsupportedError>("training mode is not supported");
+  }
   const Tensor x = node.input(0);
   const Expr kept = constant(node.opset() < 10 ? x.dtype() : DType::Bool, 1);
   return {x, ops::full(x.shape(), kept)};

@@ -38,8 +38,9 @@ Tensor hardmax(const Tensor& x, int64_t axis) {
 
 Tensor import_batch_norm(Node& node) {
   node.ignore("momentum");
-  if (node.flag("training_mode") || node.has_output(1))
+  if (node.flag("training_mode") || node.has_output(1)) {
     fail<UnsupportedError>("training mode is not supported");
+  }
   // Without `spatial`, every cell of an image is a channel of its own. A vector has one channel.
   const Tensor x = node.input(0);
   ops::check_min_rank(x, 1, "the input");

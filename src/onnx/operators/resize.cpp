@@ -43,8 +43,9 @@ ResizeAxes by_scales(const Tensor& x, const std::vector<size_t>& axes, const std
 ResizeAxes by_sizes(const Tensor& x, const std::vector<size_t>& axes, const Shape& sizes) {
   check_count(sizes, axes.size(), "sizes");
   ResizeAxes resized;
-  for (size_t i = 0; i < axes.size(); ++i)
+  for (size_t i = 0; i < axes.size(); ++i) {
     resized.push_back({axes[i], sizes[i], sizes[i], x.shape()[axes[i]]});
+  }
   return resized;
 }
 
@@ -79,7 +80,9 @@ ResizeAxes read_axes(Node& node) {
   if (is_given(node, 2) == is_given(node, 3)) fail("there must be either scales or sizes");
   if (is_given(node, 2)) return by_scales(x, axes, node.values(2));
   ResizeAxes resized = by_sizes(x, axes, node.extents(3));
-  if (policy != Policy::Stretch) keep_aspect_ratio(x, resized, policy == Policy::NotLarger);
+  if (policy != Policy::Stretch && !resized.empty()) {
+    keep_aspect_ratio(x, resized, policy == Policy::NotLarger);
+  }
   return resized;
 }
 

@@ -14,8 +14,9 @@ Tensor import_reshape(Node& node) {
   // A zero copies the input's extent.
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (is_int(shape[axis], 0)) {
-      if (axis >= x.rank())
+      if (axis >= x.rank()) {
         fail("the 0 at position {} has no extent of {} to copy", axis, to_string(x.shape()));
+      }
       shape[axis] = x.shape()[axis];
     } else if (axis < x.rank() && !can_prove_equal(shape[axis], x.shape()[axis])) {
       // To allow for that in a symbolic extent would make every later shape a choice between two.
@@ -72,8 +73,9 @@ Outputs import_split(Node& node) {
   const Tensor x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
   const auto count = static_cast<int64_t>(node.output_count());
-  if (count == 0 || node.integer("num_outputs", count) != count)
+  if (count == 0 || node.integer("num_outputs", count) != count) {
     fail("num_outputs differs from its {} outputs", count);
+  }
 
   Shape lengths = node.has_input(1) ? node.extents(1) : to_shape(node.list("split"));
   if (lengths.empty()) {

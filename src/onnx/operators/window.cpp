@@ -59,8 +59,9 @@ Shape kernel_of_weight(Node& node) {
   const Shape kernel(weight.shape().begin() + 2, weight.shape().end());
   if (const auto declared = node.find<Ints>("kernel_shape")) {
     Expr agrees = declared->size() == kernel.size();
-    for (size_t i = 0; i < std::min(declared->size(), kernel.size()); ++i)
+    for (size_t i = 0; i < std::min(declared->size(), kernel.size()); ++i) {
       agrees = agrees & (kernel[i] == (*declared)[i]);
+    }
     ops::require(agrees, "kernel_shape is [{}], but the weight's kernel is {}", fmt::join(*declared, ", "),
                  to_string(kernel));
   }
@@ -124,7 +125,15 @@ Outputs import_max_pool(Node& node) {
 }
 
 Tensor import_average_pool(Node& node) {
-  return ops::avg_pool(node.input(0), read_pool_options(node), node.flag("count_include_pad"));
+  const ops::PoolOptions options = read_pool_options(node);
+  const bool count_padding = node.flag("count_include_pad");
+  const bool is_dilated =
+      std::ranges::any_of(options.window.dilations, [](int64_t step) { return step > 1; });
+  if (count_padding && options.ceil_mode && is_dilated) {
+    // ONNX's own case for this counts the cells that the last window overhangs, and ONNX Runtime does not.
+    fail<UnsupportedError>("count_include_pad with ceil_mode and dilations has no agreed meaning");
+  }
+  return ops::avg_pool(node.input(0), options, count_padding);
 }
 
 Tensor import_lp_pool(Node& node) {
