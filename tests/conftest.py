@@ -1,0 +1,22 @@
+"""Shared fixtures. Being here, this file also lets every test folder import `graphs`."""
+
+import platform
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("graphs")
+
+
+def _runnable_targets():
+    """This machine, and the older x86 levels that it can stand in for."""
+    if platform.machine() != "x86_64":
+        return ["cpu"]
+    has_avx2 = "avx2" in Path("/proc/cpuinfo").read_text().split()
+    return ["cpu", *(["cpu:arch=x86-64-v3"] if has_avx2 else []), "cpu:arch=x86-64"]
+
+
+@pytest.fixture(params=_runnable_targets())
+def target(request):
+    """Runs a test once for each vector width."""
+    return request.param

@@ -1,0 +1,78 @@
+"""Named and unnamed dimensions, and the options that fix them."""
+
+import re
+
+import pytest
+from graphs import Graph, data, op, weights
+
+import kiln
+
+GRAPH = Graph(op.Add(data("batch", "seq", 3, name="a"), data("batch", 1, 3, name="b")))
+
+
+def input_shapes(model, **options):
+    return [port.shape for port in kiln.compile(model, **options).inputs]
+
+
+def test_named_dimensions_stay_symbolic():
+    assert input_shapes(GRAPH.model) == [("batch", "seq", 3), ("batch", 1, 3)]
+
+
+def test_dims_fix_or_bound_them():
+    model = kiln.compile(GRAPH.model, dims={"batch": 2, "seq": (1, 77)})
+    assert model.inputs[0].shape == (2, "seq", 3)
+    assert model.dims == {"seq": (1, 77)}
+
+
+def test_a_shape_fixes_its_dimensions_in_other_inputs_too():
+    assert input_shapes(GRAPH.model, shapes={"a": (2, 7, 3)}) == [(2, 7, 3), (2, 1, 3)]
+
+
+def test_unnamed_dimensions_are_named_after_their_input():
+    model = Graph(op.Neg(data(None, -1, "?", "x_0", name="x"))).model
+    assert input_shapes(model, dims={"x_1": 7}) == [("x_0_", 7, "x_2", "x_0")]
+
+
+def test_input_of_unknown_rank_needs_a_shape():
+    model = Graph(op.Neg(data(3, name="x"))).model
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    assert input_shapes(model, shapes={"x": (3, 7)}) == [(3, 7)]
+    with pytest.raises(kiln.Error, match="input 'x' has no shape in the model"):
+        kiln.compile(model)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shapes": {"c": (1,)}}, "there is no input 'c'; the model has 'a', 'b'"),
+        ({"dims": {"length": 3}}, "there is no dimension 'length'; the model has 'batch', 'seq'"),
+        ({"shapes": {"a": (2, 7)}}, "input 'a' cannot have the shape [2, 7]: the model gives it rank 3"),
+        ({"shapes": {"a": (2, 7, 4)}}, "the model fixes axis 2 at 3"),
+        ({"shapes": {"a": (2, 7, 3), "b": (5, 1, 3)}}, "dimension 'batch' is already 2"),
+        ({"shapes": {"a": (2, 7, 3)}, "dims": {"seq": (1, 4)}}, "dimension 'seq' ranges from 1 to 4"),
+    ],
+)
+def test_options_that_contradict_the_model(options, message):
+    with pytest.raises(kiln.Error, match=re.escape(message)):
+        kiln.compile(GRAPH.model, **options)
+
+
+@pytest.mark.parametrize(
+    ("output", "sizes", "message"),
+    [
+        (
+            op.Add(data("a"), data("b"), name="n"),
+            {"a": 3, "b": 7},
+            "node 'n' (Add): the shapes [a] and [b] do not",
+        ),
+        (op.MatMul(data(3, "k"), weights(7, 3), name="n"), {"k": 3}, "has k columns, but the right operand"),
+        (op.Reshape(data("a"), [-1, 2], name="n"), {"a": 7}, "differ in their number of elements"),
+        (op.Conv(data(1, 1, "w"), weights(1, 1, 7), name="n"), {"w": 3}, "the window spans 7 cells"),
+        (op.Gather(data("a"), [0], name="n"), {"a": 0}, "axis 0 is empty"),
+    ],
+)
+def test_what_cannot_be_proved_is_checked_before_each_run(output, sizes, message):
+    graph = Graph(output)
+    model = kiln.compile(graph.model)
+    with pytest.raises(kiln.Error, match=re.escape(message)):
+        model.run(graph.feeds(**sizes))

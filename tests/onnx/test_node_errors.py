@@ -1,0 +1,112 @@
+"""Nodes that are invalid, and nodes that are valid but not supported."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+from graphs import Graph, data, given, op, weights
+from onnx import TensorProto, helper
+
+import kiln
+
+IMAGE = data(1, 32, 7, 7)
+MATRIX = data(3, 7)
+
+INVALID = [
+    (op.Conv(IMAGE, weights(8, 32, 3)), "the weight must have rank 4, but has the shape [8, 32, 3]"),
+    (op.Conv(IMAGE, weights(9, 16, 1, 1), group=2), "the weight's 9 channels do not divide into 2 groups"),
+    (op.Conv(IMAGE, weights(8, 32, 1, 1), weights(7)), "the bias has 7 elements, but there are 8 channels"),
+    (op.Conv(IMAGE, weights(8, 32, 1, 1), strides=[0, 1]), "the strides [0, 1] must lie between 1 and"),
+    (op.Conv(IMAGE, weights(8, 32, 1, 1), kernel_shape=[3, 3]), "but the weight's kernel is [1, 1]"),
+    (op.Conv(IMAGE), "input 1 is missing"),
+    (
+        op.MaxPool(IMAGE, kernel_shape=[9, 9]),
+        "the window spans 9 cells along 'h', but the padded input has 7",
+    ),
+    (op.MaxPool(IMAGE), "the attribute 'kernel_shape' is missing"),
+    (op.MatMul(MATRIX, MATRIX), "[3, 7] has 7 columns, but the right operand [3, 7] has 3 rows"),
+    (op.Gemm(MATRIX, weights(7, 2), weights(3)), "C has the shape [3], which does not broadcast to [3, 2]"),
+    (op.Add(MATRIX, weights(3)), "the shapes [3, 7] and [3] do not broadcast"),
+    (op.Add(MATRIX, 1), "the operands must have one type, but are float32 and int64"),
+    (op.Relu(MATRIX, MATRIX), "the operator takes no input 1"),
+    (op.Softmax(MATRIX, axis=2), "there is no axis 2 in a tensor of rank 2"),
+    (op.Softmax(MATRIX, axis=1.0), "the attribute 'axis' has the wrong type"),
+    (op.Reshape(MATRIX, [2, -1]), "the shapes [3, 7] and [2, -1] differ in their number of elements"),
+    (op.Reshape(MATRIX, [-1, -1]), "has -1 more than once"),
+    (op.Transpose(MATRIX, perm=[0, 0]), "name axis 0 twice"),
+    (op.Squeeze(MATRIX, [0]), "axis 0 of the shape [3, 7] is not 1"),
+    (op.Concat(MATRIX, data(2, 2), axis=0), "the shapes [3, 7] and [2, 2] differ in more than axis 0"),
+    (op.Split(MATRIX, [1, 1], outputs=2)[0], "the lengths [1, 1] do not add up to the 3 cells of axis 0"),
+    (op.Slice(MATRIX, [0], [1], [0], [0]), "the step of a slice must not be 0"),
+    (op.Gather(MATRIX, MATRIX), "the indices must be integers, but are float32"),
+    (op.Pad(MATRIX, [-4, 0, 0, 0]), "the pads remove more than the 3 cells of axis 0"),
+    (op.Pad(MATRIX, [1 - 2**63, 0, 1 - 2**63, 0]), "the pads remove more than the 3 cells of axis 0"),
+    (op.Split(MATRIX, [2**63 - 1, 2**63 - 1, 5], outputs=3)[2], "does not fit axis 0"),
+    (op.MaxPool(IMAGE, kernel_shape=[5, 1], dilations=[2**62, 1]), "must lie between 1 and"),
+    (op.Clip(MATRIX, [0.0, 1.0]), "must have one element, but has the shape [2]"),
+]
+
+UNSUPPORTED = [
+    (op.Reshape(MATRIX, given([7, 3])), "'x1' decides a shape, but its value is known only at run time"),
+    (op.Squeeze(data("n", 3)), "the rank depends on whether n is 1"),
+    (op.Cast(MATRIX, to=TensorProto.BFLOAT16), "the element type bfloat16 is not supported"),
+    (op.Constant(value_string="text"), "the attribute 'value_string' is not supported"),
+    (op.Relu(MATRIX, leak=0.5), "the attribute 'leak' is not supported"),
+    (op.Pad(MATRIX, [0, 0, 1, 1], mode="spiral"), "the attribute 'mode' is 'spiral'"),
+    (
+        op.AveragePool(IMAGE, kernel_shape=[2, 2], dilations=[2, 2], ceil_mode=1, count_include_pad=1),
+        "no agreed meaning",
+    ),
+    (op.Dropout(MATRIX, 0.5, True), "training mode"),
+    (op.BatchNormalization(MATRIX, *[weights(7)] * 4, training_mode=1), "training mode"),
+    (op.Resize(data(3, dtype="uint8"), None, [2.0], mode="linear"), "cannot interpolate uint8 values"),
+    (op.Resize(data("n"), None, [0.3]), "the symbolic extent n can be scaled only by a multiple of 1/256"),
+]
+
+
+def assert_raises(kind, model, message):
+    with pytest.raises(kind, match=re.escape(message)) as caught:
+        kiln.compile(model)
+    assert caught.type is kind
+
+
+@pytest.mark.parametrize(("output", "message"), INVALID, ids=[output.node.op_type for output, _ in INVALID])
+def test_invalid_node(output, message):
+    assert_raises(kiln.Error, Graph(output).model, message)
+
+
+@pytest.mark.parametrize(
+    ("output", "message"), UNSUPPORTED, ids=[output.node.op_type for output, _ in UNSUPPORTED]
+)
+def test_unsupported_node(output, message):
+    assert_raises(kiln.UnsupportedError, Graph(output).model, message)
+
+
+def test_message_names_the_file_and_the_node(tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(Graph(op.Conv(IMAGE, weights(8, 64, 1, 1), name="/layer1/Conv")).model, path)
+    message = f"{path}: node '/layer1/Conv' (Conv): the weight has 64 input channels, but the input has 32"
+    assert_raises(kiln.Error, path, message)
+
+
+def test_all_unsupported_operators_are_listed_at_once():
+    y = op.Relu(
+        op.Warp(op.Fold(op.Warp(MATRIX, name="a"), name="b"), name="c"), domain="com.example", name="d"
+    )
+    message = (
+        "unsupported operators: Fold (node 'b'), Warp (node 'a' and 1 more), com.example.Relu (node 'd')"
+    )
+    assert_raises(kiln.UnsupportedError, Graph(y).model, message)
+
+
+@pytest.mark.parametrize("opset", [6, 99])
+def test_opset_out_of_range(opset):
+    assert_raises(kiln.UnsupportedError, Graph(op.Relu(MATRIX), opset=opset).model, f"opset {opset} is not")
+
+
+def test_inputs_of_unsupported_types():
+    model = Graph(op.Identity(data(3, dtype=np.complex64))).model
+    assert_raises(kiln.UnsupportedError, model, "input 'x0': the element type complex64 is not supported")
+    model.graph.input[0].CopyFrom(helper.make_tensor_sequence_value_info("x0", TensorProto.FLOAT, [3]))
+    assert_raises(kiln.UnsupportedError, model, "input 'x0' is not a tensor")

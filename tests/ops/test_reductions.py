@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from graphs import AWKWARD_SIZES, check, data, each, given, op
+from onnx import TensorProto
+
+KINDS = ["Sum", "Mean", "Prod", "Max", "Min", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
+
+
+def reduce(kind, *operands, **attributes):
+    return getattr(op, f"Reduce{kind}")(*operands, **attributes)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_axes(kind):
+    x = data(3, 7, 17, between=(0.8, 1.2))
+    check(reduce(kind, x), reduce(kind, x, [1]), reduce(kind, x, [-1, 0], keepdims=0))
+
+
+def test_axes_as_an_attribute():
+    x = data(3, 7, 17)
+    check(op.ReduceSum(x, axes=[0, 2]), op.ReduceMax(x, axes=[-2], keepdims=0), op.ReduceMean(x), opset=11)
+
+
+def test_no_axes_may_mean_no_reduction():
+    x = data(3, 7)
+    outputs = (reduce(kind, x, noop_with_empty_axes=1) for kind in ("Sum", "SumSquare", "L1"))
+    check(*outputs, oracle=lambda x: [x, x * x, abs(x)])
+
+
+@pytest.mark.parametrize("size", AWKWARD_SIZES)
+def test_awkward_rows_and_columns(size, target):
+    x = data(size, size, between=(0, 1))
+    check(op.ReduceSum(x, [0]), op.ReduceSum(x, [1]), op.ReduceMax(x, [1]), op.ReduceMin(x), target=target)
+
+
+def test_empty_reductions_give_the_identity():
+    x = data(0, 3)
+    outputs = (reduce(kind, x, [0]) for kind in ("Sum", "Prod", "Max", "Min", "LogSumExp"))
+    check(
+        *outputs, oracle=lambda x: [np.full((1, 3), v, np.float32) for v in (0, 1, -np.inf, np.inf, -np.inf)]
+    )
+
+
+def test_integers_and_booleans():
+    x, flags = data(7, 17, dtype="int32"), data(17, 3, dtype="bool")
+    check(*(reduce(kind, x, [1]) for kind in ("Sum", "Mean", "Max", "Min", "L1", "L2")))
+    check(op.ReduceMax(flags, [1]), op.ReduceMin(flags, [1]))
+
+
+def test_float16_adds_up_in_float32():
+    x = given(np.ones(70_000, np.float16))
+    check(op.ReduceMean(x, keepdims=0), oracle=lambda x: [np.float16(1)])
+
+
+def test_log_sum_exp_of_extreme_values():
+    x = given([[1000, 1000], [-1000, -1001], [-np.inf, -np.inf], [np.inf, 0]])
+    check(op.ReduceLogSumExp(x, [1], keepdims=0), oracle=lambda x: [np.logaddexp.reduce(x, axis=1)])
+
+
+@pytest.mark.parametrize("last", [0, 1])
+@pytest.mark.parametrize("element_type", [TensorProto.FLOAT, TensorProto.INT32])
+def test_position_of_extreme_among_ties(element_type, last):
+    x = op.Cast(data(7, 77, dtype="int8"), to=element_type)
+    check(op.ArgMax(x, axis=1, select_last_index=last), op.ArgMin(x, keepdims=0, select_last_index=last))
+
+
+@pytest.mark.parametrize("exclusive", [0, 1])
+@pytest.mark.parametrize("reverse", [0, 1])
+def test_running_sums(exclusive, reverse):
+    x = data(3, "n", 7)
+    sums = [op.CumSum(x, axis, exclusive=exclusive, reverse=reverse) for axis in (1, -1)]
+    check(*sums, sizes=each(n=[0, 1, 17]))
+
+
+def test_symbolic_extent():
+    x = data("rows", "n")
+    outputs = op.ReduceMean(x, [1]), op.ReduceMax(x, [0]), op.ArgMax(x, axis=1)
+    check(*outputs, sizes=each(rows=AWKWARD_SIZES[::-1], n=AWKWARD_SIZES))
