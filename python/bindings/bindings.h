@@ -10,5 +10,6 @@ namespace nb = nanobind;
 void bind_errors(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_compile(nb::module_& module);
+void bind_exprs(nb::module_&), bind_tensors(nb::module_&), bind_ops(nb::module_&), bind_handles(nb::module_&), bind_schedule(nb::module_&), bind_rules(nb::module_&);
 
 }  // namespace kiln::python

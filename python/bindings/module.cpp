@@ -6,5 +6,6 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = KILN_VERSION;
   bind_errors(module);
   bind_model(module);
+  for (const auto bind : {bind_exprs, bind_tensors, bind_ops, bind_handles, bind_schedule, bind_rules}) bind(module);
   bind_compile(module);
 }

@@ -1,0 +1,56 @@
+#include "bindings/rules.h"
+
+#include <nanobind/stl/string_view.h>
+
+#include <memory>
+
+#include "bindings/handles.h"
+#include "support/error.h"
+
+namespace kiln::python {
+namespace {
+
+using namespace nb::literals;
+
+/// Counts its owners in C++, since Python's own count needs the GIL.
+std::shared_ptr<const nb::callable> share(const nb::callable& function) {
+  return {new nb::callable(function), [](const nb::callable* held) {
+            const nb::gil_scoped_acquire gil;
+            delete held;
+          }};
+}
+
+std::string rule_name(nb::handle function) {
+  return nb::str(nb::getattr(function, "__name__", function.type().attr("__name__"))).c_str();
+}
+
+}  // namespace
+
+Rule to_rule(const nb::callable& function) {
+  const std::string name = rule_name(function);
+  return {name, [name, shared = share(function)](Schedule& s, BlockRef block, const TargetInfo& target) {
+            const nb::gil_scoped_acquire gil;
+            // The function may keep its arguments, so Python owns copies of them.
+            const nb::object own = nb::cast(Schedule(s));
+            const nb::object took = (*shared)(own, named(s, block), TargetInfo(target));
+            if (!nb::isinstance<nb::bool_>(took)) {
+              fail("the rule '{}' must return True or False, not {}", name, nb::repr(took).c_str());
+            }
+            s = nb::cast<const Schedule&>(own);
+            return nb::cast<bool>(took);
+          }};
+}
+
+void bind_rules(nb::module_& module) {
+  nb::class_<TargetInfo>(module, "TargetInfo", "What a rule may know of the machine.")
+      .def_ro("name", &TargetInfo::name, "The full target string.")
+      .def_ro("vector_bytes", &TargetInfo::vector_bytes, "The size of a vector register.")
+      .def_ro("vector_registers", &TargetInfo::vector_registers, "How many vector registers there are.")
+      .def_ro("l1_bytes", &TargetInfo::l1_bytes, "The size of a core's first-level data cache.")
+      .def_ro("l2_bytes", &TargetInfo::l2_bytes, "The size of a core's second-level cache.")
+      .def("__repr__", [](const TargetInfo& target) { return fmt::format("<kiln.TargetInfo {}>", target.name); })
+      .attr("__module__") = "kiln";
+  module.def("describe_target", &describe_target, "target"_a = "cpu", "What rules are told of a target.");
+}
+
+}  // namespace kiln::python
