@@ -14,7 +14,9 @@ void check_bounds(const Stage& stage) {
   for (const Access& access : accesses_of(to_loop_nest(stage))) {
     if (std::ranges::any_of(access.sweeps, [](const Sweep& sweep) { return is_int(sweep.count, 0); })) continue;
     Analyzer analyzer;
-    access.enter(analyzer);
+    for (const Sweep& sweep : access.sweeps) analyzer.bind(sweep.var, sweep.start, sweep.count);
+    if (analyzer.prove(all_of(access.conditions)) == Proof::No) continue;
+    analyzer.assume(all_of(access.conditions));
     for (size_t i = 0; i < access.indices.size(); ++i) {
       const Expr& index = access.indices[i];
       const Expr& extent = access.buffer.shape()[i];

@@ -89,7 +89,7 @@ void search(const Expr& expr, FunctionRef<bool(const Expr&)> visit) {
 }
 
 void add_once(std::vector<Expr>& to, const Expr& expr) {
-  if (std::ranges::none_of(to, [&](const Expr& other) { return equal(other, expr); })) to.push_back(expr);
+  if (index_of(to, expr) == to.size()) to.push_back(expr);
 }
 
 }  // namespace
@@ -205,6 +205,22 @@ std::vector<Expr> substitute(const std::vector<Expr>& exprs, const Substitution&
 
 Stmt substitute(const Stmt& stmt, const Substitution& substitution) {
   return map_exprs(stmt, [&](const Expr& expr) { return substitute(expr, substitution); });
+}
+
+Stmt with_values(const Stmt& stmt, const Substitution& substitution) {
+  std::vector<Expr> named;
+  for (const auto& [var, value] : substitution) {
+    if (value->reads_memory) named.push_back(var);
+  }
+  std::ranges::sort(named, [](const Expr& a, const Expr& b) { return compare(a, b) < 0; });
+  Substitution values = substitution;
+  std::vector<Stmt> parts;
+  for (const Expr& var : named) {
+    const Expr name = make_var(name_of(var), var->type);
+    parts.emplace_back(Let{name, std::exchange(values[var], name)});
+  }
+  parts.push_back(substitute(stmt, values));
+  return sequence(parts);
 }
 
 bool uses(const Expr& expr, const Expr& var) {
@@ -343,6 +359,10 @@ Stmt fresh_copy(const Stmt& stmt) {
   if (!vars.empty()) copy = substitute(copy, vars);
   if (buffers.empty()) return copy;
   return map_buffers(copy, [&](const Buffer& buffer) { return buffers.contains(buffer) ? buffers.at(buffer) : buffer; });
+}
+
+size_t index_of(const std::vector<Expr>& exprs, const Expr& expr) {
+  return std::ranges::find_if(exprs, [&](const Expr& other) { return equal(other, expr); }) - exprs.begin();
 }
 
 std::vector<Expr> vars_of(const std::vector<Axis>& axes) { return map(axes, &Axis::var); }

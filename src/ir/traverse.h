@@ -52,6 +52,9 @@ Expr substitute(const Expr& expr, const Substitution& substitution);
 std::vector<Expr> substitute(const std::vector<Expr>& exprs, const Substitution& substitution);
 Stmt substitute(const Stmt& stmt, const Substitution& substitution);
 
+/// Like `substitute`, but a value that reads memory is named first, since the statement may change that memory.
+Stmt with_values(const Stmt& stmt, const Substitution& substitution);
+
 bool uses(const Expr& expr, const Expr& var);
 bool uses(const std::vector<Expr>& exprs, const Expr& var);
 bool uses(const Stmt& stmt, const Expr& var);
@@ -86,6 +89,9 @@ Stmt replace_buffer(const Stmt& stmt, const Buffer& from, const Buffer& to);
 
 /// A copy that defines variables, buffers and blocks of its own, so that it can stand beside the original.
 Stmt fresh_copy(const Stmt& stmt);
+
+/// Where `expr` first stands among `exprs`; their number if it is not there.
+size_t index_of(const std::vector<Expr>& exprs, const Expr& expr);
 
 std::vector<Expr> vars_of(const std::vector<Axis>& axes);
 Shape extents_of(const std::vector<Axis>& axes);

@@ -32,6 +32,11 @@ bool contains(const Items& items, const Item& item) {
   return std::find(std::begin(items), std::end(items), item) != std::end(items);
 }
 
+template <typename Items>
+bool overlaps(const Items& a, const Items& b) {
+  return std::ranges::find_first_of(a, b) != std::end(a);
+}
+
 template <typename Item, typename Items>
 void append(std::vector<Item>& to, const Items& items) {
   to.insert(to.end(), std::begin(items), std::end(items));

@@ -1,0 +1,53 @@
+#include "arith/simplify.h"
+#include "ir/traverse.h"
+#include "lower/passes.h"
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln {
+namespace {
+
+/// Each dimension's stride, and before them the size of the whole.
+std::vector<Expr> strides_of(const Buffer& buffer) {
+  std::vector<Expr> strides(buffer.rank() + 1, int_constant(DType::I64, 1));
+  for (size_t axis = buffer.rank(); axis-- > 0;) {
+    Expr& stride = strides[axis + 1];
+    for (const StrideAlignment& alignment : buffer->alignments) {
+      if (alignment.axis == axis) stride = simplify(stride + (alignment.offset - stride) % alignment.factor);
+    }
+    strides[axis] = simplify(element_count({stride, buffer.shape()[axis]}));
+  }
+  return strides;
+}
+
+}  // namespace
+
+Function flatten_buffers(const Function& function) {
+  for (const Evaluate* statement : find_all<Evaluate>(function.body)) {
+    if (statement->value->op == Op::Call) fail("an intrinsic's tiles cannot be flattened; run expand-intrinsics first");
+  }
+  BufferMap<std::pair<Buffer, std::vector<Expr>>> layouts;
+  const auto layout_of = [&](const Buffer& buffer) -> const auto& {
+    auto [entry, is_new] = layouts.try_emplace(buffer);
+    auto& [flat, strides] = entry->second;
+    if (is_new) {
+      strides = strides_of(buffer);
+      flat = edited(buffer, [&size = strides[0]](TensorNode& node) {
+        node.shape = {size};
+        node.alignments.clear();
+      });
+    }
+    return entry->second;
+  };
+  const auto flat = [&](const Buffer& buffer) { return layout_of(buffer).first; };
+  const Stmt body = map_elements(function.body, [&](const Element& element) {
+    const auto& [buffer, strides] = layout_of(element.buffer);
+    if (element.indices.size() == 1) return Element{buffer, element.indices};
+    Expr address = int_constant(DType::I64, 0);
+    for (size_t i = 0; i < element.indices.size(); ++i) address = address + cast(DType::I64, element.indices[i]) * strides[i + 1];
+    return Element{buffer, {address}};
+  });
+  return {function.name, map(function.inputs, flat), map(function.outputs, flat), map_allocations(body, flat)};
+}
+
+}  // namespace kiln

@@ -1,0 +1,89 @@
+// Branch-free float32 approximations, so that no loop calls the C library for these. The coefficients
+// are minimax fits for relative error; docs/passes.md states the bounds, and the tests hold them.
+#include <array>
+#include <limits>
+#include <numbers>
+
+#include "ir/traverse.h"
+#include "lower/passes.h"
+
+namespace kiln {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// ln 2 in two parts. The first has so few digits that its product with an exponent is exact.
+constexpr double kLn2High = 0.693359375;
+constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
+
+/// Coefficients are from the constant upwards.
+Expr polynomial(const Expr& x, std::initializer_list<double> coefficients) {
+  auto coefficient = std::rbegin(coefficients);
+  Expr value = *coefficient;
+  while (++coefficient != std::rend(coefficients)) value = fma(value, x, *coefficient);
+  return value;
+}
+
+Expr clamp(const Expr& x, double low, double high) { return min(max(x, low), high); }
+
+/// 2^n * e^r, where x = n ln 2 + r.
+Expr exp_f32(const Expr& x) {
+  // Adding this leaves n + 126 in the low bits: the exponent field of 2^(n - 1). Halving the scale lets
+  // n reach 128, and makes it zero at the low end, so that no result is subnormal and slow.
+  constexpr double kShifter = 12582912.0 + 126;
+  const Expr bounded = clamp(x, -87.5, 88.8);
+  const Expr shifted = fma(bounded, std::numbers::log2e, kShifter);
+  const Expr n = shifted - kShifter;
+  const Expr r = fma(n, -kLn2Low, fma(n, -kLn2High, bounded));
+  const Expr twice_exp_r = polynomial(r, {2.0, 1.999999414, 0.999982966, 0.333352752, 0.0837961982, 0.01658056738});
+  return twice_exp_r * bitcast(DType::F32, bitcast(DType::I32, shifted) << 23);
+}
+
+/// e ln 2 + 2 atanh((m - 1) / (m + 1)), where x = m * 2^e and m is within a factor of sqrt 2 of one.
+Expr log_f32(const Expr& x) {
+  constexpr int kSqrtHalfBits = 0x3f3504f3;
+  const Expr is_subnormal = x < static_cast<double>(std::numeric_limits<float>::min());
+  const Expr bits = bitcast(DType::I32, select(is_subnormal, x * 0x1p23, x));
+  const Expr exponent = (bits - kSqrtHalfBits) >> 23;
+  const Expr m = bitcast(DType::F32, bits - (exponent << 23));
+  const Expr e = cast(DType::F32, exponent) - select(is_subnormal, 23.0, 0.0);
+  const Expr s = (m - 1.0) / (m + 1.0);
+  const Expr result = fma(e, kLn2High, fma(s, polynomial(s * s, {2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9}), e * kLn2Low));
+  const Expr special = select(x == 0.0, -kInfinity, select(x < 0.0, std::numeric_limits<double>::quiet_NaN(), x));
+  return select((x > 0.0) & (x < kInfinity), result, special);
+}
+
+/// x P(x^2) / Q(x^2). Past `limit` the ratio stays as it is, so the result runs into the clamp and is exactly 1.
+Expr saturating_ratio(const Expr& x, double limit, std::initializer_list<double> p, std::initializer_list<double> q) {
+  const Expr square = min(x * x, limit * limit);
+  return clamp(x * (polynomial(square, p) / polynomial(square, q)), -1.0, 1.0);
+}
+
+Expr approximate(Op op, const Expr& x) {
+  switch (op) {
+    case Op::Exp: return exp_f32(x);
+    case Op::Log: return log_f32(x);
+    case Op::Sigmoid: return 1.0 / (1.0 + exp_f32(-x));
+    case Op::Tanh:
+      return saturating_ratio(x, 9.0, {1.0, 0.133810267, 0.0034955896, 2.06091063e-05, 1.33546916e-08},
+                              {1.0, 0.467143416, 0.0258769877, 0.000328563736, 7.77657135e-07});
+    default:
+      return saturating_ratio(x, 3.9, {1.12837911, 0.189667523, 0.0526681766, 0.00373837678, 0.000285062997, 2.06646928e-06},
+                              {1.0, 0.501421273, 0.113819249, 0.0149143385, 0.00115738378, 3.82700237e-05});
+  }
+}
+
+}  // namespace
+
+Function lower_math(const Function& function) {
+  // Equal calls must share one expansion, or comparing them later would take exponential time.
+  ExprMap<Expr> expansions;
+  const auto expand = [&](const Expr& node) {
+    if (node->op < Op::Exp || node->op > Op::Sigmoid || node.dtype() == DType::F64) return node;
+    Expr& expansion = expansions[node];
+    if (!expansion.defined()) expansion = cast(node.dtype(), approximate(node->op, cast(DType::F32, node->operands[0])));
+    return expansion;
+  };
+  return function.with_body(map_exprs(function.body, [&](const Expr& expr) { return rewrite(expr, expand); }));
+}
+
+}  // namespace kiln

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "ir/stmt.h"
+
+namespace kiln {
+
+// The loop passes, one a file. Each keeps what any well-formed function computes, in any order of passes.
+// docs/passes.md shows each with an example.
+
+Function expand_intrinsics(const Function& function);
+Function lower_blocks(const Function& function);
+Function roll_buffers(const Function& function);
+Function simplify_statements(const Function& function);
+Function eliminate_invariant_loops(const Function& function);
+Function shrink_buffers(const Function& function);
+Function double_buffers(const Function& function);
+Function flatten_buffers(const Function& function);
+Function reuse_buffers(const Function& function);
+Function hoist_guards(const Function& function);
+Function merge_guards(const Function& function);
+Function split_borders(const Function& function);
+Function clip_loops(const Function& function);
+Function unroll_loops(const Function& function);
+Function vectorize_loops(const Function& function);
+Function lower_math(const Function& function);
+Function narrow_indices(const Function& function);
+Function narrow_vector_indices(const Function& function);
+Function share_subexpressions(const Function& function);
+Function hoist_invariants(const Function& function);
+
+}  // namespace kiln

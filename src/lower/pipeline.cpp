@@ -1,0 +1,83 @@
+#include "lower/pipeline.h"
+
+#include <array>
+
+#include "lower/passes.h"
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln {
+namespace {
+
+constexpr auto kPasses = std::to_array<Pass>({
+    {"expand-intrinsics", expand_intrinsics, "puts each intrinsic's implementation in place of its calls"},
+    {"lower-blocks", lower_blocks, "turns blocks, inits and reduction steps into conditions and stores"},
+    {"roll-buffers", roll_buffers, "keeps the overlap of a rolling buffer instead of computing it again"},
+    {"simplify", simplify_statements, "simplifies indices and conditions, and drops what does nothing"},
+    {"eliminate-invariant-loops", eliminate_invariant_loops, "runs once a loop whose iterations do the same"},
+    {"shrink-buffers", shrink_buffers, "cuts each buffer down to the part that is used while it lives"},
+    {"double-buffers", double_buffers, "fills a double buffer one iteration ahead of its use"},
+    {"flatten-buffers", flatten_buffers, "gives every buffer one dimension"},
+    {"reuse-buffers", reuse_buffers, "gives a flat buffer the memory of one that is no longer used"},
+    {"hoist-guards", hoist_guards, "moves conditions out of the loops that they do not depend on"},
+    {"merge-guards", merge_guards, "joins adjacent statements that test the same condition"},
+    {"split-borders", split_borders, "gives a loop's interior a body with no guard, and its borders their own"},
+    {"clip-loops", clip_loops, "turns conditions on a loop's variable into the bounds of loops"},
+    {"unroll", unroll_loops, "copies the bodies of unrolled loops"},
+    {"vectorize", vectorize_loops, "turns vector loops into vector operations, masked where guarded"},
+    {"lower-math", lower_math, "turns exp, log, tanh, erf and sigmoid into arithmetic"},
+    {"narrow-indices", narrow_indices, "computes indices in 32 bits where they are proved to fit"},
+    {"narrow-vector-indices", narrow_vector_indices, "does so only for vectors, which is where a CPU gains"},
+    {"share-subexpressions", share_subexpressions, "names what is computed twice"},
+    {"hoist-invariants", hoist_invariants, "moves arithmetic out of the loops that it does not depend on"},
+});
+
+constexpr auto kCpuPipeline = std::to_array<std::string_view>({
+    // From blocks to plain loops.
+    "expand-intrinsics",
+    "lower-blocks",
+    "roll-buffers",
+    "simplify",
+    "eliminate-invariant-loops",
+    // Memory. Flat addresses come before vectors, since flattening shows what is contiguous.
+    "shrink-buffers",
+    "double-buffers",
+    "flatten-buffers",
+    "reuse-buffers",
+    "simplify",
+    // No condition may stay in a hot loop.
+    "hoist-guards",
+    "split-borders",
+    "hoist-guards",
+    "clip-loops",
+    "unroll",
+    "simplify",
+    "clip-loops",
+    "merge-guards",
+    "vectorize",
+    // Arithmetic.
+    "narrow-vector-indices",
+    "lower-math",
+    "hoist-invariants",
+    "share-subexpressions",
+});
+
+}  // namespace
+
+std::span<const Pass> all_passes() { return kPasses; }
+std::span<const std::string_view> cpu_pipeline() { return kCpuPipeline; }
+
+const Pass& find_pass(std::string_view name) {
+  for (const Pass& pass : kPasses) {
+    if (pass.name == name) return pass;
+  }
+  fail("there is no pass '{}'; the passes are {}", name, fmt::join(map(kPasses, &Pass::name), ", "));
+}
+
+Function lower_for_cpu(const Function& function) {
+  Function lowered = function;
+  for (const std::string_view name : kCpuPipeline) lowered = find_pass(name).run(lowered);
+  return lowered;
+}
+
+}  // namespace kiln

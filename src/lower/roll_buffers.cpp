@@ -1,0 +1,36 @@
+// The buffer outlives the loop as a ring, and each iteration computes only the part of its window that is new.
+#include "lower/carry.h"
+#include "lower/passes.h"
+#include "schedule/buffering.h"
+#include "support/containers.h"
+
+namespace kiln {
+namespace {
+
+std::optional<Stmt> roll(const For& loop, const Buffer& buffer, Analyzer& analyzer) {
+  if (!can_roll(loop, buffer, analyzer)) return std::nullopt;
+  const auto window = find_sliding_window(loop, buffer, analyzer);
+
+  const Stmt sparing = rewrite(loop.body, [&](const Stmt& stmt) {
+    const auto* store = stmt.as<Store>();
+    const auto* step = stmt.as<Reduce>();
+    if (store != nullptr && store->buffer == buffer) return guarded(negated(window->is_old(loop, store->indices)), stmt);
+    if (step != nullptr && contains(step->buffers, buffer)) return guarded(negated(window->is_old(loop, step->indices)), stmt);
+    return stmt;
+  });
+  const Buffer ring = edited(buffer, [&](TensorNode& node) {
+    node.shape[window->dimension] = int_constant(DType::I64, window->extent);
+    node.buffering = Buffering::Single;
+  });
+  const Stmt body = replace_buffer(sparing, buffer, ring, [&](Indices indices) {
+    indices[window->dimension] = indices[window->dimension] % window->extent;
+    return indices;
+  });
+  return sequence({Alloc{ring}, with_body(loop, body)});
+}
+
+}  // namespace
+
+Function roll_buffers(const Function& function) { return carry_buffers(function, Buffering::Rolling, roll); }
+
+}  // namespace kiln

@@ -1,0 +1,130 @@
+// Primitives that put a copy between a block and a buffer.
+#include "arith/access.h"
+#include "compute/loop_nests.h"
+#include "schedule/step.h"
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln {
+namespace {
+
+void require_dense(const Step& step, const Buffer& buffer) {
+  if (!step.state().has_holes(buffer)) return;
+  step.refuse(fmt::format("the layout of '{}' has elements that nothing writes", buffer.name()), "give transform_layout a pad value");
+}
+
+void require_read(const Step& step, const Site& block, const Buffer& buffer) {
+  step.require_outermost(block);
+  if (contains(reads_of(block.block()), buffer)) return;
+  step.refuse(fmt::format("it does not read '{}'", buffer.name()), "describe(block) lists what it reads");
+}
+
+/// The copy goes before the block's whole nest, so its source must be finished by then.
+void require_finished_before(const Step& step, const Site& block, const Buffer& source) {
+  if (!contains(buffers_written(block.root()), source)) return;
+  step.refuse(fmt::format("'{}' is computed inside its loops", source.name()), "add the copy before placing the producer");
+}
+
+Stmt copy_nest(Step& step, const Buffer& from, const Buffer& to) {
+  Stage copy = copy_stage(from, to.name());
+  copy.outputs = {to};
+  return step.adopt(to_loop_nest(copy));
+}
+
+Buffer new_cache(Step& step, const Buffer& buffer, Scope scope) {
+  return step.new_buffer(fmt::format("{}_{}", buffer.name(), to_string(scope)), buffer.dtype(), buffer.shape(), scope);
+}
+
+/// The iterators that `load` uses, ordered by the innermost loop that drives each.
+std::vector<Iterator> iterators_in_loop_order(const Site& site, const Expr& load) {
+  const Block& block = site.block();
+  const std::vector<const For*> loops = site.loops();
+  std::vector<std::pair<ptrdiff_t, size_t>> depths;
+  for (size_t i = 0; i < block.iterators.size(); ++i) {
+    const auto drives = [&](const For* loop) { return uses(block.bindings[i], loop->var); };
+    if (uses(load, block.iterators[i].var)) depths.emplace_back(loops.rend() - std::find_if(loops.rbegin(), loops.rend(), drives), i);
+  }
+  std::ranges::sort(depths);
+  return map(depths, [&](const auto& entry) { return block.iterators[entry.second]; });
+}
+
+}  // namespace
+
+BlockRef Schedule::cache_read(BlockRef block, const Tensor& tensor, Scope scope) {
+  Step step(state_, "cache_read", "cache a read of");
+  const Site site = step.take(block);
+  const Buffer source = step.take(tensor);
+  step.take_text(std::string(kiln::to_string(scope)));
+  require_read(step, site, source);
+  require_finished_before(step, site, source);
+  require_dense(step, source);
+
+  const Buffer cache = new_cache(step, source, scope);
+  const Stmt copy = copy_nest(step, source, cache);
+  const Stmt body = replace(step.body(), site.stmt, replace_buffer(site.stmt, source, cache));
+  return step.commit_block(insert_before(body, site.root(), copy), copy);
+}
+
+BlockRef Schedule::cache_write(BlockRef block, Scope scope) {
+  Step step(state_, "cache_write", "cache the writes of");
+  const Site site = step.take(block);
+  step.take_text(std::string(kiln::to_string(scope)));
+  step.require_outermost(site);
+
+  Stmt body = step.body();
+  std::vector<Stmt> copies;
+  const std::vector<Buffer> outputs = writes_of(site.block());
+  const Stmt last_nest = step.state().writers_of(outputs[0]).back().root();
+  for (const Buffer& output : outputs) {
+    require_dense(step, output);
+    for (const Site& reader : step.state().readers_of(output)) {
+      if (!reader.root().identical(last_nest)) continue;
+      step.refuse(fmt::format("it shares loops with its consumer, {}", reader.description()), "add the copy before placing blocks");
+    }
+    const Buffer cache = new_cache(step, output, scope);
+    for (const Site& writer : step.state().writers_of(output)) {
+      body = edit_at(body, writer.block().id, [&](const Stmt& old) { return replace_buffer(old, output, cache); });
+    }
+    if (step.state().is_output(output) || !step.state().readers_of(output).empty()) copies.push_back(copy_nest(step, cache, output));
+  }
+  if (copies.empty()) step.refuse("nothing reads its result", "leave it as it is");
+  return step.commit_block(insert_after(body, last_nest, sequence(copies)), copies[0]);
+}
+
+BlockRef Schedule::reindex(BlockRef block, const Tensor& tensor) {
+  Step step(state_, "reindex", "reindex a read of");
+  const Site site = step.take(block);
+  const Buffer source = step.take(tensor);
+  require_read(step, site, source);
+  const Stage stage = step.require_definition(site);
+  const std::vector<Expr> loads = filter(stage.loads(), [&](const Expr& load) { return load->buffer() == source; });
+  const Expr& old_load = loads[0];
+  if (loads.size() > 1) step.refuse(fmt::format("it reads '{}' at more than one place", source.name()), "use cache_read instead");
+  const auto is_guarded = [](const Access& read) { return !read.conditions.empty(); };
+  if (std::ranges::any_of(accesses_of(site.block().body, source), is_guarded)) {
+    step.refuse(fmt::format("it reads '{}' under a condition", source.name()), "reindex before inlining the padding");
+  }
+  for (const Expr& load : loads_of(old_load)) require_finished_before(step, site, load->buffer());
+
+  const std::vector<Iterator> iterators = iterators_in_loop_order(site, old_load);
+  const Indices indices = map(iterators, &Iterator::var);
+  Stage copy{.outputs = {step.new_buffer(source.name() + "_reindex", source.dtype(), map(iterators, &Iterator::extent))}};
+  for (const Iterator& iterator : iterators) copy.axes.push_back({make_var(loop_name_of(iterator)), iterator.extent});
+  copy.values = {substitute(old_load, pair_up(indices, vars_of(copy.axes)))};
+  // The block may be empty along an iterator that the copy lacks, and then its reads prove nothing.
+  Analyzer analyzer(copy.axes);
+  for (size_t i = 0; i < source.rank(); ++i) {
+    const Expr& index = copy.values[0]->operands[i];
+    if (is_index(index) && !analyzer.can_prove((index >= 0) & (index < source.shape()[i]))) {
+      step.refuse(fmt::format("the copy might read '{}' out of bounds", source.name()), "use cache_read instead");
+    }
+  }
+
+  const Stmt nest = step.adopt(to_loop_nest(copy));
+  const Stmt reader = map_elements(site.stmt, [&](Element element) {
+    return element.buffer == source ? Element{copy.output(), indices} : std::move(element);
+  });
+  return step.commit_block(insert_before(replace(step.body(), site.stmt, reader), site.root(), nest), nest);
+}
+
+}  // namespace kiln
