@@ -60,6 +60,13 @@ Pattern pattern_of(const Stage& stage) {
   return std::ranges::any_of(stage.loads(), is_window) ? Pattern::Window : Pattern::Reduction;
 }
 
+std::optional<size_t> contiguous_axis(const Stage& stage) {
+  for (size_t i = stage.axes.size(); i-- > 0;) {
+    if (!is_int(stage.axes[i].extent, 1)) return i;
+  }
+  return std::nullopt;
+}
+
 bool is_view(const Stage& stage) {
   return stage.is_map() && stage.values[0]->op == Op::Load && std::ranges::all_of(stage.values[0]->operands, is_index);
 }
@@ -76,7 +83,7 @@ int64_t cost_of(const Expr& value) {
 }
 
 bool reads_once(const Stage& stage, const Expr& load) {
-  const std::vector<Axis> axes = concatenated(stage.axes, stage.reduce_axes);
+  const std::vector<Axis> axes = stage.all_axes();
   Analyzer analyzer(axes);
   const Expr address = linearize(load->operands, load->buffer().shape());
   const auto solves_all = [&](const std::vector<Expr>& exprs) {

@@ -21,6 +21,9 @@ std::optional<Factors> factors_of(const Stage& stage);
 /// Whether an index of the load adds a reduction axis to a spatial one.
 bool slides(const Stage& stage, const Expr& load);
 
+/// The axis along which the output is contiguous: its last that is not of extent 1.
+std::optional<size_t> contiguous_axis(const Stage& stage);
+
 /// A map that only moves elements: a reshape, transpose, slice or broadcast.
 bool is_view(const Stage& stage);
 

@@ -6,10 +6,12 @@
 
 namespace kiln {
 
+std::vector<Axis> Stage::all_axes() const { return concatenated(axes, reduce_axes); }
+
 bool Stage::is_symbolic() const {
   bool found = false;
   const auto note = [&](const Expr& node) { found |= is_dim(node); };
-  for (const Expr& expr : concatenated(values, extents_of(concatenated(axes, reduce_axes)))) walk(expr, note);
+  for (const Expr& expr : concatenated(values, extents_of(all_axes()))) walk(expr, note);
   walk_exprs(procedure, note);
   return found || std::ranges::any_of(outputs, [](const Buffer& output) { return !static_shape(output.shape()); });
 }

@@ -22,6 +22,7 @@ struct Stage {
   std::vector<std::string> origins;
 
   const Buffer& output() const { return outputs.front(); }
+  std::vector<Axis> all_axes() const;
   bool is_map() const { return reducer == nullptr && procedure.empty(); }
 
   /// Whether any symbolic dimension appears in it.

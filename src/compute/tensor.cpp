@@ -82,7 +82,7 @@ class StageBuilder {
   }
 
   std::vector<Tensor> finish(Stage stage) const {
-    const std::vector<Expr> shared = vars_of(concatenated(stage.axes, stage.reduce_axes));
+    const std::vector<Expr> shared = vars_of(stage.all_axes());
     for (const Expr& value : stage.values) {
       for (const Expr& var : variables_of(value)) {
         if (is_dim(var) || uses(shared, var)) continue;
@@ -93,7 +93,7 @@ class StageBuilder {
     for (auto* axes : {&stage.axes, &stage.reduce_axes}) {
       for (Axis& axis : *axes) axis.var = make_var(name_of(axis.var));
     }
-    stage.values = substitute(stage.values, pair_up(shared, vars_of(concatenated(stage.axes, stage.reduce_axes))));
+    stage.values = substitute(stage.values, pair_up(shared, vars_of(stage.all_axes())));
     return define(std::move(stage));
   }
 

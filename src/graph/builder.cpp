@@ -73,7 +73,7 @@ Expr GraphBuilder::read_known(const Expr& node) {
 std::optional<std::vector<Expr>> GraphBuilder::evaluate(const Stage& stage) {
   const auto is_known = [&](const Buffer& input) { return find_elements(input, kMaxTracked) != nullptr; };
   if (stage.values.size() != 1 || !std::ranges::all_of(stage.inputs(), is_known)) return std::nullopt;
-  const std::vector<Axis> axes = concatenated(stage.axes, stage.reduce_axes);
+  const std::vector<Axis> axes = stage.all_axes();
   const auto points = few_points(axes);
   if (!points || points->empty()) return std::nullopt;
 

@@ -17,14 +17,6 @@ BufferMap<std::vector<size_t>> find_readers(const Graph& graph) {
   return readers;
 }
 
-BufferMap<size_t> find_writers(const Graph& graph) {
-  BufferMap<size_t> writers;
-  for (size_t i = 0; i < graph.stages.size(); ++i) {
-    for (const Buffer& output : graph.stages[i].outputs) writers[output] = i;
-  }
-  return writers;
-}
-
 BufferSet find_foldable(const Graph& graph) {
   BufferSet foldable;
   for (const auto& [buffer, data] : graph.constants) foldable.insert(buffer);

@@ -36,9 +36,6 @@ struct Graph {
 /// For each buffer, the positions of the stages that read it, in rising order.
 BufferMap<std::vector<size_t>> find_readers(const Graph& graph);
 
-/// The position of the stage that writes each buffer.
-BufferMap<size_t> find_writers(const Graph& graph);
-
 /// The buffers whose values are known at compile time: constants, and what is computed from them alone.
 BufferSet find_foldable(const Graph& graph);
 

@@ -1,5 +1,6 @@
 // Primitives that move a block into another block's loops.
 #include "arith/inverse.h"
+#include "arith/simplify.h"
 #include "ir/reduction.h"
 #include "schedule/dependence.h"
 #include "schedule/step.h"
@@ -85,6 +86,16 @@ Expr domain_of(const Block& block) {
   return inside;
 }
 
+/// Whether the loops give each spatial point of the block once, but for the overlap of a shifted tile.
+bool runs_once(const Block& block, const std::vector<Expr>& loop_vars, Analyzer& analyzer) {
+  const Analyzer::Scope scope(analyzer);
+  analyzer.assume(block.predicate);
+  const auto unshifted = [](const Expr& node) { return node->op == Op::Min ? node->operands[0] : node; };
+  const auto bindings = map(block.bindings, [&](const Expr& binding) { return rewrite(binding, unshifted); });
+  const auto spatial = filter(loop_vars, [&](const Expr& var) { return !drives_reduction(block, var); });
+  return solve(bindings, bindings, spatial, analyzer).size() == spatial.size();
+}
+
 /// Where a consumer reads what a producer writes, one pair of indices for each dimension in which the
 /// consumer follows the producer point by point.
 struct Correspondence {
@@ -104,7 +115,7 @@ Correspondence correspond(const Step& step, const Site& site, const Stage& consu
   Correspondence pairs;
   for (size_t i = 0; i < written.size(); ++i) {
     const Expr& index = reads[0].indices[i];
-    const auto agrees = [&](const Access& read) { return equal(read.indices[i], index); };
+    const auto agrees = [&](const Access& read) { return can_prove_equal(read.indices[i], index); };
     if (is_index(index) && !uses_any(index, vars_of(consumer.reduce_axes)) && std::ranges::all_of(reads, agrees)) {
       pairs.read.push_back(index);
       pairs.written.push_back(written[i]);
@@ -223,6 +234,11 @@ void Schedule::reverse_compute_at(BlockRef block, LoopRef loop) {
     is_its_turn = is_its_turn & (substitute(pairs.read[i], bindings_of(placed)) == substitute(pairs.written[i], copies));
   }
   placed.predicate = placed.predicate & analyzer.simplify(is_its_turn);
+  // Later steps could move a repeating loop inside the init, and the reduction would count twice.
+  const std::vector<Expr> outer_vars = map(std::span(around.begin(), inner), &For::var);
+  if (!stage.is_map() && !runs_once(placed, concatenated(outer_vars, vars_of(loops)), analyzer)) {
+    step.refuse(fmt::format("several iterations of {} would compute the same results", loop_text), "choose a loop further out");
+  }
 
   const Stmt body = move_into(step, site, target, loop_nest(loops, placed), [&](const std::vector<Stmt>& parts) {
     const auto produces = [&](const Stmt& part) { return overlaps(buffers_written(part), stage.inputs()); };

@@ -1,0 +1,103 @@
+// The whole road, from a model to native code.
+#include "kiln/compile.h"
+
+#include "driver/assemble.h"
+#include "driver/import.h"
+#include "driver/parallel.h"
+#include "graph/passes.h"
+#include "ir/printer.h"
+#include "ir/verifier.h"
+#include "lower/pipeline.h"
+#include "schedule/state.h"
+#include "support/containers.h"
+#include "support/error.h"
+#include "targets/apply_rules.h"
+#include "targets/cpu/rules.h"
+
+namespace kiln {
+namespace {
+
+constexpr auto kStages = std::to_array<std::string_view>({"graph", "ir", "trace", "scheduled", "lowered", "source", "asm"});
+
+Plan plan_model(const OnnxSource& source, const CompileOptions& options, const cpu::Target& target) {
+  Graph graph = import_graph(source, options);
+  inline_views_into_maps(graph);
+  fold_scales(graph);
+  choose_layouts(graph);
+  inline_views(graph);
+  pack_weights(graph, [&](const Stage& stage) { return cpu::panel_width(stage, target.info); });
+  fold_constants(graph);
+  return make_plan(std::move(graph));
+}
+
+/// Takes a kernel to machine code, or as far as `stage`, whose text then stands in for the code.
+CompiledKernel compile_kernel(Schedule s, const CompileOptions& options, const cpu::Target& target, std::string_view stage) {
+  const Function original = s.state().function();
+  CompiledKernel kernel{{original.name, {"manual"}}, dims_of(original)};
+  const auto text = [&](std::string content) {
+    kernel.code.code = std::move(content);
+    return kernel;
+  };
+  if (stage == "ir") return text(s.to_string());
+
+  if (s.state().trace().empty()) kernel.description.rules = apply_rules(s, options.rules, cpu::rules(), target.info);
+  if (stage == "trace") return text(fmt::format("# {}: {}\n{}", original.name, fmt::join(kernel.description.rules, ", "), s.trace()));
+  if (stage == "scheduled") return text(s.to_string());
+
+  const Function lowered = lower_for_cpu(s.state().function());
+  if (const auto fault = find_fault(lowered)) fail<InternalError>("internal error: after lowering, {}", fault->message());
+  if (stage == "lowered") return text(to_string(lowered));
+
+  const auto form = stage == "source" ? cpu::CodeForm::LlvmText : (stage == "asm" ? cpu::CodeForm::Assembly : cpu::CodeForm::Object);
+  kernel.code = cpu::generate_code(lowered, kernel.dims, target, form);
+  return kernel;
+}
+
+std::vector<CompiledKernel> compile_kernels(const Plan& plan, const CompileOptions& options, const cpu::Target& target,
+                                            std::string_view stage = {}) {
+  return map_in_parallel(plan.kernels.size(), [&](size_t i) {
+    try {
+      return compile_kernel(plan.kernels[i], options, target, stage);
+    } catch (const Error&) {
+      const Call& call = *std::ranges::find(plan.calls, i, &Call::kernel);
+      rethrow_with_context(fmt::format("the kernel for '{}'", fmt::join(call.origins, "', '")));
+    }
+  });
+}
+
+Model to_model(Plan plan, const CompileOptions& options, const cpu::Target& target) {
+  const std::vector<CompiledKernel> kernels = compile_kernels(plan, options, target);
+  return {assemble(std::move(plan), kernels, target), options.threads};
+}
+
+std::string to_text(FunctionRef<Plan()> plan_it, std::string_view stage, const CompileOptions& options, const cpu::Target& target) {
+  if (!contains(kStages, stage)) fail("'{}' is not a stage; choose from {}", stage, fmt::join(kStages, ", "));
+  const Plan plan = plan_it();
+  if (stage == "graph") return to_string(plan);
+  const auto texts = map(compile_kernels(plan, options, target, stage), [](const CompiledKernel& kernel) { return kernel.code.code; });
+  return fmt::format("{}", fmt::join(texts, "\n"));
+}
+
+}  // namespace
+
+TargetInfo describe_target(std::string_view target) { return cpu::parse_target(target).info; }
+
+Model compile(const OnnxSource& source, const CompileOptions& options) {
+  const cpu::Target target = cpu::parse_target(options.target);
+  return to_model(plan_model(source, options, target), options, target);
+}
+
+Model build(const Schedule& schedule, const CompileOptions& options) {
+  return to_model(make_plan(schedule), options, cpu::parse_target(options.target));
+}
+
+std::string emit(const OnnxSource& source, std::string_view stage, const CompileOptions& options) {
+  const cpu::Target target = cpu::parse_target(options.target);
+  return to_text([&] { return plan_model(source, options, target); }, stage, options, target);
+}
+
+std::string emit(const Schedule& schedule, std::string_view stage, const CompileOptions& options) {
+  return to_text([&] { return make_plan(schedule); }, stage, options, cpu::parse_target(options.target));
+}
+
+}  // namespace kiln

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <thread>
+#include <vector>
+
+#include "runtime/cpu/features.h"
+
+namespace kiln {
+
+/// `job(0)` to `job(count - 1)`, on every core. If any throw, the error of the first one is thrown again.
+template <typename Job>
+auto map_in_parallel(size_t count, const Job& job) {
+  std::vector<decltype(job(0))> results(count);
+  std::vector<std::exception_ptr> errors(count);
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < count; i = next++) {
+      try {
+        results[i] = job(i);
+      } catch (...) {
+        errors[i] = std::current_exception();
+        next = count;
+      }
+    }
+  };
+  {
+    std::vector<std::jthread> helpers;
+    while (helpers.size() + 1 < std::min<size_t>(count, runtime::available_cores())) helpers.emplace_back(work);
+    work();
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+  return results;
+}
+
+}  // namespace kiln

@@ -1,0 +1,87 @@
+#include "driver/plan.h"
+
+#include <cctype>
+#include <unordered_map>
+
+#include "compute/loop_nests.h"
+#include "compute/pattern.h"
+#include "ir/printer.h"
+#include "schedule/state.h"
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln {
+namespace {
+
+Expr flops_of(const std::vector<Stage>& stages) {
+  Expr total = 0;
+  for (const Stage& stage : stages) {
+    const bool computes = stage.is_map() && !is_padding(stage) && cost_of(stage.values[0]) > 0;
+    const int64_t per_point = (computes || stage.reducer != nullptr ? 1 : 0) + (factors_of(stage) ? 1 : 0);
+    total = total + element_count(extents_of(stage.all_axes())) * per_point;
+  }
+  return total;
+}
+
+/// Such as "k3_conv_relu": after its first reduction and its result.
+std::string kernel_name(size_t number, const Group& group) {
+  const auto reduction = std::ranges::find_if_not(group.stages, &Stage::is_map);
+  std::string name = fmt::format("k{}", number);
+  if (reduction < group.stages.end() - 1) name += "_" + reduction->output().name();
+  name += "_" + group.outputs()[0].name();
+  std::ranges::replace_if(name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
+  return name.substr(0, 48);
+}
+
+std::string describe(const Buffer& buffer) {
+  return fmt::format("{}: {}{}", quote_name(buffer.name()), to_string(buffer.dtype()), to_string(buffer.shape()));
+}
+
+std::vector<Port> ports_of(const std::vector<Buffer>& buffers) {
+  return map(buffers, [](const Buffer& buffer) { return Port{buffer.name(), buffer}; });
+}
+
+}  // namespace
+
+Plan make_plan(Graph graph) {
+  Plan plan{graph.inputs, graph.outputs, graph.requirements, std::move(graph.constants)};
+  plan.groups = fuse(graph);
+  std::unordered_map<std::string, size_t> kernels;
+  for (const Group& group : plan.groups) {
+    const Function function = to_function(kernel_name(kernels.size(), group), group.stages, group.inputs(), group.outputs());
+    const auto [entry, is_new] = kernels.try_emplace(structural_key(function), kernels.size());
+    if (is_new) plan.kernels.emplace_back(ScheduleState(function));
+    Call call{entry->second, function.inputs, function.outputs, dims_of(function), {}, flops_of(group.stages)};
+    for (const Stage& stage : group.stages) {
+      for (const std::string& origin : stage.origins) append_unique(call.origins, origin);
+    }
+    plan.calls.push_back(std::move(call));
+  }
+  return plan;
+}
+
+Plan make_plan(const Schedule& schedule) {
+  const Function& function = schedule.state().function();
+  Group group;
+  for (const Site& site : blocks_in(function.body)) {
+    if (const auto stage = as_stage(site.block())) group.stages.push_back(*stage);
+  }
+  const Call call{0, function.inputs, function.outputs, dims_of(function), {function.name}, flops_of(group.stages)};
+  return {.inputs = ports_of(function.inputs), .outputs = ports_of(function.outputs), .kernels = {schedule}, .calls = {call}, .groups = {group}};
+}
+
+std::string to_string(const Plan& plan) {
+  std::string text;
+  for (const Port& input : plan.inputs) text += fmt::format("input {}\n", describe(input.buffer));
+  for (size_t i = 0; i < plan.calls.size(); ++i) {
+    const Call& call = plan.calls[i];
+    text += fmt::format("\n{}({})", plan.kernels[call.kernel].state().function().name, fmt::join(map(call.inputs, describe), ", "));
+    text += fmt::format("  # {}\n", fmt::join(map(call.origins, quote_name), " "));
+    for (const Stage& stage : plan.groups[i].stages) text += fmt::format("  {}\n", to_string(stage));
+  }
+  text += "\n";
+  for (const Port& output : plan.outputs) text += fmt::format("output {}\n", describe(output.buffer));
+  return text;
+}
+
+}  // namespace kiln

@@ -1,0 +1,136 @@
+#include "graph/fusion.h"
+
+#include <map>
+#include <set>
+
+#include "arith/access.h"
+#include "arith/inverse.h"
+#include "compute/pattern.h"
+#include "support/containers.h"
+
+namespace kiln {
+namespace {
+
+constexpr size_t kMaxStages = 32;
+
+bool is_anchor(const Stage& stage) {
+  const Pattern pattern = pattern_of(stage);
+  return pattern == Pattern::Contraction || pattern == Pattern::Window;
+}
+
+/// Follows an anchor's elements through the maps after it.
+class Epilogue {
+ public:
+  explicit Epilogue(const Stage& anchor) : anchor_(anchor), analyzer_(anchor.axes) {
+    for (const Buffer& output : anchor.outputs) elements_.emplace(output, vars_of(anchor.axes));
+  }
+
+  /// Takes a map if each of its points needs one element of the anchor, and vectors stay whole.
+  bool take(const Stage& stage) {
+    if (!stage.is_map()) return false;
+    const auto is_ours = [&](const Access& access) { return elements_.contains(access.buffer); };
+    const std::vector<Access> reads = filter(accesses_of(Evaluate{stage.values[0]}), is_ours);
+    Analyzer over_stage(stage.axes);
+    const Substitution point = solve(reads[0].indices, elements_.at(reads[0].buffer), vars_of(stage.axes), over_stage);
+    if (point.size() < stage.axes.size()) return false;
+    const auto address_in = [&](const Access& read) { return address_of(read.buffer, substitute(read.indices, point), analyzer_); };
+    const auto offset_of = [&](const Access& read) { return address_in(read) - address_of(read.buffer, elements_.at(read.buffer), analyzer_); };
+    // The first read decides the point. It may be a slice, but the others must then be in step with it.
+    const auto is_in_step = [&](const Access& read) { return read.conditions.empty() && (reads.size() == 1 || offset_of(read).is_zero()); };
+    if (!std::ranges::all_of(reads, is_in_step)) return false;
+
+    const Indices element = analyzer_.simplify(substitute(vars_of(stage.axes), point));
+    if (const auto axis = contiguous_axis(anchor_)) {
+      const auto stride = stride_along(address_of(stage.output(), element, analyzer_), anchor_.axes[*axis].var);
+      if (!stride || !(*stride - 1).is_zero()) return false;
+    }
+    elements_.emplace(stage.output(), element);
+    return true;
+  }
+
+ private:
+  const Stage& anchor_;
+  Analyzer analyzer_;
+  /// Where each tensor has the element that follows from the anchor's element at its axes.
+  BufferMap<Indices> elements_;
+};
+
+class Fuser {
+ public:
+  explicit Fuser(const Graph& graph)
+      : stages_(graph.stages), readers_(find_readers(graph)), roots_(stages_.size()) {}
+
+  std::vector<Group> run() {
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      if (is_anchor(stages_[i])) gather_epilogue(i);
+    }
+    for (size_t i = stages_.size(); i-- > 0;) {
+      if (!roots_[i]) join_reader(i);
+    }
+    std::map<size_t, Group> groups;
+    for (size_t i = 0; i < stages_.size(); ++i) groups[*roots_[i]].stages.push_back(stages_[i]);
+    return map(groups, [](const auto& entry) { return entry.second; });
+  }
+
+ private:
+  std::set<size_t> readers_of(size_t stage) const {
+    std::set<size_t> all;
+    for (const Buffer& output : stages_[stage].outputs) all.insert(readers_.at(output).begin(), readers_.at(output).end());
+    return all;
+  }
+
+  /// The longest run of maps after the anchor of which only the last is read from outside.
+  void gather_epilogue(size_t anchor) {
+    Epilogue epilogue(stages_[anchor]);
+    std::vector<size_t> members = {anchor};
+    size_t closed = 1;
+    for (std::set<size_t> waiting = readers_of(anchor); !waiting.empty() && members.size() < kMaxStages;) {
+      const size_t next = waiting.extract(waiting.begin()).value();
+      if (roots_[next] || !epilogue.take(stages_[next])) break;
+      members.push_back(next);
+      const auto is_read_inside = [&](size_t member) { return member == next || !readers_of(member).empty(); };
+      if (waiting.empty() && std::ranges::all_of(members, is_read_inside)) closed = members.size();
+      waiting.merge(readers_of(next));
+    }
+    for (size_t i = 0; i < closed; ++i) roots_[members[i]] = members[closed - 1];
+    anchors_.emplace(members[closed - 1], anchor);
+  }
+
+  bool may_join(size_t stage, size_t root) {
+    if (const auto anchor = anchors_.find(root); anchor != anchors_.end()) {
+      return is_padding(stages_[stage]) && readers_of(stage) == std::set{anchor->second};
+    }
+    return stages_[stage].procedure.empty() && stages_[root].procedure.empty() && ++sizes_[root] < kMaxStages;
+  }
+
+  void join_reader(size_t stage) {
+    std::set<size_t> roots;
+    for (const size_t reader : readers_of(stage)) roots.insert(*roots_[reader]);
+    roots_[stage] = roots.size() == 1 && may_join(stage, *roots.begin()) ? *roots.begin() : stage;
+  }
+
+  const std::vector<Stage>& stages_;
+  BufferMap<std::vector<size_t>> readers_;
+  /// For each stage, the last stage of its group. A group runs where that one stood, so no cycle can form.
+  std::vector<std::optional<size_t>> roots_;
+  std::map<size_t, size_t> anchors_;
+  std::map<size_t, size_t> sizes_;
+};
+
+}  // namespace
+
+std::vector<Buffer> Group::inputs() const {
+  std::vector<Buffer> own;
+  std::vector<Buffer> outside;
+  for (const Stage& stage : stages) {
+    for (const Buffer& input : stage.inputs()) {
+      if (!contains(own, input)) append_unique(outside, input);
+    }
+    append(own, stage.outputs);
+  }
+  return outside;
+}
+
+std::vector<Group> fuse(const Graph& graph) { return Fuser(graph).run(); }
+
+}  // namespace kiln

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace kiln {
+
+/// The stages of one kernel. Only the last one's results are read outside it.
+struct Group {
+  std::vector<Stage> stages;
+
+  std::vector<Buffer> inputs() const;
+  const std::vector<Buffer>& outputs() const { return stages.back().outputs; }
+};
+
+/// Groups stages into kernels, in an order that can run. A contraction or a window takes its padding and
+/// the maps that follow it element by element. Other maps and reductions join their only reader.
+std::vector<Group> fuse(const Graph& graph);
+
+}  // namespace kiln

@@ -1,0 +1,44 @@
+#include "arith/analyzer.h"
+#include "compute/pattern.h"
+#include "graph/passes.h"
+#include "graph/weights.h"
+#include "support/containers.h"
+
+namespace kiln {
+namespace {
+
+/// Makes the stage read packed weights, and returns the stage that packs them.
+Stage pack(Stage& stage, const WeightedSum& sum, const Axis& columns, int64_t width) {
+  const Axis panel{make_var("panel"), ceil_div(columns.extent, width)};
+  const Axis lane{make_var("lane"), int_constant(DType::I64, width)};
+  std::vector<Axis> axes = axes_used(sum.weight, stage.axes);
+  axes.back() = panel;
+  append(axes, axes_used(sum.weight, stage.reduce_axes));
+  axes.push_back(lane);
+
+  const Expr column = panel.var * width + lane.var;
+  const Expr padded = if_then_else(column < columns.extent, substitute(sum.weight, {{columns.var, column}}), int_constant(sum.weight.dtype(), 0));
+  Stage packing = tabulate("weights", Analyzer(axes).simplify(padded), axes);
+  const Indices element = substitute(vars_of(axes), {{panel.var, columns.var / width}, {lane.var, columns.var % width}});
+  stage.values = {sum.data * packing.output()(element)};
+  return packing;
+}
+
+}  // namespace
+
+void pack_weights(Graph& graph, const std::function<int64_t(const Stage&)>& panel_width) {
+  const BufferSet foldable = find_foldable(graph);
+  std::vector<Stage> stages;
+  for (Stage& stage : graph.stages) {
+    const auto sum = match_weighted_sum(stage, foldable);
+    const auto columns = contiguous_axis(stage);
+    if (sum && columns && uses(sum->weight, stage.axes[*columns].var) && axes_used(sum->weight, stage.axes).back().extent.as_int() > 1) {
+      stages.push_back(pack(stage, *sum, stage.axes[*columns], panel_width(stage)));
+    }
+    stages.push_back(std::move(stage));
+  }
+  graph.stages = std::move(stages);
+  remove_dead_stages(graph);
+}
+
+}  // namespace kiln

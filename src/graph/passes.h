@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.h"
+
+namespace kiln {
+
+// The graph passes, one a file. Each matches what stages compute, never which operator they came from.
+
+/// Turns reshapes, transposes, slices and broadcasts into index changes in the maps that read them.
+void inline_views_into_maps(Graph& graph);
+
+/// The same for every reader, where the reader's addresses stay linear. This comes after layouts are chosen.
+void inline_views(Graph& graph);
+
+/// Moves a constant scale that follows a sum of products, as batch normalisation does, into the weights.
+void fold_scales(Graph& graph);
+
+/// Chooses the order of each tensor's dimensions in memory. The axes of a stage's weights go last, which
+/// makes convolutions channels-last, and every other stage follows its input.
+void choose_layouts(Graph& graph);
+
+/// Lays constant weights out as panels, [N / width][K][width], in the order that their kernel reads them.
+/// `panel_width` gives the width that the target wants for a stage.
+void pack_weights(Graph& graph, const std::function<int64_t(const Stage&)>& panel_width);
+
+/// Computes all that depends on constants alone.
+void fold_constants(Graph& graph);
+
+}  // namespace kiln

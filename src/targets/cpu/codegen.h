@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/stmt.h"
+#include "kiln/array.h"
+#include "targets/cpu/target.h"
+
+namespace kiln::cpu {
+
+// No header outside llvm/ includes LLVM's, which are slow to compile.
+
+enum class CodeForm : uint8_t { Object, LlvmText, Assembly };
+
+struct KernelCode {
+  std::string code;
+  /// What the kernel needs beside its buffers, in terms of its dimensions.
+  Expr scratch_bytes;
+  Expr worker_scratch_bytes;
+};
+
+/// Compiles a lowered function to a `KernelEntry` of its name, which is passed `dims` in this order.
+/// Several threads may call this at once.
+KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Target& target, CodeForm form);
+
+/// Links objects into one shared object, in this process.
+Array link_objects(const std::vector<std::string>& objects);
+
+}  // namespace kiln::cpu

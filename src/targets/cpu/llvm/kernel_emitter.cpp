@@ -1,0 +1,224 @@
+// Statements and functions. The kernel's body and the body of each parallel loop become functions whose
+// buffers are `noalias` arguments, each behind a small entry point that unpacks them.
+#include "targets/cpu/llvm/kernel_emitter.h"
+
+#include <llvm/IR/Module.h>
+
+#include "arith/access.h"
+#include "arith/simplify.h"
+#include "runtime/kernel_abi.h"
+#include "support/containers.h"
+#include "support/integer.h"
+#include "support/memory.h"
+#include "targets/cpu/llvm/expr_emitter.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr int64_t kMaxStackBuffer = 16 << 10;
+constexpr int64_t kMaxStack = 128 << 10;
+
+/// What a piece of code takes from outside.
+struct Captures {
+  std::vector<Buffer> buffers;
+  std::vector<Expr> vars;
+};
+
+/// One function. Its arguments are its captures, its scratch memory, and then some of its own.
+class BodyEmitter {
+ public:
+  BodyEmitter(llvm::Module& module, const std::string& name, Captures captures, const std::vector<llvm::Type*>& own, ScratchBytes& scratch)
+      : module_(module), b_(module.getContext()), exprs_(b_), in_scope_(std::move(captures)), scratch_(scratch) {
+    std::vector<llvm::Type*> types(in_scope_.buffers.size(), b_.getPtrTy());
+    for (const Expr& var : in_scope_.vars) types.push_back(exprs_.type_of(var->type));
+    types.push_back(b_.getPtrTy());
+    function_ = start_function(name, concatenated(types, own), llvm::Function::InternalLinkage, b_);
+    llvm::Argument* argument = function_->arg_begin();
+    for (const Buffer& buffer : in_scope_.buffers) {
+      argument->addAttr(llvm::Attribute::NoAlias);
+      exprs_.define(buffer, argument++);
+    }
+    for (const Expr& var : in_scope_.vars) exprs_.define(var, argument++);
+    argument->addAttr(llvm::Attribute::NoAlias);
+    scratch_base_ = argument;
+  }
+
+  static ScratchBytes emit_kernel(llvm::Module& module, const Function& function, const std::vector<Expr>& dims) {
+    ScratchBytes scratch;
+    llvm::IRBuilder<> b(module.getContext());
+    BodyEmitter body(module, function.name + ".body", {function.parameters(), dims}, {b.getPtrTy()}, scratch);
+    body.context_ = body.scratch_base_ + 1;
+    body.emit_scope(function.body);
+    body.b_.CreateRetVoid();
+
+    llvm::Function* const entry = body.start_function(function.name, {3, b.getPtrTy()}, llvm::Function::ExternalLinkage, b);
+    std::vector<llvm::Value*> arguments;
+    const auto unpack = [&](llvm::Value* array, llvm::Type* type, size_t i) {
+      arguments.push_back(b.CreateLoad(type, b.CreateConstGEP1_64(type, array, i)));
+    };
+    for (size_t i = 0; i < function.parameters().size(); ++i) unpack(entry->getArg(0), b.getPtrTy(), i);
+    for (size_t i = 0; i < dims.size(); ++i) unpack(entry->getArg(1), b.getInt64Ty(), i);
+    unpack(entry->getArg(2), b.getPtrTy(), offsetof(runtime::KernelContext, scratch) / sizeof(void*));
+    arguments.push_back(entry->getArg(2));
+    b.CreateCall(body.function_, arguments);
+    b.CreateRetVoid();
+    return scratch;
+  }
+
+ private:
+  llvm::Function* start_function(const std::string& name, const std::vector<llvm::Type*>& arguments,
+                                 llvm::Function::LinkageTypes linkage, llvm::IRBuilder<>& b) {
+    llvm::Function* const function = llvm::Function::Create(llvm::FunctionType::get(b.getVoidTy(), arguments, false), linkage, name, module_);
+    function->addFnAttr(llvm::Attribute::NoUnwind);
+    // Otherwise LLVM may split 512-bit vectors in two.
+    function->addFnAttr("min-legal-vector-width", "512");
+    b.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "entry", function));
+    return function;
+  }
+
+  llvm::BasicBlock* new_block(const llvm::Twine& name) { return llvm::BasicBlock::Create(module_.getContext(), name, function_); }
+
+  llvm::AllocaInst* stack_slot(llvm::Type* type) {
+    llvm::IRBuilder<> at_entry(&function_->getEntryBlock(), function_->getEntryBlock().begin());
+    llvm::AllocaInst* const slot = at_entry.CreateAlloca(type);
+    slot->setAlignment(llvm::Align(kAlignment));
+    return slot;
+  }
+
+  void define(const Expr& var, llvm::Value* value) {
+    exprs_.define(var, value);
+    in_scope_.vars.push_back(var);
+  }
+
+  void emit_scope(const Stmt& body) {
+    const size_t buffers = in_scope_.buffers.size();
+    const size_t vars = in_scope_.vars.size();
+    const Expr scratch_used = scratch_used_;
+    for (const Stmt& stmt : statements_of(body)) stmt.visit([&](const auto& statement) { emit(statement); });
+    in_scope_.buffers.resize(buffers);
+    in_scope_.vars.resize(vars);
+    scratch_used_ = scratch_used;
+  }
+
+  template <typename Unlowered>
+  void emit(const Unlowered&) {
+    KILN_UNREACHABLE();
+  }
+  void emit(const Free&) {}
+  void emit(const Store& store) { exprs_.emit(store); }
+  void emit(const Evaluate& statement) { exprs_.emit(statement.value); }
+
+  void emit(const Let& let) {
+    define(let.var, let.value.defined() ? exprs_.emit(let.value) : llvm::Constant::getNullValue(exprs_.type_of(let.var->type)));
+  }
+
+  void emit(const Alloc& alloc) {
+    const Buffer& buffer = alloc.buffer;
+    const int64_t element = size_of(buffer.dtype());
+    const Expr bytes = simplify(ceil_div(element_count({buffer.shape()[0], element}), kAlignment) * kAlignment);
+    in_scope_.buffers.push_back(buffer);
+    if (const int64_t fixed = bytes.as_int().value_or(kMaxStack); fixed <= kMaxStackBuffer && stack_used_ + fixed <= kMaxStack) {
+      stack_used_ += fixed;
+      return exprs_.define(buffer, stack_slot(llvm::ArrayType::get(exprs_.stored_type_of({buffer.dtype()}), fixed / element)));
+    }
+    exprs_.define(buffer, b_.CreateGEP(b_.getInt8Ty(), scratch_base_, exprs_.emit(scratch_used_)));
+    scratch_used_ = simplify(scratch_used_ + bytes);
+    Expr& peak = context_ != nullptr ? scratch_.shared : scratch_.per_worker;
+    peak = simplify(max(peak, scratch_used_));
+  }
+
+  void emit(const If& branch) {
+    const std::array blocks = {new_block("then"), new_block("else"), new_block("end")};
+    b_.CreateCondBr(exprs_.emit(branch.condition), blocks[0], blocks[1]);
+    for (const auto& [block, body] : {std::pair(blocks[0], branch.then), std::pair(blocks[1], branch.otherwise)}) {
+      b_.SetInsertPoint(block);
+      emit_scope(body);
+      b_.CreateBr(blocks[2]);
+    }
+    b_.SetInsertPoint(blocks[2]);
+  }
+
+  /// Inside a task, a parallel loop is a serial one.
+  void emit(const For& loop) {
+    if (loop.kind == LoopKind::Parallel && context_ != nullptr) return emit_parallel(loop);
+    emit_loop(loop, exprs_.emit(loop.start), exprs_.emit(loop.start + loop.count));
+  }
+
+  void emit_loop(const For& loop, llvm::Value* begin, llvm::Value* end) {
+    llvm::BasicBlock* const before = b_.GetInsertBlock();
+    llvm::BasicBlock* const body = new_block("loop");
+    llvm::BasicBlock* const after = new_block("done");
+    b_.CreateCondBr(b_.CreateICmpSLT(begin, end), body, after);
+    b_.SetInsertPoint(body);
+    llvm::PHINode* const counter = b_.CreatePHI(begin->getType(), 2, name_of(loop.var));
+    counter->addIncoming(begin, before);
+    define(loop.var, counter);
+    emit_scope(loop.body);
+    in_scope_.vars.pop_back();
+    llvm::Value* const next = b_.CreateNSWAdd(counter, llvm::ConstantInt::get(begin->getType(), 1));
+    counter->addIncoming(next, b_.GetInsertBlock());
+    b_.CreateCondBr(b_.CreateICmpNE(next, end), body, after);
+    b_.SetInsertPoint(after);
+  }
+
+  /// Defines the `runtime::Task` for the loop. Its closure holds the captures, in order.
+  llvm::Function* emit_task(const For& loop, const Captures& captures, llvm::StructType* closure) {
+    llvm::Type* const index = b_.getInt64Ty();
+    BodyEmitter body(module_, function_->getName().str() + ".range", captures, {index, index}, scratch_);
+    llvm::Value* const start = body.exprs_.emit(loop.start);
+    const auto bound = [&](int offset) { return body.b_.CreateAdd(start, body.b_.CreateTrunc(body.scratch_base_ + offset, start->getType())); };
+    llvm::Value* const begin = bound(1);
+    body.emit_loop(loop, begin, bound(2));
+    body.b_.CreateRetVoid();
+
+    llvm::IRBuilder<> b(module_.getContext());
+    llvm::Function* const task =
+        start_function(function_->getName().str() + ".task", {b.getPtrTy(), index, index, b.getPtrTy()}, llvm::Function::InternalLinkage, b);
+    std::vector<llvm::Value*> arguments;
+    for (unsigned i = 0; i < closure->getNumElements(); ++i) {
+      arguments.push_back(b.CreateLoad(closure->getElementType(i), b.CreateStructGEP(closure, task->getArg(0), i)));
+    }
+    append(arguments, std::array{task->getArg(3), task->getArg(1), task->getArg(2)});
+    b.CreateCall(body.function_, arguments);
+    b.CreateRetVoid();
+    return task;
+  }
+
+  void emit_parallel(const For& loop) {
+    const Stmt whole = loop;
+    const std::vector<Buffer> touched = map(accesses_of(whole), &Access::buffer);
+    const Captures captures{filter(in_scope_.buffers, [&](const Buffer& buffer) { return contains(touched, buffer); }),
+                            filter(in_scope_.vars, [&](const Expr& var) { return is_dim(var) || uses(whole, var); })};
+    std::vector<llvm::Value*> values = map(captures.buffers, [&](const Buffer& buffer) { return exprs_.address_of(buffer); });
+    for (const Expr& var : captures.vars) values.push_back(exprs_.emit(var));
+    llvm::StructType* const layout = llvm::StructType::get(module_.getContext(), map(values, &llvm::Value::getType));
+    llvm::Value* const closure = stack_slot(layout);
+    for (unsigned i = 0; i < values.size(); ++i) b_.CreateStore(values[i], b_.CreateStructGEP(layout, closure, i));
+
+    static_assert(offsetof(runtime::KernelContext, parallel_for) == 0);
+    llvm::Type* const pointer = b_.getPtrTy();
+    auto* const parallel_for = llvm::FunctionType::get(b_.getVoidTy(), {pointer, pointer, pointer, b_.getInt64Ty()}, false);
+    llvm::Value* const count = exprs_.emit(max(cast(DType::I64, loop.count), 0));
+    b_.CreateCall(parallel_for, b_.CreateLoad(pointer, context_), {context_, emit_task(loop, captures, layout), closure, count});
+  }
+
+  llvm::Module& module_;
+  llvm::IRBuilder<> b_;
+  ExprEmitter exprs_;
+  Captures in_scope_;
+  ScratchBytes& scratch_;
+  llvm::Function* function_ = nullptr;
+  llvm::Argument* scratch_base_ = nullptr;
+  /// Null in a task.
+  llvm::Value* context_ = nullptr;
+  Expr scratch_used_ = 0;
+  int64_t stack_used_ = 0;
+};
+
+}  // namespace
+
+ScratchBytes emit_kernel(llvm::Module& module, const Function& function, const std::vector<Expr>& dims) {
+  return BodyEmitter::emit_kernel(module, function, dims);
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,150 @@
+// Loads and stores, and the branches and masks that keep them from running where they must not.
+#include "ir/traverse.h"
+#include "support/error.h"
+#include "targets/cpu/llvm/expr_emitter.h"
+
+namespace kiln::cpu {
+namespace {
+
+bool is_dense(const Expr& index) { return index->op == Op::Ramp && is_int(index->operands[1], 1); }
+
+llvm::Align alignment_of(const Buffer& buffer) { return llvm::Align(size_of(buffer.dtype())); }
+
+bool has_scalar_load(const Expr& expr) {
+  return std::ranges::any_of(loads_of(expr), [](const Expr& load) { return load->type.lanes == 1; });
+}
+
+}  // namespace
+
+llvm::Value* ExprEmitter::element_address(const Buffer& buffer, llvm::Value* index) {
+  // Not "inbounds": a masked vector may start outside its buffer.
+  return b_.CreateGEP(stored_type_of({buffer.dtype()}), address_of(buffer), index);
+}
+
+/// A masked access would keep a tile out of registers. This thread's own stack may be accessed whole instead.
+bool ExprEmitter::is_register_tile(const Buffer& buffer, const Expr& index) const {
+  const auto* slot = llvm::dyn_cast<llvm::AllocaInst>(address_of(buffer));
+  const int64_t first = index->operands[0].as_int().value_or(-1);
+  return slot != nullptr && first >= 0 && std::cmp_less_equal(first + index->type.lanes, slot->getAllocatedType()->getArrayNumElements());
+}
+
+llvm::Value* ExprEmitter::load_vector(const Buffer& buffer, const Expr& index) {
+  llvm::Type* const type = stored_type_of({buffer.dtype(), index->type.lanes});
+  const llvm::Align alignment = alignment_of(buffer);
+  // Zeros in idle lanes, since stale ones could be subnormal and slow.
+  llvm::Value* const zeros = llvm::Constant::getNullValue(type);
+  if (is_dense(index)) {
+    llvm::Value* const address = element_address(buffer, value(index->operands[0]));
+    if (mask_ == nullptr || is_register_tile(buffer, index)) return b_.CreateAlignedLoad(type, address, alignment);
+    return b_.CreateMaskedLoad(type, address, alignment, mask_, zeros);
+  }
+  if (index->op != Op::Ramp || mask_ != nullptr) {
+    return b_.CreateMaskedGather(type, element_address(buffer, value(index)), alignment, mask_, zeros);
+  }
+  // Separate loads beat a gather instruction on most processors.
+  llvm::Value* result = zeros;
+  for (int lane = 0; lane < index->type.lanes; ++lane) {
+    llvm::Value* const address = element_address(buffer, value(index->operands[0] + index->operands[1] * lane));
+    result = b_.CreateInsertElement(result, b_.CreateAlignedLoad(type->getScalarType(), address, alignment), lane);
+  }
+  return result;
+}
+
+llvm::Value* ExprEmitter::load(const Expr& expr) {
+  const Buffer& buffer = expr->buffer();
+  KILN_ASSERT(buffer.rank() == 1);
+  const Expr& index = expr->operands[0];
+  llvm::Value* const stored =
+      expr->type.lanes > 1 ? load_vector(buffer, index)
+                           : b_.CreateAlignedLoad(stored_type_of(expr->type), element_address(buffer, value(index)), alignment_of(buffer));
+  return buffer.dtype() == DType::Bool ? b_.CreateIsNotNull(stored) : stored;
+}
+
+void ExprEmitter::store_vector(const Buffer& buffer, const Expr& index, llvm::Value* stored) {
+  const llvm::Align alignment = alignment_of(buffer);
+  if (!is_dense(index)) {
+    b_.CreateMaskedScatter(stored, element_address(buffer, value(index)), alignment, mask_);
+    return;
+  }
+  llvm::Value* const address = element_address(buffer, value(index->operands[0]));
+  if (mask_ != nullptr && !is_register_tile(buffer, index)) {
+    b_.CreateMaskedStore(stored, address, alignment, mask_);
+    return;
+  }
+  if (mask_ != nullptr) stored = b_.CreateSelect(mask_, stored, b_.CreateAlignedLoad(stored->getType(), address, alignment));
+  b_.CreateAlignedStore(stored, address, alignment);
+}
+
+void ExprEmitter::emit(const Store& store) {
+  KILN_ASSERT(store.buffer.rank() == 1);
+  const Expr& index = store.indices[0];
+  const auto write = [&]() -> llvm::Value* {
+    llvm::Value* const stored = b_.CreateZExtOrBitCast(value(store.value), stored_type_of(store.value->type));
+    if (index->type.lanes > 1) {
+      store_vector(store.buffer, index, stored);
+    } else {
+      b_.CreateAlignedStore(stored, element_address(store.buffer, value(index)), alignment_of(store.buffer));
+    }
+    return nullptr;
+  };
+  emitted_.clear();
+  if (!store.mask.defined()) {
+    write();
+  } else {
+    under_mask(value(store.mask), has_scalar_load(store.value) || has_scalar_load(index), write);
+  }
+}
+
+/// Both sides give a value or neither does. A null `if_false` value stands for zero.
+llvm::Value* ExprEmitter::branch(llvm::Value* condition, FunctionRef<llvm::Value*()> if_true, FunctionRef<llvm::Value*()> if_false) {
+  llvm::Function* const function = b_.GetInsertBlock()->getParent();
+  const auto new_block = [&](const char* name) { return llvm::BasicBlock::Create(b_.getContext(), name, function); };
+  const std::array blocks = {new_block("chosen"), new_block("other"), new_block("joined")};
+  b_.CreateCondBr(condition, blocks[0], blocks[1]);
+  const auto side = [&](llvm::BasicBlock* block, FunctionRef<llvm::Value*()> emit_side) {
+    const ExprMap<llvm::Value*> available = emitted_;
+    b_.SetInsertPoint(block);
+    llvm::Value* const result = emit_side();
+    b_.CreateBr(blocks[2]);
+    emitted_ = available;
+    return std::pair(result, b_.GetInsertBlock());
+  };
+  const auto [chosen, chosen_end] = side(blocks[0], if_true);
+  const auto [other, other_end] = side(blocks[1], if_false);
+  b_.SetInsertPoint(blocks[2]);
+  if (chosen == nullptr) return nullptr;
+  llvm::PHINode* const phi = b_.CreatePHI(chosen->getType(), 2);
+  phi->addIncoming(chosen, chosen_end);
+  phi->addIncoming(other != nullptr ? other : llvm::Constant::getNullValue(chosen->getType()), other_end);
+  return phi;
+}
+
+/// A scalar load serves all lanes, so if there is one, nothing may run unless some lane is active.
+llvm::Value* ExprEmitter::under_mask(llvm::Value* mask, bool loads_scalar, FunctionRef<llvm::Value*()> emit_masked) {
+  const auto nothing = []() -> llvm::Value* { return nullptr; };
+  if (!mask->getType()->isVectorTy()) return branch(mask, emit_masked, nothing);
+  llvm::Value* const outer = std::exchange(mask_, mask_ == nullptr ? mask : b_.CreateLogicalAnd(mask_, mask));
+  const ExprMap<llvm::Value*> available = emitted_;
+  const auto* known = llvm::dyn_cast<llvm::Constant>(mask_);
+  const bool may_be_idle = known == nullptr || known->isNullValue();
+  llvm::Value* const result = loads_scalar && may_be_idle ? branch(b_.CreateOrReduce(mask_), emit_masked, nothing) : emit_masked();
+  emitted_ = available;
+  mask_ = outer;
+  return result;
+}
+
+llvm::Value* ExprEmitter::choose_lazily(const Expr& choice) {
+  llvm::Value* const condition = value(choice->operands[0]);
+  const Expr& if_true = choice->operands[1];
+  const Expr& if_false = choice->operands[2];
+  if (!condition->getType()->isVectorTy()) {
+    return branch(condition, [&] { return value(if_true); }, [&] { return value(if_false); });
+  }
+  const auto side = [&](llvm::Value* mask, const Expr& expr) {
+    return expr->reads_memory ? under_mask(mask, has_scalar_load(expr), [&] { return value(expr); }) : value(expr);
+  };
+  llvm::Value* const chosen = side(condition, if_true);
+  return b_.CreateSelect(condition, chosen, side(b_.CreateNot(condition), if_false));
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+
+#include "compute/stage.h"
+#include "kiln/compile.h"
+
+namespace kiln::cpu {
+
+/// In the order in which they are tried.
+std::span<const Rule> rules();
+
+/// How many columns of constant weights the rule for this stage reads at once.
+int64_t panel_width(const Stage& stage, const TargetInfo& target);
+
+bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target);
+bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target);
+bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target);
+bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target);
+bool schedule_anything(Schedule& s, BlockRef block, const TargetInfo& target);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,116 @@
+// Matmul and convolution. A tile of sums stays in registers while it runs down a panel of the wide
+// operand; the tiles are ordered so that whichever operand is reused stays in the second-level cache.
+#include "support/containers.h"
+#include "support/integer.h"
+#include "targets/cpu/rules.h"
+#include "targets/cpu/rules/common.h"
+#include "targets/cpu/rules/register_tile.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr int64_t kMaxUnrolledTaps = 8;
+
+/// How the operands compare with the cache.
+struct Footprint {
+  int64_t panels_bytes;
+  int64_t row_tile_bytes;
+  int64_t row_tiles;
+
+  Footprint(const Contraction& c, const RegisterTile& tile) {
+    const int64_t inner_rows = typical(c.extent_of(c.inner_row_axes));
+    row_tiles = std::max<int64_t>(typical(c.extent_of(c.outer_row_axes)) * ceil_div(inner_rows, tile.rows), 1);
+    panels_bytes = typical(c.depth() * c.extent_of({c.column_axis})) * size_of(c.panel.dtype());
+    // A window reads most elements several times, so its rows take less room than their depth says.
+    const int64_t whole = typical(element_count(c.scalars->buffer().shape())) / row_tiles;
+    row_tile_bytes = std::max<int64_t>(std::min(typical(c.depth()) * tile.rows, whole), 1) * size_of(c.scalars.dtype());
+  }
+
+  bool panels_stay_cached(const TargetInfo& target) const { return panels_bytes <= target.l2_bytes / 4; }
+
+  /// How many row tiles sweep a panel before the next panel's turn.
+  int64_t row_tiles_per_sweep(const TargetInfo& target) const {
+    return even_piece(row_tiles, std::max<int64_t>(target.l2_bytes / 2 / row_tile_bytes, 8));
+  }
+};
+
+/// A panel that is not constant is copied where that makes it contiguous, or where enough rows reuse it.
+bool needs_packing(const Contraction& c, const Footprint& footprint, const TargetInfo& target) {
+  if (packed_width(c)) return false;
+  const bool is_contiguous = stride_of(c.stage, c.panel, c.stage.axes[c.column_axis].var) == 1;
+  const bool is_compact = typical(element_count(c.panel->buffer().shape())) * size_of(c.panel.dtype()) <= target.l1_bytes;
+  return !is_contiguous || (footprint.row_tiles >= 4 && !is_compact);
+}
+
+LoopRef fuse_or_add(Schedule& s, const std::vector<LoopRef>& loops, LoopRef inner) {
+  if (loops.empty()) return s.add_unit_loop(inner);
+  return loops.size() == 1 ? loops[0] : s.fuse(loops);
+}
+
+/// Copies one panel in each iteration of `loop`, unless the operand cannot be copied.
+bool try_packing(Schedule& s, BlockRef block, const Contraction& c, LoopRef loop, int64_t lanes) {
+  return try_steps(s, [&](Schedule& t) {
+    const BlockRef copy = t.reindex(block, c.panel->buffer());
+    t.compute_at(copy, loop);
+    split_off_vector(t, t.get_loops(copy).back(), lanes);
+  });
+}
+
+}  // namespace
+
+bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const auto stage = stage_of(s, block);
+  const auto c = stage ? match_contraction(*stage) : std::nullopt;
+  if (!c) return false;
+  const RegisterTile tile = choose_tile(*c, target);
+  const Footprint footprint(*c, tile);
+  const bool packs = needs_packing(*c, footprint, target);
+  // With one row nothing would reuse the copy: such a product is better reduced along its rows.
+  if (packs && c->inner_row_axes.empty()) return false;
+
+  const OwnLoops loops = own_loops(s, block);
+  const auto loops_of = [&](const std::vector<size_t>& axes) { return map(axes, [&](size_t axis) { return loops.spatial[axis]; }); };
+  const std::vector<LoopRef> batch = loops_of(c->batch_axes);
+  std::vector<LoopRef> row_tiles = loops_of(c->outer_row_axes);
+  const LoopRef all_columns = loops.spatial[c->column_axis];
+  s.reorder(concatenated(concatenated(batch, row_tiles), concatenated(loops_of(c->inner_row_axes), {all_columns})));
+
+  const int64_t lanes = lanes_for(*stage, target);
+  const auto rows = s.split(fuse_or_add(s, loops_of(c->inner_row_axes), all_columns), {std::nullopt, tile.rows}, Tail::Peel);
+  const auto columns = s.split(all_columns, {std::nullopt, tile.columns / lanes, lanes}, Tail::Peel);
+  const LoopRef panels = columns[0];
+  row_tiles.push_back(rows[0]);
+
+  // Small weights stay cached while each row tile visits them all. Otherwise a panel is swept by as many
+  // row tiles as stay cached.
+  std::vector<LoopRef> outer = concatenated(row_tiles, {panels});
+  const bool sweeps = packs || !footprint.panels_stay_cached(target);
+  if (sweeps) {
+    const int64_t per_sweep = footprint.row_tiles_per_sweep(target);
+    outer = concatenated({panels}, row_tiles);
+    if (per_sweep < footprint.row_tiles) {
+      const auto parts = s.split(fuse_or_add(s, row_tiles, rows[1]), {std::nullopt, per_sweep});
+      outer = {parts[0], panels, parts[1]};
+    }
+  }
+  const std::vector<LoopRef> registers = {rows[1], columns[1], columns[2]};
+  s.reorder(concatenated(concatenated(outer, loops.reduction), registers));
+  finish_tiles_at(s, block, outer.back(), registers);
+  keep_in_registers(s, registers);
+
+  std::vector<LoopRef> steps = filter(loops.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
+  if (steps.size() > 1 && s.describe(steps.back()).extent.as_int().value_or(0) > 0 && typical_extent(s, steps.back()) <= kMaxUnrolledTaps) {
+    s.unroll(steps.back());
+    steps.pop_back();
+  }
+  if (packs && try_packing(s, block, *c, panels, lanes)) {
+    outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
+  } else if (sweeps && packed_width(*c) && !steps.empty()) {
+    // The sweep over one panel hides the fetch of the next.
+    s.prefetch(panels, c->panel->buffer(), 1, steps.back());
+  }
+  parallelize(s, concatenated(batch, outer), work_of(*stage) / 4);
+  return true;
+}
+
+}  // namespace kiln::cpu

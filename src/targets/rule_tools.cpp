@@ -1,0 +1,96 @@
+#include "targets/rule_tools.h"
+
+#include "arith/access.h"
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln {
+namespace {
+
+constexpr int64_t kTypicalDim = 128;
+/// Code that is larger than this, written out as a tree, is better left in several blocks.
+constexpr int64_t kMaxInlinedSize = 2000;
+
+int64_t count_reads(const Expr& expr, const Buffer& buffer) {
+  int64_t count = expr->op == Op::Load && expr->buffer() == buffer ? 1 : 0;
+  for (const Expr& operand : expr->operands) count += operand->reads_memory ? count_reads(operand, buffer) : 0;
+  return count;
+}
+
+bool is_worth_inlining(const Stage& producer, const Stage& consumer, bool is_only_consumer) {
+  const Expr& value = producer.values[0];
+  for (const Expr& own : consumer.values) {
+    if (own->size > kMaxInlinedSize || own->size + count_reads(own, producer.output()) * value->size > kMaxInlinedSize) return false;
+  }
+  const Pattern pattern = pattern_of(consumer);
+  if (pattern == Pattern::Contraction || pattern == Pattern::Window) return is_view(producer);
+  if (cost_of(value) <= 2 && loads_of(value).size() <= 2) return true;
+  const auto loads = filter(consumer.loads(), [&](const Expr& load) { return load->buffer() == producer.output(); });
+  return is_only_consumer && loads.size() == 1 && reads_once(consumer, loads[0]);
+}
+
+}  // namespace
+
+std::optional<Stage> stage_of(const Schedule& s, BlockRef block) { return as_stage(s.state().find(block).block()); }
+
+bool is_untouched(const Schedule& s, BlockRef block) {
+  const Site site = s.state().find(block);
+  const std::vector<const For*> loops = site.loops();
+  const auto is_plain = [](const For* loop) { return loop->kind == LoopKind::Serial && loop->body.as<Sequence>() == nullptr; };
+  return site.owner() == nullptr && std::ranges::all_of(loops, is_plain) && is_true(site.block().predicate) &&
+         equal(site.block().bindings, map(loops, &For::var));
+}
+
+OwnLoops own_loops(const Schedule& s, BlockRef block) {
+  const Site site = s.state().find(block);
+  const Stage stage = as_stage(site.block()).value();
+  const std::vector<Expr> iterators = map(site.block().iterators, &Iterator::var);
+  const std::vector<const For*> loops = site.loops();
+  KILN_ASSERT(loops.size() >= iterators.size());
+  const auto loop_of = [&](const Axis& axis) { return ref_of(*loops[loops.size() - iterators.size() + index_of(iterators, axis.var)]); };
+  return {map(stage.axes, loop_of), map(stage.reduce_axes, loop_of)};
+}
+
+int64_t typical(const Expr& size) {
+  const auto fix = [](const Expr& node) {
+    return is_dim(node) ? Expr(std::clamp(kTypicalDim, node->variable().min, node->variable().max)) : node;
+  };
+  return std::max<int64_t>(rewrite(size, fix).as_int().value(), 0);
+}
+
+int64_t typical_extent(const Schedule& s, LoopRef loop) { return typical(s.state().find(loop).loop().count); }
+bool is_unit(const Schedule& s, LoopRef loop) { return is_int(s.state().find(loop).loop().count, 1); }
+
+std::optional<int64_t> stride_of(const Stage& stage, const Expr& load, const Expr& axis) {
+  Analyzer analyzer(stage.all_axes());
+  const auto stride = stride_along(address_of(load->buffer(), load->operands, analyzer), axis);
+  return stride && stride->is_constant() ? std::optional(stride->constant()) : std::nullopt;
+}
+
+bool try_steps(Schedule& s, FunctionRef<void(Schedule&)> steps) {
+  Schedule trial = s;
+  try {
+    steps(trial);
+  } catch (const ScheduleError&) {
+    return false;
+  }
+  s = trial;
+  return true;
+}
+
+// From the last block back, so that both sides of a diamond have met in one consumer before its top is judged.
+void inline_cheap_maps(Schedule& s) {
+  const std::vector<BlockRef> blocks = s.get_blocks();
+  for (size_t i = blocks.size(); i-- > 0;) {
+    const auto stage = stage_of(s, blocks[i]);
+    if (!stage || !stage->is_map() || s.state().is_output(stage->output())) continue;
+    const std::vector<BlockRef> consumers = s.get_consumers(blocks[i]);
+    const auto gains = [&](BlockRef block) {
+      const auto consumer = stage_of(s, block);
+      return consumer && is_worth_inlining(*stage, *consumer, consumers.size() == 1);
+    };
+    if (std::ranges::all_of(consumers, gains)) s.compute_inline(blocks[i]);
+  }
+}
+
+}  // namespace kiln

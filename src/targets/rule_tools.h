@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compute/pattern.h"
+#include "kiln/schedule.h"
+#include "schedule/state.h"
+
+namespace kiln {
+
+// What the rules of every target ask of a schedule.
+
+/// The block as a compute definition, if it is one.
+std::optional<Stage> stage_of(const Schedule& s, BlockRef block);
+
+/// Whether the block still stands alone in a plain loop nest, with a loop for each iterator.
+bool is_untouched(const Schedule& s, BlockRef block);
+
+/// The block's innermost loops, which are one for each iterator if it is untouched or has just been
+/// moved by `compute_at`: in the order of the stage's axes, and of its reduction axes.
+struct OwnLoops {
+  std::vector<LoopRef> spatial;
+  std::vector<LoopRef> reduction;
+};
+OwnLoops own_loops(const Schedule& s, BlockRef block);
+
+/// An extent or a count, with each symbolic dimension at a size that is typical for its range.
+int64_t typical(const Expr& size);
+int64_t typical_extent(const Schedule& s, LoopRef loop);
+bool is_unit(const Schedule& s, LoopRef loop);
+
+/// How many elements a load moves for each step along an axis of its stage, if that is a constant.
+std::optional<int64_t> stride_of(const Stage& stage, const Expr& load, const Expr& axis);
+
+/// Takes optional steps if the schedule accepts them all, and otherwise none. A primitive's own check is
+/// the only judge of what is legal, so this is how a rule asks.
+bool try_steps(Schedule& s, FunctionRef<void(Schedule&)> steps);
+
+/// Inlines each map that costs no more in its consumers than by itself. Padding is left to the rules.
+void inline_cheap_maps(Schedule& s);
+
+}  // namespace kiln
