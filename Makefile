@@ -37,7 +37,7 @@ test test-full: test-programs
 	$(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 
 test-programs: build
-	@$(NINJA) kiln_runtime_tests kiln_tests
+	@$(NINJA) kiln_runtime_tests kiln_tests kiln_authoring_example
 
 bench: build
 	$(PYTHON) bench/latency.py
@@ -58,7 +58,7 @@ format: .venv/requirements.txt lint-packages
 
 # clang-tidy sees a file again only when it, a header that it includes, or the list of checks changes.
 
-TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(shell find src python tests -name '*.cpp'))
+TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(shell find src python tests examples -name '*.cpp'))
 
 tidy: $(TIDY_STAMPS)
 

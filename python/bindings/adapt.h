@@ -39,7 +39,8 @@ struct Argument<std::vector<LoopRef>> {
     std::vector<LoopRef> refs;
     for (const nb::handle loop : loops) {
       if (!nb::isinstance<LoopHandle>(loop)) {
-        throw nb::type_error(fmt::format("each argument must be a kiln.Loop, but one is {}", nb::repr(loop).c_str()).c_str());
+        throw nb::type_error(
+            fmt::format("each argument must be a kiln.Loop, but one is {}", nb::repr(loop).c_str()).c_str());
       }
       refs.push_back(nb::cast<const LoopHandle&>(loop).ref);
     }
@@ -60,9 +61,12 @@ inline Tail parse_tail(std::string_view name) {
   fail("'{}' is not a tail policy; choose from guard, peel, shift", name);
 }
 
-template <> struct Argument<Tail> : Word<parse_tail> {};
-template <> struct Argument<Scope> : Word<parse_scope> {};
-template <> struct Argument<ThreadAxis> : Word<parse_thread_axis> {};
+template <>
+struct Argument<Tail> : Word<parse_tail> {};
+template <>
+struct Argument<Scope> : Word<parse_scope> {};
+template <>
+struct Argument<ThreadAxis> : Word<parse_thread_axis> {};
 
 template <typename Result>
 constexpr bool kIsHandle = std::same_as<Result, LoopRef> || std::same_as<Result, BlockRef>;

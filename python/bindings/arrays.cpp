@@ -55,6 +55,16 @@ nb::object make_dense(nb::handle value, std::string_view name) {
                              nb::arg("order") = "C");
 }
 
+nb::dict to_dict(nb::handle mapping) {
+  if (nb::isinstance<nb::dict>(mapping)) return nb::borrow<nb::dict>(mapping);
+  if (!nb::hasattr(mapping, "keys")) {
+    fail("the inputs must be a mapping from names to arrays, not {}", nb::inst_name(mapping).c_str());
+  }
+  nb::dict copy;
+  copy.update(mapping);
+  return copy;
+}
+
 }  // namespace
 
 Array to_array(nb::handle value, std::string_view name) {
@@ -63,6 +73,17 @@ Array to_array(nb::handle value, std::string_view name) {
   if (auto array = share(dense)) return *std::move(array);
   fail("input '{}' is {}, which is not an element type that Kiln has", name,
        nb::cast<std::string_view>(dense.attr("dtype").attr("name")));
+}
+
+Feeds to_feeds(nb::handle mapping) {
+  const nb::dict dict = to_dict(mapping);
+  Feeds feeds;
+  for (const auto [key, value] : dict) {
+    std::string_view name;
+    if (!nb::try_cast(key, name)) fail("an input's name must be a str, but one is {}", nb::repr(key).c_str());
+    feeds.emplace(name, to_array(value, name));
+  }
+  return feeds;
 }
 
 nb::object to_numpy(Array array) {

@@ -14,6 +14,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/bindings.h"
+#include "bindings/rules.h"
 #include "driver/tools.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -28,11 +29,13 @@ using Range = std::pair<int64_t, int64_t>;
 using Dims = std::map<std::string, std::variant<int64_t, Range>>;
 
 CompileOptions make_options(std::string target, std::optional<Shapes> shapes, const std::optional<Dims>& dims,
-                            std::string_view precision, int threads) {
+                            std::string_view precision, int threads, const std::vector<nb::callable>& rules) {
   if (precision != "fp32")
     fail<UnsupportedError>("the precision '{}' is not supported; only fp32 is", precision);
-  CompileOptions options{
-      .target = std::move(target), .shapes = std::move(shapes).value_or(Shapes()), .threads = threads};
+  CompileOptions options{.target = std::move(target),
+                         .shapes = std::move(shapes).value_or(Shapes()),
+                         .rules = map(rules, to_rule),
+                         .threads = threads};
   for (const auto& [name, sizes] : dims.value_or(Dims())) {
     options.dims[name] = std::visit(Overloaded{[](int64_t size) { return DimRange{size, size}; },
                                                [](Range ends) { return DimRange{ends.first, ends.second}; }},
@@ -64,9 +67,21 @@ std::string emit_stage(nb::object model, std::string_view stage, const CompileOp
                      [&](const OnnxSource& source) { return emit(source, stage, options); });
 }
 
+// These two copy the schedule, since another thread may take a step while the GIL is released.
+
+Model build_schedule(Schedule schedule, const CompileOptions& options) {
+  const nb::gil_scoped_release release;
+  return build(schedule, options);
+}
+
+std::string emit_schedule(Schedule schedule, std::string_view stage, const CompileOptions& options) {
+  const nb::gil_scoped_release release;
+  return emit(schedule, stage, options);
+}
+
 std::vector<nb::object> interpret_model(nb::object model, const nb::dict& feeds, std::optional<Shapes> shapes,
                                         const std::optional<Dims>& dims) {
-  const CompileOptions options = make_options("cpu", std::move(shapes), dims, "fp32", 1);
+  const CompileOptions options = make_options("cpu", std::move(shapes), dims, "fp32", 1, {});
   std::vector<Array> inputs;
   for (const auto [name, value] : feeds) inputs.push_back(to_array(value, nb::str(name).c_str()));
   return map(with_source(std::move(model),
@@ -79,8 +94,10 @@ std::vector<nb::object> interpret_model(nb::object model, const nb::dict& feeds,
 void bind_compile(nb::module_& module) {
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::new_(&make_options), "target"_a = "cpu", "shapes"_a = nb::none(), "dims"_a = nb::none(),
-           "precision"_a = "fp32", "threads"_a = 0);
+           "precision"_a = "fp32", "threads"_a = 0, "rules"_a = nb::tuple());
   module.def("compile", compile_model, "model"_a.none(), "options"_a);
+  module.def("build", build_schedule, "schedule"_a, "options"_a);
+  module.def("emit", emit_schedule, "model"_a, "stage"_a, "options"_a);
   module.def("emit", emit_stage, "model"_a.none(), "stage"_a, "options"_a);
 
   // For Kiln's own tests.

@@ -17,8 +17,12 @@ using namespace nb::literals;
 
 nb::object numpy(const char* name) { return nb::module_::import_("numpy").attr(name); }
 
-bool is_boolean(nb::handle value) { return PyBool_Check(value.ptr()) || nb::isinstance(value, numpy("bool_")); }
-bool is_real(nb::handle value) { return PyFloat_Check(value.ptr()) || nb::isinstance(value, numpy("floating")); }
+bool is_boolean(nb::handle value) {
+  return PyBool_Check(value.ptr()) || nb::isinstance(value, numpy("bool_"));
+}
+bool is_real(nb::handle value) {
+  return PyFloat_Check(value.ptr()) || nb::isinstance(value, numpy("floating"));
+}
 
 bool is_number(nb::handle value) {
   int64_t integer = 0;
@@ -40,19 +44,23 @@ bool either_is_float(const Expr& a, const Expr& b) { return is_float(a.dtype()) 
 // C++ has one division for both kinds of number. Each of Python's two takes only its own kind.
 Expr true_divide(const Expr& a, const Expr& b) {
   if (either_is_float(a, b)) return a / b;
-  fail("'/' divides floats, but {} and {} are not\n  hint: write '//' to round down, or cast both to a float type",
-       to_string(a), to_string(b));
+  fail(
+      "'/' divides floats, but {} and {} are not\n  hint: write '//' to round down, or cast both to a float "
+      "type",
+      to_string(a), to_string(b));
 }
 
 Expr floor_divide(const Expr& a, const Expr& b) {
   if (!either_is_float(a, b)) return a / b;
-  fail("'//' divides integers, but {} or {} is a float\n  hint: write kiln.floor(a / b)", to_string(a), to_string(b));
+  fail("'//' divides integers, but {} or {} is a float\n  hint: write kiln.floor(a / b)", to_string(a),
+       to_string(b));
 }
 
 bool refuse_truth(const Expr& expr) {
   fail(
       "{} has no truth value until the program runs\n"
-      "  hint: choose with kiln.if_then_else, kiln.minimum or kiln.maximum, and join conditions with &, | and ~,"
+      "  hint: choose with kiln.if_then_else, kiln.minimum or kiln.maximum, and join conditions with &, | "
+      "and ~,"
       " as in (0 <= i) & (i < n)",
       to_string(expr));
 }
@@ -72,10 +80,18 @@ Expr make_constant(const Expr& value, nb::handle type) {
 void bind_operators(nb::class_<Expr>& type) {
   using Binary = Expr (*)(const Expr&, const Expr&);
   const std::pair<std::string, Binary> arithmetic[] = {
-      {"add", operator+}, {"sub", operator-}, {"mul", operator*}, {"truediv", true_divide},
-      {"floordiv", floor_divide}, {"mod", operator%}, {"pow", pow}, {"and", operator&},
-      {"or", operator|}, {"xor", operator^}, {"lshift", operator<<}, {"rshift", operator>>},
-  };
+      {"add", operator+ },
+       {"sub", operator- },
+        {"mul", operator* }, {"truediv", true_divide}, {"floordiv", floor_divide},
+         {"mod", operator% }, {"pow", pow},
+          {"and", operator& },
+           {"or", operator| },
+            {"xor", operator^ },
+             {"lshift", operator<< },
+              {
+                  "rshift",
+                  operator>> },
+             };
   for (const auto& [name, apply] : arithmetic) {
     const auto reflected = [apply](const Expr& b, const Expr& a) { return apply(a, b); };
     type.def(fmt::format("__{}__", name).c_str(), apply, nb::is_operator());
@@ -96,12 +112,14 @@ void bind_operators(nb::class_<Expr>& type) {
 }
 
 void bind_functions(nb::module_& module) {
-  module.def("dim", &dim, "name"_a, "min"_a = 0, "max"_a = std::numeric_limits<int32_t>::max(),
-             "A size that the inputs decide when the program runs. It lies from `min` to `max`, ends included.");
+  module.def(
+      "dim", &dim, "name"_a, "min"_a = 0, "max"_a = std::numeric_limits<int32_t>::max(),
+      "A size that the inputs decide when the program runs. It lies from `min` to `max`, ends included.");
   module.def("constant", make_constant, "value"_a, "dtype"_a, "A number with a type of its own.");
   module.def("cast", cast_to, "value"_a, "dtype"_a,
              "Converts a value. Floats go to integers by truncation, and saturate; NaN gives 0.");
-  module.def("select", &kiln::select, "condition"_a, "if_true"_a, "if_false"_a, "Evaluates both sides, and takes one.");
+  module.def("select", &kiln::select, "condition"_a, "if_true"_a, "if_false"_a,
+             "Evaluates both sides, and takes one.");
   module.def("if_then_else", &if_then_else, "condition"_a, "if_true"_a, "if_false"_a,
              "Evaluates only the side that is chosen, so the condition may guard a read.");
 
@@ -116,7 +134,8 @@ void bind_functions(nb::module_& module) {
   module.def("abs", &kiln::abs, "x"_a, "The absolute value.");
   module.def("floor", &kiln::floor, "x"_a, "Rounds a float down.");
   module.def("ceil", &kiln::ceil, "x"_a, "Rounds a float up.");
-  module.def("round", &kiln::round, "x"_a, "Rounds a float to the nearest whole number, and a half to the even one.");
+  module.def("round", &kiln::round, "x"_a,
+             "Rounds a float to the nearest whole number, and a half to the even one.");
   module.def("sqrt", &kiln::sqrt, "x"_a, "The square root.");
   module.def("exp", &kiln::exp, "x"_a, "e to the power of `x`.");
   module.def("log", &kiln::log, "x"_a, "The natural logarithm.");
@@ -130,7 +149,8 @@ void bind_functions(nb::module_& module) {
 }  // namespace
 
 DType to_dtype(nb::handle dtype) {
-  const nb::object name = nb::isinstance<nb::str>(dtype) ? nb::borrow(dtype) : numpy("dtype")(dtype).attr("name");
+  const nb::object name =
+      nb::isinstance<nb::str>(dtype) ? nb::borrow(dtype) : numpy("dtype")(dtype).attr("name");
   return parse_dtype(nb::cast<std::string_view>(name));
 }
 
@@ -152,12 +172,16 @@ std::vector<Expr> returned_exprs(nb::handle result, std::string_view role) {
 }
 
 void bind_exprs(nb::module_& module) {
-  nb::class_<Expr> type(module, "Expr",
-                        "A scalar expression.\n\n"
-                        "Operands must have one type: nothing is promoted. Only a Python or NumPy number adapts\n"
-                        "to the other operand; left alone, it is an int64 or a float32.");
-  type.def("__init__", [](Expr* self, const Number& value) { new (self) Expr(value.literal()); }, "value"_a)
-      .def_prop_ro("dtype", [](const Expr& expr) { return to_numpy_dtype(expr.dtype()); }, "The type, as a numpy.dtype.")
+  nb::class_<Expr> type(
+      module, "Expr",
+      "A scalar expression.\n\n"
+      "Operands must have one type: nothing is promoted. Only a Python or NumPy number adapts\n"
+      "to the other operand; left alone, it is an int64 or a float32.");
+  type.def(
+          "__init__", [](Expr* self, const Number& value) { new (self) Expr(value.literal()); }, "value"_a)
+      .def_prop_ro(
+          "dtype", [](const Expr& expr) { return to_numpy_dtype(expr.dtype()); },
+          "The type, as a numpy.dtype.")
       .def("astype", cast_to, "dtype"_a, "The same as kiln.cast.")
       .def("__repr__", [](const Expr& expr) { return to_string(expr); })
       .attr("__module__") = "kiln";

@@ -12,6 +12,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/bindings.h"
+#include "bindings/exprs.h"
 #include "support/containers.h"
 #include "support/error.h"
 
@@ -19,27 +20,6 @@ namespace kiln::python {
 namespace {
 
 using namespace nb::literals;
-
-nb::dict to_dict(nb::handle mapping) {
-  if (nb::isinstance<nb::dict>(mapping)) return nb::borrow<nb::dict>(mapping);
-  if (!nb::hasattr(mapping, "keys")) {
-    fail("the inputs must be a mapping from names to arrays, not {}", nb::inst_name(mapping).c_str());
-  }
-  nb::dict copy;
-  copy.update(mapping);
-  return copy;
-}
-
-Feeds to_feeds(nb::handle mapping) {
-  const nb::dict dict = to_dict(mapping);
-  Feeds feeds;
-  for (const auto [key, value] : dict) {
-    std::string_view name;
-    if (!nb::try_cast(key, name)) fail("an input's name must be a str, but one is {}", nb::repr(key).c_str());
-    feeds.emplace(name, to_array(value, name));
-  }
-  return feeds;
-}
 
 nb::dict run(const Model& model, nb::handle mapping) {
   const Feeds feeds = to_feeds(mapping);
@@ -78,10 +58,7 @@ void bind_port(nb::module_& module) {
   nb::class_<PortInfo>(module, "Port", "An input or an output of a model.")
       .def_ro("name", &PortInfo::name)
       .def_prop_ro(
-          "dtype",
-          [](const PortInfo& port) {
-            return nb::module_::import_("numpy").attr("dtype")(to_string(port.dtype));
-          },
+          "dtype", [](const PortInfo& port) { return to_numpy_dtype(port.dtype); },
           "The element type, as a numpy.dtype.")
       .def_prop_ro(
           "shape", [](const PortInfo& port) { return nb::tuple(nb::cast(port.shape)); },

@@ -6,6 +6,11 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = KILN_VERSION;
   bind_errors(module);
   bind_model(module);
-  for (const auto bind : {bind_exprs, bind_tensors, bind_ops, bind_handles, bind_schedule, bind_rules}) bind(module);
+  bind_exprs(module);
+  bind_tensors(module);
+  bind_ops(module);
+  bind_handles(module);
+  bind_schedule(module);
+  bind_rules(module);
   bind_compile(module);
 }

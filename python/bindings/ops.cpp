@@ -65,23 +65,31 @@ void add_elementwise(nb::module_& module) {
   module.def("divide", &ops::divide, "a"_a, "b"_a, "a / b. Integers divide towards zero.");
   module.def("maximum", &ops::maximum, "a"_a, "b"_a, "The greater of each pair of elements.");
   module.def("minimum", &ops::minimum, "a"_a, "b"_a, "The lesser of each pair of elements.");
-  module.def("where", &ops::where, "condition"_a, "if_true"_a, "if_false"_a, "Takes each element from one of two tensors.");
-  module.def("cast", [](const Tensor& x, nb::handle dtype) { return ops::cast(x, to_dtype(dtype)); }, "x"_a, "dtype"_a,
-             "Converts each element, as kiln.cast does.");
-  module.def("bias_add", &ops::bias_add, "x"_a, "bias"_a, "axis"_a = 1, "Adds the vector `bias` along `axis`.");
+  module.def("where", &ops::where, "condition"_a, "if_true"_a, "if_false"_a,
+             "Takes each element from one of two tensors.");
+  module.def(
+      "cast", [](const Tensor& x, nb::handle dtype) { return ops::cast(x, to_dtype(dtype)); }, "x"_a,
+      "dtype"_a, "Converts each element, as kiln.cast does.");
+  module.def("bias_add", &ops::bias_add, "x"_a, "bias"_a, "axis"_a = 1,
+             "Adds the vector `bias` along `axis`.");
   module.def("relu", &ops::relu, "x"_a, "maximum(x, 0).");
   module.def("sigmoid", &ops::sigmoid, "x"_a, "1 / (1 + exp(-x)).");
-  module.def("gelu", &ops::gelu, "x"_a, "approximate"_a = false, "GELU; with `approximate`, through tanh in place of erf.");
+  module.def("gelu", &ops::gelu, "x"_a, "approximate"_a = false,
+             "GELU; with `approximate`, through tanh in place of erf.");
 }
 
 void add_views(nb::module_& module) {
-  module.def("reshape", &ops::reshape, "x"_a, "shape"_a, "One extent may be -1, and takes what the others leave.");
+  module.def("reshape", &ops::reshape, "x"_a, "shape"_a,
+             "One extent may be -1, and takes what the others leave.");
   module.def("transpose", &ops::transpose, "x"_a, "order"_a, "Axis i of the result is axis order[i] of `x`.");
-  module.def("broadcast_to", &ops::broadcast_to, "x"_a, "shape"_a, "Repeats `x` along new axes, and those of extent 1.");
-  module.def("slice", &ops::slice, "x"_a, "axis"_a, "start"_a, "stop"_a, "step"_a = 1, "Python's start:stop:step along one axis.");
+  module.def("broadcast_to", &ops::broadcast_to, "x"_a, "shape"_a,
+             "Repeats `x` along new axes, and those of extent 1.");
+  module.def("slice", &ops::slice, "x"_a, "axis"_a, "start"_a, "stop"_a, "step"_a = 1,
+             "Python's start:stop:step along one axis.");
   module.def("concat", &ops::concat, "parts"_a, "axis"_a, "Joins tensors along an axis that they have.");
-  module.def("gather", &ops::gather, "x"_a, "indices"_a, "axis"_a = 0,
-             "NumPy's take. A negative index counts from the end, and one that is still out of range is clamped.");
+  module.def(
+      "gather", &ops::gather, "x"_a, "indices"_a, "axis"_a = 0,
+      "NumPy's take. A negative index counts from the end, and one that is still out of range is clamped.");
   module.def(
       "pad",
       [](const Tensor& x, const Pads& pads, std::string_view mode, const Expr& value) {
@@ -101,9 +109,11 @@ void add_contractions_and_windows(nb::module_& module) {
              "A convolution. `weight` is [output channels, input channels / groups, kernel...].");
   add_window("conv_transpose", convolution<ops::conv_transpose>, "weight", "groups"_a = 1,
              "The gradient of `conv`. `weight` is [input channels, output channels / groups, kernel...].");
-  add_window("max_pool", pooling<ops::max_pool>, "kernel", "ceil_mode"_a = false,
-             "The greatest value in each window. `ceil_mode` keeps a last window that overhangs the padding.");
-  add_window("avg_pool", pooling<ops::avg_pool, bool>, "kernel", "ceil_mode"_a = false, "count_padding"_a = false,
+  add_window(
+      "max_pool", pooling<ops::max_pool>, "kernel", "ceil_mode"_a = false,
+      "The greatest value in each window. `ceil_mode` keeps a last window that overhangs the padding.");
+  add_window("avg_pool", pooling<ops::avg_pool, bool>, "kernel", "ceil_mode"_a = false,
+             "count_padding"_a = false,
              "The mean of each window. With `count_padding`, padded cells count as zeros.");
 }
 
@@ -126,12 +136,12 @@ void add_normalizations(nb::module_& module) {
   module.def("log_softmax", &ops::log_softmax, "x"_a, "axis"_a = -1, "The logarithm of `softmax`.");
   module.def(
       "layer_norm",
-      [](const Tensor& x, const Tensor& scale, const std::optional<Tensor>& bias, int64_t first_axis, double epsilon) {
-        return ops::layer_norm(x, scale, bias.value_or(Tensor()), first_axis, epsilon);
-      },
+      [](const Tensor& x, const Tensor& scale, const std::optional<Tensor>& bias, int64_t first_axis,
+         double epsilon) { return ops::layer_norm(x, scale, bias.value_or(Tensor()), first_axis, epsilon); },
       "x"_a, "scale"_a, "bias"_a = nb::none(), "first_axis"_a = -1, "epsilon"_a = 1e-5,
       "Normalises over the axes from `first_axis` on. `scale` and `bias` broadcast to `x`.");
-  module.def("batch_norm", &ops::batch_norm, "x"_a, "scale"_a, "bias"_a, "mean"_a, "variance"_a, "epsilon"_a = 1e-5,
+  module.def("batch_norm", &ops::batch_norm, "x"_a, "scale"_a, "bias"_a, "mean"_a, "variance"_a,
+             "epsilon"_a = 1e-5,
              "For inference. Each parameter is a vector with an element for each channel, which is axis 1.");
 }
 

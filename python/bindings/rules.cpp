@@ -48,7 +48,8 @@ void bind_rules(nb::module_& module) {
       .def_ro("vector_registers", &TargetInfo::vector_registers, "How many vector registers there are.")
       .def_ro("l1_bytes", &TargetInfo::l1_bytes, "The size of a core's first-level data cache.")
       .def_ro("l2_bytes", &TargetInfo::l2_bytes, "The size of a core's second-level cache.")
-      .def("__repr__", [](const TargetInfo& target) { return fmt::format("<kiln.TargetInfo {}>", target.name); })
+      .def("__repr__",
+           [](const TargetInfo& target) { return fmt::format("<kiln.TargetInfo {}>", target.name); })
       .attr("__module__") = "kiln";
   module.def("describe_target", &describe_target, "target"_a = "cpu", "What rules are told of a target.");
 }

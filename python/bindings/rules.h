@@ -5,7 +5,8 @@
 
 namespace kiln::python {
 
-/// A rule that calls `function(schedule, block, target)`. Any thread may use, copy or drop it without the GIL.
+/// A rule that calls `function(schedule, block, target)`. Any thread may use, copy or drop it without the
+/// GIL.
 Rule to_rule(const nb::callable& function);
 
 }  // namespace kiln::python

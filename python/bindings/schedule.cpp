@@ -51,20 +51,23 @@ void prefetch(Schedule& s, LoopArg loop, const TensorOrIndex& tensor, int64_t di
              spread_to ? std::optional(spread_to->ref) : std::nullopt);
 }
 
-void transform_layout(Schedule& s, BlockArg block, const nb::callable& index_map, std::optional<double> pad_value) {
-  const auto call = [&](const Indices& indices) { return returned_exprs(index_map(*nb::cast(indices)), "an index map"); };
+void transform_layout(Schedule& s, BlockArg block, const nb::callable& index_map,
+                      std::optional<double> pad_value) {
+  const auto call = [&](const Indices& indices) {
+    return returned_exprs(index_map(*nb::cast(indices)), "an index map");
+  };
   s.transform_layout(resolve(s, block), call, pad_value);
 }
 
-nb::dict interpret(const Schedule& given, const nb::dict& mapping) {
+nb::dict interpret(const Schedule& given, nb::handle mapping) {
   // Another thread may take a step while the GIL is released.
   const Schedule s = given;
   const Function& function = s.state().function();
   const std::vector<std::string> names = map(function.inputs, &Tensor::name);
-  std::map<std::string, Array> feeds;
-  for (const auto [key, value] : mapping) feeds.emplace(nb::str(key).c_str(), to_array(value, nb::str(key).c_str()));
+  const Feeds feeds = to_feeds(mapping);
   for (const auto& [name, array] : feeds) {
-    if (!contains(names, name)) fail("there is no input '{}'; the inputs are {}", name, fmt::join(names, ", "));
+    if (!contains(names, name))
+      fail("there is no input '{}'; the inputs are {}", name, fmt::join(names, ", "));
   }
   const std::vector<Array> inputs = map(names, [&](const std::string& name) {
     if (!feeds.contains(name)) fail("input '{}' is missing", name);
@@ -76,41 +79,52 @@ nb::dict interpret(const Schedule& given, const nb::dict& mapping) {
     arrays = s.interpret(inputs);
   }
   nb::dict outputs;
-  for (size_t i = 0; i < arrays.size(); ++i) outputs[nb::cast(function.outputs[i].name())] = to_numpy(std::move(arrays[i]));
+  for (size_t i = 0; i < arrays.size(); ++i)
+    outputs[nb::cast(function.outputs[i].name())] = to_numpy(std::move(arrays[i]));
   return outputs;
 }
 
 void bind_queries(Class& type) {
   type.def("get_block", adapt(&Schedule::get_block), "name"_a, "The block of that name.")
       .def("get_loop", adapt(&Schedule::get_loop), "name"_a, "The loop of that name.")
-      .def("get_blocks", adapt(&Schedule::get_blocks), "The blocks that are inside no other, in program order.")
+      .def("get_blocks", adapt(&Schedule::get_blocks),
+           "The blocks that are inside no other, in program order.")
       .def("get_loops", adapt(&Schedule::get_loops), "block"_a, "The loops around a block, outermost first.")
-      .def("get_child_blocks", adapt(nb::overload_cast<LoopRef>(&Schedule::get_child_blocks, nb::const_)), "parent"_a,
-           "The outermost blocks inside a loop or a block.")
-      .def("get_child_blocks", adapt(nb::overload_cast<BlockRef>(&Schedule::get_child_blocks, nb::const_)), "parent"_a)
-      .def("get_producers", adapt(&Schedule::get_producers), "block"_a, "The blocks that write what a block reads.")
-      .def("get_consumers", adapt(&Schedule::get_consumers), "block"_a, "The blocks that read what a block writes.")
-      .def("get_output_blocks", adapt(&Schedule::get_output_blocks), "The blocks that write the program's outputs.")
+      .def("get_child_blocks", adapt(nb::overload_cast<LoopRef>(&Schedule::get_child_blocks, nb::const_)),
+           "parent"_a, "The outermost blocks inside a loop or a block.")
+      .def("get_child_blocks", adapt(nb::overload_cast<BlockRef>(&Schedule::get_child_blocks, nb::const_)),
+           "parent"_a)
+      .def("get_producers", adapt(&Schedule::get_producers), "block"_a,
+           "The blocks that write what a block reads.")
+      .def("get_consumers", adapt(&Schedule::get_consumers), "block"_a,
+           "The blocks that read what a block writes.")
+      .def("get_output_blocks", adapt(&Schedule::get_output_blocks),
+           "The blocks that write the program's outputs.")
       .def("describe", adapt(nb::overload_cast<LoopRef>(&Schedule::describe, nb::const_)), "subject"_a,
            "The extent and kind of a loop, or the structure of a block.")
       .def("describe", adapt(nb::overload_cast<BlockRef>(&Schedule::describe, nb::const_)), "subject"_a);
 }
 
 void bind_loop_steps(Class& type) {
-  type.def("split", adapt(&Schedule::split), "loop"_a, "factors"_a, "tail"_a = "guard",
-           "Returns one loop for each factor, outermost first. One factor may be None, and is inferred.\n\n"
-           "Where the factors do not divide the extent, 'guard' tests the bounds in every tile, 'peel' gives\n"
-           "the last tile code of its own, and 'shift' moves it inwards, repeating some work.")
-      .def("fuse", adapt(&Schedule::fuse), "loops"_a, "Makes one loop of a perfect nest, listed outermost first.")
-      .def("reorder", adapt(&Schedule::reorder), "loops"_a, "Puts loops of one perfect nest in this order. The others stay.")
-      .def("merge", adapt(&Schedule::merge), "loops"_a, "Joins loops that stand side by side and have one extent.")
+  type.def(
+          "split", adapt(&Schedule::split), "loop"_a, "factors"_a, "tail"_a = "guard",
+          "Returns one loop for each factor, outermost first. One factor may be None, and is inferred.\n\n"
+          "Where the factors do not divide the extent, 'guard' tests the bounds in every tile, 'peel' gives\n"
+          "the last tile code of its own, and 'shift' moves it inwards, repeating some work.")
+      .def("fuse", adapt(&Schedule::fuse), "loops"_a,
+           "Makes one loop of a perfect nest, listed outermost first.")
+      .def("reorder", adapt(&Schedule::reorder), "loops"_a,
+           "Puts loops of one perfect nest in this order. The others stay.")
+      .def("merge", adapt(&Schedule::merge), "loops"_a,
+           "Joins loops that stand side by side and have one extent.")
       .def("partition", adapt(&Schedule::partition), "loop"_a, "cuts"_a,
            "Cuts a loop before each of the rising `cuts`. The later pieces hold copies of its blocks.")
       .def("add_unit_loop", adapt(nb::overload_cast<LoopRef>(&Schedule::add_unit_loop)), "around"_a,
            "Puts a loop of one iteration around a loop or a block.")
       .def("add_unit_loop", adapt(nb::overload_cast<BlockRef>(&Schedule::add_unit_loop)), "around"_a)
       .def("parallel", adapt(&Schedule::parallel), "loop"_a, "Shares a loop's iterations among threads.")
-      .def("vectorize", adapt(&Schedule::vectorize), "loop"_a, "Runs a loop of constant extent as the lanes of a vector.")
+      .def("vectorize", adapt(&Schedule::vectorize), "loop"_a,
+           "Runs a loop of constant extent as the lanes of a vector.")
       .def("unroll", adapt(&Schedule::unroll), "loop"_a, "Repeats the body of a loop of constant extent.")
       .def("bind", adapt(&Schedule::bind), "loop"_a, "axis"_a,
            "Binds a loop to a GPU axis: 'blockIdx.x', 'threadIdx.x' or 'vthread.x', or the same for y or z.");
@@ -118,7 +132,8 @@ void bind_loop_steps(Class& type) {
 
 void bind_placement_steps(Class& type) {
   type.def("compute_inline", adapt(&Schedule::compute_inline), "block"_a, "Folds a block into its consumers.")
-      .def("reverse_compute_inline", adapt(&Schedule::reverse_compute_inline), "block"_a, "Folds a block into its producer.")
+      .def("reverse_compute_inline", adapt(&Schedule::reverse_compute_inline), "block"_a,
+           "Folds a block into its producer.")
       .def("compute_at", adapt(&Schedule::compute_at), "block"_a, "loop"_a,
            "Computes, in each iteration of `loop`, the part of a block that its consumers need there.")
       .def("reverse_compute_at", adapt(&Schedule::reverse_compute_at), "block"_a, "loop"_a,
@@ -132,7 +147,8 @@ void bind_memory_steps(Class& type) {
       .def("cache_write", adapt(&Schedule::cache_write), "block"_a, "scope"_a = "local",
            "Makes a block write a new buffer, and returns the block that copies it to the old one.")
       .def("reindex", reindex, "block"_a, "tensor"_a,
-           "Like `cache_read`, but the copy is indexed by the block's own iterators, in the order of its loops.")
+           "Like `cache_read`, but the copy is indexed by the block's own iterators, in the order of its "
+           "loops.")
       .def("set_scope", adapt(&Schedule::set_scope), "block"_a, "scope"_a,
            "Puts the buffer that a block writes in 'global', 'shared' or 'local' memory.")
       .def("storage_align", adapt(&Schedule::storage_align), "block"_a, "axis"_a, "factor"_a, "offset"_a,
@@ -140,7 +156,8 @@ void bind_memory_steps(Class& type) {
       .def("double_buffer", adapt(&Schedule::double_buffer), "block"_a,
            "Fills the buffer that a block writes one iteration ahead of its use.")
       .def("rolling_buffer", adapt(&Schedule::rolling_buffer), "block"_a,
-           "Keeps the part of a block's result that the next iteration needs too, instead of computing it again.")
+           "Keeps the part of a block's result that the next iteration needs too, instead of computing it "
+           "again.")
       .def("transform_layout", transform_layout, "block"_a, "index_map"_a, "pad_value"_a = nb::none(),
            "Stores each element that a block writes at index_map(*indices).\n\n"
            "Elements that the map skips are set to `pad_value`, if one is given.")
@@ -160,10 +177,13 @@ void bind_block_steps(Class& type) {
            "Rounds each iterator of a sum of products up to a multiple, through zero-padded copies.")
       .def("decompose_padding", adapt(&Schedule::decompose_padding), "block"_a, "loop"_a,
            "Fills in the padding before `loop`, in the block that it returns. `block` copies the inside.")
-      .def("blockize", adapt(&Schedule::blockize), "loop"_a, "Wraps the nest that starts at `loop` in a block over its tiles.")
-      .def("tensorize", adapt(nb::overload_cast<LoopRef, std::string_view>(&Schedule::tensorize)), "nest"_a, "intrinsic"_a,
+      .def("blockize", adapt(&Schedule::blockize), "loop"_a,
+           "Wraps the nest that starts at `loop` in a block over its tiles.")
+      .def("tensorize", adapt(nb::overload_cast<LoopRef, std::string_view>(&Schedule::tensorize)), "nest"_a,
+           "intrinsic"_a,
            "Puts a registered intrinsic in place of the nest that starts at a loop, or that fills a block.")
-      .def("tensorize", adapt(nb::overload_cast<BlockRef, std::string_view>(&Schedule::tensorize)), "nest"_a, "intrinsic"_a)
+      .def("tensorize", adapt(nb::overload_cast<BlockRef, std::string_view>(&Schedule::tensorize)), "nest"_a,
+           "intrinsic"_a)
       .def("apply_rule", adapt(&Schedule::apply_rule), "rule"_a, "block"_a, "target"_a = "cpu",
            "Schedules one block with one of the target's built-in rules, by name.");
 }
@@ -171,20 +191,22 @@ void bind_block_steps(Class& type) {
 }  // namespace
 
 void bind_schedule(nb::module_& module) {
-  Class type(module, "Schedule",
-             "A program, and the steps that decide how it runs. Printing it shows the program.\n\n"
-             "A step that is accepted never changes the result, beyond the order of a floating-point reduction.\n"
-             "A step that is refused raises ScheduleError and changes nothing. Wherever a block is wanted, its\n"
-             "name will do.");
+  Class type(
+      module, "Schedule",
+      "A program, and the steps that decide how it runs. Printing it shows the program.\n\n"
+      "A step that is accepted never changes the result, beyond the order of a floating-point reduction.\n"
+      "A step that is refused raises ScheduleError and changes nothing. Wherever a block is wanted, its\n"
+      "name will do.");
   const auto copy = [](const Schedule& s) { return s; };
-  type.def(nb::init<const std::vector<Tensor>&, const std::vector<Tensor>&, std::string>(), "inputs"_a, "outputs"_a,
-           "name"_a = "main")
+  type.def(nb::init<const std::vector<Tensor>&, const std::vector<Tensor>&, std::string>(), "inputs"_a,
+           "outputs"_a, "name"_a = "main")
       .def("copy", copy, "An independent schedule, in which the same handles are valid.")
       .def("__copy__", copy)
       .def_prop_ro("trace", &Schedule::trace, "The steps so far, one a line, as `replay` reads them.")
       .def("replay", &Schedule::replay, "trace"_a, "Takes all the steps of a trace, or none of them.")
       .def("interpret", interpret, "feeds"_a.none(),
-           "Like Model.run, but in the interpreter, which rejects accesses out of bounds, reads of memory that\n"
+           "Like Model.run, but in the interpreter, which rejects accesses out of bounds, reads of memory "
+           "that\n"
            "nothing has written, and parallel iterations that conflict.")
       .def("__str__", &Schedule::to_string)
       .def("__repr__", [](const Schedule& s) {

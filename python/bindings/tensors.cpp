@@ -26,15 +26,18 @@ Expr read(const Tensor& tensor, nb::handle key) {
 std::vector<Tensor> compute_with(const Shape& shape, const nb::callable& elements, const std::string& name,
                                  const std::vector<std::string>& axis_names) {
   const std::string role = fmt::format("the function of '{}'", name);
-  const auto call = [&](const Indices& indices) { return returned_exprs(elements(*nb::cast(indices)), role); };
+  const auto call = [&](const Indices& indices) {
+    return returned_exprs(elements(*nb::cast(indices)), role);
+  };
   return compute_tuple(shape, call, name, axis_names);
 }
 
 std::vector<Expr> reduce_with(const std::vector<Expr>& values, const OneOrMore<Expr>& axis,
                               const std::vector<Expr>& identity, const nb::callable& combine) {
-  return kiln::reduce(values, as_list(axis), identity, [&](const std::vector<Expr>& a, const std::vector<Expr>& b) {
-    return returned_exprs(combine(a, b), "a reducer");
-  });
+  return kiln::reduce(values, as_list(axis), identity,
+                      [&](const std::vector<Expr>& a, const std::vector<Expr>& b) {
+                        return returned_exprs(combine(a, b), "a reducer");
+                      });
 }
 
 template <auto reduction>
@@ -51,16 +54,19 @@ std::pair<Expr, Expr> position_and_value(const Expr& value, const Expr& axis) {
 void bind_tensor(nb::module_& module) {
   nb::class_<Tensor> type(module, "Tensor", "An input of a program, or a definition. It holds no data.");
   type.def_prop_ro("name", &Tensor::name, "The name of its block, and of its array in a run.")
-      .def_prop_ro("dtype", [](const Tensor& tensor) { return to_numpy_dtype(tensor.dtype()); },
-                   "The element type, as a numpy.dtype.")
-      .def_prop_ro("shape", [](const Tensor& tensor) { return shape_to_python(tensor.shape()); },
-                   "An int for each fixed extent, and an Expr for each symbolic one.")
+      .def_prop_ro(
+          "dtype", [](const Tensor& tensor) { return to_numpy_dtype(tensor.dtype()); },
+          "The element type, as a numpy.dtype.")
+      .def_prop_ro(
+          "shape", [](const Tensor& tensor) { return shape_to_python(tensor.shape()); },
+          "An int for each fixed extent, and an Expr for each symbolic one.")
       .def_prop_ro("ndim", &Tensor::rank, "The number of axes.")
       .def("__getitem__", read, "indices"_a.none(), "Reads one element.")
       .def("__eq__", &Tensor::operator==, nb::is_operator())
       .def("__hash__", [](const Tensor& tensor) { return tensor->id; })
       .def("__repr__", [](const Tensor& tensor) {
-        return fmt::format("<kiln.Tensor {}: {}{}>", tensor.name(), to_string(tensor.dtype()), to_string(tensor.shape()));
+        return fmt::format("<kiln.Tensor {}: {}{}>", tensor.name(), to_string(tensor.dtype()),
+                           to_string(tensor.shape()));
       });
   type.attr("__module__") = "kiln";
   // Python would otherwise iterate by reading tensor[0], tensor[1] and so on, without end.
@@ -70,8 +76,10 @@ void bind_tensor(nb::module_& module) {
 void bind_reductions(nb::module_& module) {
   module.def("reduce_axis", &reduce_axis, "extent"_a, "name"_a = "k",
              "A variable that a reduction runs from 0 up to `extent`.");
-  module.def("sum", over_axes<sum>, "value"_a, "axis"_a, "Adds `value` up over one reduce_axis, or a list of them.");
-  module.def("prod", over_axes<prod>, "value"_a, "axis"_a, "Multiplies `value` over one reduce_axis, or a list of them.");
+  module.def("sum", over_axes<sum>, "value"_a, "axis"_a,
+             "Adds `value` up over one reduce_axis, or a list of them.");
+  module.def("prod", over_axes<prod>, "value"_a, "axis"_a,
+             "Multiplies `value` over one reduce_axis, or a list of them.");
   // By keyword only, so that kiln.max(i, k) cannot be mistaken for kiln.maximum(i, k).
   module.def("max", over_axes<reduce_max>, "value"_a, nb::kw_only(), "axis"_a,
              "The greatest `value` over one reduce_axis, or a list of them. For two values, see `maximum`.");
@@ -93,7 +101,8 @@ void bind_tensors(nb::module_& module) {
       [](const OneOrMore<Expr>& shape, nb::handle dtype, std::string name) {
         return placeholder(as_list(shape), to_dtype(dtype), std::move(name));
       },
-      "shape"_a, "dtype"_a = "float32", "name"_a = "input", "An input of a program. A run is given it by `name`.");
+      "shape"_a, "dtype"_a = "float32", "name"_a = "input",
+      "An input of a program. A run is given it by `name`.");
   module.def("compute", compute_with, "shape"_a, "elements"_a, "name"_a, "axis_names"_a);
   bind_reductions(module);
 }

@@ -1,7 +1,7 @@
-"""Compiling and loading models."""
+"""Compiling, building and loading models."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Protocol, TypeAlias
 
 from kiln import _core
@@ -17,6 +17,7 @@ Path: TypeAlias = str | os.PathLike[str]
 OnnxModel: TypeAlias = Path | bytes | ModelProto
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
 Dims: TypeAlias = Mapping[str, int | tuple[int, int]]
+Rule: TypeAlias = Callable[[_core.Schedule, _core.Block, _core.TargetInfo], bool]
 Stage: TypeAlias = Literal["graph", "ir", "trace", "scheduled", "lowered", "source", "asm"]
 
 
@@ -28,6 +29,7 @@ def compile(
     dims: Dims | None = None,
     precision: str = "fp32",
     threads: int = 0,
+    rules: Sequence[Rule] = (),
 ) -> _core.Model:
     """Compiles an ONNX model. The GIL is released meanwhile.
 
@@ -39,25 +41,38 @@ def compile(
         dims: For named dimensions, a size, or the least and the greatest size.
         precision: Only "fp32" is supported.
         threads: The most threads that one run uses; 0 takes every core that the process may use.
+        rules: Functions `rule(schedule, block, target)`, tried in order ahead of the built-in rules. Each
+            returns whether it took the block, and may be called from any thread.
 
     Raises:
         UnsupportedError: The model is valid, but Kiln cannot compile it yet.
         Error: The file, the model or an option is at fault.
     """
-    return _core.compile(model, _core.CompileOptions(target, shapes, dims, precision, threads))
+    return _core.compile(model, _core.CompileOptions(target, shapes, dims, precision, threads, rules))
+
+
+def build(
+    schedule: _core.Schedule, *, target: str = "cpu", threads: int = 0, rules: Sequence[Rule] = ()
+) -> _core.Model:
+    """Compiles a tensor program. The other arguments are those of `compile`.
+
+    If the schedule has no step, the rules schedule a copy of it. Otherwise it is compiled as it stands.
+    """
+    return _core.build(schedule, _core.CompileOptions(target, threads=threads, rules=rules))
 
 
 def emit(
-    model: OnnxModel,
+    model: OnnxModel | _core.Schedule,
     stage: Stage,
     *,
     target: str = "cpu",
     shapes: Shapes | None = None,
     dims: Dims | None = None,
     precision: str = "fp32",
+    rules: Sequence[Rule] = (),
 ) -> str:
-    """Returns the text of one stage of compiling a model. The other arguments are those of `compile`."""
-    return _core.emit(model, stage, _core.CompileOptions(target, shapes, dims, precision))
+    """Returns the text of one stage of compiling a model or a schedule. The options are `compile`'s."""
+    return _core.emit(model, stage, _core.CompileOptions(target, shapes, dims, precision, rules=rules))
 
 
 def load(path: Path, *, threads: int = 0) -> _core.Model:

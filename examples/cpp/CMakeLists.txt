@@ -1,0 +1,3 @@
+add_executable(kiln_authoring_example authoring.cpp)
+target_link_libraries(kiln_authoring_example PRIVATE kiln_driver)
+set_target_properties(kiln_authoring_example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
