@@ -16,7 +16,7 @@ file(GLOB runtime_tests CONFIGURE_DEPENDS runtime/*.cpp support/*.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS runtime/kernels/*.cpp)
 list(REMOVE_ITEM compiler_tests ${runtime_tests} ${kernels})
 
-kiln_test_program(kiln_tests SOURCES ${compiler_tests} ${PROJECT_BINARY_DIR}/precompiled.cpp USES kiln_driver)
+kiln_test_program(kiln_tests SOURCES ${compiler_tests} USES kiln_driver)
 
 # These link the runtime alone, which shows that it needs neither the compiler nor LLVM.
 kiln_test_program(kiln_runtime_tests SOURCES ${runtime_tests} USES kiln_runtime)

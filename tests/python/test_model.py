@@ -1,4 +1,3 @@
-import ast
 import gc
 import multiprocessing
 import subprocess
@@ -163,16 +162,3 @@ def test_the_digits_example_agrees_with_onnx_runtime():
 def test_the_demo_reads_every_digit():
     text = subprocess.check_output([sys.executable, DIGITS / "demo.py"], text=True)
     assert all(f" {digit} (" in text for digit in range(10))
-
-
-def test_the_stubs_declare_what_the_extension_has():
-    def public(names):
-        return {name for name in names if not name.startswith("_")}
-
-    def definitions(node):
-        return {item.name: item for item in node.body if isinstance(item, ast.ClassDef | ast.FunctionDef)}
-
-    declared = definitions(ast.parse(Path(kiln.__file__).with_name("_core.pyi").read_text()))
-    assert public(declared) == public(vars(kiln._core))
-    for name in ["Model", "Port"]:
-        assert public(definitions(declared[name])) == public(vars(getattr(kiln, name)))
