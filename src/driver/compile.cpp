@@ -25,6 +25,7 @@ Plan plan_model(const OnnxSource& source, const CompileOptions& options, const c
   fold_scales(graph);
   choose_layouts(graph);
   inline_views(graph);
+  apply_winograd(graph);
   pack_weights(graph, [&](const Stage& stage) { return cpu::panel_width(stage, target.info); });
   fold_constants(graph);
   return make_plan(std::move(graph));

@@ -21,6 +21,10 @@ void fold_scales(Graph& graph);
 /// makes convolutions channels-last, and every other stage follows its input.
 void choose_layouts(Graph& graph);
 
+/// Rewrites 3 x 3 convolutions with constant filters as Winograd's transforms and matrix products, where
+/// that is estimated to be faster.
+void apply_winograd(Graph& graph);
+
 /// Lays constant weights out as panels, [N / width][K][width], in the order that their kernel reads them.
 /// `panel_width` gives the width that the target wants for a stage.
 void pack_weights(Graph& graph, const std::function<int64_t(const Stage&)>& panel_width);

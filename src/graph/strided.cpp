@@ -83,7 +83,13 @@ class StridedLoop {
       const std::byte* const source = sources_[s];
       const int64_t start = walks_[1 + s].position;
       const int64_t stride = walks_[1 + s].strides.back();
-      for (int64_t i = begin; i < end; ++i) product[i] *= read<float>(source, start + i * stride);
+      const auto scale = [&](auto step) {
+        for (int64_t i = begin; i < end; ++i) product[i] *= read<float>(source, start + i * step);
+      };
+      // With a constant step, the loop vectorizes.
+      if (stride == 0) scale(std::integral_constant<int64_t, 0>());
+      if (stride == 1) scale(std::integral_constant<int64_t, 1>());
+      if (stride != 0 && stride != 1) scale(stride);
     }
     float* const row = output + walks_[0].position;
     for (int64_t i = begin; i < end; ++i) row[i] = sums_ ? row[i] + product[i] : product[i];

@@ -14,7 +14,8 @@ class Allocator {
     for (const Buffer& buffer : order_) {
       if (contains(parameters, buffer)) continue;
       const Home& home = homes_.at(buffer);
-      allocations_.emplace_back(home.path[home.depth], Alloc{buffer});
+      const bool joins_output = tuples_.contains(buffer) && overlaps(tuples_.at(buffer), parameters);
+      allocations_.emplace_back(home.path[joins_output ? 0 : home.depth], Alloc{buffer});
     }
   }
 

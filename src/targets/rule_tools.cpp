@@ -24,9 +24,10 @@ bool is_worth_inlining(const Stage& producer, const Stage& consumer, bool is_onl
   }
   const Pattern pattern = pattern_of(consumer);
   if (pattern == Pattern::Contraction || pattern == Pattern::Window) return is_view(producer);
-  if (cost_of(value) <= 2 && loads_of(value).size() <= 2) return true;
   const auto loads = filter(consumer.loads(), [&](const Expr& load) { return load->buffer() == producer.output(); });
-  return is_only_consumer && loads.size() == 1 && reads_once(consumer, loads[0]);
+  if (loads.size() > 1) return is_view(producer);
+  const bool is_trivial = cost_of(value) <= 2 && loads_of(value).size() <= 2;
+  return is_trivial || (is_only_consumer && reads_once(consumer, loads[0]));
 }
 
 }  // namespace

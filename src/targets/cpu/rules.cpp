@@ -8,7 +8,7 @@ namespace kiln::cpu {
 std::span<const Rule> rules() {
   static const std::vector<Rule> all = {
       {"matmul", schedule_contraction}, {"window", schedule_window},     {"reduction", schedule_reduction},
-      {"injective", schedule_map},      {"fallback", schedule_anything},
+      {"transform", schedule_transform}, {"injective", schedule_map},      {"fallback", schedule_anything},
   };
   return all;
 }

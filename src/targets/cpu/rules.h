@@ -16,6 +16,7 @@ int64_t panel_width(const Stage& stage, const TargetInfo& target);
 bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target);
+bool schedule_transform(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_anything(Schedule& s, BlockRef block, const TargetInfo& target);
 

@@ -2,6 +2,7 @@
 // buffers are `noalias` arguments, each behind a small entry point that unpacks them.
 #include "targets/cpu/llvm/kernel_emitter.h"
 
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 #include "arith/access.h"
@@ -17,6 +18,7 @@ namespace {
 
 constexpr int64_t kMaxStackBuffer = 16 << 10;
 constexpr int64_t kMaxStack = 128 << 10;
+constexpr int64_t kUsualTrips = 64;
 
 /// What a piece of code takes from outside.
 struct Captures {
@@ -157,7 +159,9 @@ class BodyEmitter {
     in_scope_.vars.pop_back();
     llvm::Value* const next = b_.CreateNSWAdd(counter, llvm::ConstantInt::get(begin->getType(), 1));
     counter->addIncoming(next, b_.GetInsertBlock());
-    b_.CreateCondBr(b_.CreateICmpNE(next, end), body, after);
+    // LLVM would guess the same count for every loop, and give the registers to whichever lies deepest.
+    const auto trips = static_cast<uint32_t>(std::clamp<int64_t>(loop.count.as_int().value_or(kUsualTrips), 1, 1 << 20));
+    b_.CreateCondBr(b_.CreateICmpNE(next, end), body, after, llvm::MDBuilder(module_.getContext()).createBranchWeights(trips, 1));
     b_.SetInsertPoint(after);
   }
 
