@@ -19,7 +19,8 @@ class Collector {
   Expr resolved(const Expr& expr) const { return values_.empty() ? expr : substitute(expr, values_); }
 
   void note(Access::Kind kind, const Buffer& buffer, const Indices& indices) {
-    accesses_.push_back({kind, buffer, map(indices, [&](const Expr& index) { return resolved(index); }), sweeps_, conditions_});
+    const auto widened = [&](const Expr& index) { return cast(DType::I64, resolved(index)); };
+    accesses_.push_back({kind, buffer, map(indices, widened), sweeps_, conditions_});
   }
 
   template <typename Part>
@@ -54,7 +55,10 @@ class Collector {
         [&](const Let& let) {
           if (let.value.defined()) values_[let.var] = resolved(let.value);
         },
-        [&](const Store& store) { note(Access::Kind::Write, store.buffer, store.indices); },
+        [&](const Store& store) {
+          note(Access::Kind::Write, store.buffer, store.indices);
+          if (store.mask.defined()) accesses_.back().conditions.push_back(resolved(store.mask));
+        },
         [&](const Reduce& step) {
           for (const Buffer& buffer : step.buffers) note(Access::Kind::ReductionStep, buffer, step.indices);
         },

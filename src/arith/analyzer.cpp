@@ -31,10 +31,17 @@ Analyzer::Analyzer(const std::vector<Axis>& axes) {
   for (const auto& [var, extent] : axes) bind(var, 0, extent);
 }
 
-void Analyzer::forget(const std::array<size_t, 3>& marks) {
-  for (; narrowed_.size() > marks[0]; narrowed_.pop_back()) ranges_[narrowed_.back().first] = narrowed_.back().second;
-  facts_.resize(marks[1]);
-  truths_.resize(marks[2]);
+void Analyzer::forget(const Marks& marks) {
+  for (; narrowed_.size() > marks.narrowed; narrowed_.pop_back()) ranges_[narrowed_.back().first] = narrowed_.back().second;
+  facts_.resize(marks.facts);
+  truths_.resize(marks.truths);
+  context_ = marks.context;
+}
+
+void Analyzer::begin_learning(const Expr& lesson) {
+  const auto [successor, is_new] = contexts_[context_].successors.try_emplace(lesson, contexts_.size());
+  context_ = successor->second;
+  if (is_new) contexts_.emplace_back();
 }
 
 void Analyzer::narrow(const Expr& atom, Range range) {
@@ -49,9 +56,11 @@ void Analyzer::narrow(const Expr& atom, Range range) {
 void Analyzer::bind(const Expr& var, const Expr& start, const Expr& count) {
   if (!is_index(var) || !is_index(start)) return;
   const Linear first = canonical(start);
+  const Linear trips = is_index(count) ? canonical(count) : 0;
+  begin_learning(make_node(Op::Ramp, kIndex, {var, start, count}));
   const Linear self = Term{var, 1};
   if (!is_index(count)) return assume_nonnegative(self - first);
-  const Linear last = first + canonical(count) - 1;
+  const Linear last = first + trips - 1;
   assume_nonnegative(last - first);
   narrow(var, {range(first).min, range(last).max});
   if (!first.is_constant()) facts_.push_back(self - first);
@@ -59,7 +68,9 @@ void Analyzer::bind(const Expr& var, const Expr& start, const Expr& count) {
 }
 
 void Analyzer::bind(const Let& let) {
-  if (let.value.defined() && is_index(let.value)) narrow(let.var, range(let.value));
+  if (!let.value.defined() || !is_index(let.value)) return;
+  begin_learning(make_node(Op::Ramp, kIndex, {let.var, let.value}));
+  narrow(let.var, range(let.value));
 }
 
 void Analyzer::enter(const Block& block) {
@@ -94,6 +105,7 @@ void Analyzer::assume(const Expr& condition) {
     // Memory may change while the assumption stands.
     if (given->reads_memory) continue;
     for (const Expr& part : conjuncts(simplify(given))) {
+      if (!is_const(part)) begin_learning(part);
       if (const auto slack = slack_of(part)) {
         assume_nonnegative(*slack);
       } else if (part->op == Op::Eq && is_index(part->operands[0])) {
@@ -159,7 +171,9 @@ Range Analyzer::termwise_range(const Linear& value) {
 Range Analyzer::range(const Linear& value) {
   Range result = termwise_range(value);
   if (value.terms().size() < 2) return result;
-  for (const Linear& fact : facts_) {
+  // A fact may hold this very sum inside an atom, so the ranges of its atoms must do without facts.
+  std::vector<Linear> facts = std::exchange(facts_, {});
+  for (const Linear& fact : facts) {
     const auto& [atom, coefficient] = fact.terms()[0];
     const int64_t own = value.coefficient(atom);
     if (own == 0 || floor_mod(own, coefficient) != 0) continue;
@@ -169,6 +183,7 @@ Range Analyzer::range(const Linear& value) {
     const Range both = intersect(result, k > 0 ? Range{.min = rest.min} : Range{.max = rest.max});
     if (both.min <= both.max) result = both;
   }
+  facts_ = std::move(facts);
   return result;
 }
 

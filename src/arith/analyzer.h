@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <vector>
 
@@ -17,6 +16,13 @@ enum class Proof : uint8_t { No, Yes, Unknown };
 /// It reasons about int64 scalars, whose arithmetic is taken not to overflow. Values read from memory
 /// may overflow, so they are only ever added and multiplied.
 class Analyzer {
+  struct Marks {
+    size_t narrowed;
+    size_t facts;
+    size_t truths;
+    size_t context;
+  };
+
  public:
   /// Forgets, when it ends, all that was learned since it began.
   class Scope {
@@ -28,7 +34,7 @@ class Analyzer {
 
    private:
     Analyzer& analyzer_;
-    std::array<size_t, 3> marks_;
+    Marks marks_;
   };
 
   Analyzer() = default;
@@ -59,8 +65,9 @@ class Analyzer {
 
  private:
   // analyzer.cpp: what is known.
-  std::array<size_t, 3> marks() const { return {narrowed_.size(), facts_.size(), truths_.size()}; }
-  void forget(const std::array<size_t, 3>& marks);
+  Marks marks() const { return {narrowed_.size(), facts_.size(), truths_.size(), context_}; }
+  void forget(const Marks& marks);
+  void begin_learning(const Expr& lesson);
   void narrow(const Expr& atom, Range range);
   void assume_nonnegative(Linear fact);
   Range atom_range(const Expr& atom);
@@ -80,15 +87,23 @@ class Analyzer {
   Linear pinned(const Expr& atom);
 
   // simplify.cpp
-  using Memo = std::unordered_map<const ExprNode*, Expr>;
-  Expr simplify(const Expr& expr, Memo& memo);
-  Linear canonical(const Expr& index, Memo& memo);
+  Expr simplify_afresh(const Expr& expr);
+  Linear canonical_operation(const Expr& index);
   Linear extreme(Op op, const Linear& a, const Linear& b);
-  Expr simplify_choice(const Expr& choice, Memo& memo);
-  Expr simplify_condition(const Expr& condition, Memo& memo);
+  Expr simplify_choice(const Expr& choice);
+  Expr simplify_condition(const Expr& condition);
   Expr is_nonnegative(Linear value);
   Expr is_zero(const Linear& value);
 
+  /// A state of knowledge. The same lessons in the same order lead to the same one, so work done under a
+  /// guard is not repeated in the next statement that has that guard.
+  struct Context {
+    ExprMap<size_t> successors;
+    ExprMap<Expr> simplified;
+  };
+
+  std::vector<Context> contexts_ = std::vector<Context>(1);
+  size_t context_ = 0;
   ExprMap<Range> ranges_;
   /// The earlier ranges, for `forget`.
   std::vector<std::pair<Expr, Range>> narrowed_;

@@ -1,4 +1,6 @@
 // Proofs that a sum is not negative: a bounded search that cancels one factor at a time against a fact.
+#include <array>
+
 #include "arith/analyzer.h"
 #include "support/containers.h"
 
@@ -39,8 +41,8 @@ std::vector<Linear> Analyzer::facts_about(const Expr& factor, bool in_product) {
   if (factor->op >= Op::FloorDiv && factor->op <= Op::Max) {
     const Linear a = Linear::of(factor->operands[0]);
     const Linear b = Linear::of(factor->operands[1]);
-    if (factor->op == Op::Min) append(facts, std::array{a - self, b - self});
-    if (factor->op == Op::Max) append(facts, std::array{self - a, self - b});
+    if (factor->op == Op::Min) append(facts, std::array{a - self, b - self, a + b - self * 2});
+    if (factor->op == Op::Max) append(facts, std::array{self - a, self - b, self * 2 - a - b});
     if (factor->op == Op::FloorDiv && range(b).min > 0) append(facts, std::array{a - b * self, b * self + b - 1 - a});
     if (factor->op == Op::FloorMod && !b.is_constant() && range(b).min > 0) facts.push_back(b - 1 - self);
   }

@@ -6,8 +6,6 @@
 namespace kiln {
 namespace {
 
-constexpr int kWorthRemembering = 24;
-
 bool is_size(const Term& term) { return std::ranges::all_of(variables_of(term.atom), is_dim); }
 
 /// Splits a sum into its loop variables, with the largest coefficient made positive, and what bounds them.
@@ -45,8 +43,8 @@ Linear Analyzer::extreme(Op op, const Linear& a, const Linear& b) {
   return pinned(compare(left, right) > 0 ? make(op, {left, right}) : make(op, {right, left}));
 }
 
-Linear Analyzer::canonical(const Expr& index, Memo& memo) {
-  const auto operand = [&](size_t i) { return canonical(index->operands[i], memo); };
+Linear Analyzer::canonical_operation(const Expr& index) {
+  const auto operand = [&](size_t i) { return canonical(index->operands[i]); };
   switch (index->op) {
     case Op::Const:
     case Op::Var: return pinned(index);
@@ -55,7 +53,7 @@ Linear Analyzer::canonical(const Expr& index, Memo& memo) {
     case Op::Mul: return operand(0) * operand(1);
     case Op::Neg: return operand(0) * -1;
     case Op::Select:
-    case Op::IfThenElse: return Linear::of(simplify_choice(index, memo));
+    case Op::IfThenElse: return Linear::of(simplify_choice(index));
     default: break;
   }
   if (index->op >= Op::Div && index->op <= Op::Max && is_tame(index)) {
@@ -67,7 +65,7 @@ Linear Analyzer::canonical(const Expr& index, Memo& memo) {
       return index->op == Op::FloorDiv || index->op == Op::Div ? divide(a, b) : modulo(a, b);
     }
   }
-  return Linear::of(map_operands(index, [&](const Expr& part) { return simplify(part, memo); }));
+  return Linear::of(map_operands(index, [&](const Expr& part) { return simplify(part); }));
 }
 
 Expr Analyzer::is_nonnegative(Linear value) {
@@ -88,23 +86,24 @@ Expr Analyzer::is_zero(const Linear& value) {
   return sides.varying.expr() == sides.bound.expr();
 }
 
-Expr Analyzer::simplify_condition(const Expr& condition, Memo& memo) {
+Expr Analyzer::simplify_condition(const Expr& condition) {
   const std::vector<Expr>& sides = condition->operands;
   Expr result;
   if (condition->op == Op::And || condition->op == Op::Or) {
-    // The right side matters only where the left one has not decided.
-    const Expr left = simplify(sides[0], memo);
+    // The right side matters only where the left one has not decided. But it runs everywhere, so its
+    // reads must stay in bounds there too.
+    const Expr left = simplify(sides[0]);
     const Scope scope(*this);
-    assume(condition->op == Op::And ? left : negated(left));
+    if (!sides[1]->reads_memory) assume(condition->op == Op::And ? left : negated(left));
     result = make(condition->op, {left, simplify(sides[1])});
   } else if (condition->op == Op::Not) {
-    result = negated(simplify(sides[0], memo));
+    result = negated(simplify(sides[0]));
   } else if (is_comparison(condition->op) && is_tame(sides[0]) && is_tame(sides[1])) {
-    const Linear difference = recombine(canonical(sides[1], memo) - canonical(sides[0], memo));
+    const Linear difference = recombine(canonical(sides[1]) - canonical(sides[0]));
     result = condition->op >= Op::Lt ? is_nonnegative(difference - (condition->op == Op::Lt ? 1 : 0)) : is_zero(difference);
     if (condition->op == Op::Ne) result = negated(result);
   } else {
-    result = map_operands(condition, [&](const Expr& part) { return simplify(part, memo); });
+    result = map_operands(condition, [&](const Expr& part) { return simplify(part); });
   }
   for (const Expr& truth : truths_) {
     if (equal(truth, result)) return true;
@@ -113,12 +112,12 @@ Expr Analyzer::simplify_condition(const Expr& condition, Memo& memo) {
   return result;
 }
 
-Expr Analyzer::simplify_choice(const Expr& choice, Memo& memo) {
-  const Expr condition = simplify(choice->operands[0], memo);
-  if (is_const(condition)) return simplify(choice->operands[is_true(condition) ? 1 : 2], memo);
+Expr Analyzer::simplify_choice(const Expr& choice) {
+  const Expr condition = simplify(choice->operands[0]);
+  if (is_const(condition)) return simplify(choice->operands[is_true(condition) ? 1 : 2]);
   const auto side = [&](size_t i) {
     // Both sides of a Select run, so neither may count on the condition.
-    if (choice->op == Op::Select || condition->reads_memory) return simplify(choice->operands[i], memo);
+    if (choice->op == Op::Select || condition->reads_memory) return simplify(choice->operands[i]);
     const Scope scope(*this);
     assume(i == 1 ? condition : negated(condition));
     return simplify(choice->operands[i]);
@@ -126,27 +125,19 @@ Expr Analyzer::simplify_choice(const Expr& choice, Memo& memo) {
   return make(choice->op, {condition, side(1), side(2)});
 }
 
-Expr Analyzer::simplify(const Expr& expr, Memo& memo) {
-  if (is_const(expr)) return expr;
-  const bool remember = expr->size > kWorthRemembering;
-  if (const auto found = remember ? memo.find(expr.operator->()) : memo.end(); found != memo.end()) return found->second;
-  Expr result;
-  if (expr->op == Op::Select || expr->op == Op::IfThenElse) {
-    result = simplify_choice(expr, memo);
-  } else if (expr->type == kIndex) {
-    result = canonical(expr, memo).expr();
-  } else if (expr->type == kBool) {
-    result = simplify_condition(expr, memo);
-  } else {
-    result = map_operands(expr, [&](const Expr& part) { return simplify(part, memo); });
-  }
-  if (remember) memo.emplace(expr.operator->(), result);
-  return result;
+Expr Analyzer::simplify_afresh(const Expr& expr) {
+  if (expr->op == Op::Select || expr->op == Op::IfThenElse) return simplify_choice(expr);
+  if (expr->type == kIndex) return canonical_operation(expr).expr();
+  if (expr->type == kBool) return simplify_condition(expr);
+  return map_operands(expr, [&](const Expr& part) { return simplify(part); });
 }
 
 Expr Analyzer::simplify(const Expr& expr) {
-  Memo memo;
-  return simplify(expr, memo);
+  if (is_const(expr)) return expr;
+  const ExprMap<Expr>& known = contexts_[context_].simplified;
+  if (const auto found = known.find(expr); found != known.end()) return found->second;
+  const Expr result = simplify_afresh(expr);
+  return contexts_[context_].simplified[expr] = result;
 }
 
 std::vector<Expr> Analyzer::simplify(const std::vector<Expr>& exprs) {
@@ -154,8 +145,11 @@ std::vector<Expr> Analyzer::simplify(const std::vector<Expr>& exprs) {
 }
 
 Linear Analyzer::canonical(const Expr& index) {
-  Memo memo;
-  return canonical(cast(DType::I64, index), memo);
+  // A short sum is quicker done again than looked up and taken apart.
+  constexpr int kShort = 8;
+  const bool is_sum = index->op >= Op::Add && index->op <= Op::Mul && index->size <= kShort;
+  if (index->type == kIndex && (is_sum || index->operands.empty())) return canonical_operation(index);
+  return Linear::of(simplify(cast(DType::I64, index)));
 }
 
 Expr simplify(const Expr& expr) { return Analyzer().simplify(expr); }

@@ -31,6 +31,13 @@ Plan plan_model(const OnnxSource& source, const CompileOptions& options, const c
   return make_plan(std::move(graph));
 }
 
+Plan plan_program(const Schedule& schedule, const CompileOptions& options) {
+  if (!options.shapes.empty() || !options.dims.empty()) {
+    fail("the options 'shapes' and 'dims' are for ONNX models; a tensor program has them in its placeholders and dims");
+  }
+  return make_plan(schedule);
+}
+
 /// Takes a kernel to machine code, or as far as `stage`, whose text then stands in for the code.
 CompiledKernel compile_kernel(Schedule s, const CompileOptions& options, const cpu::Target& target, std::string_view stage) {
   const Function original = s.state().function();
@@ -89,7 +96,7 @@ Model compile(const OnnxSource& source, const CompileOptions& options) {
 }
 
 Model build(const Schedule& schedule, const CompileOptions& options) {
-  return to_model(make_plan(schedule), options, cpu::parse_target(options.target));
+  return to_model(plan_program(schedule, options), options, cpu::parse_target(options.target));
 }
 
 std::string emit(const OnnxSource& source, std::string_view stage, const CompileOptions& options) {
@@ -98,7 +105,7 @@ std::string emit(const OnnxSource& source, std::string_view stage, const Compile
 }
 
 std::string emit(const Schedule& schedule, std::string_view stage, const CompileOptions& options) {
-  return to_text([&] { return make_plan(schedule); }, stage, options, cpu::parse_target(options.target));
+  return to_text([&] { return plan_program(schedule, options); }, stage, options, cpu::parse_target(options.target));
 }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -17,15 +18,18 @@ class FunctionRef<Result(Args...)> {
   template <typename Callable>
     requires(!std::same_as<Callable, FunctionRef> && std::is_invocable_r_v<Result, const Callable&, Args...>)
   FunctionRef(const Callable& callable)
-      : callable_(std::addressof(callable)), call_([](const void* target, Args... args) -> Result {
-          return static_cast<Result>((*static_cast<const Callable*>(target))(std::forward<Args>(args)...));
+      : callable_(reinterpret_cast<uintptr_t>(std::addressof(callable))),
+        call_([](uintptr_t target, Args... args) -> Result {
+          const auto& referent = *reinterpret_cast<const Callable*>(target);
+          return static_cast<Result>(referent(std::forward<Args>(args)...));
         }) {}
 
   Result operator()(Args... args) const { return call_(callable_, std::forward<Args>(args)...); }
 
  private:
-  const void* callable_;
-  Result (*call_)(const void*, Args...);
+  /// An integer, because no pointer type holds both objects and functions.
+  uintptr_t callable_;
+  Result (*call_)(uintptr_t, Args...);
 };
 
 }  // namespace kiln
