@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <functional>
 #include <limits>
 
 #include "ir/expr.h"
@@ -60,8 +61,7 @@ bool refuse_truth(const Expr& expr) {
   fail(
       "{} has no truth value until the program runs\n"
       "  hint: choose with kiln.if_then_else, kiln.minimum or kiln.maximum, and join conditions with &, | "
-      "and ~,"
-      " as in (0 <= i) & (i < n)",
+      "and ~, as in (0 <= i) & (i < n)",
       to_string(expr));
 }
 
@@ -78,35 +78,36 @@ Expr make_constant(const Expr& value, nb::handle type) {
 }
 
 void bind_operators(nb::class_<Expr>& type) {
-  using Binary = Expr (*)(const Expr&, const Expr&);
-  const std::pair<std::string, Binary> arithmetic[] = {
-      {"add", operator+ },
-       {"sub", operator- },
-        {"mul", operator* }, {"truediv", true_divide}, {"floordiv", floor_divide},
-         {"mod", operator% }, {"pow", pow},
-          {"and", operator& },
-           {"or", operator| },
-            {"xor", operator^ },
-             {"lshift", operator<< },
-              {
-                  "rshift",
-                  operator>> },
-             };
-  for (const auto& [name, apply] : arithmetic) {
-    const auto reflected = [apply](const Expr& b, const Expr& a) { return apply(a, b); };
-    type.def(fmt::format("__{}__", name).c_str(), apply, nb::is_operator());
-    type.def(fmt::format("__r{}__", name).c_str(), reflected, nb::is_operator());
-  }
-  type.def(nb::self == nb::self)
-      .def(nb::self != nb::self)
-      .def(nb::self < nb::self)
-      .def(nb::self <= nb::self)
-      .def(nb::self > nb::self)
-      .def(nb::self >= nb::self)
-      .def(-nb::self)
-      .def(~nb::self)
-      .def("__abs__", &kiln::abs)
-      .def("__bool__", refuse_truth);
+  const auto add = [&](const std::string& name, auto apply) {
+    const auto typed = [apply](const Expr& a, const Expr& b) -> Expr { return apply(a, b); };
+    type.def(name.c_str(), typed, nb::is_operator());
+  };
+  const auto add_both_ways = [&](const std::string& name, auto apply) {
+    add("__" + name + "__", apply);
+    add("__r" + name + "__", [apply](const Expr& b, const Expr& a) { return apply(a, b); });
+  };
+  add_both_ways("add", std::plus());
+  add_both_ways("sub", std::minus());
+  add_both_ways("mul", std::multiplies());
+  add_both_ways("truediv", true_divide);
+  add_both_ways("floordiv", floor_divide);
+  add_both_ways("mod", std::modulus());
+  add_both_ways("pow", kiln::pow);
+  add_both_ways("and", std::bit_and());
+  add_both_ways("or", std::bit_or());
+  add_both_ways("xor", std::bit_xor());
+  add_both_ways("lshift", [](const Expr& a, const Expr& count) { return a << count; });
+  add_both_ways("rshift", [](const Expr& a, const Expr& count) { return a >> count; });
+
+  // Python reflects a comparison itself.
+  add("__eq__", std::equal_to());
+  add("__ne__", std::not_equal_to());
+  add("__lt__", std::less());
+  add("__le__", std::less_equal());
+  add("__gt__", std::greater());
+  add("__ge__", std::greater_equal());
+
+  type.def(-nb::self).def(~nb::self).def("__abs__", &kiln::abs).def("__bool__", refuse_truth);
   // Makes a NumPy scalar on the left hand over to the reflected operator.
   type.attr("__array_ufunc__") = nb::none();
 }

@@ -59,9 +59,8 @@ void transform_layout(Schedule& s, BlockArg block, const nb::callable& index_map
   s.transform_layout(resolve(s, block), call, pad_value);
 }
 
-nb::dict interpret(const Schedule& given, nb::handle mapping) {
-  // Another thread may take a step while the GIL is released.
-  const Schedule s = given;
+/// Copies the schedule, since another thread may take a step while the GIL is released.
+nb::dict interpret(Schedule s, nb::handle mapping) {
   const Function& function = s.state().function();
   const std::vector<std::string> names = map(function.inputs, &Tensor::name);
   const Feeds feeds = to_feeds(mapping);
