@@ -35,8 +35,8 @@ Buffer new_cache(Step& step, const Buffer& buffer, Scope scope) {
   return step.new_buffer(fmt::format("{}_{}", buffer.name(), to_string(scope)), buffer.dtype(), buffer.shape(), scope);
 }
 
-/// The iterators that `load` uses, ordered by the innermost loop that drives each.
-std::vector<Iterator> iterators_in_loop_order(const Site& site, const Expr& load) {
+/// The iterators that `load` uses, each as the depth of the innermost loop that drives it and its position.
+std::vector<std::pair<ptrdiff_t, size_t>> iterators_by_depth(const Site& site, const Expr& load) {
   const Block& block = site.block();
   const std::vector<const For*> loops = site.loops();
   std::vector<std::pair<ptrdiff_t, size_t>> depths;
@@ -45,7 +45,7 @@ std::vector<Iterator> iterators_in_loop_order(const Site& site, const Expr& load
     if (uses(load, block.iterators[i].var)) depths.emplace_back(loops.rend() - std::find_if(loops.rbegin(), loops.rend(), drives), i);
   }
   std::ranges::sort(depths);
-  return map(depths, [&](const auto& entry) { return block.iterators[entry.second]; });
+  return depths;
 }
 
 }  // namespace
@@ -98,15 +98,19 @@ BlockRef Schedule::reindex(BlockRef block, const Tensor& tensor) {
   require_read(step, site, source);
   const Stage stage = step.require_definition(site);
   const std::vector<Expr> loads = filter(stage.loads(), [&](const Expr& load) { return load->buffer() == source; });
-  const Expr& old_load = loads[0];
-  if (loads.size() > 1) step.refuse(fmt::format("it reads '{}' at more than one place", source.name()), "use cache_read instead");
+  // Of several reads, the one that moves fastest has most to gain.
+  const Expr old_load = std::ranges::max(loads, {}, [&](const Expr& load) {
+    auto depths = iterators_by_depth(site, load);
+    std::ranges::reverse(depths);
+    return depths;
+  });
   const auto is_guarded = [](const Access& read) { return !read.conditions.empty(); };
   if (std::ranges::any_of(accesses_of(site.block().body, source), is_guarded)) {
     step.refuse(fmt::format("it reads '{}' under a condition", source.name()), "reindex before inlining the padding");
   }
   for (const Expr& load : loads_of(old_load)) require_finished_before(step, site, load->buffer());
 
-  const std::vector<Iterator> iterators = iterators_in_loop_order(site, old_load);
+  const std::vector<Iterator> iterators = map(iterators_by_depth(site, old_load), [&](const auto& entry) { return site.block().iterators[entry.second]; });
   const Indices indices = map(iterators, &Iterator::var);
   Stage copy{.outputs = {step.new_buffer(source.name() + "_reindex", source.dtype(), map(iterators, &Iterator::extent))}};
   for (const Iterator& iterator : iterators) copy.axes.push_back({make_var(loop_name_of(iterator)), iterator.extent});
@@ -122,7 +126,7 @@ BlockRef Schedule::reindex(BlockRef block, const Tensor& tensor) {
 
   const Stmt nest = step.adopt(to_loop_nest(copy));
   const Stmt reader = map_elements(site.stmt, [&](Element element) {
-    return element.buffer == source ? Element{copy.output(), indices} : std::move(element);
+    return element.buffer == source && equal(element.indices, old_load->operands) ? Element{copy.output(), indices} : std::move(element);
   });
   return step.commit_block(insert_before(replace(step.body(), site.stmt, reader), site.root(), nest), nest);
 }

@@ -1,5 +1,6 @@
 """The primitives that add a copy, or change how a buffer is stored or fetched."""
 
+import numpy as np
 import pytest
 from programs import chain, extents, matmul, names, padded_window, raises, refused, row_argmax, stencil
 
@@ -90,10 +91,18 @@ def test_reindex_unfolds_a_window():
     program.check()
 
 
-def test_reindex_takes_one_unguarded_read():
-    s = stencil().schedule
-    with refused(s, "cannot reindex a read of block 'c': it reads 'b' at more than one place", "cache_read"):
-        s.reindex("c", 0)
+def test_reindex_takes_the_read_that_moves_fastest():
+    a = kiln.placeholder((5, 3), name="a")
+    k = kiln.reduce_axis(3)
+    gram = kiln.compute((5, 5), lambda i, j: kiln.sum(a[i, k] * a[j, k], axis=k), name="gram")
+    s = kiln.Schedule([a], [gram])
+    s.reindex("gram", a)
+    assert "a[vi, vk] * a_reindex[vj, vk]" in str(s)
+    x = np.arange(15, dtype="float32").reshape(5, 3)
+    np.testing.assert_array_equal(kiln.build(s).run({"a": x})["gram"], x @ x.T)
+
+
+def test_reindex_takes_an_unguarded_read():
     s = padded_window().schedule
     with refused(s, "cannot reindex a read of block 'padded': it reads 'a' under a condition", "padding"):
         s.reindex("padded", 0)
