@@ -3,6 +3,7 @@
 #include "ir/traverse.h"
 #include "lower/naming.h"
 #include "lower/passes.h"
+#include "lower/simplify.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -61,7 +62,7 @@ Stmt share_in(const Stmt& body) {
   for (Stmt& part : parts) part = Sharer(true, {part}).share(map_children(part, share_in));
   parts = statements_of(sequence(parts));
   Sharer arithmetic(false, parts);
-  return sequence(map(parts, [&](const Stmt& part) { return arithmetic.share(part); }));
+  return drop_lets(sequence(map(parts, [&](const Stmt& part) { return arithmetic.share(part); })));
 }
 
 }  // namespace

@@ -41,7 +41,8 @@ Stmt simplify_for(const Stmt& stmt, Analyzer& analyzer) {
   return result.as<For>()->body.empty() ? Stmt() : result;
 }
 
-/// Puts constants and other variables in place of their names, and drops names that nothing uses.
+}  // namespace
+
 Stmt drop_lets(const Stmt& stmt) {
   std::vector<Stmt> parts = statements_of(stmt);
   for (size_t i = parts.size(); i-- > 0;) {
@@ -55,8 +56,6 @@ Stmt drop_lets(const Stmt& stmt) {
   }
   return sequence(parts);
 }
-
-}  // namespace
 
 Stmt simplify(const Stmt& stmt, Analyzer& analyzer) {
   if (stmt.as<Sequence>() != nullptr) return drop_lets(simplify_inside(stmt, analyzer));

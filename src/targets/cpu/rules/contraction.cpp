@@ -9,8 +9,6 @@
 namespace kiln::cpu {
 namespace {
 
-constexpr int64_t kMaxUnrolledTaps = 8;
-
 /// How the operands compare with the cache.
 struct Footprint {
   int64_t panels_bytes;
@@ -100,11 +98,7 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
   finish_tiles_at(s, block, outer.back(), registers);
   keep_in_registers(s, registers);
 
-  std::vector<LoopRef> steps = filter(loops.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
-  if (steps.size() > 1 && s.describe(steps.back()).extent.as_int().value_or(0) > 0 && typical_extent(s, steps.back()) <= kMaxUnrolledTaps) {
-    s.unroll(steps.back());
-    steps.pop_back();
-  }
+  const std::vector<LoopRef> steps = filter(loops.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
   if (packs && try_packing(s, block, *c, panels, lanes)) {
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
   } else if (sweeps && packed_width(*c) && !steps.empty()) {
