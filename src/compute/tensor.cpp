@@ -59,8 +59,10 @@ class StageBuilder {
     return finish(std::move(stage));
   }
 
-  Tensor map_stage(const Expr& value, const std::vector<Axis>& axes) {
-    const Buffer output = make_buffer(name_, value.dtype(), extents_of(axes));
+  /// The first of several gets the name itself.
+  Tensor map_stage(const Expr& value, const std::vector<Axis>& axes, size_t position) {
+    const std::string name = position == 0 ? name_ : fmt::format("{}_{}", name_, position);
+    const Buffer output = make_buffer(name, value.dtype(), extents_of(axes));
     return finish({.outputs = {output}, .axes = axes, .values = {cast(value.dtype(), extract(value, axes))}})[0];
   }
 
@@ -165,7 +167,8 @@ std::vector<Tensor> compute_tuple(const Shape& shape, const std::function<std::v
     return value->op == Op::Reduction && reduction_in(value).id == reduction_in(values[0]).id;
   };
   if (!std::ranges::all_of(values, is_from_first)) {
-    return map(values, [&](const Expr& value) { return builder.map_stage(value, axes); });
+    size_t position = 0;
+    return map(values, [&](const Expr& value) { return builder.map_stage(value, axes, position++); });
   }
   const std::vector<Tensor> all = builder.reduce_stage(values[0], axes, builder.name(), reduction_in(values[0]).position);
   return map(values, [&](const Expr& value) { return all[reduction_in(value).position]; });

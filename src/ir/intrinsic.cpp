@@ -79,7 +79,9 @@ Stmt on_tiles(const Stmt& body, const Expr& call) {
     const Expr& origin = call->operands[parameter - parameters.begin()];
     Indices indices = origin->operands;
     const size_t first = indices.size() - element.indices.size();
-    for (size_t i = 0; i < element.indices.size(); ++i) indices[first + i] = indices[first + i] + element.indices[i];
+    for (size_t i = 0; i < element.indices.size(); ++i) {
+      indices[first + i] = cast(DType::I64, indices[first + i]) + cast(DType::I64, element.indices[i]);
+    }
     return Element{origin->buffer(), indices};
   });
 }

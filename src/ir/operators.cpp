@@ -20,7 +20,7 @@ Expr operator%(const Expr& a, const Expr& b) {
   return select((remainder != 0) & ((remainder < 0) != (b < 0)), remainder + b, remainder);
 }
 
-Expr ceil_div(const Expr& a, const Expr& b) { return (a + (b - 1)) / b; }
+Expr ceil_div(const Expr& a, const Expr& b) { return (a + (adapted(b, a.dtype()) - 1)) / b; }
 Expr trunc_div(const Expr& a, const Expr& b) { return make(Op::Div, {a, b}); }
 Expr trunc_mod(const Expr& a, const Expr& b) { return make(Op::Rem, {a, b}); }
 Expr fma(const Expr& a, const Expr& b, const Expr& c) { return make(Op::Fma, {a, b, c}); }

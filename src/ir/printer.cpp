@@ -175,7 +175,9 @@ class Printer {
 
   void print(const Alloc& alloc) { line("alloc {}{}", declaration(alloc.buffer), when(alloc.condition)); }
   void print(const Free& free) { line("free {}", name(free.buffer)); }
-  void print(const Evaluate& evaluate) { line("evaluate {}", text(evaluate.value)); }
+  void print(const Evaluate& evaluate) {
+    line("evaluate{}", evaluate.value.defined() ? " " + text(evaluate.value) : "");
+  }
 
   void print(const Sequence& parts) {
     for (const Stmt& part : parts.statements) print(part);

@@ -91,8 +91,14 @@ class Verifier {
     const auto fits = [](const Expr& origin, const Buffer& tile) {
       return origin->op == Op::Load && origin->type == Type{tile.dtype()} && origin->buffer().rank() >= tile.rank();
     };
-    require(std::ranges::equal(call->operands, call->intrinsic().description.parameters(), fits),
-            "the operands do not name a tile for each parameter of '{}'", call->intrinsic().name);
+    const Function& description = call->intrinsic().description;
+    if (!require(std::ranges::equal(call->operands, description.parameters(), fits),
+                 "the operands do not name a tile for each parameter of '{}'", call->intrinsic().name)) {
+      return;
+    }
+    for (const Expr& output : std::span(call->operands).subspan(description.inputs.size())) {
+      require(!contains(inputs_, output->buffer()), "'{}' is an input", output->buffer().name());
+    }
   }
 
   void check_write(const Buffer& buffer, const Indices& indices, const Expr& value) {

@@ -25,7 +25,7 @@ std::optional<Objection> check_vector_body(const For& loop, const std::string& i
     return Objection{it + " holds a loop whose bounds vary", "leave the loop serial, or make it parallel"};
   }
   if (const auto allocs = find_all<Alloc>(loop.body); !allocs.empty()) {
-    return Objection{fmt::format("each lane of {} would need a copy of '{}'", it, allocs[0]->buffer.name()),
+    return Objection{fmt::format("{} would need a copy of '{}' for each lane", it, allocs[0]->buffer.name()),
                      "compute that buffer at a loop further out, or inline it"};
   }
   if (!find_all<Evaluate>(loop.body).empty()) {
@@ -39,7 +39,7 @@ std::optional<Objection> check_extent(const Site& site, const std::string& it) {
   if (loop.kind != LoopKind::Vector && loop.kind != LoopKind::Unrolled) return std::nullopt;
   const std::string hint = "split it by a small constant, and take the inner loop";
   const int64_t extent = loop.count.as_int().value_or(0);
-  if (extent < 1) return Objection{fmt::format("the extent of {} is {}, not a positive constant", it, to_string(loop.count)), hint};
+  if (extent < 1) return Objection{fmt::format("{} has the extent {}, which is not a positive constant", it, to_string(loop.count)), hint};
   if (loop.kind == LoopKind::Vector) {
     if (extent > kMaxLanes) return Objection{fmt::format("{} would have more than {} lanes", it, kMaxLanes), hint};
     return check_vector_body(loop, it);
@@ -49,7 +49,7 @@ std::optional<Objection> check_extent(const Site& site, const std::string& it) {
     const auto* outer = ancestor.as<For>();
     if (outer != nullptr && outer->kind == LoopKind::Unrolled) copies = checked_mul(copies, outer->count.as_int().value());
   }
-  if (copies > kMaxUnrolled) return Objection{fmt::format("there would be {} copies of the body of {}", copies, it), hint};
+  if (copies > kMaxUnrolled) return Objection{fmt::format("{} would make {} copies of its body", it, copies), hint};
   return std::nullopt;
 }
 
@@ -66,7 +66,10 @@ std::optional<Objection> check_loop(const Site& site, bool is_subject) {
                      "fuse them, or bind one to another axis"};
   }
   Analyzer analyzer = site.context();
-  const Steps steps = loop.axis && is_thread_axis(*loop.axis) ? Steps::Commute : Steps::Conflict;
+  // Threads can combine the steps of a reduction, but not those that an intrinsic takes.
+  const auto is_call = [](const Evaluate* statement) { return statement->value->op == Op::Call; };
+  const bool combines = loop.axis && is_thread_axis(*loop.axis) && std::ranges::none_of(find_all<Evaluate>(loop.body), is_call);
+  const Steps steps = combines ? Steps::Commute : Steps::Conflict;
   const auto carried = find_carried_buffer(loop, steps, analyzer);
   if (!carried) return std::nullopt;
   return carried_objection(loop, *carried, it, loop.kind == LoopKind::Vector ? "vectorize" : "parallelize");
@@ -140,7 +143,7 @@ Objection carried_objection(const For& loop, const Buffer& buffer, const std::st
     return {fmt::format("{} carries a {}", subject, kind),
             fmt::format("call rfactor({}) first, and {} the partial {}", name_of(loop.var), remedy, kind == "sum" ? "sums" : "results")};
   }
-  return {fmt::format("iterations of {} may touch the same elements of '{}'", subject, buffer.name()),
+  return {fmt::format("{} has iterations that may touch the same elements of '{}'", subject, buffer.name()),
           "choose a loop whose iterations write separate elements, or compute the buffer inside the loop"};
 }
 

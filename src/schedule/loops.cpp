@@ -43,6 +43,9 @@ Expr shifted_index(const Step& step, const For& loop, const std::vector<Axis>& p
   const std::string hint = "use the tail policy 'guard' or 'peel'";
   if (parts.size() != 2 || !is_const(parts[1].extent)) step.refuse("a shift takes two factors, the inner one constant", hint);
   if (!can_prove(parts[1].extent <= loop.count)) step.refuse("it may be shorter than one tile", hint);
+  if (!can_prove_equal(parts[0].extent, ceil_div(loop.count, parts[1].extent))) {
+    step.refuse("the factors give more tiles than it needs", "leave the outer factor to be inferred");
+  }
   for (const Site& site : blocks_in(loop.body)) {
     const Block& block = site.block();
     if (drives_reduction(block, loop.var) || (block.body.as<Store>() == nullptr && block.body.as<Reduce>() == nullptr)) {
@@ -199,6 +202,11 @@ LoopRef Schedule::merge(const std::vector<LoopRef>& loops) {
     append(written, buffers_written(loop.body));
     merged.body = sequence({merged.body, substitute(loop.body, {{loop.var, merged.var}})});
     merged.peel |= loop.peel;
+  }
+  for (const Site& inner : blocks_in(merged.body)) {
+    if (!drives_reduction(inner.block(), merged.var) || !overlaps(writes_of(inner.block()), passed)) continue;
+    step.refuse(fmt::format("an iteration holds only partial results of {}", inner.description()),
+                "merge loops outside every reduction loop");
   }
   for (const Buffer& buffer : passed) {
     Analyzer analyzer = first.context();

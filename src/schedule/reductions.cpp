@@ -28,6 +28,12 @@ BlockRef Schedule::decompose_reduction(BlockRef block, LoopRef loop) {
     step.refuse(fmt::format("loop '{}' may compute some of its elements more than once", name_of(target.loop().var)), "choose a loop further in");
   }
 
+  for (const Site& other : step.state().writers_of(writes_of(reduction)[0])) {
+    const bool continues = other.block().init.empty() && std::ranges::any_of(other.block().iterators, &Iterator::is_reduction);
+    if (other.block().id == reduction.id || continues || !other.is_under(target.loop())) continue;
+    step.refuse(fmt::format("{} may write the same elements inside loop '{}'", other.description(), name_of(target.loop().var)),
+                "take this step before partition, or choose a loop further in");
+  }
   const Stmt init = step.adopt(init_nest(reduction, inner));
   Block update = reduction;
   update.init = {};

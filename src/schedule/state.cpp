@@ -89,8 +89,10 @@ size_t shared_depth(const Site& a, const Site& b) {
 }
 
 std::string claim_name(std::set<std::string>& taken, const std::string& wanted) {
+  // No underscore, since j_1 is a part of the split loop j.
+  const std::string stem = wanted.find_last_of("0123456789") + 1 == wanted.size() ? wanted + "v" : wanted;
   std::string name = wanted;
-  for (int suffix = 1; !taken.insert(name).second; ++suffix) name = fmt::format("{}_{}", wanted, suffix);
+  for (int suffix = 2; !taken.insert(name).second; ++suffix) name = stem + std::to_string(suffix);
   return name;
 }
 
@@ -115,7 +117,7 @@ void ScheduleState::set_body(Stmt body) {
 Site ScheduleState::find(LoopRef loop) const {
   auto site = find_site(body_, loop.id);
   if (!site || site->stmt.as<For>() == nullptr) {
-    fail<ScheduleError>("this loop is not in the schedule: an earlier step replaced it\n  hint: use the loops that the step returned");
+    fail<ScheduleError>("this loop is not in the schedule: an earlier step replaced it, or it is from another schedule\n  hint: use the loops that the step returned");
   }
   return std::move(*site);
 }
@@ -123,7 +125,7 @@ Site ScheduleState::find(LoopRef loop) const {
 Site ScheduleState::find(BlockRef block) const {
   auto site = find_site(body_, block.id);
   if (!site || site->stmt.as<Block>() == nullptr) {
-    fail<ScheduleError>("this block is not in the schedule: an earlier step inlined it\n  hint: call get_blocks to see what is left");
+    fail<ScheduleError>("this block is not in the schedule: an earlier step inlined it, or it is from another schedule\n  hint: call get_blocks to see what is left");
   }
   return std::move(*site);
 }

@@ -96,7 +96,7 @@ std::vector<Buffer> writes_of(const Block& block);
 /// computes. Its axes are the block's iterators, the spatial ones in the order of the output's dimensions.
 std::optional<Stage> as_stage(const Block& block);
 
-/// Takes `wanted`, or failing that the first free one of wanted_1, wanted_2 and so on.
+/// Takes `wanted`, or failing that the first free one of j2, j3 and so on; after a digit, i0v2.
 std::string claim_name(std::set<std::string>& taken, const std::string& wanted);
 
 /// An iterator is named after its first loop, with a "v" in front.

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "kiln/schedule.h"
+#include "tests/ir/fuzzing.h"
+
+namespace kiln::test {
+
+/// A small unscheduled program. On inputs from -4 to 4 it is exact, whatever the order of its sums.
+Schedule random_program(Random& random);
+
+}  // namespace kiln::test
