@@ -39,7 +39,7 @@ test test-full: test-programs
 test-programs: build
 	@$(NINJA) kiln_runtime_tests kiln_tests kiln_authoring_example
 
-bench: build
+bench: build .venv/bench-requirements.txt
 	$(PYTHON) bench/latency.py
 
 lint: build/build.ninja lint-packages
@@ -92,6 +92,8 @@ lint-packages: | packages
 	$(call install_packages,$(LINT_PACKAGES))
 
 .venv/requirements.txt: requirements.txt | packages
+.venv/bench-requirements.txt: bench/requirements.txt | .venv/requirements.txt
+.venv/requirements.txt .venv/bench-requirements.txt:
 	@echo "Installing Python packages into .venv:" $$(grep -v '^#' $<)
 	@[ -x .venv/bin/pip ] || python3 -m venv .venv
 	@$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<

@@ -1,0 +1,91 @@
+"""The benchmark's models: standard architectures with seeded random weights, so that nothing is downloaded."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchvision
+import transformers
+
+Example = tuple[torch.nn.Module, dict[str, torch.Tensor]]
+
+FOLDER = Path(__file__).resolve().parent.parent / "build" / "bench"
+
+
+class LastHiddenState(torch.nn.Module):
+    """A transformers model as a function of positional inputs, with one output."""
+
+    def __init__(self, model: torch.nn.Module, input_names: list[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.input_names = input_names
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return self.model(**dict(zip(self.input_names, inputs, strict=True))).last_hidden_state
+
+
+def classifier(name: str, side: int = 224, **options: bool) -> Example:
+    model = torchvision.models.get_model(name, **options)
+    # Without real statistics the activations fade to subnormals, which would time the wrong thing.
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = None
+            module.bias.fill_(1.0)
+    model.train()(torch.randn(4, 3, side, side))
+    for parameter in model.parameters():
+        if not parameter.any():
+            parameter.normal_(std=0.02)
+    return model, {"image": torch.randn(1, 3, side, side)}
+
+
+def language_model(config: transformers.PretrainedConfig, length: int) -> Example:
+    model = transformers.AutoModel.from_config(config, attn_implementation="eager")
+    inputs = {
+        "input_ids": torch.randint(1000, (1, length)),
+        "attention_mask": torch.ones(1, length, dtype=torch.int64),
+    }
+    return LastHiddenState(model, list(inputs)), inputs
+
+
+def speech_encoder() -> Example:
+    model = transformers.AutoModel.from_config(transformers.WhisperConfig(), attn_implementation="eager")
+    inputs = {"input_features": torch.randn(1, 80, 3000)}
+    return LastHiddenState(model.encoder, list(inputs)), inputs
+
+
+MODELS: dict[str, Callable[[], Example]] = {
+    "resnet18": lambda: classifier("resnet18"),
+    "resnet50": lambda: classifier("resnet50"),
+    "inception_v3": lambda: classifier("inception_v3", 299, aux_logits=False, init_weights=False),
+    "squeezenet": lambda: classifier("squeezenet1_1"),
+    "mobilenet_v2": lambda: classifier("mobilenet_v2"),
+    "efficientnet_b0": lambda: classifier("efficientnet_b0"),
+    "vit_b_32": lambda: classifier("vit_b_32"),
+    "minilm": lambda: language_model(
+        transformers.BertConfig(hidden_size=384, intermediate_size=1536, num_hidden_layers=6), 128
+    ),
+    "bert_base": lambda: language_model(transformers.BertConfig(), 128),
+    "distilgpt2": lambda: language_model(transformers.GPT2Config(n_layer=6, use_cache=False), 64),
+    "whisper_encoder": speech_encoder,
+}
+
+
+def load(name: str) -> tuple[Path, dict[str, np.ndarray]]:
+    """The model's ONNX file and its inputs. It is exported on first use."""
+    path = FOLDER / f"{name}.onnx"
+    inputs_path = path.with_suffix(".npz")
+    if not inputs_path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        torch.manual_seed(0)
+        torch.backends.mha.set_fastpath_enabled(False)
+        with torch.no_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model, inputs = MODELS[name]()
+            arguments = tuple(inputs.values())
+            torch.onnx.export(
+                model.eval(), arguments, path, input_names=list(inputs), opset_version=17, dynamo=False
+            )
+        np.savez(inputs_path, **{key: value.numpy() for key, value in inputs.items()})
+    return path, dict(np.load(inputs_path))
