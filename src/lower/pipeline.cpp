@@ -43,6 +43,8 @@ constexpr auto kCpuPipeline = std::to_array<std::string_view>({
     "shrink-buffers",
     "double-buffers",
     "flatten-buffers",
+    // A tile that runs across fused dimensions is a box only now.
+    "shrink-buffers",
     "reuse-buffers",
     "simplify",
     // No condition may stay in a hot loop.

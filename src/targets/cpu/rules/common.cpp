@@ -38,6 +38,16 @@ bool try_following(Schedule& s, BlockRef consumer, LoopRef loop, const std::vect
   return true;
 }
 
+/// A row that ends in part of a vector must not share that vector with the next, or neither fits a register.
+void align_rows(Schedule& s, BlockRef block, LoopRef vector) {
+  const Stage stage = stage_of(s, block).value();
+  const size_t columns = contiguous_axis(stage).value();
+  const int64_t lanes = typical_extent(s, vector);
+  if (columns > 0 && stage.axes[columns].extent.as_int().value_or(0) % lanes != 0) {
+    s.storage_align(block, static_cast<int>(columns) - 1, lanes, 0);
+  }
+}
+
 void unroll_outer(Schedule& s, const std::vector<LoopRef>& tile) {
   for (const LoopRef loop : std::span(tile).first(tile.size() - 1)) s.unroll(loop);
 }
@@ -89,9 +99,11 @@ void finish_tiles_at(Schedule& s, BlockRef block, LoopRef loop, const std::vecto
   const bool is_light = epilogue && cost_of(stage_of(s, *epilogue)->values[0]) <= kMaxUnrolledCost;
   if (is_light && try_following(s, *epilogue, loop, tile)) {
     s.set_scope(block, Scope::Local);
+    align_rows(s, block, tile.back());
     return unroll_outer(s, loops_inside(s, *epilogue, loop));
   }
   s.cache_write(block);
+  align_rows(s, block, tile.back());
   for (const BlockRef copy : s.get_consumers(block)) {
     s.reverse_compute_at(copy, loop);
     keep_in_registers(s, loops_inside(s, copy, loop));
