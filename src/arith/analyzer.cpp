@@ -68,9 +68,24 @@ void Analyzer::bind(const Expr& var, const Expr& start, const Expr& count) {
 }
 
 void Analyzer::bind(const Let& let) {
-  if (!let.value.defined() || !is_index(let.value)) return;
+  if (!let.value.defined() || let.value->type != kIndex) return;
+  if (!is_tame(let.value)) return data_.push_back(let.var);
   begin_learning(make_node(Op::Ramp, kIndex, {let.var, let.value}));
   narrow(let.var, range(let.value));
+}
+
+bool Analyzer::is_tame(const Expr& expr) const {
+  if (expr->reads_memory || uses_any(expr, data_)) return false;
+  constexpr int64_t kLimit = int64_t{1} << 61;
+  bool tame = true;
+  walk(expr, [&](const Expr& node) {
+    const int64_t value = node.as_int().value_or(0);
+    // A cast of a float or of an unsigned number may be anything.
+    const bool may_be_huge = node->type == kIndex && (node->op == Op::Cast || node->op == Op::Bitcast) &&
+                             (is_float(node->operands[0].dtype()) || size_of(node->operands[0].dtype()) == 8);
+    tame = tame && !may_be_huge && -kLimit < value && value < kLimit;
+  });
+  return tame;
 }
 
 void Analyzer::enter(const Block& block) {
@@ -106,7 +121,9 @@ void Analyzer::assume(const Expr& condition) {
     if (given->reads_memory) continue;
     for (const Expr& part : conjuncts(simplify(given))) {
       if (!is_const(part)) begin_learning(part);
-      if (const auto slack = slack_of(part)) {
+      if (!is_tame(part)) {
+        truths_.push_back(part);
+      } else if (const auto slack = slack_of(part)) {
         assume_nonnegative(*slack);
       } else if (part->op == Op::Eq && is_index(part->operands[0])) {
         const Linear difference = Linear::of(part->operands[0] - part->operands[1]);
@@ -158,14 +175,14 @@ Range Analyzer::atom_range(const Expr& atom) {
 
 Range Analyzer::termwise_range(const Linear& value) {
   Range sum = Range::point(value.constant());
-  bool reads_memory = false;
+  bool holds_data = false;
   for (const auto& [atom, coefficient] : value.terms()) {
     sum = sum + atom_range(atom) * Range::point(coefficient);
-    reads_memory |= atom->reads_memory;
+    holds_data |= atom->reads_memory || uses_any(atom, data_);
   }
   // Data with no bound on one side may wrap round to the other.
   const bool is_one_atom = value.terms().size() == 1 && value.terms()[0].coefficient == 1 && value.constant() == 0;
-  return reads_memory && !sum.is_finite() && !is_one_atom ? Range{} : sum;
+  return holds_data && !sum.is_finite() && !is_one_atom ? Range{} : sum;
 }
 
 Range Analyzer::range(const Linear& value) {

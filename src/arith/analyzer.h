@@ -14,7 +14,7 @@ enum class Proof : uint8_t { No, Yes, Unknown };
 /// Index algebra at one place in a program: under the ranges of its loops and the guards around it.
 ///
 /// It reasons about int64 scalars, whose arithmetic is taken not to overflow. Values read from memory
-/// may overflow, so they are only ever added and multiplied.
+/// may overflow, so they, and the lets that name them, are only ever added and multiplied.
 class Analyzer {
   struct Marks {
     size_t narrowed;
@@ -47,6 +47,10 @@ class Analyzer {
   /// Inside the block: its predicate holds, and its iterators are in range.
   void enter(const Block& block);
   void assume(const Expr& condition);
+
+  /// Whether sums and differences of the expression's parts are free of overflow: it holds no data, and no
+  /// constant near the ends of int64.
+  bool is_tame(const Expr& expr) const;
 
   Expr simplify(const Expr& expr);
   std::vector<Expr> simplify(const std::vector<Expr>& exprs);
@@ -111,6 +115,8 @@ class Analyzer {
   std::vector<Linear> facts_;
   /// Other conditions that hold.
   std::vector<Expr> truths_;
+  /// The variables that name data. They stay so in every scope.
+  std::vector<Expr> data_;
 };
 
 /// `value = high * radix + low`, with `low` in [0, radix).

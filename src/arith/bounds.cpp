@@ -98,7 +98,7 @@ Expr holds_throughout(const Expr& condition, const std::vector<Sweep>& sweeps, A
   if (condition->op == Op::And || condition->op == Op::Or) {
     return map_operands(condition, [&](const Expr& side) { return holds_throughout(side, sweeps, analyzer); });
   }
-  const auto slack = slack_of(condition);
+  const auto slack = analyzer.is_tame(condition) ? slack_of(condition) : std::nullopt;
   const auto bounds = slack ? bounds_of(slack->expr(), sweeps, analyzer) : std::nullopt;
   return bounds ? bounds->min.expr() >= 0 : Expr(false);
 }

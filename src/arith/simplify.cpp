@@ -23,16 +23,6 @@ struct Sides {
   }
 };
 
-/// Whether the difference of two such sides is free of overflow. Constants near the ends of int64 are data.
-bool is_tame(const Expr& side) {
-  bool tame = is_index(side);
-  walk(side, [&](const Expr& node) {
-    const int64_t value = node.as_int().value_or(0);
-    tame = tame && value > -(int64_t{1} << 61) && value < (int64_t{1} << 61);
-  });
-  return tame;
-}
-
 }  // namespace
 
 Linear Analyzer::extreme(Op op, const Linear& a, const Linear& b) {
@@ -98,7 +88,7 @@ Expr Analyzer::simplify_condition(const Expr& condition) {
     result = make(condition->op, {left, simplify(sides[1])});
   } else if (condition->op == Op::Not) {
     result = negated(simplify(sides[0]));
-  } else if (is_comparison(condition->op) && is_tame(sides[0]) && is_tame(sides[1])) {
+  } else if (is_comparison(condition->op) && is_index(sides[0]) && is_tame(condition)) {
     const Linear difference = recombine(canonical(sides[1]) - canonical(sides[0]));
     result = condition->op >= Op::Lt ? is_nonnegative(difference - (condition->op == Op::Lt ? 1 : 0)) : is_zero(difference);
     if (condition->op == Op::Ne) result = negated(result);

@@ -41,7 +41,7 @@ class Clipper {
     // Two parallel loops would cost a join, and a branch for each iteration is nothing beside that.
     if (has_else && loop->kind != LoopKind::Serial) return stmt;
     for (const Expr& condition : has_else ? std::vector{branch->condition} : conjuncts(branch->condition)) {
-      const auto cut = cut_of(condition, loop->var);
+      const auto cut = analyzer_.is_tame(condition) ? cut_of(condition, loop->var) : std::nullopt;
       if (!cut) continue;
       const Expr end = loop->start + loop->count;
       const Expr middle = analyzer_.simplify(min(max(cut->at, loop->start), max(end, loop->start)));

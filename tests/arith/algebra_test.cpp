@@ -71,8 +71,9 @@ TEST_F(Algebra, SettlesChoices) {
 }
 
 TEST_F(Algebra, Proves) {
-  for (const char* truth : {"p * m + q < n * m", "(n + 3) // 4 * 4 >= n", "p // 2 < (n + 1) // 2", "any % n < n",
-                            "min(p * 4, n - 4) + j < n", "min(any, 2 * n - any) <= n", "i < 4 or i > 3"}) {
+  for (const char* truth :
+       {"p * m + q < n * m", "(n + 3) // 4 * 4 >= n", "p // 2 < (n + 1) // 2", "any % n < n",
+        "min(p * 4, n - 4) + j < n", "min(any, 2 * n - any) <= n", "i < 4 or i > 3"}) {
     EXPECT_EQ(prove(truth), Proof::Yes) << truth;
   }
   for (const char* falsehood : {"p >= n", "i * 4 + j == 32", "i < 2 and i > 2"}) {
@@ -108,7 +109,8 @@ TEST_F(Algebra, BoundsAnIndexOverInnerLoops) {
   EXPECT_EQ(to_string(bounds.min.expr()), "i * 2 - 2");
   EXPECT_EQ(to_string(bounds.max.expr()), "i * 2 + 1");
   EXPECT_EQ(bounds.width, 3);
-  EXPECT_EQ(to_string(analyzer.simplify(holds_throughout(parse("i * 4 + j < 30"), {{j, 0, 4}}, analyzer))), "i < 7");
+  EXPECT_EQ(to_string(analyzer.simplify(holds_throughout(parse("i * 4 + j < 30"), {{j, 0, 4}}, analyzer))),
+            "i < 7");
 }
 
 TEST_F(Algebra, SolvesOnlyWhatIsInjective) {
@@ -130,7 +132,8 @@ TEST(Regions, EncloseEveryAccessThroughLetsAndBlocks) {
   const For& loop = *function.body.as<For>();
   Analyzer analyzer({{loop.var, loop.count}});
   const std::vector<Span> region = region_of(accesses_of(loop.body, function.inputs[0]), analyzer);
-  EXPECT_EQ(to_string({region[0].min, region[0].extent, region[1].min, region[1].extent}), "[i * 4, 5, 0, 8]");
+  EXPECT_EQ(to_string({region[0].min, region[0].extent, region[1].min, region[1].extent}),
+            "[i * 4, 5, 0, 8]");
 }
 
 }  // namespace

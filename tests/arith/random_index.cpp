@@ -7,12 +7,14 @@
 
 namespace kiln::test {
 
-IndexSpace::IndexSpace(Random& random) : random_(random), size_(dim("n", random.between(0, 2), 4)), vars_{size_} {
+IndexSpace::IndexSpace(Random& random)
+    : random_(random), size_(dim("n", random.between(0, 2), 4)), vars_{size_} {
   for (const char* name : {"i", "j", "k"}) {
     const Expr outer = random.pick(vars_);
     const Expr start = random.percent(65) ? 0 : random.pick<Expr>({-3, 2, outer, outer * -2});
-    const Expr count = random.percent(65) ? random.pick({1, 2, 3, 4, 4, 8})
-                                          : random.pick({size_, outer + 1, ceil_div(size_, 2), min(outer, 3)});
+    const Expr count = random.percent(65)
+                           ? random.pick({1, 2, 3, 4, 4, 8})
+                           : random.pick({size_, outer + 1, ceil_div(size_, 2), min(outer, 3)});
     loops_.push_back({vars_.emplace_back(make_var(name)), start, count});
   }
   while (random.percent(40)) guards_.push_back(random_condition(1));
@@ -48,7 +50,8 @@ Expr IndexSpace::random_index(int depth) {
     case 1: return make(random_.pick({Op::Add, Op::Sub, Op::Mul}), {operand(), operand()});
     case 2:
     case 3: return make(random_.pick({Op::Min, Op::Max}), {operand(), operand()});
-    case 4: return make(random_.pick({Op::Select, Op::IfThenElse}), {random_condition(0), operand(), operand()});
+    case 4:
+      return make(random_.pick({Op::Select, Op::IfThenElse}), {random_condition(0), operand(), operand()});
     case 5: {
       // The digits of a number, put together again rightly or nearly so.
       const Expr whole = operand();
@@ -69,11 +72,13 @@ Expr IndexSpace::random_condition(int depth) {
   }
   std::vector<Expr> sides = {random_index(static_cast<int>(random_.between(0, depth))),
                              random_.percent(50) ? random_index(0) : random_.between(-2, 12)};
-  return make(random_.pick({Op::Lt, Op::Lt, Op::Le, Op::Le, Op::Eq, Op::Ne}), random_.shuffled(std::move(sides)));
+  return make(random_.pick({Op::Lt, Op::Lt, Op::Le, Op::Le, Op::Eq, Op::Ne}),
+              random_.shuffled(std::move(sides)));
 }
 
 void IndexSpace::for_each_point(const std::function<void()>& visit) {
-  for (point_[0] = size_->variable().min; point_[0] <= size_->variable().max; ++point_[0]) visit_from(0, visit);
+  for (point_[0] = size_->variable().min; point_[0] <= size_->variable().max; ++point_[0])
+    visit_from(0, visit);
 }
 
 void IndexSpace::visit_from(size_t depth, const std::function<void()>& visit) {
@@ -97,9 +102,11 @@ int64_t IndexSpace::value_of(const Expr& expr) const {
 }
 
 std::string IndexSpace::description() const {
-  std::string text = fmt::format("n = {}, from {} to {}\n", point_[0], size_->variable().min, size_->variable().max);
+  std::string text =
+      fmt::format("n = {}, from {} to {}\n", point_[0], size_->variable().min, size_->variable().max);
   for (const auto& [var, start, count] : loops_) {
-    text += fmt::format("{} = {}, in range({}) from {}\n", name_of(var), value_of(var), to_string(count), to_string(start));
+    text += fmt::format("{} = {}, in range({}) from {}\n", name_of(var), value_of(var), to_string(count),
+                        to_string(start));
   }
   return text + "where " + to_string(all_of(guards_));
 }

@@ -15,7 +15,8 @@ class Tensors : public testing::Test {
  protected:
   /// The elements of `result` where x is [[1, 5, 5], [4, 2, 0]].
   std::vector<double> elements_of(const Tensor& result) const {
-    return numbers_in(Schedule({x}, {result}).interpret({array_of(DType::F32, {2, 3}, {1, 5, 5, 4, 2, 0})})[0]);
+    return numbers_in(
+        Schedule({x}, {result}).interpret({array_of(DType::F32, {2, 3}, {1, 5, 5, 4, 2, 0})})[0]);
   }
 
   static Tensor scalar(const Expr& value) {
@@ -32,11 +33,13 @@ class Tensors : public testing::Test {
 };
 
 TEST_F(Tensors, ReductionsNest) {
-  EXPECT_THAT(elements_of(scalar(sum(reduce_max(x(r, k), {k}) * 2, {r}) + prod(x(r, 0), {r}))), ElementsAre(22));
+  EXPECT_THAT(elements_of(scalar(sum(reduce_max(x(r, k), {k}) * 2, {r}) + prod(x(r, 0), {r}))),
+              ElementsAre(22));
 }
 
 TEST_F(Tensors, AnInnerReductionIsComputedOverJustTheAxesThatItUses) {
-  const Tensor centred = compute({2, 3}, [&](const Indices& i) { return x(i) - reduce_min(x(i[0], k), {k}); }, "c");
+  const Tensor centred =
+      compute({2, 3}, [&](const Indices& i) { return x(i) - reduce_min(x(i[0], k), {k}); }, "c");
   EXPECT_THAT(elements_of(centred), ElementsAre(0, 4, 4, 4, 2, 0));
   const Buffer least = collect_stages({centred})[0].output();
   EXPECT_EQ(least.name(), "c_min");
@@ -49,7 +52,8 @@ TEST_F(Tensors, AReductionOverNothingIsItsIdentity) {
 }
 
 TEST_F(Tensors, ArgmaxGivesTheFirstOfEqualValues) {
-  const std::vector<Tensor> best = compute_tuple({2}, [&](const Indices& i) { return argmax(x(i[0], k), k); });
+  const std::vector<Tensor> best =
+      compute_tuple({2}, [&](const Indices& i) { return argmax(x(i[0], k), k); });
   EXPECT_THAT(elements_of(best[0]), ElementsAre(1, 0));
   EXPECT_THAT(elements_of(best[1]), ElementsAre(5, 4));
   EXPECT_EQ(collect_stages(best).size(), 1);
@@ -60,13 +64,16 @@ TEST_F(Tensors, ArgmaxCountsNanAsLargest) {
 }
 
 TEST_F(Tensors, AReducerOfOnesOwn) {
-  const auto extremes = [](const Indices& a, const Indices& b) { return Indices{min(a[0], b[0]), max(a[1], b[1])}; };
+  const auto extremes = [](const Indices& a, const Indices& b) {
+    return Indices{min(a[0], b[0]), max(a[1], b[1])};
+  };
   const std::vector<Expr> ends = reduce({x(r, k), x(r, k) + 1}, {r, k}, {1e9, -1e9}, extremes);
   EXPECT_THAT(elements_of(scalar(ends[1] - ends[0])), ElementsAre(6));
 }
 
 TEST_F(Tensors, ThePartsOfATupleHaveNamesOfTheirOwn) {
-  const auto both = compute_tuple({3}, [&](const Indices& i) { return Indices{x(0, i[0]), x(1, i[0])}; }, "row");
+  const auto both =
+      compute_tuple({3}, [&](const Indices& i) { return Indices{x(0, i[0]), x(1, i[0])}; }, "row");
   EXPECT_THAT(map(both, &Tensor::name), ElementsAre("row", "row_1"));
 }
 
@@ -77,7 +84,8 @@ TEST_F(Tensors, LiteralsAdaptToTheOtherOperand) {
 
 TEST_F(Tensors, ReadsMustBeProvedInBounds) {
   EXPECT_THAT(defining(sum(x(0, k + 1), {k})), FailsWith("may read 'x' out of bounds: index 1 is k + 1"));
-  EXPECT_THAT(defining(sum(select(k < 2, x(0, k + 1), 0), {k})), FailsWith("guard the read with if_then_else"));
+  EXPECT_THAT(defining(sum(select(k < 2, x(0, k + 1), 0), {k})),
+              FailsWith("guard the read with if_then_else"));
   EXPECT_THAT(elements_of(scalar(sum(if_then_else(k < 2, x(0, k + 1), 0), {k}))), ElementsAre(10));
   EXPECT_THAT(elements_of(scalar(sum(if_then_else(k > 2, x(0, k + 5), 1), {k}))), ElementsAre(3));
 }
@@ -98,7 +106,9 @@ TEST_F(Tensors, BadShapes) {
 
 TEST_F(Tensors, BadReducers) {
   const auto reducing = [&](const Expr& identity, const Expr& extra) {
-    return [=, this] { reduce({x(0, k)}, {k}, {identity}, [&](auto a, auto b) { return Indices{a[0] + b[0] + extra}; }); };
+    return [=, this] {
+      reduce({x(0, k)}, {k}, {identity}, [&](auto a, auto b) { return Indices{a[0] + b[0] + extra}; });
+    };
   };
   EXPECT_THAT(reducing(x(0, 0), 0), FailsWith("identity must be constant"));
   EXPECT_THAT(reducing(0, x(0, 0)), FailsWith("may use only its arguments"));
@@ -117,9 +127,11 @@ TEST_F(Tensors, PatternsFollowStructure) {
     return pattern_of(collect_stages({compute(shape, element)}).back());
   };
   EXPECT_EQ(pattern({2, 3}, [&](const Indices& i) { return exp(x(i)); }), Pattern::Map);
-  EXPECT_EQ(pattern({2, 4}, [&](const Indices& i) { return sum(x(i[0], k) * w(k, i[1]), {k}); }), Pattern::Contraction);
+  EXPECT_EQ(pattern({2, 4}, [&](const Indices& i) { return sum(x(i[0], k) * w(k, i[1]), {k}); }),
+            Pattern::Contraction);
   EXPECT_EQ(pattern({2}, [&](const Indices& i) { return reduce_max(x(0, i[0] + r), {r}); }), Pattern::Window);
-  EXPECT_EQ(pattern({2}, [&](const Indices& i) { return sum(x(i[0], k) * x(i[0], k), {k}); }), Pattern::Reduction);
+  EXPECT_EQ(pattern({2}, [&](const Indices& i) { return sum(x(i[0], k) * x(i[0], k), {k}); }),
+            Pattern::Reduction);
 }
 
 }  // namespace

@@ -26,18 +26,21 @@ TEST(Interpreter, RejectsAccessesOutOfBounds) {
   EXPECT_THAT(running("y[-1] = 0"), FailsWith("y[-1] is out of bounds"));
   EXPECT_THAT(running("alloc t: int32[2, 2]  t[0, 2] = 0"), FailsWith("t[0, 2] is out of bounds"));
   EXPECT_THAT(running("block b(v: 2 = 2) { }"), FailsWith("the iterator 'v' of block 'b' is out of bounds"));
-  EXPECT_THAT(running("alloc t: int32[] when x[0] < 0  t[] = 0"), FailsWith("'t' is used where it is not allocated"));
+  EXPECT_THAT(running("alloc t: int32[] when x[0] < 0  t[] = 0"),
+              FailsWith("'t' is used where it is not allocated"));
 }
 
 TEST(Interpreter, EvaluatesOnlyWhatGuardsAllow) {
   EXPECT_THAT(run("for i in range(4) { y[i] = if_then_else(i < 3, x[i + 1], 0) }"), ElementsAre(2, 3, 4, 0));
   EXPECT_THAT(run("y[ramp(0, 1, 8)] = x[ramp(3, -1, 8)] when ramp(0, 1, 8) < 4"), ElementsAre(4, 3, 2, 1));
   EXPECT_NO_THROW(running("evaluate prefetch(x[100], 1)")());
-  EXPECT_THAT(running("for i in range(4) { y[i] = select(i < 3, x[i + 1], 0) }"), FailsWith("x[4] is out of bounds"));
+  EXPECT_THAT(running("for i in range(4) { y[i] = select(i < 3, x[i + 1], 0) }"),
+              FailsWith("x[4] is out of bounds"));
 }
 
 TEST(Interpreter, ReadsEveryLaneBeforeWritingAny) {
-  EXPECT_THAT(run("y[ramp(0, 1, 4)] = x[ramp(0, 1, 4)]  y[ramp(1, 1, 3)] = y[ramp(0, 1, 3)]"), ElementsAre(1, 1, 2, 3));
+  EXPECT_THAT(run("y[ramp(0, 1, 4)] = x[ramp(0, 1, 4)]  y[ramp(1, 1, 3)] = y[ramp(0, 1, 3)]"),
+              ElementsAre(1, 1, 2, 3));
 }
 
 TEST(Interpreter, StrictChecksRejectUnwrittenMemory) {
@@ -50,12 +53,16 @@ TEST(Interpreter, StrictChecksRejectUnwrittenMemory) {
 
 TEST(Interpreter, StrictChecksRejectConflictingIterations) {
   for (const std::string kind : {"parallel", "vector", "bound(blockIdx.x)", "bound(threadIdx.x)"}) {
-    for (const char* body : {"y[0] = 1", "y[i + 1] = y[i]", "y[i] = y[i + 1]", "if y[0] < 9 and i == 2 { y[0] = 1 }"}) {
-      EXPECT_THAT(running(kind + " for i in range(3) { " + body + " }"), FailsWith("loop 'i' conflict")) << body;
+    for (const char* body :
+         {"y[0] = 1", "y[i + 1] = y[i]", "y[i] = y[i + 1]", "if y[0] < 9 and i == 2 { y[0] = 1 }"}) {
+      EXPECT_THAT(running(kind + " for i in range(3) { " + body + " }"), FailsWith("loop 'i' conflict"))
+          << body;
     }
-    EXPECT_NO_THROW(running(kind + " for i in range(3) { alloc t: int32[]  t[] = y[3]  y[i] = y[i] + t[] }")());
+    EXPECT_NO_THROW(
+        running(kind + " for i in range(3) { alloc t: int32[]  t[] = y[3]  y[i] = y[i] + t[] }")());
   }
-  EXPECT_THAT(running("parallel for i in range(2) { parallel for j in range(2) { y[j] = 1 } }"), FailsWith("loop 'i' conflict"));
+  EXPECT_THAT(running("parallel for i in range(2) { parallel for j in range(2) { y[j] = 1 } }"),
+              FailsWith("loop 'i' conflict"));
   EXPECT_NO_THROW(running("for i in range(2) { parallel for j in range(2) { y[i + j] = 1 } }")());
 }
 
@@ -115,7 +122,8 @@ TEST(Scalars, FloatsSaturateToIntegers) {
 }
 
 TEST(Scalars, NanSpreadsThroughMinAndMax) {
-  for (const char* text : {"min(nan, 1.0)", "min(1.0, nan)", "max(nan, 1.0)", "max(1.0, nan)"}) EXPECT_EQ(value_of(text), "nan");
+  for (const char* text : {"min(nan, 1.0)", "min(1.0, nan)", "max(nan, 1.0)", "max(1.0, nan)"})
+    EXPECT_EQ(value_of(text), "nan");
 }
 
 TEST(Scalars, HalvesRoundToEven) {

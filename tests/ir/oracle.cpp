@@ -69,9 +69,8 @@ void Oracle::check(const std::vector<Array>& outputs) const {
     if (got.size() != wanted.size()) fail("output {} has {} elements, not {}", i, got.size(), wanted.size());
     for (size_t at = 0; at < got.size(); ++at) {
       if (got[at] == wanted[at] || (std::isnan(got[at]) && std::isnan(wanted[at]))) continue;
-      const auto sizes = map(dims_, [](const auto& size) {
-        return fmt::format(", {} = {}", name_of(size.first), size.second);
-      });
+      const auto sizes = map(
+          dims_, [](const auto& size) { return fmt::format(", {} = {}", name_of(size.first), size.second); });
       fail("element {} of output {} is {}, not {}{}", at, i, got[at], wanted[at], fmt::join(sizes, ""));
     }
   }

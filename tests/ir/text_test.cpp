@@ -52,7 +52,9 @@ auto parsing(const std::string& text) {
   return [=] { parse_function(text, "f.kir"); };
 }
 
-auto parsing_body(const std::string& body) { return parsing("func f(x: float32[8]) -> (y: float32[8]) {\n" + body + "\n}"); }
+auto parsing_body(const std::string& body) {
+  return parsing("func f(x: float32[8]) -> (y: float32[8]) {\n" + body + "\n}");
+}
 
 TEST(Text, EveryConstructPrintsAsItWasWritten) { EXPECT_EQ(reprinted(kEverything), kEverything); }
 
@@ -60,13 +62,16 @@ TEST(Text, LineEndsMarksAndCommentsMakeNoDifference) {
   EXPECT_EQ(reprinted(replaced(kEverything, '\n', "\r\n")), kEverything);
   EXPECT_EQ(reprinted(replaced(kEverything, '\n', "\t# note { `\r\t")), kEverything);
   EXPECT_EQ(reprinted("\xEF\xBB\xBF" + std::string(kEverything)), kEverything);
-  EXPECT_THAT(parsing("\xEF\xBB\xBF" "func f() -> () {\r\n\r\n\t?"), FailsWith("f.kir:3:2: unexpected character '?'"));
+  EXPECT_THAT(parsing("\xEF\xBB\xBF"
+                      "func f() -> () {\r\n\r\n\t?"),
+              FailsWith("f.kir:3:2: unexpected character '?'"));
   EXPECT_THAT(parsing("\xFF\xFE"), FailsWith("save it as UTF-8"));
 }
 
 TEST(Text, AnyNameSurvives) {
-  const std::vector<std::string> names = {"for",  "inf",   "min", "float32", "in",      "range",  "x",       "x",   "x_1",
-                                          "/a.0", "größe", "1",   "",        "a`b\\c", "a\r\nb", {"\0", 1}, "sum", "#"};
+  const std::vector<std::string> names = {"for", "inf",    "min",    "float32", "in",    "range",
+                                          "x",   "x",      "x_1",    "/a.0",    "größe", "1",
+                                          "",    "a`b\\c", "a\r\nb", {"\0", 1}, "sum",   "#"};
   Function function{.name = "func"};
   std::vector<Stmt> body;
   for (const std::string& name : names) {
@@ -111,16 +116,23 @@ TEST(Text, StructuralKeysIgnoreNamesAlone) {
 TEST(ParseErrors, GiveLineAndColumn) {
   EXPECT_THAT(parsing(""), FailsWith("f.kir:1:1: expected 'func', but found the end of the text"));
   EXPECT_THAT(parsing("func f(x: float[8]) -> () {}"), FailsWith("f.kir:1:11: "));
-  EXPECT_THAT(parsing("dim n from 4 to 2"), FailsWith("f.kir:1:5: the dimension 'n' cannot range from 4 to 2"));
+  EXPECT_THAT(parsing("dim n from 4 to 2"),
+              FailsWith("f.kir:1:5: the dimension 'n' cannot range from 4 to 2"));
   EXPECT_THAT(parsing_body("y[0] = z[0]"), FailsWith("f.kir:2:8: 'z' is not defined here"));
   EXPECT_THAT(parsing_body("y[0] = x[0] +"), FailsWith("f.kir:3:1: expected an expression, but found '}'"));
-  EXPECT_THAT(parsing_body("y[0] = x[0] + int32(1)"), FailsWith("f.kir:2:13: 'add' is given float32 and int32"));
+  EXPECT_THAT(parsing_body("y[0] = x[0] + int32(1)"),
+              FailsWith("f.kir:2:13: 'add' is given float32 and int32"));
   EXPECT_THAT(parsing_body("y[0] = cosh(x[0])"), FailsWith("f.kir:2:8: there is no function 'cosh'"));
-  EXPECT_THAT(parsing_body("y[99999999999999999999] = 0"), FailsWith("f.kir:2:3: 99999999999999999999 does not fit"));
-  EXPECT_THAT(parsing_body("let `é` = 1 let `b = 2"), FailsWith("f.kir:2:17: this name has no closing backtick"));
-  EXPECT_THAT(parsing_body("for i in range(2) { } y[i] = 0"), FailsWith("f.kir:2:25: 'i' is not defined here"));
-  EXPECT_THAT(parsing_body("bound(warp.x) for i in range(2) { }"), FailsWith("f.kir:2:7: 'warp.x' is not a thread axis"));
-  EXPECT_THAT(parsing_body("evaluate call nothing()"), FailsWith("f.kir:2:15: there is no intrinsic 'nothing'"));
+  EXPECT_THAT(parsing_body("y[99999999999999999999] = 0"),
+              FailsWith("f.kir:2:3: 99999999999999999999 does not fit"));
+  EXPECT_THAT(parsing_body("let `é` = 1 let `b = 2"),
+              FailsWith("f.kir:2:17: this name has no closing backtick"));
+  EXPECT_THAT(parsing_body("for i in range(2) { } y[i] = 0"),
+              FailsWith("f.kir:2:25: 'i' is not defined here"));
+  EXPECT_THAT(parsing_body("bound(warp.x) for i in range(2) { }"),
+              FailsWith("f.kir:2:7: 'warp.x' is not a thread axis"));
+  EXPECT_THAT(parsing_body("evaluate call nothing()"),
+              FailsWith("f.kir:2:15: there is no intrinsic 'nothing'"));
 }
 
 TEST(ParseErrors, DeepNestingIsNoCrash) {

@@ -12,7 +12,8 @@ using test::FailsWith;
 using testing::HasSubstr;
 
 Function with_body(std::string_view body) {
-  return parse_function(fmt::format("dim n\nfunc f(x: float32[8]) -> (y: float32[8]) {{\n{}\n}}", body), "f.kir");
+  return parse_function(fmt::format("dim n\nfunc f(x: float32[8]) -> (y: float32[8]) {{\n{}\n}}", body),
+                        "f.kir");
 }
 
 auto verifying(std::string_view body) {
@@ -27,9 +28,11 @@ std::string fault_of(const Stmt& body) {
 
 TEST(Verifier, Let) {
   EXPECT_NO_THROW(with_body("let a: int32  let b: int32 = 1"));
-  EXPECT_THAT(verifying("let a: int32 = x[0]"), FailsWith("'let a: int32 = x[0]': the value is float32, not int32"));
+  EXPECT_THAT(verifying("let a: int32 = x[0]"),
+              FailsWith("'let a: int32 = x[0]': the value is float32, not int32"));
   const Expr a = make_var("a");
-  EXPECT_EQ(fault_of(sequence({If{true, Let{a, 1}}, Evaluate{a}})), "'evaluate a': 'a' is used outside its scope");
+  EXPECT_EQ(fault_of(sequence({If{true, Let{a, 1}}, Evaluate{a}})),
+            "'evaluate a': 'a' is used outside its scope");
   EXPECT_EQ(fault_of(Let{a, a + 1}), "'let a = a + 1': 'a' is used outside its scope");
   EXPECT_EQ(fault_of(sequence({Let{a, 1}, Let{a, 2}})), "'let a = 2': 'a' is already defined");
 }
@@ -46,21 +49,30 @@ TEST(Verifier, Store) {
 }
 
 TEST(Verifier, Reduce) {
-  EXPECT_THAT(verifying("reduce sum y[0] with x[0], x[1]"), FailsWith("with x[0], x[1]': the reducer takes 1 values"));
-  EXPECT_THAT(verifying("reduce custom(0)(a, b -> a + b) y[0] with x[0]"), FailsWith("takes int64, not float32"));
+  EXPECT_THAT(verifying("reduce sum y[0] with x[0], x[1]"),
+              FailsWith("with x[0], x[1]': the reducer takes 1 values"));
+  EXPECT_THAT(verifying("reduce custom(0)(a, b -> a + b) y[0] with x[0]"),
+              FailsWith("takes int64, not float32"));
 }
 
 TEST(Verifier, AllocAndFree) {
   EXPECT_NO_THROW(with_body("alloc t: float32[65536, 32768] when n < 4  free t"));
-  EXPECT_THAT(verifying("alloc t: int8[1] when n"), FailsWith("'alloc t: int8[1] when n': the condition is int64"));
-  EXPECT_THAT(verifying("alloc t: int8[2.0]"), FailsWith("'alloc t: int8[2.0]': an extent of 't' is float32"));
+  EXPECT_THAT(verifying("alloc t: int8[1] when n"),
+              FailsWith("'alloc t: int8[1] when n': the condition is int64"));
+  EXPECT_THAT(verifying("alloc t: int8[2.0]"),
+              FailsWith("'alloc t: int8[2.0]': an extent of 't' is float32"));
   EXPECT_THAT(verifying("alloc t: int8[-1]"), FailsWith("an extent of 't' is negative"));
-  EXPECT_THAT(verifying("alloc t: int8[4294967296, 4294967296]"), FailsWith("the size of 't' does not fit 64 bits"));
-  EXPECT_THAT(verifying("for i in range(2) { alloc t: int8[i] }"), FailsWith("more than constants and symbolic"));
+  EXPECT_THAT(verifying("alloc t: int8[4294967296, 4294967296]"),
+              FailsWith("the size of 't' does not fit 64 bits"));
+  EXPECT_THAT(verifying("for i in range(2) { alloc t: int8[i] }"),
+              FailsWith("more than constants and symbolic"));
   EXPECT_THAT(verifying("alloc t: int8[2, 2] align(1, 4, 0)"), FailsWith("cannot have the stride of axis 1"));
-  EXPECT_THAT(verifying("alloc t: float32[]  free t  y[0] = t[]"), FailsWith("'y[0] = t[]': 't' is not allocated here"));
-  EXPECT_THAT(verifying("alloc t: float32[]  free t  free t"), FailsWith("f.kir:3:29: 'free t': 't' is not allocated"));
-  EXPECT_THAT(verifying("alloc t: float32[]  if n < 2 { free t }"), FailsWith("'free t': 't' was not allocated in this"));
+  EXPECT_THAT(verifying("alloc t: float32[]  free t  y[0] = t[]"),
+              FailsWith("'y[0] = t[]': 't' is not allocated here"));
+  EXPECT_THAT(verifying("alloc t: float32[]  free t  free t"),
+              FailsWith("f.kir:3:29: 'free t': 't' is not allocated"));
+  EXPECT_THAT(verifying("alloc t: float32[]  if n < 2 { free t }"),
+              FailsWith("'free t': 't' was not allocated in this"));
   EXPECT_THAT(verifying("free y"), FailsWith("'free y': 'y' was not allocated in this scope"));
 }
 
@@ -73,25 +85,32 @@ TEST(Verifier, If) {
 TEST(Verifier, For) {
   EXPECT_EQ(with_body("for i in range(int32(4)) from n { }").body.as<For>()->var->type, kIndex);
   EXPECT_THAT(verifying("for i in range(2.0) { }"), FailsWith("must all be int64 or all be int32"));
-  EXPECT_THAT(verifying("vector for i in range(n) { }"), FailsWith("'vector for i in range(n)': a vector loop needs"));
-  EXPECT_THAT(verifying("unrolled for i in range(n) { }"), FailsWith("an unrolled loop needs a constant count"));
-  EXPECT_THAT(verifying("bound for i in range(4) { }"), FailsWith("'bound for i in range(4)': a bound loop, and no other"));
+  EXPECT_THAT(verifying("vector for i in range(n) { }"),
+              FailsWith("'vector for i in range(n)': a vector loop needs"));
+  EXPECT_THAT(verifying("unrolled for i in range(n) { }"),
+              FailsWith("an unrolled loop needs a constant count"));
+  EXPECT_THAT(verifying("bound for i in range(4) { }"),
+              FailsWith("'bound for i in range(4)': a bound loop, and no other"));
   EXPECT_THAT(verifying("parallel(blockIdx.x) for i in range(4) { }"), FailsWith("names a thread axis"));
-  EXPECT_THAT(fault_of(For{make_var("i", {DType::I32}), 0, 4}), HasSubstr("'for i in range(4)': the variable, start"));
+  EXPECT_THAT(fault_of(For{make_var("i", {DType::I32}), 0, 4}),
+              HasSubstr("'for i in range(4)': the variable, start"));
 }
 
 TEST(Verifier, Block) {
   EXPECT_THAT(verifying("block ``() { }"), FailsWith("a block needs a name"));
-  EXPECT_THAT(verifying("block b(i: 4) { }"), FailsWith("'block b(i: 4)': there are 1 iterators, but 0 bindings"));
+  EXPECT_THAT(verifying("block b(i: 4) { }"),
+              FailsWith("'block b(i: 4)': there are 1 iterators, but 0 bindings"));
   EXPECT_THAT(verifying("block b(i: 4 = 0.5) { }"), FailsWith("an extent or a binding is float32"));
   EXPECT_THAT(verifying("block b() when 2 { }"), FailsWith("the condition is int64"));
-  EXPECT_THAT(verifying("block b(reduce k: 4 = 0) { init { y[k] = 0.0 } }"), FailsWith("'k' is used outside its scope"));
+  EXPECT_THAT(verifying("block b(reduce k: 4 = 0) { init { y[k] = 0.0 } }"),
+              FailsWith("'k' is used outside its scope"));
 }
 
 TEST(Verifier, Evaluate) {
   EXPECT_EQ(fault_of(Evaluate{}), "'evaluate': there is no expression");
   EXPECT_THAT(verifying("let a = barrier()"), FailsWith("'let a = barrier()': 'barrier' has no value"));
-  EXPECT_THAT(verifying("evaluate call dot_64_f32(x[0], y[0])"), FailsWith("do not name a tile for each parameter"));
+  EXPECT_THAT(verifying("evaluate call dot_64_f32(x[0], y[0])"),
+              FailsWith("do not name a tile for each parameter"));
   EXPECT_THAT(verifying("evaluate call dot_64_f32(y[0], y[0], x[0])"), FailsWith("'x' is an input"));
 }
 
@@ -112,14 +131,17 @@ std::string kernel(const std::string& body) {
 
 TEST(GpuVerifier, EveryBlockIsUnderBoundLoops) {
   EXPECT_EQ(gpu_fault_of(kernel("block b() { y[t] = 0.0 }")), "none");
-  EXPECT_THAT(gpu_fault_of("for i in range(8) { block b() { y[i] = 0.0 } }"), HasSubstr("'block b()': it is not under"));
+  EXPECT_THAT(gpu_fault_of("for i in range(8) { block b() { y[i] = 0.0 } }"),
+              HasSubstr("'block b()': it is not under"));
 }
 
 TEST(GpuVerifier, ThreadsFitTheTarget) {
   EXPECT_EQ(gpu_fault_of(kernel("bound(threadIdx.y) for u in range(8) { }")), "none");
-  EXPECT_EQ(gpu_fault_of(kernel("bound(threadIdx.y) for u in range(9) { }")),
-            "'bound(threadIdx.y) for u in range(9)': a group would have 72 threads, but the target allows 64");
-  EXPECT_THAT(gpu_fault_of(kernel("bound(threadIdx.y) for u in range(n) { }")), HasSubstr("must be constant"));
+  EXPECT_EQ(
+      gpu_fault_of(kernel("bound(threadIdx.y) for u in range(9) { }")),
+      "'bound(threadIdx.y) for u in range(9)': a group would have 72 threads, but the target allows 64");
+  EXPECT_THAT(gpu_fault_of(kernel("bound(threadIdx.y) for u in range(n) { }")),
+              HasSubstr("must be constant"));
 }
 
 TEST(GpuVerifier, SharedMemoryFitsTheTargetInEachLaunch) {
@@ -132,7 +154,8 @@ TEST(GpuVerifier, SharedMemoryFitsTheTargetInEachLaunch) {
 
 TEST(GpuVerifier, EveryThreadReachesEachBarrier) {
   EXPECT_EQ(gpu_fault_of(kernel("if g < 2 { for k in range(n) { evaluate barrier() } }")), "none");
-  for (const std::string divergence : {"if t < 2", "let u = t + 1  if u < 2", "for k in range(t)", "block b() when t < 2"}) {
+  for (const std::string divergence :
+       {"if t < 2", "let u = t + 1  if u < 2", "for k in range(t)", "block b() when t < 2"}) {
     EXPECT_EQ(gpu_fault_of(kernel(divergence + "{ evaluate barrier() }")),
               "'evaluate barrier()': only some threads of a group reach this barrier");
   }

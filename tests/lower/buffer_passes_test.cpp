@@ -11,7 +11,8 @@ TEST(ShrinkBuffers, KeepsWhatOneIterationUses) {
       alloc t: float32[16]
       for j in range(4) { t[i * 4 + j] = x[j] }
       y[i] = t[i * 4 + 3]
-    })", R"(
+    })",
+                 R"(
     for i in range(4) {
       alloc t: float32[4]
       for j in range(4) { t[i * 4 + j - i * 4] = x[j] }
@@ -42,19 +43,22 @@ TEST(FlattenBuffers, NeedsIntrinsicsExpanded) {
 }
 
 TEST(ReuseBuffers, TakesADeadBufferThatIsLargeEnough) {
-  expect_rewrite("reuse-buffers",
-                 "alloc a: float32[8]  a[0] = x[0]  y[0] = a[0]  alloc b: float32[4]  b[1] = x[1]  y[1] = b[1]",
-                 "alloc a: float32[8]  a[0] = x[0]  y[0] = a[0]  a[1] = x[1]  y[1] = a[1]");
+  expect_rewrite(
+      "reuse-buffers",
+      "alloc a: float32[8]  a[0] = x[0]  y[0] = a[0]  alloc b: float32[4]  b[1] = x[1]  y[1] = b[1]",
+      "alloc a: float32[8]  a[0] = x[0]  y[0] = a[0]  a[1] = x[1]  y[1] = a[1]");
 }
 
 TEST(ReuseBuffers, LeavesOneThatIsLiveOrSmallOrFreed) {
-  expect_unchanged("reuse-buffers", "alloc a: float32[8]  a[0] = x[0]  alloc b: float32[8]  b[0] = x[1]  y[0] = a[0] + b[0]");
+  expect_unchanged("reuse-buffers",
+                   "alloc a: float32[8]  a[0] = x[0]  alloc b: float32[8]  b[0] = x[1]  y[0] = a[0] + b[0]");
   expect_unchanged("reuse-buffers", "alloc a: float32[4]  a[0] = x[0]  alloc b: float32[8]  b[7] = x[1]");
   expect_unchanged("reuse-buffers", "alloc a: float32[8]  free a  alloc b: float32[8]  b[7] = x[1]");
 }
 
 TEST(DoubleBuffers, FillsOneIterationAhead) {
-  expect_rewrite("double-buffers", "for i in range(16) { alloc t: float32[] double  t[] = x[i]  y[i] = t[] }", R"(
+  expect_rewrite("double-buffers", "for i in range(16) { alloc t: float32[] double  t[] = x[i]  y[i] = t[] }",
+                 R"(
     alloc t: float32[2]
     t[0] = x[0]
     for i in range(16) {
@@ -64,7 +68,8 @@ TEST(DoubleBuffers, FillsOneIterationAhead) {
 }
 
 TEST(DoubleBuffers, AFillThatDependsOnTheLoopStaysInPlace) {
-  expect_rewrite("double-buffers", "for i in range(15) { alloc t: float32[] double  t[] = y[i]  y[i + 1] = t[] }",
+  expect_rewrite("double-buffers",
+                 "for i in range(15) { alloc t: float32[] double  t[] = y[i]  y[i + 1] = t[] }",
                  "for i in range(15) { alloc t: float32[]  t[] = y[i]  y[i + 1] = t[] }");
 }
 
@@ -74,7 +79,8 @@ TEST(RollBuffers, ComputesOnlyWhatIsNew) {
       alloc t: float32[16] rolling
       for j in range(3) { t[i + j] = x[i + j] }
       y[i] = t[i] + t[i + 2]
-    })", R"(
+    })",
+                 R"(
     alloc t: float32[3]
     for i in range(14) {
       for j in range(3) { if i <= 0 or i + 2 <= i + j { t[(i + j) % 3] = x[i + j] } }

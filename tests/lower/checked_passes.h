@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "kiln/schedule.h"
 #include "tests/ir/oracle.h"
 
 namespace kiln::test {
@@ -11,5 +12,8 @@ Function run_checked(std::string_view pass, const Function& function, const Orac
 
 /// The same for each pass of the CPU pipeline in turn.
 void check_pipeline(Function function, const Oracle& oracle);
+
+/// Builds for one of the CPU targets, and holds a run on two threads to the oracle.
+void check_native(const Schedule& schedule, const Oracle& oracle, Random& random);
 
 }  // namespace kiln::test

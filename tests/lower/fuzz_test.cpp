@@ -22,14 +22,16 @@ class PassFuzz : public testing::Test {
       if (to_string(result) != to_string(function)) ++fired_[pass.name];
       return result;
     } catch (const Error& error) {
-      const bool asks_for_another_pass = typeid(error) == typeid(Error) && std::string_view(error.what()).ends_with(" first");
+      const bool asks_for_another_pass =
+          typeid(error) == typeid(Error) && std::string_view(error.what()).ends_with(" first");
       if (!asks_for_another_pass) throw;
       return function;
     }
   }
 
   void run_in_random_order(Function function, const Oracle& oracle, Random& random) {
-    for (int i = 0; i < 16; ++i) function = run(all_passes()[random.below(all_passes().size())], function, oracle);
+    for (int i = 0; i < 16; ++i)
+      function = run(all_passes()[random.below(all_passes().size())], function, oracle);
     check_pipeline(function, oracle);
   }
 
@@ -59,7 +61,18 @@ TEST_F(PassFuzz, ImperativeFunctions) {
   });
   const std::vector<std::string_view> idle = passes_that_never_fired();
   if (!is_full_run) return;
-  EXPECT_THAT(idle, testing::IsSubsetOf({"expand-intrinsics", "lower-blocks", "roll-buffers", "double-buffers", "lower-math"}));
+  EXPECT_THAT(idle, testing::IsSubsetOf({"expand-intrinsics", "lower-blocks", "roll-buffers",
+                                         "double-buffers", "lower-math"}));
+}
+
+TEST_F(PassFuzz, ImperativeFunctionsInNativeCode) {
+  for_each_seed(80, [](Random& random) {
+    const Function function = random_function(random);
+    const Block opaque{.id = next_id(), .name = "whole", .body = function.body};
+    const Schedule schedule{ScheduleState(function.with_body(opaque))};
+    explained([&] { check_native(schedule, Oracle(function, random), random); },
+              [&] { return "program:\n" + to_string(function); });
+  });
 }
 
 TEST_F(PassFuzz, ScheduledPrograms) {

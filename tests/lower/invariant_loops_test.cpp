@@ -26,13 +26,16 @@ std::vector<double> result_of(std::string_view body) {
 TEST(InvariantLoops, GetsTheTrapsRight) {
   EXPECT_THAT(result_of("for k in range(n) { y[0] = 1.0 }"), ElementsAre(0, 0, 0, 0));
   EXPECT_THAT(result_of("for k in range(3) from 2 { if k >= 2 { y[0] = 1.0 } }"), ElementsAre(1, 0, 0, 0));
-  EXPECT_THAT(result_of("bound(threadIdx.x) for t in range(6) from 2 { y[0] = 1.0 }"), ElementsAre(1, 0, 0, 0));
+  EXPECT_THAT(result_of("bound(threadIdx.x) for t in range(6) from 2 { y[0] = 1.0 }"),
+              ElementsAre(1, 0, 0, 0));
   EXPECT_THAT(result_of("for k in range(4) { if k == 3 { y[0] = 1.0 } }"), ElementsAre(1, 0, 0, 0));
   EXPECT_THAT(result_of("for k in range(4) { for j in range(k) { y[j] = 1.0 } }"), ElementsAre(1, 1, 1, 0));
   EXPECT_THAT(result_of("for k in range(4) { let t = k  y[t] = 1.0 }"), ElementsAre(1, 1, 1, 1));
   EXPECT_THAT(result_of("for k in range(32) { y[0] = y[0] + 1.0 }"), ElementsAre(32, 0, 0, 0));
-  EXPECT_THAT(result_of("alloc b: float32[1]  for k in range(3) { b[0] = y[0]  y[0] = b[0] + 1.0 }"), ElementsAre(3, 0, 0, 0));
-  EXPECT_THAT(result_of("for k in range(4) { y[0] = 1.0  if k < 1 { y[0] = 2.0 } }"), ElementsAre(1, 0, 0, 0));
+  EXPECT_THAT(result_of("alloc b: float32[1]  for k in range(3) { b[0] = y[0]  y[0] = b[0] + 1.0 }"),
+              ElementsAre(3, 0, 0, 0));
+  EXPECT_THAT(result_of("for k in range(4) { y[0] = 1.0  if k < 1 { y[0] = 2.0 } }"),
+              ElementsAre(1, 0, 0, 0));
 }
 
 TEST(InvariantLoops, RunsEveryKindOfLoopOnce) {
@@ -53,12 +56,14 @@ TEST(InvariantLoops, TakesTheGuardOfASplitAtTheFirstStep) {
 }
 
 TEST(InvariantLoops, AcceptsAReadOfWhatTheIterationHasJustWritten) {
-  expect_rewrite(kPass, "for k in range(4) { y[0] = x[0]  y[1] = y[0] + 1.0 }", "y[0] = x[0]  y[1] = y[0] + 1.0");
+  expect_rewrite(kPass, "for k in range(4) { y[0] = x[0]  y[1] = y[0] + 1.0 }",
+                 "y[0] = x[0]  y[1] = y[0] + 1.0");
   expect_unchanged(kPass, "for k in range(4) { y[0] = x[0] when n < 2  y[0] = y[0] + 1.0 }");
 }
 
 TEST(InvariantLoops, FollowsBlocks) {
-  expect_rewrite(kPass, "for k in range(4) { block y(v: 4 = k) { y[0] = x[0] } }", "block y(v: 4 = 0) { y[0] = x[0] }");
+  expect_rewrite(kPass, "for k in range(4) { block y(v: 4 = k) { y[0] = x[0] } }",
+                 "block y(v: 4 = 0) { y[0] = x[0] }");
   expect_unchanged(kPass, "for k in range(4) { block y(v: 4 = k) { y[v] = x[0] } }");
   expect_unchanged(kPass, "for k in range(4) { block y(reduce v: 4 = k) { reduce sum y[0] with x[0] } }");
 }
@@ -77,8 +82,9 @@ TEST(InvariantLoops, EachOwnerWritesItsOwnMemory) {
   expect_unchanged(kPass, "alloc t: float32[] local  bound(threadIdx.x) for i in range(8) { t[] = x[0] }");
   expect_unchanged(kPass, "alloc t: float32[] local  bound(blockIdx.x) for i in range(8) { t[] = x[0] }");
   expect_unchanged(kPass, "alloc t: float32[] shared  bound(blockIdx.x) for i in range(8) { t[] = x[0] }");
-  expect_rewrite(kPass, "alloc t: float32[] shared  bound(threadIdx.x) for i in range(8) { t[] = x[0] }",
-                 "alloc t: float32[] shared  bound(threadIdx.x) for i in range(8) { if i == 0 { t[] = x[0] } }");
+  expect_rewrite(
+      kPass, "alloc t: float32[] shared  bound(threadIdx.x) for i in range(8) { t[] = x[0] }",
+      "alloc t: float32[] shared  bound(threadIdx.x) for i in range(8) { if i == 0 { t[] = x[0] } }");
 }
 
 TEST(InvariantLoops, EveryThreadReachesABarrier) {

@@ -6,14 +6,18 @@
 namespace kiln::test {
 namespace {
 
-TEST(Pipeline, AnUnknownPassListsTheOthers) { EXPECT_THAT([] { find_pass("inline"); }, FailsWith("lower-blocks, ")); }
+TEST(Pipeline, AnUnknownPassListsTheOthers) {
+  EXPECT_THAT([] { find_pass("inline"); }, FailsWith("lower-blocks, "));
+}
 
 TEST(ExpandIntrinsics, ActsOnTheTilesOfTheCall) {
   const std::string tiles = "func f(a: float32[2]) -> (b: float32[2]) ";
   register_intrinsic("copy_pair", tiles + "{ for i in range(2) { block b(v: 2 = i) { b[v] = a[v] } } }",
                      tiles + "{ b[1] = a[1]  b[0] = a[0] }");
-  expect_rewrite("expand-intrinsics", "evaluate call copy_pair(w[3, 2], y[8])", "y[9] = w[3, 3]  y[8] = w[3, 2]");
-  expect_rewrite("expand-intrinsics", "evaluate call copy_pair(x[int32(2)], y[0])", "y[1] = x[3]  y[0] = x[2]");
+  expect_rewrite("expand-intrinsics", "evaluate call copy_pair(w[3, 2], y[8])",
+                 "y[9] = w[3, 3]  y[8] = w[3, 2]");
+  expect_rewrite("expand-intrinsics", "evaluate call copy_pair(x[int32(2)], y[0])",
+                 "y[1] = x[3]  y[0] = x[2]");
 }
 
 TEST(LowerBlocks, PutsTheInitBeforeTheOutermostReductionLoop) {
@@ -25,7 +29,8 @@ TEST(LowerBlocks, PutsTheInitBeforeTheOutermostReductionLoop) {
           reduce sum y[vi] with w[vi, vk] * x[vk]
         }
       }
-    })", R"(
+    })",
+                 R"(
     for i in range(4) { if i < 3 { y[i] = 0.0 } }
     for k in range(4) {
       for i in range(4) { if i < 3 { y[i] = fma(w[i, k], x[k], y[i]) } }
@@ -35,7 +40,8 @@ TEST(LowerBlocks, PutsTheInitBeforeTheOutermostReductionLoop) {
 TEST(LowerBlocks, ReadsATupleWholeBeforeWritingIt) {
   expect_rewrite("lower-blocks", R"(
     alloc z: float32[16]
-    reduce custom(0.0, 0.0)(a, b, c, d -> max(a, c), a + b + c + d) y, z[0] with x[0], x[1])", R"(
+    reduce custom(0.0, 0.0)(a, b, c, d -> max(a, c), a + b + c + d) y, z[0] with x[0], x[1])",
+                 R"(
     alloc z: float32[16]
     let t = y[0]  let t_1 = z[0]  let t_2 = x[0]  let t_3 = x[1]
     y[0] = max(t, t_2)
@@ -43,9 +49,10 @@ TEST(LowerBlocks, ReadsATupleWholeBeforeWritingIt) {
 }
 
 TEST(LowerBlocks, ThreadsThatShareAReductionTakeTurns) {
-  expect_rewrite("lower-blocks",
-                 "bound(threadIdx.x) for k in range(4) { block y(reduce vk: 4 = k) { reduce max y[0] with x[vk] } }",
-                 "for k in range(4) { y[0] = max(y[0], x[k]) }");
+  expect_rewrite(
+      "lower-blocks",
+      "bound(threadIdx.x) for k in range(4) { block y(reduce vk: 4 = k) { reduce max y[0] with x[vk] } }",
+      "for k in range(4) { y[0] = max(y[0], x[k]) }");
 }
 
 TEST(Simplify, UsesTheRangesOfLoops) {
@@ -70,6 +77,14 @@ TEST(Simplify, DropsWhatDoesNothing) {
 TEST(Simplify, KeepsFloatingPointArithmeticAndConditionsOnMemory) {
   expect_unchanged("simplify", "y[0] = x[0] * 0.0 + (x[1] - x[1]) + 0.0");
   expect_unchanged("simplify", "if y[0] < 1.0 { y[0] = 2.0  if y[0] < 1.0 { y[1] = 2.0 } }");
+}
+
+TEST(Simplify, NamedDataIsNotRearrangedSinceThatCouldOverflow) {
+  const std::string names = "let a = int64(x[0])  let b = a + 1  let c = x[1] ";
+  for (const char* pass : {"simplify", "clip-loops"}) {
+    expect_unchanged(pass,
+                     names + "if a < b and int64(c) < n { for i in range(16) { if a < i { y[i] = 1.0 } } }");
+  }
 }
 
 TEST(Simplify, AReadOnTheRightOfAndStaysInBoundsWhereTheLeftFails) {
@@ -119,11 +134,14 @@ TEST(ClipLoops, TurnsConditionsIntoBounds) {
 
 TEST(ClipLoops, KeepsVectorsWhole) {
   expect_unchanged("clip-loops", "vector for i in range(8) { if i < 7 { y[i] = 1.0 } }");
-  expect_unchanged("clip-loops", "vector for i in range(2) { for j in range(4) { if i * 4 + j < 7 { y[i * 4 + j] = 1.0 } } }");
+  expect_unchanged(
+      "clip-loops",
+      "vector for i in range(2) { for j in range(4) { if i * 4 + j < 7 { y[i * 4 + j] = 1.0 } } }");
 }
 
 TEST(Unroll, CopiesTheBody) {
-  expect_rewrite("unroll", "unrolled for i in range(2) from 3 { y[i] = x[i * 2] }", "y[3] = x[6]  y[4] = x[8]");
+  expect_rewrite("unroll", "unrolled for i in range(2) from 3 { y[i] = x[i * 2] }",
+                 "y[3] = x[6]  y[4] = x[8]");
 }
 
 TEST(Unroll, ReadsAStartFromMemoryOnce) {
@@ -142,9 +160,13 @@ TEST(Vectorize, MasksWhatDiffersBetweenLanes) {
 }
 
 TEST(Vectorize, SaysWhatItCannotDo) {
-  const auto vectorize = [](const char* body) { return [=] { find_pass("vectorize").run(function_with(body)); }; };
-  EXPECT_THAT(vectorize("vector for i in range(4) { block y(v: 4 = i) { y[v] = 0.0 } }"), FailsWith("run lower-blocks first"));
-  EXPECT_THAT(vectorize("vector for i in range(4) { for j in range(i) { y[i] = 0.0 } }"), FailsWith("bounds differ between lanes"));
+  const auto vectorize = [](const char* body) {
+    return [=] { find_pass("vectorize").run(function_with(body)); };
+  };
+  EXPECT_THAT(vectorize("vector for i in range(4) { block y(v: 4 = i) { y[v] = 0.0 } }"),
+              FailsWith("run lower-blocks first"));
+  EXPECT_THAT(vectorize("vector for i in range(4) { for j in range(i) { y[i] = 0.0 } }"),
+              FailsWith("bounds differ between lanes"));
 }
 
 TEST(NarrowIndices, NarrowsWhatFits) {

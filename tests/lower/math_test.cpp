@@ -71,8 +71,11 @@ TEST_P(LowerMath, IsExactAtSpecialValues) {
   for (const Approximation& function : kApproximations) {
     const std::vector<double> results = run(function.define, inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const auto text = [](double value) { return std::isnan(value) ? "nan" : fmt::format("{:.7g}", static_cast<float>(value)); };
-      EXPECT_EQ(text(results[i]), text(function.exact(inputs[i]))) << function.name << "(" << inputs[i] << ")";
+      const auto text = [](double value) {
+        return std::isnan(value) ? "nan" : fmt::format("{:.7g}", static_cast<float>(value));
+      };
+      EXPECT_EQ(text(results[i]), text(function.exact(inputs[i])))
+          << function.name << "(" << inputs[i] << ")";
     }
   }
   EXPECT_EQ(run(log, {1})[0], 0);
@@ -85,7 +88,8 @@ TEST(LowerMathText, LeavesDoublesAndOtherFunctions) {
 }
 
 TEST(LowerMathText, ComputesHalvesInFloat32) {
-  const std::string text = to_string(find_pass("lower-math").run(function_with("y[0] = float32(tanh(float16(x[0])))")));
+  const std::string text =
+      to_string(find_pass("lower-math").run(function_with("y[0] = float32(tanh(float16(x[0])))")));
   EXPECT_EQ(text.find("tanh"), std::string::npos);
   EXPECT_NE(text.find("y[0] = float32(float16(min(max(float32(float16(x[0])) *"), std::string::npos) << text;
 }

@@ -15,9 +15,15 @@ class FunctionMaker {
 
   Function make_function() {
     const Buffer input = make_buffer("x", DType::I32, {kRow});
-    const std::vector<Buffer> outputs = {make_buffer("a", DType::I32, {kRow}), make_buffer("b", DType::I32, {3, 4})};
-    scope_ = {.indices = {dim("n", 0, 5)}, .readable = concatenated({input}, outputs), .writable = outputs};
-    return {"f", {input}, outputs, sequence({filled(outputs[0]), filled(outputs[1]), body(3), body(3)})};
+    const std::vector<Buffer> outputs = {make_buffer("a", DType::I32, {kRow}),
+                                         make_buffer("b", DType::I32, {3, 4})};
+    const Expr size = dim("n", 0, 5);
+    const Buffer gives_size = make_buffer("sized", DType::I32, {size});
+    scope_ = {.indices = {size}, .readable = concatenated({input}, outputs), .writable = outputs};
+    return {"f",
+            {input, gives_size},
+            outputs,
+            sequence({filled(outputs[0]), filled(outputs[1]), body(3), body(3)})};
   }
 
  private:
@@ -45,7 +51,8 @@ class FunctionMaker {
   Expr index() {
     if (random_.percent(5)) return cast(DType::I64, read()) % 4;
     if (random_.percent(80)) return affine();
-    return make(random_.pick({Op::FloorDiv, Op::FloorMod, Op::Min, Op::Max}), {affine(), random_.between(2, 4)});
+    return make(random_.pick({Op::FloorDiv, Op::FloorMod, Op::Min, Op::Max}),
+                {affine(), random_.between(2, 4)});
   }
 
   Element element_of(const Buffer& buffer) {
@@ -57,14 +64,16 @@ class FunctionMaker {
   }
 
   Expr read() {
-    const Element element = scope_.own && random_.percent(30) ? *scope_.own : element_of(random_.pick(scope_.readable));
+    const Element element =
+        scope_.own && random_.percent(30) ? *scope_.own : element_of(random_.pick(scope_.readable));
     return load(element.buffer, element.indices);
   }
 
   Expr condition() {
     // Equal conditions are what some passes look for.
     if (scope_.last_test.defined() && random_.percent(30)) return scope_.last_test;
-    if (random_.percent(15)) return make(random_.pick({Op::And, Op::And, Op::Or}), {condition(), condition()});
+    if (random_.percent(15))
+      return make(random_.pick({Op::And, Op::And, Op::Or}), {condition(), condition()});
     if (random_.percent(20)) return read() < random_.between(-1, 2);
     const Op comparison = random_.pick({Op::Lt, Op::Lt, Op::Le, Op::Le, Op::Eq, Op::Ne});
     return make(comparison, random_.shuffled<Expr>({index(), random_.between(0, 6)}));
@@ -82,13 +91,15 @@ class FunctionMaker {
       return if_then_else((at >= 0) & (at < kRow), input(at), first);
     }
     const Expr second = random_.percent(15) ? first : value(static_cast<int>(random_.below(depth)));
-    if (random_.percent(20)) return make(random_.pick({Op::Select, Op::IfThenElse}), {condition(), first, second});
+    if (random_.percent(20))
+      return make(random_.pick({Op::Select, Op::IfThenElse}), {condition(), first, second});
     return make(random_.pick({Op::Add, Op::Add, Op::Sub, Op::Mul, Op::Max}), {first, second});
   }
 
   Stmt filled(const Buffer& buffer) {
     const auto axes = map(buffer.shape(), [](const Expr& extent) { return Axis{make_var("z"), extent}; });
-    return loop_nest(axes, Store{buffer, vars_of(axes), cast(DType::I32, linearize(vars_of(axes), buffer.shape()))});
+    return loop_nest(
+        axes, Store{buffer, vars_of(axes), cast(DType::I32, linearize(vars_of(axes), buffer.shape()))});
   }
 
   Stmt store() {
@@ -108,9 +119,11 @@ class FunctionMaker {
 
   Stmt scratch(int depth) {
     const Shape shape = random_.pick<Shape>({{kRow}, {kRow}, {6}, {3, 4}, {}});
-    const Buffer buffer = make_buffer("s", DType::I32, shape, random_.pick({kiln::Scope::Global, kiln::Scope::Local}));
+    const Buffer buffer =
+        make_buffer("s", DType::I32, shape, random_.pick({kiln::Scope::Global, kiln::Scope::Local}));
     const Element only = element_of(buffer);
-    if (random_.percent(35) && std::ranges::none_of(only.indices, [](const Expr& i) { return i->reads_memory; })) {
+    if (random_.percent(35) &&
+        std::ranges::none_of(only.indices, [](const Expr& i) { return i->reads_memory; })) {
       // Just one element is used, so the buffer can shrink.
       const Stmt write = Store{buffer, only.indices, value(1)};
       const Expr& name = scope_.values.emplace_back(make_var("kept", {DType::I32}));
@@ -136,7 +149,8 @@ class FunctionMaker {
 
   /// Each iteration gets an element of one buffer to itself, and writes nothing else that outlives it.
   void make_concurrent(For& loop) {
-    const auto rows = filter(scope_.writable, [](const Buffer& buffer) { return equal(buffer.shape(), {kRow}); });
+    const auto rows =
+        filter(scope_.writable, [](const Buffer& buffer) { return equal(buffer.shape(), {kRow}); });
     if (rows.empty()) return;
     loop.kind = random_.pick({LoopKind::Vector, LoopKind::Vector, LoopKind::Parallel});
     loop.count = random_.pick({1, 2, 3, 4, 4});
@@ -158,7 +172,8 @@ class FunctionMaker {
       if (random_.percent(30)) loop.count = random_.percent(50) ? scope_.indices[0] : min(index(), 5);
       if (random_.percent(25)) make_concurrent(loop);
     }
-    if (loop.kind == LoopKind::Serial && is_const(loop.count) && random_.percent(25)) loop.kind = LoopKind::Unrolled;
+    if (loop.kind == LoopKind::Serial && is_const(loop.count) && random_.percent(25))
+      loop.kind = LoopKind::Unrolled;
     const Analyzer::Scope inside(analyzer_);
     analyzer_.bind(loop);
     if (random_.percent(80)) scope_.indices.push_back(loop.var);

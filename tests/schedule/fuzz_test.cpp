@@ -1,7 +1,6 @@
 // The promise of schedules: a step is refused, or the result stays the same.
 #include <gtest/gtest.h>
 
-#include "kiln/compile.h"
 #include "schedule/state.h"
 #include "support/error.h"
 #include "tests/lower/checked_passes.h"
@@ -14,7 +13,8 @@ namespace {
 /// Those of kiln/schedule.h, with a shifting split counted apart.
 constexpr size_t kPrimitives = 31;
 
-using FinalCheck = std::function<void(const Schedule& plain, const Schedule& scheduled, const Oracle&, Random&)>;
+using FinalCheck =
+    std::function<void(const Schedule& plain, const Schedule& scheduled, const Oracle&, Random&)>;
 
 void check_replay(Schedule plain, const Schedule& scheduled) {
   plain.replay(scheduled.trace());
@@ -36,7 +36,8 @@ void fuzz_schedules(int64_t usual_count, const FinalCheck& final_check) {
       final_check(plain, schedule, oracle, random);
     };
     explained(check, [&] {
-      return fmt::format("program:\n{}trace:\n{}scheduled:\n{}", plain.to_string(), schedule.trace(), schedule.to_string());
+      return fmt::format("program:\n{}trace:\n{}scheduled:\n{}", plain.to_string(), schedule.trace(),
+                         schedule.to_string());
     });
     ++schedules;
   });
@@ -47,16 +48,6 @@ void fuzz_schedules(int64_t usual_count, const FinalCheck& final_check) {
   for (const auto& [name, tally] : tallies) EXPECT_GT(tally.accepted * 20, tally.tried) << name;
 }
 
-void check_native(const Schedule& schedule, const Oracle& oracle, const std::string& target) {
-  const auto run = [&] {
-    const Model model = build(schedule, {.target = target, .threads = 2});
-    Feeds feeds;
-    for (size_t i = 0; i < oracle.inputs().size(); ++i) feeds[model.inputs().at(i).name] = oracle.inputs()[i];
-    oracle.check(model.run(feeds));
-  };
-  explained(run, [&] { return fmt::format("in {} code for {}", schedule.trace().empty() ? "the rules'" : "native", target); });
-}
-
 TEST(ScheduleFuzz, Interpreted) {
   fuzz_schedules(500, [](const Schedule&, const Schedule& scheduled, const Oracle& oracle, Random&) {
     check_pipeline(scheduled.state().function(), oracle);
@@ -64,11 +55,12 @@ TEST(ScheduleFuzz, Interpreted) {
 }
 
 TEST(ScheduleFuzz, Native) {
-  fuzz_schedules(200, [](const Schedule& plain, const Schedule& scheduled, const Oracle& oracle, Random& random) {
-    const std::string target = random.pick({"cpu", "cpu", "cpu:arch=x86-64-v3", "cpu:arch=x86-64"});
-    check_native(scheduled, oracle, target);
-    if (random.percent(25)) check_native(plain, oracle, target);
-  });
+  fuzz_schedules(
+      200, [](const Schedule& plain, const Schedule& scheduled, const Oracle& oracle, Random& random) {
+        check_native(scheduled, oracle, random);
+        if (random.percent(25))
+          explained([&] { check_native(plain, oracle, random); }, [] { return "as the rules schedule it"; });
+      });
 }
 
 }  // namespace

@@ -38,11 +38,13 @@ Indices without(Indices indices, size_t axis) {
 
 class ProgramMaker {
  public:
-  explicit ProgramMaker(Random& random) : random_(random), dtype_(random.pick({DType::F32, DType::I32})) {}
+  explicit ProgramMaker(Random& random)
+      : random_(random), dtype_(random.pick(kFuzzedTypes)), is_large_(random.percent(4)) {}
 
   Schedule make() {
     for (const char* name : {"n", "m"}) {
-      if (random_.percent(20)) dims_.push_back(dim(name, random_.pick({0, 1, 4}), random_.pick({12, 1 << 20})));
+      if (random_.percent(20))
+        dims_.push_back(dim(name, random_.pick({0, 1, 4}), random_.pick({12, 1 << 20})));
     }
     Shape shape = dims_;
     for (const size_t rank = random_.pick({1, 2, 2, 2, 3}); shape.size() < rank;) {
@@ -72,11 +74,11 @@ class ProgramMaker {
       x = add("clamp", x.tensor.shape(), 9, [&](const Indices& i) { return min(max(x.tensor(i), -9), 9); });
     }
     if (x.tensor.rank() == 0) return broadcast(x, 0);
-    const Operator chosen = random_.pick({&M::unary, &M::binary, &M::binary, &M::broadcast, &M::transpose,
-                                          &M::reshape, &M::slice, &M::pad, &M::stencil, &M::window, &M::window,
-                                          &M::contraction, &M::contraction, &M::contraction, &M::reduction,
-                                          &M::reduction, &M::arg_extreme, &M::diamond, &M::concat, &M::gather,
-                                          &M::scan});
+    const Operator chosen = random_.pick(
+        {&M::unary,       &M::binary,      &M::binary,      &M::broadcast, &M::transpose, &M::reshape,
+         &M::slice,       &M::pad,         &M::stencil,     &M::window,    &M::window,    &M::convolution,
+         &M::contraction, &M::contraction, &M::contraction, &M::reduction, &M::reduction, &M::arg_extreme,
+         &M::diamond,     &M::concat,      &M::gather,      &M::scan});
     (this->*chosen)(x, random_.below(x.tensor.rank()));
   }
 
@@ -85,6 +87,8 @@ class ProgramMaker {
       return random_.pick(dims_);
     }
     if (random_.percent(2)) return 0;
+    if (is_large_)
+      return std::clamp<int64_t>(8 * kMaxElements / weight_of(others), 1, random_.between(7, 40));
     const int64_t wanted = random_.pick({1, 2, 3, 4, 4, 5, 6, 7, 8, 8, 12, 13, 16});
     return std::clamp<int64_t>(kMaxElements / weight_of(others), 1, wanted);
   }
@@ -115,9 +119,11 @@ class ProgramMaker {
     const auto is_alike = [&](const Value& y) {
       return y.magnitude <= kMaxMagnitude && equal(y.tensor.shape(), shape);
     };
-    const Value y = has_bias ? Value{input({shape[axis]}), kInputMagnitude} : random_.pick(filter(values_, is_alike));
+    const Value y =
+        has_bias ? Value{input({shape[axis]}), kInputMagnitude} : random_.pick(filter(values_, is_alike));
     add("binary", shape, (x.magnitude + 1) * (y.magnitude + 1), [&](const Indices& i) {
-      return kiln::make(random_.pick({Op::Add, Op::Sub, Op::Mul}), {x.tensor(i), y.tensor(has_bias ? Indices{i[axis]} : i)});
+      return kiln::make(random_.pick({Op::Add, Op::Sub, Op::Mul}),
+                        {x.tensor(i), y.tensor(has_bias ? Indices{i[axis]} : i)});
     });
   }
 
@@ -131,7 +137,8 @@ class ProgramMaker {
       std::swap(items[axis], items[(axis + 1) % items.size()]);
       return items;
     };
-    add("transpose", swapped(x.tensor.shape()), x.magnitude, [&](const Indices& i) { return x.tensor(swapped(i)); });
+    add("transpose", swapped(x.tensor.shape()), x.magnitude,
+        [&](const Indices& i) { return x.tensor(swapped(i)); });
   }
 
   void reshape(const Value& x, size_t axis) {
@@ -142,7 +149,8 @@ class ProgramMaker {
     } else if (axis > 0) {
       shape = without(with(old, axis, old[axis - 1] * old[axis]), axis - 1);
     }
-    add("reshape", shape, x.magnitude, [&](const Indices& i) { return x.tensor(delinearize(linearize(i, shape), old)); });
+    add("reshape", shape, x.magnitude,
+        [&](const Indices& i) { return x.tensor(delinearize(linearize(i, shape), old)); });
   }
 
   void slice(const Value& x, size_t axis) {
@@ -150,27 +158,29 @@ class ProgramMaker {
     const int64_t start = random_.between(0, can_prove(extent > 1) ? 1 : 0);
     const int64_t step = random_.between(1, 2);
     const bool flips = random_.percent(30);
-    add("slice", with(x.tensor.shape(), axis, ceil_div(extent - start, step)), x.magnitude, [&](const Indices& i) {
-      const Expr index = i[axis] * step + start;
-      return x.tensor(with(i, axis, flips ? extent - 1 - index : index));
-    });
+    add("slice", with(x.tensor.shape(), axis, ceil_div(extent - start, step)), x.magnitude,
+        [&](const Indices& i) {
+          const Expr index = i[axis] * step + start;
+          return x.tensor(with(i, axis, flips ? extent - 1 - index : index));
+        });
   }
 
   Value padded(const Value& x, size_t axis, int64_t before, int64_t after) {
     const Expr& extent = x.tensor.shape()[axis];
-    return add("pad", with(x.tensor.shape(), axis, extent + before + after), x.magnitude, [&](const Indices& i) {
-      const Expr index = i[axis] - before;
-      return if_then_else((index >= 0) & (index < extent), x.tensor(with(i, axis, index)), random_.between(-1, 1));
-    });
+    return add("pad", with(x.tensor.shape(), axis, extent + before + after), x.magnitude,
+               [&](const Indices& i) {
+                 const Expr index = i[axis] - before;
+                 return if_then_else((index >= 0) & (index < extent), x.tensor(with(i, axis, index)),
+                                     random_.between(-1, 1));
+               });
   }
 
   void pad(const Value& x, size_t axis) { padded(x, axis, random_.between(0, 2), 1); }
 
   void stencil(const Value& x, size_t axis) {
     const Value wide = padded(x, axis, 1, 1);
-    add("stencil", x.tensor.shape(), 2 * x.magnitude, [&](const Indices& i) {
-      return wide.tensor(i) - wide.tensor(with(i, axis, i[axis] + 2));
-    });
+    add("stencil", x.tensor.shape(), 2 * x.magnitude,
+        [&](const Indices& i) { return wide.tensor(i) - wide.tensor(with(i, axis, i[axis] + 2)); });
   }
 
   void window(const Value& x, size_t axis) {
@@ -187,16 +197,39 @@ class ProgramMaker {
     });
   }
 
+  void convolution(const Value& x, size_t axis) {
+    if (axis == 0) return window(x, axis);
+    const auto shifted = [&](Indices i, const Expr& down, const Expr& across) {
+      i[0] = i[0] + down;
+      i[axis] = i[axis] + across;
+      return i;
+    };
+    const Shape& shape = x.tensor.shape();
+    const Value wide = add("pad", shifted(shape, 2, 1), x.magnitude, [&](const Indices& i) {
+      const Indices at = shifted(i, -1, -1);
+      return if_then_else((at[0] >= 0) & (at[0] < shape[0]) & (at[axis] >= 0), x.tensor(at), 0);
+    });
+    const Tensor weights = input({3, 2});
+    const Indices taps = {reduce_axis(3, "ky"), reduce_axis(2, "kx")};
+    add("convolution", shape, x.magnitude * kInputMagnitude * 6, [&](const Indices& i) {
+      return sum(wide.tensor(shifted(i, taps[0], taps[1])) * weights(taps), taps);
+    });
+  }
+
   void contraction(const Value& x, size_t) {
     const Shape& shape = x.tensor.shape();
     const size_t last = shape.size() - 1;
     const Expr columns = extent_beside(shape);
     const bool is_transposed = random_.percent(40);
-    const auto ordered = [&](const Expr& a, const Expr& b) { return is_transposed ? Indices{b, a} : Indices{a, b}; };
+    const auto ordered = [&](const Expr& a, const Expr& b) {
+      return is_transposed ? Indices{b, a} : Indices{a, b};
+    };
     const Tensor weights = input(ordered(shape[last], columns));
     const Expr k = reduce_axis(shape[last]);
     add("product", with(shape, last, columns), x.magnitude * kInputMagnitude * terms_in(shape[last]),
-        [&](const Indices& i) { return sum(x.tensor(with(i, last, k)) * weights(ordered(k, i[last])), {k}); });
+        [&](const Indices& i) {
+          return sum(x.tensor(with(i, last, k)) * weights(ordered(k, i[last])), {k});
+        });
   }
 
   void reduction(const Value& x, size_t axis) {
@@ -217,7 +250,9 @@ class ProgramMaker {
   void arg_extreme(const Value& x, size_t axis) {
     const Shape shape = without(x.tensor.shape(), axis);
     const Expr k = reduce_axis(x.tensor.shape()[axis]);
-    const auto search = [&](const Indices& i) { return random_.pick({&argmax, &argmin})(x.tensor(inserted(i, axis, k)), k); };
+    const auto search = [&](const Indices& i) {
+      return random_.pick({&argmax, &argmin})(x.tensor(inserted(i, axis, k)), k);
+    };
     const std::vector<Tensor> best = compute_tuple(shape, search, name("best"));
     add("place", shape, x.magnitude + 9, [&](const Indices& i) {
       const Expr place = cast(dtype_, min(best[0](i), 9));
@@ -233,9 +268,8 @@ class ProgramMaker {
       return x.tensor(i) - reduce_max(x.tensor(with(i, axis, k)), {k});
     });
     if (random_.percent(50)) return;
-    add("scaled", shape, shifted.magnitude * (terms_in(shape[axis]) + 1), [&](const Indices& i) {
-      return shifted.tensor(i) + sum(shifted.tensor(with(i, axis, k)), {k});
-    });
+    add("scaled", shape, shifted.magnitude * (terms_in(shape[axis]) + 1),
+        [&](const Indices& i) { return shifted.tensor(i) + sum(shifted.tensor(with(i, axis, k)), {k}); });
   }
 
   void concat(const Value& x, size_t axis) {
@@ -270,6 +304,8 @@ class ProgramMaker {
 
   Random& random_;
   DType dtype_;
+  /// Has extents that fill whole vectors and register tiles.
+  bool is_large_;
   std::vector<Expr> dims_;
   std::vector<Tensor> inputs_;
   std::vector<Value> values_;

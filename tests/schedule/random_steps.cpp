@@ -5,6 +5,7 @@
 #include "schedule/state.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "tests/schedule/random_program.h"
 
 namespace kiln::test {
 namespace {
@@ -14,13 +15,15 @@ void register_small_intrinsics(DType dtype) {
   const auto add = [&](std::string_view name, std::string_view parameters, std::string_view description,
                        std::string_view implementation) {
     const std::string head = "func f" + fmt::format(fmt::runtime(parameters), to_string(dtype));
-    register_intrinsic(fmt::format("{}_{}", name, to_string(dtype)), fmt::format("{} {{ {} }}", head, description),
+    register_intrinsic(fmt::format("{}_{}", name, to_string(dtype)),
+                       fmt::format("{} {{ {} }}", head, description),
                        fmt::format("{} {{ {} }}", head, implementation));
   };
   add("copy", "(a: {0}[2]) -> (b: {0}[2])", "for i in range(2) { block b(vi: 2 = i) { b[vi] = a[vi] } }",
       "b[1] = a[1]  b[0] = a[0]");
   add("total", "(a: {0}[2]) -> (c: {0}[])",
-      "for k in range(2) { block b(reduce vk: 2 = k) { reduce sum c[] with a[vk] } }", "c[] = c[] + (a[1] + a[0])");
+      "for k in range(2) { block b(reduce vk: 2 = k) { reduce sum c[] with a[vk] } }",
+      "c[] = c[] + (a[1] + a[0])");
   add("dot", "(a: {0}[2], b: {0}[2]) -> (c: {0}[])",
       "for k in range(2) { block b(reduce vk: 2 = k) { reduce sum c[] with a[vk] * b[vk] } }",
       "c[] = c[] + (a[1] * b[1] + a[0] * b[0])");
@@ -39,15 +42,42 @@ class Stepper {
   /// Annotations forbid most later steps on their loops, so they mostly come late.
   void run() {
     using S = Stepper;
-    const std::vector<Move> shaping = {
-        &S::split, &S::split, &S::split, &S::tile, &S::fuse, &S::reorder, &S::merge, &S::partition,
-        &S::add_unit_loop, &S::compute_inline, &S::reverse_compute_inline, &S::reverse_compute_inline, &S::compute_at, &S::compute_at,
-        &S::compute_at, &S::reverse_compute_at, &S::reverse_compute_at, &S::cache_read, &S::cache_write,
-        &S::reindex, &S::rfactor, &S::pad_einsum, &S::carry_buffer, &S::tensorize};
-    const std::vector<Move> finishing = {
-        &S::parallel, &S::vectorize, &S::vectorize, &S::unroll, &S::bind, &S::set_scope, &S::storage_align,
-        &S::transform_layout, &S::prefetch, &S::decompose_reduction, &S::decompose_padding, &S::blockize,
-        &S::tensorize, &S::carry_buffer, &S::carry_buffer, &S::apply_rule};
+    std::vector<Move> shaping = {&S::split,
+                                 &S::split,
+                                 &S::split,
+                                 &S::tile,
+                                 &S::fuse,
+                                 &S::reorder,
+                                 &S::merge,
+                                 &S::partition,
+                                 &S::add_unit_loop,
+                                 &S::compute_inline,
+                                 &S::reverse_compute_inline,
+                                 &S::reverse_compute_inline,
+                                 &S::compute_at,
+                                 &S::compute_at,
+                                 &S::compute_at,
+                                 &S::reverse_compute_at,
+                                 &S::reverse_compute_at,
+                                 &S::cache_read,
+                                 &S::cache_write,
+                                 &S::reindex,
+                                 &S::rfactor,
+                                 &S::pad_einsum,
+                                 &S::carry_buffer,
+                                 &S::tensorize};
+    std::vector<Move> finishing = {
+        &S::parallel,  &S::vectorize,           &S::vectorize,         &S::unroll,
+        &S::bind,      &S::set_scope,           &S::storage_align,     &S::transform_layout,
+        &S::prefetch,  &S::decompose_reduction, &S::decompose_padding, &S::blockize,
+        &S::tensorize, &S::carry_buffer,        &S::carry_buffer,      &S::apply_rule};
+    if (random_.percent(60)) {
+      // With only a few kinds of move, each meets the others and itself far more often.
+      for (auto* kinds : {&shaping, &finishing}) {
+        *kinds = random_.shuffled(*kinds);
+        kinds->resize(random_.between(2, 6));
+      }
+    }
     const int64_t moves = random_.between(2, random_.pick({10, 16, 32}));
     for (int64_t i = 0; i < moves; ++i) {
       const Move move = random_.pick(random_.percent(2 * i < moves ? 80 : 35) ? shaping : finishing);
@@ -97,9 +127,15 @@ class Stepper {
   BlockRef block(const std::function<bool(BlockRef)>& suits) {
     return random_.percent(90) ? any(filter(s_.get_blocks(), suits)) : block();
   }
-  BlockRef producer() { return block([&](BlockRef b) { return !s_.get_consumers(b).empty(); }); }
-  BlockRef consumer() { return block([&](BlockRef b) { return !s_.get_producers(b).empty(); }); }
-  BlockRef reduction() { return block([&](BlockRef b) { return !s_.describe(b).reduction_extents.empty(); }); }
+  BlockRef producer() {
+    return block([&](BlockRef b) { return !s_.get_consumers(b).empty(); });
+  }
+  BlockRef consumer() {
+    return block([&](BlockRef b) { return !s_.get_producers(b).empty(); });
+  }
+  BlockRef reduction() {
+    return block([&](BlockRef b) { return !s_.describe(b).reduction_extents.empty(); });
+  }
 
   LoopRef loop_of(BlockRef owner) { return any(s_.get_loops(owner)); }
   LoopRef loop() { return loop_of(block()); }
@@ -174,8 +210,12 @@ class Stepper {
     random_.percent(50) ? around(loop()) : around(block());
   }
 
-  void parallel() { step("parallel", [&, chosen = loop()] { s_.parallel(chosen); }); }
-  void unroll() { step("unroll", [&, chosen = loop()] { s_.unroll(chosen); }); }
+  void parallel() {
+    step("parallel", [&, chosen = loop()] { s_.parallel(chosen); });
+  }
+  void unroll() {
+    step("unroll", [&, chosen = loop()] { s_.unroll(chosen); });
+  }
 
   void vectorize() {
     std::vector<LoopRef> loops = s_.get_loops(block());
@@ -188,11 +228,14 @@ class Stepper {
     step("bind", [&, chosen = loop()] { s_.bind(chosen, axis); });
   }
 
-  void compute_inline() { step("compute_inline", [&, chosen = producer()] { s_.compute_inline(chosen); }); }
+  void compute_inline() {
+    step("compute_inline", [&, chosen = producer()] { s_.compute_inline(chosen); });
+  }
 
   void reverse_compute_inline() {
     const auto is_map = [&](BlockRef b) { return s_.describe(b).pattern == Pattern::Map; };
-    const BlockRef chosen = block([&](BlockRef b) { return is_map(b) && std::ranges::any_of(s_.get_producers(b), is_map); });
+    const BlockRef chosen =
+        block([&](BlockRef b) { return is_map(b) && std::ranges::any_of(s_.get_producers(b), is_map); });
     step("reverse_compute_inline", [&] { s_.reverse_compute_inline(chosen); });
   }
 
@@ -210,7 +253,8 @@ class Stepper {
 
   void cache_read() {
     BlockRef chosen = block();
-    step("cache_read", [&, tensor = any(s_.describe(chosen).reads)] { chosen = s_.cache_read(chosen, tensor, scope()); });
+    step("cache_read",
+         [&, tensor = any(s_.describe(chosen).reads)] { chosen = s_.cache_read(chosen, tensor, scope()); });
     if (random_.percent(70)) compute_at(chosen);
   }
 
@@ -225,7 +269,9 @@ class Stepper {
     step("reindex", [&, tensor = any(s_.describe(chosen).reads)] { s_.reindex(chosen, tensor); });
   }
 
-  void set_scope() { step("set_scope", [&, chosen = producer()] { s_.set_scope(chosen, scope()); }); }
+  void set_scope() {
+    step("set_scope", [&, chosen = producer()] { s_.set_scope(chosen, scope()); });
+  }
 
   void storage_align() {
     const int axis = random_.pick({0, 0, 1, -2});
@@ -257,7 +303,8 @@ class Stepper {
       indices[axis] = index / size;
       indices.push_back(index % size);
     } else {
-      indices[axis] = random_.pick({index, index + size, index * size, index + indices[0], index % size, 20 - index});
+      indices[axis] =
+          random_.pick({index, index + size, index * size, index + indices[0], index % size, 20 - index});
     }
     return random_.percent(50) ? random_.shuffled(indices) : indices;
   }
@@ -282,14 +329,16 @@ class Stepper {
   }
 
   void rfactor() {
-    LoopRef chosen = any(filter(s_.get_loops(reduction()), [&](LoopRef l) { return s_.describe(l).is_reduction; }));
+    LoopRef chosen =
+        any(filter(s_.get_loops(reduction()), [&](LoopRef l) { return s_.describe(l).is_reduction; }));
     if (random_.percent(50)) chosen = any(split(chosen, {std::nullopt, random_.between(2, 4)}));
     step("rfactor", [&] { s_.rfactor(chosen, random_.pick({0, 0, 1, -1})); });
   }
 
   void pad_einsum() {
     const BlockRef chosen = block([&](BlockRef b) { return s_.describe(b).pattern == Pattern::Contraction; });
-    const auto multiples = map(s_.get_loops(chosen), [&](LoopRef) { return random_.pick<int64_t>({1, 2, 2, 3}); });
+    const auto multiples =
+        map(s_.get_loops(chosen), [&](LoopRef) { return random_.pick<int64_t>({1, 2, 2, 3}); });
     step("pad_einsum", [&] { s_.pad_einsum(chosen, multiples); });
   }
 
@@ -306,7 +355,9 @@ class Stepper {
     step("apply_rule", [&, chosen = block()] { s_.apply_rule(rule, chosen); });
   }
 
-  void blockize() { step("blockize", [&, chosen = loop()] { s_.blockize(chosen); }); }
+  void blockize() {
+    step("blockize", [&, chosen = loop()] { s_.blockize(chosen); });
+  }
 
   void tensorize() {
     const BlockRef chosen = block([&](BlockRef b) {
@@ -344,7 +395,7 @@ void take_random_steps(Schedule& schedule, Random& random, Tallies& tallies,
                        const std::function<void()>& on_accepted) {
   static std::once_flag registered;
   std::call_once(registered, [] {
-    for (const DType dtype : {DType::F32, DType::I32}) register_small_intrinsics(dtype);
+    for (const DType dtype : kFuzzedTypes) register_small_intrinsics(dtype);
   });
   Stepper(schedule, random, tallies, on_accepted).run();
 }

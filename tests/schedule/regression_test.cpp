@@ -28,7 +28,8 @@ TEST(Steps, AShiftRepeatsNoWholeTile) {
 }
 
 TEST(Steps, AnInitDoesNotPassAnotherPieceOfItsLoop) {
-  const std::string trace = "split(i, [None, 3], shift)  add_unit_loop(i_0)  partition(i_0, [1])  decompose_reduction(c2, u)";
+  const std::string trace =
+      "split(i, [None, 3], shift)  add_unit_loop(i_0)  partition(i_0, [1])  decompose_reduction(c2, u)";
   EXPECT_THAT(replaying(matrix_times_vector(), trace), FailsWith("may write the same elements"));
 }
 
