@@ -30,6 +30,7 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
   });
   std::string error;
   const llvm::Target* const backend = llvm::TargetRegistry::lookupTarget(kTriple, error);

@@ -1,4 +1,6 @@
 // Loads and stores, and the branches and masks that keep them from running where they must not.
+#include <llvm/IR/InlineAsm.h>
+
 #include "ir/traverse.h"
 #include "support/error.h"
 #include "targets/cpu/llvm/expr_emitter.h"
@@ -9,6 +11,19 @@ namespace {
 bool is_dense(const Expr& index) { return index->op == Op::Ramp && is_int(index->operands[1], 1); }
 
 llvm::Align alignment_of(const Buffer& buffer) { return llvm::Align(size_of(buffer.dtype())); }
+
+/// LLVM turns a select by a constant into a shuffle, which AVX-512 cannot fold into a multiply-add as it
+/// can a mask. An empty assembly statement keeps it from seeing the constant.
+llvm::Value* hidden(llvm::IRBuilder<>& b, llvm::Value* mask) {
+  if (!llvm::isa<llvm::Constant>(mask)) return mask;
+  llvm::Type* const bits = b.getIntNTy(mask->getType()->getPrimitiveSizeInBits());
+  auto* const identity = llvm::InlineAsm::get(llvm::FunctionType::get(bits, {bits}, false), "", "=r,0", false);
+  llvm::CallInst* const call = b.CreateCall(identity, {b.CreateBitCast(mask, bits)});
+  call->setDoesNotAccessMemory();
+  call->setDoesNotThrow();
+  call->addFnAttr(llvm::Attribute::WillReturn);
+  return b.CreateBitCast(call, mask->getType());
+}
 
 bool has_scalar_load(const Expr& expr) {
   return std::ranges::any_of(loads_of(expr), [](const Expr& load) { return load->type.lanes == 1; });
@@ -71,7 +86,10 @@ void ExprEmitter::store_vector(const Buffer& buffer, const Expr& index, llvm::Va
     b_.CreateMaskedStore(stored, address, alignment, mask_);
     return;
   }
-  if (mask_ != nullptr) stored = b_.CreateSelect(mask_, stored, b_.CreateAlignedLoad(stored->getType(), address, alignment));
+  if (mask_ != nullptr) {
+    llvm::Value* const mask = stored->getType()->getPrimitiveSizeInBits() == 512 ? hidden(b_, mask_) : mask_;
+    stored = b_.CreateSelect(mask, stored, b_.CreateAlignedLoad(stored->getType(), address, alignment));
+  }
   b_.CreateAlignedStore(stored, address, alignment);
 }
 
