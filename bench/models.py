@@ -1,4 +1,4 @@
-"""The benchmark's models: standard architectures with seeded random weights, so that nothing is downloaded."""
+"""The benchmark's models: standard architectures with seeded random weights, so nothing is downloaded."""
 
 import warnings
 from collections.abc import Callable

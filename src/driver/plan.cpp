@@ -1,6 +1,7 @@
 #include "driver/plan.h"
 
 #include <cctype>
+#include <map>
 #include <unordered_map>
 
 #include "compute/loop_nests.h"
@@ -33,6 +34,24 @@ std::string kernel_name(size_t number, const Group& group) {
   return name.substr(0, 48);
 }
 
+/// A trace names loops, so an axis that shares its name with one of another stage is named after its own.
+std::vector<Stage> with_distinct_axes(std::vector<Stage> stages) {
+  std::map<std::string, int> uses;
+  for (const Stage& stage : stages) {
+    for (const Axis& axis : stage.all_axes()) ++uses[name_of(axis.var)];
+  }
+  for (Stage& stage : stages) {
+    if (factors_of(stage)) continue;
+    for (auto* axes : {&stage.axes, &stage.reduce_axes}) {
+      for (Axis& axis : *axes) {
+        const std::string& name = name_of(axis.var);
+        if (uses.at(name) > 1) axis.var = renamed(axis.var, stage.output().name() + "_" + name);
+      }
+    }
+  }
+  return stages;
+}
+
 std::string describe(const Buffer& buffer) {
   return fmt::format("{}: {}{}", quote_name(buffer.name()), to_string(buffer.dtype()), to_string(buffer.shape()));
 }
@@ -48,7 +67,7 @@ Plan make_plan(Graph graph) {
   plan.groups = fuse(graph);
   std::unordered_map<std::string, size_t> kernels;
   for (const Group& group : plan.groups) {
-    const Function function = to_function(kernel_name(kernels.size(), group), group.stages, group.inputs(), group.outputs());
+    const Function function = to_function(kernel_name(kernels.size(), group), with_distinct_axes(group.stages), group.inputs(), group.outputs());
     const auto [entry, is_new] = kernels.try_emplace(structural_key(function), kernels.size());
     if (is_new) plan.kernels.emplace_back(ScheduleState(function));
     Call call{entry->second, function.inputs, function.outputs, dims_of(function), {}, flops_of(group.stages)};

@@ -54,13 +54,18 @@ std::vector<Array> Executor::run(const Feeds& feeds, std::span<LaunchCost> costs
   match_feeds(program_, feeds, inputs_);
   table_ = &size_cache_.find_or_solve(program_, inputs_);
   costs_ = costs;
+  // The opening checks are what keep the sizes below from being nonsense.
+  const auto is_check = [](const Instruction& instruction) { return std::holds_alternative<Check>(instruction); };
+  const auto& instructions = program_.instructions;
+  const auto checks = static_cast<size_t>(std::ranges::find_if_not(instructions, is_check) - instructions.begin());
+  execute(0, checks);
   bind_inputs();
   allocate_outputs();
   arena_data_ = arena_.reserve(value(program_.arena_bytes));
   std::ranges::fill(allocated_data_, nullptr);
 
   const ScopeExit dismiss([&] { team_.dismiss(); });
-  execute(0, program_.instructions.size());
+  execute(checks, instructions.size());
   shape_allocated_outputs();
   return std::move(outputs_);
 }
@@ -86,7 +91,8 @@ void Executor::allocate_outputs() {
       fail("the inputs are too small: output '{}' would have the shape [{}]", port.name,
            fmt::join(shape, ", "));
     }
-    outputs_[i] = Array(port.dtype, std::move(shape));
+    const auto memory = allocate_from_heap(checked_mul(checked_product(shape), size_of(port.dtype)));
+    outputs_[i] = Array::view(port.dtype, std::move(shape), memory.get(), memory);
   }
 }
 

@@ -27,7 +27,10 @@ std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(size_t bytes) {
-  if (bytes >= kHugePage) return map_huge_pages(bytes);
+  return bytes >= kHugePage ? map_huge_pages(bytes) : allocate_from_heap(bytes);
+}
+
+std::shared_ptr<std::byte> allocate_from_heap(size_t bytes) {
   void* const block = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
   if (block == nullptr) out_of_memory(bytes);
   return {static_cast<std::byte*>(block), [](std::byte* data) { std::free(data); }};

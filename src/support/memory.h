@@ -12,4 +12,7 @@ inline constexpr size_t kAlignment = 64;
 /// system as soon as they are released.
 std::shared_ptr<std::byte> allocate(size_t bytes);
 
+/// The same, but always from the heap, which hands a released block out again without new page faults.
+std::shared_ptr<std::byte> allocate_from_heap(size_t bytes);
+
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include <llvm/IR/Module.h>
 
 #include <bit>
+#include <cmath>
 
 #include "support/containers.h"
 #include "support/error.h"
@@ -97,8 +98,16 @@ llvm::Value* ExprEmitter::convert(llvm::Value* x, Type from, Type to) {
     return is_signed(from.element) ? b_.CreateSIToFP(x, result) : b_.CreateUIToFP(x, result);
   }
   if (is_float(to.element)) return b_.CreateFPCast(x, result);
-  const auto saturating = is_signed(to.element) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
-  return b_.CreateIntrinsic(saturating, {result, x->getType()}, {x});
+
+  // LLVM's own saturating conversion goes lane by lane.
+  const bool signs = is_signed(to.element);
+  const double limit = std::ldexp(1.0, 8 * size_of(to.element) - (signs ? 1 : 0));
+  const auto real = [&](double value) { return llvm::ConstantFP::get(x->getType(), value); };
+  const auto integer = [&](Scalar value) { return llvm::ConstantInt::get(result, value.bits, signs); };
+  llvm::Value* truncated = signs ? b_.CreateFPToSI(x, result) : b_.CreateFPToUI(x, result);
+  truncated = b_.CreateSelect(b_.CreateFCmpOGE(x, real(limit)), integer(highest_value(to.element)), truncated);
+  truncated = b_.CreateSelect(b_.CreateFCmpOLE(x, real(signs ? -limit : 0)), integer(lowest_value(to.element)), truncated);
+  return b_.CreateSelect(b_.CreateFCmpUNO(x, x), integer({0}), truncated);
 }
 
 llvm::Value* ExprEmitter::call_per_lane(llvm::StringRef name, llvm::Value* x) {

@@ -37,9 +37,8 @@ struct Footprint {
 /// A panel that is not constant is copied where that makes it contiguous, or where enough rows reuse it.
 bool needs_packing(const Contraction& c, const Footprint& footprint, const TargetInfo& target) {
   if (packed_width(c)) return false;
-  const bool is_contiguous = stride_of(c.stage, c.panel, c.stage.axes[c.column_axis].var) == 1;
   const bool is_compact = typical(element_count(c.panel->buffer().shape())) * size_of(c.panel.dtype()) <= target.l1_bytes;
-  return !is_contiguous || (footprint.row_tiles >= 4 && !is_compact);
+  return !c.has_contiguous_panel() || (footprint.row_tiles >= 4 && !is_compact);
 }
 
 LoopRef fuse_or_add(Schedule& s, const std::vector<LoopRef>& loops, LoopRef inner) {
@@ -52,7 +51,11 @@ bool try_packing(Schedule& s, BlockRef block, const Contraction& c, LoopRef loop
   return try_steps(s, [&](Schedule& t) {
     const BlockRef copy = t.reindex(block, c.panel->buffer());
     t.compute_at(copy, loop);
-    split_off_vector(t, t.get_loops(copy).back(), lanes);
+    std::vector<LoopRef> loops = own_loops(t, copy).spatial;
+    const LoopRef vectors = split_off_vector(t, loops.back(), lanes);
+    loops.pop_back();
+    // A transposing copy uses up the cache lines of one vector's rows before it takes the next.
+    if (!c.has_contiguous_panel()) t.reorder(concatenated({vectors}, loops));
   });
 }
 

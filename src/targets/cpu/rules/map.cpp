@@ -8,6 +8,7 @@ namespace kiln::cpu {
 namespace {
 
 constexpr int64_t kVectorsPerTask = 64;
+constexpr int64_t kCrossingRun = 32;
 
 /// Whether the axes from `first` on can be one loop with no division in it.
 bool run_on(const Stage& stage, size_t first) {
@@ -35,6 +36,17 @@ std::optional<int64_t> period_along(const Stage& stage, const Expr& axis) {
   return period;
 }
 
+/// Where a read jumps along the output's contiguous axis, as in a transpose, the axis along which it does not.
+std::optional<size_t> crossing_axis(const Stage& stage, size_t last, int64_t lanes) {
+  for (const Expr& load : stage.loads()) {
+    if (stride_of(stage, load, stage.axes[last].var).value_or(0) < lanes) continue;
+    for (size_t axis = 0; axis < last; ++axis) {
+      if (stride_of(stage, load, stage.axes[axis].var) == 1) return axis;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
@@ -46,7 +58,6 @@ bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
   size_t first = *last;
   while (first > 0 && run_on(*stage, first - 1)) --first;
   std::vector<LoopRef> outer = own_loops(s, block).spatial;
-  s.reorder(outer);
   const std::vector<LoopRef> run(outer.begin() + static_cast<ptrdiff_t>(first), outer.end());
   outer.resize(first);
   LoopRef elements = run.size() > 1 ? s.fuse(run) : run[0];
@@ -58,7 +69,14 @@ bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
     elements = parts[1];
   }
   const LoopRef vectors = split_off_vector(s, elements, lanes);
-  if (typical_extent(s, vectors) >= 4 * kVectorsPerTask) outer.push_back(s.split(vectors, {std::nullopt, kVectorsPerTask})[0]);
+  if (const auto crossing = crossing_axis(*stage, *last, lanes); crossing && *crossing < first) {
+    // Neighbouring vectors then use up the cache lines that the first has fetched.
+    const std::vector<LoopRef> parts = s.split(outer[*crossing], {std::nullopt, kCrossingRun});
+    outer[*crossing] = parts[0];
+    s.reorder(concatenated(outer, {vectors, parts[1]}));
+  } else if (typical_extent(s, vectors) >= 4 * kVectorsPerTask) {
+    outer.push_back(s.split(vectors, {std::nullopt, kVectorsPerTask})[0]);
+  }
   parallelize_outer(s, outer, work_of(*stage));
   return true;
 }

@@ -40,6 +40,8 @@ Expr Contraction::extent_of(const std::vector<size_t>& axes) const {
   return element_count(map(axes, [&](size_t axis) { return stage.axes[axis].extent; }));
 }
 
+bool Contraction::has_contiguous_panel() const { return stride_of(stage, panel, stage.axes[column_axis].var) == 1; }
+
 std::optional<Contraction> match_contraction(const Stage& stage) {
   const auto columns = contiguous_axis(stage);
   if (pattern_of(stage) != Pattern::Contraction || !columns) return std::nullopt;

@@ -22,6 +22,7 @@ struct Contraction {
   std::vector<size_t> batch_axes;
 
   Expr extent_of(const std::vector<size_t>& axes) const;
+  bool has_contiguous_panel() const;
   Expr depth() const { return element_count(extents_of(stage.reduce_axes)); }
 };
 
