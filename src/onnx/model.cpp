@@ -16,6 +16,14 @@ std::optional<std::string_view> find_field(std::string_view message, uint32_t nu
   return found;
 }
 
+std::string_view find_name(std::string_view message, uint32_t number) {
+  std::string_view name;
+  for (Fields field(message); field.next();) {
+    if (field.number() == number) name = field.text();
+  }
+  return name;
+}
+
 std::string_view canonical_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
 Attribute decode_attribute(std::string_view message) {
@@ -69,10 +77,10 @@ NodeProto decode_node(std::string_view message) {
   NodeProto node;
   for (Fields field(message); field.next();) {
     switch (field.number()) {
-      case kInput: node.inputs.push_back(field.bytes()); break;
-      case kOutput: node.outputs.push_back(field.bytes()); break;
-      case kName: node.name = field.bytes(); break;
-      case kOpType: node.op_type = field.bytes(); break;
+      case kInput: node.inputs.push_back(field.text()); break;
+      case kOutput: node.outputs.push_back(field.text()); break;
+      case kName: node.name = field.text(); break;
+      case kOpType: node.op_type = field.text(); break;
       case kAttribute: node.attributes.push_back(decode_attribute(field.bytes())); break;
       case kDomain: node.domain = canonical_domain(field.bytes()); break;
       default: break;
@@ -86,7 +94,7 @@ Dimension decode_dimension(std::string_view message) {
   Dimension dimension;
   for (Fields field(message); field.next();) {
     if (field.number() == kValue) dimension.value = field.integer();
-    if (field.number() == kName) dimension.name = field.bytes();
+    if (field.number() == kName) dimension.name = field.text();
   }
   return dimension;
 }
@@ -104,7 +112,7 @@ ValueInfo decode_value_info(std::string_view message) {
   enum : uint8_t { kName = 1, kType = 2 };
   enum : uint8_t { kTensorType = 1 };
   enum : uint8_t { kElementType = 1, kShape = 2 };
-  ValueInfo value = {find_field(message, kName).value_or("")};
+  ValueInfo value = {find_name(message, kName)};
   const std::string_view type = find_field(message, kType).value_or("");
   for (Fields field(find_field(type, kTensorType).value_or("")); field.next();) {
     if (field.number() == kElementType) value.element_type = field.integer();
@@ -115,7 +123,7 @@ ValueInfo decode_value_info(std::string_view message) {
 
 Initializer decode_initializer(std::string_view message) {
   enum : uint8_t { kName = 8 };
-  return {find_field(message, kName).value_or(""), {message}};
+  return {find_name(message, kName), {message}};
 }
 
 GraphProto decode_graph(std::string_view message) {

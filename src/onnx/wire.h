@@ -22,6 +22,8 @@ class Fields {
   double real() const;
   /// Of a string or a nested message.
   std::string_view bytes() const;
+  /// Of a name, which protobuf requires to be UTF-8.
+  std::string_view text() const;
 
   /// A repeated field comes packed or one element at a time, and possibly in several pieces.
   void append_integers(std::vector<int64_t>& values) const;

@@ -70,6 +70,13 @@ def test_any_characters_in_names():
     assert_runs(graph.model, graph)
 
 
+@pytest.mark.parametrize("name", [b"\xe3abc", b"abc\xe3", b"\x80abc", b"\xc0\x80ab", b"\xed\xa0\x80a"])
+def test_name_that_is_not_utf8(name):
+    contents = Graph(op.Neg(data(3, name="QQQQ"))).model.SerializeToString()
+    with pytest.raises(kiln.Error, match="a name is not UTF-8"):
+        kiln.compile(contents.replace(b"QQQQ", name))
+
+
 def test_cycle():
     model = Graph(op.Neg(op.Abs(data(3), name="first"), name="second")).model
     model.graph.node[0].input[0] = "second_0"
