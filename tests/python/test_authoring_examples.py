@@ -5,24 +5,17 @@ import runpy
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import graphs
 import pytest
 from graphs import data, op
+from manual import ROOT, fenced_blocks
 
 import kiln
-
-ROOT = Path(__file__).parents[2]
 
 
 def output_of(*command):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def fenced_blocks(page):
-    """(language, text) for each block of code."""
-    return re.findall(r"^```(\w+)\n(.*?)^```$", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
 def test_the_matmul_tutorial_checks_and_times_every_step():
@@ -62,7 +55,7 @@ def test_the_cpp_example():
     assert "scheduled by reduce_in_lanes\n" in output
 
 
-@pytest.mark.parametrize("page", ["authoring.md", "schedules.md"])
+@pytest.mark.parametrize("page", ["docs/authoring.md", "docs/schedules.md"])
 def test_the_manual_s_python_runs_and_prints_what_it_says(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     namespace, printed = {}, None
@@ -77,7 +70,7 @@ def test_the_manual_s_python_runs_and_prints_what_it_says(page, monkeypatch, cap
 
 def test_the_manual_s_cpp_comes_from_the_example():
     example = (ROOT / "examples/cpp/authoring.cpp").read_text()
-    excerpts = [text for language, text in fenced_blocks("authoring.md") if language == "cpp"]
+    excerpts = [text for language, text in fenced_blocks("docs/authoring.md") if language == "cpp"]
     assert excerpts
     for excerpt in excerpts:
         assert excerpt in example or textwrap.indent(excerpt, "  ") in example

@@ -248,3 +248,15 @@ def test_the_interpreter_catches_a_stray_index_that_comes_from_data():
     s = schedule_of(lambda i: X[i, where[i]], [X, where])
     with raises("x[2, 6] is out of bounds"):
         s.interpret({"x": np.zeros((4, 6), "float32"), "where": np.array([0, 5, 6, 1])})
+
+
+def test_two_dimensions_cannot_share_a_name():
+    a = kiln.placeholder((kiln.dim("n"), kiln.dim("n")), name="a")
+    with pytest.raises(kiln.Error, match="two different dimensions are named 'n'"):
+        kiln.Schedule([a], [kiln.ops.relu(a)])
+
+
+def test_a_tensor_program_takes_no_sizes_as_options():
+    a = kiln.placeholder((kiln.dim("n"),), name="a")
+    with pytest.raises(kiln.Error, match="'shapes' and 'dims' are for ONNX models"):
+        kiln.emit(kiln.Schedule([a], [kiln.ops.relu(a)]), "ir", dims={"n": 3})
