@@ -1,6 +1,8 @@
 #include <cmath>
 
-#include "arith/analyzer.h"
+#include "arith/inverse.h"
+#include "arith/simplify.h"
+#include "compute/pattern.h"
 #include "graph/passes.h"
 #include "graph/weights.h"
 #include "support/containers.h"
@@ -14,6 +16,15 @@ struct Affine {
   Expr shift;
 };
 
+/// The point at which `read` is `element`, for a map that computes one result from each element of that tensor.
+std::optional<Indices> point_that_reads(const Stage& stage, const Expr& read, const Expr& element) {
+  if (!stage.is_map() || is_view(stage)) return std::nullopt;
+  if (!can_prove_equal(element_count(stage.output().shape()), element_count(read->buffer().shape()))) return std::nullopt;
+  Analyzer analyzer(stage.axes);
+  const Substitution point = solve(read->operands, element->operands, vars_of(stage.axes), analyzer);
+  return point.size() == stage.axes.size() ? std::optional(substitute(vars_of(stage.axes), point)) : std::nullopt;
+}
+
 class ScaleFolder {
  public:
   explicit ScaleFolder(Graph& graph) : graph_(graph), foldable_(find_foldable(graph)), readers_(find_readers(graph)) {}
@@ -21,7 +32,8 @@ class ScaleFolder {
   void run() {
     // A scale may be computed after the sum that will need it, so the model's own constants go first.
     const auto is_constant = [&](const Stage& stage) { return foldable_.contains(stage.output()); };
-    std::vector<Stage> stages = filter(graph_.stages, is_constant);
+    constant_stages_ = filter(graph_.stages, is_constant);
+    std::vector<Stage> stages = constant_stages_;
     for (Stage& stage : graph_.stages) {
       if (is_constant(stage)) continue;
       const auto sum = match_weighted_sum(stage, foldable_);
@@ -48,9 +60,22 @@ class ScaleFolder {
     const auto part = as_affine(value->operands[is_left ? 0 : 1], input, inner);
     if (!part) return std::nullopt;
     const bool scales = value->op == Op::Mul || value->op == Op::Div;
-    // A scale of zero or infinity would make NaN of sums that are fine.
-    if (scales && is_const(known) && !std::isnormal(known->value().real())) return std::nullopt;
     return Affine{scales ? make(value->op, {part->scale, known}) : part->scale, make(value->op, {part->shift, known})};
+  }
+
+  /// An infinite scale would make NaN of sums that are fine, and a huge one could overflow the weights.
+  bool is_moderate(const Stage& scale) const {
+    constexpr double kLargestScale = 1e9;
+    Graph part{.outputs = {{"scale", scale.output()}}, .stages = concatenated(constant_stages_, {scale}), .constants = graph_.constants};
+    remove_dead_stages(part);
+    part.outputs.clear();
+    fold_constants(part);
+    const Array& values = part.constants.at(scale.output());
+    for (size_t offset = 0; offset < values.byte_size(); offset += size_of(values.dtype())) {
+      const double value = read_scalar(values.dtype(), values.data() + offset).real();
+      if (std::isnan(value) || std::abs(value) > kLargestScale) return false;
+    }
+    return true;
   }
 
   /// Returns the stages that make the new weights and the new bias.
@@ -59,17 +84,24 @@ class ScaleFolder {
     const std::vector<Axis> weight_axes = axes_used(sum.weight, stage.all_axes());
     const auto is_per_weight = [&](const Expr& value) { return axes_used(value, stage.axes).size() == axes_used(value, weight_axes).size(); };
     Analyzer analyzer(stage.axes);
-    const Indices here = analyzer.simplify(vars_of(stage.axes));
+    const Expr own = analyzer.simplify(stage.output()(vars_of(stage.axes)));
 
     Affine total{constant(dtype, 1), constant(dtype, 0)};
     Stage* last = &stage;
+    // Reshapes may lie between: `last`'s element at the sum's axes, and the sum's indices at `last`'s axes.
+    Expr element = own;
+    Indices source = vars_of(stage.axes);
     std::vector<std::string> origins;
     while (readers_.at(last->output()).size() == 1) {
       Stage& next = graph_.stages[readers_.at(last->output())[0]];
-      if (!next.is_map() || !equal(next.output().shape(), stage.output().shape())) break;
-      const auto affine = as_affine(next.value_at(here), last->output()(here), total);
+      const Expr read = filter(next.loads(), [&](const Expr& load) { return load->buffer() == last->output(); })[0];
+      const auto point = point_that_reads(next, read, element);
+      if (!point) break;
+      const auto affine = as_affine(analyzer.simplify(next.value_at(*point)), element, total);
       if (!affine || !is_per_weight(affine->scale) || !is_per_weight(affine->shift)) break;
       total = *affine;
+      element = analyzer.simplify(next.output()(*point));
+      source = substitute(source, pair_up(vars_of(last->axes), read->operands));
       last = &next;
       for (const std::string& origin : next.origins) append_unique(origins, origin);
     }
@@ -77,11 +109,11 @@ class ScaleFolder {
 
     const std::vector<Axis> channels = axes_used(sum.weight, stage.axes);
     const Stage scale = tabulate("scale", total.scale, channels);
+    if (!is_moderate(scale)) return {};
     const Stage bias = tabulate("bias", total.shift, channels);
     const Stage weight = tabulate("scaled_weight", sum.weight * scale.output()(vars_of(channels)), weight_axes);
     stage.values = {sum.data * weight.output()(vars_of(weight_axes))};
-    const Expr biased = stage.output()(here) + bias.output()(vars_of(channels));
-    last->values = {substitute(biased, pair_up(vars_of(stage.axes), vars_of(last->axes)))};
+    last->values = {substitute(own + bias.output()(vars_of(channels)), pair_up(vars_of(stage.axes), source))};
     last->origins = origins;
     return {scale, bias, weight};
   }
@@ -89,6 +121,7 @@ class ScaleFolder {
   Graph& graph_;
   BufferSet foldable_;
   BufferMap<std::vector<size_t>> readers_;
+  std::vector<Stage> constant_stages_;
 };
 
 }  // namespace
