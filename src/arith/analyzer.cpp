@@ -98,6 +98,13 @@ void Analyzer::assume_nonnegative(Linear fact) {
   for (const Term& term : fact.terms()) divisor = std::gcd(divisor, term.coefficient);
   if (divisor == 0) return;
   fact = fact.split_by(divisor).first;
+  if (fact.constant() < 0 && (fact.terms().size() > 1 || fact.terms()[0].atom->op == Op::Mul)) {
+    // A factor of every term cannot be zero.
+    for (const Expr& factor : factors_of(fact.terms()[0].atom)) {
+      const bool is_common = fact.split_by(Term{factor, 1}).second.is_constant();
+      if (is_common && range(factor).min == 0) assume_nonnegative(Linear::of(factor) - 1);
+    }
+  }
   if (fact.terms().size() > 1) return facts_.push_back(std::move(fact));
 
   const auto [atom, sign] = fact.terms()[0];
@@ -106,11 +113,6 @@ void Analyzer::assume_nonnegative(Linear fact) {
   if (const auto by = atom->op == Op::FloorDiv ? atom->operands[1].as_int() : std::nullopt; by > 0) {
     const Linear dividend = Linear::of(atom->operands[0]);
     assume_nonnegative(sign > 0 ? dividend - Linear(bound) * *by : (Linear(bound) + 1) * *by - 1 - dividend);
-  }
-  if (atom->op == Op::Mul && sign > 0 && bound > 0) {
-    for (const Expr& factor : factors_of(atom)) {
-      if (range(factor).min == 0) assume_nonnegative(Linear::of(factor) - 1);
-    }
   }
 }
 

@@ -1,10 +1,19 @@
 #include "schedule/allocations.h"
 
+#include "ir/reduction.h"
 #include "schedule/state.h"
 #include "support/containers.h"
 
 namespace kiln {
 namespace {
+
+/// An init runs before the outermost reduction loop, even where nothing reads the result.
+std::vector<Stmt> path_to_init(const Block& block, const std::vector<Stmt>& path) {
+  const auto outermost = std::ranges::find_if(path, [&](const Stmt& stmt) {
+    return stmt.as<For>() != nullptr && drives_reduction(block, stmt.as<For>()->var);
+  });
+  return {path.begin(), outermost == path.end() ? outermost : outermost + 1};
+}
 
 class Allocator {
  public:
@@ -49,7 +58,10 @@ class Allocator {
     if (is_step) path.push_back(stmt);
     if (const auto* block = stmt.as<Block>()) {
       const std::vector<Buffer> writes = writes_of(*block);
-      for (const Buffer& buffer : writes) tuples_[buffer] = writes;
+      for (const Buffer& buffer : writes) {
+        tuples_[buffer] = writes;
+        note_use(buffer, path_to_init(*block, path));
+      }
       for (const Buffer& buffer : concatenated(reads_of(*block), writes)) {
         // A part of a tuple that nothing reads must still live as long as the others.
         for (const Buffer& part : tuples_.contains(buffer) ? tuples_.at(buffer) : std::vector{buffer}) note_use(part, path);

@@ -98,6 +98,12 @@ TEST_F(Algebra, AFactMayHoldTheSumWhoseRangeIsAsked) {
   EXPECT_EQ(analyzer.range(parse("i + j")).min, 0);
 }
 
+TEST_F(Algebra, InsideALoopNoFactorOfItsExtentIsZero) {
+  const Expr size = dim("size");
+  analyzer.bind(any, 0, size * (size + 2));
+  EXPECT_EQ(analyzer.prove(any / size < size + 2), Proof::Yes);
+}
+
 TEST_F(Algebra, DividesPolynomials) {
   EXPECT_EQ(to_string(exact_quotient(parse("n * m * 768"), parse("n * 12")).value()), "m * 64");
   EXPECT_FALSE(exact_quotient(parse("n * 4 + 1"), 2));

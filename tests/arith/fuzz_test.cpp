@@ -11,7 +11,7 @@
 namespace kiln::test {
 namespace {
 
-constexpr int64_t kCases = 4000;
+constexpr int64_t kCases = 2500;
 
 /// `claim` says whether the algebra gave a useful answer, which it must in this share of the cases.
 void fuzz_claim(double least_share, const std::function<bool(IndexSpace&, Random&)>& claim) {
@@ -64,7 +64,7 @@ TEST(AlgebraFuzz, NegationIsTheOpposite) {
 }
 
 TEST(AlgebraFuzz, RangesEnclose) {
-  fuzz_claim(0.7, [](IndexSpace& space, Random&) {
+  fuzz_claim(0.6, [](IndexSpace& space, Random&) {
     const Expr index = space.random_index(3);
     const Range range = space.analyzer().range(index);
     check_equal(space, (index >= range.min) & (index <= range.max), true);

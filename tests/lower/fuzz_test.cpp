@@ -4,6 +4,7 @@
 #include "ir/printer.h"
 #include "lower/pipeline.h"
 #include "schedule/state.h"
+#include "support/containers.h"
 #include "support/error.h"
 #include "tests/lower/checked_passes.h"
 #include "tests/lower/random_function.h"
@@ -12,6 +13,10 @@
 
 namespace kiln::test {
 namespace {
+
+/// These act on what only a schedule makes.
+const std::vector<std::string_view> kPassesForSchedules = {"expand-intrinsics", "lower-blocks",
+                                                           "roll-buffers", "double-buffers"};
 
 /// Runs passes under an oracle, and counts how often each changes something.
 class PassFuzz : public testing::Test {
@@ -32,7 +37,7 @@ class PassFuzz : public testing::Test {
   void run_in_random_order(Function function, const Oracle& oracle, Random& random) {
     for (int i = 0; i < 16; ++i)
       function = run(all_passes()[random.below(all_passes().size())], function, oracle);
-    check_pipeline(function, oracle);
+    for (const std::string_view name : cpu_pipeline()) function = run(find_pass(name), function, oracle);
   }
 
   /// Prints the counts.
@@ -61,8 +66,8 @@ TEST_F(PassFuzz, ImperativeFunctions) {
   });
   const std::vector<std::string_view> idle = passes_that_never_fired();
   if (!is_full_run) return;
-  EXPECT_THAT(idle, testing::IsSubsetOf({"expand-intrinsics", "lower-blocks", "roll-buffers",
-                                         "double-buffers", "lower-math"}));
+  // lower-math is not exact, and has tests of its own.
+  EXPECT_THAT(idle, testing::IsSubsetOf(concatenated(kPassesForSchedules, {"lower-math"})));
 }
 
 TEST_F(PassFuzz, ImperativeFunctionsInNativeCode) {
@@ -91,7 +96,7 @@ TEST_F(PassFuzz, ScheduledPrograms) {
   });
   const std::vector<std::string_view> idle = passes_that_never_fired();
   if (!is_full_run) return;
-  EXPECT_THAT(idle, testing::IsSubsetOf({"lower-math", "narrow-vector-indices"}));
+  EXPECT_FALSE(overlaps(idle, kPassesForSchedules));
 }
 
 }  // namespace

@@ -75,10 +75,10 @@ class ProgramMaker {
     }
     if (x.tensor.rank() == 0) return broadcast(x, 0);
     const Operator chosen = random_.pick(
-        {&M::unary,       &M::binary,      &M::binary,      &M::broadcast, &M::transpose, &M::reshape,
-         &M::slice,       &M::pad,         &M::stencil,     &M::window,    &M::window,    &M::convolution,
-         &M::contraction, &M::contraction, &M::contraction, &M::reduction, &M::reduction, &M::arg_extreme,
-         &M::diamond,     &M::concat,      &M::gather,      &M::scan});
+        {&M::unary,       &M::binary,      &M::binary,      &M::broadcast,   &M::transpose, &M::reshape,
+         &M::slice,       &M::first_row,   &M::pad,         &M::stencil,     &M::window,    &M::window,
+         &M::convolution, &M::contraction, &M::contraction, &M::contraction, &M::reduction, &M::reduction,
+         &M::arg_extreme, &M::diamond,     &M::concat,      &M::gather,      &M::scan});
     (this->*chosen)(x, random_.below(x.tensor.rank()));
   }
 
@@ -163,6 +163,13 @@ class ProgramMaker {
           const Expr index = i[axis] * step + start;
           return x.tensor(with(i, axis, flips ? extent - 1 - index : index));
         });
+  }
+
+  /// Once a padding is inlined here, it may fold away and leave its producer with no reader.
+  void first_row(const Value& x, size_t axis) {
+    const Value wide = padded(x, axis, random_.between(0, 1), 1);
+    add("row", without(x.tensor.shape(), axis), x.magnitude,
+        [&](const Indices& i) { return wide.tensor(inserted(i, axis, 0)); });
   }
 
   Value padded(const Value& x, size_t axis, int64_t before, int64_t after) {

@@ -1,36 +1,38 @@
 #include "tests/schedule/random_steps.h"
 
-#include <mutex>
-
 #include "schedule/state.h"
 #include "support/containers.h"
 #include "support/error.h"
-#include "tests/schedule/random_program.h"
+#include "tests/schedule/small_intrinsics.h"
 
 namespace kiln::test {
 namespace {
 
-/// Two-wide intrinsics, since the programs are tiny. Each is done in another order than it is described in.
-void register_small_intrinsics(DType dtype) {
-  const auto add = [&](std::string_view name, std::string_view parameters, std::string_view description,
-                       std::string_view implementation) {
-    const std::string head = "func f" + fmt::format(fmt::runtime(parameters), to_string(dtype));
-    register_intrinsic(fmt::format("{}_{}", name, to_string(dtype)),
-                       fmt::format("{} {{ {} }}", head, description),
-                       fmt::format("{} {{ {} }}", head, implementation));
-  };
-  add("copy", "(a: {0}[2]) -> (b: {0}[2])", "for i in range(2) { block b(vi: 2 = i) { b[vi] = a[vi] } }",
-      "b[1] = a[1]  b[0] = a[0]");
-  add("total", "(a: {0}[2]) -> (c: {0}[])",
-      "for k in range(2) { block b(reduce vk: 2 = k) { reduce sum c[] with a[vk] } }",
-      "c[] = c[] + (a[1] + a[0])");
-  add("dot", "(a: {0}[2], b: {0}[2]) -> (c: {0}[])",
-      "for k in range(2) { block b(reduce vk: 2 = k) { reduce sum c[] with a[vk] * b[vk] } }",
-      "c[] = c[] + (a[1] * b[1] + a[0] * b[0])");
-  add("row", "(a: {0}[2], b: {0}[2, 2]) -> (c: {0}[2])",
-      R"(for j in range(2) { for k in range(2) {
-           block b(vj: 2 = j, reduce vk: 2 = k) { reduce sum c[vj] with a[vk] * b[vk, vj] } } })",
-      "vector for j in range(2) { c[j] = c[j] + a[1] * b[1, j] + a[0] * b[0, j] }");
+/// Nested recomputation and oversized tiles multiply, until one case would take minutes to interpret.
+bool is_too_slow(const Schedule& schedule) {
+  constexpr int64_t kMaxIterations = 30'000;
+  const Function& function = schedule.state().function();
+  Substitution sizes;
+  for (const Expr& size : dims_of(function)) sizes[size] = 8;
+  return std::ranges::any_of(blocks_in(function.body), [&](const Site& block) {
+    const Shape trips = substitute(map(block.loops(), &For::count), sizes);
+    return element_count(trips).as_int() > kMaxIterations;
+  });
+}
+
+Indices random_layout(Indices indices, Random& random) {
+  if (indices.empty()) return {0};
+  const size_t axis = random.below(indices.size());
+  const Expr index = indices[axis];
+  const int64_t size = random.between(2, 4);
+  if (random.percent(50)) {
+    indices[axis] = index / size;
+    indices.push_back(index % size);
+  } else {
+    indices[axis] =
+        random.pick({index, index + size, index * size, index + indices[0], index % size, 20 - index});
+  }
+  return random.percent(50) ? random.shuffled(indices) : indices;
 }
 
 /// Makes moves: a step, or a few that belong together, on arguments that are often but not always legal.
@@ -42,35 +44,19 @@ class Stepper {
   /// Annotations forbid most later steps on their loops, so they mostly come late.
   void run() {
     using S = Stepper;
-    std::vector<Move> shaping = {&S::split,
-                                 &S::split,
-                                 &S::split,
-                                 &S::tile,
-                                 &S::fuse,
-                                 &S::reorder,
-                                 &S::merge,
-                                 &S::partition,
-                                 &S::add_unit_loop,
-                                 &S::compute_inline,
-                                 &S::reverse_compute_inline,
-                                 &S::reverse_compute_inline,
-                                 &S::compute_at,
-                                 &S::compute_at,
-                                 &S::compute_at,
-                                 &S::reverse_compute_at,
-                                 &S::reverse_compute_at,
-                                 &S::cache_read,
-                                 &S::cache_write,
-                                 &S::reindex,
-                                 &S::rfactor,
-                                 &S::pad_einsum,
-                                 &S::carry_buffer,
-                                 &S::tensorize};
+    // clang-format off
+    std::vector<Move> shaping = {
+        &S::split, &S::split, &S::split, &S::tile, &S::fuse, &S::reorder, &S::merge, &S::partition,
+        &S::add_unit_loop, &S::compute_inline, &S::reverse_compute_inline, &S::reverse_compute_inline,
+        &S::compute_at, &S::compute_at, &S::compute_at, &S::reverse_compute_at, &S::reverse_compute_at,
+        &S::cache_read, &S::cache_write, &S::reindex, &S::rfactor, &S::pad_einsum, &S::rolling_buffer,
+        &S::rolling_buffer, &S::tensorize};
     std::vector<Move> finishing = {
-        &S::parallel,  &S::vectorize,           &S::vectorize,         &S::unroll,
-        &S::bind,      &S::set_scope,           &S::storage_align,     &S::transform_layout,
-        &S::prefetch,  &S::decompose_reduction, &S::decompose_padding, &S::blockize,
-        &S::tensorize, &S::carry_buffer,        &S::carry_buffer,      &S::apply_rule};
+        &S::parallel, &S::vectorize, &S::vectorize, &S::unroll, &S::bind, &S::set_scope,
+        &S::storage_align, &S::transform_layout, &S::prefetch, &S::decompose_reduction,
+        &S::decompose_padding, &S::blockize, &S::tensorize, &S::double_buffer, &S::rolling_buffer,
+        &S::apply_rule};
+    // clang-format on
     if (random_.percent(60)) {
       // With only a few kinds of move, each meets the others and itself far more often.
       for (auto* kinds : {&shaping, &finishing}) {
@@ -95,17 +81,22 @@ class Stepper {
   struct DeadEnd {};
 
   void step(const std::string& primitive, const std::function<void()>& take) {
+    const Schedule before = s_;
     const auto snapshot = [&] { return s_.to_string() + s_.trace(); };
-    const std::string before = snapshot();
+    const std::string text = snapshot();
     ++tallies_[primitive].tried;
     try {
       take();
     } catch (const ScheduleError& refusal) {
-      if (snapshot() != before) fail("{} is refused, but changes the schedule", primitive);
+      if (snapshot() != text) fail("{} is refused, but changes the schedule", primitive);
       if (std::string_view(refusal.what()).find("hint: ") == std::string_view::npos) throw;
       throw DeadEnd();
     } catch (const std::exception& error) {
       fail("{} fails: {}", primitive, error.what());
+    }
+    if (is_too_slow(s_)) {
+      s_ = before;
+      throw DeadEnd();
     }
     ++tallies_[primitive].accepted;
     on_accepted_();
@@ -280,38 +271,38 @@ class Stepper {
     step("storage_align", [&, chosen = producer()] { s_.storage_align(chosen, axis, factor, offset); });
   }
 
-  void carry_buffer() {
-    const auto is_read_in_windows = [&](BlockRef source) {
-      return std::ranges::any_of(s_.get_consumers(source), [&](BlockRef reader) {
-        const BlockInfo info = s_.describe(reader);
-        return info.pattern == Pattern::Window || info.name.starts_with("stencil");
-      });
-    };
-    const bool rolls = random_.percent(65);
-    const BlockRef chosen = rolls ? block(is_read_in_windows) : producer();
+  void double_buffer() {
+    const BlockRef chosen = producer();
     if (random_.percent(75)) compute_at(chosen);
-    if (rolls) return step("rolling_buffer", [&] { s_.rolling_buffer(chosen); });
     step("double_buffer", [&] { s_.double_buffer(chosen); });
   }
 
-  Indices random_layout(Indices indices) {
-    if (indices.empty()) return {0};
-    const size_t axis = random_.below(indices.size());
-    const Expr index = indices[axis];
-    const int64_t size = random_.between(2, 4);
-    if (random_.percent(50)) {
-      indices[axis] = index / size;
-      indices.push_back(index % size);
-    } else {
-      indices[axis] =
-          random_.pick({index, index + size, index * size, index + indices[0], index % size, 20 - index});
+  bool rolls_at(BlockRef moved, LoopRef target) const try {
+    Schedule trial = s_;
+    trial.compute_at(moved, target);
+    trial.rolling_buffer(moved);
+    return true;
+  } catch (const ScheduleError&) {
+    return false;
+  }
+
+  /// Few placements can roll, so it mostly searches for one.
+  void rolling_buffer() {
+    const auto places = [&](BlockRef moved) {
+      const std::vector<BlockRef> readers = s_.get_consumers(moved);
+      if (readers.empty()) return std::vector<LoopRef>();
+      return filter(s_.get_loops(readers[0]), [&](LoopRef target) { return rolls_at(moved, target); });
+    };
+    const BlockRef chosen = block([&](BlockRef b) { return !places(b).empty(); });
+    if (const std::vector<LoopRef> targets = places(chosen); !targets.empty()) {
+      step("compute_at", [&] { s_.compute_at(chosen, any(targets)); });
     }
-    return random_.percent(50) ? random_.shuffled(indices) : indices;
+    step("rolling_buffer", [&] { s_.rolling_buffer(chosen); });
   }
 
   void transform_layout() {
     const std::optional<double> pad_value = random_.percent(50) ? std::optional(7.0) : std::nullopt;
-    const auto layout = [&](const Indices& indices) { return random_layout(indices); };
+    const auto layout = [&](const Indices& indices) { return random_layout(indices, random_); };
     step("transform_layout", [&, chosen = producer()] { s_.transform_layout(chosen, layout, pad_value); });
   }
 
@@ -393,10 +384,7 @@ class Stepper {
 
 void take_random_steps(Schedule& schedule, Random& random, Tallies& tallies,
                        const std::function<void()>& on_accepted) {
-  static std::once_flag registered;
-  std::call_once(registered, [] {
-    for (const DType dtype : kFuzzedTypes) register_small_intrinsics(dtype);
-  });
+  register_small_intrinsics();
   Stepper(schedule, random, tallies, on_accepted).run();
 }
 

@@ -1,5 +1,6 @@
 // Sequences of steps, each harmless alone, that together would change a result.
 #include "kiln/schedule.h"
+#include "tests/ir/oracle.h"
 #include "tests/support/helpers.h"
 
 namespace kiln::test {
@@ -38,6 +39,15 @@ TEST(Steps, AConsumerDoesNotJoinAReductionLoopHoweverShort) {
   const Expr k = reduce_axis(1);
   const Schedule schedule({a}, {compute({1}, [&](const Indices& i) { return a(i) - sum(a(k), {k}); }, "c")});
   EXPECT_THAT(replaying(schedule, "merge([k, i])"), FailsWith("only partial results of block 'c_sum'"));
+}
+
+TEST(Steps, AReductionMayLoseItsLastReader) {
+  const Tensor a = placeholder({3}, DType::F32, "a");
+  const Expr k = reduce_axis(3);
+  const Tensor b = compute({2}, [&](const Indices& i) { return select(i[0] > 0, sum(a(k), {k}), 7); }, "b");
+  Schedule schedule({a}, {compute({}, [&](const Indices&) { return b(0); }, "c")});
+  schedule.replay("compute_inline(b)");
+  EXPECT_EQ(numbers_in(schedule.interpret({array_of(DType::F32, {3}, {1, 2, 3})})[0]), std::vector{7.0});
 }
 
 TEST(Steps, ThreadsDoNotShareAnIntrinsicsSum) {
