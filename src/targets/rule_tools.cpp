@@ -10,11 +10,21 @@ namespace {
 constexpr int64_t kTypicalDim = 128;
 /// Code that is larger than this, written out as a tree, is better left in several blocks.
 constexpr int64_t kMaxInlinedSize = 2000;
+constexpr size_t kMaxGathers = 3;
 
 int64_t count_reads(const Expr& expr, const Buffer& buffer) {
   int64_t count = expr->op == Op::Load && expr->buffer() == buffer ? 1 : 0;
   for (const Expr& operand : expr->operands) count += operand->reads_memory ? count_reads(operand, buffer) : 0;
   return count;
+}
+
+/// Inlined into a map that transposes it, each of the producer's dense loads would become a gather.
+bool would_gather(const Stage& producer, const Stage& consumer, const Expr& load) {
+  const auto along = contiguous_axis(producer);
+  const auto across = contiguous_axis(consumer);
+  if (!along || !across || !consumer.is_map() || stride_of(consumer, load, consumer.axes[*across].var) <= 1) return false;
+  const auto is_dense = [&](const Expr& own) { return stride_of(producer, own, producer.axes[*along].var) == 1; };
+  return filter(producer.loads(), is_dense).size() > kMaxGathers;
 }
 
 bool is_worth_inlining(const Stage& producer, const Stage& consumer, bool is_only_consumer) {
@@ -27,7 +37,7 @@ bool is_worth_inlining(const Stage& producer, const Stage& consumer, bool is_onl
   const auto loads = filter(consumer.loads(), [&](const Expr& load) { return load->buffer() == producer.output(); });
   if (loads.size() > 1) return is_view(producer);
   const bool is_trivial = cost_of(value) <= 2 && loads_of(value).size() <= 2;
-  return is_trivial || (is_only_consumer && reads_once(consumer, loads[0]));
+  return is_trivial || (is_only_consumer && reads_once(consumer, loads[0]) && !would_gather(producer, consumer, loads[0]));
 }
 
 }  // namespace
