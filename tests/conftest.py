@@ -8,7 +8,7 @@ import pytest
 pytest.register_assert_rewrite("graphs")
 
 
-def _runnable_targets():
+def runnable_targets():
     """This machine, and the older x86 levels that it can stand in for."""
     if platform.machine() != "x86_64":
         return ["cpu"]
@@ -16,7 +16,7 @@ def _runnable_targets():
     return ["cpu", *(["cpu:arch=x86-64-v3"] if has_avx2 else []), "cpu:arch=x86-64"]
 
 
-@pytest.fixture(params=_runnable_targets())
+@pytest.fixture(params=runnable_targets())
 def target(request):
     """Runs a test once for each vector width."""
     return request.param

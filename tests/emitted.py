@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
-import kiln
 from graphs import Graph
+
+import kiln
 
 
 @dataclass

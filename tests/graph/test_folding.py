@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from graphs import check, data, given, op, weights
 from emitted import launches, operators
+from graphs import check, data, given, op, weights
 from onnx import TensorProto
 
 CONSTANTS = {
@@ -98,7 +98,16 @@ def test_a_sum_that_is_also_read_unscaled_keeps_its_weights():
         lambda y: op.Mul(y, [np.inf, 1.0, 2.0]),
         lambda y: op.Mul(y, op.Reciprocal(op.Relu(np.float32([-1, 1, 2])))),
     ],
-    ids=["by rows", "across rows", "of a part", "an input", "a reciprocal", "by zero", "infinite", "computed infinity"],
+    ids=[
+        "by rows",
+        "across rows",
+        "of a part",
+        "an input",
+        "a reciprocal",
+        "by zero",
+        "infinite",
+        "computed infinity",
+    ],
 )
 def test_scales_that_must_stay(scale):
     y = scale(op.MatMul(data(5, 7), weights(7, 3)))

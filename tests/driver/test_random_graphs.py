@@ -1,0 +1,52 @@
+"""Random graphs give what ONNX Runtime gives.
+
+KILN_FUZZ_SEED sets the first seed, and KILN_FUZZ_CASES the number of graphs.
+"""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+from conftest import runnable_targets
+from graphs import assert_close, onnx_runtime
+from random_graph import RandomGraph
+from random_layers import LAYERS
+
+import kiln
+
+FIRST_SEED = int(os.environ.get("KILN_FUZZ_SEED", 0))
+QUICK_SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("KILN_FUZZ_CASES", 60)))
+SLOW_SEEDS = range(QUICK_SEEDS.stop, QUICK_SEEDS.stop + 600)
+
+
+def draw_target(g):
+    """Small caches make small graphs take the paths of large ones."""
+    target = g.choice(runnable_targets())
+    caches = g.choice(["", "", "l1=1024,l2=1024", "l1=1024,l2=16384"])
+    return f"{target}{',' if ':' in target else ':'}{caches}" if caches else target
+
+
+def check_graph(seed):
+    g = RandomGraph(seed, LAYERS)
+    model, target = g.graph.model, draw_target(g)
+    print(target, g.sizes, onnx.printer.to_text(model.graph)[-3000:])
+    compiled, reference = kiln.compile(model, target=target), onnx_runtime(model)
+    precision = 3e-2 if any(value.dtype == np.float16 for value in g.values) else 1e-4
+    for size in g.sizes:
+        feeds = g.graph.feeds(**size)
+        for got, want in zip(compiled.run(feeds).values(), reference(feeds), strict=True):
+            # Sums cancel, so an error is measured against the largest element.
+            scale = float(np.abs(want).max(initial=1))
+            assert_close([got], [want], (0, precision * scale), f"the graph at {size}")
+
+
+@pytest.mark.parametrize("seed", QUICK_SEEDS)
+def test_random_graph(seed):
+    check_graph(seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", SLOW_SEEDS)
+def test_more_random_graphs(seed):
+    check_graph(seed)

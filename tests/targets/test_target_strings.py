@@ -1,0 +1,67 @@
+"""What a target string says, and how a wrong one is refused."""
+
+import re
+
+import pytest
+from emitted import emit
+from graphs import Graph, data, op
+
+import kiln
+
+RELU = op.Relu(data(256))
+
+
+def described(target):
+    """What a rule is told about the target."""
+    seen = []
+    emit("trace", RELU, target=target, rules=[lambda schedule, block, info: bool(seen.append(info))])
+    return seen[0]
+
+
+@pytest.mark.parametrize(
+    ("arch", "vector_bytes", "register"),
+    [("x86-64", 16, "xmm"), ("x86-64-v2", 16, "xmm"), ("x86-64-v3", 32, "ymm"), ("x86-64-v4", 64, "zmm")],
+)
+def test_the_architecture_decides_the_vectors(arch, vector_bytes, register):
+    assert described(f"cpu:arch={arch}").vector_bytes == vector_bytes
+    assert max(re.findall("[xyz]mm", emit("asm", RELU, target=f"cpu:arch={arch}"))) == register
+
+
+def test_cache_sizes():
+    info = described("cpu:l2=4096,arch=x86-64,l1=2048")
+    assert (info.l1_bytes, info.l2_bytes) == (2048, 4096)
+
+
+def test_a_model_names_its_target_in_full():
+    model = Graph(RELU).model
+    name = kiln.compile(model, target="cpu:l2=4096").target
+    assert re.fullmatch(r"cpu:arch=x86-64(-v\d)?,l2=4096", name)
+    assert kiln.compile(model, target=name).target == name
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("", "'' is not a target"),
+        ("CPU", "'CPU' is not a target"),
+        ("cpu,l1=2048", "'cpu,l1=2048' is not a target"),
+        ("cpu:", "'' is not an attribute"),
+        ("cpu:arch", "'arch' is not an attribute"),
+        ("cpu:l1=2048,", "'' is not an attribute"),
+        ("cpu:l3=2048", "'l3=2048' is not an attribute"),
+        ("cpu:arch=pentium", "'pentium' is not an architecture; choose from x86-64, "),
+        ("cpu:l1=32k", "l1 is a size in bytes, 1024 or more, not '32k'"),
+        ("cpu:l2=1023", "l2 is a size in bytes, 1024 or more, not '1023'"),
+        ("cpu:l2=99999999999999999999", "l2 is a size in bytes"),
+    ],
+)
+def test_wrong_targets(target, message):
+    with pytest.raises(kiln.Error, match=re.escape(message)) as caught:
+        emit("graph", RELU, target=target)
+    assert caught.type is kiln.Error
+
+
+@pytest.mark.parametrize("target", ["cuda", "opencl", "adreno:gpu=740", "cpu:arch=aarch64"])
+def test_targets_that_are_not_supported(target):
+    with pytest.raises(kiln.UnsupportedError, match="cannot compile for"):
+        emit("graph", RELU, target=target)
