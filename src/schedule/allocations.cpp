@@ -1,19 +1,10 @@
 #include "schedule/allocations.h"
 
-#include "ir/reduction.h"
 #include "schedule/state.h"
 #include "support/containers.h"
 
 namespace kiln {
 namespace {
-
-/// An init runs before the outermost reduction loop, even where nothing reads the result.
-std::vector<Stmt> path_to_init(const Block& block, const std::vector<Stmt>& path) {
-  const auto outermost = std::ranges::find_if(path, [&](const Stmt& stmt) {
-    return stmt.as<For>() != nullptr && drives_reduction(block, stmt.as<For>()->var);
-  });
-  return {path.begin(), outermost == path.end() ? outermost : outermost + 1};
-}
 
 class Allocator {
  public:
@@ -23,8 +14,10 @@ class Allocator {
     for (const Buffer& buffer : order_) {
       if (contains(parameters, buffer)) continue;
       const Home& home = homes_.at(buffer);
-      const bool joins_output = tuples_.contains(buffer) && overlaps(tuples_.at(buffer), parameters);
-      allocations_.emplace_back(home.path[joins_output ? 0 : home.depth], Alloc{buffer});
+      // What has lost its last reader lives as an output does, outside its own loops and before its init.
+      const std::vector<Buffer>& tuple = tuples_[buffer];
+      const bool is_final = overlaps(tuple, parameters) || !overlaps(tuple, read_);
+      allocations_.emplace_back(home.path[is_final ? 0 : home.depth], Alloc{buffer});
     }
   }
 
@@ -58,11 +51,10 @@ class Allocator {
     if (is_step) path.push_back(stmt);
     if (const auto* block = stmt.as<Block>()) {
       const std::vector<Buffer> writes = writes_of(*block);
-      for (const Buffer& buffer : writes) {
-        tuples_[buffer] = writes;
-        note_use(buffer, path_to_init(*block, path));
-      }
-      for (const Buffer& buffer : concatenated(reads_of(*block), writes)) {
+      const std::vector<Buffer> reads = reads_of(*block);
+      for (const Buffer& buffer : writes) tuples_[buffer] = writes;
+      append(read_, reads);
+      for (const Buffer& buffer : concatenated(reads, writes)) {
         // A part of a tuple that nothing reads must still live as long as the others.
         for (const Buffer& part : tuples_.contains(buffer) ? tuples_.at(buffer) : std::vector{buffer}) note_use(part, path);
       }
@@ -75,6 +67,7 @@ class Allocator {
   }
 
   std::vector<Buffer> order_;
+  std::vector<Buffer> read_;
   BufferMap<Home> homes_;
   BufferMap<std::vector<Buffer>> tuples_;
   std::vector<std::pair<Stmt, Stmt>> allocations_;

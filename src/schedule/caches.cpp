@@ -75,6 +75,11 @@ BlockRef Schedule::cache_write(BlockRef block, Scope scope) {
   std::vector<Stmt> copies;
   const std::vector<Buffer> outputs = writes_of(site.block());
   const Stmt last_nest = step.state().writers_of(outputs[0]).back().root();
+  // The unread parts of a tuple need no copy, but there is always one to return.
+  const auto is_used = [&](const Buffer& output) {
+    return step.state().is_output(output) || !step.state().readers_of(output).empty();
+  };
+  const bool is_dead = std::ranges::none_of(outputs, is_used);
   for (const Buffer& output : outputs) {
     require_dense(step, output);
     for (const Site& reader : step.state().readers_of(output)) {
@@ -85,9 +90,8 @@ BlockRef Schedule::cache_write(BlockRef block, Scope scope) {
     for (const Site& writer : step.state().writers_of(output)) {
       body = edit_at(body, writer.block().id, [&](const Stmt& old) { return replace_buffer(old, output, cache); });
     }
-    if (step.state().is_output(output) || !step.state().readers_of(output).empty()) copies.push_back(copy_nest(step, cache, output));
+    if (is_used(output) || is_dead) copies.push_back(copy_nest(step, cache, output));
   }
-  if (copies.empty()) step.refuse("nothing reads its result", "leave it as it is");
   return step.commit_block(insert_after(body, last_nest, sequence(copies)), copies[0]);
 }
 

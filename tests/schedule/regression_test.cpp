@@ -48,6 +48,7 @@ TEST(Steps, AReductionMayLoseItsLastReader) {
   Schedule schedule({a}, {compute({}, [&](const Indices&) { return b(0); }, "c")});
   schedule.replay("compute_inline(b)");
   EXPECT_EQ(numbers_in(schedule.interpret({array_of(DType::F32, {3}, {1, 2, 3})})[0]), std::vector{7.0});
+  EXPECT_NO_THROW(schedule.replay("copy = cache_write(b_sum, local)  u = add_unit_loop(copy)  vectorize(u)"));
 }
 
 TEST(Steps, ThreadsDoNotShareAnIntrinsicsSum) {
