@@ -38,6 +38,7 @@ constexpr auto kCpuPipeline = std::to_array<std::string_view>({
     "lower-blocks",
     "roll-buffers",
     "simplify",
+    "hoist-guards",
     "eliminate-invariant-loops",
     // Memory. Flat addresses come before vectors, since flattening shows what is contiguous.
     "shrink-buffers",

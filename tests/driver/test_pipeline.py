@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from emitted import emit, launches, rules
 from graphs import Graph, check, data, each, op, weights
@@ -78,12 +79,12 @@ def test_an_unknown_stage_lists_the_stages():
         emit("llvm", layers(1))
 
 
-def test_a_fused_graph_loses_its_invariant_loops():
-    """Of a sequence that may be empty only the first row is kept, so no index depends on the row."""
-    x = op.Slice(data("seq", 77), [0], [1], [0])
-    y = op.Tanh(op.Add(op.MatMul(x, weights(77, 77)), weights(77)))
-    before = kiln._core.run_passes(emit("scheduled", y), ["lower-blocks", "simplify"])
-    after = kiln._core.run_passes(before, ["eliminate-invariant-loops"])
+def test_a_fused_graph_loses_its_invariant_loop():
+    """The epilogue keeps the first row, as a classifier's does, but runs in a copy of the tile's loops."""
+    rows = op.Add(op.MatMul(data(16, 64), weights(64, 32)), weights(32))
+    y = op.Tanh(op.Gather(rows, np.int64(0), axis=0))
     assert len(launches(y)) == 1
-    assert after.count("for ") < before.count("for ")
-    check(y, sizes=each(seq=[0, 1, 7]))
+    before = kiln._core.run_passes(emit("scheduled", y), ["lower-blocks", "simplify", "hoist-guards"])
+    after = kiln._core.run_passes(before, ["eliminate-invariant-loops"])
+    assert after.count("for ") == before.count("for ") - 1
+    check(y)
