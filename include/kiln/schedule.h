@@ -117,7 +117,8 @@ class Schedule {
   void reverse_compute_inline(BlockRef block);
   /// Computes, in each iteration of `loop`, what its consumers need: one new loop for each iterator.
   void compute_at(BlockRef block, LoopRef loop);
-  /// Computes, in each iteration of `loop`, what its producer has just finished, in loops like the producer's.
+  /// Computes, in each iteration of `loop`, what its producer has just finished, in loops like the
+  /// producer's.
   void reverse_compute_at(BlockRef block, LoopRef loop);
 
   // Memory. Those that add a copy return its block.
@@ -181,6 +182,7 @@ class Schedule {
 
 /// Makes an intrinsic known to `tensorize`. Both are IR text, of functions with the same parameters:
 /// `description` is one block in a loop nest, and `implementation` must have the same effect.
-void register_intrinsic(const std::string& name, std::string_view description, std::string_view implementation);
+void register_intrinsic(const std::string& name, std::string_view description,
+                        std::string_view implementation);
 
 }  // namespace kiln

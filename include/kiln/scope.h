@@ -10,7 +10,15 @@ enum class Scope : uint8_t { Global, Shared, Local };
 
 /// What a loop can be bound to on a GPU. A CPU runs a bound loop serially.
 enum class ThreadAxis : uint8_t {
-  BlockX, BlockY, BlockZ, ThreadX, ThreadY, ThreadZ, VirtualX, VirtualY, VirtualZ,
+  BlockX,
+  BlockY,
+  BlockZ,
+  ThreadX,
+  ThreadY,
+  ThreadZ,
+  VirtualX,
+  VirtualY,
+  VirtualZ,
 };
 
 /// "global", "shared" and "local".

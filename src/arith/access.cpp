@@ -72,7 +72,8 @@ class Collector {
           sweeps_.pop_back();
         },
         [&](const Block& block) {
-          for (size_t i = 0; i < block.bindings.size(); ++i) values_[block.iterators[i].var] = resolved(block.bindings[i]);
+          for (size_t i = 0; i < block.bindings.size(); ++i)
+            values_[block.iterators[i].var] = resolved(block.bindings[i]);
           collect_under(block.predicate, block.init);
           collect_under(block.predicate, block.body);
           for (const Iterator& iterator : block.iterators) values_.erase(iterator.var);
@@ -134,13 +135,16 @@ std::vector<Buffer> buffers_read(const Stmt& stmt) {
   return buffers_where(stmt, [](const Access& access) { return access.kind == Access::Kind::Read; });
 }
 
-std::vector<Buffer> buffers_written(const Stmt& stmt) { return buffers_where(stmt, std::mem_fn(&Access::writes)); }
+std::vector<Buffer> buffers_written(const Stmt& stmt) {
+  return buffers_where(stmt, std::mem_fn(&Access::writes));
+}
 
 std::vector<Span> region_of(const std::vector<Access>& accesses, Analyzer& analyzer) {
   const Shape& shape = accesses.at(0).buffer.shape();
   std::vector<Span> region;
   for (size_t i = 0; i < shape.size(); ++i) {
-    region.push_back(constant_span(accesses, i, analyzer).value_or(Span{int_constant(DType::I64, 0), shape[i]}));
+    region.push_back(
+        constant_span(accesses, i, analyzer).value_or(Span{int_constant(DType::I64, 0), shape[i]}));
   }
   return region;
 }
@@ -152,7 +156,8 @@ Linear address_of(const Buffer& buffer, const Indices& indices, Analyzer& analyz
 std::optional<Linear> stride_along(const Linear& address, const Expr& var) {
   const auto [stride, rest] = address.split_by(Term{var, 1});
   const auto mentions = [&](const Term& term) { return uses(term.atom, var); };
-  if (std::ranges::any_of(stride.terms(), mentions) || std::ranges::any_of(rest.terms(), mentions)) return std::nullopt;
+  if (std::ranges::any_of(stride.terms(), mentions) || std::ranges::any_of(rest.terms(), mentions))
+    return std::nullopt;
   return stride;
 }
 

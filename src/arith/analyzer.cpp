@@ -11,7 +11,9 @@ namespace {
 
 Range divide_range(Range a, Range b) {
   if (b.min < 0) return {};
-  const auto quotient = [](int64_t x, int64_t y) { return std::abs(x) == Range::kInfinite ? x : floor_div(x, y); };
+  const auto quotient = [](int64_t x, int64_t y) {
+    return std::abs(x) == Range::kInfinite ? x : floor_div(x, y);
+  };
   const int64_t least = std::max<int64_t>(b.min, 1);
   const Range result{std::min(quotient(a.min, least), quotient(a.min, b.max)),
                      std::max(quotient(a.max, least), quotient(a.max, b.max))};
@@ -32,7 +34,8 @@ Analyzer::Analyzer(const std::vector<Axis>& axes) {
 }
 
 void Analyzer::forget(const Marks& marks) {
-  for (; narrowed_.size() > marks.narrowed; narrowed_.pop_back()) ranges_[narrowed_.back().first] = narrowed_.back().second;
+  for (; narrowed_.size() > marks.narrowed; narrowed_.pop_back())
+    ranges_[narrowed_.back().first] = narrowed_.back().second;
   facts_.resize(marks.facts);
   truths_.resize(marks.truths);
   context_ = marks.context;
@@ -183,7 +186,8 @@ Range Analyzer::termwise_range(const Linear& value) {
     holds_data |= atom->reads_memory || uses_any(atom, data_);
   }
   // Data with no bound on one side may wrap round to the other.
-  const bool is_one_atom = value.terms().size() == 1 && value.terms()[0].coefficient == 1 && value.constant() == 0;
+  const bool is_one_atom =
+      value.terms().size() == 1 && value.terms()[0].coefficient == 1 && value.constant() == 0;
   return holds_data && !sum.is_finite() && !is_one_atom ? Range{} : sum;
 }
 
@@ -223,7 +227,8 @@ Expr negated(const Expr& condition) {
 std::optional<Linear> slack_of(const Expr& condition) {
   const bool orders = condition->op == Op::Lt || condition->op == Op::Le;
   if (!orders || condition->reads_memory || condition->operands[0]->type != kIndex) return std::nullopt;
-  return Linear::of(condition->operands[1]) - Linear::of(condition->operands[0]) - (condition->op == Op::Lt ? 1 : 0);
+  return Linear::of(condition->operands[1]) - Linear::of(condition->operands[0]) -
+         (condition->op == Op::Lt ? 1 : 0);
 }
 
 Stmt map_children(const Stmt& stmt, Analyzer& analyzer, StmtRewrite rewrite) {
@@ -234,7 +239,8 @@ Stmt map_children(const Stmt& stmt, Analyzer& analyzer, StmtRewrite rewrite) {
       analyzer.assume(condition);
       return rewrite(child);
     };
-    return If{branch->condition, under(branch->condition, branch->then), under(negated(branch->condition), branch->otherwise)};
+    return If{branch->condition, under(branch->condition, branch->then),
+              under(negated(branch->condition), branch->otherwise)};
   }
   const Analyzer::Scope scope(analyzer);
   if (const auto* loop = stmt.as<For>()) analyzer.bind(*loop);

@@ -71,6 +71,7 @@ class Analyzer {
   // analyzer.cpp: what is known.
   Marks marks() const { return {narrowed_.size(), facts_.size(), truths_.size(), context_}; }
   void forget(const Marks& marks);
+  /// Moves on to the next context. The lesson is only a key: a condition, or the parts of a binding.
   void begin_learning(const Expr& lesson);
   void narrow(const Expr& atom, Range range);
   void assume_nonnegative(Linear fact);

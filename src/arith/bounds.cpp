@@ -45,14 +45,16 @@ class Bounder {
   }
 
   std::optional<Bounds> of_variable(const Expr& var) {
-    const Sweep& sweep = *std::ranges::find_if(sweeps_, [&](const Sweep& other) { return equal(other.var, var); });
+    const Sweep& sweep =
+        *std::ranges::find_if(sweeps_, [&](const Sweep& other) { return equal(other.var, var); });
     const auto first = of(Linear::of(sweep.start));
     const auto last = of(Linear::of(sweep.start + sweep.count - 1));
     return first && last ? std::optional(between(first->min, last->max)) : std::nullopt;
   }
 
   std::optional<Bounds> of_product(const Expr& atom) {
-    const std::vector<Expr> moving = filter(factors_of(atom), [&](const Expr& factor) { return moves(factor); });
+    const std::vector<Expr> moving =
+        filter(factors_of(atom), [&](const Expr& factor) { return moves(factor); });
     if (moving.size() != 1) return std::nullopt;
     const Linear scale = Linear(Term{atom, 1}).split_by(Term{moving[0], 1}).first;
     const auto inner = analyzer_.range(scale).min >= 0 ? of(Linear::of(moving[0])) : std::nullopt;
@@ -72,10 +74,13 @@ class Bounder {
     const auto b = of(right);
     if (!a || !b || (atom->op == Op::FloorDiv && !divides)) return std::nullopt;
     // The ends are not in the sweeps' own range, so no fact about the sweeps may simplify them.
-    const auto apply = [&](const Linear& x, const Linear& y) { return Analyzer().canonical(make(atom->op, {x.expr(), y.expr()})); };
+    const auto apply = [&](const Linear& x, const Linear& y) {
+      return Analyzer().canonical(make(atom->op, {x.expr(), y.expr()}));
+    };
     Bounds result = between(apply(a->min, b->min), apply(a->max, b->max));
     int64_t width = std::max(a->width, b->width);
-    if (atom->op == Op::FloorDiv && width < Range::kInfinite) width = ceil_div(width, analyzer_.range(right).min);
+    if (atom->op == Op::FloorDiv && width < Range::kInfinite)
+      width = ceil_div(width, analyzer_.range(right).min);
     result.width = std::min(result.width, width);
     return result;
   }
@@ -96,7 +101,8 @@ Expr holds_throughout(const Expr& condition, const std::vector<Sweep>& sweeps, A
   if (condition->reads_memory || condition->type != kBool) return false;
   if (!uses_any(condition, map(sweeps, &Sweep::var))) return condition;
   if (condition->op == Op::And || condition->op == Op::Or) {
-    return map_operands(condition, [&](const Expr& side) { return holds_throughout(side, sweeps, analyzer); });
+    return map_operands(condition,
+                        [&](const Expr& side) { return holds_throughout(side, sweeps, analyzer); });
   }
   const auto slack = analyzer.is_tame(condition) ? slack_of(condition) : std::nullopt;
   const auto bounds = slack ? bounds_of(slack->expr(), sweeps, analyzer) : std::nullopt;

@@ -16,7 +16,8 @@ int64_t divisor_of(const Expr& atom, Op op) {
 Expr make_atom(Op op, const Linear& a, const Linear& b) { return make(op, {a.expr(), b.expr()}); }
 
 bool has_all_terms(const Linear& sum, const Linear& part) {
-  return std::ranges::all_of(part.terms(), [&](const Term& term) { return sum.coefficient(term.atom) == term.coefficient; });
+  return std::ranges::all_of(
+      part.terms(), [&](const Term& term) { return sum.coefficient(term.atom) == term.coefficient; });
 }
 
 }  // namespace
@@ -29,7 +30,8 @@ Linear Analyzer::pinned(const Expr& atom) {
 
 std::optional<int64_t> Analyzer::fixed_quotient(const Linear& a, const Linear& b) {
   const Range known = range(a);
-  if (b.is_constant() && known.is_finite() && floor_div(known.min, b.constant()) == floor_div(known.max, b.constant())) {
+  if (b.is_constant() && known.is_finite() &&
+      floor_div(known.min, b.constant()) == floor_div(known.max, b.constant())) {
     return floor_div(known.min, b.constant());
   }
   const bool worth_a_search = !b.is_constant() || !facts_.empty();
@@ -39,7 +41,8 @@ std::optional<int64_t> Analyzer::fixed_quotient(const Linear& a, const Linear& b
 
 /// Looks for the largest radix that divides `multiple` and separates some terms from the others.
 std::optional<Analyzer::Digits> Analyzer::split_digits(const Linear& value, int64_t multiple) {
-  std::vector<int64_t> magnitudes = map(value.terms(), [](const Term& term) { return std::gcd(term.coefficient, 0); });
+  std::vector<int64_t> magnitudes =
+      map(value.terms(), [](const Term& term) { return std::gcd(term.coefficient, 0); });
   std::ranges::sort(magnitudes, std::greater());
   int64_t radix = multiple;
   int64_t tried = 0;
@@ -48,7 +51,8 @@ std::optional<Analyzer::Digits> Analyzer::split_digits(const Linear& value, int6
     if (radix == 1) break;
     if (std::exchange(tried, radix) == radix) continue;
     const auto [high, low] = value.split_by(radix);
-    if (const auto carry = fixed_quotient(low, radix)) return Digits{high + *carry, radix, low - Linear(*carry) * radix};
+    if (const auto carry = fixed_quotient(low, radix))
+      return Digits{high + *carry, radix, low - Linear(*carry) * radix};
   }
   return std::nullopt;
 }
@@ -60,13 +64,16 @@ Linear Analyzer::divide(const Linear& a, const Linear& b) {
   if (!b.is_constant()) return whole + pinned(make_atom(Op::FloorDiv, rest, b));
 
   const int64_t divisor = b.constant();
-  if (const auto digits = split_digits(rest, divisor)) return whole + divide(digits->high, divisor / digits->radix);
+  if (const auto digits = split_digits(rest, divisor))
+    return whole + divide(digits->high, divisor / digits->radix);
   if (rest.terms().size() == 1 && rest.terms()[0].coefficient == 1) {
     const Expr& atom = rest.terms()[0].atom;
-    if (const int64_t inner = divisor_of(atom, Op::FloorDiv); inner > 0 && inner < Range::kInfinite / divisor) {
+    if (const int64_t inner = divisor_of(atom, Op::FloorDiv);
+        inner > 0 && inner < Range::kInfinite / divisor) {
       return whole + divide(Linear::of(atom->operands[0]) + rest.constant() * inner, inner * divisor);
     }
-    if (const int64_t inner = divisor_of(atom, Op::FloorMod); inner > 0 && inner % divisor == 0 && rest.constant() == 0) {
+    if (const int64_t inner = divisor_of(atom, Op::FloorMod);
+        inner > 0 && inner % divisor == 0 && rest.constant() == 0) {
       return whole + modulo(divide(Linear::of(atom->operands[0]), divisor), inner / divisor);
     }
   }
@@ -97,7 +104,8 @@ Linear Analyzer::recombine(Linear sum) {
   const auto remainders = [](const Linear& of) {
     std::vector<Expr> found;
     for (const Term& term : of.terms()) {
-      append(found, filter(factors_of(term.atom), [](const Expr& f) { return f->op == Op::FloorMod && is_index(f); }));
+      append(found, filter(factors_of(term.atom),
+                           [](const Expr& f) { return f->op == Op::FloorMod && is_index(f); }));
     }
     return found;
   };

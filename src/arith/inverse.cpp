@@ -17,7 +17,8 @@ class Solver {
   Substitution run(std::vector<Equation> equations) {
     pending_ = std::move(equations);
     for (const Expr& var : unknowns_) {
-      if (const Range range = analyzer_.range(var); range.is_point()) known_.emplace(var, int_constant(DType::I64, range.min));
+      if (const Range range = analyzer_.range(var); range.is_point())
+        known_.emplace(var, int_constant(DType::I64, range.min));
     }
     for (bool progress = true; progress;) {
       progress = false;
@@ -39,7 +40,8 @@ class Solver {
 
   /// A term as `stride * factor`, where the factor is the one part that is open.
   std::optional<std::pair<Linear, Expr>> factorize(const Term& term) const {
-    const std::vector<Expr> open = filter(factors_of(term.atom), [&](const Expr& factor) { return is_open(factor); });
+    const std::vector<Expr> open =
+        filter(factors_of(term.atom), [&](const Expr& factor) { return is_open(factor); });
     if (open.size() != 1) return std::nullopt;
     return std::pair(Linear(term).split_by(Term{open[0], 1}).first, open[0]);
   }
@@ -95,8 +97,8 @@ class Solver {
 
 }  // namespace
 
-Substitution solve(const std::vector<Expr>& exprs, const std::vector<Expr>& values, const std::vector<Expr>& unknowns,
-                   Analyzer& analyzer) {
+Substitution solve(const std::vector<Expr>& exprs, const std::vector<Expr>& values,
+                   const std::vector<Expr>& unknowns, Analyzer& analyzer) {
   // The values may mention the unknowns themselves, so stand-ins take their place meanwhile.
   const std::vector<Expr> stand_ins = map(values, [](const Expr&) { return make_var("value"); });
   std::vector<Equation> equations;

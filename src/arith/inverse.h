@@ -11,7 +11,7 @@ namespace kiln {
 ///
 /// It undoes splits, fuses, permutations, strides, offsets and skews. Where no unknowns give these
 /// values, the solution is meaningless; put it back into `exprs` to tell.
-Substitution solve(const std::vector<Expr>& exprs, const std::vector<Expr>& values, const std::vector<Expr>& unknowns,
-                   Analyzer& analyzer);
+Substitution solve(const std::vector<Expr>& exprs, const std::vector<Expr>& values,
+                   const std::vector<Expr>& unknowns, Analyzer& analyzer);
 
 }  // namespace kiln

@@ -71,11 +71,14 @@ Expr Linear::expr() const {
     if (!sum.defined()) {
       sum = scale(coefficient);
     } else {
-      sum = make_node(coefficient < 0 ? Op::Sub : Op::Add, kIndex, {sum, scale(static_cast<int64_t>(magnitude(coefficient)))});
+      sum = make_node(coefficient < 0 ? Op::Sub : Op::Add, kIndex,
+                      {sum, scale(static_cast<int64_t>(magnitude(coefficient)))});
     }
   };
   for (const Term& term : terms) {
-    add(term.coefficient, [&](int64_t by) { return by == 1 ? term.atom : make_node(Op::Mul, kIndex, {term.atom, number(by)}); });
+    add(term.coefficient, [&](int64_t by) {
+      return by == 1 ? term.atom : make_node(Op::Mul, kIndex, {term.atom, number(by)});
+    });
   }
   if (!constant_leads && constant_ != 0) add(constant_, number);
   return sum;
@@ -100,7 +103,8 @@ std::pair<Linear, Linear> Linear::split_by(const Linear& divisor) const {
     for (Term& term : quotient.terms_) term.coefficient = floor_div(term.coefficient, by);
     quotient.constant_ = floor_div(constant_, by);
   } else {
-    const Term leading = std::ranges::max(divisor.terms_, {}, [](const Term& term) { return factors_of(term.atom).size(); });
+    const Term leading =
+        std::ranges::max(divisor.terms_, {}, [](const Term& term) { return factors_of(term.atom).size(); });
     for (const Term& term : terms_) quotient = quotient + divide_term(term, leading).value_or(0);
   }
   return {quotient, *this - quotient * divisor};
@@ -126,7 +130,8 @@ Linear operator+(const Linear& a, const Linear& b) {
       sum.terms_.push_back(order < 0 ? *left++ : *right++);
       continue;
     }
-    if (const int64_t both = wrapping_add(left->coefficient, right->coefficient)) sum.terms_.push_back({left->atom, both});
+    if (const int64_t both = wrapping_add(left->coefficient, right->coefficient))
+      sum.terms_.push_back({left->atom, both});
     ++left;
     ++right;
   }

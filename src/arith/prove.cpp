@@ -28,7 +28,8 @@ int64_t newest_variable(const Expr& factor) {
 
 bool has_factor(const Linear& value, const Expr& factor) {
   return std::ranges::any_of(value.terms(), [&](const Term& term) {
-    return equal(term.atom, factor) || (term.atom->op == Op::Mul && !Linear(term).split_by(Term{factor, 1}).first.is_zero());
+    return equal(term.atom, factor) ||
+           (term.atom->op == Op::Mul && !Linear(term).split_by(Term{factor, 1}).first.is_zero());
   });
 }
 
@@ -43,7 +44,8 @@ std::vector<Linear> Analyzer::facts_about(const Expr& factor, bool in_product) {
     const Linear b = Linear::of(factor->operands[1]);
     if (factor->op == Op::Min) append(facts, std::array{a - self, b - self, a + b - self * 2});
     if (factor->op == Op::Max) append(facts, std::array{self - a, self - b, self * 2 - a - b});
-    if (factor->op == Op::FloorDiv && range(b).min > 0) append(facts, std::array{a - b * self, b * self + b - 1 - a});
+    if (factor->op == Op::FloorDiv && range(b).min > 0)
+      append(facts, std::array{a - b * self, b * self + b - 1 - a});
     if (factor->op == Op::FloorMod && !b.is_constant() && range(b).min > 0) facts.push_back(b - 1 - self);
   }
   if (in_product) {
@@ -83,14 +85,17 @@ bool Analyzer::search_nonnegative(const Linear& value, int depth, int& budget) {
   for (const Term& term : value.terms()) {
     if (term.atom->reads_memory) return false;
     for (const Expr& factor : factors_of(term.atom)) {
-      const bool is_new = std::ranges::none_of(factors, [&](const auto& other) { return equal(other.second, factor); });
+      const bool is_new =
+          std::ranges::none_of(factors, [&](const auto& other) { return equal(other.second, factor); });
       // The range has already said all there is about a lone variable that no fact mentions.
       const bool is_plain = term.atom->op == Op::Var && facts_.empty();
       if (is_new && !is_plain) factors.emplace_back(newest_variable(factor), factor);
     }
   }
   std::ranges::sort(factors, std::greater(), [](const auto& entry) { return entry.first; });
-  return std::ranges::any_of(factors, [&](const auto& entry) { return budget >= 0 && eliminate(value, entry.second, depth, budget); });
+  return std::ranges::any_of(factors, [&](const auto& entry) {
+    return budget >= 0 && eliminate(value, entry.second, depth, budget);
+  });
 }
 
 bool Analyzer::can_prove_nonnegative(const Linear& value) {

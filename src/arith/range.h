@@ -16,7 +16,8 @@ struct Range {
   static Range of(__int128 min, __int128 max) {
     // An end that overflows inwards would claim too much, so it gives up both.
     if (min >= kInfinite || max <= -kInfinite) return {};
-    return {static_cast<int64_t>(std::max<__int128>(min, -kInfinite)), static_cast<int64_t>(std::min<__int128>(max, kInfinite))};
+    return {static_cast<int64_t>(std::max<__int128>(min, -kInfinite)),
+            static_cast<int64_t>(std::min<__int128>(max, kInfinite))};
   }
   static Range point(int64_t value) { return of(value, value); }
 
@@ -31,7 +32,8 @@ struct Range {
   }
 
   friend Range operator*(Range a, Range b) {
-    const auto [min, max] = std::minmax({__int128{a.min} * b.min, __int128{a.min} * b.max, __int128{a.max} * b.min, __int128{a.max} * b.max});
+    const auto [min, max] = std::minmax(
+        {__int128{a.min} * b.min, __int128{a.min} * b.max, __int128{a.max} * b.min, __int128{a.max} * b.max});
     return of(min, max);
   }
 

@@ -16,7 +16,9 @@ struct Sides {
 
   explicit Sides(const Linear& sum) : varying(sum.select(std::not_fn(is_size))) {
     if (varying.is_constant()) varying = sum - sum.constant();
-    const Term leading = std::ranges::max(varying.terms(), {}, [](const Term& term) { return std::abs(static_cast<double>(term.coefficient)); });
+    const Term leading = std::ranges::max(varying.terms(), {}, [](const Term& term) {
+      return std::abs(static_cast<double>(term.coefficient));
+    });
     flipped = leading.coefficient < 0;
     bound = (varying - sum) * (flipped ? -1 : 1);
     varying = varying * (flipped ? -1 : 1);
@@ -65,7 +67,8 @@ Expr Analyzer::is_nonnegative(Linear value) {
   // Low digits cannot change the sign: i * 16 + j < 64 says nothing about a j below 16.
   if (const auto digits = split_digits(value, 0)) return is_nonnegative(digits->high);
   const Sides sides(value);
-  return sides.flipped ? sides.varying.expr() < (sides.bound + 1).expr() : sides.bound.expr() <= sides.varying.expr();
+  return sides.flipped ? sides.varying.expr() < (sides.bound + 1).expr()
+                       : sides.bound.expr() <= sides.varying.expr();
 }
 
 Expr Analyzer::is_zero(const Linear& value) {
@@ -90,7 +93,8 @@ Expr Analyzer::simplify_condition(const Expr& condition) {
     result = negated(simplify(sides[0]));
   } else if (is_comparison(condition->op) && is_index(sides[0]) && is_tame(condition)) {
     const Linear difference = recombine(canonical(sides[1]) - canonical(sides[0]));
-    result = condition->op >= Op::Lt ? is_nonnegative(difference - (condition->op == Op::Lt ? 1 : 0)) : is_zero(difference);
+    result = condition->op >= Op::Lt ? is_nonnegative(difference - (condition->op == Op::Lt ? 1 : 0))
+                                     : is_zero(difference);
     if (condition->op == Op::Ne) result = negated(result);
   } else {
     result = map_operands(condition, [&](const Expr& part) { return simplify(part); });

@@ -12,7 +12,8 @@ namespace {
 /// Indices that come from data are the author's to clamp; all others must be proved to fit.
 void check_bounds(const Stage& stage) {
   for (const Access& access : accesses_of(to_loop_nest(stage))) {
-    if (std::ranges::any_of(access.sweeps, [](const Sweep& sweep) { return is_int(sweep.count, 0); })) continue;
+    if (std::ranges::any_of(access.sweeps, [](const Sweep& sweep) { return is_int(sweep.count, 0); }))
+      continue;
     Analyzer analyzer;
     for (const Sweep& sweep : access.sweeps) analyzer.bind(sweep.var, sweep.start, sweep.count);
     if (analyzer.prove(all_of(access.conditions)) == Proof::No) continue;
@@ -21,9 +22,10 @@ void check_bounds(const Stage& stage) {
       const Expr& index = access.indices[i];
       const Expr& extent = access.buffer.shape()[i];
       if (!is_index(index) || analyzer.can_prove((index >= 0) & (index < extent))) continue;
-      fail("'{}' may read '{}' out of bounds: index {} is {}, and the extent is {}\n"
-           "  hint: guard the read with if_then_else, or clamp the index with min and max",
-           stage.output().name(), access.buffer.name(), i, to_string(index), to_string(extent));
+      fail(
+          "'{}' may read '{}' out of bounds: index {} is {}, and the extent is {}\n"
+          "  hint: guard the read with if_then_else, or clamp the index with min and max",
+          stage.output().name(), access.buffer.name(), i, to_string(index), to_string(extent));
     }
   }
 }
@@ -67,26 +69,32 @@ Function to_function(std::string name, const std::vector<Stage>& stages, std::ve
   return {std::move(name), std::move(inputs), std::move(outputs), sequence(body)};
 }
 
-Function to_function(std::string name, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
+Function to_function(std::string name, const std::vector<Tensor>& inputs,
+                     const std::vector<Tensor>& outputs) {
   const std::vector<Tensor> parameters = concatenated(inputs, outputs);
   for (const Tensor& parameter : parameters) {
-    if (std::ranges::count(parameters, parameter) > 1) fail("'{}' is listed twice among the inputs and outputs", parameter.name());
+    if (std::ranges::count(parameters, parameter) > 1)
+      fail("'{}' is listed twice among the inputs and outputs", parameter.name());
   }
   for (const Tensor& output : outputs) {
-    if (output->definition == nullptr) fail("the output '{}' is a placeholder, which nothing computes", output.name());
+    if (output->definition == nullptr)
+      fail("the output '{}' is a placeholder, which nothing computes", output.name());
   }
   const std::vector<Stage> stages = collect_stages(outputs, inputs);
   BufferSet available(inputs.begin(), inputs.end());
   for (const Stage& stage : stages) {
     for (const Buffer& input : stage.inputs()) {
-      if (!available.contains(input)) fail("'{}' reads '{}', which is not among the inputs", stage.output().name(), input.name());
+      if (!available.contains(input))
+        fail("'{}' reads '{}', which is not among the inputs", stage.output().name(), input.name());
     }
     for (const Buffer& output : stage.outputs) {
-      if (!available.insert(output).second) fail("'{}' is an input, but is also computed with '{}'", output.name(), stage.output().name());
+      if (!available.insert(output).second)
+        fail("'{}' is an input, but is also computed with '{}'", output.name(), stage.output().name());
     }
     check_bounds(stage);
   }
-  return to_function(std::move(name), stages, map(inputs, without_definition), map(outputs, without_definition));
+  return to_function(std::move(name), stages, map(inputs, without_definition),
+                     map(outputs, without_definition));
 }
 
 Stage copy_stage(const Buffer& source, std::string name) {

@@ -27,7 +27,8 @@ int64_t cost_of(const Expr& value, std::unordered_set<const ExprNode*>& seen) {
 }  // namespace
 
 std::optional<Factors> factors_of(const Stage& stage) {
-  if (stage.reducer == nullptr || stage.reducer->simple_op() != Op::Add || stage.values[0]->op != Op::Mul) return std::nullopt;
+  if (stage.reducer == nullptr || stage.reducer->simple_op() != Op::Add || stage.values[0]->op != Op::Mul)
+    return std::nullopt;
   const std::vector<Expr> first = loads_of(stage.values[0]->operands[0]);
   const std::vector<Expr> second = loads_of(stage.values[0]->operands[1]);
   if (first.size() != 1 || second.size() != 1) return std::nullopt;
@@ -68,7 +69,8 @@ std::optional<size_t> contiguous_axis(const Stage& stage) {
 }
 
 bool is_view(const Stage& stage) {
-  return stage.is_map() && stage.values[0]->op == Op::Load && std::ranges::all_of(stage.values[0]->operands, is_index);
+  return stage.is_map() && stage.values[0]->op == Op::Load &&
+         std::ranges::all_of(stage.values[0]->operands, is_index);
 }
 
 bool is_padding(const Stage& stage) {

@@ -13,7 +13,8 @@ bool Stage::is_symbolic() const {
   const auto note = [&](const Expr& node) { found |= is_dim(node); };
   for (const Expr& expr : concatenated(values, extents_of(all_axes()))) walk(expr, note);
   walk_exprs(procedure, note);
-  return found || std::ranges::any_of(outputs, [](const Buffer& output) { return !static_shape(output.shape()); });
+  return found ||
+         std::ranges::any_of(outputs, [](const Buffer& output) { return !static_shape(output.shape()); });
 }
 
 std::vector<Expr> Stage::loads() const {
@@ -33,7 +34,9 @@ std::vector<Buffer> Stage::inputs() const {
   return buffers;
 }
 
-Expr Stage::value_at(const Indices& indices) const { return substitute(values.front(), pair_up(vars_of(axes), indices)); }
+Expr Stage::value_at(const Indices& indices) const {
+  return substitute(values.front(), pair_up(vars_of(axes), indices));
+}
 
 void Stage::rewrite_exprs(ExprRewrite rule) {
   const auto apply = [&](const Expr& expr) { return rewrite(expr, rule); };
@@ -70,7 +73,8 @@ std::vector<Stage> collect_stages(const std::vector<Tensor>& results, const std:
       stages.back().rewrite_exprs([](const Expr& node) {
         return node->op == Op::Load ? load(without_definition(node->buffer()), node->operands) : node;
       });
-    } else if (tensor->definition != nullptr && !contains(inputs, tensor) && seen.insert(tensor->definition.get()).second) {
+    } else if (tensor->definition != nullptr && !contains(inputs, tensor) &&
+               seen.insert(tensor->definition.get()).second) {
       stack.emplace_back(tensor, true);
       push(tensor->definition->inputs());
     }

@@ -15,11 +15,14 @@ namespace {
 Shape checked_shape(const Shape& shape, const std::string& name) {
   Shape result;
   for (const Expr& extent : shape) {
-    if (extent->type != kIndex || extent->reads_memory || !std::ranges::all_of(variables_of(extent), is_dim)) {
-      fail("'{}' cannot have the extent {}: an extent is made of integers and symbolic dimensions", name, to_string(extent));
+    if (extent->type != kIndex || extent->reads_memory ||
+        !std::ranges::all_of(variables_of(extent), is_dim)) {
+      fail("'{}' cannot have the extent {}: an extent is made of integers and symbolic dimensions", name,
+           to_string(extent));
     }
     result.push_back(cast(DType::I64, simplify(extent)));
-    if (result.back().as_int().value_or(0) < 0) fail("'{}' cannot have the negative extent {}", name, to_string(result.back()));
+    if (result.back().as_int().value_or(0) < 0)
+      fail("'{}' cannot have the negative extent {}", name, to_string(result.back()));
   }
   element_count(result);
   return result;
@@ -44,11 +47,13 @@ class StageBuilder {
   const std::string& name() const { return name_; }
 
   /// All the results of `reduction`. The one at `named` gets the name itself.
-  std::vector<Tensor> reduce_stage(const Expr& reduction, const std::vector<Axis>& axes, const std::string& name, size_t named) {
+  std::vector<Tensor> reduce_stage(const Expr& reduction, const std::vector<Axis>& axes,
+                                   const std::string& name, size_t named) {
     const ReductionResult& result = reduction_in(reduction);
     Stage stage{.axes = axes, .reducer = result.reducer};
     for (const Expr& var : result.axes) {
-      if (uses(vars_of(axes), var)) fail("'{}' reduces over '{}' twice, one inside the other", name_, name_of(var));
+      if (uses(vars_of(axes), var))
+        fail("'{}' reduces over '{}' twice, one inside the other", name_, name_of(var));
       stage.reduce_axes.push_back({var, var->variable().extent});
     }
     for (size_t i = 0; i < reduction->operands.size(); ++i) {
@@ -63,7 +68,8 @@ class StageBuilder {
   Tensor map_stage(const Expr& value, const std::vector<Axis>& axes, size_t position) {
     const std::string name = position == 0 ? name_ : fmt::format("{}_{}", name_, position);
     const Buffer output = make_buffer(name, value.dtype(), extents_of(axes));
-    return finish({.outputs = {output}, .axes = axes, .values = {cast(value.dtype(), extract(value, axes))}})[0];
+    return finish(
+        {.outputs = {output}, .axes = axes, .values = {cast(value.dtype(), extract(value, axes))}})[0];
   }
 
  private:
@@ -75,7 +81,8 @@ class StageBuilder {
       const ReductionResult& reduction = reduction_in(expr);
       const auto used = filter(axes, [&](const Axis& axis) { return uses(expr, axis.var); });
       auto [entry, is_new] = stages_.try_emplace(reduction.id);
-      if (is_new) entry->second = reduce_stage(expr, used, fmt::format("{}_{}", name_, reduction.reducer->name()), 0);
+      if (is_new)
+        entry->second = reduce_stage(expr, used, fmt::format("{}_{}", name_, reduction.reducer->name()), 0);
       result = load(entry->second[reduction.position], vars_of(used));
     } else {
       result = map_operands(expr, [&](const Expr& operand) { return extract(operand, axes); });
@@ -88,7 +95,8 @@ class StageBuilder {
     for (const Expr& value : stage.values) {
       for (const Expr& var : variables_of(value)) {
         if (is_dim(var) || uses(shared, var)) continue;
-        fail("'{}' uses '{}', which is none of its indices and which it does not reduce over", name_, name_of(var));
+        fail("'{}' uses '{}', which is none of its indices and which it does not reduce over", name_,
+             name_of(var));
       }
     }
     // Each stage gets variables of its own, although a reduce_axis may serve several.
@@ -104,7 +112,8 @@ class StageBuilder {
   std::map<int64_t, std::vector<Tensor>> stages_;
 };
 
-std::vector<Expr> make_reduction(const ReducerPtr& reducer, std::vector<Expr> values, const std::vector<Expr>& axes) {
+std::vector<Expr> make_reduction(const ReducerPtr& reducer, std::vector<Expr> values,
+                                 const std::vector<Expr>& axes) {
   for (const Expr& axis : axes) {
     if (axis->op != Op::Var || !axis->variable().extent.defined()) {
       fail("a reduction runs over the results of reduce_axis, not over {}", to_string(axis));
@@ -117,11 +126,13 @@ std::vector<Expr> make_reduction(const ReducerPtr& reducer, std::vector<Expr> va
     fail("a reduction needs one value for each part of its identity, of the same type");
   }
   if (axes.empty()) return values;
-  if (std::ranges::any_of(axes, [](const Expr& axis) { return is_int(axis->variable().extent, 0); })) return reducer->identity;
+  if (std::ranges::any_of(axes, [](const Expr& axis) { return is_int(axis->variable().extent, 0); }))
+    return reducer->identity;
   const int64_t id = next_id();
   std::vector<Expr> results;
   for (size_t i = 0; i < values.size(); ++i) {
-    results.push_back(make_node(Op::Reduction, values[i]->type, values, ReductionResult{id, reducer, axes, i}));
+    results.push_back(
+        make_node(Op::Reduction, values[i]->type, values, ReductionResult{id, reducer, axes, i}));
   }
   return results;
 }
@@ -132,8 +143,9 @@ Expr simple_reduction(Op op, const Expr& value, const std::vector<Expr>& axes) {
 
 std::vector<Expr> arg_extreme(bool largest, const Expr& value, const Expr& axis) {
   const DType dtype = value.dtype();
-  const std::vector<Expr> identity = {make_const(DType::I64, highest_value(DType::I64)),
-                                      make_const(dtype, largest ? lowest_value(dtype) : highest_value(dtype))};
+  const std::vector<Expr> identity = {
+      make_const(DType::I64, highest_value(DType::I64)),
+      make_const(dtype, largest ? lowest_value(dtype) : highest_value(dtype))};
   return reduce({axis, value}, {axis}, identity, [&](const std::vector<Expr>& a, const std::vector<Expr>& b) {
     const auto beats = [&](const Expr& x, const Expr& y) {
       const Expr ordered = largest ? x > y : x < y;
@@ -153,10 +165,13 @@ Tensor placeholder(Shape shape, DType dtype, std::string name) {
 
 Tensor compute(const Shape& shape, const std::function<Expr(const Indices&)>& element, std::string name,
                const std::vector<std::string>& axis_names) {
-  return compute_tuple(shape, [&](const Indices& indices) { return std::vector{element(indices)}; }, std::move(name), axis_names)[0];
+  return compute_tuple(
+      shape, [&](const Indices& indices) { return std::vector{element(indices)}; }, std::move(name),
+      axis_names)[0];
 }
 
-std::vector<Tensor> compute_tuple(const Shape& shape, const std::function<std::vector<Expr>(const Indices&)>& elements,
+std::vector<Tensor> compute_tuple(const Shape& shape,
+                                  const std::function<std::vector<Expr>(const Indices&)>& elements,
                                   std::string name, const std::vector<std::string>& axis_names) {
   if (name.empty()) fail("a computed tensor needs a name");
   const std::vector<Axis> axes = make_axes(checked_shape(shape, name), axis_names);
@@ -170,7 +185,8 @@ std::vector<Tensor> compute_tuple(const Shape& shape, const std::function<std::v
     size_t position = 0;
     return map(values, [&](const Expr& value) { return builder.map_stage(value, axes, position++); });
   }
-  const std::vector<Tensor> all = builder.reduce_stage(values[0], axes, builder.name(), reduction_in(values[0]).position);
+  const std::vector<Tensor> all =
+      builder.reduce_stage(values[0], axes, builder.name(), reduction_in(values[0]).position);
   return map(values, [&](const Expr& value) { return all[reduction_in(value).position]; });
 }
 
@@ -187,15 +203,20 @@ Expr reduce_axis(const Expr& extent, std::string name) {
 
 Expr sum(const Expr& value, const std::vector<Expr>& axes) { return simple_reduction(Op::Add, value, axes); }
 Expr prod(const Expr& value, const std::vector<Expr>& axes) { return simple_reduction(Op::Mul, value, axes); }
-Expr reduce_max(const Expr& value, const std::vector<Expr>& axes) { return simple_reduction(Op::Max, value, axes); }
-Expr reduce_min(const Expr& value, const std::vector<Expr>& axes) { return simple_reduction(Op::Min, value, axes); }
+Expr reduce_max(const Expr& value, const std::vector<Expr>& axes) {
+  return simple_reduction(Op::Max, value, axes);
+}
+Expr reduce_min(const Expr& value, const std::vector<Expr>& axes) {
+  return simple_reduction(Op::Min, value, axes);
+}
 std::vector<Expr> argmax(const Expr& value, const Expr& axis) { return arg_extreme(true, value, axis); }
 std::vector<Expr> argmin(const Expr& value, const Expr& axis) { return arg_extreme(false, value, axis); }
 
-std::vector<Expr> reduce(const std::vector<Expr>& values, const std::vector<Expr>& axes, const std::vector<Expr>& identity,
-                         const Combiner& combine) {
+std::vector<Expr> reduce(const std::vector<Expr>& values, const std::vector<Expr>& axes,
+                         const std::vector<Expr>& identity, const Combiner& combine) {
   std::vector<Expr> typed = identity;
-  for (size_t i = 0; i < std::min(typed.size(), values.size()); ++i) typed[i] = adapted(typed[i], values[i].dtype());
+  for (size_t i = 0; i < std::min(typed.size(), values.size()); ++i)
+    typed[i] = adapted(typed[i], values[i].dtype());
   return make_reduction(make_reducer(typed, combine), values, axes);
 }
 

@@ -10,13 +10,16 @@ namespace kiln {
 void Schedule::apply_rule(std::string_view name, BlockRef block, std::string_view target) {
   const std::span<const Rule> rules = cpu::rules();
   const auto refuse = [&](std::string_view reason, std::string_view hint) {
-    fail<ScheduleError>("cannot apply the rule '{}' to block '{}': {}\n  hint: {}", name, describe(block).name, reason, hint);
+    fail<ScheduleError>("cannot apply the rule '{}' to block '{}': {}\n  hint: {}", name,
+                        describe(block).name, reason, hint);
   };
   const std::string choices = fmt::format("the rules are {}", fmt::join(map(rules, &Rule::name), ", "));
   const auto rule = std::ranges::find(rules, name, &Rule::name);
   if (rule == rules.end()) refuse("there is no such rule", choices);
-  if (!is_untouched(*this, block)) refuse("its loops have already been scheduled", "apply a rule to a block that no step has touched");
-  if (!offer(*rule, *this, block, describe_target(target))) refuse("the block does not have the structure that the rule is for", choices);
+  if (!is_untouched(*this, block))
+    refuse("its loops have already been scheduled", "apply a rule to a block that no step has touched");
+  if (!offer(*rule, *this, block, describe_target(target)))
+    refuse("the block does not have the structure that the rule is for", choices);
 }
 
 }  // namespace kiln

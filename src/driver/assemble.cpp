@@ -3,20 +3,24 @@
 #include <cstring>
 
 #include "arith/simplify.h"
+#include "arith/typical.h"
 #include "driver/size_table.h"
 #include "graph/memory_plan.h"
 #include "support/containers.h"
 #include "support/integer.h"
 #include "support/memory.h"
-#include "targets/rule_tools.h"
 
 namespace kiln {
 namespace {
 
 using runtime::Slot;
 
-Expr bytes_of(const Buffer& buffer) { return element_count(concatenated(buffer.shape(), {size_of(buffer.dtype())})); }
-Expr aligned_bytes_of(const Buffer& buffer) { return simplify(ceil_div(bytes_of(buffer), kAlignment) * kAlignment); }
+Expr bytes_of(const Buffer& buffer) {
+  return element_count(concatenated(buffer.shape(), {size_of(buffer.dtype())}));
+}
+Expr aligned_bytes_of(const Buffer& buffer) {
+  return simplify(ceil_div(bytes_of(buffer), kAlignment) * kAlignment);
+}
 
 class Assembler {
  public:
@@ -36,7 +40,8 @@ class Assembler {
     for (const auto& [condition, message] : plan_.requirements) {
       program_.instructions.emplace_back(runtime::Check{sizes_.add(condition), message});
     }
-    for (const Call& call : plan_.calls) program_.instructions.emplace_back(launch_of(call, kernels[call.kernel]));
+    for (const Call& call : plan_.calls)
+      program_.instructions.emplace_back(launch_of(call, kernels[call.kernel]));
     program_.kernels = map(kernels, &CompiledKernel::description);
     const auto objects = map(kernels, [](const CompiledKernel& kernel) { return kernel.code.code; });
     program_.code = objects.empty() ? Array(DType::U8, {0}) : cpu::link_objects(objects);
@@ -53,7 +58,8 @@ class Assembler {
     std::vector<runtime::Port> placed;
     for (const auto& [name, buffer] : ports) {
       add_slot(buffer, kind, placed.size(), 0);
-      placed.push_back({name, buffer.dtype(), map(buffer.shape(), [&](const Expr& extent) { return sizes_.add(extent); })});
+      placed.push_back({name, buffer.dtype(),
+                        map(buffer.shape(), [&](const Expr& extent) { return sizes_.add(extent); })});
     }
     return placed;
   }
@@ -108,7 +114,9 @@ class Assembler {
 
   runtime::Launch launch_of(const Call& call, const CompiledKernel& kernel) {
     const std::vector<Buffer> buffers = concatenated(call.inputs, call.outputs);
-    const auto in_this_call = [&](const Expr& size) { return sizes_.add(substitute(size, pair_up(kernel.dims, call.dims))); };
+    const auto in_this_call = [&](const Expr& size) {
+      return sizes_.add(substitute(size, pair_up(kernel.dims, call.dims)));
+    };
     Expr traffic = 0;
     for (const Buffer& buffer : buffers) traffic = traffic + bytes_of(buffer);
     return {.kernel = static_cast<uint32_t>(call.kernel),

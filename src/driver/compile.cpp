@@ -17,7 +17,17 @@
 namespace kiln {
 namespace {
 
-constexpr auto kStages = std::to_array<std::string_view>({"graph", "ir", "trace", "scheduled", "lowered", "source", "asm"});
+/// How far to go: to one of the stages that can be printed, or to object code.
+enum class Goal : uint8_t { Graph, Ir, Trace, Scheduled, Lowered, Source, Asm, Object };
+
+constexpr auto kStages =
+    std::to_array<std::string_view>({"graph", "ir", "trace", "scheduled", "lowered", "source", "asm"});
+
+Goal parse_stage(std::string_view stage) {
+  const auto* const found = std::ranges::find(kStages, stage);
+  if (found == kStages.end()) fail("'{}' is not a stage; choose from {}", stage, fmt::join(kStages, ", "));
+  return static_cast<Goal>(found - kStages.begin());
+}
 
 Plan plan_model(const OnnxSource& source, const CompileOptions& options, const cpu::Target& target) {
   Graph graph = import_graph(source, options);
@@ -33,39 +43,48 @@ Plan plan_model(const OnnxSource& source, const CompileOptions& options, const c
 
 Plan plan_program(const Schedule& schedule, const CompileOptions& options) {
   if (!options.shapes.empty() || !options.dims.empty()) {
-    fail("the options 'shapes' and 'dims' are for ONNX models; a tensor program has them in its placeholders and dims");
+    fail(
+        "the options 'shapes' and 'dims' are for ONNX models; a tensor program has them in its placeholders "
+        "and dims");
   }
   return make_plan(schedule);
 }
 
-/// Takes a kernel to machine code, or as far as `stage`, whose text then stands in for the code.
-CompiledKernel compile_kernel(Schedule s, const CompileOptions& options, const cpu::Target& target, std::string_view stage) {
+/// Short of object code, the text of the stage stands in for it.
+CompiledKernel compile_kernel(Schedule s, const CompileOptions& options, const cpu::Target& target,
+                              Goal goal) {
   const Function original = s.state().function();
   CompiledKernel kernel{{original.name, {"manual"}}, dims_of(original)};
   const auto text = [&](std::string content) {
     kernel.code.code = std::move(content);
     return kernel;
   };
-  if (stage == "ir") return text(s.to_string());
+  if (goal == Goal::Ir) return text(s.to_string());
 
-  if (s.state().trace().empty()) kernel.description.rules = apply_rules(s, options.rules, cpu::rules(), target.info);
-  if (stage == "trace") return text(fmt::format("# {}: {}\n{}", original.name, fmt::join(kernel.description.rules, ", "), s.trace()));
-  if (stage == "scheduled") return text(s.to_string());
+  if (s.state().trace().empty())
+    kernel.description.rules = apply_rules(s, options.rules, cpu::rules(), target.info);
+  if (goal == Goal::Trace)
+    return text(
+        fmt::format("# {}: {}\n{}", original.name, fmt::join(kernel.description.rules, ", "), s.trace()));
+  if (goal == Goal::Scheduled) return text(s.to_string());
 
   const Function lowered = lower_for_cpu(s.state().function());
-  if (const auto fault = find_fault(lowered)) fail<InternalError>("internal error: after lowering, {}", fault->message());
-  if (stage == "lowered") return text(to_string(lowered));
+  if (const auto fault = find_fault(lowered))
+    fail<InternalError>("internal error: after lowering, {}", fault->message());
+  if (goal == Goal::Lowered) return text(to_string(lowered));
 
-  const auto form = stage == "source" ? cpu::CodeForm::LlvmText : (stage == "asm" ? cpu::CodeForm::Assembly : cpu::CodeForm::Object);
+  cpu::CodeForm form = cpu::CodeForm::Object;
+  if (goal == Goal::Source) form = cpu::CodeForm::LlvmText;
+  if (goal == Goal::Asm) form = cpu::CodeForm::Assembly;
   kernel.code = cpu::generate_code(lowered, kernel.dims, target, form);
   return kernel;
 }
 
-std::vector<CompiledKernel> compile_kernels(const Plan& plan, const CompileOptions& options, const cpu::Target& target,
-                                            std::string_view stage = {}) {
+std::vector<CompiledKernel> compile_kernels(const Plan& plan, const CompileOptions& options,
+                                            const cpu::Target& target, Goal goal) {
   return map_in_parallel(plan.kernels.size(), [&](size_t i) {
     try {
-      return compile_kernel(plan.kernels[i], options, target, stage);
+      return compile_kernel(plan.kernels[i], options, target, goal);
     } catch (const Error&) {
       const Call& call = *std::ranges::find(plan.calls, i, &Call::kernel);
       rethrow_with_context(fmt::format("the kernel for '{}'", fmt::join(call.origins, "', '")));
@@ -74,15 +93,14 @@ std::vector<CompiledKernel> compile_kernels(const Plan& plan, const CompileOptio
 }
 
 Model to_model(Plan plan, const CompileOptions& options, const cpu::Target& target) {
-  const std::vector<CompiledKernel> kernels = compile_kernels(plan, options, target);
+  const std::vector<CompiledKernel> kernels = compile_kernels(plan, options, target, Goal::Object);
   return {assemble(std::move(plan), kernels, target), options.threads};
 }
 
-std::string to_text(FunctionRef<Plan()> plan_it, std::string_view stage, const CompileOptions& options, const cpu::Target& target) {
-  if (!contains(kStages, stage)) fail("'{}' is not a stage; choose from {}", stage, fmt::join(kStages, ", "));
-  const Plan plan = plan_it();
-  if (stage == "graph") return to_string(plan);
-  const auto texts = map(compile_kernels(plan, options, target, stage), [](const CompiledKernel& kernel) { return kernel.code.code; });
+std::string to_text(const Plan& plan, Goal goal, const CompileOptions& options, const cpu::Target& target) {
+  if (goal == Goal::Graph) return to_string(plan);
+  const auto texts = map(compile_kernels(plan, options, target, goal),
+                         [](const CompiledKernel& kernel) { return kernel.code.code; });
   return fmt::format("{}", fmt::join(texts, "\n"));
 }
 
@@ -101,11 +119,13 @@ Model build(const Schedule& schedule, const CompileOptions& options) {
 
 std::string emit(const OnnxSource& source, std::string_view stage, const CompileOptions& options) {
   const cpu::Target target = cpu::parse_target(options.target);
-  return to_text([&] { return plan_model(source, options, target); }, stage, options, target);
+  const Goal goal = parse_stage(stage);
+  return to_text(plan_model(source, options, target), goal, options, target);
 }
 
 std::string emit(const Schedule& schedule, std::string_view stage, const CompileOptions& options) {
-  return to_text([&] { return plan_program(schedule, options); }, stage, options, cpu::parse_target(options.target));
+  return to_text(plan_program(schedule, options), parse_stage(stage), options,
+                 cpu::parse_target(options.target));
 }
 
 }  // namespace kiln

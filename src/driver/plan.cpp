@@ -53,7 +53,8 @@ std::vector<Stage> with_distinct_axes(std::vector<Stage> stages) {
 }
 
 std::string describe(const Buffer& buffer) {
-  return fmt::format("{}: {}{}", quote_name(buffer.name()), to_string(buffer.dtype()), to_string(buffer.shape()));
+  return fmt::format("{}: {}{}", quote_name(buffer.name()), to_string(buffer.dtype()),
+                     to_string(buffer.shape()));
 }
 
 std::vector<Port> ports_of(const std::vector<Buffer>& buffers) {
@@ -67,10 +68,12 @@ Plan make_plan(Graph graph) {
   plan.groups = fuse(graph);
   std::unordered_map<std::string, size_t> kernels;
   for (const Group& group : plan.groups) {
-    const Function function = to_function(kernel_name(kernels.size(), group), with_distinct_axes(group.stages), group.inputs(), group.outputs());
+    const Function function = to_function(kernel_name(kernels.size(), group),
+                                          with_distinct_axes(group.stages), group.inputs(), group.outputs());
     const auto [entry, is_new] = kernels.try_emplace(structural_key(function), kernels.size());
     if (is_new) plan.kernels.emplace_back(ScheduleState(function));
-    Call call{entry->second, function.inputs, function.outputs, dims_of(function), {}, flops_of(group.stages)};
+    Call call{entry->second,         function.inputs, function.outputs, dims_of(function), {},
+              flops_of(group.stages)};
     for (const Stage& stage : group.stages) {
       for (const std::string& origin : stage.origins) append_unique(call.origins, origin);
     }
@@ -85,8 +88,13 @@ Plan make_plan(const Schedule& schedule) {
   for (const Site& site : blocks_in(function.body)) {
     if (const auto stage = as_stage(site.block())) group.stages.push_back(*stage);
   }
-  const Call call{0, function.inputs, function.outputs, dims_of(function), {function.name}, flops_of(group.stages)};
-  return {.inputs = ports_of(function.inputs), .outputs = ports_of(function.outputs), .kernels = {schedule}, .calls = {call}, .groups = {group}};
+  const Call call{
+      0, function.inputs, function.outputs, dims_of(function), {function.name}, flops_of(group.stages)};
+  return {.inputs = ports_of(function.inputs),
+          .outputs = ports_of(function.outputs),
+          .kernels = {schedule},
+          .calls = {call},
+          .groups = {group}};
 }
 
 std::string to_string(const Plan& plan) {
@@ -94,7 +102,8 @@ std::string to_string(const Plan& plan) {
   for (const Port& input : plan.inputs) text += fmt::format("input {}\n", describe(input.buffer));
   for (size_t i = 0; i < plan.calls.size(); ++i) {
     const Call& call = plan.calls[i];
-    text += fmt::format("\n{}({})", plan.kernels[call.kernel].state().function().name, fmt::join(map(call.inputs, describe), ", "));
+    text += fmt::format("\n{}({})", plan.kernels[call.kernel].state().function().name,
+                        fmt::join(map(call.inputs, describe), ", "));
     text += fmt::format("  # {}\n", fmt::join(map(call.origins, quote_name), " "));
     for (const Stage& stage : plan.groups[i].stages) text += fmt::format("  {}\n", to_string(stage));
   }

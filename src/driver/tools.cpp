@@ -12,36 +12,42 @@
 
 namespace kiln {
 
-std::string run_passes(std::string_view text, std::string_view source, const std::vector<std::string>& names) {
+std::string run_passes(std::string_view text, std::string_view source,
+                       const std::vector<std::string>& names) {
   const auto passes = map(names, [](const std::string& name) { return &find_pass(name); });
   std::vector<Function> functions = parse_functions(text, source);
   for (Function& function : functions) {
     for (const Pass* pass : passes) {
       try {
         function = pass->run(function);
-        if (const auto fault = find_fault(function)) fail<InternalError>("internal error: it left {}", fault->message());
+        if (const auto fault = find_fault(function))
+          fail<InternalError>("internal error: it left {}", fault->message());
       } catch (const Error&) {
         rethrow_with_context(fmt::format("{}: function '{}': pass '{}'", source, function.name, pass->name));
       }
     }
   }
-  return fmt::format("{}", fmt::join(map(functions, [](const Function& function) { return to_string(function); }), "\n"));
+  return fmt::format(
+      "{}", fmt::join(map(functions, [](const Function& function) { return to_string(function); }), "\n"));
 }
 
 std::vector<PassDescription> describe_passes() {
   return map(all_passes(), [](const Pass& pass) { return PassDescription{pass.name, pass.summary}; });
 }
 
-std::vector<Array> interpret(const OnnxSource& source, const std::vector<Array>& inputs, const CompileOptions& options) {
+std::vector<Array> interpret(const OnnxSource& source, const std::vector<Array>& inputs,
+                             const CompileOptions& options) {
   const Graph graph = import_graph(source, options);
-  if (inputs.size() != graph.inputs.size()) fail("the model takes {} inputs, but is given {}", graph.inputs.size(), inputs.size());
+  if (inputs.size() != graph.inputs.size())
+    fail("the model takes {} inputs, but is given {}", graph.inputs.size(), inputs.size());
   std::vector<Buffer> parameters = map(graph.inputs, &Port::buffer);
   std::vector<Array> arguments = inputs;
   for (const auto& [buffer, data] : graph.constants) {
     parameters.push_back(buffer);
     arguments.push_back(data);
   }
-  return interpret(to_function("model", graph.stages, parameters, map(graph.outputs, &Port::buffer)), arguments, Checks::Strict);
+  return interpret(to_function("model", graph.stages, parameters, map(graph.outputs, &Port::buffer)),
+                   arguments, Checks::Strict);
 }
 
 }  // namespace kiln

@@ -49,7 +49,8 @@ const std::vector<Expr>* GraphBuilder::find_elements(const Buffer& buffer, int64
   const Array& data = constant->second;
   std::vector<Expr>& elements = known_[buffer];
   for (int64_t i = 0; i < data.size(); ++i) {
-    elements.push_back(make_const(data.dtype(), read_scalar(data.dtype(), data.data() + i * size_of(data.dtype()))));
+    elements.push_back(
+        make_const(data.dtype(), read_scalar(data.dtype(), data.data() + i * size_of(data.dtype()))));
   }
   return &elements;
 }
@@ -121,7 +122,8 @@ void GraphBuilder::require(const Expr& condition, const std::string& message) {
 }
 
 void GraphBuilder::output(const std::string& name, const Tensor& tensor) {
-  // The copy makes an output that is an input, a constant or another output like any other. Fusion removes the rest.
+  // The copy makes an output that is an input, a constant or another output like any other. Fusion removes
+  // the rest.
   const Stage& copy = graph_.stages.emplace_back(copy_stage(tensor, name.empty() ? "output" : name));
   graph_.outputs.push_back({name, copy.output()});
 }

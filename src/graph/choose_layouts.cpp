@@ -23,7 +23,8 @@ Order following(const Expr& load, const std::vector<Axis>& axes) {
   std::iota(order.begin(), order.end(), 0);
   std::vector<std::tuple<size_t, int64_t, size_t>> places;
   for (const size_t i : order) {
-    const auto found = std::ranges::find_if(load->operands, [&](const Expr& index) { return uses(index, axes[i].var); });
+    const auto found =
+        std::ranges::find_if(load->operands, [&](const Expr& index) { return uses(index, axes[i].var); });
     if (found == load->operands.end()) continue;
     const int64_t step = (*found)->type == kIndex ? Linear::of(*found).coefficient(axes[i].var) : 0;
     places.emplace_back(found - load->operands.begin(), -std::abs(step), i);
@@ -42,7 +43,9 @@ class LayoutChooser {
     for (Stage& stage : graph_.stages) {
       stage.rewrite_exprs([&](const Expr& node) {
         const auto found = node->op == Op::Load ? layouts_.find(node->buffer()) : layouts_.end();
-        return found == layouts_.end() ? node : load(found->second.buffer, permuted(node->operands, found->second.order));
+        return found == layouts_.end()
+                   ? node
+                   : load(found->second.buffer, permuted(node->operands, found->second.order));
       });
       if (stage.procedure.empty() && !foldable_.contains(stage.output())) lay_out(stage);
     }
@@ -56,7 +59,8 @@ class LayoutChooser {
 
   /// The run-time input that has the most axes; a computed one, if there is a choice.
   Expr dominant_load(const Stage& stage) const {
-    const auto loads = filter(stage.loads(), [&](const Expr& load) { return !foldable_.contains(load->buffer()); });
+    const auto loads =
+        filter(stage.loads(), [&](const Expr& load) { return !foldable_.contains(load->buffer()); });
     if (loads.empty()) return {};
     return std::ranges::max(loads, {}, [&](const Expr& load) {
       return std::pair(axes_used(load, stage.all_axes()).size(), layouts_.contains(load->buffer()));
@@ -65,7 +69,8 @@ class LayoutChooser {
 
   /// Weights that are not constant show by the window that slides over the other factor.
   std::optional<Factors> data_and_weight(const Stage& stage) const {
-    if (const auto sum = match_weighted_sum(stage, foldable_)) return Factors{loads_of(sum->data)[0], sum->weight};
+    if (const auto sum = match_weighted_sum(stage, foldable_))
+      return Factors{loads_of(sum->data)[0], sum->weight};
     const auto factors = factors_of(stage);
     return factors && slides(stage, factors->first) ? factors : std::nullopt;
   }

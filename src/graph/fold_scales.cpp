@@ -16,18 +16,22 @@ struct Affine {
   Expr shift;
 };
 
-/// The point at which `read` is `element`, for a map that computes one result from each element of that tensor.
+/// The point at which `read` is `element`, for a map that computes one result from each element of that
+/// tensor.
 std::optional<Indices> point_that_reads(const Stage& stage, const Expr& read, const Expr& element) {
   if (!stage.is_map() || is_view(stage)) return std::nullopt;
-  if (!can_prove_equal(element_count(stage.output().shape()), element_count(read->buffer().shape()))) return std::nullopt;
+  if (!can_prove_equal(element_count(stage.output().shape()), element_count(read->buffer().shape())))
+    return std::nullopt;
   Analyzer analyzer(stage.axes);
   const Substitution point = solve(read->operands, element->operands, vars_of(stage.axes), analyzer);
-  return point.size() == stage.axes.size() ? std::optional(substitute(vars_of(stage.axes), point)) : std::nullopt;
+  return point.size() == stage.axes.size() ? std::optional(substitute(vars_of(stage.axes), point))
+                                           : std::nullopt;
 }
 
 class ScaleFolder {
  public:
-  explicit ScaleFolder(Graph& graph) : graph_(graph), foldable_(find_foldable(graph)), readers_(find_readers(graph)) {}
+  explicit ScaleFolder(Graph& graph)
+      : graph_(graph), foldable_(find_foldable(graph)), readers_(find_readers(graph)) {}
 
   void run() {
     // A scale may be computed after the sum that will need it, so the model's own constants go first.
@@ -47,7 +51,8 @@ class ScaleFolder {
  private:
   bool is_known(const Expr& value) const {
     return std::ranges::none_of(variables_of(value), is_dim) &&
-           std::ranges::all_of(loads_of(value), [&](const Expr& load) { return foldable_.contains(load->buffer()); });
+           std::ranges::all_of(loads_of(value),
+                               [&](const Expr& load) { return foldable_.contains(load->buffer()); });
   }
 
   /// `value` as a function of the sum, given that `input` is `inner` of it.
@@ -55,18 +60,22 @@ class ScaleFolder {
     if (equal(value, input)) return inner;
     if (value->op < Op::Add || value->op > Op::Div) return std::nullopt;
     const bool is_left = is_known(value->operands[1]);
-    if (!is_left && (!is_known(value->operands[0]) || value->op == Op::Sub || value->op == Op::Div)) return std::nullopt;
+    if (!is_left && (!is_known(value->operands[0]) || value->op == Op::Sub || value->op == Op::Div))
+      return std::nullopt;
     const Expr& known = value->operands[is_left ? 1 : 0];
     const auto part = as_affine(value->operands[is_left ? 0 : 1], input, inner);
     if (!part) return std::nullopt;
     const bool scales = value->op == Op::Mul || value->op == Op::Div;
-    return Affine{scales ? make(value->op, {part->scale, known}) : part->scale, make(value->op, {part->shift, known})};
+    return Affine{scales ? make(value->op, {part->scale, known}) : part->scale,
+                  make(value->op, {part->shift, known})};
   }
 
   /// An infinite scale would make NaN of sums that are fine, and a huge one could overflow the weights.
   bool is_moderate(const Stage& scale) const {
     constexpr double kLargestScale = 1e9;
-    Graph part{.outputs = {{"scale", scale.output()}}, .stages = concatenated(constant_stages_, {scale}), .constants = graph_.constants};
+    Graph part{.outputs = {{"scale", scale.output()}},
+               .stages = concatenated(constant_stages_, {scale}),
+               .constants = graph_.constants};
     remove_dead_stages(part);
     part.outputs.clear();
     fold_constants(part);
@@ -82,7 +91,9 @@ class ScaleFolder {
   std::vector<Stage> fold_into(Stage& stage, const WeightedSum& sum) {
     const DType dtype = stage.output().dtype();
     const std::vector<Axis> weight_axes = axes_used(sum.weight, stage.all_axes());
-    const auto is_per_weight = [&](const Expr& value) { return axes_used(value, stage.axes).size() == axes_used(value, weight_axes).size(); };
+    const auto is_per_weight = [&](const Expr& value) {
+      return axes_used(value, stage.axes).size() == axes_used(value, weight_axes).size();
+    };
     Analyzer analyzer(stage.axes);
     const Expr own = analyzer.simplify(stage.output()(vars_of(stage.axes)));
 
@@ -94,7 +105,8 @@ class ScaleFolder {
     std::vector<std::string> origins;
     while (readers_.at(last->output()).size() == 1) {
       Stage& next = graph_.stages[readers_.at(last->output())[0]];
-      const Expr read = filter(next.loads(), [&](const Expr& load) { return load->buffer() == last->output(); })[0];
+      const Expr read =
+          filter(next.loads(), [&](const Expr& load) { return load->buffer() == last->output(); })[0];
       const auto point = point_that_reads(next, read, element);
       if (!point) break;
       const auto affine = as_affine(analyzer.simplify(next.value_at(*point)), element, total);
@@ -111,7 +123,8 @@ class ScaleFolder {
     const Stage scale = tabulate("scale", total.scale, channels);
     if (!is_moderate(scale)) return {};
     const Stage bias = tabulate("bias", total.shift, channels);
-    const Stage weight = tabulate("scaled_weight", sum.weight * scale.output()(vars_of(channels)), weight_axes);
+    const Stage weight =
+        tabulate("scaled_weight", sum.weight * scale.output()(vars_of(channels)), weight_axes);
     stage.values = {sum.data * weight.output()(vars_of(weight_axes))};
     last->values = {substitute(own + bias.output()(vars_of(channels)), pair_up(vars_of(stage.axes), source))};
     last->origins = origins;

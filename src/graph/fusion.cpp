@@ -31,17 +31,25 @@ class Epilogue {
     const auto is_ours = [&](const Access& access) { return elements_.contains(access.buffer); };
     const std::vector<Access> reads = filter(accesses_of(Evaluate{stage.values[0]}), is_ours);
     Analyzer over_stage(stage.axes);
-    const Substitution point = solve(reads[0].indices, elements_.at(reads[0].buffer), vars_of(stage.axes), over_stage);
+    const Substitution point =
+        solve(reads[0].indices, elements_.at(reads[0].buffer), vars_of(stage.axes), over_stage);
     if (point.size() < stage.axes.size()) return false;
-    const auto address_in = [&](const Access& read) { return address_of(read.buffer, substitute(read.indices, point), analyzer_); };
-    const auto offset_of = [&](const Access& read) { return address_in(read) - address_of(read.buffer, elements_.at(read.buffer), analyzer_); };
+    const auto address_in = [&](const Access& read) {
+      return address_of(read.buffer, substitute(read.indices, point), analyzer_);
+    };
+    const auto offset_of = [&](const Access& read) {
+      return address_in(read) - address_of(read.buffer, elements_.at(read.buffer), analyzer_);
+    };
     // The first read decides the point. It may be a slice, but the others must then be in step with it.
-    const auto is_in_step = [&](const Access& read) { return read.conditions.empty() && (reads.size() == 1 || offset_of(read).is_zero()); };
+    const auto is_in_step = [&](const Access& read) {
+      return read.conditions.empty() && (reads.size() == 1 || offset_of(read).is_zero());
+    };
     if (!std::ranges::all_of(reads, is_in_step)) return false;
 
     const Indices element = analyzer_.simplify(substitute(vars_of(stage.axes), point));
     if (const auto axis = contiguous_axis(anchor_)) {
-      const auto stride = stride_along(address_of(stage.output(), element, analyzer_), anchor_.axes[*axis].var);
+      const auto stride =
+          stride_along(address_of(stage.output(), element, analyzer_), anchor_.axes[*axis].var);
       if (!stride || !(*stride - 1).is_zero()) return false;
     }
     elements_.emplace(stage.output(), element);
@@ -75,7 +83,8 @@ class Fuser {
  private:
   std::set<size_t> readers_of(size_t stage) const {
     std::set<size_t> all;
-    for (const Buffer& output : stages_[stage].outputs) all.insert(readers_.at(output).begin(), readers_.at(output).end());
+    for (const Buffer& output : stages_[stage].outputs)
+      all.insert(readers_.at(output).begin(), readers_.at(output).end());
     return all;
   }
 
@@ -88,7 +97,9 @@ class Fuser {
       const size_t next = waiting.extract(waiting.begin()).value();
       if (roots_[next] || !epilogue.take(stages_[next])) break;
       members.push_back(next);
-      const auto is_read_inside = [&](size_t member) { return member == next || !readers_of(member).empty(); };
+      const auto is_read_inside = [&](size_t member) {
+        return member == next || !readers_of(member).empty();
+      };
       if (waiting.empty() && std::ranges::all_of(members, is_read_inside)) closed = members.size();
       waiting.merge(readers_of(next));
     }

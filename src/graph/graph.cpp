@@ -6,7 +6,9 @@
 
 namespace kiln {
 
-bool Graph::is_output(const Buffer& buffer) const { return std::ranges::find(outputs, buffer, &Port::buffer) != outputs.end(); }
+bool Graph::is_output(const Buffer& buffer) const {
+  return std::ranges::find(outputs, buffer, &Port::buffer) != outputs.end();
+}
 
 BufferMap<std::vector<size_t>> find_readers(const Graph& graph) {
   BufferMap<std::vector<size_t>> readers;
@@ -21,7 +23,8 @@ BufferSet find_foldable(const Graph& graph) {
   BufferSet foldable;
   for (const auto& [buffer, data] : graph.constants) foldable.insert(buffer);
   for (const Stage& stage : graph.stages) {
-    const bool reads_constants = std::ranges::all_of(stage.inputs(), [&](const Buffer& input) { return foldable.contains(input); });
+    const bool reads_constants =
+        std::ranges::all_of(stage.inputs(), [&](const Buffer& input) { return foldable.contains(input); });
     if (reads_constants && !graph.is_output(stage.output()) && !stage.is_symbolic()) {
       foldable.insert(stage.outputs.begin(), stage.outputs.end());
     }
@@ -35,7 +38,8 @@ void remove_dead_stages(Graph& graph) {
   std::vector<Stage> live;
   for (size_t i = graph.stages.size(); i-- > 0;) {
     Stage& stage = graph.stages[i];
-    if (std::ranges::none_of(stage.outputs, [&](const Buffer& output) { return needed.contains(output); })) continue;
+    if (std::ranges::none_of(stage.outputs, [&](const Buffer& output) { return needed.contains(output); }))
+      continue;
     for (const Buffer& input : stage.inputs()) needed.insert(input);
     live.push_back(std::move(stage));
   }
@@ -45,7 +49,9 @@ void remove_dead_stages(Graph& graph) {
 
 std::string to_string(const Stage& stage) {
   const auto declare = [](const std::vector<Axis>& axes) {
-    const auto one = [](const Axis& axis) { return fmt::format("{}: {}", to_string(axis.var), to_string(axis.extent)); };
+    const auto one = [](const Axis& axis) {
+      return fmt::format("{}: {}", to_string(axis.var), to_string(axis.extent));
+    };
     return fmt::format("{}", fmt::join(map(axes, one), ", "));
   };
   const auto names = map(stage.outputs, [](const Buffer& output) { return quote_name(output.name()); });
@@ -53,7 +59,8 @@ std::string to_string(const Stage& stage) {
   if (!stage.procedure.empty()) return fmt::format("{} {{\n{}}}", head, to_string(stage.procedure));
   const auto values = map(stage.values, [](const Expr& value) { return to_string(value); });
   if (stage.is_map()) return fmt::format("{} = {}", head, values[0]);
-  return fmt::format("{} = {}[{}]({})", head, stage.reducer->name(), declare(stage.reduce_axes), fmt::join(values, ", "));
+  return fmt::format("{} = {}[{}]({})", head, stage.reducer->name(), declare(stage.reduce_axes),
+                     fmt::join(values, ", "));
 }
 
 }  // namespace kiln

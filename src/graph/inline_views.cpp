@@ -32,7 +32,9 @@ std::vector<Expr> nonlinear_terms(const Stage& stage) {
   for (const Expr& load : stage.loads()) {
     const Linear address = address_of(load->buffer(), load->operands, analyzer);
     for (const Term& term : address.terms()) {
-      const auto bends = [&](const Expr& factor) { return factor->op != Op::Var && uses_any(factor, vars_of(stage.all_axes())); };
+      const auto bends = [&](const Expr& factor) {
+        return factor->op != Op::Var && uses_any(factor, vars_of(stage.all_axes()));
+      };
       append(atoms, filter(factors_of(term.atom), bends));
     }
   }
@@ -63,7 +65,8 @@ std::optional<Stage> with_inlined_linearly(const Stage& reader, const Stage& vie
   while (true) {
     const std::vector<Expr> atoms = nonlinear_terms(result);
     if (atoms.size() <= before) return result;
-    if (std::ranges::none_of(atoms, [&](const Expr& atom) { return split_reduce_axis(result, atom); })) return std::nullopt;
+    if (std::ranges::none_of(atoms, [&](const Expr& atom) { return split_reduce_axis(result, atom); }))
+      return std::nullopt;
   }
 }
 
@@ -77,7 +80,8 @@ void inline_into(Graph& graph, bool reductions_too) {
       const Stage& view = *views.at(input);
       if (stage.is_map()) {
         // A transposed constant is better laid out anew, once. A broadcast one is better left small.
-        const bool is_better_folded = foldable.contains(input) && !foldable.contains(stage.output()) && is_view(view) && reads_once(view, view.values[0]);
+        const bool is_better_folded = foldable.contains(input) && !foldable.contains(stage.output()) &&
+                                      is_view(view) && reads_once(view, view.values[0]);
         if (!is_better_folded) stage = with_inlined(stage, view);
       } else if (reductions_too && stage.reducer != nullptr && view.values[0]->reads_memory) {
         stage = with_inlined_linearly(stage, view).value_or(stage);

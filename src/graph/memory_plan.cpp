@@ -33,7 +33,8 @@ std::vector<Placement> plan_arena(const std::vector<Lifetime>& tensors) {
   std::vector<std::optional<int64_t>> offsets(tensors.size());
   const auto height = [&](size_t i) { return std::pair(offsets[i].value(), i); };
   for (const size_t tensor : order) {
-    std::vector<size_t> placed = filter(rivals[tensor], [&](size_t rival) { return offsets[rival].has_value(); });
+    std::vector<size_t> placed =
+        filter(rivals[tensor], [&](size_t rival) { return offsets[rival].has_value(); });
     std::ranges::sort(placed, {}, height);
     int64_t offset = 0;
     for (const size_t rival : placed) {
@@ -44,7 +45,8 @@ std::vector<Placement> plan_arena(const std::vector<Lifetime>& tensors) {
   }
   std::ranges::sort(order, {}, height);
   return map(order, [&](size_t tensor) {
-    return Placement{tensor, filter(rivals[tensor], [&](size_t rival) { return height(rival) < height(tensor); })};
+    return Placement{tensor,
+                     filter(rivals[tensor], [&](size_t rival) { return height(rival) < height(tensor); })};
   });
 }
 

@@ -17,9 +17,11 @@ Stage pack(Stage& stage, const WeightedSum& sum, const Axis& columns, int64_t wi
   axes.push_back(lane);
 
   const Expr column = panel.var * width + lane.var;
-  const Expr padded = if_then_else(column < columns.extent, substitute(sum.weight, {{columns.var, column}}), int_constant(sum.weight.dtype(), 0));
+  const Expr padded = if_then_else(column < columns.extent, substitute(sum.weight, {{columns.var, column}}),
+                                   int_constant(sum.weight.dtype(), 0));
   Stage packing = tabulate("weights", Analyzer(axes).simplify(padded), axes);
-  const Indices element = substitute(vars_of(axes), {{panel.var, columns.var / width}, {lane.var, columns.var % width}});
+  const Indices element =
+      substitute(vars_of(axes), {{panel.var, columns.var / width}, {lane.var, columns.var % width}});
   stage.values = {sum.data * packing.output()(element)};
   return packing;
 }
@@ -32,7 +34,8 @@ void pack_weights(Graph& graph, const std::function<int64_t(const Stage&)>& pane
   for (Stage& stage : graph.stages) {
     const auto sum = match_weighted_sum(stage, foldable);
     const auto columns = contiguous_axis(stage);
-    if (sum && columns && uses(sum->weight, stage.axes[*columns].var) && axes_used(sum->weight, stage.axes).back().extent.as_int() > 1) {
+    if (sum && columns && uses(sum->weight, stage.axes[*columns].var) &&
+        axes_used(sum->weight, stage.axes).back().extent.as_int() > 1) {
       stages.push_back(pack(stage, *sum, stage.axes[*columns], panel_width(stage)));
     }
     stages.push_back(std::move(stage));

@@ -22,7 +22,8 @@ std::optional<Walk> walk_of(const Linear& value, const std::vector<Axis>& axes) 
 }
 
 std::vector<Expr> factors_in(const Expr& value) {
-  return value->op == Op::Mul ? concatenated(factors_in(value->operands[0]), factors_in(value->operands[1])) : std::vector{value};
+  return value->op == Op::Mul ? concatenated(factors_in(value->operands[0]), factors_in(value->operands[1]))
+                              : std::vector{value};
 }
 
 /// Weights lie in a mapped file at any alignment.
@@ -36,8 +37,13 @@ T read(const std::byte* data, int64_t position) {
 class StridedLoop {
  public:
   /// The walks are the output's, then one for each source, then each guard's, which must not be negative.
-  StridedLoop(std::vector<int64_t> extents, std::vector<Walk> walks, std::vector<const std::byte*> sources, bool sums)
-      : extents_(std::move(extents)), walks_(std::move(walks)), sources_(std::move(sources)), sums_(sums), row_(extents_.back()) {}
+  StridedLoop(std::vector<int64_t> extents, std::vector<Walk> walks, std::vector<const std::byte*> sources,
+              bool sums)
+      : extents_(std::move(extents)),
+        walks_(std::move(walks)),
+        sources_(std::move(sources)),
+        sums_(sums),
+        row_(extents_.back()) {}
 
   void run(const Array& output, size_t depth = 0) {
     if (depth + 1 == extents_.size()) return run_row(output);

@@ -14,7 +14,8 @@ std::optional<WeightedSum> match_weighted_sum(const Stage& stage, const BufferSe
   const WeightedSum sum{sides[first_is_known ? 1 : 0], sides[first_is_known ? 0 : 1]};
   // A slice of a constant by a symbolic length is not known after all.
   const bool is_static = static_shape(extents_of(axes_used(sum.weight, stage.all_axes()))).has_value();
-  return is_static && std::ranges::none_of(variables_of(sum.weight), is_dim) ? std::optional(sum) : std::nullopt;
+  return is_static && std::ranges::none_of(variables_of(sum.weight), is_dim) ? std::optional(sum)
+                                                                             : std::nullopt;
 }
 
 Stage tabulate(const std::string& name, const Expr& value, const std::vector<Axis>& axes) {

@@ -15,7 +15,8 @@ struct WeightedSum {
 
 std::optional<WeightedSum> match_weighted_sum(const Stage& stage, const BufferSet& foldable);
 
-/// A map over fresh copies of `axes` that tabulates `value`. Reading its output at the axes gives the value back.
+/// A map over fresh copies of `axes` that tabulates `value`. Reading its output at the axes gives the value
+/// back.
 Stage tabulate(const std::string& name, const Expr& value, const std::vector<Axis>& axes);
 
 /// Those of `axes` that `expr` uses.

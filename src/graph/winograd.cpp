@@ -48,8 +48,9 @@ const Basis kFourByFour = {
       const Expr odd_at_1 = fma(d[1], -4.0, d[3]);
       const Expr even_at_2 = d[4] - d[2];
       const Expr odd_at_2 = d[3] - d[1];
-      return {fma(d[0] - d[2], 4.0, even_at_2), even_at_1 + odd_at_1,           even_at_1 - odd_at_1,
-              fma(odd_at_2, 2.0, even_at_2),    fma(odd_at_2, -2.0, even_at_2), fma(odd_at_2, -4.0, d[5] - d[3])};
+      return {
+          fma(d[0] - d[2], 4.0, even_at_2), even_at_1 + odd_at_1,           even_at_1 - odd_at_1,
+          fma(odd_at_2, 2.0, even_at_2),    fma(odd_at_2, -2.0, even_at_2), fma(odd_at_2, -4.0, d[5] - d[3])};
     },
     [](const Line& m) -> Line {
       const Expr even_at_1 = m[1] + m[2];
@@ -99,11 +100,16 @@ std::optional<Convolution> match_convolution(const Stage& stage, const BufferSet
       conv.batch.push_back(axis);
     }
   }
-  const auto is_used_once = [&](const Expr& var) { return filter(indices, [&](const Expr& index) { return uses(index, var); }).size() == 1; };
-  const auto is_plain = [&](const Direction& d) { return is_used_once(d.position.var) && is_used_once(d.tap.var); };
+  const auto is_used_once = [&](const Expr& var) {
+    return filter(indices, [&](const Expr& index) { return uses(index, var); }).size() == 1;
+  };
+  const auto is_plain = [&](const Direction& d) {
+    return is_used_once(d.position.var) && is_used_once(d.tap.var);
+  };
   const bool matches = conv.directions.size() == 2 && std::ranges::all_of(conv.directions, is_plain) &&
                        equal(indices.back(), conv.inputs.var) && !uses(indices, conv.outputs.var) &&
-                       axes_used(sum->weight, stage.axes).size() == 1 && axes_used(sum->weight, stage.all_axes()).size() == 4 &&
+                       axes_used(sum->weight, stage.axes).size() == 1 &&
+                       axes_used(sum->weight, stage.all_axes()).size() == 4 &&
                        uses(sum->weight, conv.outputs.var);
   return matches ? std::optional(conv) : std::nullopt;
 }
@@ -116,11 +122,14 @@ const Basis* choose_basis(const Convolution& conv) {
   const double inputs = number(conv.inputs.extent);
   const double outputs = number(conv.outputs.extent);
   const double images = number(element_count(extents_of(conv.batch)));
-  const auto product = [&](double points, double rows) { return points * inputs * outputs * std::max(rows, kWeightFromMemory); };
+  const auto product = [&](double points, double rows) {
+    return points * inputs * outputs * std::max(rows, kWeightFromMemory);
+  };
 
   const Basis* best = nullptr;
   // Rounding errors grow severalfold, so a small gain is not worth having.
-  double least = 0.85 * product(kTaps * kTaps, images * number(conv.directions[0].position.extent * conv.directions[1].position.extent));
+  double least = 0.85 * product(kTaps * kTaps, images * number(conv.directions[0].position.extent *
+                                                               conv.directions[1].position.extent));
   for (const Basis* basis : {&kTwoByTwo, &kFourByFour}) {
     const auto points = static_cast<double>(basis->points() * basis->points());
     const double tiles = images * static_cast<double>(conv.tiles(0, *basis) * conv.tiles(1, *basis));
@@ -141,7 +150,8 @@ Expr pick(const Line& line, const Expr& index) {
 
 class Rewriter {
  public:
-  Rewriter(Graph& graph, std::vector<Stage>& stages, const Stage& original, const Convolution& conv, const Basis& basis)
+  Rewriter(Graph& graph, std::vector<Stage>& stages, const Stage& original, const Convolution& conv,
+           const Basis& basis)
       : graph_(graph), stages_(stages), original_(original), conv_(conv), basis_(basis) {
     for (size_t i = 0; i < 2; ++i) {
       points_[i] = {make_var(i == 0 ? "a" : "b"), basis.points()};
@@ -157,7 +167,8 @@ class Rewriter {
 
  private:
   /// Adds a stage, and returns its element at the axes.
-  Expr add(const std::string& name, const Expr& value, const std::vector<Axis>& axes, const std::vector<Axis>& summed = {}) {
+  Expr add(const std::string& name, const Expr& value, const std::vector<Axis>& axes,
+           const std::vector<Axis>& summed = {}) {
     Stage stage = tabulate(name, value, concatenated(axes, summed));
     if (!summed.empty()) {
       stage.reduce_axes.assign(stage.axes.end() - std::ssize(summed), stage.axes.end());
@@ -171,7 +182,8 @@ class Rewriter {
 
   /// The axes of the matrix products' operands: a matrix of tiles by channels for each point.
   std::vector<Axis> spread(const Axis& channels) const {
-    return concatenated(concatenated({points_[0], points_[1]}, conv_.batch), {tiles_[0], tiles_[1], channels});
+    return concatenated(concatenated({points_[0], points_[1]}, conv_.batch),
+                        {tiles_[0], tiles_[1], channels});
   }
 
   /// The axes of a tile that is transformed in one direction only.
@@ -193,7 +205,8 @@ class Rewriter {
     Substitution in_tile;
     for (size_t i = 0; i < 2; ++i) {
       const Direction& direction = conv_.directions[i];
-      const Axis& own = axes.emplace_back(Axis{direction.position.var, tiles_[i].extent * basis_.outputs + (kTaps - 1)});
+      const Axis& own =
+          axes.emplace_back(Axis{direction.position.var, tiles_[i].extent * basis_.outputs + (kTaps - 1)});
       const Expr needed = direction.position.extent + (kTaps - 1);
       if (!equal(own.extent, needed)) inside = inside & (own.var < needed);
       at[direction.dimension] = own.var;
@@ -203,38 +216,48 @@ class Rewriter {
     if (is_true(inside)) return substitute(element, in_tile);
 
     const auto padding = std::ranges::find(stages_, element->buffer(), &Stage::output);
-    if (padding != stages_.end() && is_padding(*padding) && equal(padding->values[0]->operands[2], constant(DType::F32, 0))) {
+    if (padding != stages_.end() && is_padding(*padding) &&
+        equal(padding->values[0]->operands[2], constant(DType::F32, 0))) {
       const Substitution there = pair_up(vars_of(padding->axes), at);
       inside = inside & substitute(padding->values[0]->operands[0], there);
       element = substitute(padding->values[0]->operands[1], there);
     }
-    return substitute(add("pad", if_then_else(inside, element, 0.0), concatenated(axes, {conv_.inputs})), in_tile);
+    return substitute(add("pad", if_then_else(inside, element, 0.0), concatenated(axes, {conv_.inputs})),
+                      in_tile);
   }
 
   Expr transform_input(const Expr& tile) {
-    const Expr rows = add("winograd_rows", pick(basis_.input(line_along(tile, points_[0])), points_[0].var), halfway(points_[0], conv_.inputs));
-    return add("winograd_input", pick(basis_.input(line_along(rows, points_[1])), points_[1].var), spread(conv_.inputs));
+    const Expr rows = add("winograd_rows", pick(basis_.input(line_along(tile, points_[0])), points_[0].var),
+                          halfway(points_[0], conv_.inputs));
+    return add("winograd_input", pick(basis_.input(line_along(rows, points_[1])), points_[1].var),
+               spread(conv_.inputs));
   }
 
   Expr transform_filters() {
     const Buffer matrix = make_buffer("basis", DType::F32, {basis_.points(), kTaps});
     const Array& values = graph_.constants[matrix] = Array(DType::F32, {basis_.points(), kTaps});
     float* next = values.values<float>().data();
-    for (const auto& row : basis_.filter) next = std::ranges::transform(row, next, [](double x) { return static_cast<float>(x); }).out;
+    for (const auto& row : basis_.filter)
+      next = std::ranges::transform(row, next, [](double x) { return static_cast<float>(x); }).out;
 
     const Axis& down = conv_.directions[0].tap;
     const Axis& across = conv_.directions[1].tap;
     const Expr taps = add("filters", conv_.sum.weight, {conv_.inputs, down, across, conv_.outputs});
-    const Expr half = add("filters", taps * matrix(points_[0].var, down.var), {conv_.inputs, points_[0], across, conv_.outputs}, {down});
-    return add("filters", half * matrix(points_[1].var, across.var), {conv_.inputs, points_[0], points_[1], conv_.outputs}, {across});
+    const Expr half = add("filters", taps * matrix(points_[0].var, down.var),
+                          {conv_.inputs, points_[0], across, conv_.outputs}, {down});
+    return add("filters", half * matrix(points_[1].var, across.var),
+               {conv_.inputs, points_[0], points_[1], conv_.outputs}, {across});
   }
 
   void transform_output(const Expr& products) {
     const Axis row{make_var("row"), basis_.outputs};
-    const Expr rows = add("winograd_rows", pick(basis_.output(line_along(products, points_[0])), row.var), halfway(row, conv_.outputs));
+    const Expr rows = add("winograd_rows", pick(basis_.output(line_along(products, points_[0])), row.var),
+                          halfway(row, conv_.outputs));
     const Expr& y = conv_.directions[0].position.var;
     const Expr& x = conv_.directions[1].position.var;
-    const Expr here = substitute(rows, {{tiles_[0].var, y / basis_.outputs}, {tiles_[1].var, x / basis_.outputs}, {row.var, y % basis_.outputs}});
+    const Expr here = substitute(rows, {{tiles_[0].var, y / basis_.outputs},
+                                        {tiles_[1].var, x / basis_.outputs},
+                                        {row.var, y % basis_.outputs}});
     stages_.push_back({.outputs = original_.outputs,
                        .axes = original_.axes,
                        .values = {pick(basis_.output(line_along(here, points_[1])), x % basis_.outputs)},

@@ -23,7 +23,8 @@ int64_t next_id() {
 }
 
 Buffer make_buffer(std::string name, DType dtype, Shape shape, Scope scope) {
-  return Buffer(std::make_shared<TensorNode>(TensorNode{next_id(), std::move(name), dtype, std::move(shape), scope}));
+  return Buffer(
+      std::make_shared<TensorNode>(TensorNode{next_id(), std::move(name), dtype, std::move(shape), scope}));
 }
 
 Buffer clone(const Buffer& buffer, std::string name) {

@@ -37,7 +37,8 @@ Array CheckedMemory::take_output(const Buffer& buffer) {
   return storage.data;
 }
 
-std::pair<CheckedMemory::Storage*, size_t> CheckedMemory::locate(const Buffer& buffer, std::span<const int64_t> indices) {
+std::pair<CheckedMemory::Storage*, size_t> CheckedMemory::locate(const Buffer& buffer,
+                                                                 std::span<const int64_t> indices) {
   const auto found = buffers_.find(buffer);
   if (found == buffers_.end()) fail("'{}' is used where it is not allocated", buffer.name());
   const std::vector<int64_t>& shape = found->second.data.shape();
@@ -63,7 +64,8 @@ Scalar CheckedMemory::read(const Buffer& buffer, std::span<const int64_t> indice
   const auto [storage, position] = locate(buffer, indices);
   if (!storage->history.empty()) {
     History& history = storage->history[position];
-    if (history.written == 0) fail("{} is read before anything has written it", element_name(buffer, indices));
+    if (history.written == 0)
+      fail("{} is read before anything has written it", element_name(buffer, indices));
     reject_race(racing_loop(history.written, access), buffer, indices);
     // A read by another iteration is the one that a later write would conflict with.
     if (racing_loop(history.read, Access::Plain) == nullptr) history.read = clock_;
@@ -71,7 +73,8 @@ Scalar CheckedMemory::read(const Buffer& buffer, std::span<const int64_t> indice
   return read_scalar(buffer.dtype(), storage->data.data() + position * size_of(buffer.dtype()));
 }
 
-void CheckedMemory::write(const Buffer& buffer, std::span<const int64_t> indices, Scalar value, Access access) {
+void CheckedMemory::write(const Buffer& buffer, std::span<const int64_t> indices, Scalar value,
+                          Access access) {
   const auto [storage, position] = locate(buffer, indices);
   if (!storage->history.empty()) {
     History& history = storage->history[position];

@@ -20,7 +20,8 @@ class CheckedMemory {
   enum class Access : uint8_t { Plain, ReductionStep };
 
   Scalar read(const Buffer& buffer, std::span<const int64_t> indices, Access access = Access::Plain);
-  void write(const Buffer& buffer, std::span<const int64_t> indices, Scalar value, Access access = Access::Plain);
+  void write(const Buffer& buffer, std::span<const int64_t> indices, Scalar value,
+             Access access = Access::Plain);
 
   // These bracket a loop whose iterations may run at the same time.
   void begin_loop(const For& loop) { loops_.push_back({&loop, clock_ + 1, clock_ + 1}); }

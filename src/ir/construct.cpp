@@ -38,7 +38,8 @@ int common_lanes(const std::vector<Expr>& operands) {
   int lanes = 1;
   for (const Expr& operand : operands) {
     const int own = operand->type.lanes;
-    if (own != 1 && lanes != 1 && own != lanes) fail("vectors of {} and {} lanes cannot be combined", lanes, own);
+    if (own != 1 && lanes != 1 && own != lanes)
+      fail("vectors of {} and {} lanes cannot be combined", lanes, own);
     lanes = std::max(lanes, own);
   }
   return lanes;
@@ -91,7 +92,8 @@ void check_indices(const Buffer& buffer, const Indices& indices) {
   }
   for (const Expr& index : indices) {
     if (index.dtype() != DType::I64 && index.dtype() != DType::I32) {
-      fail("an index of '{}' is {}, not int64: {}", buffer.name(), to_string(index.dtype()), to_string(index));
+      fail("an index of '{}' is {}, not int64: {}", buffer.name(), to_string(index.dtype()),
+           to_string(index));
     }
   }
 }
@@ -118,19 +120,22 @@ Expr make(Op op, std::vector<Expr> operands) {
   const DType dtype = values[0].dtype();
   for (const Expr& value : values) {
     if (value.dtype() == dtype) continue;
-    fail("'{}' is given {} and {}; cast one of them", opcode.name, to_string(dtype), to_string(value.dtype()));
+    fail("'{}' is given {} and {}; cast one of them", opcode.name, to_string(dtype),
+         to_string(value.dtype()));
   }
   if (!admits(opcode.domain, dtype)) fail("'{}' does not take {}", opcode.name, to_string(dtype));
 
   const Type type{is_comparison(op) ? DType::Bool : dtype, common_lanes(operands)};
   if (type.lanes > 1) {
-    if (std::ranges::all_of(operands, is_uniform)) return broadcast(make(op, map(operands, one_lane)), type.lanes);
+    if (std::ranges::all_of(operands, is_uniform))
+      return broadcast(make(op, map(operands, one_lane)), type.lanes);
     // A condition that is the same in all lanes stays a scalar, so that it can be a branch.
     if (chooses) operands[0] = Expr(one_lane(operands[0]));
     for (Expr& value : values) value = broadcast(value, type.lanes);
   }
   if (!chooses && std::ranges::all_of(operands, is_const)) {
-    return make_const(type.element, apply(op, dtype, map(operands, [](const Expr& x) { return x->value(); })));
+    return make_const(type.element,
+                      apply(op, dtype, map(operands, [](const Expr& x) { return x->value(); })));
   }
   if (Expr folded = fold_identity(op, operands); folded.defined()) return folded;
   return make_node(op, type, std::move(operands));
@@ -140,7 +145,9 @@ Expr make_const(DType dtype, Scalar value) { return make_node(Op::Const, {dtype}
 Expr constant(DType dtype, double value) {
   return make_const(dtype, convert(Scalar::real(DType::F64, value), DType::F64, dtype));
 }
-Expr int_constant(DType dtype, int64_t value) { return make_const(dtype, convert({value}, DType::I64, dtype)); }
+Expr int_constant(DType dtype, int64_t value) {
+  return make_const(dtype, convert({value}, DType::I64, dtype));
+}
 
 Expr Expr::boolean(bool value) { return make_const(DType::Bool, {value ? 1 : 0}); }
 Expr Expr::integer(int64_t value) { return make_node(Op::Const, kIndex, {}, Constant{{value}, true}); }
@@ -191,7 +198,8 @@ Expr load(const Buffer& buffer, Indices indices) {
 Expr ramp(const Expr& base, const Expr& stride, int lanes) {
   std::vector<Expr> operands = {base, stride};
   adapt_literals(operands);
-  if (operands[0]->type != operands[1]->type || base->type.lanes != 1 || !is_integer(base.dtype()) || lanes < 1) {
+  if (operands[0]->type != operands[1]->type || base->type.lanes != 1 || !is_integer(base.dtype()) ||
+      lanes < 1) {
     fail("a ramp takes two scalars of one integer type, and at least one lane");
   }
   if (lanes == 1 || is_int(stride, 0)) return broadcast(operands[0], lanes);
@@ -201,13 +209,15 @@ Expr ramp(const Expr& base, const Expr& stride, int lanes) {
 
 Expr broadcast(const Expr& value, int lanes) {
   if (value->type.lanes == lanes) return value;
-  if (value->type.lanes != 1 || lanes < 1) fail("{} cannot be broadcast to {} lanes", to_string(value->type), lanes);
+  if (value->type.lanes != 1 || lanes < 1)
+    fail("{} cannot be broadcast to {} lanes", to_string(value->type), lanes);
   return make_node(Op::Broadcast, {value.dtype(), lanes}, {value});
 }
 
 Expr prefetch(const Buffer& buffer, Indices indices, int cache_level) {
   check_indices(buffer, indices);
-  if (cache_level < 1 || cache_level > 3) fail("a prefetch goes to cache level 1, 2 or 3, not {}", cache_level);
+  if (cache_level < 1 || cache_level > 3)
+    fail("a prefetch goes to cache level 1, 2 or 3, not {}", cache_level);
   return make_node(Op::Prefetch, kBool, std::move(indices), PrefetchHint{buffer, cache_level});
 }
 

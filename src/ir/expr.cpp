@@ -14,17 +14,20 @@ uint64_t mix(uint64_t hash, uint64_t value) {
 
 /// A number that tells payloads of one kind apart.
 int64_t key_of(const Payload& payload) {
-  return std::visit(
-      Overloaded{
-          [](std::monostate) -> int64_t { return 0; },
-          [](const Constant& constant) { return constant.value.bits; },
-          [](const Variable& variable) { return variable.id; },
-          [](const Buffer& buffer) { return buffer->id; },
-          [](const PrefetchHint& hint) { return hint.buffer->id * 4 + hint.cache_level; },
-          [](const ReductionResult& result) { return result.id * 1024 + static_cast<int64_t>(result.position); },
-          [](const std::shared_ptr<const Intrinsic>& intrinsic) { return intrinsic->description.outputs[0]->id; },
-      },
-      payload);
+  return std::visit(Overloaded{
+                        [](std::monostate) -> int64_t { return 0; },
+                        [](const Constant& constant) { return constant.value.bits; },
+                        [](const Variable& variable) { return variable.id; },
+                        [](const Buffer& buffer) { return buffer->id; },
+                        [](const PrefetchHint& hint) { return hint.buffer->id * 4 + hint.cache_level; },
+                        [](const ReductionResult& result) {
+                          return result.id * 1024 + static_cast<int64_t>(result.position);
+                        },
+                        [](const std::shared_ptr<const Intrinsic>& intrinsic) {
+                          return intrinsic->description.outputs[0]->id;
+                        },
+                    },
+                    payload);
 }
 
 }  // namespace
@@ -36,7 +39,8 @@ const Buffer& ExprNode::buffer() const {
 Expr make_node(Op op, Type type, std::vector<Expr> operands, Payload payload) {
   auto node = std::make_shared<ExprNode>(ExprNode{op, type, std::move(operands), std::move(payload)});
   const auto key = static_cast<uint64_t>(key_of(node->payload));
-  node->hash = mix(mix(mix(static_cast<uint64_t>(op) + 1, static_cast<uint64_t>(type.element)), type.lanes), key);
+  node->hash =
+      mix(mix(mix(static_cast<uint64_t>(op) + 1, static_cast<uint64_t>(type.element)), type.lanes), key);
   node->variable_bits = op == Op::Var ? uint64_t{1} << (key % 64) : 0;
   node->reads_memory = op == Op::Load;
   for (const Expr& operand : node->operands) {
@@ -58,7 +62,8 @@ std::optional<int64_t> Expr::as_int() const {
 int compare(const Expr& a, const Expr& b) {
   if (identical(a, b)) return 0;
   const auto head = [](const Expr& expr) {
-    return std::tuple(expr->op, expr->type.element, expr->type.lanes, key_of(expr->payload), expr->operands.size());
+    return std::tuple(expr->op, expr->type.element, expr->type.lanes, key_of(expr->payload),
+                      expr->operands.size());
   };
   if (const auto order = head(a) <=> head(b); order != 0) return order < 0 ? -1 : 1;
   for (size_t i = 0; i < a->operands.size(); ++i) {
@@ -69,7 +74,9 @@ int compare(const Expr& a, const Expr& b) {
 
 bool equal(const Expr& a, const Expr& b) { return a->hash == b->hash && compare(a, b) == 0; }
 
-bool equal(const std::vector<Expr>& a, const std::vector<Expr>& b) { return std::ranges::equal(a, b, ExprEqual{}); }
+bool equal(const std::vector<Expr>& a, const std::vector<Expr>& b) {
+  return std::ranges::equal(a, b, ExprEqual{});
+}
 
 std::vector<Expr> conjuncts(const Expr& condition) {
   if (is_true(condition)) return {};

@@ -53,7 +53,8 @@ Type ExprParser::type() {
 int ExprParser::lanes() {
   const Token token = lexer_.peek();
   const int64_t count = lexer_.integer();
-  if (count < 1 || count > kMaxLanes) lexer_.error(token, fmt::format("a vector has 1 to {} lanes", kMaxLanes));
+  if (count < 1 || count > kMaxLanes)
+    lexer_.error(token, fmt::format("a vector has 1 to {} lanes", kMaxLanes));
   return static_cast<int>(count);
 }
 
@@ -110,7 +111,8 @@ Expr ExprParser::application(const Token& callee) {
   const std::vector<Expr> operands = exprs(")");
   return lexer_.located(callee, [&] {
     if (op && info(*op).arity > 0) return make(*op, operands);
-    const bool names_type = callee.text == "bool" || callee.text.find_first_of("0123456789") != std::string::npos;
+    const bool names_type =
+        callee.text == "bool" || callee.text.find_first_of("0123456789") != std::string::npos;
     if (!names_type) fail("there is no function '{}'", callee.text);
     if (operands.size() != 1) fail("a cast takes one operand");
     return cast(parse_dtype(callee.text), operands[0]);
@@ -153,7 +155,8 @@ Expr ExprParser::expr(int least_precedence) {
     if (length > kMaxDepth) lexer_.error(token, "the expression is too long");
     lexer_.next();
     const Expr right = expr(info(*op).precedence + 1);
-    left = lexer_.located(token, [&] { return mirrored ? make(*op, {right, left}) : make(*op, {left, right}); });
+    left =
+        lexer_.located(token, [&] { return mirrored ? make(*op, {right, left}) : make(*op, {left, right}); });
   }
 }
 

@@ -39,10 +39,12 @@ class GpuVerifier {
     for (const Stmt& stmt : statements_of(body)) {
       if (const std::string reason = objection(stmt, context); !reason.empty()) return Fault{stmt, reason};
       std::optional<Fault> fault;
-      for_each_child(stmt, [&](const Stmt& child) { fault = fault ? fault : check_all(child, inside(stmt, context)); });
+      for_each_child(
+          stmt, [&](const Stmt& child) { fault = fault ? fault : check_all(child, inside(stmt, context)); });
       if (fault) return fault;
       const auto* let = stmt.as<Let>();
-      if (let != nullptr && let->value.defined() && context.varies(let->value)) context.varying.push_back(let->var);
+      if (let != nullptr && let->value.defined() && context.varies(let->value))
+        context.varying.push_back(let->var);
     }
     return std::nullopt;
   }
@@ -52,7 +54,8 @@ class GpuVerifier {
     if (const auto* loop = stmt.as<For>()) {
       context.is_bound |= loop->axis.has_value();
       context.diverges |= context.varies(loop->count);
-      if (context.varies(loop->start) || (loop->axis && is_thread_axis(*loop->axis))) context.varying.push_back(loop->var);
+      if (context.varies(loop->start) || (loop->axis && is_thread_axis(*loop->axis)))
+        context.varying.push_back(loop->var);
     }
     if (const auto* block = stmt.as<Block>()) {
       context.diverges |= context.varies(block->predicate);
@@ -64,7 +67,8 @@ class GpuVerifier {
   }
 
   std::string objection(const Stmt& stmt, const Context& context) {
-    const bool works = stmt.as<Block>() != nullptr || stmt.as<Store>() != nullptr || stmt.as<Reduce>() != nullptr;
+    const bool works =
+        stmt.as<Block>() != nullptr || stmt.as<Store>() != nullptr || stmt.as<Reduce>() != nullptr;
     if (works && !context.is_bound) return "it is not under a loop that is bound to blocks or threads";
     const auto* evaluate = stmt.as<Evaluate>();
     if (evaluate != nullptr && evaluate->value->op == Op::Barrier && context.diverges) {
@@ -91,7 +95,8 @@ class GpuVerifier {
     if (!elements) return "the size of a shared buffer must be constant";
     shared_bytes_ = checked_add(shared_bytes_, *elements * size_of(buffer.dtype()));
     if (shared_bytes_ <= limits_.shared_bytes) return "";
-    return fmt::format("shared memory would be {} bytes, but the target allows {}", shared_bytes_, limits_.shared_bytes);
+    return fmt::format("shared memory would be {} bytes, but the target allows {}", shared_bytes_,
+                       limits_.shared_bytes);
   }
 
   GpuLimits limits_;

@@ -18,7 +18,8 @@ class Interpreter {
  public:
   explicit Interpreter(Checks checks) : memory_(checks) {}
 
-  std::vector<Array> run(const Function& function, const std::vector<Array>& inputs, const ExprMap<int64_t>& dims) {
+  std::vector<Array> run(const Function& function, const std::vector<Array>& inputs,
+                         const ExprMap<int64_t>& dims) {
     if (inputs.size() != function.inputs.size()) {
       fail("'{}' takes {} inputs, but is given {}", function.name, function.inputs.size(), inputs.size());
     }
@@ -55,8 +56,8 @@ class Interpreter {
     }
     if (!value) fail("no input gives the dimension '{}'", name_of(size));
     if (*value < size->variable().min || *value > size->variable().max) {
-      fail("the dimension '{}' is {}, outside its range of {} to {}", name_of(size), *value, size->variable().min,
-           size->variable().max);
+      fail("the dimension '{}' is {}, outside its range of {} to {}", name_of(size), *value,
+           size->variable().min, size->variable().max);
     }
     return *value;
   }
@@ -65,7 +66,9 @@ class Interpreter {
     return map(buffer.shape(), [&](const Expr& extent) { return evaluate(extent).bits; });
   }
 
-  void bind(const Expr& var, Scalar value, int lane = 0) { bindings_.push_back({var->variable().id, lane, value}); }
+  void bind(const Expr& var, Scalar value, int lane = 0) {
+    bindings_.push_back({var->variable().id, lane, value});
+  }
 
   Scalar look_up(const Expr& var, int lane) const {
     const int64_t id = var->variable().id;
@@ -95,11 +98,14 @@ class Interpreter {
     switch (expr->op) {
       case Op::Const: return expr->value();
       case Op::Var: return look_up(expr, lane);
-      case Op::Load: return with_indices(operands, lane, [&](auto at) { return memory_.read(expr->buffer(), at); });
+      case Op::Load:
+        return with_indices(operands, lane, [&](auto at) { return memory_.read(expr->buffer(), at); });
       case Op::Cast: return convert(operand(0), operands[0].dtype(), expr.dtype());
       case Op::Bitcast: return reinterpret(operand(0), operands[0].dtype(), expr.dtype());
       case Op::Broadcast: return operand(0);
-      case Op::Ramp: return Scalar::integer(expr.dtype(), wrapping_add(operand(0).bits, wrapping_mul(operand(1).bits, lane)));
+      case Op::Ramp:
+        return Scalar::integer(expr.dtype(),
+                               wrapping_add(operand(0).bits, wrapping_mul(operand(1).bits, lane)));
       case Op::IfThenElse: return operand(operand(0).bits != 0 ? 1 : 2);
       default: break;
     }
@@ -109,7 +115,9 @@ class Interpreter {
     return apply(expr->op, operands[0].dtype(), std::span(values).first(operands.size()));
   }
 
-  bool holds(const Expr& condition, int lane = 0) { return !condition.defined() || evaluate(condition, lane).bits != 0; }
+  bool holds(const Expr& condition, int lane = 0) {
+    return !condition.defined() || evaluate(condition, lane).bits != 0;
+  }
 
   void scoped(const Stmt& body) {
     const size_t mark = bindings_.size();
@@ -132,10 +140,12 @@ class Interpreter {
     for (int lane = 0; lane < store.value->type.lanes; ++lane) {
       if (holds(store.mask, lane)) lanes_.emplace_back(lane, evaluate(store.value, lane));
     }
-    for (const auto& [lane, value] : lanes_) write(store.buffer, store.indices, lane, value, CheckedMemory::Access::Plain);
+    for (const auto& [lane, value] : lanes_)
+      write(store.buffer, store.indices, lane, value, CheckedMemory::Access::Plain);
   }
 
-  void write(const Buffer& buffer, const Indices& indices, int lane, Scalar value, CheckedMemory::Access access) {
+  void write(const Buffer& buffer, const Indices& indices, int lane, Scalar value,
+             CheckedMemory::Access access) {
     with_indices(indices, lane, [&](auto at) {
       memory_.write(buffer, at, value, access);
       return value;
@@ -147,10 +157,12 @@ class Interpreter {
     const Reducer& reducer = *step.reducer;
     const size_t mark = bindings_.size();
     for (size_t i = 0; i < step.buffers.size(); ++i) {
-      bind(reducer.left[i], with_indices(step.indices, 0, [&](auto at) { return memory_.read(step.buffers[i], at, kStep); }));
+      bind(reducer.left[i],
+           with_indices(step.indices, 0, [&](auto at) { return memory_.read(step.buffers[i], at, kStep); }));
       bind(reducer.right[i], evaluate(step.values[i]));
     }
-    for (size_t i = 0; i < step.buffers.size(); ++i) write(step.buffers[i], step.indices, 0, evaluate(reducer.combine[i]), kStep);
+    for (size_t i = 0; i < step.buffers.size(); ++i)
+      write(step.buffers[i], step.indices, 0, evaluate(reducer.combine[i]), kStep);
     bindings_.resize(mark);
   }
 
@@ -183,7 +195,8 @@ class Interpreter {
       const Iterator& iterator = block.iterators[i];
       const Scalar value = evaluate(block.bindings[i]);
       if (value.bits < 0 || value.bits >= evaluate(iterator.extent).bits) {
-        fail("the iterator '{}' of block '{}' is out of bounds: it is {}", name_of(iterator.var), block.name, value.bits);
+        fail("the iterator '{}' of block '{}' is out of bounds: it is {}", name_of(iterator.var), block.name,
+             value.bits);
       }
       bind(iterator.var, value);
     }
@@ -193,7 +206,8 @@ class Interpreter {
 
   void execute(const Evaluate& statement) {
     const Expr& value = statement.value;
-    if (value->op == Op::Barrier) fail<UnsupportedError>("the interpreter runs threads in turn, so it cannot run a barrier");
+    if (value->op == Op::Barrier)
+      fail<UnsupportedError>("the interpreter runs threads in turn, so it cannot run a barrier");
     if (value->op == Op::Call) {
       auto [entry, is_new] = descriptions_.try_emplace(value);
       if (is_new) entry->second = described(value);

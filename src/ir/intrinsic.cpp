@@ -35,8 +35,11 @@ std::shared_ptr<const Intrinsic> make_intrinsic(const std::string& name, const F
                                                 const Function& implementation) {
   const std::vector<Buffer> parameters = description.parameters();
   const std::vector<Buffer> twins = implementation.parameters();
-  const auto alike = [](const Buffer& a, const Buffer& b) { return a.dtype() == b.dtype() && equal(a.shape(), b.shape()); };
-  if (description.outputs.size() != implementation.outputs.size() || !std::ranges::equal(parameters, twins, alike)) {
+  const auto alike = [](const Buffer& a, const Buffer& b) {
+    return a.dtype() == b.dtype() && equal(a.shape(), b.shape());
+  };
+  if (description.outputs.size() != implementation.outputs.size() ||
+      !std::ranges::equal(parameters, twins, alike)) {
     fail("intrinsic '{}': the description and the implementation must have the same parameters", name);
   }
   if (!dims_of(description).empty() || !dims_of(implementation).empty()) {
@@ -49,7 +52,8 @@ std::shared_ptr<const Intrinsic> make_intrinsic(const std::string& name, const F
   }
   const auto* block = core.as<Block>();
   if (block == nullptr || !block->init.empty() || !is_true(block->predicate) || description.outputs.empty()) {
-    fail("intrinsic '{}': the description must be a loop nest around one block with no init and no predicate", name);
+    fail("intrinsic '{}': the description must be a loop nest around one block with no init and no predicate",
+         name);
   }
   Stmt body = implementation.body;
   for (size_t i = 0; i < twins.size(); ++i) body = replace_buffer(body, twins[i], parameters[i]);

@@ -10,10 +10,10 @@ namespace {
 
 // Opcodes and types are not reserved: a call is told from a name by its parenthesis.
 constexpr auto kKeywords = std::to_array<std::string_view>(
-    {"align",    "alloc", "and",   "block",    "bound",  "call",    "dim",    "double", "else", "evaluate", "false",
-     "for",      "free",  "from",  "func",     "global", "if",      "inf",    "init",   "let",  "local",    "nan",
-     "None",     "or",    "peel",  "parallel", "reduce", "rolling", "shared", "true",   "unrolled", "vector", "when",
-     "with"});
+    {"align",    "alloc",  "and",   "block",    "bound",  "call", "dim",    "double",   "else",
+     "evaluate", "false",  "for",   "free",     "from",   "func", "global", "if",       "inf",
+     "init",     "let",    "local", "nan",      "None",   "or",   "peel",   "parallel", "reduce",
+     "rolling",  "shared", "true",  "unrolled", "vector", "when", "with"});
 constexpr auto kPairs = std::to_array<std::string_view>({"->", "//", "==", "!=", "<=", ">=", "<<", ">>"});
 constexpr std::string_view kSymbols = "()[]{},:=+-*/%<>.";
 
@@ -24,12 +24,14 @@ bool is_word_part(char c) { return is_letter(c) || is_digit(c); }
 }  // namespace
 
 bool is_plain_name(std::string_view name) {
-  return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_word_part) && !contains(kKeywords, name);
+  return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_word_part) &&
+         !contains(kKeywords, name);
 }
 
 Lexer::Lexer(std::string_view text, std::string_view source) : text_(text), source_(source) {
   if (text_.starts_with("\xEF\xBB\xBF")) at_ = 3;
-  if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF")) error({}, "the text is UTF-16; save it as UTF-8");
+  if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF"))
+    error({}, "the text is UTF-16; save it as UTF-8");
   current_ = scan();
 }
 
@@ -116,7 +118,9 @@ Token Lexer::scan() {
 
 Token Lexer::next() { return std::exchange(current_, scan()); }
 
-bool Lexer::at(std::string_view text) const { return current_.kind != Token::Kind::QuotedName && current_.text == text; }
+bool Lexer::at(std::string_view text) const {
+  return current_.kind != Token::Kind::QuotedName && current_.text == text;
+}
 
 bool Lexer::accept(std::string_view text) {
   if (!at(text)) return false;
@@ -146,9 +150,13 @@ int64_t Lexer::integer() {
   return value;
 }
 
-std::string Lexer::position(const Token& token) const { return fmt::format("{}:{}:{}", source_, token.line, token.column); }
+std::string Lexer::position(const Token& token) const {
+  return fmt::format("{}:{}:{}", source_, token.line, token.column);
+}
 
-void Lexer::error(const Token& token, std::string_view message) const { fail("{}: {}", position(token), message); }
+void Lexer::error(const Token& token, std::string_view message) const {
+  fail("{}: {}", position(token), message);
+}
 
 void Lexer::expected(std::string_view what) const {
   const std::string found = at_end() ? "the end of the text" : fmt::format("'{}'", current_.text);

@@ -37,6 +37,8 @@ std::optional<Op> find_infix_op(std::string_view symbol);
 constexpr bool is_comparison(Op op) { return op >= Op::Eq && op <= Op::Le; }
 
 /// Far dearer than a multiplication, so not worth computing twice.
-constexpr bool is_expensive(Op op) { return (op >= Op::Sqrt && op <= Op::Pow) || op == Op::Div || op == Op::Rem; }
+constexpr bool is_expensive(Op op) {
+  return (op >= Op::Sqrt && op <= Op::Pow) || op == Op::Div || op == Op::Rem;
+}
 
 }  // namespace kiln

@@ -12,7 +12,9 @@ Expr operator+(const Expr& a, const Expr& b) { return make(Op::Add, {a, b}); }
 Expr operator-(const Expr& a, const Expr& b) { return make(Op::Sub, {a, b}); }
 Expr operator*(const Expr& a, const Expr& b) { return make(Op::Mul, {a, b}); }
 Expr operator-(const Expr& a) { return make(Op::Neg, {a}); }
-Expr operator/(const Expr& a, const Expr& b) { return make(either_is_float(a, b) ? Op::Div : Op::FloorDiv, {a, b}); }
+Expr operator/(const Expr& a, const Expr& b) {
+  return make(either_is_float(a, b) ? Op::Div : Op::FloorDiv, {a, b});
+}
 
 Expr operator%(const Expr& a, const Expr& b) {
   if (!either_is_float(a, b)) return make(Op::FloorMod, {a, b});

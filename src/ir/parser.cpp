@@ -45,7 +45,8 @@ class Parser {
     function.outputs = parameters();
     function.body = braces();
     if (const auto fault = find_fault(function)) {
-      const auto place = std::ranges::find_if(places_, [&](const auto& p) { return p.first.identical(fault->stmt); });
+      const auto place =
+          std::ranges::find_if(places_, [&](const auto& p) { return p.first.identical(fault->stmt); });
       lexer_.error(place == places_.end() ? head : place->second, fault->message());
     }
     places_.clear();
@@ -61,7 +62,8 @@ class Parser {
     node.dtype = type.element;
     lexer_.expect("[");
     node.shape = exprs_.exprs("]");
-    if (lexer_.at("global") || lexer_.at("shared") || lexer_.at("local")) node.scope = parse_scope(lexer_.next().text);
+    if (lexer_.at("global") || lexer_.at("shared") || lexer_.at("local"))
+      node.scope = parse_scope(lexer_.next().text);
     while (lexer_.accept("align")) {
       lexer_.expect("(");
       const Token first = lexer_.peek();
@@ -154,7 +156,8 @@ class Parser {
     const std::vector<Expr> identity = exprs_.exprs(")");
     lexer_.expect("(");
     const std::vector<std::string> names = lexer_.list("->", [&] { return lexer_.name(); });
-    if (names.size() != 2 * identity.size()) lexer_.error(token, "a reducer takes two arguments for each identity");
+    if (names.size() != 2 * identity.size())
+      lexer_.error(token, "a reducer takes two arguments for each identity");
     std::vector<Expr> arguments;
     for (size_t i = 0; i < names.size(); ++i) {
       exprs_.define(arguments.emplace_back(make_var(names[i], identity[i % identity.size()]->type)));
@@ -175,7 +178,8 @@ class Parser {
     Reduce step;
     if (!op) step.reducer = exprs_.scoped([&] { return custom_reducer(); });
     step.buffers = separated([&] { return exprs_.buffer(); });
-    if (op) step.reducer = lexer_.located(token, [&] { return simple_reducer(*op, step.buffers[0].dtype()); });
+    if (op)
+      step.reducer = lexer_.located(token, [&] { return simple_reducer(*op, step.buffers[0].dtype()); });
     step.indices = indices();
     lexer_.expect("with");
     step.values = separated([&] { return exprs_.expr(); });
@@ -184,7 +188,8 @@ class Parser {
 
   Stmt branch() {
     If branch{exprs_.expr(), braces()};
-    if (lexer_.accept("else")) branch.otherwise = lexer_.at("if") ? exprs_.scoped([&] { return statement(); }) : braces();
+    if (lexer_.accept("else"))
+      branch.otherwise = lexer_.at("if") ? exprs_.scoped([&] { return statement(); }) : braces();
     return branch;
   }
 

@@ -11,7 +11,9 @@
 namespace kiln {
 namespace {
 
-std::string joined(const std::vector<std::string>& parts) { return fmt::format("{}", fmt::join(parts, ", ")); }
+std::string joined(const std::vector<std::string>& parts) {
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
 
 std::string constant_text(const Expr& expr) {
   const DType dtype = expr.dtype();
@@ -23,7 +25,8 @@ std::string constant_text(const Expr& expr) {
     if (std::isnan(value)) digits = "nan";
     if (digits.find_first_of(".en") == std::string::npos) digits += ".0";
   }
-  return dtype == DType::I64 || dtype == DType::F32 ? digits : fmt::format("{}({})", to_string(dtype), digits);
+  return dtype == DType::I64 || dtype == DType::F32 ? digits
+                                                    : fmt::format("{}({})", to_string(dtype), digits);
 }
 
 /// Gives each variable and buffer a name that nothing else in scope has.
@@ -141,7 +144,8 @@ class Printer {
     for (const auto& [axis, factor, offset] : buffer->alignments) {
       out += fmt::format(" align({}, {}, {})", axis, factor, offset);
     }
-    if (buffer->buffering != Buffering::Single) out += buffer->buffering == Buffering::Double ? " double" : " rolling";
+    if (buffer->buffering != Buffering::Single)
+      out += buffer->buffering == Buffering::Double ? " double" : " rolling";
     return out;
   }
 
@@ -149,7 +153,8 @@ class Printer {
     if (reducer.simple_op()) return std::string(reducer.name());
     const size_t mark = names_.mark();
     const std::string arguments = text(concatenated(reducer.left, reducer.right));
-    std::string out = fmt::format("custom({})({} -> {})", text(reducer.identity), arguments, text(reducer.combine));
+    std::string out =
+        fmt::format("custom({})({} -> {})", text(reducer.identity), arguments, text(reducer.combine));
     names_.release(mark);
     return out;
   }
@@ -160,7 +165,8 @@ class Printer {
 
   void print(const Let& let) {
     const std::string var = text(let.var);
-    if (let.value.defined() && let.value->type == let.var->type) return line("let {} = {}", var, text(let.value));
+    if (let.value.defined() && let.value->type == let.var->type)
+      return line("let {} = {}", var, text(let.value));
     line("let {}: {}{}", var, to_string(let.var->type), let.value.defined() ? " = " + text(let.value) : "");
   }
 
@@ -210,7 +216,8 @@ class Printer {
     for (size_t i = 0; i < block.iterators.size(); ++i) {
       const auto& [var, extent, is_reduction] = block.iterators[i];
       iterators.push_back(fmt::format("{}{}", is_reduction ? "reduce " : "", text(var)));
-      iterators.back() += ": " + text(extent) + (i < block.bindings.size() ? " = " + text(block.bindings[i]) : "");
+      iterators.back() +=
+          ": " + text(extent) + (i < block.bindings.size() ? " = " + text(block.bindings[i]) : "");
     }
     const std::string predicate = when(is_true(block.predicate) ? Expr() : block.predicate);
     line("block {}({}){} {{", names_.label(block.name), joined(iterators), predicate);

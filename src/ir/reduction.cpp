@@ -34,7 +34,8 @@ class InitSeparator {
     update.init = {};
     update.body = separate_inits(block.body);
     if (block.init.empty()) return update;
-    const auto outermost = std::ranges::find_if(loops_, [&](const For* loop) { return drives_reduction(block, loop->var); });
+    const auto outermost =
+        std::ranges::find_if(loops_, [&](const For* loop) { return drives_reduction(block, loop->var); });
     const Stmt init = init_nest(block, {outermost, loops_.end()});
     if (outermost == loops_.end()) return sequence({init, update});
     Stmt& place = before_[outermost - loops_.begin()];
@@ -51,7 +52,8 @@ class InitSeparator {
 
 Stmt identity_stores(const Reducer& reducer, const std::vector<Buffer>& buffers, const Indices& indices) {
   std::vector<Stmt> stores;
-  for (size_t i = 0; i < buffers.size(); ++i) stores.emplace_back(Store{buffers[i], indices, reducer.identity[i]});
+  for (size_t i = 0; i < buffers.size(); ++i)
+    stores.emplace_back(Store{buffers[i], indices, reducer.identity[i]});
   return sequence(stores);
 }
 
@@ -67,7 +69,8 @@ Stmt init_nest(const Block& block, std::span<const For* const> loops) {
   }
   const auto reduces = [&](const For* loop) { return drives_reduction(block, loop->var); };
   const std::vector<Expr> dropped = map(filter(loops, reduces), &For::var);
-  init.predicate = all_of(filter(conjuncts(block.predicate), [&](const Expr& c) { return !uses_any(c, dropped); }));
+  init.predicate =
+      all_of(filter(conjuncts(block.predicate), [&](const Expr& c) { return !uses_any(c, dropped); }));
 
   Stmt nest = init;
   for (size_t i = loops.size(); i-- > 0;) {

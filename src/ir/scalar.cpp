@@ -84,7 +84,9 @@ int64_t apply_integer(Op op, DType dtype, int64_t a, int64_t b) {
     if (!signs) return static_cast<int64_t>(ua / ub);
     return b == -1 ? wrapping_mul(a, -1) : a / b;
   };
-  const auto remainder = [&] { return static_cast<int64_t>(ua - static_cast<uint64_t>(truncated_quotient()) * ub); };
+  const auto remainder = [&] {
+    return static_cast<int64_t>(ua - static_cast<uint64_t>(truncated_quotient()) * ub);
+  };
   const uint64_t shift = ub & (bit_width(dtype) - 1);
   switch (op) {
     case Op::Add: return wrapping_add(a, b);

@@ -25,6 +25,8 @@ Enum parse(std::span<const std::string_view> names, std::string_view name, std::
 std::string_view to_string(Scope scope) { return kScopes.at(static_cast<size_t>(scope)); }
 std::string_view to_string(ThreadAxis axis) { return kThreadAxes.at(static_cast<size_t>(axis)); }
 Scope parse_scope(std::string_view name) { return parse<Scope>(kScopes, name, "memory scope"); }
-ThreadAxis parse_thread_axis(std::string_view name) { return parse<ThreadAxis>(kThreadAxes, name, "thread axis"); }
+ThreadAxis parse_thread_axis(std::string_view name) {
+  return parse<ThreadAxis>(kThreadAxes, name, "thread axis");
+}
 
 }  // namespace kiln

@@ -187,7 +187,9 @@ Stmt with_body(const For& loop, Stmt body);
 std::string_view to_string(LoopKind kind);
 
 constexpr bool is_block_axis(ThreadAxis axis) { return axis <= ThreadAxis::BlockZ; }
-constexpr bool is_thread_axis(ThreadAxis axis) { return axis >= ThreadAxis::ThreadX && axis <= ThreadAxis::ThreadZ; }
+constexpr bool is_thread_axis(ThreadAxis axis) {
+  return axis >= ThreadAxis::ThreadX && axis <= ThreadAxis::ThreadZ;
+}
 
 /// Whether the iterations may run at the same time.
 constexpr bool is_concurrent(LoopKind kind) { return kind != LoopKind::Serial && kind != LoopKind::Unrolled; }

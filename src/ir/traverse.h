@@ -24,10 +24,16 @@ Stmt map_own_exprs(const Stmt& stmt, ExprRewrite rewrite);
 Expr rewrite(const Expr& expr, ExprRewrite rule);
 Stmt rewrite(const Stmt& stmt, StmtRewrite rule);
 
+/// Top down: the step gets a node, and the way to rewrite its operands. Like every traversal here, it stays
+/// linear in the number of nodes however often they are shared.
+using TopDownStep = FunctionRef<Expr(const Expr&, ExprRewrite)>;
+Expr rewrite_top_down(const Expr& expr, TopDownStep step);
+
 /// Rewrites each whole expression in `stmt` and below.
 Stmt map_exprs(const Stmt& stmt, ExprRewrite rewrite);
 
-/// Top down, in program order.
+/// Top down, in program order. `search` enters only the nodes for which `visit` is true.
+void search(const Expr& expr, FunctionRef<bool(const Expr&)> visit);
 void walk(const Expr& expr, FunctionRef<void(const Expr&)> visit);
 void walk(const Stmt& stmt, FunctionRef<void(const Stmt&)> visit);
 void walk_exprs(const Stmt& stmt, FunctionRef<void(const Expr&)> visit);
@@ -52,7 +58,8 @@ Expr substitute(const Expr& expr, const Substitution& substitution);
 std::vector<Expr> substitute(const std::vector<Expr>& exprs, const Substitution& substitution);
 Stmt substitute(const Stmt& stmt, const Substitution& substitution);
 
-/// Like `substitute`, but a value that reads memory is named first, since the statement may change that memory.
+/// Like `substitute`, but a value that reads memory is named first, since the statement may change that
+/// memory.
 Stmt with_values(const Stmt& stmt, const Substitution& substitution);
 
 bool uses(const Expr& expr, const Expr& var);

@@ -40,7 +40,8 @@ class Verifier {
   }
 
   void define(const Expr& var) {
-    if (!require(var.defined() && var->op == Op::Var && !is_dim(var), "only a variable can be defined")) return;
+    if (!require(var.defined() && var->op == Op::Var && !is_dim(var), "only a variable can be defined"))
+      return;
     require(vars_.insert(var->variable().id).second, "'{}' is already defined", name_of(var));
     own_vars_.push_back(var);
   }
@@ -48,16 +49,19 @@ class Verifier {
   void allocate(const Buffer& buffer) {
     int64_t bytes = size_of(buffer.dtype());
     for (const Expr& extent : buffer.shape()) {
-      require(is_index_type(extent->type), "an extent of '{}' is {}, not an integer", buffer.name(), to_string(extent->type));
+      require(is_index_type(extent->type), "an extent of '{}' is {}, not an integer", buffer.name(),
+              to_string(extent->type));
       require(!extent->reads_memory && std::ranges::all_of(variables_of(extent), is_dim),
               "an extent of '{}' uses more than constants and symbolic dimensions", buffer.name());
       const int64_t fixed = extent.as_int().value_or(1);
       require(fixed >= 0, "an extent of '{}' is negative", buffer.name());
-      require(!__builtin_mul_overflow(bytes, fixed, &bytes), "the size of '{}' does not fit 64 bits", buffer.name());
+      require(!__builtin_mul_overflow(bytes, fixed, &bytes), "the size of '{}' does not fit 64 bits",
+              buffer.name());
     }
     for (const auto& [axis, factor, offset] : buffer->alignments) {
       require(buffer.rank() > 1 && axis < buffer.rank() - 1 && offset >= 0 && offset < factor,
-              "'{}' cannot have the stride of axis {} aligned to {} modulo {}", buffer.name(), axis, offset, factor);
+              "'{}' cannot have the stride of axis {} aligned to {} modulo {}", buffer.name(), axis, offset,
+              factor);
     }
     require(live_.emplace(buffer, buffer).second, "'{}' is already allocated", buffer.name());
     own_buffers_.push_back(buffer);
@@ -65,8 +69,10 @@ class Verifier {
 
   void check_live(const Buffer& buffer) {
     const auto found = live_.find(buffer);
-    if (!require(found != live_.end(), "'{}' is not allocated here, or has been freed", buffer.name())) return;
-    require(equal(found->second.shape(), buffer.shape()), "'{}' has another shape than it was given", buffer.name());
+    if (!require(found != live_.end(), "'{}' is not allocated here, or has been freed", buffer.name()))
+      return;
+    require(equal(found->second.shape(), buffer.shape()), "'{}' has another shape than it was given",
+            buffer.name());
   }
 
   void check_condition(const Expr& condition) {
@@ -75,7 +81,8 @@ class Verifier {
 
   void check_node(const Expr& node) {
     if (node->op == Op::Var) {
-      require(is_dim(node) || vars_.contains(node->variable().id), "'{}' is used outside its scope", name_of(node));
+      require(is_dim(node) || vars_.contains(node->variable().id), "'{}' is used outside its scope",
+              name_of(node));
     } else if (node->op == Op::Load || node->op == Op::Prefetch) {
       check_live(node->buffer());
     } else if (node->op == Op::Call) {
@@ -89,7 +96,8 @@ class Verifier {
 
   void check_call(const Expr& call) {
     const auto fits = [](const Expr& origin, const Buffer& tile) {
-      return origin->op == Op::Load && origin->type == Type{tile.dtype()} && origin->buffer().rank() >= tile.rank();
+      return origin->op == Op::Load && origin->type == Type{tile.dtype()} &&
+             origin->buffer().rank() >= tile.rank();
     };
     const Function& description = call->intrinsic().description;
     if (!require(std::ranges::equal(call->operands, description.parameters(), fits),
@@ -110,7 +118,8 @@ class Verifier {
     for (const Expr& index : indices) {
       const int lanes = index->type.lanes;
       require(is_index_type({index.dtype()}), "an index is {}", to_string(index->type));
-      require(lanes == 1 || type.lanes == 1 || lanes == type.lanes, "the indices have different numbers of lanes");
+      require(lanes == 1 || type.lanes == 1 || lanes == type.lanes,
+              "the indices have different numbers of lanes");
       type.lanes = std::max(type.lanes, lanes);
     }
     require(value->type == type, "the value is {}, not {}", to_string(value->type), to_string(type));
@@ -119,8 +128,10 @@ class Verifier {
   void check(const Stmt& stmt) {
     if (fault_) return;
     current_ = stmt;
-    if (const auto* evaluate = stmt.as<Evaluate>()) require(evaluate->value.defined(), "there is no expression");
-    for_each_own_expr(stmt, [&](const Expr& expr) { walk(expr, [&](const Expr& node) { check_node(node); }); });
+    if (const auto* evaluate = stmt.as<Evaluate>())
+      require(evaluate->value.defined(), "there is no expression");
+    for_each_own_expr(stmt,
+                      [&](const Expr& expr) { walk(expr, [&](const Expr& node) { check_node(node); }); });
     stmt.visit([&](const auto& statement) { check(statement); });
   }
 
@@ -135,12 +146,15 @@ class Verifier {
   void check(const Store& store) {
     check_write(store.buffer, store.indices, store.value);
     if (!store.mask.defined()) return;
-    require(store.mask->type == Type{DType::Bool, store.value->type.lanes}, "the mask is {}", to_string(store.mask->type));
+    require(store.mask->type == Type{DType::Bool, store.value->type.lanes}, "the mask is {}",
+            to_string(store.mask->type));
   }
 
   void check(const Reduce& step) {
     const size_t size = step.reducer->identity.size();
-    if (!require(step.buffers.size() == size && step.values.size() == size, "the reducer takes {} values", size)) return;
+    if (!require(step.buffers.size() == size && step.values.size() == size, "the reducer takes {} values",
+                 size))
+      return;
     for (size_t i = 0; i < size; ++i) {
       check_write(step.buffers[i], step.indices, step.values[i]);
       require(step.values[i]->type == step.reducer->identity[i]->type, "the reducer takes {}, not {}",
@@ -169,9 +183,12 @@ class Verifier {
     const Type type = loop.var->type;
     require(is_index_type(type) && loop.start->type == type && loop.count->type == type,
             "the variable, start and count must all be int64 or all be int32");
-    require(loop.kind != LoopKind::Vector || loop.count.as_int().value_or(0) > 0, "a vector loop needs a constant width");
-    require(loop.kind != LoopKind::Unrolled || is_const(loop.count), "an unrolled loop needs a constant count");
-    require((loop.kind == LoopKind::Bound) == loop.axis.has_value(), "a bound loop, and no other, names a thread axis");
+    require(loop.kind != LoopKind::Vector || loop.count.as_int().value_or(0) > 0,
+            "a vector loop needs a constant width");
+    require(loop.kind != LoopKind::Unrolled || is_const(loop.count),
+            "an unrolled loop needs a constant count");
+    require((loop.kind == LoopKind::Bound) == loop.axis.has_value(),
+            "a bound loop, and no other, names a thread axis");
     scoped(loop.body, {loop.var});
   }
 
@@ -202,7 +219,9 @@ class Verifier {
 
 }  // namespace
 
-std::string Fault::message() const { return stmt.empty() ? reason : fmt::format("'{}': {}", summary(stmt), reason); }
+std::string Fault::message() const {
+  return stmt.empty() ? reason : fmt::format("'{}': {}", summary(stmt), reason);
+}
 
 std::optional<Fault> find_fault(const Function& function) { return Verifier().run(function); }
 

@@ -6,7 +6,8 @@ namespace kiln {
 namespace {
 
 Stmt with_single(const Stmt& stmt, const Buffer& buffer) {
-  return replace_buffer(stmt, buffer, edited(buffer, [](TensorNode& node) { node.buffering = Buffering::Single; }));
+  return replace_buffer(stmt, buffer,
+                        edited(buffer, [](TensorNode& node) { node.buffering = Buffering::Single; }));
 }
 
 /// Those allocated in `stmt` but in no loop of it.
@@ -30,14 +31,17 @@ Stmt carry_in_loop(const Stmt& stmt, Buffering kind, Carry carry, Analyzer& anal
   const bool is_plain = !is_concurrent(loop->kind) && is_index(loop->start + loop->count) &&
                         !alloc->as<Alloc>()->condition.defined();
   parts.erase(alloc);
-  std::erase_if(parts, [&](const Stmt& part) { return part.as<Free>() != nullptr && part.as<Free>()->buffer == buffer; });
+  std::erase_if(parts, [&](const Stmt& part) {
+    return part.as<Free>() != nullptr && part.as<Free>()->buffer == buffer;
+  });
   const Stmt bare = with_body(*loop, sequence(parts));
   const std::optional<Stmt> carried = is_plain ? carry(*bare.as<For>(), buffer, analyzer) : std::nullopt;
   return carry_all(carried ? *carried : with_single(stmt, buffer), kind, carry, analyzer);
 }
 
 Stmt carry_all(const Stmt& stmt, Buffering kind, Carry carry, Analyzer& analyzer) {
-  const Stmt inside = map_children(stmt, analyzer, [&](const Stmt& child) { return carry_all(child, kind, carry, analyzer); });
+  const Stmt inside = map_children(
+      stmt, analyzer, [&](const Stmt& child) { return carry_all(child, kind, carry, analyzer); });
   return carry_in_loop(inside, kind, carry, analyzer);
 }
 

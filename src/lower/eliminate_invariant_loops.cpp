@@ -31,16 +31,23 @@ bool reaches(const Stmt& body, std::vector<Expr> vars) {
 /// Running the body again changes nothing if all that it reads is either never written by it, or
 /// written afresh by an earlier statement.
 bool is_idempotent(const Stmt& body, const Expr& guard, Analyzer& analyzer) {
-  const auto is_impure = [](const Evaluate* statement) { return statement->value->op == Op::Call || statement->value->op == Op::Barrier; };
-  if (!find_all<Reduce>(body).empty() || holds_init(body) || std::ranges::any_of(find_all<Evaluate>(body), is_impure)) return false;
+  const auto is_impure = [](const Evaluate* statement) {
+    return statement->value->op == Op::Call || statement->value->op == Op::Barrier;
+  };
+  if (!find_all<Reduce>(body).empty() || holds_init(body) ||
+      std::ranges::any_of(find_all<Evaluate>(body), is_impure))
+    return false;
   const std::vector<Buffer> own = map(find_all<Alloc>(body), &Alloc::buffer);
-  const std::vector<Buffer> written = filter(buffers_written(body), [&](const Buffer& buffer) { return !contains(own, buffer); });
+  const std::vector<Buffer> written =
+      filter(buffers_written(body), [&](const Buffer& buffer) { return !contains(own, buffer); });
   std::vector<Access> earlier;
   for (const Stmt& stmt : concatenated({Evaluate{guard}}, statements_of(body))) {
     const std::vector<Access> accesses = accesses_of(stmt);
     for (const Access& read : accesses) {
       if (read.kind != Access::Kind::Read || !contains(written, read.buffer)) continue;
-      const auto refreshes = [&](const Access& write) { return write.buffer == read.buffer && covers(write, read, analyzer); };
+      const auto refreshes = [&](const Access& write) {
+        return write.buffer == read.buffer && covers(write, read, analyzer);
+      };
       if (std::ranges::none_of(earlier, refreshes)) return false;
     }
     append(earlier, filter(accesses, &Access::writes));
@@ -51,9 +58,10 @@ bool is_idempotent(const Stmt& body, const Expr& guard, Analyzer& analyzer) {
 /// The condition round the whole of a body, and what it guards.
 std::pair<Expr, Stmt> take_guard(const Stmt& body) {
   if (const auto* branch = body.as<If>(); branch != nullptr && branch->otherwise.empty()) {
-    const auto [inner, rest] = branch->then.as<If>() != nullptr && branch->then.as<If>()->condition->reads_memory
-                                   ? std::pair(Expr(true), branch->then)
-                                   : take_guard(branch->then);
+    const auto [inner, rest] =
+        branch->then.as<If>() != nullptr && branch->then.as<If>()->condition->reads_memory
+            ? std::pair(Expr(true), branch->then)
+            : take_guard(branch->then);
     return {branch->condition & inner, rest};
   }
   if (const auto* block = body.as<Block>(); block != nullptr && !block->predicate->reads_memory) {
@@ -89,7 +97,8 @@ class Eliminator {
     analyzer_.bind(loop);
     if (!is_idempotent(body, guard, analyzer_)) return false;
     // If any step runs the body, the first must.
-    const Expr varying = all_of(filter(conjuncts(guard), [&](const Expr& part) { return uses(part, loop.var); }));
+    const Expr varying =
+        all_of(filter(conjuncts(guard), [&](const Expr& part) { return uses(part, loop.var); }));
     analyzer_.assume(guard);
     return analyzer_.can_prove(substitute(varying, {{loop.var, loop.start}}));
   }
@@ -101,13 +110,16 @@ class Eliminator {
     return analyzer_.can_prove(loop.var == loop.start);
   }
 
-  /// No other thread may need what the body writes: neither a copy of its own, nor one to read unsynchronised.
+  /// No other thread may need what the body writes: neither a copy of its own, nor one to read
+  /// unsynchronised.
   bool one_may_act_for_all(const For& loop, const Stmt& original) const {
     const auto reads_in = [](const Stmt& stmt, const Buffer& buffer) {
-      return std::ranges::count_if(accesses_of(stmt, buffer), [](const Access& access) { return access.kind != Access::Kind::Write; });
+      return std::ranges::count_if(accesses_of(stmt, buffer),
+                                   [](const Access& access) { return access.kind != Access::Kind::Write; });
     };
     return std::ranges::none_of(buffers_written(loop.body), [&](const Buffer& buffer) {
-      const bool is_owned = buffer->scope == Scope::Local || (buffer->scope == Scope::Shared && is_block_axis(*loop.axis));
+      const bool is_owned =
+          buffer->scope == Scope::Local || (buffer->scope == Scope::Shared && is_block_axis(*loop.axis));
       return is_owned || reads_in(function_.body, buffer) > reads_in(original, buffer);
     });
   }
@@ -118,6 +130,8 @@ class Eliminator {
 
 }  // namespace
 
-Function eliminate_invariant_loops(const Function& function) { return function.with_body(Eliminator(function).run(function.body)); }
+Function eliminate_invariant_loops(const Function& function) {
+  return function.with_body(Eliminator(function).run(function.body));
+}
 
 }  // namespace kiln

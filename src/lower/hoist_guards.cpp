@@ -10,7 +10,8 @@ namespace {
 Stmt hoist_from(const Stmt& stmt) {
   const auto* loop = stmt.as<For>();
   if (loop == nullptr || holds_init(stmt)) return stmt;
-  const std::vector<Guarded> parts = map(statements_of(loop->body), [](const Stmt& part) { return Guarded(part); });
+  const std::vector<Guarded> parts =
+      map(statements_of(loop->body), [](const Stmt& part) { return Guarded(part); });
   std::vector<Expr> own_vars = {loop->var};
   std::optional<std::vector<Expr>> common;
   for (const Guarded& part : parts) {
@@ -20,7 +21,8 @@ Stmt hoist_from(const Stmt& stmt) {
       common = part.common_with(common.value_or(part.conditions));
     }
   }
-  const auto hoisted = filter(common.value_or(std::vector<Expr>()), [&](const Expr& c) { return !uses_any(c, own_vars); });
+  const auto hoisted =
+      filter(common.value_or(std::vector<Expr>()), [&](const Expr& c) { return !uses_any(c, own_vars); });
   if (hoisted.empty()) return stmt;
   const auto rest = map(parts, [&](const Guarded& part) { return part.without(hoisted); });
   return guarded(all_of(hoisted), with_body(*loop, sequence(rest)));
@@ -28,6 +30,8 @@ Stmt hoist_from(const Stmt& stmt) {
 
 }  // namespace
 
-Function hoist_guards(const Function& function) { return function.with_body(rewrite(function.body, hoist_from)); }
+Function hoist_guards(const Function& function) {
+  return function.with_body(rewrite(function.body, hoist_from));
+}
 
 }  // namespace kiln

@@ -12,7 +12,8 @@ class Hoister {
   explicit Hoister(const For& loop) : loop_(loop), own_vars_{loop.var} {
     for (const Let* let : find_all<Let>(loop.body)) own_vars_.push_back(let->var);
     for (const For* inner : find_all<For>(loop.body)) own_vars_.push_back(inner->var);
-    for (const Block* block : find_all<Block>(loop.body)) append(own_vars_, map(block->iterators, &Iterator::var));
+    for (const Block* block : find_all<Block>(loop.body))
+      append(own_vars_, map(block->iterators, &Iterator::var));
   }
 
   Stmt run() {
@@ -47,7 +48,8 @@ class Hoister {
     const Linear fixed = whole.select([&](const Term& term) { return is_invariant(term.atom); });
     Linear result = Linear::of(name(fixed.expr())) + whole.constant();
     for (const Term& term : whole.terms()) {
-      if (!is_invariant(term.atom)) result = result + Linear::of(hoist_operands(term.atom)) * term.coefficient;
+      if (!is_invariant(term.atom))
+        result = result + Linear::of(hoist_operands(term.atom)) * term.coefficient;
     }
     return result.expr();
   }
@@ -78,7 +80,9 @@ class Hoister {
 Stmt hoist_all(const Stmt& stmt) {
   // Bindings must go on showing which loops drive them.
   if (!find_all<Block>(stmt).empty()) return map_children(stmt, hoist_all);
-  return rewrite(stmt, [](const Stmt& part) { return part.as<For>() != nullptr ? Hoister(*part.as<For>()).run() : part; });
+  return rewrite(stmt, [](const Stmt& part) {
+    return part.as<For>() != nullptr ? Hoister(*part.as<For>()).run() : part;
+  });
 }
 
 }  // namespace

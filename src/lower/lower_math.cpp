@@ -34,7 +34,8 @@ Expr exp_f32(const Expr& x) {
   const Expr shifted = fma(bounded, std::numbers::log2e, kShifter);
   const Expr n = shifted - kShifter;
   const Expr r = fma(n, -kLn2Low, fma(n, -kLn2High, bounded));
-  const Expr twice_exp_r = polynomial(r, {2.0, 1.999999414, 0.999982966, 0.333352752, 0.0837961982, 0.01658056738});
+  const Expr twice_exp_r =
+      polynomial(r, {2.0, 1.999999414, 0.999982966, 0.333352752, 0.0837961982, 0.01658056738});
   return twice_exp_r * bitcast(DType::F32, bitcast(DType::I32, shifted) << 23);
 }
 
@@ -47,13 +48,17 @@ Expr log_f32(const Expr& x) {
   const Expr m = bitcast(DType::F32, bits - (exponent << 23));
   const Expr e = cast(DType::F32, exponent) - select(is_subnormal, 23.0, 0.0);
   const Expr s = (m - 1.0) / (m + 1.0);
-  const Expr result = fma(e, kLn2High, fma(s, polynomial(s * s, {2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9}), e * kLn2Low));
-  const Expr special = select(x == 0.0, -kInfinity, select(x < 0.0, std::numeric_limits<double>::quiet_NaN(), x));
+  const Expr result =
+      fma(e, kLn2High, fma(s, polynomial(s * s, {2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9}), e * kLn2Low));
+  const Expr special =
+      select(x == 0.0, -kInfinity, select(x < 0.0, std::numeric_limits<double>::quiet_NaN(), x));
   return select((x > 0.0) & (x < kInfinity), result, special);
 }
 
-/// x P(x^2) / Q(x^2). Past `limit` the ratio stays as it is, so the result runs into the clamp and is exactly 1.
-Expr saturating_ratio(const Expr& x, double limit, std::initializer_list<double> p, std::initializer_list<double> q) {
+/// x P(x^2) / Q(x^2). Past `limit` the ratio stays as it is, so the result runs into the clamp and is
+/// exactly 1.
+Expr saturating_ratio(const Expr& x, double limit, std::initializer_list<double> p,
+                      std::initializer_list<double> q) {
   const Expr square = min(x * x, limit * limit);
   return clamp(x * (polynomial(square, p) / polynomial(square, q)), -1.0, 1.0);
 }
@@ -67,8 +72,9 @@ Expr approximate(Op op, const Expr& x) {
       return saturating_ratio(x, 9.0, {1.0, 0.133810267, 0.0034955896, 2.06091063e-05, 1.33546916e-08},
                               {1.0, 0.467143416, 0.0258769877, 0.000328563736, 7.77657135e-07});
     default:
-      return saturating_ratio(x, 3.9, {1.12837911, 0.189667523, 0.0526681766, 0.00373837678, 0.000285062997, 2.06646928e-06},
-                              {1.0, 0.501421273, 0.113819249, 0.0149143385, 0.00115738378, 3.82700237e-05});
+      return saturating_ratio(
+          x, 3.9, {1.12837911, 0.189667523, 0.0526681766, 0.00373837678, 0.000285062997, 2.06646928e-06},
+          {1.0, 0.501421273, 0.113819249, 0.0149143385, 0.00115738378, 3.82700237e-05});
   }
 }
 
@@ -80,10 +86,12 @@ Function lower_math(const Function& function) {
   const auto expand = [&](const Expr& node) {
     if (node->op < Op::Exp || node->op > Op::Sigmoid || node.dtype() == DType::F64) return node;
     Expr& expansion = expansions[node];
-    if (!expansion.defined()) expansion = cast(node.dtype(), approximate(node->op, cast(DType::F32, node->operands[0])));
+    if (!expansion.defined())
+      expansion = cast(node.dtype(), approximate(node->op, cast(DType::F32, node->operands[0])));
     return expansion;
   };
-  return function.with_body(map_exprs(function.body, [&](const Expr& expr) { return rewrite(expr, expand); }));
+  return function.with_body(
+      map_exprs(function.body, [&](const Expr& expr) { return rewrite(expr, expand); }));
 }
 
 }  // namespace kiln

@@ -8,7 +8,8 @@ namespace {
 /// Whether the second test is sure to go as the first did.
 bool agree(const If& first, const Stmt& first_stmt, const If& second) {
   if (!equal(first.condition, second.condition)) return false;
-  return !first.condition->reads_memory || !overlaps(buffers_read(Evaluate{first.condition}), buffers_written(first_stmt));
+  return !first.condition->reads_memory ||
+         !overlaps(buffers_read(Evaluate{first.condition}), buffers_written(first_stmt));
 }
 
 Stmt merge_in(const Stmt& stmt) {
@@ -29,6 +30,8 @@ Stmt merge_in(const Stmt& stmt) {
 
 }  // namespace
 
-Function merge_guards(const Function& function) { return function.with_body(rewrite(function.body, merge_in)); }
+Function merge_guards(const Function& function) {
+  return function.with_body(rewrite(function.body, merge_in));
+}
 
 }  // namespace kiln

@@ -19,8 +19,11 @@ class Narrower {
     Stmt stmt = map_children(original, analyzer_, [&](const Stmt& child) { return run(child); });
     if (stmt.as<Block>() != nullptr) return stmt;
     if (const auto* loop = stmt.as<For>()) return narrow_loop(*loop, stmt);
-    stmt = map_own_exprs(stmt, [&](const Expr& expr) { return rewrite(expr, [&](const Expr& node) { return narrow_in(node); }); });
-    if (const auto* store = stmt.as<Store>()) return Store{store->buffer, narrow_all(store->indices), store->value, store->mask};
+    stmt = map_own_exprs(stmt, [&](const Expr& expr) {
+      return rewrite(expr, [&](const Expr& node) { return narrow_in(node); });
+    });
+    if (const auto* store = stmt.as<Store>())
+      return Store{store->buffer, narrow_all(store->indices), store->value, store->mask};
     return stmt;
   }
 
@@ -61,14 +64,18 @@ class Narrower {
   }
 
   /// A CPU takes a ramp's address from its base, and gains nothing from narrowing that.
-  bool is_wanted(const Expr& index) const { return !only_vectors_ || (index->type.lanes > 1 && index->op != Op::Ramp); }
+  bool is_wanted(const Expr& index) const {
+    return !only_vectors_ || (index->type.lanes > 1 && index->op != Op::Ramp);
+  }
 
   Indices narrow_all(const Indices& indices) {
-    return map(indices, [&](const Expr& index) { return is_wanted(index) ? narrowed(index).value_or(index) : index; });
+    return map(indices,
+               [&](const Expr& index) { return is_wanted(index) ? narrowed(index).value_or(index) : index; });
   }
 
   Expr narrow_in(const Expr& node) {
-    if (node->op == Op::Load && (!only_vectors_ || node->type.lanes > 1)) return load(node->buffer(), narrow_all(node->operands));
+    if (node->op == Op::Load && (!only_vectors_ || node->type.lanes > 1))
+      return load(node->buffer(), narrow_all(node->operands));
     if (!is_comparison(node->op) || (only_vectors_ && node->type.lanes == 1)) return node;
     const auto left = narrowed(node->operands[0]);
     const auto right = narrowed(node->operands[1]);
@@ -82,9 +89,10 @@ class Narrower {
     if (!start || !count) return stmt;
     const Expr var = make_var(name_of(loop.var), {DType::I32});
     const Expr as_narrow = cast(DType::I32, cast(DType::I64, var));
-    const Stmt body = map_exprs(substitute(loop.body, {{loop.var, cast(DType::I64, var)}}), [&](const Expr& expr) {
-      return rewrite(expr, [&](const Expr& node) { return equal(node, as_narrow) ? var : node; });
-    });
+    const Stmt body =
+        map_exprs(substitute(loop.body, {{loop.var, cast(DType::I64, var)}}), [&](const Expr& expr) {
+          return rewrite(expr, [&](const Expr& node) { return equal(node, as_narrow) ? var : node; });
+        });
     return For{var, *start, *count, body, loop.kind, loop.axis, loop.peel};
   }
 
@@ -94,7 +102,11 @@ class Narrower {
 
 }  // namespace
 
-Function narrow_indices(const Function& function) { return function.with_body(Narrower(false).run(function.body)); }
-Function narrow_vector_indices(const Function& function) { return function.with_body(Narrower(true).run(function.body)); }
+Function narrow_indices(const Function& function) {
+  return function.with_body(Narrower(false).run(function.body));
+}
+Function narrow_vector_indices(const Function& function) {
+  return function.with_body(Narrower(true).run(function.body));
+}
 
 }  // namespace kiln

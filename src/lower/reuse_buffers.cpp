@@ -9,8 +9,8 @@ namespace {
 /// Local buffers are meant for registers, which cost nothing once they are dead.
 bool is_reusable(const Stmt& stmt) {
   const auto* alloc = stmt.as<Alloc>();
-  return alloc != nullptr && !alloc->condition.defined() && alloc->buffer.rank() == 1 && alloc->buffer->scope != Scope::Local &&
-         alloc->buffer->buffering == Buffering::Single;
+  return alloc != nullptr && !alloc->condition.defined() && alloc->buffer.rank() == 1 &&
+         alloc->buffer->scope != Scope::Local && alloc->buffer->buffering == Buffering::Single;
 }
 
 Stmt reuse_in(const Stmt& stmt) {
@@ -22,8 +22,9 @@ Stmt reuse_in(const Stmt& stmt) {
     const Buffer buffer = parts[i].as<Alloc>()->buffer;
     const Stmt rest = sequence({parts.begin() + static_cast<ptrdiff_t>(i) + 1, parts.end()});
     const auto host = std::ranges::find_if(earlier, [&](const Buffer& old) {
-      return old.dtype() == buffer.dtype() && old->scope == buffer->scope && can_prove(buffer.shape()[0] <= old.shape()[0]) &&
-             accesses_of(rest, old).empty() && !contains(map(find_all<Free>(rest), &Free::buffer), old);
+      return old.dtype() == buffer.dtype() && old->scope == buffer->scope &&
+             can_prove(buffer.shape()[0] <= old.shape()[0]) && accesses_of(rest, old).empty() &&
+             !contains(map(find_all<Free>(rest), &Free::buffer), old);
     });
     if (host == earlier.end()) {
       earlier.push_back(buffer);
@@ -37,6 +38,8 @@ Stmt reuse_in(const Stmt& stmt) {
 
 }  // namespace
 
-Function reuse_buffers(const Function& function) { return function.with_body(rewrite(function.body, reuse_in)); }
+Function reuse_buffers(const Function& function) {
+  return function.with_body(rewrite(function.body, reuse_in));
+}
 
 }  // namespace kiln

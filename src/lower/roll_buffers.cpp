@@ -1,4 +1,5 @@
-// The buffer outlives the loop as a ring, and each iteration computes only the part of its window that is new.
+// The buffer outlives the loop as a ring, and each iteration computes only the part of its window that is
+// new.
 #include "lower/carry.h"
 #include "lower/passes.h"
 #include "schedule/buffering.h"
@@ -14,8 +15,10 @@ std::optional<Stmt> roll(const For& loop, const Buffer& buffer, Analyzer& analyz
   const Stmt sparing = rewrite(loop.body, [&](const Stmt& stmt) {
     const auto* store = stmt.as<Store>();
     const auto* step = stmt.as<Reduce>();
-    if (store != nullptr && store->buffer == buffer) return guarded(negated(window->is_old(loop, store->indices)), stmt);
-    if (step != nullptr && contains(step->buffers, buffer)) return guarded(negated(window->is_old(loop, step->indices)), stmt);
+    if (store != nullptr && store->buffer == buffer)
+      return guarded(negated(window->is_old(loop, store->indices)), stmt);
+    if (step != nullptr && contains(step->buffers, buffer))
+      return guarded(negated(window->is_old(loop, step->indices)), stmt);
     return stmt;
   });
   const Buffer ring = edited(buffer, [&](TensorNode& node) {

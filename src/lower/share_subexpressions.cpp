@@ -17,7 +17,8 @@ void count_uses(const Expr& expr, bool reading, bool is_lazy, ExprMap<int>& uses
   if (++uses[expr] > 1 && (counts || expr->reads_memory)) return;
   // The tile that a call names is no value.
   if (reading && expr->op == Op::Call) return;
-  for (size_t i = 0; i < expr->operands.size(); ++i) count_uses(expr->operands[i], reading, expr->op == Op::IfThenElse && i > 0, uses);
+  for (size_t i = 0; i < expr->operands.size(); ++i)
+    count_uses(expr->operands[i], reading, expr->op == Op::IfThenElse && i > 0, uses);
 }
 
 class Sharer {
@@ -67,6 +68,8 @@ Stmt share_in(const Stmt& body) {
 
 }  // namespace
 
-Function share_subexpressions(const Function& function) { return function.with_body(share_in(function.body)); }
+Function share_subexpressions(const Function& function) {
+  return function.with_body(share_in(function.body));
+}
 
 }  // namespace kiln

@@ -7,10 +7,15 @@ namespace {
 
 /// `scope` starts with the buffer's Alloc, and is all that can use it.
 Stmt shrink(const Stmt& scope, const Buffer& buffer, Analyzer& analyzer) {
-  const auto accesses = filter(accesses_of(scope, buffer), [](const Access& access) { return access.kind != Access::Kind::Prefetch; });
-  const auto is_in_tuple = [&](const Reduce* step) { return step->buffers.size() > 1 && contains(step->buffers, buffer); };
+  const auto accesses = filter(accesses_of(scope, buffer),
+                               [](const Access& access) { return access.kind != Access::Kind::Prefetch; });
+  const auto is_in_tuple = [&](const Reduce* step) {
+    return step->buffers.size() > 1 && contains(step->buffers, buffer);
+  };
   // A rolling buffer is found by its window, and the parts of a tuple must keep the same indices.
-  if (accesses.empty() || buffer->buffering == Buffering::Rolling || std::ranges::any_of(find_all<Reduce>(scope), is_in_tuple)) return scope;
+  if (accesses.empty() || buffer->buffering == Buffering::Rolling ||
+      std::ranges::any_of(find_all<Reduce>(scope), is_in_tuple))
+    return scope;
   const std::vector<Span> region = region_of(accesses, analyzer);
   const Buffer small = edited(buffer, [&](TensorNode& node) { node.shape = map(region, &Span::extent); });
   return replace_buffer(scope, buffer, small, [&](Indices indices) {
@@ -22,7 +27,8 @@ Stmt shrink(const Stmt& scope, const Buffer& buffer, Analyzer& analyzer) {
 }
 
 Stmt shrink_all(const Stmt& stmt, Analyzer& analyzer) {
-  std::vector<Stmt> parts = statements_of(map_children(stmt, analyzer, [&](const Stmt& child) { return shrink_all(child, analyzer); }));
+  std::vector<Stmt> parts = statements_of(
+      map_children(stmt, analyzer, [&](const Stmt& child) { return shrink_all(child, analyzer); }));
   for (size_t i = 0; i + 1 < parts.size(); ++i) {
     const auto* alloc = parts[i].as<Alloc>();
     if (alloc == nullptr) continue;

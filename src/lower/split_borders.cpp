@@ -40,7 +40,8 @@ class TestFinder {
       }
     }
     const Expr test = holds_throughout(guard, sweeps, analyzer_);
-    if (!uses_any(test, later) && uses(test, loop_.var) && analyzer_.prove(test) == Proof::Unknown) test_ = test;
+    if (!uses_any(test, later) && uses(test, loop_.var) && analyzer_.prove(test) == Proof::Unknown)
+      test_ = test;
   }
 
   void search(const Expr& expr) {
@@ -100,7 +101,8 @@ class Splitter {
   /// However many borders one loop has, they count as one level.
   Stmt version(const For& loop, const Stmt& body, int loop_depth, int depth) {
     if (const auto* branch = body.as<If>(); branch != nullptr && branch->otherwise.empty()) {
-      return map_children(body, analyzer_, [&](const Stmt& inner) { return version(loop, inner, loop_depth, depth); });
+      return map_children(body, analyzer_,
+                          [&](const Stmt& inner) { return version(loop, inner, loop_depth, depth); });
     }
     Expr test = versions_ < kMaxVersions ? TestFinder(loop, analyzer_).find(body) : Expr();
     if (!test.defined()) return run(body, depth);
@@ -122,6 +124,8 @@ class Splitter {
 
 }  // namespace
 
-Function split_borders(const Function& function) { return function.with_body(Splitter().run(function.body, 0)); }
+Function split_borders(const Function& function) {
+  return function.with_body(Splitter().run(function.body, 0));
+}
 
 }  // namespace kiln

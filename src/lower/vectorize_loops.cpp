@@ -17,7 +17,9 @@ class Vectorizer {
   Stmt run() { return widen(loop_.body, Expr()); }
 
  private:
-  [[noreturn]] void cannot(const std::string& what) const { fail("cannot vectorize loop '{}': it holds {}", name_of(loop_.var), what); }
+  [[noreturn]] void cannot(const std::string& what) const {
+    fail("cannot vectorize loop '{}': it holds {}", name_of(loop_.var), what);
+  }
 
   bool varies(const Expr& expr) const { return uses(expr, loop_.var) || uses_any(expr, varying_names_); }
 
@@ -43,7 +45,8 @@ class Vectorizer {
 
   /// Inactive lanes must not read.
   static Expr masked(const Expr& value, const Expr& mask) {
-    return mask.defined() && value->reads_memory ? if_then_else(mask, value, int_constant(value.dtype(), 0)) : value;
+    return mask.defined() && value->reads_memory ? if_then_else(mask, value, int_constant(value.dtype(), 0))
+                                                 : value;
   }
 
   Stmt widen(const Let& let, const Expr& mask) {
@@ -55,9 +58,11 @@ class Vectorizer {
   }
 
   Stmt widen(const Store& store, const Expr& mask) {
-    if (store.mask.defined()) return widen(If{store.mask, Store{store.buffer, store.indices, store.value}}, mask);
+    if (store.mask.defined())
+      return widen(If{store.mask, Store{store.buffer, store.indices, store.value}}, mask);
     Indices indices = map(store.indices, [&](const Expr& index) { return widen(index); });
-    const bool is_uniform = std::ranges::all_of(indices, [](const Expr& index) { return index->type.lanes == 1; });
+    const bool is_uniform =
+        std::ranges::all_of(indices, [](const Expr& index) { return index->type.lanes == 1; });
     if (is_uniform && !mask.defined() && !varies(store.value)) return store;
     if (indices.empty()) cannot(fmt::format("a store of every lane to the scalar '{}'", store.buffer.name()));
     if (is_uniform) indices.back() = broadcast(indices.back(), lanes_);
@@ -65,11 +70,15 @@ class Vectorizer {
   }
 
   Stmt widen(const If& branch, const Expr& mask) {
-    const auto is_uniform = [&](const Expr& part) { return !varies(part) && !(mask.defined() && part->reads_memory); };
-    if (is_uniform(branch.condition)) return If{branch.condition, widen(branch.then, mask), widen(branch.otherwise, mask)};
+    const auto is_uniform = [&](const Expr& part) {
+      return !varies(part) && !(mask.defined() && part->reads_memory);
+    };
+    if (is_uniform(branch.condition))
+      return If{branch.condition, widen(branch.then, mask), widen(branch.otherwise, mask)};
     const std::vector<Expr> parts = conjuncts(branch.condition);
     if (branch.otherwise.empty() && std::ranges::any_of(parts, is_uniform)) {
-      return If{all_of(filter(parts, is_uniform)), widen(If{all_of(filter(parts, std::not_fn(is_uniform))), branch.then}, mask)};
+      return If{all_of(filter(parts, is_uniform)),
+                widen(If{all_of(filter(parts, std::not_fn(is_uniform))), branch.then}, mask)};
     }
     Expr condition = broadcast(masked(widen(branch.condition), mask), lanes_);
     Stmt naming;
@@ -78,24 +87,30 @@ class Vectorizer {
       naming = Let{name, std::exchange(condition, name)};
     }
     const auto within = [&](const Expr& own) { return mask.defined() ? mask & own : own; };
-    return sequence({naming, widen(branch.then, within(condition)), widen(branch.otherwise, within(~condition))});
+    return sequence(
+        {naming, widen(branch.then, within(condition)), widen(branch.otherwise, within(~condition))});
   }
 
   Stmt widen(const For& inner, const Expr& mask) {
     const Expr bounds = inner.start + inner.count;
-    if (varies(bounds) || (mask.defined() && bounds->reads_memory)) cannot("a loop whose bounds differ between lanes");
+    if (varies(bounds) || (mask.defined() && bounds->reads_memory))
+      cannot("a loop whose bounds differ between lanes");
     return with_body(inner, widen(inner.body, mask));
   }
 
   Stmt widen(const Stmt& stmt, const Expr& mask) {
     if (stmt.empty()) return stmt;
     return stmt.visit(Overloaded{
-        [&](const Sequence&) { return map_children(stmt, [&](const Stmt& part) { return widen(part, mask); }); },
+        [&](const Sequence&) {
+          return map_children(stmt, [&](const Stmt& part) { return widen(part, mask); });
+        },
         [&]<typename Kind>(const Kind& statement) -> Stmt {
-          if constexpr (std::is_same_v<Kind, Let> || std::is_same_v<Kind, Store> || std::is_same_v<Kind, If> || std::is_same_v<Kind, For>) {
+          if constexpr (std::is_same_v<Kind, Let> || std::is_same_v<Kind, Store> ||
+                        std::is_same_v<Kind, If> || std::is_same_v<Kind, For>) {
             return widen(statement, mask);
           } else {
-            cannot(fmt::format("'{}'{}", summary(stmt), std::is_same_v<Kind, Block> ? "; run lower-blocks first" : ""));
+            cannot(fmt::format("'{}'{}", summary(stmt),
+                               std::is_same_v<Kind, Block> ? "; run lower-blocks first" : ""));
           }
         },
     });
@@ -120,6 +135,8 @@ Stmt vectorize(const Stmt& stmt) {
 
 }  // namespace
 
-Function vectorize_loops(const Function& function) { return function.with_body(rewrite(function.body, vectorize)); }
+Function vectorize_loops(const Function& function) {
+  return function.with_body(rewrite(function.body, vectorize));
+}
 
 }  // namespace kiln

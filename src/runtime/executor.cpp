@@ -55,9 +55,12 @@ std::vector<Array> Executor::run(const Feeds& feeds, std::span<LaunchCost> costs
   table_ = &size_cache_.find_or_solve(program_, inputs_);
   costs_ = costs;
   // The opening checks are what keep the sizes below from being nonsense.
-  const auto is_check = [](const Instruction& instruction) { return std::holds_alternative<Check>(instruction); };
+  const auto is_check = [](const Instruction& instruction) {
+    return std::holds_alternative<Check>(instruction);
+  };
   const auto& instructions = program_.instructions;
-  const auto checks = static_cast<size_t>(std::ranges::find_if_not(instructions, is_check) - instructions.begin());
+  const auto checks =
+      static_cast<size_t>(std::ranges::find_if_not(instructions, is_check) - instructions.begin());
   execute(0, checks);
   bind_inputs();
   allocate_outputs();

@@ -83,7 +83,8 @@ struct Branch {
   uint32_t length = 0;
 };
 
-/// Repeats the next `length` instructions while the condition is non-zero, counting from 0 in the dim `counter`.
+/// Repeats the next `length` instructions while the condition is non-zero, counting from 0 in the dim
+/// `counter`.
 struct Loop {
   SizeId condition = 0;
   uint32_t counter = 0;

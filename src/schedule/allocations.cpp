@@ -26,7 +26,9 @@ class Allocator {
     for (const auto& [before, alloc] : allocations_) {
       if (before.identical(stmt)) parts.push_back(alloc);
     }
-    parts.push_back(stmt.as<Block>() != nullptr ? stmt : map_children(stmt, [&](const Stmt& child) { return run(child); }));
+    parts.push_back(stmt.as<Block>() != nullptr ? stmt : map_children(stmt, [&](const Stmt& child) {
+      return run(child);
+    }));
     return sequence(parts);
   }
 
@@ -56,7 +58,8 @@ class Allocator {
       append(read_, reads);
       for (const Buffer& buffer : concatenated(reads, writes)) {
         // A part of a tuple that nothing reads must still live as long as the others.
-        for (const Buffer& part : tuples_.contains(buffer) ? tuples_.at(buffer) : std::vector{buffer}) note_use(part, path);
+        for (const Buffer& part : tuples_.contains(buffer) ? tuples_.at(buffer) : std::vector{buffer})
+          note_use(part, path);
       }
     } else if (const auto* hint = stmt.as<Evaluate>()) {
       note_use(hint->value->buffer(), path);

@@ -10,7 +10,8 @@ namespace {
 
 void require_dense(const Step& step, const Buffer& buffer) {
   if (!step.state().has_holes(buffer)) return;
-  step.refuse(fmt::format("the layout of '{}' has elements that nothing writes", buffer.name()), "give transform_layout a pad value");
+  step.refuse(fmt::format("the layout of '{}' has elements that nothing writes", buffer.name()),
+              "give transform_layout a pad value");
 }
 
 void require_read(const Step& step, const Site& block, const Buffer& buffer) {
@@ -22,7 +23,8 @@ void require_read(const Step& step, const Site& block, const Buffer& buffer) {
 /// The copy goes before the block's whole nest, so its source must be finished by then.
 void require_finished_before(const Step& step, const Site& block, const Buffer& source) {
   if (!contains(buffers_written(block.root()), source)) return;
-  step.refuse(fmt::format("'{}' is computed inside its loops", source.name()), "add the copy before placing the producer");
+  step.refuse(fmt::format("'{}' is computed inside its loops", source.name()),
+              "add the copy before placing the producer");
 }
 
 Stmt copy_nest(Step& step, const Buffer& from, const Buffer& to) {
@@ -32,7 +34,8 @@ Stmt copy_nest(Step& step, const Buffer& from, const Buffer& to) {
 }
 
 Buffer new_cache(Step& step, const Buffer& buffer, Scope scope) {
-  return step.new_buffer(fmt::format("{}_{}", buffer.name(), to_string(scope)), buffer.dtype(), buffer.shape(), scope);
+  return step.new_buffer(fmt::format("{}_{}", buffer.name(), to_string(scope)), buffer.dtype(),
+                         buffer.shape(), scope);
 }
 
 /// The iterators that `load` uses, each as the depth of the innermost loop that drives it and its position.
@@ -42,7 +45,8 @@ std::vector<std::pair<ptrdiff_t, size_t>> iterators_by_depth(const Site& site, c
   std::vector<std::pair<ptrdiff_t, size_t>> depths;
   for (size_t i = 0; i < block.iterators.size(); ++i) {
     const auto drives = [&](const For* loop) { return uses(block.bindings[i], loop->var); };
-    if (uses(load, block.iterators[i].var)) depths.emplace_back(loops.rend() - std::find_if(loops.rbegin(), loops.rend(), drives), i);
+    if (uses(load, block.iterators[i].var))
+      depths.emplace_back(loops.rend() - std::find_if(loops.rbegin(), loops.rend(), drives), i);
   }
   std::ranges::sort(depths);
   return depths;
@@ -84,11 +88,13 @@ BlockRef Schedule::cache_write(BlockRef block, Scope scope) {
     require_dense(step, output);
     for (const Site& reader : step.state().readers_of(output)) {
       if (!reader.root().identical(last_nest)) continue;
-      step.refuse(fmt::format("it shares loops with its consumer, {}", reader.description()), "add the copy before placing blocks");
+      step.refuse(fmt::format("it shares loops with its consumer, {}", reader.description()),
+                  "add the copy before placing blocks");
     }
     const Buffer cache = new_cache(step, output, scope);
     for (const Site& writer : step.state().writers_of(output)) {
-      body = edit_at(body, writer.block().id, [&](const Stmt& old) { return replace_buffer(old, output, cache); });
+      body = edit_at(body, writer.block().id,
+                     [&](const Stmt& old) { return replace_buffer(old, output, cache); });
     }
     if (is_used(output) || is_dead) copies.push_back(copy_nest(step, cache, output));
   }
@@ -101,7 +107,8 @@ BlockRef Schedule::reindex(BlockRef block, const Tensor& tensor) {
   const Buffer source = step.take(tensor);
   require_read(step, site, source);
   const Stage stage = step.require_definition(site);
-  const std::vector<Expr> loads = filter(stage.loads(), [&](const Expr& load) { return load->buffer() == source; });
+  const std::vector<Expr> loads =
+      filter(stage.loads(), [&](const Expr& load) { return load->buffer() == source; });
   // Of several reads, the one that moves fastest has most to gain.
   const Expr old_load = std::ranges::max(loads, {}, [&](const Expr& load) {
     auto depths = iterators_by_depth(site, load);
@@ -110,27 +117,35 @@ BlockRef Schedule::reindex(BlockRef block, const Tensor& tensor) {
   });
   const auto is_guarded = [](const Access& read) { return !read.conditions.empty(); };
   if (std::ranges::any_of(accesses_of(site.block().body, source), is_guarded)) {
-    step.refuse(fmt::format("it reads '{}' under a condition", source.name()), "reindex before inlining the padding");
+    step.refuse(fmt::format("it reads '{}' under a condition", source.name()),
+                "reindex before inlining the padding");
   }
   for (const Expr& load : loads_of(old_load)) require_finished_before(step, site, load->buffer());
 
-  const std::vector<Iterator> iterators = map(iterators_by_depth(site, old_load), [&](const auto& entry) { return site.block().iterators[entry.second]; });
+  const std::vector<Iterator> iterators = map(iterators_by_depth(site, old_load), [&](const auto& entry) {
+    return site.block().iterators[entry.second];
+  });
   const Indices indices = map(iterators, &Iterator::var);
-  Stage copy{.outputs = {step.new_buffer(source.name() + "_reindex", source.dtype(), map(iterators, &Iterator::extent))}};
-  for (const Iterator& iterator : iterators) copy.axes.push_back({make_var(loop_name_of(iterator)), iterator.extent});
+  Stage copy{.outputs = {step.new_buffer(source.name() + "_reindex", source.dtype(),
+                                         map(iterators, &Iterator::extent))}};
+  for (const Iterator& iterator : iterators)
+    copy.axes.push_back({make_var(loop_name_of(iterator)), iterator.extent});
   copy.values = {substitute(old_load, pair_up(indices, vars_of(copy.axes)))};
   // The block may be empty along an iterator that the copy lacks, and then its reads prove nothing.
   Analyzer analyzer(copy.axes);
   for (size_t i = 0; i < source.rank(); ++i) {
     const Expr& index = copy.values[0]->operands[i];
     if (is_index(index) && !analyzer.can_prove((index >= 0) & (index < source.shape()[i]))) {
-      step.refuse(fmt::format("the copy might read '{}' out of bounds", source.name()), "use cache_read instead");
+      step.refuse(fmt::format("the copy might read '{}' out of bounds", source.name()),
+                  "use cache_read instead");
     }
   }
 
   const Stmt nest = step.adopt(to_loop_nest(copy));
   const Stmt reader = map_elements(site.stmt, [&](Element element) {
-    return element.buffer == source && equal(element.indices, old_load->operands) ? Element{copy.output(), indices} : std::move(element);
+    return element.buffer == source && equal(element.indices, old_load->operands)
+               ? Element{copy.output(), indices}
+               : std::move(element);
   });
   return step.commit_block(insert_before(replace(step.body(), site.stmt, reader), site.root(), nest), nest);
 }

@@ -13,7 +13,8 @@ bool only_accumulates(const For& loop, const Buffer& buffer) {
   return std::ranges::all_of(blocks_in(loop.body), [&](const Site& site) {
     const std::vector<Access> accesses = accesses_of(site.block().body, buffer);
     const auto is_step = [](const Access& access) { return access.kind == Access::Kind::ReductionStep; };
-    return accesses.empty() || (drives_reduction(site.block(), loop.var) && std::ranges::all_of(accesses, is_step));
+    return accesses.empty() ||
+           (drives_reduction(site.block(), loop.var) && std::ranges::all_of(accesses, is_step));
   });
 }
 
@@ -36,12 +37,14 @@ bool iterations_are_disjoint(const For& loop, const std::vector<Access>& accesse
   }
   if (!solution.contains(loop.var)) return false;
   return std::ranges::all_of(accesses, [&](const Access& access) {
-    const bool is_like_leader = equal(access.indices, leader->indices) && equal(access.conditions, leader->conditions) &&
+    const bool is_like_leader = equal(access.indices, leader->indices) &&
+                                equal(access.conditions, leader->conditions) &&
                                 equal(access.swept_vars(), leader->swept_vars());
     if (is_like_leader || access.kind == Access::Kind::Prefetch) return true;
     const Analyzer::Scope scope(analyzer);
     access.enter(analyzer);
-    return analyzer.can_prove(substitute(solution.at(loop.var), pair_up(element, access.indices)) == loop.var);
+    return analyzer.can_prove(substitute(solution.at(loop.var), pair_up(element, access.indices)) ==
+                              loop.var);
   });
 }
 
@@ -66,7 +69,8 @@ bool covers(const Access& write, const Access& read, Analyzer& analyzer) {
     const auto reduces = [&](const Expr& var) { return !uses(write.indices, var); };
     const std::vector<Expr> reducing = filter(write.swept_vars(), reduces);
     std::erase_if(writer.sweeps, [&](const Sweep& sweep) { return reduces(sweep.var); });
-    writer.conditions = filter(conjuncts(all_of(write.conditions)), [&](const Expr& c) { return !uses_any(c, reducing); });
+    writer.conditions =
+        filter(conjuncts(all_of(write.conditions)), [&](const Expr& c) { return !uses_any(c, reducing); });
   }
   Substitution witness;
   {
@@ -85,7 +89,8 @@ bool covers(const Access& write, const Access& read, Analyzer& analyzer) {
 
   const Analyzer::Scope scope(analyzer);
   read.enter(analyzer);
-  for (size_t i = 0; i < written.size(); ++i) analyzer.assume((read.indices[i] >= 0) & (read.indices[i] < read.buffer.shape()[i]));
+  for (size_t i = 0; i < written.size(); ++i)
+    analyzer.assume((read.indices[i] >= 0) & (read.indices[i] < read.buffer.shape()[i]));
   return analyzer.can_prove(all_of(claims));
 }
 

@@ -13,7 +13,8 @@ int64_t id_of(const Stmt& loop_or_block) {
 Stmt edit_at(const Stmt& body, int64_t id, StmtRewrite edit) {
   if (id_of(body) == id) return edit(body);
   Stmt result = map_children(body, [&](const Stmt& child) { return edit_at(child, id, edit); });
-  const bool is_emptied = !result.identical(body) && result.as<For>() != nullptr && find_all<Block>(result).empty();
+  const bool is_emptied =
+      !result.identical(body) && result.as<For>() != nullptr && find_all<Block>(result).empty();
   return is_emptied ? Stmt() : result;
 }
 
@@ -44,7 +45,8 @@ Stmt with_unique_names(const Stmt& stmt, std::set<std::string>& taken) {
   std::unordered_map<int64_t, std::string> names;
   for (const Block* block : find_all<Block>(stmt)) names[block->id] = claim_name(taken, block->name);
   Substitution vars;
-  for (const For* loop : find_all<For>(stmt)) vars[loop->var] = renamed(loop->var, claim_name(taken, name_of(loop->var)));
+  for (const For* loop : find_all<For>(stmt))
+    vars[loop->var] = renamed(loop->var, claim_name(taken, name_of(loop->var)));
   return rewrite(substitute(stmt, vars), [&](const Stmt& part) {
     return part.visit(Overloaded{
         [&](For loop) -> Stmt {

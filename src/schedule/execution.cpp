@@ -1,4 +1,5 @@
-// Primitives that say how a loop runs. Their legality is in legality.cpp, since every later step must keep it.
+// Primitives that say how a loop runs. Their legality is in legality.cpp, since every later step must keep
+// it.
 #include "schedule/step.h"
 
 namespace kiln {
@@ -16,9 +17,15 @@ void annotate(Step step, LoopRef loop, LoopKind kind, std::optional<ThreadAxis> 
 
 }  // namespace
 
-void Schedule::parallel(LoopRef loop) { annotate({state_, "parallel", "parallelize"}, loop, LoopKind::Parallel); }
-void Schedule::vectorize(LoopRef loop) { annotate({state_, "vectorize", "vectorize"}, loop, LoopKind::Vector); }
+void Schedule::parallel(LoopRef loop) {
+  annotate({state_, "parallel", "parallelize"}, loop, LoopKind::Parallel);
+}
+void Schedule::vectorize(LoopRef loop) {
+  annotate({state_, "vectorize", "vectorize"}, loop, LoopKind::Vector);
+}
 void Schedule::unroll(LoopRef loop) { annotate({state_, "unroll", "unroll"}, loop, LoopKind::Unrolled); }
-void Schedule::bind(LoopRef loop, ThreadAxis axis) { annotate({state_, "bind", "bind"}, loop, LoopKind::Bound, axis); }
+void Schedule::bind(LoopRef loop, ThreadAxis axis) {
+  annotate({state_, "bind", "bind"}, loop, LoopKind::Bound, axis);
+}
 
 }  // namespace kiln

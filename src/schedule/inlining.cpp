@@ -10,7 +10,8 @@ namespace {
 
 Stage require_map(const Step& step, const Site& block) {
   Stage stage = step.require_definition(block);
-  if (!stage.is_map()) step.refuse(block.description() + " is a reduction", "use compute_at or reverse_compute_at instead");
+  if (!stage.is_map())
+    step.refuse(block.description() + " is a reduction", "use compute_at or reverse_compute_at instead");
   return stage;
 }
 
@@ -18,7 +19,8 @@ Stage require_map(const Step& step, const Site& block) {
 void require_only_loaded(const Step& step, const Buffer& buffer) {
   for (const Evaluate* statement : find_all<Evaluate>(step.body())) {
     if (accesses_of(*statement, buffer).empty()) continue;
-    step.refuse(fmt::format("'{}' is prefetched, or passed to an intrinsic", buffer.name()), "inline first, and prefetch or tensorize afterwards");
+    step.refuse(fmt::format("'{}' is prefetched, or passed to an intrinsic", buffer.name()),
+                "inline first, and prefetch or tensorize afterwards");
   }
 }
 
@@ -28,12 +30,14 @@ void Schedule::compute_inline(BlockRef block) {
   Step step(state_, "compute_inline", "inline");
   const Site site = step.take(block);
   const Stage stage = require_map(step, site);
-  if (step.state().is_output(stage.output())) step.refuse("it is an output of the program", "use reverse_compute_inline to fold it into its producer");
+  if (step.state().is_output(stage.output()))
+    step.refuse("it is an output of the program", "use reverse_compute_inline to fold it into its producer");
   require_only_loaded(step, stage.output());
   for (const Site& producer : step.state().producers_of(site.block())) {
     for (const Site& consumer : step.state().consumers_of(site.block())) {
       if (shared_depth(producer, consumer) >= shared_depth(producer, site)) continue;
-      step.refuse(fmt::format("its producer, {}, is computed inside its loops", producer.description()), "inline before placing other blocks");
+      step.refuse(fmt::format("its producer, {}, is computed inside its loops", producer.description()),
+                  "inline before placing other blocks");
     }
   }
   step.commit(map_exprs(replace(step.body(), site.stmt, {}), [&](const Expr& expr) {
@@ -49,15 +53,19 @@ void Schedule::reverse_compute_inline(BlockRef block) {
   const Site site = step.take(block);
   const Stage consumer = require_map(step, site);
   const std::vector<Site> producers = step.state().producers_of(site.block());
-  if (producers.empty()) step.refuse("it reads only inputs", "use compute_inline to fold it into its consumers");
+  if (producers.empty())
+    step.refuse("it reads only inputs", "use compute_inline to fold it into its consumers");
   const Site& host = producers.back();
   const Stage producer = require_map(step, host);
   step.require_temporary(producer.output());
   require_only_loaded(step, producer.output());
   if (step.state().readers_of(producer.output()).size() > 1) {
-    step.refuse(fmt::format("other blocks read '{}' too", producer.output().name()), "use reverse_compute_at instead");
+    step.refuse(fmt::format("other blocks read '{}' too", producer.output().name()),
+                "use reverse_compute_at instead");
   }
-  const auto shares_host = [&](const Site& other) { return !other.stmt.identical(host.stmt) && shared_depth(other, host) > 0; };
+  const auto shares_host = [&](const Site& other) {
+    return !other.stmt.identical(host.stmt) && shared_depth(other, host) > 0;
+  };
   if (blocks_in(site.root()).size() > 1 || std::ranges::any_of(producers, shares_host)) {
     step.refuse("it, or its producers, share loops with other blocks", "inline before placing other blocks");
   }
@@ -70,12 +78,14 @@ void Schedule::reverse_compute_inline(BlockRef block) {
   Expr is_bijective = loads.size() == 1 && point.size() == consumer.axes.size();
   for (size_t i = 0; i < element.size(); ++i) {
     const Expr& index = loads[0]->operands[i];
-    is_bijective = is_bijective & (index == element[i]) & over_consumer.can_prove((index >= 0) & (index < producer.axes[i].extent));
+    is_bijective = is_bijective & (index == element[i]) &
+                   over_consumer.can_prove((index >= 0) & (index < producer.axes[i].extent));
   }
   for (const auto& [var, extent] : consumer.axes) is_bijective = is_bijective & (var >= 0) & (var < extent);
   Analyzer over_producer(producer.axes);
   if (!over_producer.can_prove(substitute(is_bijective, point))) {
-    step.refuse(fmt::format("it does not read each element of '{}' exactly once", producer.output().name()), "use compute_inline on the producer instead");
+    step.refuse(fmt::format("it does not read each element of '{}' exactly once", producer.output().name()),
+                "use compute_inline on the producer instead");
   }
 
   const Expr value = rewrite(substitute(consumer.values[0], point), [&](const Expr& node) {

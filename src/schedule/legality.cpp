@@ -16,11 +16,15 @@ constexpr int64_t kMaxUnrolled = 4096;
 std::optional<Objection> check_vector_body(const For& loop, const std::string& it) {
   for (const For* inner : find_all<For>(loop.body)) {
     if (is_concurrent(inner->kind)) {
-      return Objection{fmt::format("{} holds the {} loop '{}'", it, to_string(inner->kind), name_of(inner->var)),
-                       "vectorize only an innermost loop; reorder or fuse the two"};
+      return Objection{
+          fmt::format("{} holds the {} loop '{}'", it, to_string(inner->kind), name_of(inner->var)),
+          "vectorize only an innermost loop; reorder or fuse the two"};
     }
   }
-  const auto varies = [&](const For* inner) { return !is_index(inner->start + inner->count) || !std::ranges::all_of(variables_of(inner->start + inner->count), is_dim); };
+  const auto varies = [&](const For* inner) {
+    return !is_index(inner->start + inner->count) ||
+           !std::ranges::all_of(variables_of(inner->start + inner->count), is_dim);
+  };
   if (std::ranges::any_of(find_all<For>(loop.body), varies)) {
     return Objection{it + " holds a loop whose bounds vary", "leave the loop serial, or make it parallel"};
   }
@@ -39,17 +43,23 @@ std::optional<Objection> check_extent(const Site& site, const std::string& it) {
   if (loop.kind != LoopKind::Vector && loop.kind != LoopKind::Unrolled) return std::nullopt;
   const std::string hint = "split it by a small constant, and take the inner loop";
   const int64_t extent = loop.count.as_int().value_or(0);
-  if (extent < 1) return Objection{fmt::format("{} has the extent {}, which is not a positive constant", it, to_string(loop.count)), hint};
+  if (extent < 1)
+    return Objection{
+        fmt::format("{} has the extent {}, which is not a positive constant", it, to_string(loop.count)),
+        hint};
   if (loop.kind == LoopKind::Vector) {
-    if (extent > kMaxLanes) return Objection{fmt::format("{} would have more than {} lanes", it, kMaxLanes), hint};
+    if (extent > kMaxLanes)
+      return Objection{fmt::format("{} would have more than {} lanes", it, kMaxLanes), hint};
     return check_vector_body(loop, it);
   }
   int64_t copies = extent;
   for (const Stmt& ancestor : site.ancestors) {
     const auto* outer = ancestor.as<For>();
-    if (outer != nullptr && outer->kind == LoopKind::Unrolled) copies = checked_mul(copies, outer->count.as_int().value());
+    if (outer != nullptr && outer->kind == LoopKind::Unrolled)
+      copies = checked_mul(copies, outer->count.as_int().value());
   }
-  if (copies > kMaxUnrolled) return Objection{fmt::format("{} would make {} copies of its body", it, copies), hint};
+  if (copies > kMaxUnrolled)
+    return Objection{fmt::format("{} would make {} copies of its body", it, copies), hint};
   return std::nullopt;
 }
 
@@ -62,13 +72,15 @@ std::optional<Objection> check_loop(const Site& site, bool is_subject) {
 
   for (const For* inner : find_all<For>(loop.body)) {
     if (!loop.axis || inner->axis != loop.axis) continue;
-    return Objection{fmt::format("loops '{}' and '{}' would both be {}, one inside the other", name, name_of(inner->var), to_string(*loop.axis)),
+    return Objection{fmt::format("loops '{}' and '{}' would both be {}, one inside the other", name,
+                                 name_of(inner->var), to_string(*loop.axis)),
                      "fuse them, or bind one to another axis"};
   }
   Analyzer analyzer = site.context();
   // Threads can combine the steps of a reduction, but not those that an intrinsic takes.
   const auto is_call = [](const Evaluate* statement) { return statement->value->op == Op::Call; };
-  const bool combines = loop.axis && is_thread_axis(*loop.axis) && std::ranges::none_of(find_all<Evaluate>(loop.body), is_call);
+  const bool combines =
+      loop.axis && is_thread_axis(*loop.axis) && std::ranges::none_of(find_all<Evaluate>(loop.body), is_call);
   const Steps steps = combines ? Steps::Commute : Steps::Conflict;
   const auto carried = find_carried_buffer(loop, steps, analyzer);
   if (!carried) return std::nullopt;
@@ -80,7 +92,8 @@ size_t depth_of_init(const ScheduleState& state, const Site& site) {
   const Block& block = site.block();
   const std::vector<const For*> loops = site.loops();
   if (!block.init.empty()) {
-    return std::ranges::find_if(loops, [&](const For* loop) { return drives_reduction(block, loop->var); }) - loops.begin();
+    return std::ranges::find_if(loops, [&](const For* loop) { return drives_reduction(block, loop->var); }) -
+           loops.begin();
   }
   return site.owner() != nullptr ? 0 : shared_depth(site, state.writers_of(writes_of(block)[0])[0]);
 }
@@ -96,18 +109,22 @@ bool is_shifted(const Block& block, const Expr& var) {
 std::optional<Objection> check_reduction(const ScheduleState& state, const Site& site) {
   const Block& block = site.block();
   const std::vector<const For*> loops = site.loops();
-  const auto reducing = map(filter(loops, [&](const For* loop) { return drives_reduction(block, loop->var); }), &For::var);
-  const auto reducing_guards = filter(conjuncts(block.predicate), [&](const Expr& guard) { return uses_any(guard, reducing); });
+  const auto reducing =
+      map(filter(loops, [&](const For* loop) { return drives_reduction(block, loop->var); }), &For::var);
+  const auto reducing_guards =
+      filter(conjuncts(block.predicate), [&](const Expr& guard) { return uses_any(guard, reducing); });
   for (size_t i = 0; i < loops.size(); ++i) {
     const Expr& var = loops[i]->var;
     const bool reduces = uses(reducing, var);
     if (reduces ? drives_spatial(block, var) : uses(reducing_guards, var)) {
-      return Objection{fmt::format("a loop would mix the spatial and reduction iterators of block '{}'", block.name),
-                       "fuse spatial loops with spatial loops, and reduction loops with reduction loops"};
+      return Objection{
+          fmt::format("a loop would mix the spatial and reduction iterators of block '{}'", block.name),
+          "fuse spatial loops with spatial loops, and reduction loops with reduction loops"};
     }
     if (is_shifted(block, var) && i >= depth_of_init(state, site)) {
-      return Objection{fmt::format("block '{}' would accumulate twice where the last tile is shifted inwards", block.name),
-                       "keep the shifted loop outside the reduction and its init, or use another tail policy"};
+      return Objection{
+          fmt::format("block '{}' would accumulate twice where the last tile is shifted inwards", block.name),
+          "keep the shifted loop outside the reduction and its init, or use another tail policy"};
     }
   }
   return std::nullopt;
@@ -118,16 +135,24 @@ std::optional<Objection> check_buffering(const Stmt& body, const Site* loop) {
     const auto* alloc = stmt.as<Alloc>();
     if (alloc == nullptr || alloc->buffer->buffering == Buffering::Single) continue;
     const Buffer& buffer = alloc->buffer;
-    const std::string hint = "compute its block at a serial loop of its consumer first, and take this step last";
+    const std::string hint =
+        "compute its block at a serial loop of its consumer first, and take this step last";
     if (loop == nullptr || is_concurrent(loop->loop().kind)) {
       return Objection{fmt::format("'{}' does not live directly in a serial loop", buffer.name()), hint};
     }
     Analyzer analyzer = loop->context();
     if (buffer->buffering == Buffering::Double && !find_fill(loop->loop(), buffer)) {
-      return Objection{fmt::format("'{}' cannot be filled an iteration early: its producer depends on the loop's other work", buffer.name()), hint};
+      return Objection{
+          fmt::format(
+              "'{}' cannot be filled an iteration early: its producer depends on the loop's other work",
+              buffer.name()),
+          hint};
     }
     if (buffer->buffering == Buffering::Rolling && !can_roll(loop->loop(), buffer, analyzer)) {
-      return Objection{fmt::format("the part of '{}' in use is not a window that slides by a constant step with overlap", buffer.name()), hint};
+      return Objection{
+          fmt::format("the part of '{}' in use is not a window that slides by a constant step with overlap",
+                      buffer.name()),
+          hint};
     }
   }
   return std::nullopt;
@@ -135,13 +160,16 @@ std::optional<Objection> check_buffering(const Stmt& body, const Site* loop) {
 
 }  // namespace
 
-Objection carried_objection(const For& loop, const Buffer& buffer, const std::string& subject, const std::string& remedy) {
+Objection carried_objection(const For& loop, const Buffer& buffer, const std::string& subject,
+                            const std::string& remedy) {
   for (const Block* block : find_all<Block>(loop.body)) {
     const auto steps = find_all<Reduce>(block->body);
-    if (steps.empty() || !contains(steps[0]->buffers, buffer) || !drives_reduction(*block, loop.var)) continue;
+    if (steps.empty() || !contains(steps[0]->buffers, buffer) || !drives_reduction(*block, loop.var))
+      continue;
     const std::string_view kind = steps[0]->reducer->simple_op() ? steps[0]->reducer->name() : "reduction";
     return {fmt::format("{} carries a {}", subject, kind),
-            fmt::format("call rfactor({}) first, and {} the partial {}", name_of(loop.var), remedy, kind == "sum" ? "sums" : "results")};
+            fmt::format("call rfactor({}) first, and {} the partial {}", name_of(loop.var), remedy,
+                        kind == "sum" ? "sums" : "results")};
   }
   return {fmt::format("{} has iterations that may touch the same elements of '{}'", subject, buffer.name()),
           "choose a loop whose iterations write separate elements, or compute the buffer inside the loop"};

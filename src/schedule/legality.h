@@ -19,6 +19,7 @@ struct Objection {
 std::optional<Objection> find_objection(const ScheduleState& state, int64_t subject);
 
 /// Why the loop cannot run out of order, given the buffer that it carries.
-Objection carried_objection(const For& loop, const Buffer& buffer, const std::string& subject, const std::string& remedy);
+Objection carried_objection(const For& loop, const Buffer& buffer, const std::string& subject,
+                            const std::string& remedy);
 
 }  // namespace kiln

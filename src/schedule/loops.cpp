@@ -27,28 +27,35 @@ Shape split_extents(const Step& step, const Expr& count, const std::vector<std::
   for (const auto& factor : factors) {
     const int64_t given = factor.value_or(1);
     if (given < 1 || given > kMaxFactor / product) {
-      step.refuse(fmt::format("the factor {} is out of range", given), "give positive factors of a modest product");
+      step.refuse(fmt::format("the factor {} is out of range", given),
+                  "give positive factors of a modest product");
     }
     product *= given;
   }
   const auto inferred = std::ranges::count(factors, std::optional<int64_t>());
-  if (factors.size() < 2 || inferred > 1) step.refuse("it takes two factors or more, and infers at most one", "write [None, 16]");
+  if (factors.size() < 2 || inferred > 1)
+    step.refuse("it takes two factors or more, and infers at most one", "write [None, 16]");
   if (inferred == 0 && !can_prove(count <= product)) {
-    step.refuse(fmt::format("the factors cover {} iterations, but it has {}", product, to_string(count)), "leave one factor to be inferred");
+    step.refuse(fmt::format("the factors cover {} iterations, but it has {}", product, to_string(count)),
+                "leave one factor to be inferred");
   }
-  return map(factors, [&](const auto& factor) { return factor ? int_constant(DType::I64, *factor) : simplify(ceil_div(count, product)); });
+  return map(factors, [&](const auto& factor) {
+    return factor ? int_constant(DType::I64, *factor) : simplify(ceil_div(count, product));
+  });
 }
 
 Expr shifted_index(const Step& step, const For& loop, const std::vector<Axis>& parts) {
   const std::string hint = "use the tail policy 'guard' or 'peel'";
-  if (parts.size() != 2 || !is_const(parts[1].extent)) step.refuse("a shift takes two factors, the inner one constant", hint);
+  if (parts.size() != 2 || !is_const(parts[1].extent))
+    step.refuse("a shift takes two factors, the inner one constant", hint);
   if (!can_prove(parts[1].extent <= loop.count)) step.refuse("it may be shorter than one tile", hint);
   if (!can_prove_equal(parts[0].extent, ceil_div(loop.count, parts[1].extent))) {
     step.refuse("the factors give more tiles than it needs", "leave the outer factor to be inferred");
   }
   for (const Site& site : blocks_in(loop.body)) {
     const Block& block = site.block();
-    if (drives_reduction(block, loop.var) || (block.body.as<Store>() == nullptr && block.body.as<Reduce>() == nullptr)) {
+    if (drives_reduction(block, loop.var) ||
+        (block.body.as<Store>() == nullptr && block.body.as<Reduce>() == nullptr)) {
       step.refuse(fmt::format("{} cannot run twice", site.description()), hint);
     }
   }
@@ -63,8 +70,10 @@ std::vector<const For*> perfect_nest(const Step& step, const std::vector<Site>& 
   while (!std::ranges::all_of(sites, is_in_nest)) {
     const auto* next = nest.back()->body.as<For>();
     if (next == nullptr) {
-      step.refuse(fmt::format("the loops are not one perfect nest: '{}' holds something else than the next loop", name_of(nest.back()->var)),
-                  "shape the loops before placing blocks or prefetches between them");
+      step.refuse(
+          fmt::format("the loops are not one perfect nest: '{}' holds something else than the next loop",
+                      name_of(nest.back()->var)),
+          "shape the loops before placing blocks or prefetches between them");
     }
     nest.push_back(next);
   }
@@ -103,7 +112,8 @@ LoopRef wrap_in_unit_loop(Step& step, const Site& site) {
 
 }  // namespace
 
-std::vector<LoopRef> Schedule::split(LoopRef loop, const std::vector<std::optional<int64_t>>& factors, Tail tail) {
+std::vector<LoopRef> Schedule::split(LoopRef loop, const std::vector<std::optional<int64_t>>& factors,
+                                     Tail tail) {
   Step step(state_, "split", "split");
   const Site site = step.take(loop);
   const auto factor_text = [](const auto& factor) { return factor ? std::to_string(*factor) : "None"; };
@@ -118,8 +128,10 @@ std::vector<LoopRef> Schedule::split(LoopRef loop, const std::vector<std::option
   }
   const bool is_exact = can_prove_equal(element_count(extents_of(parts)), old.count);
   const bool shifts = tail == Tail::Shift && !is_exact;
-  const Expr index = shifts ? shifted_index(step, old, parts) : Linear::of(linearize(vars_of(parts), extents_of(parts))).expr();
-  Stmt nest = with_predicate(rebind(old.body, {{old.var, index}}), is_exact || shifts ? Expr(true) : index < old.count);
+  const Expr index = shifts ? shifted_index(step, old, parts)
+                            : Linear::of(linearize(vars_of(parts), extents_of(parts))).expr();
+  Stmt nest = with_predicate(rebind(old.body, {{old.var, index}}),
+                             is_exact || shifts ? Expr(true) : index < old.count);
   for (size_t i = parts.size(); i-- > 0;) {
     const bool peels = old.peel || (tail == Tail::Peel && i + 1 < parts.size());
     nest = For{.var = parts[i].var, .start = 0, .count = parts[i].extent, .body = nest, .peel = peels};
@@ -136,7 +148,9 @@ LoopRef Schedule::fuse(const std::vector<LoopRef>& loops) {
   }
   for (const Site& site : sites) step.require_serial(site);
   for (const Site& inner : blocks_in(sites[0].stmt)) {
-    const auto drives = [&](auto kind) { return std::ranges::any_of(nest, [&](const For* loop) { return kind(inner.block(), loop->var); }); };
+    const auto drives = [&](auto kind) {
+      return std::ranges::any_of(nest, [&](const For* loop) { return kind(inner.block(), loop->var); });
+    };
     if (drives(drives_spatial) && drives(drives_reduction)) {
       step.refuse(fmt::format("they drive both spatial and reduction iterators of {}", inner.description()),
                   "fuse spatial loops with spatial loops, and reduction loops with reduction loops");
@@ -165,7 +179,8 @@ void Schedule::reorder(const std::vector<LoopRef>& loops) {
       const Site allocated = with_allocations(step.state(), *loop);
       Analyzer analyzer = allocated.context();
       if (const auto carried = find_carried_buffer(allocated.loop(), Steps::Commute, analyzer)) {
-        step.require(carried_objection(allocated.loop(), *carried, fmt::format("loop '{}'", name_of(loop->var)), "reorder"));
+        step.require(carried_objection(allocated.loop(), *carried,
+                                       fmt::format("loop '{}'", name_of(loop->var)), "reorder"));
       }
     }
   }
@@ -183,18 +198,23 @@ LoopRef Schedule::merge(const std::vector<LoopRef>& loops) {
   const std::vector<Site> sites = step.take(loops);
   const Site& first = sites[0];
   step.require_outermost(first);
-  const std::vector<int64_t> siblings = map(statements_of(first.ancestors.empty() ? step.body() : first.loops().back()->body), id_of);
+  const std::vector<int64_t> siblings =
+      map(statements_of(first.ancestors.empty() ? step.body() : first.loops().back()->body), id_of);
   if (sites.size() < 2 || std::ranges::search(siblings, loops, {}, {}, &LoopRef::id).empty()) {
-    step.refuse("it takes two loops or more that stand side by side, in order", "use compute_at or reverse_compute_at to bring blocks together");
+    step.refuse("it takes two loops or more that stand side by side, in order",
+                "use compute_at or reverse_compute_at to bring blocks together");
   }
-  For merged{.var = step.new_loop_var(name_of(first.loop().var) + "_m"), .start = 0, .count = first.loop().count};
+  For merged{
+      .var = step.new_loop_var(name_of(first.loop().var) + "_m"), .start = 0, .count = first.loop().count};
   std::vector<Buffer> written;
   std::vector<Buffer> passed;
   for (const Site& site : sites) {
     const For& loop = site.loop();
     step.require_serial(site);
     if (!can_prove_equal(loop.count, merged.count)) {
-      step.refuse(fmt::format("the extents {} and {} differ", kiln::to_string(merged.count), kiln::to_string(loop.count)), "split or partition the loops to one extent");
+      step.refuse(fmt::format("the extents {} and {} differ", kiln::to_string(merged.count),
+                              kiln::to_string(loop.count)),
+                  "split or partition the loops to one extent");
     }
     for (const Access& access : accesses_of(loop.body)) {
       if (contains(written, access.buffer)) append_unique(passed, access.buffer);
@@ -225,9 +245,12 @@ std::vector<LoopRef> Schedule::partition(LoopRef loop, const std::vector<int64_t
   step.take_text(fmt::format("[{}]", fmt::join(cuts, ", ")));
   step.require_serial(site);
   const For& old = site.loop();
-  const bool rises = !cuts.empty() && cuts[0] > 0 && std::ranges::adjacent_find(cuts, std::greater_equal()) == cuts.end();
+  const bool rises =
+      !cuts.empty() && cuts[0] > 0 && std::ranges::adjacent_find(cuts, std::greater_equal()) == cuts.end();
   if (!rises || !can_prove(Expr(cuts.back()) < old.count)) {
-    step.refuse(fmt::format("the cuts must rise, and lie strictly between 0 and {}", kiln::to_string(old.count)), "for a symbolic extent, split with the tail policy 'peel'");
+    step.refuse(
+        fmt::format("the cuts must rise, and lie strictly between 0 and {}", kiln::to_string(old.count)),
+        "for a symbolic extent, split with the tail policy 'peel'");
   }
   std::vector<Stmt> pieces;
   std::vector<Expr> vars;
@@ -236,7 +259,8 @@ std::vector<LoopRef> Schedule::partition(LoopRef loop, const std::vector<int64_t
     const Expr end = i == cuts.size() ? old.count : cuts[i];
     const Expr& var = vars.emplace_back(step.new_loop_var(fmt::format("{}_p{}", name_of(old.var), i)));
     const Stmt body = rebind(i == 0 ? old.body : copy_for_piece(step, old), {{old.var, var + begin}});
-    pieces.emplace_back(For{.var = var, .start = 0, .count = simplify(end - begin), .body = body, .peel = old.peel});
+    pieces.emplace_back(
+        For{.var = var, .start = 0, .count = simplify(end - begin), .body = body, .peel = old.peel});
   }
   return step.commit_loops(replace(step.body(), site.stmt, sequence(pieces)), vars);
 }

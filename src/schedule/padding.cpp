@@ -32,39 +32,49 @@ void Schedule::pad_einsum(BlockRef block, const std::vector<int64_t>& multiples)
   Block padded = site.block();
   const std::vector<const For*> loops = site.loops();
   const auto is_serial = [](const For* loop) { return loop->kind == LoopKind::Serial; };
-  if (blocks_in(site.root()).size() > 1 || !find_all<Evaluate>(site.root()).empty() || !is_true(padded.predicate) ||
-      !equal(padded.bindings, map(loops, &For::var)) || !std::ranges::all_of(loops, is_serial)) {
+  if (blocks_in(site.root()).size() > 1 || !find_all<Evaluate>(site.root()).empty() ||
+      !is_true(padded.predicate) || !equal(padded.bindings, map(loops, &For::var)) ||
+      !std::ranges::all_of(loops, is_serial)) {
     step.refuse("its loops have already been scheduled", "pad first");
   }
-  if (multiples.size() != loops.size() || std::ranges::any_of(multiples, [](int64_t m) { return m < 1 || m > (1 << 20); })) {
-    step.refuse(fmt::format("it takes a positive multiple for each of its {} iterators", loops.size()), "give 1 for an iterator that needs no padding");
+  if (multiples.size() != loops.size() ||
+      std::ranges::any_of(multiples, [](int64_t m) { return m < 1 || m > (1 << 20); })) {
+    step.refuse(fmt::format("it takes a positive multiple for each of its {} iterators", loops.size()),
+                "give 1 for an iterator that needs no padding");
   }
   const std::vector<Expr> vars = map(padded.iterators, &Iterator::var);
   const auto is_plain_load = [&](const Expr& factor) {
     if (factor->op != Op::Load) return false;
     const auto spans = [&](const Expr& index, const Expr& extent) {
-      return index_of(vars, index) < vars.size() && equal(padded.iterators[index_of(vars, index)].extent, extent);
+      return index_of(vars, index) < vars.size() &&
+             equal(padded.iterators[index_of(vars, index)].extent, extent);
     };
-    return std::ranges::equal(factor->operands, factor->buffer().shape(), spans) && !step.state().has_holes(factor->buffer());
+    return std::ranges::equal(factor->operands, factor->buffer().shape(), spans) &&
+           !step.state().has_holes(factor->buffer());
   };
   const std::vector<Expr>& factors = stage.values[0]->operands;
   if (!factors_of(stage) || !std::ranges::all_of(factors, is_plain_load)) {
-    step.refuse("it is not a sum of products of two tensors that are indexed by whole iterators", "reindex its operands first");
+    step.refuse("it is not a sum of products of two tensors that are indexed by whole iterators",
+                "reindex its operands first");
   }
 
   std::vector<Axis> new_loops;
   for (size_t i = 0; i < loops.size(); ++i) {
     Iterator& iterator = padded.iterators[i];
     const Expr extent = simplify(ceil_div(iterator.extent, multiples[i]) * multiples[i]);
-    if (iterator.is_reduction && !equal(extent, iterator.extent) && !(uses(factors[0], iterator.var) && uses(factors[1], iterator.var))) {
-      step.refuse(fmt::format("only one factor depends on loop '{}'", name_of(loops[i]->var)), "give 1 for that iterator");
+    if (iterator.is_reduction && !equal(extent, iterator.extent) &&
+        !(uses(factors[0], iterator.var) && uses(factors[1], iterator.var))) {
+      step.refuse(fmt::format("only one factor depends on loop '{}'", name_of(loops[i]->var)),
+                  "give 1 for that iterator");
     }
     iterator.extent = extent;
     new_loops.push_back({loops[i]->var, extent});
   }
   const auto padded_like = [&](const Buffer& buffer, const Indices& indices) {
-    const Shape shape = map(indices, [&](const Expr& index) { return padded.iterators[index_of(vars, index)].extent; });
-    return equal(shape, buffer.shape()) ? buffer : step.new_buffer(buffer.name() + "_pad", buffer.dtype(), shape);
+    const Shape shape =
+        map(indices, [&](const Expr& index) { return padded.iterators[index_of(vars, index)].extent; });
+    return equal(shape, buffer.shape()) ? buffer
+                                        : step.new_buffer(buffer.name() + "_pad", buffer.dtype(), shape);
   };
 
   std::vector<Stmt> nests;
@@ -87,10 +97,14 @@ BlockRef Schedule::decompose_padding(BlockRef block, LoopRef loop) {
   const Site target = step.take(loop);
   const Stage stage = step.require_definition(site);
   const std::vector<Expr>& parts = stage.values[0]->operands;
-  if (!stage.is_map() || stage.values[0]->op != Op::IfThenElse || parts[0]->reads_memory || !is_const(parts[2])) {
-    step.refuse("it is not if_then_else(a condition on indices, a value, a constant)", "take this step on a block that pads");
+  if (!stage.is_map() || stage.values[0]->op != Op::IfThenElse || parts[0]->reads_memory ||
+      !is_const(parts[2])) {
+    step.refuse("it is not if_then_else(a condition on indices, a value, a constant)",
+                "take this step on a block that pads");
   }
-  if (!site.is_under(target.loop())) step.refuse(fmt::format("it is not under loop '{}'", name_of(target.loop().var)), "choose one of its own loops");
+  if (!site.is_under(target.loop()))
+    step.refuse(fmt::format("it is not under loop '{}'", name_of(target.loop().var)),
+                "choose one of its own loops");
 
   const Expr inside = substitute(parts[0], bindings_of(site.block()));
   const auto part = [&](const Expr& condition, const Expr& value) {
@@ -105,7 +119,8 @@ BlockRef Schedule::decompose_padding(BlockRef block, LoopRef loop) {
   const std::vector<const For*> loops = site.loops();
   for (size_t i = loops.size(); i-- > target.loops().size();) nest = with_body(*loops[i], nest);
   nest = step.adopt(fresh_copy(nest));
-  return step.commit_block(insert_before(replace(step.body(), site.stmt, part(inside, parts[1])), target.stmt, nest), nest);
+  return step.commit_block(
+      insert_before(replace(step.body(), site.stmt, part(inside, parts[1])), target.stmt, nest), nest);
 }
 
 }  // namespace kiln

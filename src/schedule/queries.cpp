@@ -21,11 +21,13 @@ std::vector<BlockRef> refs_of(const std::vector<Site>& blocks) {
 Function with_distinct_parameters(Function function) {
   const std::vector<std::string> names = map(function.parameters(), &Buffer::name);
   for (const std::string& name : names) {
-    if (std::ranges::count(names, name) > 1) fail("two inputs or outputs are named '{}'; give each a name of its own", name);
+    if (std::ranges::count(names, name) > 1)
+      fail("two inputs or outputs are named '{}'; give each a name of its own", name);
   }
   const std::vector<std::string> dims = map(dims_of(function), name_of);
   for (const std::string& name : dims) {
-    if (std::ranges::count(dims, name) > 1) fail("two different dimensions are named '{}'; call dim once, and use its result twice", name);
+    if (std::ranges::count(dims, name) > 1)
+      fail("two different dimensions are named '{}'; call dim once, and use its result twice", name);
   }
   return function;
 }
@@ -35,7 +37,8 @@ const Kind& find_named(const Stmt& body, std::string_view name, std::string_view
   const std::vector<const Kind*> all = find_all<Kind>(body);
   const auto found = std::ranges::find(all, name, name_of);
   if (found != all.end()) return **found;
-  fail<ScheduleError>("there is no {} '{}'\n  hint: the {}s are {}", what, name, what, fmt::join(map(all, name_of), ", "));
+  fail<ScheduleError>("there is no {} '{}'\n  hint: the {}s are {}", what, name, what,
+                      fmt::join(map(all, name_of), ", "));
 }
 
 }  // namespace
@@ -50,7 +53,8 @@ BlockRef Schedule::get_block(std::string_view name) const {
 }
 
 LoopRef Schedule::get_loop(std::string_view name) const {
-  return ref_of(find_named<For>(state_->body(), name, "loop", [](const For* loop) { return name_of(loop->var); }));
+  return ref_of(
+      find_named<For>(state_->body(), name, "loop", [](const For* loop) { return name_of(loop->var); }));
 }
 
 std::vector<BlockRef> Schedule::get_blocks() const { return refs_of(blocks_in(state_->body())); }
@@ -59,7 +63,9 @@ std::vector<LoopRef> Schedule::get_loops(BlockRef block) const {
   return map(state_->find(block).loops(), [](const For* loop) { return ref_of(*loop); });
 }
 
-std::vector<BlockRef> Schedule::get_child_blocks(LoopRef loop) const { return refs_of(blocks_in(state_->find(loop).stmt)); }
+std::vector<BlockRef> Schedule::get_child_blocks(LoopRef loop) const {
+  return refs_of(blocks_in(state_->find(loop).stmt));
+}
 
 std::vector<BlockRef> Schedule::get_child_blocks(BlockRef block) const {
   const Site site = state_->find(block);
@@ -76,7 +82,8 @@ std::vector<BlockRef> Schedule::get_consumers(BlockRef block) const {
 
 std::vector<BlockRef> Schedule::get_output_blocks() const {
   return refs_of(filter(blocks_in(state_->body()), [&](const Site& site) {
-    return std::ranges::any_of(writes_of(site.block()), [&](const Buffer& buffer) { return state_->is_output(buffer); });
+    return std::ranges::any_of(writes_of(site.block()),
+                               [&](const Buffer& buffer) { return state_->is_output(buffer); });
   }));
 }
 
@@ -85,7 +92,10 @@ BlockInfo Schedule::describe(BlockRef block) const {
   const Block& own = site.block();
   const std::optional<Stage> stage = as_stage(own);
   const Pattern otherwise = own.body.as<Store>() != nullptr ? Pattern::Map : Pattern::Opaque;
-  BlockInfo info{.name = own.name, .pattern = stage ? pattern_of(*stage) : otherwise, .reads = reads_of(own), .writes = writes_of(own)};
+  BlockInfo info{.name = own.name,
+                 .pattern = stage ? pattern_of(*stage) : otherwise,
+                 .reads = reads_of(own),
+                 .writes = writes_of(own)};
   if (const auto* step = own.body.as<Reduce>()) info.reducer = step->reducer->name();
   for (const Iterator& iterator : own.iterators) {
     (iterator.is_reduction ? info.reduction_extents : info.spatial_extents).push_back(iterator.extent);
@@ -112,8 +122,10 @@ std::vector<Array> Schedule::interpret(const std::vector<Array>& inputs) const {
   return kiln::interpret(state_->function(), inputs, Checks::Strict);
 }
 
-void register_intrinsic(const std::string& name, std::string_view description, std::string_view implementation) {
-  add_intrinsic(name, parse_function(description, "description"), parse_function(implementation, "implementation"));
+void register_intrinsic(const std::string& name, std::string_view description,
+                        std::string_view implementation) {
+  add_intrinsic(name, parse_function(description, "description"),
+                parse_function(implementation, "implementation"));
 }
 
 }  // namespace kiln

@@ -14,24 +14,32 @@ BlockRef Schedule::decompose_reduction(BlockRef block, LoopRef loop) {
   const Site target = step.take(loop);
   const Block& reduction = site.block();
   if (reduction.init.empty()) step.refuse("it has no init", "take this step once, on a reduction");
-  if (!site.is_under(target.loop())) step.refuse(fmt::format("it is not under loop '{}'", name_of(target.loop().var)), "choose one of its own loops");
+  if (!site.is_under(target.loop()))
+    step.refuse(fmt::format("it is not under loop '{}'", name_of(target.loop().var)),
+                "choose one of its own loops");
   for (const For* outer : target.loops()) {
     if (!drives_reduction(reduction, outer->var)) continue;
-    step.refuse(fmt::format("the init would run in every step of loop '{}'", name_of(outer->var)), "choose its outermost reduction loop, or one around that");
+    step.refuse(fmt::format("the init would run in every step of loop '{}'", name_of(outer->var)),
+                "choose its outermost reduction loop, or one around that");
   }
   const std::vector<const For*> loops = site.loops();
   const std::span<const For* const> inner = std::span(loops).subspan(target.loops().size());
-  const auto spatial = map(filter(inner, [&](const For* own) { return !drives_reduction(reduction, own->var); }), &For::var);
+  const auto spatial =
+      map(filter(inner, [&](const For* own) { return !drives_reduction(reduction, own->var); }), &For::var);
   Analyzer analyzer = site.context();
   analyzer.assume(reduction.predicate);
   if (solve(reduction.bindings, reduction.bindings, spatial, analyzer).size() < spatial.size()) {
-    step.refuse(fmt::format("loop '{}' may compute some of its elements more than once", name_of(target.loop().var)), "choose a loop further in");
+    step.refuse(
+        fmt::format("loop '{}' may compute some of its elements more than once", name_of(target.loop().var)),
+        "choose a loop further in");
   }
 
   for (const Site& other : step.state().writers_of(writes_of(reduction)[0])) {
-    const bool continues = other.block().init.empty() && std::ranges::any_of(other.block().iterators, &Iterator::is_reduction);
+    const bool continues =
+        other.block().init.empty() && std::ranges::any_of(other.block().iterators, &Iterator::is_reduction);
     if (other.block().id == reduction.id || continues || !other.is_under(target.loop())) continue;
-    step.refuse(fmt::format("{} may write the same elements inside loop '{}'", other.description(), name_of(target.loop().var)),
+    step.refuse(fmt::format("{} may write the same elements inside loop '{}'", other.description(),
+                            name_of(target.loop().var)),
                 "take this step before partition, or choose a loop further in");
   }
   const Stmt init = step.adopt(init_nest(reduction, inner));
@@ -48,14 +56,19 @@ BlockRef Schedule::rfactor(LoopRef loop, int axis) {
   step.require_outermost(target);
   step.require_serial(target);
   const For& factored = target.loop();
-  const auto reductions = filter(blocks_in(factored.body), [&](const Site& inner) { return drives_reduction(inner.block(), factored.var); });
-  if (reductions.size() != 1) step.refuse("it is not a reduction loop of exactly one block", "choose a loop that drives a reduction iterator");
+  const auto reductions = filter(blocks_in(factored.body), [&](const Site& inner) {
+    return drives_reduction(inner.block(), factored.var);
+  });
+  if (reductions.size() != 1)
+    step.refuse("it is not a reduction loop of exactly one block",
+                "choose a loop that drives a reduction iterator");
   const Site site = step.state().find(ref_of(reductions[0].block()));
   const Stage stage = step.require_definition(site);
   const Block& old = site.block();
   const auto rank = static_cast<int>(stage.axes.size());
   if (axis < 0) axis += rank + 1;
-  if (axis < 0 || axis > rank) step.refuse("the partial results have no such axis", fmt::format("choose one from 0 to {}", rank));
+  if (axis < 0 || axis > rank)
+    step.refuse("the partial results have no such axis", fmt::format("choose one from 0 to {}", rank));
   const auto with_part = [&](std::vector<Expr> items, const Expr& item) {
     items.insert(items.begin() + axis, item);
     return items;
@@ -99,8 +112,10 @@ BlockRef Schedule::rfactor(LoopRef loop, int axis) {
   Reduce gather{stage.reducer, {}, with_part(vars_of(stage.axes), to_iterators.at(factored.var))};
   for (size_t i = 0; i < stage.outputs.size(); ++i) {
     const Buffer& output = stage.outputs[i];
-    gather.buffers.push_back(step.new_buffer(output.name() + "_rf", output.dtype(), with_part(output.shape(), factored.count)));
-    const Expr value = if_then_else(is_step, substitute(stage.values[i], old_iterators), stage.reducer->identity[i]);
+    gather.buffers.push_back(
+        step.new_buffer(output.name() + "_rf", output.dtype(), with_part(output.shape(), factored.count)));
+    const Expr value =
+        if_then_else(is_step, substitute(stage.values[i], old_iterators), stage.reducer->identity[i]);
     gather.values.push_back(substitute(value, to_iterators));
   }
   partial.init = identity_stores(*stage.reducer, gather.buffers, gather.indices);
@@ -111,7 +126,8 @@ BlockRef Schedule::rfactor(LoopRef loop, int axis) {
   total.iterators.push_back({make_var("v" + name_of(part)), factored.count, true});
   total.bindings.push_back(part);
   const Indices at = with_part(vars_of(stage.axes), total.iterators.back().var);
-  total.body = Reduce{stage.reducer, stage.outputs, vars_of(stage.axes), map(gather.buffers, [&](const Buffer& buffer) { return buffer(at); })};
+  total.body = Reduce{stage.reducer, stage.outputs, vars_of(stage.axes),
+                      map(gather.buffers, [&](const Buffer& buffer) { return buffer(at); })};
   const auto outermost = std::ranges::find_if(loops, reduces);
   Stmt nest = loop_nest({{part, factored.count}}, total);
   for (auto own = loops.end(); own-- != outermost + 1;) {
@@ -126,7 +142,8 @@ BlockRef Schedule::rfactor(LoopRef loop, int axis) {
   });
 
   const Stmt partials = step.adopt(partial);
-  const Stmt body = edit_at(replace(step.body(), site.stmt, partials), (*outermost)->id(), [&](const Stmt& found) { return sequence({found, nest}); });
+  const Stmt body = edit_at(replace(step.body(), site.stmt, partials), (*outermost)->id(),
+                            [&](const Stmt& found) { return sequence({found, nest}); });
   return step.commit_block(body, partials);
 }
 

@@ -23,10 +23,14 @@ class Arguments {
   bool has_more() const { return lexer_.at(","); }
 
   LoopRef loop() { return next().read_loop(); }
-  std::vector<LoopRef> loops() { return list([&] { return read_loop(); }); }
+  std::vector<LoopRef> loops() {
+    return list([&] { return read_loop(); });
+  }
   int64_t integer() { return next().lexer_.integer(); }
   int axis() { return static_cast<int>(std::clamp<int64_t>(integer(), -1000, 1000)); }
-  std::vector<int64_t> integers() { return list([&] { return lexer_.integer(); }); }
+  std::vector<int64_t> integers() {
+    return list([&] { return lexer_.integer(); });
+  }
   std::string name() { return next().lexer_.name(); }
   Scope scope() { return next().word(parse_scope); }
 
@@ -38,14 +42,16 @@ class Arguments {
     const std::string name = next().lexer_.peek().text;
     const auto is_named = [&](const For* loop) { return name_of(loop->var) == name; };
     is_first_ = true;
-    const bool is_loop = results_.contains({name, 0}) || std::ranges::any_of(find_all<For>(schedule_.state().body()), is_named);
+    const bool is_loop = results_.contains({name, 0}) ||
+                         std::ranges::any_of(find_all<For>(schedule_.state().body()), is_named);
     return is_loop ? Handle(loop()) : Handle(block());
   }
 
   Tensor tensor() {
     return next().named([&](const std::string& name) {
       const Function& function = schedule_.state().function();
-      for (const Buffer& buffer : concatenated(function.parameters(), map(find_all<Alloc>(function.body), &Alloc::buffer))) {
+      for (const Buffer& buffer :
+           concatenated(function.parameters(), map(find_all<Alloc>(function.body), &Alloc::buffer))) {
         if (buffer.name() == name) return buffer;
       }
       fail<ScheduleError>("there is no tensor '{}'", name);
@@ -59,7 +65,8 @@ class Arguments {
   Tail tail() {
     return next().word([](std::string_view policy) {
       if (policy == "guard") return Tail::Guard;
-      if (policy != "peel" && policy != "shift") fail("'{}' is not a tail policy; choose from guard, peel, shift", policy);
+      if (policy != "peel" && policy != "shift")
+        fail("'{}' is not a tail policy; choose from guard, peel, shift", policy);
       return policy == "peel" ? Tail::Peel : Tail::Shift;
     });
   }
@@ -80,7 +87,8 @@ class Arguments {
     lexer_.expect("->");
     lexer_.expect("[");
     return [vars, mapped = parser.exprs("]")](const Indices& indices) {
-      if (indices.size() != vars.size()) fail<ScheduleError>("the map takes {} indices, but the buffer has {}", vars.size(), indices.size());
+      if (indices.size() != vars.size())
+        fail<ScheduleError>("the map takes {} indices, but the buffer has {}", vars.size(), indices.size());
       return substitute(mapped, pair_up(vars, indices));
     };
   }
@@ -170,12 +178,14 @@ const std::map<std::string, Bind (*)(Arguments&), std::less<>>& primitives() {
   using S = Schedule;
   using A = Arguments&;
   static const std::map<std::string, Bind (*)(Arguments&), std::less<>> table = {
-      {"split", [](A a) { return Bind{&S::split, a.loop(), a.factors(), a.has_more() ? a.tail() : Tail::Guard}; }},
+      {"split",
+       [](A a) { return Bind{&S::split, a.loop(), a.factors(), a.has_more() ? a.tail() : Tail::Guard}; }},
       {"fuse", [](A a) { return Bind{&S::fuse, a.loops()}; }},
       {"reorder", [](A a) { return Bind{&S::reorder, a.loops()}; }},
       {"merge", [](A a) { return Bind{&S::merge, a.loops()}; }},
       {"partition", [](A a) { return Bind{&S::partition, a.loop(), a.integers()}; }},
-      {"add_unit_loop", [](A a) { return std::visit([](auto ref) { return unit_loop_around(ref); }, a.loop_or_block()); }},
+      {"add_unit_loop",
+       [](A a) { return std::visit([](auto ref) { return unit_loop_around(ref); }, a.loop_or_block()); }},
       {"parallel", [](A a) { return Bind{&S::parallel, a.loop()}; }},
       {"vectorize", [](A a) { return Bind{&S::vectorize, a.loop()}; }},
       {"unroll", [](A a) { return Bind{&S::unroll, a.loop()}; }},
@@ -188,19 +198,29 @@ const std::map<std::string, Bind (*)(Arguments&), std::less<>>& primitives() {
       {"cache_write", [](A a) { return Bind{&S::cache_write, a.block(), a.scope()}; }},
       {"reindex", [](A a) { return Bind{&S::reindex, a.block(), a.tensor()}; }},
       {"set_scope", [](A a) { return Bind{&S::set_scope, a.block(), a.scope()}; }},
-      {"storage_align", [](A a) { return Bind{&S::storage_align, a.block(), a.axis(), a.integer(), a.integer()}; }},
+      {"storage_align",
+       [](A a) { return Bind{&S::storage_align, a.block(), a.axis(), a.integer(), a.integer()}; }},
       {"double_buffer", [](A a) { return Bind{&S::double_buffer, a.block()}; }},
       {"rolling_buffer", [](A a) { return Bind{&S::rolling_buffer, a.block()}; }},
       {"transform_layout",
-       [](A a) { return Bind{&S::transform_layout, a.block(), a.index_map(), a.has_more() ? std::optional(a.number()) : std::nullopt}; }},
+       [](A a) {
+         return Bind{&S::transform_layout, a.block(), a.index_map(),
+                     a.has_more() ? std::optional(a.number()) : std::nullopt};
+       }},
       {"prefetch",
-       [](A a) { return Bind{&S::prefetch, a.loop(), a.tensor(), a.integer(), a.has_more() ? std::optional(a.loop()) : std::nullopt}; }},
+       [](A a) {
+         return Bind{&S::prefetch, a.loop(), a.tensor(), a.integer(),
+                     a.has_more() ? std::optional(a.loop()) : std::nullopt};
+       }},
       {"decompose_reduction", [](A a) { return Bind{&S::decompose_reduction, a.block(), a.loop()}; }},
       {"rfactor", [](A a) { return Bind{&S::rfactor, a.loop(), a.axis()}; }},
       {"pad_einsum", [](A a) { return Bind{&S::pad_einsum, a.block(), a.integers()}; }},
       {"decompose_padding", [](A a) { return Bind{&S::decompose_padding, a.block(), a.loop()}; }},
       {"blockize", [](A a) { return Bind{&S::blockize, a.loop()}; }},
-      {"tensorize", [](A a) { return std::visit([&](auto ref) { return tensorized(ref, a.name()); }, a.loop_or_block()); }},
+      {"tensorize",
+       [](A a) {
+         return std::visit([&](auto ref) { return tensorized(ref, a.name()); }, a.loop_or_block());
+       }},
   };
   return table;
 }
@@ -222,7 +242,8 @@ void Schedule::replay(std::string_view trace) {
       primitive = lexer.next();
     }
     const auto entry = primitives().find(primitive.text);
-    if (entry == primitives().end()) lexer.error(primitive, fmt::format("there is no primitive '{}'", primitive.text));
+    if (entry == primitives().end())
+      lexer.error(primitive, fmt::format("there is no primitive '{}'", primitive.text));
     lexer.expect("(");
     arguments.begin();
     const Action action = entry->second(arguments).action;
@@ -230,7 +251,8 @@ void Schedule::replay(std::string_view trace) {
 
     const Results handles = lexer.located(start, [&] { return action(result); });
     if (!names.empty() && names.size() != handles.size()) {
-      lexer.error(start, fmt::format("'{}' gives {} results here, not {}", primitive.text, handles.size(), names.size()));
+      lexer.error(start, fmt::format("'{}' gives {} results here, not {}", primitive.text, handles.size(),
+                                     names.size()));
     }
     for (size_t i = 0; i < names.size(); ++i) arguments.name_result(names[i], handles[i]);
   }

@@ -9,7 +9,8 @@
 namespace kiln {
 namespace {
 
-void gather_sites(const Stmt& stmt, bool into_blocks, std::vector<Stmt>& ancestors, std::vector<Site>& sites) {
+void gather_sites(const Stmt& stmt, bool into_blocks, std::vector<Stmt>& ancestors,
+                  std::vector<Site>& sites) {
   const bool is_block = stmt.as<Block>() != nullptr;
   const bool is_site = is_block || stmt.as<For>() != nullptr;
   if (is_block || (is_site && into_blocks)) sites.push_back({stmt, ancestors});
@@ -100,7 +101,9 @@ ScheduleState::ScheduleState(const Function& function) : function_(function) {
   BufferMap<Buffer> named;
   const auto with_unique_name = [&](const Buffer& buffer) {
     const auto [entry, is_new] = named.try_emplace(buffer);
-    if (is_new) entry->second = edited(buffer, [&](TensorNode& node) { node.name = claim_name(buffer_names_, node.name); });
+    if (is_new)
+      entry->second =
+          edited(buffer, [&](TensorNode& node) { node.name = claim_name(buffer_names_, node.name); });
     return entry->second;
   };
   function_.inputs = map(function.inputs, with_unique_name);
@@ -117,7 +120,9 @@ void ScheduleState::set_body(Stmt body) {
 Site ScheduleState::find(LoopRef loop) const {
   auto site = find_site(body_, loop.id);
   if (!site || site->stmt.as<For>() == nullptr) {
-    fail<ScheduleError>("this loop is not in the schedule: an earlier step replaced it, or it is from another schedule\n  hint: use the loops that the step returned");
+    fail<ScheduleError>(
+        "this loop is not in the schedule: an earlier step replaced it, or it is from another schedule\n  "
+        "hint: use the loops that the step returned");
   }
   return std::move(*site);
 }
@@ -125,7 +130,9 @@ Site ScheduleState::find(LoopRef loop) const {
 Site ScheduleState::find(BlockRef block) const {
   auto site = find_site(body_, block.id);
   if (!site || site->stmt.as<Block>() == nullptr) {
-    fail<ScheduleError>("this block is not in the schedule: an earlier step inlined it, or it is from another schedule\n  hint: call get_blocks to see what is left");
+    fail<ScheduleError>(
+        "this block is not in the schedule: an earlier step inlined it, or it is from another schedule\n  "
+        "hint: call get_blocks to see what is left");
   }
   return std::move(*site);
 }
@@ -133,16 +140,20 @@ Site ScheduleState::find(BlockRef block) const {
 bool ScheduleState::has(BlockRef block) const { return find_site(body_, block.id).has_value(); }
 
 Buffer ScheduleState::find(const Tensor& tensor) const {
-  const auto buffers = concatenated(function_.parameters(), map(find_all<Alloc>(function_.body), &Alloc::buffer));
+  const auto buffers =
+      concatenated(function_.parameters(), map(find_all<Alloc>(function_.body), &Alloc::buffer));
   const auto found = std::ranges::find(buffers, tensor);
   if (found == buffers.end()) {
-    fail<ScheduleError>("the tensor '{}' is not in the schedule\n  hint: describe(block) lists what a block reads now", tensor.name());
+    fail<ScheduleError>(
+        "the tensor '{}' is not in the schedule\n  hint: describe(block) lists what a block reads now",
+        tensor.name());
   }
   return *found;
 }
 
 std::vector<Site> ScheduleState::writers_of(const Buffer& buffer) const {
-  return filter(blocks_in(body_), [&](const Site& site) { return contains(writes_of(site.block()), buffer); });
+  return filter(blocks_in(body_),
+                [&](const Site& site) { return contains(writes_of(site.block()), buffer); });
 }
 
 std::vector<Site> ScheduleState::readers_of(const Buffer& buffer) const {
@@ -170,7 +181,8 @@ std::vector<Buffer> writes_of(const Block& block) {
   if (const auto* store = block.body.as<Store>()) return {store->buffer};
   if (const auto* step = block.body.as<Reduce>()) return step->buffers;
   const std::vector<Buffer> scratch = map(find_all<Alloc>(block.body), &Alloc::buffer);
-  return filter(buffers_written(block.body), [&](const Buffer& buffer) { return !contains(scratch, buffer); });
+  return filter(buffers_written(block.body),
+                [&](const Buffer& buffer) { return !contains(scratch, buffer); });
 }
 
 std::optional<Stage> as_stage(const Block& block) {

@@ -14,13 +14,18 @@ std::string trace_name(const Site& site) {
 }  // namespace
 
 Step::Step(std::shared_ptr<const ScheduleState>& schedule, std::string primitive, std::string verb)
-    : schedule_(schedule), before_(schedule), after_(*schedule), primitive_(std::move(primitive)), verb_(std::move(verb)) {}
+    : schedule_(schedule),
+      before_(schedule),
+      after_(*schedule),
+      primitive_(std::move(primitive)),
+      verb_(std::move(verb)) {}
 
 Site Step::note(Site site) {
   if (subject_.stmt.empty()) subject_ = site;
   const Block* owner = site.owner();
   if (owner != nullptr && find_all<Block>(site.stmt).empty()) {
-    refuse(fmt::format("it is a part of the opaque block '{}'", owner->name), "schedule the loops around that block");
+    refuse(fmt::format("it is a part of the opaque block '{}'", owner->name),
+           "schedule the loops around that block");
   }
   if (find_all<Block>(site.stmt).empty()) refuse("it only prefetches", "schedule a loop that holds a block");
   return site;
@@ -39,10 +44,12 @@ Site Step::take(BlockRef block) {
 }
 
 std::vector<Site> Step::take(const std::vector<LoopRef>& loops) {
-  if (loops.empty()) fail<ScheduleError>("cannot {} no loops at all\n  hint: add_unit_loop gives a block a loop", verb_);
+  if (loops.empty())
+    fail<ScheduleError>("cannot {} no loops at all\n  hint: add_unit_loop gives a block a loop", verb_);
   std::vector<Site> sites = map(loops, [&](LoopRef loop) { return note(state().find(loop)); });
   for (const Site& site : sites) {
-    if (std::ranges::count(loops, ref_of(site.loop())) > 1) refuse(site.description() + " is listed twice", "list each loop once");
+    if (std::ranges::count(loops, ref_of(site.loop())) > 1)
+      refuse(site.description() + " is listed twice", "list each loop once");
   }
   take_text(fmt::format("[{}]", fmt::join(map(sites, trace_name), ", ")));
   return sites;
@@ -70,7 +77,8 @@ void Step::require_serial(const Site& loop) const {
 
 void Step::require_outermost(const Site& site) const {
   if (site.owner() == nullptr) return;
-  refuse(fmt::format("{} is inside block '{}'", site.description(), site.owner()->name), "take this step before blockize");
+  refuse(fmt::format("{} is inside block '{}'", site.description(), site.owner()->name),
+         "take this step before blockize");
 }
 
 Stage Step::require_definition(const Site& block) const {
@@ -90,7 +98,8 @@ Stage Step::require_definition(const Site& block) const {
 
 void Step::require_temporary(const Buffer& buffer) const {
   if (!state().is_output(buffer)) return;
-  refuse(fmt::format("'{}' is an output of the program", buffer.name()), "call cache_write first, and take this step on the cache");
+  refuse(fmt::format("'{}' is an output of the program", buffer.name()),
+         "call cache_write first, and take this step on the cache");
 }
 
 Expr Step::new_loop_var(const std::string& name) { return make_var(claim_name(after_.site_names_, name)); }
@@ -110,8 +119,8 @@ void Step::commit(Stmt body, const std::vector<int64_t>& results) {
     const auto result = std::ranges::find(results, id_of(site.stmt));
     if (result != results.end()) names[result - results.begin()] = trace_name(site);
   }
-  after_.trace_.push_back(fmt::format("{}{}{}({})", fmt::join(names, ", "), names.empty() ? "" : " = ", primitive_,
-                                      fmt::join(arguments_, ", ")));
+  after_.trace_.push_back(fmt::format("{}{}{}({})", fmt::join(names, ", "), names.empty() ? "" : " = ",
+                                      primitive_, fmt::join(arguments_, ", ")));
   schedule_ = std::make_shared<const ScheduleState>(std::move(after_));
 }
 

@@ -26,7 +26,8 @@ void set_buffering(Step step, BlockRef block, Buffering buffering) {
   const Site site = step.take(block);
   const Stage stage = step.require_definition(site);
   if (stage.outputs.size() > 1 || stage.output()->buffering != Buffering::Single) {
-    step.refuse("it writes a tuple, or a buffer that is already double or rolling", "take this step once, on a block with one result");
+    step.refuse("it writes a tuple, or a buffer that is already double or rolling",
+                "take this step once, on a block with one result");
   }
   edit_buffers(step, site, [&](TensorNode& node) { node.buffering = buffering; });
 }
@@ -38,17 +39,20 @@ Shape shape_for(const Step& step, const Indices& mapped, const std::vector<Axis>
   return map(mapped, [&](const Expr& index) {
     const auto is_own = [&](const Expr& var) { return uses(vars_of(axes), var); };
     const bool is_plain = is_index(index) && std::ranges::all_of(variables_of(index), is_own);
-    const auto bounds = is_plain && analyzer.can_prove(index >= 0) ? bounds_of(index, sweeps, analyzer) : std::nullopt;
+    const auto bounds =
+        is_plain && analyzer.can_prove(index >= 0) ? bounds_of(index, sweeps, analyzer) : std::nullopt;
     if (!bounds) {
-      step.refuse(fmt::format("the index {} is not a non-negative function of the old indices", to_string(index)),
-                  "build the map from the indices and constants, with +, *, // and %");
+      step.refuse(
+          fmt::format("the index {} is not a non-negative function of the old indices", to_string(index)),
+          "build the map from the indices and constants, with +, *, // and %");
     }
     return simplify(max((bounds->max + 1).expr(), 0));
   });
 }
 
 /// Writes `value` to the elements of `buffer` that no element of the old layout maps to.
-Stmt padding_nest(const Buffer& buffer, double value, const std::vector<Axis>& old_axes, const Indices& mapped) {
+Stmt padding_nest(const Buffer& buffer, double value, const std::vector<Axis>& old_axes,
+                  const Indices& mapped) {
   std::vector<Axis> loops;
   Block block{.id = next_id(), .name = buffer.name() + "_pad"};
   for (const Expr& extent : buffer.shape()) {
@@ -100,18 +104,25 @@ void Schedule::storage_align(BlockRef block, int axis, int64_t factor, int64_t o
   step.take_text(fmt::format("{}, {}, {}", axis, factor, offset));
   const auto rank = static_cast<int>(writes_of(site.block())[0].rank());
   if (axis < 0) axis += rank;
-  if (axis < 0 || axis >= rank - 1) step.refuse("only an axis before the last has a stride to align", "choose one of the outer axes");
+  if (axis < 0 || axis >= rank - 1)
+    step.refuse("only an axis before the last has a stride to align", "choose one of the outer axes");
   if (offset < 0 || offset >= factor || factor > (1 << 20)) {
-    step.refuse(fmt::format("no stride is {} modulo {}", offset, factor), "give a modest factor, and an offset below it");
+    step.refuse(fmt::format("no stride is {} modulo {}", offset, factor),
+                "give a modest factor, and an offset below it");
   }
   edit_buffers(step, site, [&](TensorNode& node) {
-    std::erase_if(node.alignments, [&](const StrideAlignment& old) { return std::cmp_equal(old.axis, axis); });
+    std::erase_if(node.alignments,
+                  [&](const StrideAlignment& old) { return std::cmp_equal(old.axis, axis); });
     node.alignments.push_back({static_cast<size_t>(axis), factor, offset});
   });
 }
 
-void Schedule::double_buffer(BlockRef block) { set_buffering({state_, "double_buffer", "double the buffer of"}, block, Buffering::Double); }
-void Schedule::rolling_buffer(BlockRef block) { set_buffering({state_, "rolling_buffer", "roll the buffer of"}, block, Buffering::Rolling); }
+void Schedule::double_buffer(BlockRef block) {
+  set_buffering({state_, "double_buffer", "double the buffer of"}, block, Buffering::Double);
+}
+void Schedule::rolling_buffer(BlockRef block) {
+  set_buffering({state_, "rolling_buffer", "roll the buffer of"}, block, Buffering::Rolling);
+}
 
 // Legal if the map is injective.
 void Schedule::transform_layout(BlockRef block, const IndexMap& index_map, std::optional<double> pad_value) {
@@ -120,10 +131,14 @@ void Schedule::transform_layout(BlockRef block, const IndexMap& index_map, std::
   const std::vector<Buffer> written = writes_of(site.block());
   const Buffer& old = written[0];
   step.require_temporary(old);
-  const auto is_tiled = [&](const Evaluate* use) { return use->value->op == Op::Call && !accesses_of(*use, old).empty(); };
+  const auto is_tiled = [&](const Evaluate* use) {
+    return use->value->op == Op::Call && !accesses_of(*use, old).empty();
+  };
   const auto writes_tuple = [](const Site& writer) { return writes_of(writer.block()).size() > 1; };
-  if (std::ranges::any_of(step.state().writers_of(old), writes_tuple) || std::ranges::any_of(find_all<Evaluate>(step.body()), is_tiled)) {
-    step.refuse(fmt::format("'{}' is a part of a tuple, or is passed to an intrinsic", old.name()), "transform a cache of it instead");
+  if (std::ranges::any_of(step.state().writers_of(old), writes_tuple) ||
+      std::ranges::any_of(find_all<Evaluate>(step.body()), is_tiled)) {
+    step.refuse(fmt::format("'{}' is a part of a tuple, or is passed to an intrinsic", old.name()),
+                "transform a cache of it instead");
   }
 
   std::vector<Axis> axes;
@@ -134,17 +149,21 @@ void Schedule::transform_layout(BlockRef block, const IndexMap& index_map, std::
   if (pad_value) step.take_text(kiln::to_string(constant(DType::F64, *pad_value)));
   Analyzer analyzer(axes);
   if (solve(mapped, mapped, vars_of(axes), analyzer).size() < axes.size()) {
-    step.refuse("the map may send two elements to one place", "use each index once, or as both i // c and i % c");
+    step.refuse("the map may send two elements to one place",
+                "use each index once, or as both i // c and i % c");
   }
 
   const Buffer laid_out = edited(old, [&](TensorNode& node) {
     node.shape = shape;
     node.alignments.clear();
   });
-  Stmt body = replace_buffer(step.body(), old, laid_out, [&](const Indices& at) { return substitute(mapped, pair_up(vars_of(axes), at)); });
+  Stmt body = replace_buffer(step.body(), old, laid_out, [&](const Indices& at) {
+    return substitute(mapped, pair_up(vars_of(axes), at));
+  });
   if (!can_prove_equal(element_count(shape), element_count(old.shape()))) {
     if (pad_value) {
-      body = insert_before(body, step.state().writers_of(old)[0].root(), step.adopt(padding_nest(laid_out, *pad_value, axes, mapped)));
+      body = insert_before(body, step.state().writers_of(old)[0].root(),
+                           step.adopt(padding_nest(laid_out, *pad_value, axes, mapped)));
     } else {
       step.note_holes(old);
     }
@@ -152,18 +171,24 @@ void Schedule::transform_layout(BlockRef block, const IndexMap& index_map, std::
   step.commit(body);
 }
 
-void Schedule::prefetch(LoopRef loop, const Tensor& tensor, int64_t distance, std::optional<LoopRef> spread_to) {
+void Schedule::prefetch(LoopRef loop, const Tensor& tensor, int64_t distance,
+                        std::optional<LoopRef> spread_to) {
   Step step(state_, "prefetch", "prefetch in");
   const Site site = step.take(loop);
   const Buffer buffer = step.take(tensor);
   step.take_text(std::to_string(distance));
   const Site host = spread_to ? step.take(*spread_to) : site;
   step.require_outermost(host);
-  if (spread_to && !host.is_under(site.loop())) step.refuse(host.description() + " is not inside it", "spread over a loop inside it");
-  if (distance < 0 || distance > (1 << 20)) step.refuse(fmt::format("the distance {} is out of range", distance), "look a few iterations ahead");
-  const std::vector<Access> uses = filter(accesses_of(site.loop().body, buffer), [](const Access& use) { return use.kind != Access::Kind::Prefetch; });
+  if (spread_to && !host.is_under(site.loop()))
+    step.refuse(host.description() + " is not inside it", "spread over a loop inside it");
+  if (distance < 0 || distance > (1 << 20))
+    step.refuse(fmt::format("the distance {} is out of range", distance), "look a few iterations ahead");
+  const std::vector<Access> uses = filter(accesses_of(site.loop().body, buffer), [](const Access& use) {
+    return use.kind != Access::Kind::Prefetch;
+  });
   if (uses.empty() || buffer.rank() == 0 || std::ranges::any_of(uses, &Access::writes)) {
-    step.refuse(fmt::format("it does not read elements of '{}', or it computes them itself", buffer.name()), "prefetch an input, or a tensor that is computed earlier");
+    step.refuse(fmt::format("it does not read elements of '{}', or it computes them itself", buffer.name()),
+                "prefetch an input, or a tensor that is computed earlier");
   }
 
   Analyzer analyzer = site.context();
@@ -181,7 +206,8 @@ void Schedule::prefetch(LoopRef loop, const Tensor& tensor, int64_t distance, st
   if (lines > 0 && lines <= kMaxUnrolledPrefetches) fetches.kind = LoopKind::Unrolled;
   const Expr offset = linearize(map(spread, &For::var), trips) * share + fetches.var * line;
   // What is spread over a long stretch would be pushed out of the first level before its use.
-  fetches.body = Evaluate{kiln::prefetch(buffer, map(element_in(region, buffer.shape(), offset), simplify), spread_to ? 2 : 1)};
+  fetches.body = Evaluate{
+      kiln::prefetch(buffer, map(element_in(region, buffer.shape(), offset), simplify), spread_to ? 2 : 1)};
   step.commit(replace(step.body(), host.stmt, with_body(host.loop(), sequence({fetches, host.loop().body}))));
 }
 

@@ -28,7 +28,8 @@ struct Nest {
 Block tile_block(Step& step, const Site& site) {
   step.require_outermost(site);
   const Nest nest(site.stmt);
-  if (nest.block == nullptr) step.refuse("it is not a perfect nest around one block", "choose a loop further in");
+  if (nest.block == nullptr)
+    step.refuse("it is not a perfect nest around one block", "choose a loop further in");
   const std::vector<Expr> inner_vars = map(nest.loops, &For::var);
   const std::vector<Expr> outer_vars = map(site.loops(), &For::var);
   Block outer{.id = next_id(), .name = nest.block->name + "_tile"};
@@ -37,7 +38,8 @@ Block tile_block(Step& step, const Site& site) {
   inner.predicate = true;
   for (const Expr& guard : conjuncts(nest.block->predicate)) {
     if (uses_any(guard, inner_vars) && uses_any(guard, outer_vars)) {
-      step.refuse("the last tile is partial", "pad the block with pad_einsum, or split with a factor that divides the extent");
+      step.refuse("the last tile is partial",
+                  "pad the block with pad_einsum, or split with a factor that divides the extent");
     }
     Expr& side = uses_any(guard, inner_vars) ? inner.predicate : outer.predicate;
     side = side & guard;
@@ -55,7 +57,8 @@ Block tile_block(Step& step, const Site& site) {
     const Expr tile = origin.split_by(stride).first.expr();
     const Expr tiles = simplify(ceil_div(iterator.extent - std::min<int64_t>(rest.constant(), 0), stride));
     if (uses_any(tile, inner_vars) || !analyzer.can_prove((tile >= 0) & (tile < tiles))) {
-      step.refuse(fmt::format("its loops do not cut '{}' into tiles", name_of(iterator.var)), "split the loops, and do not fuse across the tile");
+      step.refuse(fmt::format("its loops do not cut '{}' into tiles", name_of(iterator.var)),
+                  "split the loops, and do not fuse across the tile");
     }
     outer.iterators.push_back({make_var(name_of(iterator.var) + "_o"), tiles, iterator.is_reduction});
     outer.bindings.push_back(tile);
@@ -77,7 +80,8 @@ class Matcher {
   std::vector<Expr> origins(const Stmt& body) {
     const Nest own(body);
     const Nest model(intrinsic_.description.body);
-    if (own.block == nullptr || !is_true(own.block->predicate)) mismatch("it is not a full nest around one block");
+    if (own.block == nullptr || !is_true(own.block->predicate))
+      mismatch("it is not a full nest around one block");
     const auto real_loops = [&](const Nest& nest) {
       for (const For* loop : nest.loops) {
         if (is_int(loop->count, 1)) loop_values_.emplace(loop->var, 0);
@@ -87,11 +91,14 @@ class Matcher {
     const std::vector<const For*> loops = real_loops(own);
     const std::vector<const For*> wanted = real_loops(model);
     if (!equal(map(loops, &For::count), map(wanted, &For::count))) {
-      mismatch(fmt::format("its loops are {}, not {}", to_string(map(loops, &For::count)), to_string(map(wanted, &For::count))));
+      mismatch(fmt::format("its loops are {}, not {}", to_string(map(loops, &For::count)),
+                           to_string(map(wanted, &For::count))));
     }
     loop_vars_ = map(loops, &For::var);
     loop_values_.merge(pair_up(map(wanted, &For::var), loop_vars_));
-    const auto resolved = [&](const Block& block) { return substitute(substitute(block.body, bindings_of(block)), loop_values_); };
+    const auto resolved = [&](const Block& block) {
+      return substitute(substitute(block.body, bindings_of(block)), loop_values_);
+    };
     match(resolved(*own.block), resolved(*model.block));
     return map(intrinsic_.description.parameters(), [&](const Buffer& parameter) {
       if (!origins_.contains(parameter)) mismatch(fmt::format("nothing stands for '{}'", parameter.name()));
@@ -107,12 +114,14 @@ class Matcher {
 
   void match(const Stmt& own, const Stmt& model) {
     if (own.as<Store>() != nullptr && model.as<Store>() != nullptr) {
-      match(load(own.as<Store>()->buffer, own.as<Store>()->indices), load(model.as<Store>()->buffer, model.as<Store>()->indices));
+      match(load(own.as<Store>()->buffer, own.as<Store>()->indices),
+            load(model.as<Store>()->buffer, model.as<Store>()->indices));
       return match(own.as<Store>()->value, model.as<Store>()->value);
     }
     const auto* step = own.as<Reduce>();
     const auto* wanted = model.as<Reduce>();
-    if (step == nullptr || wanted == nullptr || !step->reducer->simple_op() || step->reducer->name() != wanted->reducer->name()) {
+    if (step == nullptr || wanted == nullptr || !step->reducer->simple_op() ||
+        step->reducer->name() != wanted->reducer->name()) {
       mismatch("it is another kind of store or reduction");
     }
     match(load(step->buffers[0], step->indices), load(wanted->buffers[0], wanted->indices));
@@ -132,10 +141,12 @@ class Matcher {
     Indices origin = own->operands;
     const size_t rank = model->operands.size();
     if (origin.size() < rank) mismatch(fmt::format("'{}' has too few dimensions", own->buffer().name()));
-    for (size_t i = 0; i < rank; ++i) origin[origin.size() - rank + i] = own->operands[origin.size() - rank + i] - model->operands[i];
+    for (size_t i = 0; i < rank; ++i)
+      origin[origin.size() - rank + i] = own->operands[origin.size() - rank + i] - model->operands[i];
     const Expr found = load(own->buffer(), map(origin, simplify));
     const Expr& agreed = origins_.try_emplace(model->buffer(), found).first->second;
-    if (uses_any(found, loop_vars_) || !equal(found, agreed) || std::ranges::any_of(found->operands, std::not_fn(is_index))) {
+    if (uses_any(found, loop_vars_) || !equal(found, agreed) ||
+        std::ranges::any_of(found->operands, std::not_fn(is_index))) {
       mismatch(fmt::format("{} does not move as {} does", to_string(own), to_string(model)));
     }
   }

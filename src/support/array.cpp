@@ -24,7 +24,8 @@ Array::Array(DType dtype, std::vector<int64_t> shape)
   owner_ = std::move(memory);
 }
 
-Array Array::view(DType dtype, std::vector<int64_t> shape, const void* data, std::shared_ptr<const void> owner) {
+Array Array::view(DType dtype, std::vector<int64_t> shape, const void* data,
+                  std::shared_ptr<const void> owner) {
   Array array;
   array.dtype_ = dtype;
   array.size_ = count_elements(dtype, shape);

@@ -22,5 +22,6 @@ template <typename Kind = Error, typename... Args>
 }  // namespace kiln
 
 /// States an invariant of Kiln's own, in every build. Bad input gets `fail` instead.
-#define KILN_ASSERT(condition) ((condition) ? void() : ::kiln::internal_error(#condition, __FILE_NAME__, __LINE__))
+#define KILN_ASSERT(condition) \
+  ((condition) ? void() : ::kiln::internal_error(#condition, __FILE_NAME__, __LINE__))
 #define KILN_UNREACHABLE() ::kiln::internal_error("unreachable code", __FILE_NAME__, __LINE__)

@@ -10,7 +10,8 @@ namespace {
 /// Contractions and windows come first, since they take their epilogues along. Then the last block
 /// does, since it takes its producers.
 std::optional<BlockRef> next_block(const Schedule& s, const std::vector<BlockRef>& offered) {
-  const auto waiting = filter(s.get_blocks(), [&](BlockRef block) { return !contains(offered, block) && is_untouched(s, block); });
+  const auto waiting = filter(
+      s.get_blocks(), [&](BlockRef block) { return !contains(offered, block) && is_untouched(s, block); });
   for (const BlockRef block : waiting) {
     const Pattern pattern = s.describe(block).pattern;
     if (pattern == Pattern::Contraction || pattern == Pattern::Window) return block;
@@ -31,8 +32,8 @@ bool offer(const Rule& rule, Schedule& s, BlockRef block, const TargetInfo& targ
   return true;
 }
 
-std::vector<std::string> apply_rules(Schedule& s, std::span<const Rule> user_rules, std::span<const Rule> target_rules,
-                                     const TargetInfo& target) {
+std::vector<std::string> apply_rules(Schedule& s, std::span<const Rule> user_rules,
+                                     std::span<const Rule> target_rules, const TargetInfo& target) {
   inline_cheap_maps(s);
   std::vector<std::string> used;
   std::vector<BlockRef> taken;
@@ -44,7 +45,8 @@ std::vector<std::string> apply_rules(Schedule& s, std::span<const Rule> user_rul
     while (const auto block = next_block(s, offered)) {
       offered.push_back(*block);
       if (rules.data() == user_rules.data() && !contains(original, *block)) continue;
-      const auto rule = std::ranges::find_if(rules, [&](const Rule& candidate) { return offer(candidate, s, *block, target); });
+      const auto rule = std::ranges::find_if(
+          rules, [&](const Rule& candidate) { return offer(candidate, s, *block, target); });
       if (rule == rules.end()) continue;
       taken.push_back(*block);
       append_unique(used, rule->name);

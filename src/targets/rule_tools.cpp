@@ -7,14 +7,14 @@
 namespace kiln {
 namespace {
 
-constexpr int64_t kTypicalDim = 128;
 /// Code that is larger than this, written out as a tree, is better left in several blocks.
 constexpr int64_t kMaxInlinedSize = 2000;
 constexpr size_t kMaxGathers = 3;
 
 int64_t count_reads(const Expr& expr, const Buffer& buffer) {
   int64_t count = expr->op == Op::Load && expr->buffer() == buffer ? 1 : 0;
-  for (const Expr& operand : expr->operands) count += operand->reads_memory ? count_reads(operand, buffer) : 0;
+  for (const Expr& operand : expr->operands)
+    count += operand->reads_memory ? count_reads(operand, buffer) : 0;
   return count;
 }
 
@@ -22,32 +22,43 @@ int64_t count_reads(const Expr& expr, const Buffer& buffer) {
 bool would_gather(const Stage& producer, const Stage& consumer, const Expr& load) {
   const auto along = contiguous_axis(producer);
   const auto across = contiguous_axis(consumer);
-  if (!along || !across || !consumer.is_map() || stride_of(consumer, load, consumer.axes[*across].var) <= 1) return false;
-  const auto is_dense = [&](const Expr& own) { return stride_of(producer, own, producer.axes[*along].var) == 1; };
+  if (!along || !across || !consumer.is_map() || stride_of(consumer, load, consumer.axes[*across].var) <= 1)
+    return false;
+  const auto is_dense = [&](const Expr& own) {
+    return stride_of(producer, own, producer.axes[*along].var) == 1;
+  };
   return filter(producer.loads(), is_dense).size() > kMaxGathers;
 }
 
 bool is_worth_inlining(const Stage& producer, const Stage& consumer, bool is_only_consumer) {
   const Expr& value = producer.values[0];
   for (const Expr& own : consumer.values) {
-    if (own->size > kMaxInlinedSize || own->size + count_reads(own, producer.output()) * value->size > kMaxInlinedSize) return false;
+    if (own->size > kMaxInlinedSize ||
+        own->size + count_reads(own, producer.output()) * value->size > kMaxInlinedSize)
+      return false;
   }
   const Pattern pattern = pattern_of(consumer);
   if (pattern == Pattern::Contraction || pattern == Pattern::Window) return is_view(producer);
-  const auto loads = filter(consumer.loads(), [&](const Expr& load) { return load->buffer() == producer.output(); });
+  const auto loads =
+      filter(consumer.loads(), [&](const Expr& load) { return load->buffer() == producer.output(); });
   if (loads.size() > 1) return is_view(producer);
   const bool is_trivial = cost_of(value) <= 2 && loads_of(value).size() <= 2;
-  return is_trivial || (is_only_consumer && reads_once(consumer, loads[0]) && !would_gather(producer, consumer, loads[0]));
+  return is_trivial ||
+         (is_only_consumer && reads_once(consumer, loads[0]) && !would_gather(producer, consumer, loads[0]));
 }
 
 }  // namespace
 
-std::optional<Stage> stage_of(const Schedule& s, BlockRef block) { return as_stage(s.state().find(block).block()); }
+std::optional<Stage> stage_of(const Schedule& s, BlockRef block) {
+  return as_stage(s.state().find(block).block());
+}
 
 bool is_untouched(const Schedule& s, BlockRef block) {
   const Site site = s.state().find(block);
   const std::vector<const For*> loops = site.loops();
-  const auto is_plain = [](const For* loop) { return loop->kind == LoopKind::Serial && loop->body.as<Sequence>() == nullptr; };
+  const auto is_plain = [](const For* loop) {
+    return loop->kind == LoopKind::Serial && loop->body.as<Sequence>() == nullptr;
+  };
   return site.owner() == nullptr && std::ranges::all_of(loops, is_plain) && is_true(site.block().predicate) &&
          equal(site.block().bindings, map(loops, &For::var));
 }
@@ -58,19 +69,19 @@ OwnLoops own_loops(const Schedule& s, BlockRef block) {
   const std::vector<Expr> iterators = map(site.block().iterators, &Iterator::var);
   const std::vector<const For*> loops = site.loops();
   KILN_ASSERT(loops.size() >= iterators.size());
-  const auto loop_of = [&](const Axis& axis) { return ref_of(*loops[loops.size() - iterators.size() + index_of(iterators, axis.var)]); };
-  return {map(stage.axes, loop_of), map(stage.reduce_axes, loop_of)};
-}
-
-int64_t typical(const Expr& size) {
-  const auto fix = [](const Expr& node) {
-    return is_dim(node) ? Expr(std::clamp(kTypicalDim, node->variable().min, node->variable().max)) : node;
+  const auto loop_of = [&](const Axis& axis) {
+    return ref_of(*loops[loops.size() - iterators.size() + index_of(iterators, axis.var)]);
   };
-  return std::max<int64_t>(rewrite(size, fix).as_int().value(), 0);
+  return {map(stage.axes, loop_of), map(stage.reduce_axes, loop_of)};
 }
 
 int64_t typical_extent(const Schedule& s, LoopRef loop) { return typical(s.state().find(loop).loop().count); }
 bool is_unit(const Schedule& s, LoopRef loop) { return is_int(s.state().find(loop).loop().count, 1); }
+
+bool is_short(const Schedule& s, LoopRef loop, int64_t most) {
+  const int64_t extent = s.state().find(loop).loop().count.as_int().value_or(0);
+  return extent >= 1 && extent <= most;
+}
 
 std::optional<int64_t> stride_of(const Stage& stage, const Expr& load, const Expr& axis) {
   Analyzer analyzer(stage.all_axes());
@@ -89,7 +100,8 @@ bool try_steps(Schedule& s, FunctionRef<void(Schedule&)> steps) {
   return true;
 }
 
-// From the last block back, so that both sides of a diamond have met in one consumer before its top is judged.
+// From the last block back, so that both sides of a diamond have met in one consumer before its top is
+// judged.
 void inline_cheap_maps(Schedule& s) {
   const std::vector<BlockRef> blocks = s.get_blocks();
   for (size_t i = blocks.size(); i-- > 0;) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "arith/typical.h"
 #include "compute/pattern.h"
 #include "kiln/schedule.h"
 #include "schedule/state.h"
@@ -25,10 +26,11 @@ struct OwnLoops {
 };
 OwnLoops own_loops(const Schedule& s, BlockRef block);
 
-/// An extent or a count, with each symbolic dimension at a size that is typical for its range.
-int64_t typical(const Expr& size);
 int64_t typical_extent(const Schedule& s, LoopRef loop);
 bool is_unit(const Schedule& s, LoopRef loop);
+
+/// Whether the loop's extent is a constant from 1 to `most`, so that it may be unrolled.
+bool is_short(const Schedule& s, LoopRef loop, int64_t most);
 
 /// How many elements a load moves for each step along an axis of its stage, if that is a constant.
 std::optional<int64_t> stride_of(const Stage& stage, const Expr& load, const Expr& axis);

@@ -92,7 +92,8 @@ TEST(Text, ConstantsKeepEveryBit) {
     const auto bits = static_cast<int64_t>(random.below(SIZE_MAX));
     const Scalar any = read_scalar(dtype, reinterpret_cast<const std::byte*>(&bits));
     const Expr value = make_const(dtype, random.pick({any, any, lowest_value(dtype), highest_value(dtype)}));
-    if (is_true(value == value) && !equal(round_trip(value), value)) fail("{} changes", to_string(value));
+    const bool is_nan = is_float(dtype) && std::isnan(value->value().real());
+    if (!is_nan && !equal(round_trip(value), value)) fail("{} changes", to_string(value));
   });
 }
 

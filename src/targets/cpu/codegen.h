@@ -22,7 +22,8 @@ struct KernelCode {
 
 /// Compiles a lowered function to a `KernelEntry` of its name, which is passed `dims` in this order.
 /// Several threads may call this at once.
-KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Target& target, CodeForm form);
+KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Target& target,
+                         CodeForm form);
 
 /// Links objects into one shared object, in this process.
 Array link_objects(const std::vector<std::string>& objects);

@@ -33,7 +33,9 @@ std::string_view host_arch() {
   const std::vector<std::string> features = runtime::host_cpu_features();
   std::string_view best;
   for (const Level& level : levels()) {
-    if (!std::ranges::all_of(level.features, [&](const std::string& feature) { return contains(features, feature); })) break;
+    if (!std::ranges::all_of(level.features,
+                             [&](const std::string& feature) { return contains(features, feature); }))
+      break;
     best = level.arch;
   }
   return best;
@@ -64,7 +66,8 @@ void set_arch(Target& target, std::string_view arch) {
     return;
   }
   const std::string known = fmt::format("{}", fmt::join(map(levels(), &Level::arch), ", "));
-  if (arch == "aarch64") fail<UnsupportedError>("Kiln cannot compile for aarch64 yet; the architectures are {}", known);
+  if (arch == "aarch64")
+    fail<UnsupportedError>("Kiln cannot compile for aarch64 yet; the architectures are {}", known);
   fail("'{}' is not an architecture; choose from {}", arch, known);
 }
 
@@ -72,7 +75,8 @@ void set_arch(Target& target, std::string_view arch) {
 
 Target parse_target(std::string_view text) {
   const std::string_view kind = text.substr(0, text.find(':'));
-  if (kind == "cuda" || kind == "opencl" || kind == "adreno") fail<UnsupportedError>("Kiln cannot compile for '{}' yet; use cpu", kind);
+  if (kind == "cuda" || kind == "opencl" || kind == "adreno")
+    fail<UnsupportedError>("Kiln cannot compile for '{}' yet; use cpu", kind);
   if (kind != "cpu") fail("'{}' is not a target; use cpu, or for example cpu:arch=x86-64-v3", text);
 
   Target target;
@@ -91,7 +95,8 @@ Target parse_target(std::string_view text) {
     if (name == "arch") {
       arch = attribute.substr(equals + 1);
     } else {
-      (name == "l1" ? target.info.l1_bytes : target.info.l2_bytes) = parse_bytes(name, attribute.substr(equals + 1));
+      (name == "l1" ? target.info.l1_bytes : target.info.l2_bytes) =
+          parse_bytes(name, attribute.substr(equals + 1));
       caches += fmt::format(",{}", attribute);
     }
   }

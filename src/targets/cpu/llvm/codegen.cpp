@@ -1,4 +1,5 @@
-// From LLVM IR to machine code. The schedule has already tiled, unrolled and vectorized, so LLVM only tidies up.
+// From LLVM IR to machine code. The schedule has already tiled, unrolled and vectorized, so LLVM only tidies
+// up.
 #include "targets/cpu/codegen.h"
 
 #include <llvm/Analysis/AliasAnalysis.h>
@@ -21,7 +22,8 @@ namespace {
 constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
 // SROA is what turns a tile with constant indices into registers.
 constexpr const char* kPasses =
-    "function(simplifycfg,sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),simplifycfg)";
+    "function(simplifycfg,sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),"
+    "simplifycfg)";
 
 std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   static std::once_flag registered;
@@ -35,7 +37,8 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   std::string error;
   const llvm::Target* const backend = llvm::TargetRegistry::lookupTarget(kTriple, error);
   if (backend == nullptr) fail<InternalError>("LLVM has no x86 back end: {}", error);
-  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(kTriple, target.arch, "", {}, llvm::Reloc::PIC_));
+  return std::unique_ptr<llvm::TargetMachine>(
+      backend->createTargetMachine(kTriple, target.arch, "", {}, llvm::Reloc::PIC_));
 }
 
 void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
@@ -63,8 +66,10 @@ std::string write_code(llvm::Module& module, llvm::TargetMachine& machine, CodeF
     module.print(stream, nullptr);
   } else {
     llvm::legacy::PassManager passes;
-    const auto kind = form == CodeForm::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
-    if (machine.addPassesToEmitFile(passes, stream, nullptr, kind)) fail<InternalError>("LLVM cannot write code for this target");
+    const auto kind =
+        form == CodeForm::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+    if (machine.addPassesToEmitFile(passes, stream, nullptr, kind))
+      fail<InternalError>("LLVM cannot write code for this target");
     passes.run(module);
   }
   return std::string(code);
@@ -72,7 +77,8 @@ std::string write_code(llvm::Module& module, llvm::TargetMachine& machine, CodeF
 
 }  // namespace
 
-KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Target& target, CodeForm form) {
+KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Target& target,
+                         CodeForm form) {
   const std::unique_ptr<llvm::TargetMachine> machine = make_machine(target);
   llvm::LLVMContext context;
   context.setDiscardValueNames(form == CodeForm::Object);

@@ -29,9 +29,13 @@ llvm::Intrinsic::ID intrinsic_for(Op op) {
   }
 }
 
-std::optional<int64_t> uniform_int(const Expr& expr) { return (expr->op == Op::Broadcast ? expr->operands[0] : expr).as_int(); }
+std::optional<int64_t> uniform_int(const Expr& expr) {
+  return (expr->op == Op::Broadcast ? expr->operands[0] : expr).as_int();
+}
 
-bool is_number(llvm::Value* value) { return llvm::isa<llvm::Constant>(value) && !llvm::cast<llvm::Constant>(value)->isNaN(); }
+bool is_number(llvm::Value* value) {
+  return llvm::isa<llvm::Constant>(value) && !llvm::cast<llvm::Constant>(value)->isNaN();
+}
 
 }  // namespace
 
@@ -63,7 +67,8 @@ llvm::Value* ExprEmitter::compute(const Expr& expr) {
   const std::vector<Expr>& operands = expr->operands;
   const Type type = expr->type;
   if (expr->op == Op::Load) return load(expr);
-  if (expr->op == Op::IfThenElse && (operands[1]->reads_memory || operands[2]->reads_memory)) return choose_lazily(expr);
+  if (expr->op == Op::IfThenElse && (operands[1]->reads_memory || operands[2]->reads_memory))
+    return choose_lazily(expr);
 
   const std::vector<llvm::Value*> x = map(operands, [&](const Expr& operand) { return value(operand); });
   switch (expr->op) {
@@ -76,23 +81,29 @@ llvm::Value* ExprEmitter::compute(const Expr& expr) {
     case Op::IfThenElse: return b_.CreateSelect(x[0], x[1], x[2]);
     case Op::Broadcast: return b_.CreateVectorSplat(type.lanes, x[0]);
     case Op::Ramp: {
-      llvm::Value* const steps = b_.CreateMul(b_.CreateStepVector(type_of(type)), b_.CreateVectorSplat(type.lanes, x[1]));
+      llvm::Value* const steps =
+          b_.CreateMul(b_.CreateStepVector(type_of(type)), b_.CreateVectorSplat(type.lanes, x[1]));
       return b_.CreateAdd(b_.CreateVectorSplat(type.lanes, x[0]), steps);
     }
     case Op::Prefetch: {
       const int locality = 4 - std::get<PrefetchHint>(expr->payload).cache_level;
-      llvm::Value* const address = b_.CreateGEP(stored_type_of({expr->buffer().dtype()}), address_of(expr->buffer()), x[0]);
-      return b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()}, {address, b_.getInt32(0), b_.getInt32(locality), b_.getInt32(1)});
+      llvm::Value* const address =
+          b_.CreateGEP(stored_type_of({expr->buffer().dtype()}), address_of(expr->buffer()), x[0]);
+      return b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+                                {address, b_.getInt32(0), b_.getInt32(locality), b_.getInt32(1)});
     }
     case Op::Barrier: fail("a CPU kernel cannot hold a barrier");
-    default: return is_float(operands[0].dtype()) ? float_operation(expr->op, x) : integer_operation(expr, x.front(), x.back());
+    default:
+      return is_float(operands[0].dtype()) ? float_operation(expr->op, x)
+                                           : integer_operation(expr, x.front(), x.back());
   }
 }
 
 llvm::Value* ExprEmitter::convert(llvm::Value* x, Type from, Type to) {
   llvm::Type* const result = type_of(to);
   llvm::Value* const zero = llvm::Constant::getNullValue(x->getType());
-  if (to.element == DType::Bool) return is_float(from.element) ? b_.CreateFCmpUNE(x, zero) : b_.CreateICmpNE(x, zero);
+  if (to.element == DType::Bool)
+    return is_float(from.element) ? b_.CreateFCmpUNE(x, zero) : b_.CreateICmpNE(x, zero);
   if (!is_float(from.element)) {
     if (!is_float(to.element)) return b_.CreateIntCast(x, result, is_signed(from.element));
     return is_signed(from.element) ? b_.CreateSIToFP(x, result) : b_.CreateUIToFP(x, result);
@@ -105,18 +116,22 @@ llvm::Value* ExprEmitter::convert(llvm::Value* x, Type from, Type to) {
   const auto real = [&](double value) { return llvm::ConstantFP::get(x->getType(), value); };
   const auto integer = [&](Scalar value) { return llvm::ConstantInt::get(result, value.bits, signs); };
   llvm::Value* truncated = signs ? b_.CreateFPToSI(x, result) : b_.CreateFPToUI(x, result);
-  truncated = b_.CreateSelect(b_.CreateFCmpOGE(x, real(limit)), integer(highest_value(to.element)), truncated);
-  truncated = b_.CreateSelect(b_.CreateFCmpOLE(x, real(signs ? -limit : 0)), integer(lowest_value(to.element)), truncated);
+  truncated =
+      b_.CreateSelect(b_.CreateFCmpOGE(x, real(limit)), integer(highest_value(to.element)), truncated);
+  truncated = b_.CreateSelect(b_.CreateFCmpOLE(x, real(signs ? -limit : 0)),
+                              integer(lowest_value(to.element)), truncated);
   return b_.CreateSelect(b_.CreateFCmpUNO(x, x), integer({0}), truncated);
 }
 
 llvm::Value* ExprEmitter::call_per_lane(llvm::StringRef name, llvm::Value* x) {
-  const auto function = b_.GetInsertBlock()->getModule()->getOrInsertFunction(name, b_.getDoubleTy(), b_.getDoubleTy());
+  const auto function =
+      b_.GetInsertBlock()->getModule()->getOrInsertFunction(name, b_.getDoubleTy(), b_.getDoubleTy());
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(x->getType());
   if (vector == nullptr) return b_.CreateCall(function, {x});
   llvm::Value* result = x;
   for (uint64_t lane = 0; lane < vector->getNumElements(); ++lane) {
-    result = b_.CreateInsertElement(result, b_.CreateCall(function, {b_.CreateExtractElement(x, lane)}), lane);
+    result =
+        b_.CreateInsertElement(result, b_.CreateCall(function, {b_.CreateExtractElement(x, lane)}), lane);
   }
   return result;
 }
@@ -139,7 +154,8 @@ llvm::Value* ExprEmitter::float_operation(Op op, llvm::ArrayRef<llvm::Value*> x)
     case Op::Max: {
       // This select is one x86 instruction, and passes on a NaN in `b`. One in `a` needs a second.
       if (is_number(b)) std::swap(a, b);
-      llvm::Value* const ordered = b_.CreateSelect(op == Op::Min ? b_.CreateFCmpOLT(a, b) : b_.CreateFCmpOGT(a, b), a, b);
+      llvm::Value* const ordered =
+          b_.CreateSelect(op == Op::Min ? b_.CreateFCmpOLT(a, b) : b_.CreateFCmpOGT(a, b), a, b);
       return is_number(a) ? ordered : b_.CreateSelect(b_.CreateFCmpUNO(a, a), a, ordered);
     }
     // Only float64 gets this far: lower-math has taken the others.
@@ -153,7 +169,8 @@ llvm::Value* ExprEmitter::float_operation(Op op, llvm::ArrayRef<llvm::Value*> x)
   }
 }
 
-llvm::Value* ExprEmitter::divide(Op op, DType dtype, llvm::Value* a, llvm::Value* b, std::optional<int64_t> known_divisor) {
+llvm::Value* ExprEmitter::divide(Op op, DType dtype, llvm::Value* a, llvm::Value* b,
+                                 std::optional<int64_t> known_divisor) {
   const auto number = [&](int64_t value) { return llvm::ConstantInt::getSigned(a->getType(), value); };
   const bool floors = is_signed(dtype) && op >= Op::FloorDiv;
   const bool wants_quotient = op == Op::Div || op == Op::FloorDiv;
@@ -170,10 +187,12 @@ llvm::Value* ExprEmitter::divide(Op op, DType dtype, llvm::Value* a, llvm::Value
     llvm::Value* traps = b_.CreateICmpEQ(b, number(0));
     if (is_signed(dtype)) traps = b_.CreateOr(traps, b_.CreateICmpEQ(b, number(-1)));
     llvm::Value* const safe = b_.CreateSelect(traps, number(1), b);
-    quotient = b_.CreateSelect(traps, b_.CreateMul(a, b), is_signed(dtype) ? b_.CreateSDiv(a, safe) : b_.CreateUDiv(a, safe));
+    quotient = b_.CreateSelect(traps, b_.CreateMul(a, b),
+                               is_signed(dtype) ? b_.CreateSDiv(a, safe) : b_.CreateUDiv(a, safe));
     if (floors) {
       llvm::Value* const is_inexact = b_.CreateICmpNE(b_.CreateSRem(a, safe), number(0));
-      llvm::Value* const rounded_up = b_.CreateAnd(is_inexact, b_.CreateICmpSLT(b_.CreateXor(a, b), number(0)));
+      llvm::Value* const rounded_up =
+          b_.CreateAnd(is_inexact, b_.CreateICmpSLT(b_.CreateXor(a, b), number(0)));
       quotient = b_.CreateSub(quotient, b_.CreateZExt(rounded_up, a->getType()));
     }
   }
@@ -190,8 +209,10 @@ llvm::Value* ExprEmitter::integer_operation(const Expr& expr, llvm::Value* a, ll
     case Op::Mul: return b_.CreateMul(a, b);
     case Op::Neg: return b_.CreateNeg(a);
     case Op::Abs: return signs ? b_.CreateBinaryIntrinsic(llvm::Intrinsic::abs, a, b_.getFalse()) : a;
-    case Op::Min: return b_.CreateBinaryIntrinsic(signs ? llvm::Intrinsic::smin : llvm::Intrinsic::umin, a, b);
-    case Op::Max: return b_.CreateBinaryIntrinsic(signs ? llvm::Intrinsic::smax : llvm::Intrinsic::umax, a, b);
+    case Op::Min:
+      return b_.CreateBinaryIntrinsic(signs ? llvm::Intrinsic::smin : llvm::Intrinsic::umin, a, b);
+    case Op::Max:
+      return b_.CreateBinaryIntrinsic(signs ? llvm::Intrinsic::smax : llvm::Intrinsic::umax, a, b);
     case Op::Eq: return b_.CreateICmpEQ(a, b);
     case Op::Ne: return b_.CreateICmpNE(a, b);
     case Op::Lt: return signs ? b_.CreateICmpSLT(a, b) : b_.CreateICmpULT(a, b);

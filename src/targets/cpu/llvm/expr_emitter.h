@@ -33,7 +33,8 @@ class ExprEmitter {
   llvm::Value* convert(llvm::Value* x, Type from, Type to);
   llvm::Value* float_operation(Op op, llvm::ArrayRef<llvm::Value*> x);
   llvm::Value* integer_operation(const Expr& expr, llvm::Value* a, llvm::Value* b);
-  llvm::Value* divide(Op op, DType dtype, llvm::Value* a, llvm::Value* b, std::optional<int64_t> known_divisor);
+  llvm::Value* divide(Op op, DType dtype, llvm::Value* a, llvm::Value* b,
+                      std::optional<int64_t> known_divisor);
   llvm::Value* call_per_lane(llvm::StringRef name, llvm::Value* x);
 
   // memory_emitter.cpp
@@ -44,7 +45,8 @@ class ExprEmitter {
   bool is_register_tile(const Buffer& buffer, const Expr& index) const;
   llvm::Value* choose_lazily(const Expr& choice);
   llvm::Value* under_mask(llvm::Value* mask, bool loads_scalar, FunctionRef<llvm::Value*()> emit_masked);
-  llvm::Value* branch(llvm::Value* condition, FunctionRef<llvm::Value*()> if_true, FunctionRef<llvm::Value*()> if_false);
+  llvm::Value* branch(llvm::Value* condition, FunctionRef<llvm::Value*()> if_true,
+                      FunctionRef<llvm::Value*()> if_false);
 
   llvm::IRBuilder<>& b_;
   std::unordered_map<int64_t, llvm::Value*> vars_;

@@ -29,8 +29,13 @@ struct Captures {
 /// One function. Its arguments are its captures, its scratch memory, and then some of its own.
 class BodyEmitter {
  public:
-  BodyEmitter(llvm::Module& module, const std::string& name, Captures captures, const std::vector<llvm::Type*>& own, ScratchBytes& scratch)
-      : module_(module), b_(module.getContext()), exprs_(b_), in_scope_(std::move(captures)), scratch_(scratch) {
+  BodyEmitter(llvm::Module& module, const std::string& name, Captures captures,
+              const std::vector<llvm::Type*>& own, ScratchBytes& scratch)
+      : module_(module),
+        b_(module.getContext()),
+        exprs_(b_),
+        in_scope_(std::move(captures)),
+        scratch_(scratch) {
     std::vector<llvm::Type*> types(in_scope_.buffers.size(), b_.getPtrTy());
     for (const Expr& var : in_scope_.vars) types.push_back(exprs_.type_of(var->type));
     types.push_back(b_.getPtrTy());
@@ -45,7 +50,8 @@ class BodyEmitter {
     scratch_base_ = argument;
   }
 
-  static ScratchBytes emit_kernel(llvm::Module& module, const Function& function, const std::vector<Expr>& dims) {
+  static ScratchBytes emit_kernel(llvm::Module& module, const Function& function,
+                                  const std::vector<Expr>& dims) {
     ScratchBytes scratch;
     llvm::IRBuilder<> b(module.getContext());
     BodyEmitter body(module, function.name + ".body", {function.parameters(), dims}, {b.getPtrTy()}, scratch);
@@ -53,7 +59,8 @@ class BodyEmitter {
     body.emit_scope(function.body);
     body.b_.CreateRetVoid();
 
-    llvm::Function* const entry = body.start_function(function.name, {3, b.getPtrTy()}, llvm::Function::ExternalLinkage, b);
+    llvm::Function* const entry =
+        body.start_function(function.name, {3, b.getPtrTy()}, llvm::Function::ExternalLinkage, b);
     std::vector<llvm::Value*> arguments;
     const auto unpack = [&](llvm::Value* array, llvm::Type* type, size_t i) {
       arguments.push_back(b.CreateLoad(type, b.CreateConstGEP1_64(type, array, i)));
@@ -70,7 +77,8 @@ class BodyEmitter {
  private:
   llvm::Function* start_function(const std::string& name, const std::vector<llvm::Type*>& arguments,
                                  llvm::Function::LinkageTypes linkage, llvm::IRBuilder<>& b) {
-    llvm::Function* const function = llvm::Function::Create(llvm::FunctionType::get(b.getVoidTy(), arguments, false), linkage, name, module_);
+    llvm::Function* const function = llvm::Function::Create(
+        llvm::FunctionType::get(b.getVoidTy(), arguments, false), linkage, name, module_);
     function->addFnAttr(llvm::Attribute::NoUnwind);
     // Otherwise LLVM may split 512-bit vectors in two.
     function->addFnAttr("min-legal-vector-width", "512");
@@ -78,7 +86,9 @@ class BodyEmitter {
     return function;
   }
 
-  llvm::BasicBlock* new_block(const llvm::Twine& name) { return llvm::BasicBlock::Create(module_.getContext(), name, function_); }
+  llvm::BasicBlock* new_block(const llvm::Twine& name) {
+    return llvm::BasicBlock::Create(module_.getContext(), name, function_);
+  }
 
   llvm::AllocaInst* stack_slot(llvm::Type* type) {
     llvm::IRBuilder<> at_entry(&function_->getEntryBlock(), function_->getEntryBlock().begin());
@@ -111,17 +121,21 @@ class BodyEmitter {
   void emit(const Evaluate& statement) { exprs_.emit(statement.value); }
 
   void emit(const Let& let) {
-    define(let.var, let.value.defined() ? exprs_.emit(let.value) : llvm::Constant::getNullValue(exprs_.type_of(let.var->type)));
+    define(let.var, let.value.defined() ? exprs_.emit(let.value)
+                                        : llvm::Constant::getNullValue(exprs_.type_of(let.var->type)));
   }
 
   void emit(const Alloc& alloc) {
     const Buffer& buffer = alloc.buffer;
     const int64_t element = size_of(buffer.dtype());
-    const Expr bytes = simplify(ceil_div(element_count({buffer.shape()[0], element}), kAlignment) * kAlignment);
+    const Expr bytes =
+        simplify(ceil_div(element_count({buffer.shape()[0], element}), kAlignment) * kAlignment);
     in_scope_.buffers.push_back(buffer);
-    if (const int64_t fixed = bytes.as_int().value_or(kMaxStack); fixed <= kMaxStackBuffer && stack_used_ + fixed <= kMaxStack) {
+    if (const int64_t fixed = bytes.as_int().value_or(kMaxStack);
+        fixed <= kMaxStackBuffer && stack_used_ + fixed <= kMaxStack) {
       stack_used_ += fixed;
-      return exprs_.define(buffer, stack_slot(llvm::ArrayType::get(exprs_.stored_type_of({buffer.dtype()}), fixed / element)));
+      return exprs_.define(
+          buffer, stack_slot(llvm::ArrayType::get(exprs_.stored_type_of({buffer.dtype()}), fixed / element)));
     }
     exprs_.define(buffer, b_.CreateGEP(b_.getInt8Ty(), scratch_base_, exprs_.emit(scratch_used_)));
     scratch_used_ = simplify(scratch_used_ + bytes);
@@ -132,7 +146,8 @@ class BodyEmitter {
   void emit(const If& branch) {
     const std::array blocks = {new_block("then"), new_block("else"), new_block("end")};
     b_.CreateCondBr(exprs_.emit(branch.condition), blocks[0], blocks[1]);
-    for (const auto& [block, body] : {std::pair(blocks[0], branch.then), std::pair(blocks[1], branch.otherwise)}) {
+    for (const auto& [block, body] :
+         {std::pair(blocks[0], branch.then), std::pair(blocks[1], branch.otherwise)}) {
       b_.SetInsertPoint(block);
       emit_scope(body);
       b_.CreateBr(blocks[2]);
@@ -160,8 +175,10 @@ class BodyEmitter {
     llvm::Value* const next = b_.CreateNSWAdd(counter, llvm::ConstantInt::get(begin->getType(), 1));
     counter->addIncoming(next, b_.GetInsertBlock());
     // LLVM would guess the same count for every loop, and give the registers to whichever lies deepest.
-    const auto trips = static_cast<uint32_t>(std::clamp<int64_t>(loop.count.as_int().value_or(kUsualTrips), 1, 1 << 20));
-    b_.CreateCondBr(b_.CreateICmpNE(next, end), body, after, llvm::MDBuilder(module_.getContext()).createBranchWeights(trips, 1));
+    const auto trips =
+        static_cast<uint32_t>(std::clamp<int64_t>(loop.count.as_int().value_or(kUsualTrips), 1, 1 << 20));
+    b_.CreateCondBr(b_.CreateICmpNE(next, end), body, after,
+                    llvm::MDBuilder(module_.getContext()).createBranchWeights(trips, 1));
     b_.SetInsertPoint(after);
   }
 
@@ -170,17 +187,21 @@ class BodyEmitter {
     llvm::Type* const index = b_.getInt64Ty();
     BodyEmitter body(module_, function_->getName().str() + ".range", captures, {index, index}, scratch_);
     llvm::Value* const start = body.exprs_.emit(loop.start);
-    const auto bound = [&](int offset) { return body.b_.CreateAdd(start, body.b_.CreateTrunc(body.scratch_base_ + offset, start->getType())); };
+    const auto bound = [&](int offset) {
+      return body.b_.CreateAdd(start, body.b_.CreateTrunc(body.scratch_base_ + offset, start->getType()));
+    };
     llvm::Value* const begin = bound(1);
     body.emit_loop(loop, begin, bound(2));
     body.b_.CreateRetVoid();
 
     llvm::IRBuilder<> b(module_.getContext());
     llvm::Function* const task =
-        start_function(function_->getName().str() + ".task", {b.getPtrTy(), index, index, b.getPtrTy()}, llvm::Function::InternalLinkage, b);
+        start_function(function_->getName().str() + ".task", {b.getPtrTy(), index, index, b.getPtrTy()},
+                       llvm::Function::InternalLinkage, b);
     std::vector<llvm::Value*> arguments;
     for (unsigned i = 0; i < closure->getNumElements(); ++i) {
-      arguments.push_back(b.CreateLoad(closure->getElementType(i), b.CreateStructGEP(closure, task->getArg(0), i)));
+      arguments.push_back(
+          b.CreateLoad(closure->getElementType(i), b.CreateStructGEP(closure, task->getArg(0), i)));
     }
     append(arguments, std::array{task->getArg(3), task->getArg(1), task->getArg(2)});
     b.CreateCall(body.function_, arguments);
@@ -191,19 +212,25 @@ class BodyEmitter {
   void emit_parallel(const For& loop) {
     const Stmt whole = loop;
     const std::vector<Buffer> touched = map(accesses_of(whole), &Access::buffer);
-    const Captures captures{filter(in_scope_.buffers, [&](const Buffer& buffer) { return contains(touched, buffer); }),
-                            filter(in_scope_.vars, [&](const Expr& var) { return is_dim(var) || uses(whole, var); })};
-    std::vector<llvm::Value*> values = map(captures.buffers, [&](const Buffer& buffer) { return exprs_.address_of(buffer); });
+    const Captures captures{
+        filter(in_scope_.buffers, [&](const Buffer& buffer) { return contains(touched, buffer); }),
+        filter(in_scope_.vars, [&](const Expr& var) { return is_dim(var) || uses(whole, var); })};
+    std::vector<llvm::Value*> values =
+        map(captures.buffers, [&](const Buffer& buffer) { return exprs_.address_of(buffer); });
     for (const Expr& var : captures.vars) values.push_back(exprs_.emit(var));
-    llvm::StructType* const layout = llvm::StructType::get(module_.getContext(), map(values, &llvm::Value::getType));
+    llvm::StructType* const layout =
+        llvm::StructType::get(module_.getContext(), map(values, &llvm::Value::getType));
     llvm::Value* const closure = stack_slot(layout);
-    for (unsigned i = 0; i < values.size(); ++i) b_.CreateStore(values[i], b_.CreateStructGEP(layout, closure, i));
+    for (unsigned i = 0; i < values.size(); ++i)
+      b_.CreateStore(values[i], b_.CreateStructGEP(layout, closure, i));
 
     static_assert(offsetof(runtime::KernelContext, parallel_for) == 0);
     llvm::Type* const pointer = b_.getPtrTy();
-    auto* const parallel_for = llvm::FunctionType::get(b_.getVoidTy(), {pointer, pointer, pointer, b_.getInt64Ty()}, false);
+    auto* const parallel_for =
+        llvm::FunctionType::get(b_.getVoidTy(), {pointer, pointer, pointer, b_.getInt64Ty()}, false);
     llvm::Value* const count = exprs_.emit(max(cast(DType::I64, loop.count), 0));
-    b_.CreateCall(parallel_for, b_.CreateLoad(pointer, context_), {context_, emit_task(loop, captures, layout), closure, count});
+    b_.CreateCall(parallel_for, b_.CreateLoad(pointer, context_),
+                  {context_, emit_task(loop, captures, layout), closure, count});
   }
 
   llvm::Module& module_;

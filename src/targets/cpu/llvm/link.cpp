@@ -21,10 +21,12 @@ class ScratchFolder {
  public:
   ScratchFolder() {
     const char* const parent = std::getenv("TMPDIR");
-    std::string pattern = fmt::format("{}/kiln-XXXXXX", parent != nullptr && *parent != '\0' ? parent : "/tmp");
+    std::string pattern =
+        fmt::format("{}/kiln-XXXXXX", parent != nullptr && *parent != '\0' ? parent : "/tmp");
     const std::string wanted = pattern;
     if (mkdtemp(pattern.data()) == nullptr) {
-      fail("cannot make the temporary folder {}: {}; set TMPDIR to one that can be written", wanted, std::strerror(errno));
+      fail("cannot make the temporary folder {}: {}; set TMPDIR to one that can be written", wanted,
+           std::strerror(errno));
     }
     path_ = pattern;
   }
@@ -47,18 +49,21 @@ class ScratchFolder {
 Array link_objects(const std::vector<std::string>& objects) {
   const ScratchFolder folder;
   const std::string output = folder.file("kernels.so");
-  std::vector<std::string> arguments = {"ld.lld", "--shared", "--strip-all", "--threads=1", "-z", "now", "-z", "noexecstack", "-o", output};
+  std::vector<std::string> arguments = {"ld.lld", "--shared", "--strip-all", "--threads=1", "-z",
+                                        "now",    "-z",       "noexecstack", "-o",          output};
   for (const std::string& object : objects) {
     const std::string& path = arguments.emplace_back(folder.file(fmt::format("{}.o", arguments.size())));
     std::ofstream stream(path, std::ios::binary);
-    if (!(stream << object << std::flush)) fail("cannot write the temporary file {}: {}", path, std::strerror(errno));
+    if (!(stream << object << std::flush))
+      fail("cannot write the temporary file {}: {}", path, std::strerror(errno));
   }
 
   static std::mutex one_link_at_a_time;
   const std::scoped_lock lock(one_link_at_a_time);
   std::string messages;
   llvm::raw_string_ostream stream(messages);
-  if (lld::lldMain(map(arguments, &std::string::c_str), stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {
+  if (lld::lldMain(map(arguments, &std::string::c_str), stream, stream, {{lld::Gnu, &lld::elf::link}})
+          .retCode != 0) {
     fail("linking the kernels failed: {}", messages);
   }
   return map_file(output);

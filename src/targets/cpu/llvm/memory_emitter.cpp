@@ -17,7 +17,8 @@ llvm::Align alignment_of(const Buffer& buffer) { return llvm::Align(size_of(buff
 llvm::Value* hidden(llvm::IRBuilder<>& b, llvm::Value* mask) {
   if (!llvm::isa<llvm::Constant>(mask)) return mask;
   llvm::Type* const bits = b.getIntNTy(mask->getType()->getPrimitiveSizeInBits());
-  auto* const identity = llvm::InlineAsm::get(llvm::FunctionType::get(bits, {bits}, false), "", "=r,0", false);
+  auto* const identity =
+      llvm::InlineAsm::get(llvm::FunctionType::get(bits, {bits}, false), "", "=r,0", false);
   llvm::CallInst* const call = b.CreateCall(identity, {b.CreateBitCast(mask, bits)});
   call->setDoesNotAccessMemory();
   call->setDoesNotThrow();
@@ -40,7 +41,8 @@ llvm::Value* ExprEmitter::element_address(const Buffer& buffer, llvm::Value* ind
 bool ExprEmitter::is_register_tile(const Buffer& buffer, const Expr& index) const {
   const auto* slot = llvm::dyn_cast<llvm::AllocaInst>(address_of(buffer));
   const int64_t first = index->operands[0].as_int().value_or(-1);
-  return slot != nullptr && first >= 0 && std::cmp_less_equal(first + index->type.lanes, slot->getAllocatedType()->getArrayNumElements());
+  return slot != nullptr && first >= 0 &&
+         std::cmp_less_equal(first + index->type.lanes, slot->getAllocatedType()->getArrayNumElements());
 }
 
 llvm::Value* ExprEmitter::load_vector(const Buffer& buffer, const Expr& index) {
@@ -50,7 +52,8 @@ llvm::Value* ExprEmitter::load_vector(const Buffer& buffer, const Expr& index) {
   llvm::Value* const zeros = llvm::Constant::getNullValue(type);
   if (is_dense(index)) {
     llvm::Value* const address = element_address(buffer, value(index->operands[0]));
-    if (mask_ == nullptr || is_register_tile(buffer, index)) return b_.CreateAlignedLoad(type, address, alignment);
+    if (mask_ == nullptr || is_register_tile(buffer, index))
+      return b_.CreateAlignedLoad(type, address, alignment);
     return b_.CreateMaskedLoad(type, address, alignment, mask_, zeros);
   }
   if (index->op != Op::Ramp || mask_ != nullptr) {
@@ -59,8 +62,10 @@ llvm::Value* ExprEmitter::load_vector(const Buffer& buffer, const Expr& index) {
   // Separate loads beat a gather instruction on most processors.
   llvm::Value* result = zeros;
   for (int lane = 0; lane < index->type.lanes; ++lane) {
-    llvm::Value* const address = element_address(buffer, value(index->operands[0] + index->operands[1] * lane));
-    result = b_.CreateInsertElement(result, b_.CreateAlignedLoad(type->getScalarType(), address, alignment), lane);
+    llvm::Value* const address =
+        element_address(buffer, value(index->operands[0] + index->operands[1] * lane));
+    result =
+        b_.CreateInsertElement(result, b_.CreateAlignedLoad(type->getScalarType(), address, alignment), lane);
   }
   return result;
 }
@@ -70,8 +75,10 @@ llvm::Value* ExprEmitter::load(const Expr& expr) {
   KILN_ASSERT(buffer.rank() == 1);
   const Expr& index = expr->operands[0];
   llvm::Value* const stored =
-      expr->type.lanes > 1 ? load_vector(buffer, index)
-                           : b_.CreateAlignedLoad(stored_type_of(expr->type), element_address(buffer, value(index)), alignment_of(buffer));
+      expr->type.lanes > 1
+          ? load_vector(buffer, index)
+          : b_.CreateAlignedLoad(stored_type_of(expr->type), element_address(buffer, value(index)),
+                                 alignment_of(buffer));
   return buffer.dtype() == DType::Bool ? b_.CreateIsNotNull(stored) : stored;
 }
 
@@ -114,9 +121,12 @@ void ExprEmitter::emit(const Store& store) {
 }
 
 /// Both sides give a value or neither does. A null `if_false` value stands for zero.
-llvm::Value* ExprEmitter::branch(llvm::Value* condition, FunctionRef<llvm::Value*()> if_true, FunctionRef<llvm::Value*()> if_false) {
+llvm::Value* ExprEmitter::branch(llvm::Value* condition, FunctionRef<llvm::Value*()> if_true,
+                                 FunctionRef<llvm::Value*()> if_false) {
   llvm::Function* const function = b_.GetInsertBlock()->getParent();
-  const auto new_block = [&](const char* name) { return llvm::BasicBlock::Create(b_.getContext(), name, function); };
+  const auto new_block = [&](const char* name) {
+    return llvm::BasicBlock::Create(b_.getContext(), name, function);
+  };
   const std::array blocks = {new_block("chosen"), new_block("other"), new_block("joined")};
   b_.CreateCondBr(condition, blocks[0], blocks[1]);
   const auto side = [&](llvm::BasicBlock* block, FunctionRef<llvm::Value*()> emit_side) {
@@ -138,14 +148,16 @@ llvm::Value* ExprEmitter::branch(llvm::Value* condition, FunctionRef<llvm::Value
 }
 
 /// A scalar load serves all lanes, so if there is one, nothing may run unless some lane is active.
-llvm::Value* ExprEmitter::under_mask(llvm::Value* mask, bool loads_scalar, FunctionRef<llvm::Value*()> emit_masked) {
+llvm::Value* ExprEmitter::under_mask(llvm::Value* mask, bool loads_scalar,
+                                     FunctionRef<llvm::Value*()> emit_masked) {
   const auto nothing = []() -> llvm::Value* { return nullptr; };
   if (!mask->getType()->isVectorTy()) return branch(mask, emit_masked, nothing);
   llvm::Value* const outer = std::exchange(mask_, mask_ == nullptr ? mask : b_.CreateLogicalAnd(mask_, mask));
   const ExprMap<llvm::Value*> available = emitted_;
   const auto* known = llvm::dyn_cast<llvm::Constant>(mask_);
   const bool may_be_idle = known == nullptr || known->isNullValue();
-  llvm::Value* const result = loads_scalar && may_be_idle ? branch(b_.CreateOrReduce(mask_), emit_masked, nothing) : emit_masked();
+  llvm::Value* const result =
+      loads_scalar && may_be_idle ? branch(b_.CreateOrReduce(mask_), emit_masked, nothing) : emit_masked();
   emitted_ = available;
   mask_ = outer;
   return result;
@@ -159,7 +171,8 @@ llvm::Value* ExprEmitter::choose_lazily(const Expr& choice) {
     return branch(condition, [&] { return value(if_true); }, [&] { return value(if_false); });
   }
   const auto side = [&](llvm::Value* mask, const Expr& expr) {
-    return expr->reads_memory ? under_mask(mask, has_scalar_load(expr), [&] { return value(expr); }) : value(expr);
+    return expr->reads_memory ? under_mask(mask, has_scalar_load(expr), [&] { return value(expr); })
+                              : value(expr);
   };
   llvm::Value* const chosen = side(condition, if_true);
   return b_.CreateSelect(condition, chosen, side(b_.CreateNot(condition), if_false));

@@ -15,11 +15,14 @@ constexpr int64_t kMaxUnrolledCost = 10;
 /// The map that alone reads the block's result, if there is one.
 std::optional<BlockRef> epilogue_of(const Schedule& s, BlockRef block) {
   const std::vector<BlockRef> consumers = s.get_consumers(block);
-  if (consumers.size() != 1 || contains(s.get_output_blocks(), block) || !is_untouched(s, consumers[0])) return std::nullopt;
+  if (consumers.size() != 1 || contains(s.get_output_blocks(), block) || !is_untouched(s, consumers[0]))
+    return std::nullopt;
   const auto stage = stage_of(s, consumers[0]);
   if (!stage || !stage->is_map()) return std::nullopt;
   const std::vector<Tensor> results = s.describe(block).writes;
-  const auto follows = [&](const Expr& load) { return !contains(results, load->buffer()) || reads_once(*stage, load); };
+  const auto follows = [&](const Expr& load) {
+    return !contains(results, load->buffer()) || reads_once(*stage, load);
+  };
   return std::ranges::all_of(stage->loads(), follows) ? std::optional(consumers[0]) : std::nullopt;
 }
 
@@ -61,13 +64,16 @@ int64_t lanes_for(const Stage& stage, const TargetInfo& target) {
 
 int64_t work_of(const Stage& stage) {
   const int64_t points = typical(element_count(extents_of(stage.all_axes())));
-  const auto per_point = static_cast<int64_t>(stage.loads().size()) + (stage.values.empty() ? 0 : cost_of(stage.values[0])) + 1;
+  const auto per_point =
+      static_cast<int64_t>(stage.loads().size()) + (stage.values.empty() ? 0 : cost_of(stage.values[0])) + 1;
   return std::min(points, kWorthThreads * kWorthThreads) * per_point;
 }
 
 void parallelize(Schedule& s, const std::vector<LoopRef>& loops, int64_t work) {
-  if (work < kWorthThreads || std::ranges::all_of(loops, [&](LoopRef loop) { return is_unit(s, loop); })) return;
-  // With symbolic extents the proof may be out of reach for all the loops together, but not for the first few.
+  if (work < kWorthThreads || std::ranges::all_of(loops, [&](LoopRef loop) { return is_unit(s, loop); }))
+    return;
+  // With symbolic extents the proof may be out of reach for all the loops together, but not for the first
+  // few.
   for (std::vector<LoopRef> outer = loops; !outer.empty(); outer.pop_back()) {
     if (try_steps(s, [&](Schedule& t) { t.parallel(outer.size() == 1 ? outer[0] : t.fuse(outer)); })) return;
   }
@@ -111,6 +117,8 @@ void finish_tiles_at(Schedule& s, BlockRef block, LoopRef loop, const std::vecto
   if (epilogue && !is_light) try_following(s, *epilogue, loop, tile);
 }
 
-int64_t even_piece(int64_t extent, int64_t most) { return extent < 1 ? 1 : ceil_div(extent, ceil_div(extent, most)); }
+int64_t even_piece(int64_t extent, int64_t most) {
+  return extent < 1 ? 1 : ceil_div(extent, ceil_div(extent, most));
+}
 
 }  // namespace kiln::cpu

@@ -17,13 +17,16 @@ struct Footprint {
 
   Footprint(const Contraction& c, const RegisterTile& tile) {
     const int64_t inner_rows = typical(c.extent_of(c.inner_row_axes));
-    row_tiles = std::max<int64_t>(typical(c.extent_of(c.outer_row_axes)) * ceil_div(inner_rows, tile.rows), 1);
+    row_tiles =
+        std::max<int64_t>(typical(c.extent_of(c.outer_row_axes)) * ceil_div(inner_rows, tile.rows), 1);
     panels_bytes = typical(c.depth() * c.extent_of({c.column_axis})) * size_of(c.panel.dtype());
     // Constant weights come from memory, whichever batch they belong to.
-    if (packed_width(c)) panels_bytes = typical(element_count(c.panel->buffer().shape())) * size_of(c.panel.dtype());
+    if (packed_width(c))
+      panels_bytes = typical(element_count(c.panel->buffer().shape())) * size_of(c.panel.dtype());
     // A window reads most elements several times, so its rows take less room than their depth says.
     const int64_t whole = typical(element_count(c.scalars->buffer().shape())) / row_tiles;
-    row_tile_bytes = std::max<int64_t>(std::min(typical(c.depth()) * tile.rows, whole), 1) * size_of(c.scalars.dtype());
+    row_tile_bytes =
+        std::max<int64_t>(std::min(typical(c.depth()) * tile.rows, whole), 1) * size_of(c.scalars.dtype());
   }
 
   bool panels_stay_cached(const TargetInfo& target) const { return panels_bytes <= target.l2_bytes / 4; }
@@ -37,7 +40,8 @@ struct Footprint {
 /// A panel that is not constant is copied where that makes it contiguous, or where enough rows reuse it.
 bool needs_packing(const Contraction& c, const Footprint& footprint, const TargetInfo& target) {
   if (packed_width(c)) return false;
-  const bool is_compact = typical(element_count(c.panel->buffer().shape())) * size_of(c.panel.dtype()) <= target.l1_bytes;
+  const bool is_compact =
+      typical(element_count(c.panel->buffer().shape())) * size_of(c.panel.dtype()) <= target.l1_bytes;
   return !c.has_contiguous_panel() || (footprint.row_tiles >= 4 && !is_compact);
 }
 
@@ -72,14 +76,18 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
   if (packs && c->inner_row_axes.empty()) return false;
 
   const OwnLoops loops = own_loops(s, block);
-  const auto loops_of = [&](const std::vector<size_t>& axes) { return map(axes, [&](size_t axis) { return loops.spatial[axis]; }); };
+  const auto loops_of = [&](const std::vector<size_t>& axes) {
+    return map(axes, [&](size_t axis) { return loops.spatial[axis]; });
+  };
   std::vector<LoopRef> batch = loops_of(c->batch_axes);
   std::vector<LoopRef> row_tiles = loops_of(c->outer_row_axes);
   const LoopRef all_columns = loops.spatial[c->column_axis];
-  s.reorder(concatenated(concatenated(batch, row_tiles), concatenated(loops_of(c->inner_row_axes), {all_columns})));
+  s.reorder(
+      concatenated(concatenated(batch, row_tiles), concatenated(loops_of(c->inner_row_axes), {all_columns})));
 
   const int64_t lanes = lanes_for(*stage, target);
-  const auto rows = s.split(fuse_or_add(s, loops_of(c->inner_row_axes), all_columns), {std::nullopt, tile.rows}, Tail::Peel);
+  const auto rows = s.split(fuse_or_add(s, loops_of(c->inner_row_axes), all_columns),
+                            {std::nullopt, tile.rows}, Tail::Peel);
   const auto columns = s.split(all_columns, {std::nullopt, tile.columns / lanes, lanes}, Tail::Peel);
   LoopRef panels = columns[0];
   row_tiles.push_back(rows[0]);
@@ -106,7 +114,8 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
   } else if (sweeps && packed_width(*c) && !steps.empty()) {
     // The sweep over one panel hides the fetch of the next.
-    if (outer[0] == panels && !batch.empty()) outer[0] = panels = s.fuse(concatenated(std::exchange(batch, {}), {panels}));
+    if (outer[0] == panels && !batch.empty())
+      outer[0] = panels = s.fuse(concatenated(std::exchange(batch, {}), {panels}));
     s.prefetch(panels, c->panel->buffer(), 1, steps.back());
   }
   parallelize(s, concatenated(batch, outer), work_of(*stage) / 4);

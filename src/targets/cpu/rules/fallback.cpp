@@ -1,4 +1,5 @@
-// Whatever no other rule takes, such as a scan or a scatter: its loops as they are, the spatial ones in parallel.
+// Whatever no other rule takes, such as a scan or a scatter: its loops as they are, the spatial ones in
+// parallel.
 #include "support/containers.h"
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"
@@ -7,8 +8,10 @@ namespace kiln::cpu {
 
 bool schedule_anything(Schedule& s, BlockRef block, const TargetInfo&) {
   const std::vector<LoopRef> loops = s.get_loops(block);
-  const auto reduction = std::ranges::find_if(loops, [&](LoopRef loop) { return s.describe(loop).is_reduction; });
-  parallelize_outer(s, {loops.begin(), reduction}, typical(element_count(s.describe(block).writes[0].shape())));
+  const auto reduction =
+      std::ranges::find_if(loops, [&](LoopRef loop) { return s.describe(loop).is_reduction; });
+  parallelize_outer(s, {loops.begin(), reduction},
+                    typical(element_count(s.describe(block).writes[0].shape())));
   return true;
 }
 

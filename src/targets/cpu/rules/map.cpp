@@ -14,10 +14,13 @@ constexpr int64_t kCrossingRun = 32;
 bool run_on(const Stage& stage, size_t first) {
   const std::vector<Axis> inner(stage.axes.begin() + static_cast<ptrdiff_t>(first), stage.axes.end());
   const Axis fused{make_var("fused"), element_count(extents_of(inner))};
-  const Expr value = substitute(stage.values[0], pair_up(vars_of(inner), delinearize(fused.var, extents_of(inner))));
+  const Expr value =
+      substitute(stage.values[0], pair_up(vars_of(inner), delinearize(fused.var, extents_of(inner))));
   Analyzer analyzer(concatenated(stage.axes, {fused}));
   const Expr without_loads = rewrite(value, [&](const Expr& node) {
-    if (node->op != Op::Load || !stride_along(address_of(node->buffer(), node->operands, analyzer), fused.var)) return node;
+    if (node->op != Op::Load ||
+        !stride_along(address_of(node->buffer(), node->operands, analyzer), fused.var))
+      return node;
     return make_var("element", node->type);
   });
   return !uses(without_loads, fused.var);
@@ -30,13 +33,15 @@ std::optional<int64_t> period_along(const Stage& stage, const Expr& axis) {
   for (const Expr& load : stage.loads()) {
     walk(address_of(load->buffer(), load->operands, analyzer).expr(), [&](const Expr& node) {
       if ((node->op != Op::FloorDiv && node->op != Op::FloorMod) || !equal(node->operands[0], axis)) return;
-      if (const auto divisor = node->operands[1].as_int(); divisor > 1) period = std::min(period.value_or(*divisor), *divisor);
+      if (const auto divisor = node->operands[1].as_int(); divisor > 1)
+        period = std::min(period.value_or(*divisor), *divisor);
     });
   }
   return period;
 }
 
-/// Where a read jumps along the output's contiguous axis, as in a transpose, the axis along which it does not.
+/// Where a read jumps along the output's contiguous axis, as in a transpose, the axis along which it does
+/// not.
 std::optional<size_t> crossing_axis(const Stage& stage, size_t last, int64_t lanes) {
   for (const Expr& load : stage.loads()) {
     if (stride_of(stage, load, stage.axes[last].var).value_or(0) < lanes) continue;

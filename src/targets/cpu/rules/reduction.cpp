@@ -25,7 +25,8 @@ struct Feeder {
   }
 };
 
-std::vector<std::optional<size_t>> axes_followed(const Stage& stage, const std::vector<const Feeder*>& consumers) {
+std::vector<std::optional<size_t>> axes_followed(const Stage& stage,
+                                                 const std::vector<const Feeder*>& consumers) {
   std::vector<std::set<std::optional<size_t>>> seen(stage.axes.size());
   for (const Feeder* consumer : consumers) {
     for (const Expr& load : consumer->stage.loads()) {
@@ -60,14 +61,16 @@ std::vector<Feeder> find_feeders(const Schedule& s, BlockRef root, const std::ve
 }
 
 bool is_contiguous_along(const Stage& stage, const Axis& axis) {
-  return std::ranges::any_of(stage.loads(), [&](const Expr& load) { return stride_of(stage, load, axis.var) == 1; });
+  return std::ranges::any_of(stage.loads(),
+                             [&](const Expr& load) { return stride_of(stage, load, axis.var) == 1; });
 }
 
 /// Whether neighbouring results read neighbouring elements, so that lanes can be results.
 bool reduces_columns(const Stage& stage) {
   const auto axis = contiguous_axis(stage);
   return axis && is_contiguous_along(stage, stage.axes[*axis]) &&
-         std::ranges::none_of(stage.reduce_axes, [&](const Axis& own) { return is_contiguous_along(stage, own); });
+         std::ranges::none_of(stage.reduce_axes,
+                              [&](const Axis& own) { return is_contiguous_along(stage, own); });
 }
 
 /// Lanes keep partial results, which are then folded as a tree.
@@ -77,7 +80,7 @@ void reduce_by_lanes(Schedule& s, BlockRef block, LoopRef loop, int64_t most_lan
     const std::vector<LoopRef> parts = s.split(loop, {std::nullopt, lanes}, Tail::Peel);
     s.set_scope(s.rfactor(parts[1], -1), Scope::Local);
     s.vectorize(parts[1]);
-    if (s.describe(parts[0]).extent.as_int().value_or(0) > 0 && typical_extent(s, parts[0]) <= kScalarTail) s.unroll(parts[0]);
+    if (is_short(s, parts[0], kScalarTail)) s.unroll(parts[0]);
     loop = s.get_loops(block).back();
     if (lanes == kScalarTail) return s.unroll(loop);
     lanes = std::max(lanes / 4, kScalarTail);
@@ -95,7 +98,7 @@ void vectorize_block(Schedule& s, BlockRef block, const TargetInfo& target) {
     const std::vector<LoopRef> parts = s.split(spatial.back(), {std::nullopt, lanes}, Tail::Peel);
     s.reorder(concatenated(loops.reduction, parts));
     s.vectorize(parts[1]);
-    if (!steps.empty() && s.describe(parts[0]).extent.as_int().value_or(0) > 0 && typical_extent(s, parts[0]) <= kVectorsInFlight) s.unroll(parts[0]);
+    if (!steps.empty() && is_short(s, parts[0], kVectorsInFlight)) s.unroll(parts[0]);
   } else if (!steps.empty()) {
     s.reorder(concatenated(filter(loops.reduction, std::not_fn(is_real)), steps));
     reduce_by_lanes(s, block, steps.back(), lanes * kVectorsInFlight);
@@ -115,11 +118,13 @@ bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target) {
     return true;
   }
   const BlockRef root = own->is_map() ? block : s.cache_write(block);
-  const auto reductions = filter(find_feeders(s, root), [](const Feeder& feeder) { return !feeder.stage.is_map(); });
+  const auto reductions =
+      filter(find_feeders(s, root), [](const Feeder& feeder) { return !feeder.stage.is_map(); });
   if (reductions.empty()) return false;
 
   // The rows are the axes that the largest reduction shares with the root.
-  const Feeder leader = std::ranges::max(reductions, {}, [](const Feeder& feeder) { return work_of(feeder.stage); });
+  const Feeder leader =
+      std::ranges::max(reductions, {}, [](const Feeder& feeder) { return work_of(feeder.stage); });
   const std::vector<LoopRef> loops = own_loops(s, root).spatial;
   std::vector<size_t> row_axes;
   std::vector<LoopRef> rows;
@@ -130,9 +135,11 @@ bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target) {
   }
   const std::vector<Feeder> feeders = find_feeders(s, root, row_axes);
   const int64_t lanes = lanes_for(feeders[0].stage, target);
-  if (!row_axes.empty() && reduces_columns(leader.stage) && leader.follows[*contiguous_axis(leader.stage)] == row_axes.back()) {
+  if (!row_axes.empty() && reduces_columns(leader.stage) &&
+      leader.follows[*contiguous_axis(leader.stage)] == row_axes.back()) {
     const auto columns = std::ranges::find(rows, loops[row_axes.back()]);
-    const std::vector<LoopRef> parts = s.split(*columns, {std::nullopt, lanes * kVectorsInFlight}, Tail::Peel);
+    const std::vector<LoopRef> parts =
+        s.split(*columns, {std::nullopt, lanes * kVectorsInFlight}, Tail::Peel);
     *columns = parts[0];
     within.push_back(parts[1]);
   }

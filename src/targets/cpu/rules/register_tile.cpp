@@ -21,14 +21,16 @@ double cycles_per_step(int64_t rows, int64_t vectors) {
   constexpr double kInterference = 0.15;
   if (rows == 0 || vectors == 0) return 0;
   const auto loads = static_cast<double>(rows + vectors);
-  const double bound = std::max({static_cast<double>(rows * vectors) / 2, loads / 2, kLatency, kCyclesPerVectorFromL2 * static_cast<double>(vectors)});
+  const double bound = std::max({static_cast<double>(rows * vectors) / 2, loads / 2, kLatency,
+                                 kCyclesPerVectorFromL2 * static_cast<double>(vectors)});
   return bound + kInterference * loads;
 }
 
 double cycles_for(int64_t all_rows, int64_t all_vectors, int64_t rows, int64_t vectors) {
   const auto panel = [&](int64_t width) {
     const int64_t full_tiles = all_rows / rows;
-    return static_cast<double>(full_tiles) * cycles_per_step(rows, width) + cycles_per_step(all_rows % rows, width);
+    return static_cast<double>(full_tiles) * cycles_per_step(rows, width) +
+           cycles_per_step(all_rows % rows, width);
   };
   const int64_t full_panels = all_vectors / vectors;
   return static_cast<double>(full_panels) * panel(vectors) + panel(all_vectors % vectors);
@@ -40,7 +42,9 @@ Expr Contraction::extent_of(const std::vector<size_t>& axes) const {
   return element_count(map(axes, [&](size_t axis) { return stage.axes[axis].extent; }));
 }
 
-bool Contraction::has_contiguous_panel() const { return stride_of(stage, panel, stage.axes[column_axis].var) == 1; }
+bool Contraction::has_contiguous_panel() const {
+  return stride_of(stage, panel, stage.axes[column_axis].var) == 1;
+}
 
 std::optional<Contraction> match_contraction(const Stage& stage) {
   const auto columns = contiguous_axis(stage);
@@ -72,14 +76,16 @@ std::optional<Contraction> match_contraction(const Stage& stage) {
 
 std::optional<int64_t> packed_width(const Contraction& contraction) {
   const Expr& lane = contraction.panel->operands.back();
-  const bool is_packed = lane->op == Op::FloorMod && equal(lane->operands[0], contraction.stage.axes[contraction.column_axis].var);
+  const bool is_packed = lane->op == Op::FloorMod &&
+                         equal(lane->operands[0], contraction.stage.axes[contraction.column_axis].var);
   return is_packed ? lane->operands[1].as_int() : std::nullopt;
 }
 
 RegisterTile choose_tile(const Contraction& contraction, const TargetInfo& target) {
   const int64_t lanes = lanes_for(contraction.stage, target);
   const int64_t all_rows = std::max<int64_t>(typical(contraction.extent_of(contraction.inner_row_axes)), 1);
-  const int64_t all_vectors = std::max<int64_t>(ceil_div(typical(contraction.extent_of({contraction.column_axis})), lanes), 1);
+  const int64_t all_vectors =
+      std::max<int64_t>(ceil_div(typical(contraction.extent_of({contraction.column_axis})), lanes), 1);
   const int64_t given = packed_width(contraction).value_or(0);
   const bool is_given = given % lanes == 0 && given >= lanes && given <= kMaxVectors * lanes;
 
@@ -88,7 +94,8 @@ RegisterTile choose_tile(const Contraction& contraction, const TargetInfo& targe
   for (int64_t vectors = std::min(kMaxVectors, all_vectors); vectors >= 1; --vectors) {
     if (is_given && vectors * lanes != given) continue;
     // Beside the sums, registers hold one row of the panel and one broadcast scalar.
-    const int64_t most_rows = std::min({(target.vector_registers - vectors - 1) / vectors, kMaxRows, all_rows});
+    const int64_t most_rows =
+        std::min({(target.vector_registers - vectors - 1) / vectors, kMaxRows, all_rows});
     for (int64_t rows = most_rows; rows >= 1; --rows) {
       const double cycles = cycles_for(all_rows, all_vectors, rows, vectors);
       if (cycles >= least) continue;

@@ -29,7 +29,8 @@ std::map<size_t, int64_t> periods_of(const Stage& stage, const std::vector<Expr>
     const bool is_remainder = selector->op == Op::FloorMod;
     const size_t axis = index_of(vars_of(stage.axes), is_remainder ? selector->operands[0] : selector);
     if (axis == stage.axes.size()) continue;
-    const int64_t period = (is_remainder ? selector->operands[1] : stage.axes[axis].extent).as_int().value_or(0);
+    const int64_t period =
+        (is_remainder ? selector->operands[1] : stage.axes[axis].extent).as_int().value_or(0);
     if (period > 1 && period <= kMaxChoices) periods[axis] = period;
   }
   return periods;
@@ -46,13 +47,16 @@ bool schedule_transform(Schedule& s, BlockRef block, const TargetInfo& target) {
   std::vector<BlockRef> halves;
   for (const BlockRef producer : s.get_producers(block)) {
     const auto half = stage_of(s, producer);
-    const bool is_ours = is_untouched(s, producer) && s.get_consumers(producer).size() == 1 && !contains(s.get_output_blocks(), producer);
+    const bool is_ours = is_untouched(s, producer) && s.get_consumers(producer).size() == 1 &&
+                         !contains(s.get_output_blocks(), producer);
     if (!is_ours || !half || !half->is_map()) continue;
-    const std::vector<Expr> own = filter(selectors_of(*half), [](const Expr& selector) { return selector->op == Op::Var; });
+    const std::vector<Expr> own =
+        filter(selectors_of(*half), [](const Expr& selector) { return selector->op == Op::Var; });
     if (own.empty() || own.size() < selectors_of(*half).size()) continue;
     halves.push_back(producer);
     for (const Expr& load : stage->loads()) {
-      if (load->buffer() == half->output()) append(selectors, substitute(own, pair_up(vars_of(half->axes), load->operands)));
+      if (load->buffer() == half->output())
+        append(selectors, substitute(own, pair_up(vars_of(half->axes), load->operands)));
     }
   }
   const std::map<size_t, int64_t> periods = periods_of(*stage, selectors);
@@ -68,7 +72,8 @@ bool schedule_transform(Schedule& s, BlockRef block, const TargetInfo& target) {
       outer.push_back(loops[i]);
       continue;
     }
-    const std::vector<LoopRef> parts = s.split(loops[i], {std::nullopt, i == last ? lanes : periods.at(i)}, Tail::Peel);
+    const std::vector<LoopRef> parts =
+        s.split(loops[i], {std::nullopt, i == last ? lanes : periods.at(i)}, Tail::Peel);
     outer.push_back(parts[0]);
     tile.push_back(parts[1]);
   }
@@ -78,8 +83,9 @@ bool schedule_transform(Schedule& s, BlockRef block, const TargetInfo& target) {
       t.compute_at(half, outer.back());
       t.set_scope(half, Scope::Local);
       const std::vector<LoopRef> own = own_loops(t, half).spatial;
-      const auto is_short = [&](LoopRef loop) { return typical_extent(t, loop) <= kMaxChoices; };
-      for (const LoopRef loop : filter(std::span(own).first(own.size() - 1), is_short)) t.unroll(loop);
+      for (const LoopRef loop : std::span(own).first(own.size() - 1)) {
+        if (is_short(t, loop, kMaxChoices)) t.unroll(loop);
+      }
       split_off_vector(t, own.back(), lanes);
     });
   }

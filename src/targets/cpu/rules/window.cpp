@@ -14,7 +14,8 @@ void inline_padding(Schedule& s, BlockRef block) {
   for (const BlockRef producer : s.get_producers(block)) {
     const auto stage = stage_of(s, producer);
     const bool is_ours = is_untouched(s, producer) && s.get_consumers(producer).size() == 1;
-    if (stage && is_padding(*stage) && is_ours) try_steps(s, [&](Schedule& t) { t.compute_inline(producer); });
+    if (stage && is_padding(*stage) && is_ours)
+      try_steps(s, [&](Schedule& t) { t.compute_inline(producer); });
   }
 }
 
@@ -34,7 +35,8 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
 
   std::vector<LoopRef> registers = {channels[1]};
   if (!outer.empty()) {
-    const auto run = s.split(outer.back(), {std::nullopt, even_piece(typical_extent(s, outer.back()), kMaxRun)}, Tail::Peel);
+    const auto run = s.split(
+        outer.back(), {std::nullopt, even_piece(typical_extent(s, outer.back()), kMaxRun)}, Tail::Peel);
     outer.back() = run[0];
     registers.insert(registers.begin(), run[1]);
   }
@@ -45,8 +47,7 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
 
   // Neighbouring outputs then share the loads of one row of the window.
   const std::vector<LoopRef> taps = filter(loops.reduction, is_real);
-  const int64_t row = taps.empty() ? 0 : s.describe(taps.back()).extent.as_int().value_or(0);
-  if (row > 0 && row <= kMaxUnrolledTaps) s.unroll(taps.back());
+  if (!taps.empty() && is_short(s, taps.back(), kMaxUnrolledTaps)) s.unroll(taps.back());
   if (outer.size() > 1) outer.pop_back();
   parallelize_outer(s, outer, work_of(*stage));
   return true;
