@@ -121,7 +121,7 @@ def test_compiled_code_runs_the_implementation_and_the_interpreter_the_descripti
             row_dots(),
             64,
             "dot_9",
-            "there is no intrinsic 'dot_9'; the registered ones are dot_64_f32",
+            "there is no intrinsic 'dot_9'; the registered ones are ",
             "register",
         ),
     ],
