@@ -38,7 +38,7 @@ Plan plan_model(const OnnxSource& source, const CompileOptions& options, const c
   apply_winograd(graph);
   pack_weights(graph, [&](const Stage& stage) { return cpu::panel_width(stage, target.info); });
   fold_constants(graph);
-  return make_plan(std::move(graph));
+  return make_plan(std::move(graph), target.info.l2_bytes / 2);
 }
 
 Plan plan_program(const Schedule& schedule, const CompileOptions& options) {

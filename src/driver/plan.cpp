@@ -63,9 +63,10 @@ std::vector<Port> ports_of(const std::vector<Buffer>& buffers) {
 
 }  // namespace
 
-Plan make_plan(Graph graph) {
-  Plan plan{graph.inputs, graph.outputs, graph.requirements, std::move(graph.constants)};
-  plan.groups = fuse(graph);
+Plan make_plan(Graph graph, int64_t cache_bytes) {
+  Plan plan{graph.inputs, graph.outputs, graph.requirements};
+  plan.groups = fuse(graph, cache_bytes);
+  plan.constants = std::move(graph.constants);
   std::unordered_map<std::string, size_t> kernels;
   for (const Group& group : plan.groups) {
     const Function function = to_function(kernel_name(kernels.size(), group),

@@ -32,7 +32,7 @@ struct Plan {
   std::vector<Group> groups;
 };
 
-Plan make_plan(Graph graph);
+Plan make_plan(Graph graph, int64_t cache_bytes);
 
 /// A tensor program is a plan of one call.
 Plan make_plan(const Schedule& schedule);

@@ -5,6 +5,7 @@
 
 #include "arith/access.h"
 #include "arith/inverse.h"
+#include "arith/typical.h"
 #include "compute/pattern.h"
 #include "support/containers.h"
 
@@ -66,17 +67,21 @@ class Epilogue {
 class Fuser {
  public:
   explicit Fuser(const Graph& graph)
-      : stages_(graph.stages), readers_(find_readers(graph)), roots_(stages_.size()) {}
+      : stages_(graph.stages), constants_(graph.constants), readers_(find_readers(graph)), roots_(stages_.size()) {}
 
-  std::vector<Group> run() {
+  std::vector<Group> run(int64_t cache_bytes) {
     for (size_t i = 0; i < stages_.size(); ++i) {
       if (is_anchor(stages_[i])) gather_epilogue(i);
     }
     for (size_t i = stages_.size(); i-- > 0;) {
       if (!roots_[i]) join_reader(i);
     }
+    const std::map<size_t, size_t> chained = find_chains(cache_bytes);
     std::map<size_t, Group> groups;
-    for (size_t i = 0; i < stages_.size(); ++i) groups[*roots_[i]].stages.push_back(stages_[i]);
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      const size_t root = *roots_[i];
+      groups[chained.contains(root) ? chained.at(root) : root].stages.push_back(stages_[i]);
+    }
     return map(groups, [](const auto& entry) { return entry.second; });
   }
 
@@ -115,12 +120,45 @@ class Fuser {
   }
 
   void join_reader(size_t stage) {
+    const std::optional<size_t> root = only_reading_group(stage);
+    roots_[stage] = root && may_join(stage, *root) ? *root : stage;
+  }
+
+  std::optional<size_t> only_reading_group(size_t stage) const {
     std::set<size_t> roots;
     for (const size_t reader : readers_of(stage)) roots.insert(*roots_[reader]);
-    roots_[stage] = roots.size() == 1 && may_join(stage, *roots.begin()) ? *roots.begin() : stage;
+    return roots.size() == 1 ? std::optional(*roots.begin()) : std::nullopt;
+  }
+
+  /// Whether the group is a contraction of run-time tensors. Weights are better swept a panel at a time.
+  bool multiplies_activations(size_t root) const {
+    if (!anchors_.contains(root)) return false;
+    const Stage& anchor = stages_[anchors_.at(root)];
+    const auto is_constant = [&](const Buffer& input) { return constants_.contains(input); };
+    return pattern_of(anchor) == Pattern::Contraction && std::ranges::none_of(anchor.inputs(), is_constant);
+  }
+
+  /// From the roots of a chain's first two groups to the root of its last.
+  std::map<size_t, size_t> find_chains(int64_t cache_bytes) const {
+    std::set<size_t> reducing;
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      if (pattern_of(stages_[i]) == Pattern::Reduction) reducing.insert(*roots_[i]);
+    }
+    std::map<size_t, size_t> chained;
+    std::set<size_t> ends;
+    for (const auto& [first, anchor] : anchors_) {
+      const Buffer& passed = stages_[first].output();
+      const bool is_large = typical(element_count(passed.shape())) > cache_bytes / size_of(passed.dtype());
+      const auto middle = is_large && multiplies_activations(first) ? only_reading_group(first) : std::nullopt;
+      const auto last = middle && reducing.contains(*middle) ? only_reading_group(*middle) : std::nullopt;
+      if (!last || !multiplies_activations(*last) || ends.contains(first) || !ends.insert(*last).second) continue;
+      chained[first] = chained[*middle] = *last;
+    }
+    return chained;
   }
 
   const std::vector<Stage>& stages_;
+  const BufferMap<Array>& constants_;
   BufferMap<std::vector<size_t>> readers_;
   /// For each stage, the last stage of its group. A group runs where that one stood, so no cycle can form.
   std::vector<std::optional<size_t>> roots_;
@@ -142,6 +180,6 @@ std::vector<Buffer> Group::inputs() const {
   return outside;
 }
 
-std::vector<Group> fuse(const Graph& graph) { return Fuser(graph).run(); }
+std::vector<Group> fuse(const Graph& graph, int64_t cache_bytes) { return Fuser(graph).run(cache_bytes); }
 
 }  // namespace kiln

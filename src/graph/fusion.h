@@ -16,6 +16,8 @@ struct Group {
 
 /// Groups stages into kernels, in an order that can run. A contraction or a window takes its padding and
 /// the maps that follow it element by element. Other maps and reductions join their only reader.
-std::vector<Group> fuse(const Graph& graph);
+/// Two contractions and the row reductions between them, as in attention, become one kernel if what they
+/// pass on is larger than `cache_bytes`.
+std::vector<Group> fuse(const Graph& graph, int64_t cache_bytes);
 
 }  // namespace kiln

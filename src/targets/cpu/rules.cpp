@@ -7,7 +7,7 @@ namespace kiln::cpu {
 
 std::span<const Rule> rules() {
   static const std::vector<Rule> all = {
-      {"matmul", schedule_contraction},  {"window", schedule_window}, {"reduction", schedule_reduction},
+      {"attention", schedule_attention}, {"matmul", schedule_contraction},  {"window", schedule_window}, {"reduction", schedule_reduction},
       {"transform", schedule_transform}, {"injective", schedule_map}, {"fallback", schedule_anything},
   };
   return all;

@@ -13,6 +13,7 @@ std::span<const Rule> rules();
 /// How many columns of constant weights the rule for this stage reads at once.
 int64_t panel_width(const Stage& stage, const TargetInfo& target);
 
+bool schedule_attention(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target);

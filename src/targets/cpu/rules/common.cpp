@@ -69,13 +69,15 @@ int64_t work_of(const Stage& stage) {
   return std::min(points, kWorthThreads * kWorthThreads) * per_point;
 }
 
+LoopRef as_one(Schedule& s, const std::vector<LoopRef>& loops) { return loops.size() == 1 ? loops[0] : s.fuse(loops); }
+
 void parallelize(Schedule& s, const std::vector<LoopRef>& loops, int64_t work) {
   if (work < kWorthThreads || std::ranges::all_of(loops, [&](LoopRef loop) { return is_unit(s, loop); }))
     return;
   // With symbolic extents the proof may be out of reach for all the loops together, but not for the first
   // few.
   for (std::vector<LoopRef> outer = loops; !outer.empty(); outer.pop_back()) {
-    if (try_steps(s, [&](Schedule& t) { t.parallel(outer.size() == 1 ? outer[0] : t.fuse(outer)); })) return;
+    if (try_steps(s, [&](Schedule& t) { t.parallel(as_one(t, outer)); })) return;
   }
 }
 

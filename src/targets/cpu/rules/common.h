@@ -15,6 +15,9 @@ int64_t lanes_for(const Stage& stage, const TargetInfo& target);
 /// Roughly how many operations the stage takes.
 int64_t work_of(const Stage& stage);
 
+/// The loops fused, or the only one.
+LoopRef as_one(Schedule& s, const std::vector<LoopRef>& loops);
+
 /// Fuses the loops and spreads them over the cores, if the work is worth waking them for.
 void parallelize(Schedule& s, const std::vector<LoopRef>& loops, int64_t work);
 

@@ -4,7 +4,7 @@
 #include "support/integer.h"
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"
-#include "targets/cpu/rules/register_tile.h"
+#include "targets/cpu/rules/tiled_product.h"
 
 namespace kiln::cpu {
 namespace {
@@ -45,11 +45,6 @@ bool needs_packing(const Contraction& c, const Footprint& footprint, const Targe
   return !c.has_contiguous_panel() || (footprint.row_tiles >= 4 && !is_compact);
 }
 
-LoopRef fuse_or_add(Schedule& s, const std::vector<LoopRef>& loops, LoopRef inner) {
-  if (loops.empty()) return s.add_unit_loop(inner);
-  return loops.size() == 1 ? loops[0] : s.fuse(loops);
-}
-
 /// Copies one panel in each iteration of `loop`, unless the operand cannot be copied.
 bool try_packing(Schedule& s, BlockRef block, const Contraction& c, LoopRef loop, int64_t lanes) {
   return try_steps(s, [&](Schedule& t) {
@@ -75,50 +70,32 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
   // With one row nothing would reuse the copy: such a product is better reduced along its rows.
   if (packs && c->inner_row_axes.empty()) return false;
 
-  const OwnLoops loops = own_loops(s, block);
-  const auto loops_of = [&](const std::vector<size_t>& axes) {
-    return map(axes, [&](size_t axis) { return loops.spatial[axis]; });
-  };
-  std::vector<LoopRef> batch = loops_of(c->batch_axes);
-  std::vector<LoopRef> row_tiles = loops_of(c->outer_row_axes);
-  const LoopRef all_columns = loops.spatial[c->column_axis];
-  s.reorder(
-      concatenated(concatenated(batch, row_tiles), concatenated(loops_of(c->inner_row_axes), {all_columns})));
-
-  const int64_t lanes = lanes_for(*stage, target);
-  const auto rows = s.split(fuse_or_add(s, loops_of(c->inner_row_axes), all_columns),
-                            {std::nullopt, tile.rows}, Tail::Peel);
-  const auto columns = s.split(all_columns, {std::nullopt, tile.columns / lanes, lanes}, Tail::Peel);
-  LoopRef panels = columns[0];
-  row_tiles.push_back(rows[0]);
+  TiledProduct product(s, block, *c, tile, target);
+  LoopRef panels = product.panels;
 
   // Small weights stay cached while each row tile visits them all. Otherwise a panel is swept by as many
   // row tiles as stay cached.
-  std::vector<LoopRef> outer = concatenated(row_tiles, {panels});
+  std::vector<LoopRef> outer = concatenated(product.row_tiles, {panels});
   const bool sweeps = packs || !footprint.panels_stay_cached(target);
   if (sweeps) {
     const int64_t per_sweep = footprint.row_tiles_per_sweep(target);
-    outer = concatenated({panels}, row_tiles);
+    outer = concatenated({panels}, product.row_tiles);
     if (per_sweep < footprint.row_tiles) {
-      const auto parts = s.split(fuse_or_add(s, row_tiles, rows[1]), {std::nullopt, per_sweep});
-      outer = {parts[0], panels, parts[1]};
+      const std::vector<LoopRef> sweep = product.group_row_tiles(s, per_sweep);
+      outer = {sweep[0], panels, sweep[1]};
     }
   }
-  const std::vector<LoopRef> registers = {rows[1], columns[1], columns[2]};
-  s.reorder(concatenated(concatenated(outer, loops.reduction), registers));
-  finish_tiles_at(s, block, outer.back(), registers);
-  keep_in_registers(s, registers);
+  product.run_in_order(s, outer);
 
-  const std::vector<LoopRef> steps = filter(loops.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
-  if (packs && try_packing(s, block, *c, panels, lanes)) {
+  const auto steps = filter(product.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
+  if (packs && try_packing(s, block, *c, panels, lanes_for(*stage, target))) {
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
   } else if (sweeps && packed_width(*c) && !steps.empty()) {
-    // The sweep over one panel hides the fetch of the next.
-    if (outer[0] == panels && !batch.empty())
-      outer[0] = panels = s.fuse(concatenated(std::exchange(batch, {}), {panels}));
+    // The sweep over one panel hides the fetch of the next, which may be the next batch's first.
+    if (outer[0] == panels) outer[0] = panels = as_one(s, concatenated(std::exchange(product.batch, {}), {panels}));
     s.prefetch(panels, c->panel->buffer(), 1, steps.back());
   }
-  parallelize(s, concatenated(batch, outer), work_of(*stage) / 4);
+  parallelize(s, concatenated(product.batch, outer), work_of(*stage) / 4);
   return true;
 }
 

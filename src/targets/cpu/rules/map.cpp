@@ -65,7 +65,7 @@ bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
   std::vector<LoopRef> outer = own_loops(s, block).spatial;
   const std::vector<LoopRef> run(outer.begin() + static_cast<ptrdiff_t>(first), outer.end());
   outer.resize(first);
-  LoopRef elements = run.size() > 1 ? s.fuse(run) : run[0];
+  LoopRef elements = as_one(s, run);
 
   const int64_t lanes = lanes_for(*stage, target);
   if (const auto period = period_along(*stage, stage->axes[*last].var); period >= lanes / 2) {

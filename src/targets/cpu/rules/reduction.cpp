@@ -1,5 +1,7 @@
 // Softmax, norms and other reductions. The stages that lead to one result are computed row by row, so
 // that a row is read from memory once, and each is vectorized along whatever is contiguous.
+#include "targets/cpu/rules/reduction.h"
+
 #include <bit>
 #include <set>
 
@@ -107,20 +109,10 @@ void vectorize_block(Schedule& s, BlockRef block, const TargetInfo& target) {
 
 }  // namespace
 
-bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target) {
-  const auto own = stage_of(s, block);
-  if (!own) return false;
-  if (own->outputs.size() > 1) {
-    // A tuple has no one copy to serve as the root.
-    const std::vector<LoopRef> spatial = own_loops(s, block).spatial;
-    if (!reduces_columns(*own)) vectorize_block(s, block, target);
-    parallelize_outer(s, spatial, work_of(*own));
-    return true;
-  }
-  const BlockRef root = own->is_map() ? block : s.cache_write(block);
+std::optional<Rows> compute_by_rows(Schedule& s, BlockRef root, const TargetInfo& target) {
   const auto reductions =
       filter(find_feeders(s, root), [](const Feeder& feeder) { return !feeder.stage.is_map(); });
-  if (reductions.empty()) return false;
+  if (reductions.empty()) return std::nullopt;
 
   // The rows are the axes that the largest reduction shares with the root.
   const Feeder leader =
@@ -153,8 +145,22 @@ bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target) {
   }
   for (const Feeder& feeder : std::span(feeders).subspan(1)) vectorize_block(s, feeder.block, target);
   if (!within.empty()) split_off_vector(s, within.back(), lanes);
-  parallelize_outer(s, rows, work);
-  return true;
+  return Rows{rows, work};
+}
+
+bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const auto own = stage_of(s, block);
+  if (!own) return false;
+  if (own->outputs.size() > 1) {
+    // A tuple has no one copy to serve as the root.
+    const std::vector<LoopRef> spatial = own_loops(s, block).spatial;
+    if (!reduces_columns(*own)) vectorize_block(s, block, target);
+    parallelize_outer(s, spatial, work_of(*own));
+    return true;
+  }
+  const auto rows = compute_by_rows(s, own->is_map() ? block : s.cache_write(block), target);
+  if (rows) parallelize_outer(s, rows->loops, rows->work);
+  return rows.has_value();
 }
 
 }  // namespace kiln::cpu
