@@ -29,8 +29,9 @@ nb::dict run(const Model& model, nb::handle mapping) {
     arrays = model.run(feeds);
   }
   nb::dict outputs;
-  for (size_t i = 0; i < arrays.size(); ++i)
+  for (size_t i = 0; i < arrays.size(); ++i) {
     outputs[nb::cast(model.outputs()[i].name)] = to_numpy(std::move(arrays[i]));
+  }
   return outputs;
 }
 

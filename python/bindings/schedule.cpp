@@ -65,8 +65,9 @@ nb::dict interpret(Schedule s, nb::handle mapping) {
   const std::vector<std::string> names = map(function.inputs, &Tensor::name);
   const Feeds feeds = to_feeds(mapping);
   for (const auto& [name, array] : feeds) {
-    if (!contains(names, name))
+    if (!contains(names, name)) {
       fail("there is no input '{}'; the inputs are {}", name, fmt::join(names, ", "));
+    }
   }
   const std::vector<Array> inputs = map(names, [&](const std::string& name) {
     if (!feeds.contains(name)) fail("input '{}' is missing", name);
@@ -78,8 +79,9 @@ nb::dict interpret(Schedule s, nb::handle mapping) {
     arrays = s.interpret(inputs);
   }
   nb::dict outputs;
-  for (size_t i = 0; i < arrays.size(); ++i)
+  for (size_t i = 0; i < arrays.size(); ++i) {
     outputs[nb::cast(function.outputs[i].name())] = to_numpy(std::move(arrays[i]));
+  }
   return outputs;
 }
 

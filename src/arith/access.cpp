@@ -72,8 +72,9 @@ class Collector {
           sweeps_.pop_back();
         },
         [&](const Block& block) {
-          for (size_t i = 0; i < block.bindings.size(); ++i)
+          for (size_t i = 0; i < block.bindings.size(); ++i) {
             values_[block.iterators[i].var] = resolved(block.bindings[i]);
+          }
           collect_under(block.predicate, block.init);
           collect_under(block.predicate, block.body);
           for (const Iterator& iterator : block.iterators) values_.erase(iterator.var);
@@ -156,8 +157,9 @@ Linear address_of(const Buffer& buffer, const Indices& indices, Analyzer& analyz
 std::optional<Linear> stride_along(const Linear& address, const Expr& var) {
   const auto [stride, rest] = address.split_by(Term{var, 1});
   const auto mentions = [&](const Term& term) { return uses(term.atom, var); };
-  if (std::ranges::any_of(stride.terms(), mentions) || std::ranges::any_of(rest.terms(), mentions))
+  if (std::ranges::any_of(stride.terms(), mentions) || std::ranges::any_of(rest.terms(), mentions)) {
     return std::nullopt;
+  }
   return stride;
 }
 

@@ -34,8 +34,9 @@ Analyzer::Analyzer(const std::vector<Axis>& axes) {
 }
 
 void Analyzer::forget(const Marks& marks) {
-  for (; narrowed_.size() > marks.narrowed; narrowed_.pop_back())
+  for (; narrowed_.size() > marks.narrowed; narrowed_.pop_back()) {
     ranges_[narrowed_.back().first] = narrowed_.back().second;
+  }
   facts_.resize(marks.facts);
   truths_.resize(marks.truths);
   context_ = marks.context;

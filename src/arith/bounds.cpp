@@ -79,8 +79,9 @@ class Bounder {
     };
     Bounds result = between(apply(a->min, b->min), apply(a->max, b->max));
     int64_t width = std::max(a->width, b->width);
-    if (atom->op == Op::FloorDiv && width < Range::kInfinite)
+    if (atom->op == Op::FloorDiv && width < Range::kInfinite) {
       width = ceil_div(width, analyzer_.range(right).min);
+    }
     result.width = std::min(result.width, width);
     return result;
   }

@@ -51,8 +51,9 @@ std::optional<Analyzer::Digits> Analyzer::split_digits(const Linear& value, int6
     if (radix == 1) break;
     if (std::exchange(tried, radix) == radix) continue;
     const auto [high, low] = value.split_by(radix);
-    if (const auto carry = fixed_quotient(low, radix))
+    if (const auto carry = fixed_quotient(low, radix)) {
       return Digits{high + *carry, radix, low - Linear(*carry) * radix};
+    }
   }
   return std::nullopt;
 }
@@ -64,8 +65,9 @@ Linear Analyzer::divide(const Linear& a, const Linear& b) {
   if (!b.is_constant()) return whole + pinned(make_atom(Op::FloorDiv, rest, b));
 
   const int64_t divisor = b.constant();
-  if (const auto digits = split_digits(rest, divisor))
+  if (const auto digits = split_digits(rest, divisor)) {
     return whole + divide(digits->high, divisor / digits->radix);
+  }
   if (rest.terms().size() == 1 && rest.terms()[0].coefficient == 1) {
     const Expr& atom = rest.terms()[0].atom;
     if (const int64_t inner = divisor_of(atom, Op::FloorDiv);

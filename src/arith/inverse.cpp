@@ -17,8 +17,9 @@ class Solver {
   Substitution run(std::vector<Equation> equations) {
     pending_ = std::move(equations);
     for (const Expr& var : unknowns_) {
-      if (const Range range = analyzer_.range(var); range.is_point())
+      if (const Range range = analyzer_.range(var); range.is_point()) {
         known_.emplace(var, int_constant(DType::I64, range.min));
+      }
     }
     for (bool progress = true; progress;) {
       progress = false;

@@ -130,8 +130,9 @@ Linear operator+(const Linear& a, const Linear& b) {
       sum.terms_.push_back(order < 0 ? *left++ : *right++);
       continue;
     }
-    if (const int64_t both = wrapping_add(left->coefficient, right->coefficient))
+    if (const int64_t both = wrapping_add(left->coefficient, right->coefficient)) {
       sum.terms_.push_back({left->atom, both});
+    }
     ++left;
     ++right;
   }

@@ -44,8 +44,9 @@ std::vector<Linear> Analyzer::facts_about(const Expr& factor, bool in_product) {
     const Linear b = Linear::of(factor->operands[1]);
     if (factor->op == Op::Min) append(facts, std::array{a - self, b - self, a + b - self * 2});
     if (factor->op == Op::Max) append(facts, std::array{self - a, self - b, self * 2 - a - b});
-    if (factor->op == Op::FloorDiv && range(b).min > 0)
+    if (factor->op == Op::FloorDiv && range(b).min > 0) {
       append(facts, std::array{a - b * self, b * self + b - 1 - a});
+    }
     if (factor->op == Op::FloorMod && !b.is_constant() && range(b).min > 0) facts.push_back(b - 1 - self);
   }
   if (in_product) {

@@ -25,8 +25,9 @@ std::string text_report(const Model& model, const Feeds& feeds, const std::vecto
   }
   table.add_row({"threads", std::to_string(model.threads())});
   table.add_row({"runs", std::to_string(seconds.size())});
-  for (const auto& [name, percent] : kStatistics)
+  for (const auto& [name, percent] : kStatistics) {
     table.add_row({name, format_duration(percentile(seconds, percent))});
+  }
   return table.to_string();
 }
 

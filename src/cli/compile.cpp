@@ -25,8 +25,9 @@ std::string emit_stage(const Arguments& arguments, const CompileOptions& options
 
 std::string compile_command(const Arguments& arguments) {
   const CompileOptions options = parse_compile_options(arguments);
-  if (is_compiled(arguments.file))
+  if (is_compiled(arguments.file)) {
     fail("{}: this is a compiled model, not an ONNX file", arguments.file.string());
+  }
   const fs::path output =
       arguments.output.empty() ? arguments.file.filename().replace_extension(".kiln") : arguments.output;
   if (std::error_code no_such_file; fs::equivalent(arguments.file, output, no_such_file)) {

@@ -40,8 +40,9 @@ std::vector<NamedArray> read_arrays(const Model& model, std::optional<std::strin
 std::vector<NamedArray> read_input_option(const Model& model, const std::string& text) {
   // Either side may hold an equals sign, so what is known to exist is tried first.
   for (const PortInfo& input : model.inputs()) {
-    if (text.starts_with(input.name + '='))
+    if (text.starts_with(input.name + '=')) {
       return read_arrays(model, input.name, text.substr(input.name.size() + 1));
+    }
   }
   const size_t equals = text.find('=');
   std::error_code no_such_file;
@@ -112,8 +113,9 @@ void check_size_names(const Model& model, const CompileOptions& options) {
     if (!contains(map(model.inputs(), &PortInfo::name), name)) fail("the model has no input '{}'", name);
   }
   for (const auto& [name, range] : options.dims) {
-    if (!contains(map(model.dims(), &DimInfo::name), name))
+    if (!contains(map(model.dims(), &DimInfo::name), name)) {
       fail("the model has no free dimension '{}'", name);
+    }
   }
 }
 

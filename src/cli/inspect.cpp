@@ -21,8 +21,9 @@ std::string text_report(const Model& model) {
   facts.add_row({"target", model.target()});
   for (const PortInfo& input : model.inputs()) facts.add_row({"input", to_string(input)});
   for (const PortInfo& output : model.outputs()) facts.add_row({"output", to_string(output)});
-  for (const auto& [name, min, max] : model.dims())
+  for (const auto& [name, min, max] : model.dims()) {
     facts.add_row({"dim", fmt::format("{}: {}..{}", name, min, max)});
+  }
   facts.add_row({"code", format_bytes(memory.code_bytes)});
   facts.add_row({"weights", format_bytes(memory.weight_bytes)});
   facts.add_row({"arena", memory.arena_bytes ? format_bytes(*memory.arena_bytes) : "depends on the dims"});

@@ -10,8 +10,9 @@ namespace kiln::cli {
 std::string opt_command(const Arguments& arguments) {
   if (arguments.list_passes) {
     Table table("<<");
-    for (const auto& [name, summary] : describe_passes())
+    for (const auto& [name, summary] : describe_passes()) {
       table.add_row({std::string(name), std::string(summary)});
+    }
     return table.to_string();
   }
   if (arguments.file.empty()) fail<UsageError>("give a file of IR text, or --list");

@@ -12,8 +12,9 @@ namespace {
 /// Indices that come from data are the author's to clamp; all others must be proved to fit.
 void check_bounds(const Stage& stage) {
   for (const Access& access : accesses_of(to_loop_nest(stage))) {
-    if (std::ranges::any_of(access.sweeps, [](const Sweep& sweep) { return is_int(sweep.count, 0); }))
+    if (std::ranges::any_of(access.sweeps, [](const Sweep& sweep) { return is_int(sweep.count, 0); })) {
       continue;
+    }
     Analyzer analyzer;
     for (const Sweep& sweep : access.sweeps) analyzer.bind(sweep.var, sweep.start, sweep.count);
     if (analyzer.prove(all_of(access.conditions)) == Proof::No) continue;
@@ -73,23 +74,27 @@ Function to_function(std::string name, const std::vector<Tensor>& inputs,
                      const std::vector<Tensor>& outputs) {
   const std::vector<Tensor> parameters = concatenated(inputs, outputs);
   for (const Tensor& parameter : parameters) {
-    if (std::ranges::count(parameters, parameter) > 1)
+    if (std::ranges::count(parameters, parameter) > 1) {
       fail("'{}' is listed twice among the inputs and outputs", parameter.name());
+    }
   }
   for (const Tensor& output : outputs) {
-    if (output->definition == nullptr)
+    if (output->definition == nullptr) {
       fail("the output '{}' is a placeholder, which nothing computes", output.name());
+    }
   }
   const std::vector<Stage> stages = collect_stages(outputs, inputs);
   BufferSet available(inputs.begin(), inputs.end());
   for (const Stage& stage : stages) {
     for (const Buffer& input : stage.inputs()) {
-      if (!available.contains(input))
+      if (!available.contains(input)) {
         fail("'{}' reads '{}', which is not among the inputs", stage.output().name(), input.name());
+      }
     }
     for (const Buffer& output : stage.outputs) {
-      if (!available.insert(output).second)
+      if (!available.insert(output).second) {
         fail("'{}' is an input, but is also computed with '{}'", output.name(), stage.output().name());
+      }
     }
     check_bounds(stage);
   }

@@ -27,8 +27,9 @@ int64_t cost_of(const Expr& value, std::unordered_set<const ExprNode*>& seen) {
 }  // namespace
 
 std::optional<Factors> factors_of(const Stage& stage) {
-  if (stage.reducer == nullptr || stage.reducer->simple_op() != Op::Add || stage.values[0]->op != Op::Mul)
+  if (stage.reducer == nullptr || stage.reducer->simple_op() != Op::Add || stage.values[0]->op != Op::Mul) {
     return std::nullopt;
+  }
   const std::vector<Expr> first = loads_of(stage.values[0]->operands[0]);
   const std::vector<Expr> second = loads_of(stage.values[0]->operands[1]);
   if (first.size() != 1 || second.size() != 1) return std::nullopt;

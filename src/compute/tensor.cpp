@@ -21,8 +21,9 @@ Shape checked_shape(const Shape& shape, const std::string& name) {
            to_string(extent));
     }
     result.push_back(cast(DType::I64, simplify(extent)));
-    if (result.back().as_int().value_or(0) < 0)
+    if (result.back().as_int().value_or(0) < 0) {
       fail("'{}' cannot have the negative extent {}", name, to_string(result.back()));
+    }
   }
   element_count(result);
   return result;
@@ -52,8 +53,9 @@ class StageBuilder {
     const ReductionResult& result = reduction_in(reduction);
     Stage stage{.axes = axes, .reducer = result.reducer};
     for (const Expr& var : result.axes) {
-      if (uses(vars_of(axes), var))
+      if (uses(vars_of(axes), var)) {
         fail("'{}' reduces over '{}' twice, one inside the other", name_, name_of(var));
+      }
       stage.reduce_axes.push_back({var, var->variable().extent});
     }
     for (size_t i = 0; i < reduction->operands.size(); ++i) {
@@ -81,8 +83,9 @@ class StageBuilder {
       const ReductionResult& reduction = reduction_in(expr);
       const auto used = filter(axes, [&](const Axis& axis) { return uses(expr, axis.var); });
       auto [entry, is_new] = stages_.try_emplace(reduction.id);
-      if (is_new)
+      if (is_new) {
         entry->second = reduce_stage(expr, used, fmt::format("{}_{}", name_, reduction.reducer->name()), 0);
+      }
       result = load(entry->second[reduction.position], vars_of(used));
     } else {
       result = map_operands(expr, [&](const Expr& operand) { return extract(operand, axes); });
@@ -126,8 +129,9 @@ std::vector<Expr> make_reduction(const ReducerPtr& reducer, std::vector<Expr> va
     fail("a reduction needs one value for each part of its identity, of the same type");
   }
   if (axes.empty()) return values;
-  if (std::ranges::any_of(axes, [](const Expr& axis) { return is_int(axis->variable().extent, 0); }))
+  if (std::ranges::any_of(axes, [](const Expr& axis) { return is_int(axis->variable().extent, 0); })) {
     return reducer->identity;
+  }
   const int64_t id = next_id();
   std::vector<Expr> results;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -215,8 +219,9 @@ std::vector<Expr> argmin(const Expr& value, const Expr& axis) { return arg_extre
 std::vector<Expr> reduce(const std::vector<Expr>& values, const std::vector<Expr>& axes,
                          const std::vector<Expr>& identity, const Combiner& combine) {
   std::vector<Expr> typed = identity;
-  for (size_t i = 0; i < std::min(typed.size(), values.size()); ++i)
+  for (size_t i = 0; i < std::min(typed.size(), values.size()); ++i) {
     typed[i] = adapted(typed[i], values[i].dtype());
+  }
   return make_reduction(make_reducer(typed, combine), values, axes);
 }
 

@@ -16,10 +16,12 @@ void Schedule::apply_rule(std::string_view name, BlockRef block, std::string_vie
   const std::string choices = fmt::format("the rules are {}", fmt::join(map(rules, &Rule::name), ", "));
   const auto rule = std::ranges::find(rules, name, &Rule::name);
   if (rule == rules.end()) refuse("there is no such rule", choices);
-  if (!is_untouched(*this, block))
+  if (!is_untouched(*this, block)) {
     refuse("its loops have already been scheduled", "apply a rule to a block that no step has touched");
-  if (!offer(*rule, *this, block, describe_target(target)))
+  }
+  if (!offer(*rule, *this, block, describe_target(target))) {
     refuse("the block does not have the structure that the rule is for", choices);
+  }
 }
 
 }  // namespace kiln

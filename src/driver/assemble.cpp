@@ -40,8 +40,9 @@ class Assembler {
     for (const auto& [condition, message] : plan_.requirements) {
       program_.instructions.emplace_back(runtime::Check{sizes_.add(condition), message});
     }
-    for (const Call& call : plan_.calls)
+    for (const Call& call : plan_.calls) {
       program_.instructions.emplace_back(launch_of(call, kernels[call.kernel]));
+    }
     program_.kernels = map(kernels, &CompiledKernel::description);
     const auto objects = map(kernels, [](const CompiledKernel& kernel) { return kernel.code.code; });
     program_.code = objects.empty() ? Array(DType::U8, {0}) : cpu::link_objects(objects);

@@ -61,16 +61,19 @@ CompiledKernel compile_kernel(Schedule s, const CompileOptions& options, const c
   };
   if (goal == Goal::Ir) return text(s.to_string());
 
-  if (s.state().trace().empty())
+  if (s.state().trace().empty()) {
     kernel.description.rules = apply_rules(s, options.rules, cpu::rules(), target.info);
-  if (goal == Goal::Trace)
+  }
+  if (goal == Goal::Trace) {
     return text(
         fmt::format("# {}: {}\n{}", original.name, fmt::join(kernel.description.rules, ", "), s.trace()));
+  }
   if (goal == Goal::Scheduled) return text(s.to_string());
 
   const Function lowered = lower_for_cpu(s.state().function());
-  if (const auto fault = find_fault(lowered))
+  if (const auto fault = find_fault(lowered)) {
     fail<InternalError>("internal error: after lowering, {}", fault->message());
+  }
   if (goal == Goal::Lowered) return text(to_string(lowered));
 
   cpu::CodeForm form = cpu::CodeForm::Object;

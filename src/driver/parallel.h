@@ -27,8 +27,9 @@ auto map_in_parallel(size_t count, const Job& job) {
   };
   {
     std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min<size_t>(count, runtime::available_cores()))
+    while (helpers.size() + 1 < std::min<size_t>(count, runtime::available_cores())) {
       helpers.emplace_back(work);
+    }
     work();
   }
   for (const std::exception_ptr& error : errors) {

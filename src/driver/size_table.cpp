@@ -55,8 +55,9 @@ void SizeTable::declare(const Expr& dim) {
 
 runtime::SizeId SizeTable::add(const Expr& size) {
   if (const auto found = ids_.find(size); found != ids_.end()) return found->second;
-  if (size->op == Op::Var)
+  if (size->op == Op::Var) {
     fail("no input has the dimension '{}' as an extent, so nothing gives its value", name_of(size));
+  }
   runtime::Size step;
   if (const auto value = size.as_int()) {
     step.value = *value;
@@ -64,9 +65,10 @@ runtime::SizeId SizeTable::add(const Expr& size) {
     step = {.kind = *kind, .left = add(size->operands[0]), .right = add(size->operands[1])};
   } else {
     const Expr simpler = is_float(size.dtype()) ? Expr() : spelled_out(size);
-    if (!simpler.defined())
+    if (!simpler.defined()) {
       fail<UnsupportedError>("a size is computed as {}, but sizes take only integer arithmetic",
                              to_string(size));
+    }
     return ids_[size] = add(simpler);
   }
   program_.sizes.push_back(step);

@@ -20,8 +20,9 @@ std::string run_passes(std::string_view text, std::string_view source,
     for (const Pass* pass : passes) {
       try {
         function = pass->run(function);
-        if (const auto fault = find_fault(function))
+        if (const auto fault = find_fault(function)) {
           fail<InternalError>("internal error: it left {}", fault->message());
+        }
       } catch (const Error&) {
         rethrow_with_context(fmt::format("{}: function '{}': pass '{}'", source, function.name, pass->name));
       }
@@ -38,8 +39,9 @@ std::vector<PassDescription> describe_passes() {
 std::vector<Array> interpret(const OnnxSource& source, const std::vector<Array>& inputs,
                              const CompileOptions& options) {
   const Graph graph = import_graph(source, options);
-  if (inputs.size() != graph.inputs.size())
+  if (inputs.size() != graph.inputs.size()) {
     fail("the model takes {} inputs, but is given {}", graph.inputs.size(), inputs.size());
+  }
   std::vector<Buffer> parameters = map(graph.inputs, &Port::buffer);
   std::vector<Array> arguments = inputs;
   for (const auto& [buffer, data] : graph.constants) {

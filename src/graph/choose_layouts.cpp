@@ -69,8 +69,9 @@ class LayoutChooser {
 
   /// Weights that are not constant show by the window that slides over the other factor.
   std::optional<Factors> data_and_weight(const Stage& stage) const {
-    if (const auto sum = match_weighted_sum(stage, foldable_))
+    if (const auto sum = match_weighted_sum(stage, foldable_)) {
       return Factors{loads_of(sum->data)[0], sum->weight};
+    }
     const auto factors = factors_of(stage);
     return factors && slides(stage, factors->first) ? factors : std::nullopt;
   }

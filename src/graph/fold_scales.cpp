@@ -20,8 +20,9 @@ struct Affine {
 /// tensor.
 std::optional<Indices> point_that_reads(const Stage& stage, const Expr& read, const Expr& element) {
   if (!stage.is_map() || is_view(stage)) return std::nullopt;
-  if (!can_prove_equal(element_count(stage.output().shape()), element_count(read->buffer().shape())))
+  if (!can_prove_equal(element_count(stage.output().shape()), element_count(read->buffer().shape()))) {
     return std::nullopt;
+  }
   Analyzer analyzer(stage.axes);
   const Substitution point = solve(read->operands, element->operands, vars_of(stage.axes), analyzer);
   return point.size() == stage.axes.size() ? std::optional(substitute(vars_of(stage.axes), point))
@@ -60,8 +61,9 @@ class ScaleFolder {
     if (equal(value, input)) return inner;
     if (value->op < Op::Add || value->op > Op::Div) return std::nullopt;
     const bool is_left = is_known(value->operands[1]);
-    if (!is_left && (!is_known(value->operands[0]) || value->op == Op::Sub || value->op == Op::Div))
+    if (!is_left && (!is_known(value->operands[0]) || value->op == Op::Sub || value->op == Op::Div)) {
       return std::nullopt;
+    }
     const Expr& known = value->operands[is_left ? 1 : 0];
     const auto part = as_affine(value->operands[is_left ? 0 : 1], input, inner);
     if (!part) return std::nullopt;

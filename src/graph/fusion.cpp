@@ -67,7 +67,10 @@ class Epilogue {
 class Fuser {
  public:
   explicit Fuser(const Graph& graph)
-      : stages_(graph.stages), constants_(graph.constants), readers_(find_readers(graph)), roots_(stages_.size()) {}
+      : stages_(graph.stages),
+        constants_(graph.constants),
+        readers_(find_readers(graph)),
+        roots_(stages_.size()) {}
 
   std::vector<Group> run(int64_t cache_bytes) {
     for (size_t i = 0; i < stages_.size(); ++i) {
@@ -88,8 +91,9 @@ class Fuser {
  private:
   std::set<size_t> readers_of(size_t stage) const {
     std::set<size_t> all;
-    for (const Buffer& output : stages_[stage].outputs)
+    for (const Buffer& output : stages_[stage].outputs) {
       all.insert(readers_.at(output).begin(), readers_.at(output).end());
+    }
     return all;
   }
 
@@ -149,9 +153,12 @@ class Fuser {
     for (const auto& [first, anchor] : anchors_) {
       const Buffer& passed = stages_[first].output();
       const bool is_large = typical(element_count(passed.shape())) > cache_bytes / size_of(passed.dtype());
-      const auto middle = is_large && multiplies_activations(first) ? only_reading_group(first) : std::nullopt;
+      const auto middle =
+          is_large && multiplies_activations(first) ? only_reading_group(first) : std::nullopt;
       const auto last = middle && reducing.contains(*middle) ? only_reading_group(*middle) : std::nullopt;
-      if (!last || !multiplies_activations(*last) || ends.contains(first) || !ends.insert(*last).second) continue;
+      if (!last || !multiplies_activations(*last) || ends.contains(first) || !ends.insert(*last).second) {
+        continue;
+      }
       chained[first] = chained[*middle] = *last;
     }
     return chained;

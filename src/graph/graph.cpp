@@ -38,8 +38,9 @@ void remove_dead_stages(Graph& graph) {
   std::vector<Stage> live;
   for (size_t i = graph.stages.size(); i-- > 0;) {
     Stage& stage = graph.stages[i];
-    if (std::ranges::none_of(stage.outputs, [&](const Buffer& output) { return needed.contains(output); }))
+    if (std::ranges::none_of(stage.outputs, [&](const Buffer& output) { return needed.contains(output); })) {
       continue;
+    }
     for (const Buffer& input : stage.inputs()) needed.insert(input);
     live.push_back(std::move(stage));
   }

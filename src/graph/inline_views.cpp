@@ -65,8 +65,9 @@ std::optional<Stage> with_inlined_linearly(const Stage& reader, const Stage& vie
   while (true) {
     const std::vector<Expr> atoms = nonlinear_terms(result);
     if (atoms.size() <= before) return result;
-    if (std::ranges::none_of(atoms, [&](const Expr& atom) { return split_reduce_axis(result, atom); }))
+    if (std::ranges::none_of(atoms, [&](const Expr& atom) { return split_reduce_axis(result, atom); })) {
       return std::nullopt;
+    }
   }
 }
 

@@ -237,8 +237,9 @@ class Rewriter {
     const Buffer matrix = make_buffer("basis", DType::F32, {basis_.points(), kTaps});
     const Array& values = graph_.constants[matrix] = Array(DType::F32, {basis_.points(), kTaps});
     float* next = values.values<float>().data();
-    for (const auto& row : basis_.filter)
+    for (const auto& row : basis_.filter) {
       next = std::ranges::transform(row, next, [](double x) { return static_cast<float>(x); }).out;
+    }
 
     const Axis& down = conv_.directions[0].tap;
     const Axis& across = conv_.directions[1].tap;

@@ -64,8 +64,9 @@ Scalar CheckedMemory::read(const Buffer& buffer, std::span<const int64_t> indice
   const auto [storage, position] = locate(buffer, indices);
   if (!storage->history.empty()) {
     History& history = storage->history[position];
-    if (history.written == 0)
+    if (history.written == 0) {
       fail("{} is read before anything has written it", element_name(buffer, indices));
+    }
     reject_race(racing_loop(history.written, access), buffer, indices);
     // A read by another iteration is the one that a later write would conflict with.
     if (racing_loop(history.read, Access::Plain) == nullptr) history.read = clock_;

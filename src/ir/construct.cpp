@@ -38,8 +38,9 @@ int common_lanes(const std::vector<Expr>& operands) {
   int lanes = 1;
   for (const Expr& operand : operands) {
     const int own = operand->type.lanes;
-    if (own != 1 && lanes != 1 && own != lanes)
+    if (own != 1 && lanes != 1 && own != lanes) {
       fail("vectors of {} and {} lanes cannot be combined", lanes, own);
+    }
     lanes = std::max(lanes, own);
   }
   return lanes;
@@ -127,8 +128,9 @@ Expr make(Op op, std::vector<Expr> operands) {
 
   const Type type{is_comparison(op) ? DType::Bool : dtype, common_lanes(operands)};
   if (type.lanes > 1) {
-    if (std::ranges::all_of(operands, is_uniform))
+    if (std::ranges::all_of(operands, is_uniform)) {
       return broadcast(make(op, map(operands, one_lane)), type.lanes);
+    }
     // A condition that is the same in all lanes stays a scalar, so that it can be a branch.
     if (chooses) operands[0] = Expr(one_lane(operands[0]));
     for (Expr& value : values) value = broadcast(value, type.lanes);
@@ -209,15 +211,17 @@ Expr ramp(const Expr& base, const Expr& stride, int lanes) {
 
 Expr broadcast(const Expr& value, int lanes) {
   if (value->type.lanes == lanes) return value;
-  if (value->type.lanes != 1 || lanes < 1)
+  if (value->type.lanes != 1 || lanes < 1) {
     fail("{} cannot be broadcast to {} lanes", to_string(value->type), lanes);
+  }
   return make_node(Op::Broadcast, {value.dtype(), lanes}, {value});
 }
 
 Expr prefetch(const Buffer& buffer, Indices indices, int cache_level) {
   check_indices(buffer, indices);
-  if (cache_level < 1 || cache_level > 3)
+  if (cache_level < 1 || cache_level > 3) {
     fail("a prefetch goes to cache level 1, 2 or 3, not {}", cache_level);
+  }
   return make_node(Op::Prefetch, kBool, std::move(indices), PrefetchHint{buffer, cache_level});
 }
 

@@ -53,8 +53,9 @@ Type ExprParser::type() {
 int ExprParser::lanes() {
   const Token token = lexer_.peek();
   const int64_t count = lexer_.integer();
-  if (count < 1 || count > kMaxLanes)
+  if (count < 1 || count > kMaxLanes) {
     lexer_.error(token, fmt::format("a vector has 1 to {} lanes", kMaxLanes));
+  }
   return static_cast<int>(count);
 }
 

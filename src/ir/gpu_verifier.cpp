@@ -43,8 +43,9 @@ class GpuVerifier {
           stmt, [&](const Stmt& child) { fault = fault ? fault : check_all(child, inside(stmt, context)); });
       if (fault) return fault;
       const auto* let = stmt.as<Let>();
-      if (let != nullptr && let->value.defined() && context.varies(let->value))
+      if (let != nullptr && let->value.defined() && context.varies(let->value)) {
         context.varying.push_back(let->var);
+      }
     }
     return std::nullopt;
   }
@@ -54,8 +55,9 @@ class GpuVerifier {
     if (const auto* loop = stmt.as<For>()) {
       context.is_bound |= loop->axis.has_value();
       context.diverges |= context.varies(loop->count);
-      if (context.varies(loop->start) || (loop->axis && is_thread_axis(*loop->axis)))
+      if (context.varies(loop->start) || (loop->axis && is_thread_axis(*loop->axis))) {
         context.varying.push_back(loop->var);
+      }
     }
     if (const auto* block = stmt.as<Block>()) {
       context.diverges |= context.varies(block->predicate);

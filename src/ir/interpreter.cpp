@@ -140,8 +140,9 @@ class Interpreter {
     for (int lane = 0; lane < store.value->type.lanes; ++lane) {
       if (holds(store.mask, lane)) lanes_.emplace_back(lane, evaluate(store.value, lane));
     }
-    for (const auto& [lane, value] : lanes_)
+    for (const auto& [lane, value] : lanes_) {
       write(store.buffer, store.indices, lane, value, CheckedMemory::Access::Plain);
+    }
   }
 
   void write(const Buffer& buffer, const Indices& indices, int lane, Scalar value,
@@ -161,8 +162,9 @@ class Interpreter {
            with_indices(step.indices, 0, [&](auto at) { return memory_.read(step.buffers[i], at, kStep); }));
       bind(reducer.right[i], evaluate(step.values[i]));
     }
-    for (size_t i = 0; i < step.buffers.size(); ++i)
+    for (size_t i = 0; i < step.buffers.size(); ++i) {
       write(step.buffers[i], step.indices, 0, evaluate(reducer.combine[i]), kStep);
+    }
     bindings_.resize(mark);
   }
 
@@ -206,8 +208,9 @@ class Interpreter {
 
   void execute(const Evaluate& statement) {
     const Expr& value = statement.value;
-    if (value->op == Op::Barrier)
+    if (value->op == Op::Barrier) {
       fail<UnsupportedError>("the interpreter runs threads in turn, so it cannot run a barrier");
+    }
     if (value->op == Op::Call) {
       auto [entry, is_new] = descriptions_.try_emplace(value);
       if (is_new) entry->second = described(value);

@@ -30,8 +30,9 @@ bool is_plain_name(std::string_view name) {
 
 Lexer::Lexer(std::string_view text, std::string_view source) : text_(text), source_(source) {
   if (text_.starts_with("\xEF\xBB\xBF")) at_ = 3;
-  if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF"))
+  if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF")) {
     error({}, "the text is UTF-16; save it as UTF-8");
+  }
   current_ = scan();
 }
 

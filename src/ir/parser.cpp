@@ -62,8 +62,9 @@ class Parser {
     node.dtype = type.element;
     lexer_.expect("[");
     node.shape = exprs_.exprs("]");
-    if (lexer_.at("global") || lexer_.at("shared") || lexer_.at("local"))
+    if (lexer_.at("global") || lexer_.at("shared") || lexer_.at("local")) {
       node.scope = parse_scope(lexer_.next().text);
+    }
     while (lexer_.accept("align")) {
       lexer_.expect("(");
       const Token first = lexer_.peek();
@@ -156,8 +157,9 @@ class Parser {
     const std::vector<Expr> identity = exprs_.exprs(")");
     lexer_.expect("(");
     const std::vector<std::string> names = lexer_.list("->", [&] { return lexer_.name(); });
-    if (names.size() != 2 * identity.size())
+    if (names.size() != 2 * identity.size()) {
       lexer_.error(token, "a reducer takes two arguments for each identity");
+    }
     std::vector<Expr> arguments;
     for (size_t i = 0; i < names.size(); ++i) {
       exprs_.define(arguments.emplace_back(make_var(names[i], identity[i % identity.size()]->type)));
@@ -178,8 +180,9 @@ class Parser {
     Reduce step;
     if (!op) step.reducer = exprs_.scoped([&] { return custom_reducer(); });
     step.buffers = separated([&] { return exprs_.buffer(); });
-    if (op)
+    if (op) {
       step.reducer = lexer_.located(token, [&] { return simple_reducer(*op, step.buffers[0].dtype()); });
+    }
     step.indices = indices();
     lexer_.expect("with");
     step.values = separated([&] { return exprs_.expr(); });
@@ -188,8 +191,9 @@ class Parser {
 
   Stmt branch() {
     If branch{exprs_.expr(), braces()};
-    if (lexer_.accept("else"))
+    if (lexer_.accept("else")) {
       branch.otherwise = lexer_.at("if") ? exprs_.scoped([&] { return statement(); }) : braces();
+    }
     return branch;
   }
 

@@ -144,8 +144,9 @@ class Printer {
     for (const auto& [axis, factor, offset] : buffer->alignments) {
       out += fmt::format(" align({}, {}, {})", axis, factor, offset);
     }
-    if (buffer->buffering != Buffering::Single)
+    if (buffer->buffering != Buffering::Single) {
       out += buffer->buffering == Buffering::Double ? " double" : " rolling";
+    }
     return out;
   }
 
@@ -165,8 +166,9 @@ class Printer {
 
   void print(const Let& let) {
     const std::string var = text(let.var);
-    if (let.value.defined() && let.value->type == let.var->type)
+    if (let.value.defined() && let.value->type == let.var->type) {
       return line("let {} = {}", var, text(let.value));
+    }
     line("let {}: {}{}", var, to_string(let.var->type), let.value.defined() ? " = " + text(let.value) : "");
   }
 

@@ -52,8 +52,9 @@ class InitSeparator {
 
 Stmt identity_stores(const Reducer& reducer, const std::vector<Buffer>& buffers, const Indices& indices) {
   std::vector<Stmt> stores;
-  for (size_t i = 0; i < buffers.size(); ++i)
+  for (size_t i = 0; i < buffers.size(); ++i) {
     stores.emplace_back(Store{buffers[i], indices, reducer.identity[i]});
+  }
   return sequence(stores);
 }
 

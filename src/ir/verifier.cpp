@@ -40,8 +40,9 @@ class Verifier {
   }
 
   void define(const Expr& var) {
-    if (!require(var.defined() && var->op == Op::Var && !is_dim(var), "only a variable can be defined"))
+    if (!require(var.defined() && var->op == Op::Var && !is_dim(var), "only a variable can be defined")) {
       return;
+    }
     require(vars_.insert(var->variable().id).second, "'{}' is already defined", name_of(var));
     own_vars_.push_back(var);
   }
@@ -69,8 +70,9 @@ class Verifier {
 
   void check_live(const Buffer& buffer) {
     const auto found = live_.find(buffer);
-    if (!require(found != live_.end(), "'{}' is not allocated here, or has been freed", buffer.name()))
+    if (!require(found != live_.end(), "'{}' is not allocated here, or has been freed", buffer.name())) {
       return;
+    }
     require(equal(found->second.shape(), buffer.shape()), "'{}' has another shape than it was given",
             buffer.name());
   }
@@ -128,8 +130,9 @@ class Verifier {
   void check(const Stmt& stmt) {
     if (fault_) return;
     current_ = stmt;
-    if (const auto* evaluate = stmt.as<Evaluate>())
+    if (const auto* evaluate = stmt.as<Evaluate>()) {
       require(evaluate->value.defined(), "there is no expression");
+    }
     for_each_own_expr(stmt,
                       [&](const Expr& expr) { walk(expr, [&](const Expr& node) { check_node(node); }); });
     stmt.visit([&](const auto& statement) { check(statement); });
@@ -153,8 +156,9 @@ class Verifier {
   void check(const Reduce& step) {
     const size_t size = step.reducer->identity.size();
     if (!require(step.buffers.size() == size && step.values.size() == size, "the reducer takes {} values",
-                 size))
+                 size)) {
       return;
+    }
     for (size_t i = 0; i < size; ++i) {
       check_write(step.buffers[i], step.indices, step.values[i]);
       require(step.values[i]->type == step.reducer->identity[i]->type, "the reducer takes {}, not {}",

@@ -28,8 +28,9 @@ class Clipper {
  public:
   Stmt run(const Stmt& stmt) {
     // The loops inside a vector loop must keep bounds that all lanes share.
-    if (const auto* loop = stmt.as<For>(); loop != nullptr && loop->kind == LoopKind::Vector)
+    if (const auto* loop = stmt.as<For>(); loop != nullptr && loop->kind == LoopKind::Vector) {
       return clip(stmt);
+    }
     return clip(map_children(stmt, analyzer_, [&](const Stmt& child) { return run(child); }));
   }
 
@@ -37,8 +38,9 @@ class Clipper {
   Stmt clip(const Stmt& stmt) {
     const auto* loop = stmt.as<For>();
     const auto* branch = loop == nullptr ? nullptr : loop->body.as<If>();
-    if (branch == nullptr || loop->axis || !is_index(loop->start + loop->count) || holds_init(stmt))
+    if (branch == nullptr || loop->axis || !is_index(loop->start + loop->count) || holds_init(stmt)) {
       return stmt;
+    }
     const bool has_else = !branch->otherwise.empty();
     // Two parallel loops would cost a join, and a branch for each iteration is nothing beside that.
     if (has_else && loop->kind != LoopKind::Serial) return stmt;

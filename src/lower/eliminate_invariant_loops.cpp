@@ -35,8 +35,9 @@ bool is_idempotent(const Stmt& body, const Expr& guard, Analyzer& analyzer) {
     return statement->value->op == Op::Call || statement->value->op == Op::Barrier;
   };
   if (!find_all<Reduce>(body).empty() || holds_init(body) ||
-      std::ranges::any_of(find_all<Evaluate>(body), is_impure))
+      std::ranges::any_of(find_all<Evaluate>(body), is_impure)) {
     return false;
+  }
   const std::vector<Buffer> own = map(find_all<Alloc>(body), &Alloc::buffer);
   const std::vector<Buffer> written =
       filter(buffers_written(body), [&](const Buffer& buffer) { return !contains(own, buffer); });

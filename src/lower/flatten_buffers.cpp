@@ -24,8 +24,9 @@ std::vector<Expr> strides_of(const Buffer& buffer) {
 
 Function flatten_buffers(const Function& function) {
   for (const Evaluate* statement : find_all<Evaluate>(function.body)) {
-    if (statement->value->op == Op::Call)
+    if (statement->value->op == Op::Call) {
       fail("an intrinsic's tiles cannot be flattened; run expand-intrinsics first");
+    }
   }
   BufferMap<std::pair<Buffer, std::vector<Expr>>> layouts;
   const auto layout_of = [&](const Buffer& buffer) -> const auto& {
@@ -45,8 +46,9 @@ Function flatten_buffers(const Function& function) {
     const auto& [buffer, strides] = layout_of(element.buffer);
     if (element.indices.size() == 1) return Element{buffer, element.indices};
     Expr address = int_constant(DType::I64, 0);
-    for (size_t i = 0; i < element.indices.size(); ++i)
+    for (size_t i = 0; i < element.indices.size(); ++i) {
       address = address + cast(DType::I64, element.indices[i]) * strides[i + 1];
+    }
     return Element{buffer, {address}};
   });
   return {function.name, map(function.inputs, flat), map(function.outputs, flat),

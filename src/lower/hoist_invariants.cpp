@@ -12,8 +12,9 @@ class Hoister {
   explicit Hoister(const For& loop) : loop_(loop), own_vars_{loop.var} {
     for (const Let* let : find_all<Let>(loop.body)) own_vars_.push_back(let->var);
     for (const For* inner : find_all<For>(loop.body)) own_vars_.push_back(inner->var);
-    for (const Block* block : find_all<Block>(loop.body))
+    for (const Block* block : find_all<Block>(loop.body)) {
       append(own_vars_, map(block->iterators, &Iterator::var));
+    }
   }
 
   Stmt run() {
@@ -48,8 +49,9 @@ class Hoister {
     const Linear fixed = whole.select([&](const Term& term) { return is_invariant(term.atom); });
     Linear result = Linear::of(name(fixed.expr())) + whole.constant();
     for (const Term& term : whole.terms()) {
-      if (!is_invariant(term.atom))
+      if (!is_invariant(term.atom)) {
         result = result + Linear::of(hoist_operands(term.atom)) * term.coefficient;
+      }
     }
     return result.expr();
   }

@@ -16,8 +16,9 @@ Stmt lower_step(const Reduce& step) {
   const Reducer& reducer = *step.reducer;
   std::vector<Expr> totals =
       map(step.buffers, [&](const Buffer& buffer) { return load(buffer, step.indices); });
-  if (reducer.simple_op() == Op::Add)
+  if (reducer.simple_op() == Op::Add) {
     return Store{step.buffers[0], step.indices, accumulate(totals[0], step.values[0])};
+  }
   if (totals.size() == 1) return Store{step.buffers[0], step.indices, reducer(totals, step.values)[0]};
 
   // A tuple is read whole before any of it is written.
@@ -29,8 +30,9 @@ Stmt lower_step(const Reduce& step) {
   };
   totals = map(totals, named);
   const std::vector<Expr> results = reducer(totals, map(step.values, named));
-  for (size_t i = 0; i < results.size(); ++i)
+  for (size_t i = 0; i < results.size(); ++i) {
     statements.emplace_back(Store{step.buffers[i], step.indices, results[i]});
+  }
   return sequence(statements);
 }
 

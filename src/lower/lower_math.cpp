@@ -86,8 +86,9 @@ Function lower_math(const Function& function) {
   const auto expand = [&](const Expr& node) {
     if (node->op < Op::Exp || node->op > Op::Sigmoid || node.dtype() == DType::F64) return node;
     Expr& expansion = expansions[node];
-    if (!expansion.defined())
+    if (!expansion.defined()) {
       expansion = cast(node.dtype(), approximate(node->op, cast(DType::F32, node->operands[0])));
+    }
     return expansion;
   };
   return function.with_body(

@@ -22,8 +22,9 @@ class Narrower {
     stmt = map_own_exprs(stmt, [&](const Expr& expr) {
       return rewrite(expr, [&](const Expr& node) { return narrow_in(node); });
     });
-    if (const auto* store = stmt.as<Store>())
+    if (const auto* store = stmt.as<Store>()) {
       return Store{store->buffer, narrow_all(store->indices), store->value, store->mask};
+    }
     return stmt;
   }
 
@@ -74,8 +75,9 @@ class Narrower {
   }
 
   Expr narrow_in(const Expr& node) {
-    if (node->op == Op::Load && (!only_vectors_ || node->type.lanes > 1))
+    if (node->op == Op::Load && (!only_vectors_ || node->type.lanes > 1)) {
       return load(node->buffer(), narrow_all(node->operands));
+    }
     if (!is_comparison(node->op) || (only_vectors_ && node->type.lanes == 1)) return node;
     const auto left = narrowed(node->operands[0]);
     const auto right = narrowed(node->operands[1]);

@@ -15,10 +15,12 @@ std::optional<Stmt> roll(const For& loop, const Buffer& buffer, Analyzer& analyz
   const Stmt sparing = rewrite(loop.body, [&](const Stmt& stmt) {
     const auto* store = stmt.as<Store>();
     const auto* step = stmt.as<Reduce>();
-    if (store != nullptr && store->buffer == buffer)
+    if (store != nullptr && store->buffer == buffer) {
       return guarded(negated(window->is_old(loop, store->indices)), stmt);
-    if (step != nullptr && contains(step->buffers, buffer))
+    }
+    if (step != nullptr && contains(step->buffers, buffer)) {
       return guarded(negated(window->is_old(loop, step->indices)), stmt);
+    }
     return stmt;
   });
   const Buffer ring = edited(buffer, [&](TensorNode& node) {

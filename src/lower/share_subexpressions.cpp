@@ -17,8 +17,9 @@ void count_uses(const Expr& expr, bool reading, bool is_lazy, ExprMap<int>& uses
   if (++uses[expr] > 1 && (counts || expr->reads_memory)) return;
   // The tile that a call names is no value.
   if (reading && expr->op == Op::Call) return;
-  for (size_t i = 0; i < expr->operands.size(); ++i)
+  for (size_t i = 0; i < expr->operands.size(); ++i) {
     count_uses(expr->operands[i], reading, expr->op == Op::IfThenElse && i > 0, uses);
+  }
 }
 
 class Sharer {

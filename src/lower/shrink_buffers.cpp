@@ -14,8 +14,9 @@ Stmt shrink(const Stmt& scope, const Buffer& buffer, Analyzer& analyzer) {
   };
   // A rolling buffer is found by its window, and the parts of a tuple must keep the same indices.
   if (accesses.empty() || buffer->buffering == Buffering::Rolling ||
-      std::ranges::any_of(find_all<Reduce>(scope), is_in_tuple))
+      std::ranges::any_of(find_all<Reduce>(scope), is_in_tuple)) {
     return scope;
+  }
   const std::vector<Span> region = region_of(accesses, analyzer);
   const Buffer small = edited(buffer, [&](TensorNode& node) { node.shape = map(region, &Span::extent); });
   return replace_buffer(scope, buffer, small, [&](Indices indices) {

@@ -24,8 +24,9 @@ Stmt simplify_inside(const Stmt& stmt, Analyzer& analyzer) {
 
 Stmt simplify_if(const Stmt& stmt, Analyzer& analyzer) {
   const If& branch = *stmt.as<If>();
-  if (is_const(branch.condition))
+  if (is_const(branch.condition)) {
     return simplify(is_true(branch.condition) ? branch.then : branch.otherwise, analyzer);
+  }
   Stmt result = simplify_inside(stmt, analyzer);
   const If& inner = *result.as<If>();
   return inner.then.empty() ? guarded(analyzer.simplify(negated(inner.condition)), inner.otherwise) : result;

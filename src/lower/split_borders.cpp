@@ -40,8 +40,9 @@ class TestFinder {
       }
     }
     const Expr test = holds_throughout(guard, sweeps, analyzer_);
-    if (!uses_any(test, later) && uses(test, loop_.var) && analyzer_.prove(test) == Proof::Unknown)
+    if (!uses_any(test, later) && uses(test, loop_.var) && analyzer_.prove(test) == Proof::Unknown) {
       test_ = test;
+    }
   }
 
   void search(const Expr& expr) {

@@ -14,13 +14,15 @@ Stmt unroll(const Stmt& stmt) {
   const auto* loop = stmt.as<For>();
   if (loop == nullptr || loop->kind != LoopKind::Unrolled) return stmt;
   const int64_t count = loop->count.as_int().value();
-  if (count > kMaxCopies)
+  if (count > kMaxCopies) {
     fail("loop '{}' is too long to unroll: it has {} iterations", name_of(loop->var), count);
+  }
   const Expr start = make_var("start", loop->var->type);
   const Stmt body = body_without_loop(*loop);
   std::vector<Stmt> copies;
-  for (int64_t i = 0; i < count; ++i)
+  for (int64_t i = 0; i < count; ++i) {
     copies.push_back(substitute(fresh_copy(body), {{loop->var, start + i}}));
+  }
   return with_values(sequence(copies), {{start, loop->start}});
 }
 

@@ -58,8 +58,9 @@ class Vectorizer {
   }
 
   Stmt widen(const Store& store, const Expr& mask) {
-    if (store.mask.defined())
+    if (store.mask.defined()) {
       return widen(If{store.mask, Store{store.buffer, store.indices, store.value}}, mask);
+    }
     Indices indices = map(store.indices, [&](const Expr& index) { return widen(index); });
     const bool is_uniform =
         std::ranges::all_of(indices, [](const Expr& index) { return index->type.lanes == 1; });
@@ -73,8 +74,9 @@ class Vectorizer {
     const auto is_uniform = [&](const Expr& part) {
       return !varies(part) && !(mask.defined() && part->reads_memory);
     };
-    if (is_uniform(branch.condition))
+    if (is_uniform(branch.condition)) {
       return If{branch.condition, widen(branch.then, mask), widen(branch.otherwise, mask)};
+    }
     const std::vector<Expr> parts = conjuncts(branch.condition);
     if (branch.otherwise.empty() && std::ranges::any_of(parts, is_uniform)) {
       return If{all_of(filter(parts, is_uniform)),
@@ -93,8 +95,9 @@ class Vectorizer {
 
   Stmt widen(const For& inner, const Expr& mask) {
     const Expr bounds = inner.start + inner.count;
-    if (varies(bounds) || (mask.defined() && bounds->reads_memory))
+    if (varies(bounds) || (mask.defined() && bounds->reads_memory)) {
       cannot("a loop whose bounds differ between lanes");
+    }
     return with_body(inner, widen(inner.body, mask));
   }
 

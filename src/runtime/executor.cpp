@@ -17,8 +17,9 @@ namespace {
 int64_t aligned(int64_t bytes) { return round_up(bytes, kAlignment); }
 
 std::byte* offset_into(std::byte* base, int64_t size, int64_t offset) {
-  if (offset < 0 || offset > size)
+  if (offset < 0 || offset > size) {
     fail("the program is malformed: the offset {} is outside {} bytes", offset, size);
+  }
   return base + offset;
 }
 

@@ -65,8 +65,9 @@ Header parse_header(Bytes file) {
         "the file is in format {}, and this release of Kiln reads format {}\n  hint: compile the model again",
         header.version, kVersion);
   }
-  if (header.checksum != header_checksum(header))
+  if (header.checksum != header_checksum(header)) {
     fail("the file is damaged: the checksum of its header is wrong");
+  }
   return header;
 }
 

@@ -58,8 +58,9 @@ class Allocator {
       append(read_, reads);
       for (const Buffer& buffer : concatenated(reads, writes)) {
         // A part of a tuple that nothing reads must still live as long as the others.
-        for (const Buffer& part : tuples_.contains(buffer) ? tuples_.at(buffer) : std::vector{buffer})
+        for (const Buffer& part : tuples_.contains(buffer) ? tuples_.at(buffer) : std::vector{buffer}) {
           note_use(part, path);
+        }
       }
     } else if (const auto* hint = stmt.as<Evaluate>()) {
       note_use(hint->value->buffer(), path);

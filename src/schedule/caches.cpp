@@ -45,8 +45,9 @@ std::vector<std::pair<ptrdiff_t, size_t>> iterators_by_depth(const Site& site, c
   std::vector<std::pair<ptrdiff_t, size_t>> depths;
   for (size_t i = 0; i < block.iterators.size(); ++i) {
     const auto drives = [&](const For* loop) { return uses(block.bindings[i], loop->var); };
-    if (uses(load, block.iterators[i].var))
+    if (uses(load, block.iterators[i].var)) {
       depths.emplace_back(loops.rend() - std::find_if(loops.rbegin(), loops.rend(), drives), i);
+    }
   }
   std::ranges::sort(depths);
   return depths;
@@ -128,8 +129,9 @@ BlockRef Schedule::reindex(BlockRef block, const Tensor& tensor) {
   const Indices indices = map(iterators, &Iterator::var);
   Stage copy{.outputs = {step.new_buffer(source.name() + "_reindex", source.dtype(),
                                          map(iterators, &Iterator::extent))}};
-  for (const Iterator& iterator : iterators)
+  for (const Iterator& iterator : iterators) {
     copy.axes.push_back({make_var(loop_name_of(iterator)), iterator.extent});
+  }
   copy.values = {substitute(old_load, pair_up(indices, vars_of(copy.axes)))};
   // The block may be empty along an iterator that the copy lacks, and then its reads prove nothing.
   Analyzer analyzer(copy.axes);

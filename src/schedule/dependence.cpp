@@ -89,8 +89,9 @@ bool covers(const Access& write, const Access& read, Analyzer& analyzer) {
 
   const Analyzer::Scope scope(analyzer);
   read.enter(analyzer);
-  for (size_t i = 0; i < written.size(); ++i)
+  for (size_t i = 0; i < written.size(); ++i) {
     analyzer.assume((read.indices[i] >= 0) & (read.indices[i] < read.buffer.shape()[i]));
+  }
   return analyzer.can_prove(all_of(claims));
 }
 

@@ -45,8 +45,9 @@ Stmt with_unique_names(const Stmt& stmt, std::set<std::string>& taken) {
   std::unordered_map<int64_t, std::string> names;
   for (const Block* block : find_all<Block>(stmt)) names[block->id] = claim_name(taken, block->name);
   Substitution vars;
-  for (const For* loop : find_all<For>(stmt))
+  for (const For* loop : find_all<For>(stmt)) {
     vars[loop->var] = renamed(loop->var, claim_name(taken, name_of(loop->var)));
+  }
   return rewrite(substitute(stmt, vars), [&](const Stmt& part) {
     return part.visit(Overloaded{
         [&](For loop) -> Stmt {

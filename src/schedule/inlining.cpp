@@ -10,8 +10,9 @@ namespace {
 
 Stage require_map(const Step& step, const Site& block) {
   Stage stage = step.require_definition(block);
-  if (!stage.is_map())
+  if (!stage.is_map()) {
     step.refuse(block.description() + " is a reduction", "use compute_at or reverse_compute_at instead");
+  }
   return stage;
 }
 
@@ -30,8 +31,9 @@ void Schedule::compute_inline(BlockRef block) {
   Step step(state_, "compute_inline", "inline");
   const Site site = step.take(block);
   const Stage stage = require_map(step, site);
-  if (step.state().is_output(stage.output()))
+  if (step.state().is_output(stage.output())) {
     step.refuse("it is an output of the program", "use reverse_compute_inline to fold it into its producer");
+  }
   require_only_loaded(step, stage.output());
   for (const Site& producer : step.state().producers_of(site.block())) {
     for (const Site& consumer : step.state().consumers_of(site.block())) {
@@ -53,8 +55,9 @@ void Schedule::reverse_compute_inline(BlockRef block) {
   const Site site = step.take(block);
   const Stage consumer = require_map(step, site);
   const std::vector<Site> producers = step.state().producers_of(site.block());
-  if (producers.empty())
+  if (producers.empty()) {
     step.refuse("it reads only inputs", "use compute_inline to fold it into its consumers");
+  }
   const Site& host = producers.back();
   const Stage producer = require_map(step, host);
   step.require_temporary(producer.output());

@@ -43,23 +43,27 @@ std::optional<Objection> check_extent(const Site& site, const std::string& it) {
   if (loop.kind != LoopKind::Vector && loop.kind != LoopKind::Unrolled) return std::nullopt;
   const std::string hint = "split it by a small constant, and take the inner loop";
   const int64_t extent = loop.count.as_int().value_or(0);
-  if (extent < 1)
+  if (extent < 1) {
     return Objection{
         fmt::format("{} has the extent {}, which is not a positive constant", it, to_string(loop.count)),
         hint};
+  }
   if (loop.kind == LoopKind::Vector) {
-    if (extent > kMaxLanes)
+    if (extent > kMaxLanes) {
       return Objection{fmt::format("{} would have more than {} lanes", it, kMaxLanes), hint};
+    }
     return check_vector_body(loop, it);
   }
   int64_t copies = extent;
   for (const Stmt& ancestor : site.ancestors) {
     const auto* outer = ancestor.as<For>();
-    if (outer != nullptr && outer->kind == LoopKind::Unrolled)
+    if (outer != nullptr && outer->kind == LoopKind::Unrolled) {
       copies = checked_mul(copies, outer->count.as_int().value());
+    }
   }
-  if (copies > kMaxUnrolled)
+  if (copies > kMaxUnrolled) {
     return Objection{fmt::format("{} would make {} copies of its body", it, copies), hint};
+  }
   return std::nullopt;
 }
 
@@ -164,8 +168,9 @@ Objection carried_objection(const For& loop, const Buffer& buffer, const std::st
                             const std::string& remedy) {
   for (const Block* block : find_all<Block>(loop.body)) {
     const auto steps = find_all<Reduce>(block->body);
-    if (steps.empty() || !contains(steps[0]->buffers, buffer) || !drives_reduction(*block, loop.var))
+    if (steps.empty() || !contains(steps[0]->buffers, buffer) || !drives_reduction(*block, loop.var)) {
       continue;
+    }
     const std::string_view kind = steps[0]->reducer->simple_op() ? steps[0]->reducer->name() : "reduction";
     return {fmt::format("{} carries a {}", subject, kind),
             fmt::format("call rfactor({}) first, and {} the partial {}", name_of(loop.var), remedy,

@@ -33,8 +33,9 @@ Shape split_extents(const Step& step, const Expr& count, const std::vector<std::
     product *= given;
   }
   const auto inferred = std::ranges::count(factors, std::optional<int64_t>());
-  if (factors.size() < 2 || inferred > 1)
+  if (factors.size() < 2 || inferred > 1) {
     step.refuse("it takes two factors or more, and infers at most one", "write [None, 16]");
+  }
   if (inferred == 0 && !can_prove(count <= product)) {
     step.refuse(fmt::format("the factors cover {} iterations, but it has {}", product, to_string(count)),
                 "leave one factor to be inferred");
@@ -46,8 +47,9 @@ Shape split_extents(const Step& step, const Expr& count, const std::vector<std::
 
 Expr shifted_index(const Step& step, const For& loop, const std::vector<Axis>& parts) {
   const std::string hint = "use the tail policy 'guard' or 'peel'";
-  if (parts.size() != 2 || !is_const(parts[1].extent))
+  if (parts.size() != 2 || !is_const(parts[1].extent)) {
     step.refuse("a shift takes two factors, the inner one constant", hint);
+  }
   if (!can_prove(parts[1].extent <= loop.count)) step.refuse("it may be shorter than one tile", hint);
   if (!can_prove_equal(parts[0].extent, ceil_div(loop.count, parts[1].extent))) {
     step.refuse("the factors give more tiles than it needs", "leave the outer factor to be inferred");

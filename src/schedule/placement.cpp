@@ -71,8 +71,9 @@ void require_covered(const Step& step, const Stmt& body, const Block& block, con
   const Access write = filter(own_accesses(writer), &Access::writes).back();
   Analyzer analyzer = inside(shared);
   if (is_finished && std::ranges::all_of(own_accesses(reader),
-                                         [&](const Access& read) { return covers(write, read, analyzer); }))
+                                         [&](const Access& read) { return covers(write, read, analyzer); })) {
     return;
+  }
   step.refuse(fmt::format("an iteration of loop '{}' does not finish all that it would read of '{}'",
                           name_of(shared.loop().var), buffer.name()),
               "choose a loop further out, or use compute_at on the producer");
@@ -92,8 +93,9 @@ Stmt move_into(const Step& step, const Site& block, const Site& loop, const Stmt
 Expr domain_of(const Block& block) {
   Expr inside = true;
   for (size_t i = 0; i < block.iterators.size(); ++i) {
-    if (!block.iterators[i].is_reduction)
+    if (!block.iterators[i].is_reduction) {
       inside = inside & (block.bindings[i] >= 0) & (block.bindings[i] < block.iterators[i].extent);
+    }
   }
   return inside;
 }

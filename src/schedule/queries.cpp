@@ -21,13 +21,15 @@ std::vector<BlockRef> refs_of(const std::vector<Site>& blocks) {
 Function with_distinct_parameters(Function function) {
   const std::vector<std::string> names = map(function.parameters(), &Buffer::name);
   for (const std::string& name : names) {
-    if (std::ranges::count(names, name) > 1)
+    if (std::ranges::count(names, name) > 1) {
       fail("two inputs or outputs are named '{}'; give each a name of its own", name);
+    }
   }
   const std::vector<std::string> dims = map(dims_of(function), name_of);
   for (const std::string& name : dims) {
-    if (std::ranges::count(dims, name) > 1)
+    if (std::ranges::count(dims, name) > 1) {
       fail("two different dimensions are named '{}'; call dim once, and use its result twice", name);
+    }
   }
   return function;
 }

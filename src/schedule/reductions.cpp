@@ -14,9 +14,10 @@ BlockRef Schedule::decompose_reduction(BlockRef block, LoopRef loop) {
   const Site target = step.take(loop);
   const Block& reduction = site.block();
   if (reduction.init.empty()) step.refuse("it has no init", "take this step once, on a reduction");
-  if (!site.is_under(target.loop()))
+  if (!site.is_under(target.loop())) {
     step.refuse(fmt::format("it is not under loop '{}'", name_of(target.loop().var)),
                 "choose one of its own loops");
+  }
   for (const For* outer : target.loops()) {
     if (!drives_reduction(reduction, outer->var)) continue;
     step.refuse(fmt::format("the init would run in every step of loop '{}'", name_of(outer->var)),
@@ -59,16 +60,18 @@ BlockRef Schedule::rfactor(LoopRef loop, int axis) {
   const auto reductions = filter(blocks_in(factored.body), [&](const Site& inner) {
     return drives_reduction(inner.block(), factored.var);
   });
-  if (reductions.size() != 1)
+  if (reductions.size() != 1) {
     step.refuse("it is not a reduction loop of exactly one block",
                 "choose a loop that drives a reduction iterator");
+  }
   const Site site = step.state().find(ref_of(reductions[0].block()));
   const Stage stage = step.require_definition(site);
   const Block& old = site.block();
   const auto rank = static_cast<int>(stage.axes.size());
   if (axis < 0) axis += rank + 1;
-  if (axis < 0 || axis > rank)
+  if (axis < 0 || axis > rank) {
     step.refuse("the partial results have no such axis", fmt::format("choose one from 0 to {}", rank));
+  }
   const auto with_part = [&](std::vector<Expr> items, const Expr& item) {
     items.insert(items.begin() + axis, item);
     return items;

@@ -65,8 +65,9 @@ class Arguments {
   Tail tail() {
     return next().word([](std::string_view policy) {
       if (policy == "guard") return Tail::Guard;
-      if (policy != "peel" && policy != "shift")
+      if (policy != "peel" && policy != "shift") {
         fail("'{}' is not a tail policy; choose from guard, peel, shift", policy);
+      }
       return policy == "peel" ? Tail::Peel : Tail::Shift;
     });
   }
@@ -87,8 +88,9 @@ class Arguments {
     lexer_.expect("->");
     lexer_.expect("[");
     return [vars, mapped = parser.exprs("]")](const Indices& indices) {
-      if (indices.size() != vars.size())
+      if (indices.size() != vars.size()) {
         fail<ScheduleError>("the map takes {} indices, but the buffer has {}", vars.size(), indices.size());
+      }
       return substitute(mapped, pair_up(vars, indices));
     };
   }
@@ -242,8 +244,9 @@ void Schedule::replay(std::string_view trace) {
       primitive = lexer.next();
     }
     const auto entry = primitives().find(primitive.text);
-    if (entry == primitives().end())
+    if (entry == primitives().end()) {
       lexer.error(primitive, fmt::format("there is no primitive '{}'", primitive.text));
+    }
     lexer.expect("(");
     arguments.begin();
     const Action action = entry->second(arguments).action;

@@ -101,9 +101,10 @@ ScheduleState::ScheduleState(const Function& function) : function_(function) {
   BufferMap<Buffer> named;
   const auto with_unique_name = [&](const Buffer& buffer) {
     const auto [entry, is_new] = named.try_emplace(buffer);
-    if (is_new)
+    if (is_new) {
       entry->second =
           edited(buffer, [&](TensorNode& node) { node.name = claim_name(buffer_names_, node.name); });
+    }
     return entry->second;
   };
   function_.inputs = map(function.inputs, with_unique_name);

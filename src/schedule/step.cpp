@@ -44,12 +44,14 @@ Site Step::take(BlockRef block) {
 }
 
 std::vector<Site> Step::take(const std::vector<LoopRef>& loops) {
-  if (loops.empty())
+  if (loops.empty()) {
     fail<ScheduleError>("cannot {} no loops at all\n  hint: add_unit_loop gives a block a loop", verb_);
+  }
   std::vector<Site> sites = map(loops, [&](LoopRef loop) { return note(state().find(loop)); });
   for (const Site& site : sites) {
-    if (std::ranges::count(loops, ref_of(site.loop())) > 1)
+    if (std::ranges::count(loops, ref_of(site.loop())) > 1) {
       refuse(site.description() + " is listed twice", "list each loop once");
+    }
   }
   take_text(fmt::format("[{}]", fmt::join(map(sites, trace_name), ", ")));
   return sites;

@@ -104,8 +104,9 @@ void Schedule::storage_align(BlockRef block, int axis, int64_t factor, int64_t o
   step.take_text(fmt::format("{}, {}, {}", axis, factor, offset));
   const auto rank = static_cast<int>(writes_of(site.block())[0].rank());
   if (axis < 0) axis += rank;
-  if (axis < 0 || axis >= rank - 1)
+  if (axis < 0 || axis >= rank - 1) {
     step.refuse("only an axis before the last has a stride to align", "choose one of the outer axes");
+  }
   if (offset < 0 || offset >= factor || factor > (1 << 20)) {
     step.refuse(fmt::format("no stride is {} modulo {}", offset, factor),
                 "give a modest factor, and an offset below it");
@@ -179,10 +180,12 @@ void Schedule::prefetch(LoopRef loop, const Tensor& tensor, int64_t distance,
   step.take_text(std::to_string(distance));
   const Site host = spread_to ? step.take(*spread_to) : site;
   step.require_outermost(host);
-  if (spread_to && !host.is_under(site.loop()))
+  if (spread_to && !host.is_under(site.loop())) {
     step.refuse(host.description() + " is not inside it", "spread over a loop inside it");
-  if (distance < 0 || distance > (1 << 20))
+  }
+  if (distance < 0 || distance > (1 << 20)) {
     step.refuse(fmt::format("the distance {} is out of range", distance), "look a few iterations ahead");
+  }
   const std::vector<Access> uses = filter(accesses_of(site.loop().body, buffer), [](const Access& use) {
     return use.kind != Access::Kind::Prefetch;
   });

@@ -28,8 +28,9 @@ struct Nest {
 Block tile_block(Step& step, const Site& site) {
   step.require_outermost(site);
   const Nest nest(site.stmt);
-  if (nest.block == nullptr)
+  if (nest.block == nullptr) {
     step.refuse("it is not a perfect nest around one block", "choose a loop further in");
+  }
   const std::vector<Expr> inner_vars = map(nest.loops, &For::var);
   const std::vector<Expr> outer_vars = map(site.loops(), &For::var);
   Block outer{.id = next_id(), .name = nest.block->name + "_tile"};
@@ -80,8 +81,9 @@ class Matcher {
   std::vector<Expr> origins(const Stmt& body) {
     const Nest own(body);
     const Nest model(intrinsic_.description.body);
-    if (own.block == nullptr || !is_true(own.block->predicate))
+    if (own.block == nullptr || !is_true(own.block->predicate)) {
       mismatch("it is not a full nest around one block");
+    }
     const auto real_loops = [&](const Nest& nest) {
       for (const For* loop : nest.loops) {
         if (is_int(loop->count, 1)) loop_values_.emplace(loop->var, 0);
@@ -141,8 +143,9 @@ class Matcher {
     Indices origin = own->operands;
     const size_t rank = model->operands.size();
     if (origin.size() < rank) mismatch(fmt::format("'{}' has too few dimensions", own->buffer().name()));
-    for (size_t i = 0; i < rank; ++i)
+    for (size_t i = 0; i < rank; ++i) {
       origin[origin.size() - rank + i] = own->operands[origin.size() - rank + i] - model->operands[i];
+    }
     const Expr found = load(own->buffer(), map(origin, simplify));
     const Expr& agreed = origins_.try_emplace(model->buffer(), found).first->second;
     if (uses_any(found, loop_vars_) || !equal(found, agreed) ||

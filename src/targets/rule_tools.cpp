@@ -13,8 +13,9 @@ constexpr size_t kMaxGathers = 3;
 
 int64_t count_reads(const Expr& expr, const Buffer& buffer) {
   int64_t count = expr->op == Op::Load && expr->buffer() == buffer ? 1 : 0;
-  for (const Expr& operand : expr->operands)
+  for (const Expr& operand : expr->operands) {
     count += operand->reads_memory ? count_reads(operand, buffer) : 0;
+  }
   return count;
 }
 
@@ -22,8 +23,9 @@ int64_t count_reads(const Expr& expr, const Buffer& buffer) {
 bool would_gather(const Stage& producer, const Stage& consumer, const Expr& load) {
   const auto along = contiguous_axis(producer);
   const auto across = contiguous_axis(consumer);
-  if (!along || !across || !consumer.is_map() || stride_of(consumer, load, consumer.axes[*across].var) <= 1)
+  if (!along || !across || !consumer.is_map() || stride_of(consumer, load, consumer.axes[*across].var) <= 1) {
     return false;
+  }
   const auto is_dense = [&](const Expr& own) {
     return stride_of(producer, own, producer.axes[*along].var) == 1;
   };
@@ -34,8 +36,9 @@ bool is_worth_inlining(const Stage& producer, const Stage& consumer, bool is_onl
   const Expr& value = producer.values[0];
   for (const Expr& own : consumer.values) {
     if (own->size > kMaxInlinedSize ||
-        own->size + count_reads(own, producer.output()) * value->size > kMaxInlinedSize)
+        own->size + count_reads(own, producer.output()) * value->size > kMaxInlinedSize) {
       return false;
+    }
   }
   const Pattern pattern = pattern_of(consumer);
   if (pattern == Pattern::Contraction || pattern == Pattern::Window) return is_view(producer);

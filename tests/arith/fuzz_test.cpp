@@ -28,8 +28,9 @@ void fuzz_claim(double least_share, const std::function<bool(IndexSpace&, Random
 
 void check_equal(IndexSpace& space, const Expr& original, const Expr& result) {
   space.for_each_point([&] {
-    if (space.value_of(original) != space.value_of(result))
+    if (space.value_of(original) != space.value_of(result)) {
       fail("{} is not {}", to_string(original), to_string(result));
+    }
   });
 }
 

@@ -77,8 +77,9 @@ Expr IndexSpace::random_condition(int depth) {
 }
 
 void IndexSpace::for_each_point(const std::function<void()>& visit) {
-  for (point_[0] = size_->variable().min; point_[0] <= size_->variable().max; ++point_[0])
+  for (point_[0] = size_->variable().min; point_[0] <= size_->variable().max; ++point_[0]) {
     visit_from(0, visit);
+  }
 }
 
 void IndexSpace::visit_from(size_t depth, const std::function<void()>& visit) {

@@ -122,8 +122,9 @@ TEST(Scalars, FloatsSaturateToIntegers) {
 }
 
 TEST(Scalars, NanSpreadsThroughMinAndMax) {
-  for (const char* text : {"min(nan, 1.0)", "min(1.0, nan)", "max(nan, 1.0)", "max(1.0, nan)"})
+  for (const char* text : {"min(nan, 1.0)", "min(1.0, nan)", "max(nan, 1.0)", "max(1.0, nan)"}) {
     EXPECT_EQ(value_of(text), "nan");
+  }
 }
 
 TEST(Scalars, HalvesRoundToEven) {

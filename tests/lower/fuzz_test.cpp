@@ -35,8 +35,9 @@ class PassFuzz : public testing::Test {
   }
 
   void run_in_random_order(Function function, const Oracle& oracle, Random& random) {
-    for (int i = 0; i < 16; ++i)
+    for (int i = 0; i < 16; ++i) {
       function = run(all_passes()[random.below(all_passes().size())], function, oracle);
+    }
     for (const std::string_view name : cpu_pipeline()) function = run(find_pass(name), function, oracle);
   }
 

@@ -72,8 +72,9 @@ class FunctionMaker {
   Expr condition() {
     // Equal conditions are what some passes look for.
     if (scope_.last_test.defined() && random_.percent(30)) return scope_.last_test;
-    if (random_.percent(15))
+    if (random_.percent(15)) {
       return make(random_.pick({Op::And, Op::And, Op::Or}), {condition(), condition()});
+    }
     if (random_.percent(20)) return read() < random_.between(-1, 2);
     const Op comparison = random_.pick({Op::Lt, Op::Lt, Op::Le, Op::Le, Op::Eq, Op::Ne});
     return make(comparison, random_.shuffled<Expr>({index(), random_.between(0, 6)}));
@@ -91,8 +92,9 @@ class FunctionMaker {
       return if_then_else((at >= 0) & (at < kRow), input(at), first);
     }
     const Expr second = random_.percent(15) ? first : value(static_cast<int>(random_.below(depth)));
-    if (random_.percent(20))
+    if (random_.percent(20)) {
       return make(random_.pick({Op::Select, Op::IfThenElse}), {condition(), first, second});
+    }
     return make(random_.pick({Op::Add, Op::Add, Op::Sub, Op::Mul, Op::Max}), {first, second});
   }
 
@@ -172,8 +174,9 @@ class FunctionMaker {
       if (random_.percent(30)) loop.count = random_.percent(50) ? scope_.indices[0] : min(index(), 5);
       if (random_.percent(25)) make_concurrent(loop);
     }
-    if (loop.kind == LoopKind::Serial && is_const(loop.count) && random_.percent(25))
+    if (loop.kind == LoopKind::Serial && is_const(loop.count) && random_.percent(25)) {
       loop.kind = LoopKind::Unrolled;
+    }
     const Analyzer::Scope inside(analyzer_);
     analyzer_.bind(loop);
     if (random_.percent(80)) scope_.indices.push_back(loop.var);

@@ -138,8 +138,9 @@ TEST(Validate, FindsEachFault) {
   EXPECT_THAT(after([](Program& p) { p.inputs.push_back(p.inputs[0]); }),
               FailsWith("two inputs are named 'x'"));
   EXPECT_THAT(after([](Program& p) {
-                for (uint32_t length = 100; length-- > 0;)
+                for (uint32_t length = 100; length-- > 0;) {
                   p.instructions.emplace_back(Branch{.length = length});
+                }
               }),
               FailsWith("nest more than 64 deep"));
 }

@@ -58,8 +58,9 @@ TEST(ScheduleFuzz, Native) {
   fuzz_schedules(
       200, [](const Schedule& plain, const Schedule& scheduled, const Oracle& oracle, Random& random) {
         check_native(scheduled, oracle, random);
-        if (random.percent(25))
+        if (random.percent(25)) {
           explained([&] { check_native(plain, oracle, random); }, [] { return "as the rules schedule it"; });
+        }
       });
 }
 

@@ -43,8 +43,9 @@ class ProgramMaker {
 
   Schedule make() {
     for (const char* name : {"n", "m"}) {
-      if (random_.percent(20))
+      if (random_.percent(20)) {
         dims_.push_back(dim(name, random_.pick({0, 1, 4}), random_.pick({12, 1 << 20})));
+      }
     }
     Shape shape = dims_;
     for (const size_t rank = random_.pick({1, 2, 2, 2, 3}); shape.size() < rank;) {
@@ -87,8 +88,9 @@ class ProgramMaker {
       return random_.pick(dims_);
     }
     if (random_.percent(2)) return 0;
-    if (is_large_)
+    if (is_large_) {
       return std::clamp<int64_t>(8 * kMaxElements / weight_of(others), 1, random_.between(7, 40));
+    }
     const int64_t wanted = random_.pick({1, 2, 3, 4, 4, 5, 6, 7, 8, 8, 12, 13, 16});
     return std::clamp<int64_t>(kMaxElements / weight_of(others), 1, wanted);
   }

@@ -30,8 +30,9 @@ int limit_of_group(const fs::path& folder) {
 /// A container often has its own group mounted as the root, and then only that level exists.
 int limit_along(fs::path folder, const fs::path& group) {
   int limit = limit_of_group(folder);
-  for (const fs::path& level : group.relative_path())
+  for (const fs::path& level : group.relative_path()) {
     limit = std::min(limit, limit_of_group(folder /= level));
+  }
   return limit;
 }
 

@@ -34,8 +34,9 @@ std::string_view host_arch() {
   std::string_view best;
   for (const Level& level : levels()) {
     if (!std::ranges::all_of(level.features,
-                             [&](const std::string& feature) { return contains(features, feature); }))
+                             [&](const std::string& feature) { return contains(features, feature); })) {
       break;
+    }
     best = level.arch;
   }
   return best;
@@ -66,8 +67,9 @@ void set_arch(Target& target, std::string_view arch) {
     return;
   }
   const std::string known = fmt::format("{}", fmt::join(map(levels(), &Level::arch), ", "));
-  if (arch == "aarch64")
+  if (arch == "aarch64") {
     fail<UnsupportedError>("Kiln cannot compile for aarch64 yet; the architectures are {}", known);
+  }
   fail("'{}' is not an architecture; choose from {}", arch, known);
 }
 
@@ -75,8 +77,9 @@ void set_arch(Target& target, std::string_view arch) {
 
 Target parse_target(std::string_view text) {
   const std::string_view kind = text.substr(0, text.find(':'));
-  if (kind == "cuda" || kind == "opencl" || kind == "adreno")
+  if (kind == "cuda" || kind == "opencl" || kind == "adreno") {
     fail<UnsupportedError>("Kiln cannot compile for '{}' yet; use cpu", kind);
+  }
   if (kind != "cpu") fail("'{}' is not a target; use cpu, or for example cpu:arch=x86-64-v3", text);
 
   Target target;

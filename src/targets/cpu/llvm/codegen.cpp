@@ -68,8 +68,9 @@ std::string write_code(llvm::Module& module, llvm::TargetMachine& machine, CodeF
     llvm::legacy::PassManager passes;
     const auto kind =
         form == CodeForm::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
-    if (machine.addPassesToEmitFile(passes, stream, nullptr, kind))
+    if (machine.addPassesToEmitFile(passes, stream, nullptr, kind)) {
       fail<InternalError>("LLVM cannot write code for this target");
+    }
     passes.run(module);
   }
   return std::string(code);

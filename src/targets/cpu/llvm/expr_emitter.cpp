@@ -67,8 +67,9 @@ llvm::Value* ExprEmitter::compute(const Expr& expr) {
   const std::vector<Expr>& operands = expr->operands;
   const Type type = expr->type;
   if (expr->op == Op::Load) return load(expr);
-  if (expr->op == Op::IfThenElse && (operands[1]->reads_memory || operands[2]->reads_memory))
+  if (expr->op == Op::IfThenElse && (operands[1]->reads_memory || operands[2]->reads_memory)) {
     return choose_lazily(expr);
+  }
 
   const std::vector<llvm::Value*> x = map(operands, [&](const Expr& operand) { return value(operand); });
   switch (expr->op) {
@@ -102,8 +103,9 @@ llvm::Value* ExprEmitter::compute(const Expr& expr) {
 llvm::Value* ExprEmitter::convert(llvm::Value* x, Type from, Type to) {
   llvm::Type* const result = type_of(to);
   llvm::Value* const zero = llvm::Constant::getNullValue(x->getType());
-  if (to.element == DType::Bool)
+  if (to.element == DType::Bool) {
     return is_float(from.element) ? b_.CreateFCmpUNE(x, zero) : b_.CreateICmpNE(x, zero);
+  }
   if (!is_float(from.element)) {
     if (!is_float(to.element)) return b_.CreateIntCast(x, result, is_signed(from.element));
     return is_signed(from.element) ? b_.CreateSIToFP(x, result) : b_.CreateUIToFP(x, result);

@@ -221,8 +221,9 @@ class BodyEmitter {
     llvm::StructType* const layout =
         llvm::StructType::get(module_.getContext(), map(values, &llvm::Value::getType));
     llvm::Value* const closure = stack_slot(layout);
-    for (unsigned i = 0; i < values.size(); ++i)
+    for (unsigned i = 0; i < values.size(); ++i) {
       b_.CreateStore(values[i], b_.CreateStructGEP(layout, closure, i));
+    }
 
     static_assert(offsetof(runtime::KernelContext, parallel_for) == 0);
     llvm::Type* const pointer = b_.getPtrTy();

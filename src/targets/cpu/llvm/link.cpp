@@ -54,8 +54,9 @@ Array link_objects(const std::vector<std::string>& objects) {
   for (const std::string& object : objects) {
     const std::string& path = arguments.emplace_back(folder.file(fmt::format("{}.o", arguments.size())));
     std::ofstream stream(path, std::ios::binary);
-    if (!(stream << object << std::flush))
+    if (!(stream << object << std::flush)) {
       fail("cannot write the temporary file {}: {}", path, std::strerror(errno));
+    }
   }
 
   static std::mutex one_link_at_a_time;

@@ -52,8 +52,9 @@ llvm::Value* ExprEmitter::load_vector(const Buffer& buffer, const Expr& index) {
   llvm::Value* const zeros = llvm::Constant::getNullValue(type);
   if (is_dense(index)) {
     llvm::Value* const address = element_address(buffer, value(index->operands[0]));
-    if (mask_ == nullptr || is_register_tile(buffer, index))
+    if (mask_ == nullptr || is_register_tile(buffer, index)) {
       return b_.CreateAlignedLoad(type, address, alignment);
+    }
     return b_.CreateMaskedLoad(type, address, alignment, mask_, zeros);
   }
   if (index->op != Op::Ramp || mask_ != nullptr) {

@@ -43,7 +43,8 @@ int64_t rows_per_strip(const Product& first, const Product& second, const Target
   const int64_t row_bytes = typical(c.extent_of({c.column_axis})) * size_of(c.stage.output().dtype());
   const int64_t fitting = target.l2_bytes / 6 / std::max<int64_t>(row_bytes, 1);
   const int64_t unit = std::lcm(first.tile.rows, second.tile.rows);
-  return unit * even_piece(ceil_div(typical(c.extent_of(c.inner_row_axes)), unit), std::max<int64_t>(fitting / unit, 1));
+  return unit * even_piece(ceil_div(typical(c.extent_of(c.inner_row_axes)), unit),
+                           std::max<int64_t>(fitting / unit, 1));
 }
 
 /// Returns the one loop over batches and strips.

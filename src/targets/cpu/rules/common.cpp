@@ -15,8 +15,9 @@ constexpr int64_t kMaxUnrolledCost = 10;
 /// The map that alone reads the block's result, if there is one.
 std::optional<BlockRef> epilogue_of(const Schedule& s, BlockRef block) {
   const std::vector<BlockRef> consumers = s.get_consumers(block);
-  if (consumers.size() != 1 || contains(s.get_output_blocks(), block) || !is_untouched(s, consumers[0]))
+  if (consumers.size() != 1 || contains(s.get_output_blocks(), block) || !is_untouched(s, consumers[0])) {
     return std::nullopt;
+  }
   const auto stage = stage_of(s, consumers[0]);
   if (!stage || !stage->is_map()) return std::nullopt;
   const std::vector<Tensor> results = s.describe(block).writes;
@@ -69,11 +70,14 @@ int64_t work_of(const Stage& stage) {
   return std::min(points, kWorthThreads * kWorthThreads) * per_point;
 }
 
-LoopRef as_one(Schedule& s, const std::vector<LoopRef>& loops) { return loops.size() == 1 ? loops[0] : s.fuse(loops); }
+LoopRef as_one(Schedule& s, const std::vector<LoopRef>& loops) {
+  return loops.size() == 1 ? loops[0] : s.fuse(loops);
+}
 
 void parallelize(Schedule& s, const std::vector<LoopRef>& loops, int64_t work) {
-  if (work < kWorthThreads || std::ranges::all_of(loops, [&](LoopRef loop) { return is_unit(s, loop); }))
+  if (work < kWorthThreads || std::ranges::all_of(loops, [&](LoopRef loop) { return is_unit(s, loop); })) {
     return;
+  }
   // With symbolic extents the proof may be out of reach for all the loops together, but not for the first
   // few.
   for (std::vector<LoopRef> outer = loops; !outer.empty(); outer.pop_back()) {

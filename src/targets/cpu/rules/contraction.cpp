@@ -21,8 +21,9 @@ struct Footprint {
         std::max<int64_t>(typical(c.extent_of(c.outer_row_axes)) * ceil_div(inner_rows, tile.rows), 1);
     panels_bytes = typical(c.depth() * c.extent_of({c.column_axis})) * size_of(c.panel.dtype());
     // Constant weights come from memory, whichever batch they belong to.
-    if (packed_width(c))
+    if (packed_width(c)) {
       panels_bytes = typical(element_count(c.panel->buffer().shape())) * size_of(c.panel.dtype());
+    }
     // A window reads most elements several times, so its rows take less room than their depth says.
     const int64_t whole = typical(element_count(c.scalars->buffer().shape())) / row_tiles;
     row_tile_bytes =
@@ -92,7 +93,9 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
   } else if (sweeps && packed_width(*c) && !steps.empty()) {
     // The sweep over one panel hides the fetch of the next, which may be the next batch's first.
-    if (outer[0] == panels) outer[0] = panels = as_one(s, concatenated(std::exchange(product.batch, {}), {panels}));
+    if (outer[0] == panels) {
+      outer[0] = panels = as_one(s, concatenated(std::exchange(product.batch, {}), {panels}));
+    }
     s.prefetch(panels, c->panel->buffer(), 1, steps.back());
   }
   parallelize(s, concatenated(product.batch, outer), work_of(*stage) / 4);

@@ -19,8 +19,9 @@ bool run_on(const Stage& stage, size_t first) {
   Analyzer analyzer(concatenated(stage.axes, {fused}));
   const Expr without_loads = rewrite(value, [&](const Expr& node) {
     if (node->op != Op::Load ||
-        !stride_along(address_of(node->buffer(), node->operands, analyzer), fused.var))
+        !stride_along(address_of(node->buffer(), node->operands, analyzer), fused.var)) {
       return node;
+    }
     return make_var("element", node->type);
   });
   return !uses(without_loads, fused.var);
@@ -33,8 +34,9 @@ std::optional<int64_t> period_along(const Stage& stage, const Expr& axis) {
   for (const Expr& load : stage.loads()) {
     walk(address_of(load->buffer(), load->operands, analyzer).expr(), [&](const Expr& node) {
       if ((node->op != Op::FloorDiv && node->op != Op::FloorMod) || !equal(node->operands[0], axis)) return;
-      if (const auto divisor = node->operands[1].as_int(); divisor > 1)
+      if (const auto divisor = node->operands[1].as_int(); divisor > 1) {
         period = std::min(period.value_or(*divisor), *divisor);
+      }
     });
   }
   return period;

@@ -5,7 +5,8 @@
 
 namespace kiln::cpu {
 
-TiledProduct::TiledProduct(Schedule& s, BlockRef product, const Contraction& c, const RegisterTile& tile, const TargetInfo& target)
+TiledProduct::TiledProduct(Schedule& s, BlockRef product, const Contraction& c, const RegisterTile& tile,
+                           const TargetInfo& target)
     : block(product) {
   const OwnLoops loops = own_loops(s, block);
   const auto loops_of = [&](const std::vector<size_t>& axes) {

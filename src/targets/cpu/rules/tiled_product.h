@@ -17,7 +17,8 @@ struct TiledProduct {
   std::vector<LoopRef> registers;
 
   /// Splits the loops of a block that no step has touched.
-  TiledProduct(Schedule& s, BlockRef product, const Contraction& c, const RegisterTile& tile, const TargetInfo& target);
+  TiledProduct(Schedule& s, BlockRef product, const Contraction& c, const RegisterTile& tile,
+               const TargetInfo& target);
 
   /// Groups the row tiles, and returns the loop over the groups and the loop within one.
   std::vector<LoopRef> group_row_tiles(Schedule& s, int64_t per_group) const;

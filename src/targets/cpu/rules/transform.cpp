@@ -55,8 +55,9 @@ bool schedule_transform(Schedule& s, BlockRef block, const TargetInfo& target) {
     if (own.empty() || own.size() < selectors_of(*half).size()) continue;
     halves.push_back(producer);
     for (const Expr& load : stage->loads()) {
-      if (load->buffer() == half->output())
+      if (load->buffer() == half->output()) {
         append(selectors, substitute(own, pair_up(vars_of(half->axes), load->operands)));
+      }
     }
   }
   const std::map<size_t, int64_t> periods = periods_of(*stage, selectors);
