@@ -74,7 +74,8 @@ def main() -> None:
     print(f"{kiln.describe_target().name}, ONNX Runtime {onnxruntime.__version__}\n")
     header = ["Model"]
     for threads in args.threads:
-        header += [f"Kiln on {threads}, ms", f"ONNX Runtime on {threads}, ms", "Speed-up"]
+        count = f"{threads} thread{'s' * (threads > 1)}"
+        header += [f"Kiln, {count}, ms", f"ONNX Runtime, {count}, ms", "Speed-up"]
     print_row(*header, "Compile, s")
     print_row(*["---"] * (len(header) + 1))
 
