@@ -4,11 +4,17 @@
 #include "lower/passes.h"
 #include "schedule/buffering.h"
 #include "support/containers.h"
+#include "support/error.h"
 
 namespace kiln {
 namespace {
 
 std::optional<Stmt> roll(const For& loop, const Buffer& buffer, Analyzer& analyzer) {
+  for (const Evaluate* statement : find_all<Evaluate>(loop.body)) {
+    if (statement->value->op == Op::Call && !accesses_of(*statement, buffer).empty()) {
+      fail("an intrinsic's tile cannot wrap round the ring '{}'; run expand-intrinsics first", buffer.name());
+    }
+  }
   if (!can_roll(loop, buffer, analyzer)) return std::nullopt;
   const auto window = find_sliding_window(loop, buffer, analyzer);
 

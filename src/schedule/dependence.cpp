@@ -63,6 +63,10 @@ std::optional<Buffer> find_carried_buffer(const For& loop, Steps steps, Analyzer
 
 // By witness: solve for the iteration that would write the element, and prove that it does.
 bool covers(const Access& write, const Access& read, Analyzer& analyzer) {
+  const auto is_vector = [](const Expr& expr) { return expr->type.lanes > 1; };
+  const auto parts = concatenated(concatenated(write.indices, write.conditions), read.indices);
+  if (std::ranges::any_of(parts, is_vector)) return false;
+
   Access writer = write;
   if (write.kind == Access::Kind::ReductionStep) {
     // An element is finished even by a reduction with no steps, so its reduction loops do not count.
