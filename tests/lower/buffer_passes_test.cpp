@@ -42,6 +42,16 @@ TEST(FlattenBuffers, NeedsIntrinsicsExpanded) {
   EXPECT_THAT([&] { find_pass("flatten-buffers").run(function); }, FailsWith("run expand-intrinsics first"));
 }
 
+TEST(RollBuffers, NeedsIntrinsicsExpanded) {
+  const Function function = function_with(R"(
+    for i in range(4) {
+      alloc t: float32[67] rolling
+      for j in range(64) { t[i + j] = x[(i + j) % 16] }
+      evaluate call dot_64_f32(t[i], t[i], y[i])
+    })");
+  EXPECT_THAT([&] { find_pass("roll-buffers").run(function); }, FailsWith("run expand-intrinsics first"));
+}
+
 TEST(ReuseBuffers, TakesADeadBufferThatIsLargeEnough) {
   expect_rewrite(
       "reuse-buffers",

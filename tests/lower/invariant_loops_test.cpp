@@ -98,5 +98,13 @@ TEST(InvariantLoops, EveryThreadWritesWhatAnotherBlockReads) {
     bound(threadIdx.x) for i in range(8) { block y(v: 8 = i) { y[v] = t[] } })");
 }
 
+TEST(InvariantLoops, KeepsALoopThatReadsBackAWiderVector) {
+  expect_unchanged("eliminate-invariant-loops", R"(
+    for k in range(3) {
+      y[ramp(0, 1, 2)] = x[ramp(0, 1, 2)]
+      y[ramp(4, 1, 4)] = y[ramp(1, 1, 4)] + 1.0
+    })");
+}
+
 }  // namespace
 }  // namespace kiln::test
