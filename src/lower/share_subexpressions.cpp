@@ -1,6 +1,7 @@
 // Within a sequence, what two statements both compute is named once. What reads memory is shared only
 // within one statement, and only if it is sure to be evaluated there.
 #include "ir/traverse.h"
+#include "lower/guards.h"
 #include "lower/naming.h"
 #include "lower/passes.h"
 #include "lower/simplify.h"
@@ -22,19 +23,22 @@ void count_uses(const Expr& expr, bool reading, bool is_lazy, ExprMap<int>& uses
   }
 }
 
+/// An init runs in copies of its block's loops, further out than a let beside them would be.
+bool is_off_limits(const Stmt& stmt) { return stmt.as<Block>() != nullptr || holds_init(stmt); }
+
 class Sharer {
  public:
   Sharer(bool reading, const std::vector<Stmt>& statements) : reading_(reading) {
     for (const Stmt& stmt : statements) {
       const bool is_masked = stmt.as<Store>() != nullptr && stmt.as<Store>()->mask.defined();
-      if (stmt.as<Block>() != nullptr) continue;
+      if (is_off_limits(stmt)) continue;
       for_each_own_expr(stmt, [&](const Expr& expr) { count_uses(expr, reading, is_masked, uses_); });
     }
   }
 
   /// The statement, after the lets that it is the first to need.
   Stmt share(const Stmt& stmt) {
-    if (stmt.as<Block>() != nullptr) return stmt;
+    if (is_off_limits(stmt)) return stmt;
     const Stmt result = map_own_exprs(stmt, [&](const Expr& expr) { return share(expr); });
     lets_.push_back(result);
     return sequence(std::exchange(lets_, {}));

@@ -198,5 +198,18 @@ TEST(HoistInvariants, MovesArithmeticButNoRead) {
                  "for i in range(4) { let h = i * 4  for j in range(3) { y[j + h + 1] = x[i] } }");
 }
 
+TEST(ShareSubexpressions, LeavesTheLoopsThatAnInitCopies) {
+  expect_unchanged("share-subexpressions", R"(
+    for k in range(4) {
+      for j in range(n % 5) { evaluate prefetch(x[j], 1) }
+      for i in range(n % 5) {
+        block y(vi: 16 = i, reduce vk: 4 = k) {
+          init { y[vi] = 0.0 }
+          reduce sum y[vi] with x[vk]
+        }
+      }
+    })");
+}
+
 }  // namespace
 }  // namespace kiln::test
