@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -10,7 +11,7 @@
 
 namespace kiln {
 
-/// Dense, row-major data in host memory. Copies share the data.
+/// Dense, row-major data, in host memory unless it says otherwise. Copies share the data.
 class Array {
  public:
   Array() = default;
@@ -22,6 +23,11 @@ class Array {
   static Array view(DType dtype, std::vector<int64_t> shape, const void* data,
                     std::shared_ptr<const void> owner = nullptr);
 
+  /// The same for memory on a CUDA device, which only a model on that device can read.
+  static Array cuda_view(int device, DType dtype, std::vector<int64_t> shape, const void* data,
+                         std::shared_ptr<const void> owner = nullptr);
+
+  std::optional<int> cuda_device() const { return cuda_device_; }
   DType dtype() const { return dtype_; }
   const std::vector<int64_t>& shape() const { return shape_; }
   int64_t size() const { return size_; }
@@ -40,6 +46,7 @@ class Array {
   int64_t size_ = 0;
   std::byte* data_ = nullptr;
   std::shared_ptr<const void> owner_;
+  std::optional<int> cuda_device_;
 };
 
 }  // namespace kiln

@@ -22,6 +22,19 @@ struct TargetInfo {
   int vector_registers = 0;
   int64_t l1_bytes = 0;
   int64_t l2_bytes = 0;
+
+  // Of a GPU; zero for a CPU.
+  int max_threads = 0;
+  int64_t shared_bytes = 0;
+  /// Whether operands are worth copying to shared memory.
+  bool has_fast_shared = false;
+  int compute_units = 0;
+  /// How many threads can read each other's registers; 1 if none can.
+  int warp_size = 0;
+  bool has_tensor_cores = false;
+  /// In texels. Zero where tensors are not kept in images.
+  int64_t max_image_width = 0;
+  int64_t max_image_height = 0;
 };
 
 TargetInfo describe_target(std::string_view target = "cpu");
@@ -39,8 +52,21 @@ struct DimRange {
   int64_t max = 0;
 };
 
+/// What becomes of a model's float32. Inputs and outputs keep their types.
+enum class Precision : uint8_t {
+  Fp32,
+  /// Stored as float16, and computed in float32.
+  Mixed,
+  /// Sums of products are in float16 too.
+  Fp16,
+};
+
+/// "fp32", "mixed" or "fp16".
+Precision parse_precision(std::string_view name);
+
 struct CompileOptions {
   std::string target = "cpu";
+  Precision precision = Precision::Fp32;
   /// Shapes for inputs, by name.
   std::map<std::string, std::vector<int64_t>> shapes;
   std::map<std::string, DimRange> dims;

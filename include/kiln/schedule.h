@@ -146,6 +146,9 @@ class Schedule {
   BlockRef rfactor(LoopRef loop, int axis = 0);
 
   // Padding.
+  /// Fuses the iterators of a sum of products that `groups` gives one number, through copies of its operands
+  /// and of its result: a convolution becomes a matrix product. The iterators are then in order of number.
+  void group_einsum(BlockRef block, const std::vector<int64_t>& groups);
   /// Rounds each iterator of a sum of products up to a multiple, through zero-padded copies.
   void pad_einsum(BlockRef block, const std::vector<int64_t>& multiples);
   /// Fills in the padding before `loop`, in a block of its own, and leaves `block` to copy the inside.

@@ -153,7 +153,6 @@ std::vector<Expr> arg_extreme(bool largest, const Expr& value, const Expr& axis)
   return reduce({axis, value}, {axis}, identity, [&](const std::vector<Expr>& a, const std::vector<Expr>& b) {
     const auto beats = [&](const Expr& x, const Expr& y) {
       const Expr ordered = largest ? x > y : x < y;
-      const auto is_nan = [](const Expr& number) { return make(Op::Ne, {number, number}); };
       return is_float(dtype) ? ordered | (is_nan(x) & ~is_nan(y)) : ordered;
     };
     const Expr first = beats(a[1], b[1]) | (~beats(b[1], a[1]) & (a[0] < b[0]));

@@ -28,7 +28,7 @@ class Assembler {
 
   runtime::Program run(const std::vector<CompiledKernel>& kernels, const cpu::Target& target) && {
     program_.target = target.info.name;
-    program_.cpu_features = target.features;
+    program_.features = target.features;
     for (const Port& input : plan_.inputs) {
       for (const Expr& extent : filter(input.buffer.shape(), is_dim)) sizes_.declare(extent);
     }

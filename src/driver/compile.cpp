@@ -109,6 +109,13 @@ std::string to_text(const Plan& plan, Goal goal, const CompileOptions& options, 
 
 }  // namespace
 
+Precision parse_precision(std::string_view name) {
+  constexpr auto kNames = std::to_array<std::string_view>({"fp32", "mixed", "fp16"});
+  const auto* const found = std::ranges::find(kNames, name);
+  if (found == kNames.end()) fail("'{}' is not a precision; choose from {}", name, fmt::join(kNames, ", "));
+  return static_cast<Precision>(found - kNames.begin());
+}
+
 TargetInfo describe_target(std::string_view target) { return cpu::parse_target(target).info; }
 
 Model compile(const OnnxSource& source, const CompileOptions& options) {

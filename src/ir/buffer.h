@@ -39,6 +39,9 @@ struct TensorNode {
   std::shared_ptr<const Stage> definition;
 };
 
+inline constexpr int kTexelLanes = 4;
+inline bool is_texture(const Buffer& buffer) { return buffer->scope >= Scope::TextureActivation; }
+
 /// Identities rise in order of creation, so they also give an order that no address affects.
 int64_t next_id();
 

@@ -135,6 +135,7 @@ Expr make(Op op, std::vector<Expr> operands) {
     if (chooses) operands[0] = Expr(one_lane(operands[0]));
     for (Expr& value : values) value = broadcast(value, type.lanes);
   }
+  if (op > Op::Broadcast && !operands[0]->reads_memory) return operands[0];
   if (!chooses && std::ranges::all_of(operands, is_const)) {
     return make_const(type.element,
                       apply(op, dtype, map(operands, [](const Expr& x) { return x->value(); })));
@@ -227,6 +228,18 @@ Expr prefetch(const Buffer& buffer, Indices indices, int cache_level) {
 
 Expr barrier() { return make_node(Op::Barrier, kBool, {}); }
 
+Expr shuffle(const Expr& value, const Expr& lane) {
+  if (lane->type.lanes != 1 || !is_integer(lane.dtype())) fail("a shuffle's lane is one integer");
+  return make_node(Op::Shuffle, value->type, {value, lane});
+}
+
+Expr mma(const Expr& a, const Expr& b, const Expr& sums) {
+  if (a->type != Type{DType::F16, 8} || b->type != Type{DType::F16, 4} || sums->type != Type{DType::F32, 4}) {
+    fail("'mma' takes float16x8, float16x4 and float32x4");
+  }
+  return make_node(Op::Mma, sums->type, {a, b, sums});
+}
+
 Expr call(std::shared_ptr<const Intrinsic> intrinsic, std::vector<Expr> origins) {
   return make_node(Op::Call, kBool, std::move(origins), std::move(intrinsic));
 }
@@ -236,6 +249,7 @@ Expr with_operands(const Expr& expr, std::vector<Expr> operands) {
     case Op::Load: return load(expr->buffer(), std::move(operands));
     case Op::Cast: return cast(expr.dtype(), operands[0]);
     case Op::Bitcast: return bitcast(expr.dtype(), operands[0]);
+    case Op::Shuffle: return shuffle(operands[0], operands[1]);
     case Op::Ramp: return ramp(operands[0], operands[1], expr->type.lanes);
     case Op::Broadcast: return broadcast(operands[0], expr->type.lanes);
     default:

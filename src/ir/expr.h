@@ -102,6 +102,7 @@ Expr adapted(const Expr& expr, DType dtype);
 Expr make_const(DType dtype, Scalar value);
 Expr make_var(std::string name, Type type = kIndex);
 Expr renamed(const Expr& var, std::string name);
+inline Expr is_nan(const Expr& x) { return make(Op::Ne, {x, x}); }
 Expr bitcast(DType dtype, const Expr& value);
 
 /// `a * b + c`, rounded once or twice as the target finds faster.
@@ -115,6 +116,11 @@ Expr broadcast(const Expr& value, int lanes);
 /// A hint with no effect: the indices may lie outside the buffer.
 Expr prefetch(const Buffer& buffer, Indices indices, int cache_level);
 Expr barrier();
+/// What `value` is in another thread of the warp.
+Expr shuffle(const Expr& value, const Expr& lane);
+/// A warp's 16 x 8 x 16 matrix product. The operands are this thread's fragments: float16x8, float16x4 and
+/// the sums, float32x4.
+Expr mma(const Expr& a, const Expr& b, const Expr& sums);
 
 /// Each of `origins` is a Load that names the first element of one parameter's tile.
 Expr call(std::shared_ptr<const Intrinsic> intrinsic, std::vector<Expr> origins);

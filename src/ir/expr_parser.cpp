@@ -112,6 +112,9 @@ Expr ExprParser::application(const Token& callee) {
   const std::vector<Expr> operands = exprs(")");
   return lexer_.located(callee, [&] {
     if (op && info(*op).arity > 0) return make(*op, operands);
+    if (op == Op::Shuffle && operands.size() == 2) return shuffle(operands[0], operands[1]);
+    if (op == Op::Mma && operands.size() == 3) return mma(operands[0], operands[1], operands[2]);
+    if (op && is_collective(*op)) fail("'{}' does not take {} operands", callee.text, operands.size());
     const bool names_type =
         callee.text == "bool" || callee.text.find_first_of("0123456789") != std::string::npos;
     if (!names_type) fail("there is no function '{}'", callee.text);

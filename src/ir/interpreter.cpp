@@ -102,12 +102,17 @@ class Interpreter {
         return with_indices(operands, lane, [&](auto at) { return memory_.read(expr->buffer(), at); });
       case Op::Cast: return convert(operand(0), operands[0].dtype(), expr.dtype());
       case Op::Bitcast: return reinterpret(operand(0), operands[0].dtype(), expr.dtype());
+      case Op::Async:
       case Op::Broadcast: return operand(0);
       case Op::Ramp:
         return Scalar::integer(expr.dtype(),
                                wrapping_add(operand(0).bits, wrapping_mul(operand(1).bits, lane)));
       case Op::IfThenElse: return operand(operand(0).bits != 0 ? 1 : 2);
       default: break;
+    }
+    if (is_collective(expr->op)) {
+      fail<UnsupportedError>("the interpreter runs threads in turn, so it cannot run '{}'",
+                             info(expr->op).name);
     }
     std::array<Scalar, 3> values;
     for (size_t i = 0; i < operands.size(); ++i) values.at(i) = operand(i);

@@ -14,6 +14,7 @@ enum class Op : uint8_t {
   Select, IfThenElse,
   Floor, Ceil, Round, Sqrt, Exp, Log, Tanh, Erf, Sigmoid, Sin, Cos, Pow,
   Ramp, Broadcast,
+  Async, Shuffle, LoadMatrix, LoadMatrixTransposed, Mma,
   Reduction, Call, Prefetch, Barrier,
 };
 // clang-format on
@@ -36,6 +37,8 @@ std::optional<Op> find_infix_op(std::string_view symbol);
 
 constexpr bool is_comparison(Op op) { return op >= Op::Eq && op <= Op::Le; }
 
+/// The threads of a warp evaluate it together, so all of them must reach it.
+constexpr bool is_collective(Op op) { return op >= Op::Shuffle && op <= Op::Mma; }
 /// Far dearer than a multiplication, so not worth computing twice.
 constexpr bool is_expensive(Op op) {
   return (op >= Op::Sqrt && op <= Op::Pow) || op == Op::Div || op == Op::Rem;

@@ -8,7 +8,8 @@
 namespace kiln {
 namespace {
 
-constexpr std::array<std::string_view, 3> kScopes = {"global", "shared", "local"};
+constexpr std::array<std::string_view, 7> kScopes = {
+    "global", "shared", "local", "warp", "texture_activation", "texture_nhwc", "texture_weight"};
 constexpr std::array<std::string_view, 9> kThreadAxes = {"blockIdx.x",  "blockIdx.y",  "blockIdx.z",
                                                          "threadIdx.x", "threadIdx.y", "threadIdx.z",
                                                          "vthread.x",   "vthread.y",   "vthread.z"};

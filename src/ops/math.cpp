@@ -36,8 +36,6 @@ Expr angle(const Expr& x, const Expr& y) {
 
 }  // namespace
 
-Expr is_nan(const Expr& x) { return x != x; }  // NOLINT(misc-redundant-expression)
-
 Expr sign(const Expr& x) {
   const Expr one = constant(x.dtype(), 1);
   return is_unsigned(x.dtype()) ? min(x, one) : select(x > 0, one, select(x < 0, -one, x));

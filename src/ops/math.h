@@ -6,8 +6,6 @@
 /// Each keeps its relative accuracy near zero.
 namespace kiln::ops::math {
 
-Expr is_nan(const Expr& x);
-
 /// -1, 0 or 1; NaN stays.
 Expr sign(const Expr& x);
 

@@ -84,7 +84,7 @@ Tensor max_pool_positions(const Tensor& x, const Tensor& maxima, const PoolOptio
       cell[2 + i] = cell[2 + i] - axes[i].pad.before;
       inside.push_back((cell[2 + i] >= 0) & (cell[2 + i] < axes[i].extent));
     }
-    const Expr matches = if_then_else(all_of(inside), (x(cell) == maxima(at)) | math::is_nan(x(cell)), false);
+    const Expr matches = if_then_else(all_of(inside), (x(cell) == maxima(at)) | is_nan(x(cell)), false);
     return reduce_min(select(matches, linearize(cell, x.shape()), element_count(x.shape())), taps);
   };
   const Tensor positions =

@@ -33,7 +33,7 @@ auto fields(Is<Launch> auto& r) {
                   r.bytes_moved);
 }
 auto fields(Is<Program> auto& r) {
-  return std::tie(r.target, r.cpu_features, r.dims, r.sizes, r.inputs, r.outputs, r.slots, r.kernels,
+  return std::tie(r.target, r.features, r.dims, r.sizes, r.inputs, r.outputs, r.slots, r.kernels,
                   r.instructions, r.arena_bytes);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -42,20 +43,49 @@ struct Port {
 
 /// Where a tensor lives while the program runs.
 struct Slot {
-  enum class Kind : uint8_t { Input, Output, Weight, Arena, Allocated };
+  enum class Kind : uint8_t { Input, Output, Weight, Arena, Allocated, Image };
 
   Kind kind = Kind::Arena;
-  /// Input and Output: a position in the program's list.
+  /// Input, Output and Image: a position in the program's list.
   uint32_t port = 0;
   /// Weight and Arena: in bytes.
   SizeId offset = 0;
+  SizeId bytes = 0;
+};
+
+/// A GPU program's weights and arena slots start at multiples of this.
+inline constexpr int64_t kDeviceAlignment = 512;
+
+/// A two-dimensional RGBA image of float32 or float16. Tensors take turns in it, each from its top left
+/// corner.
+struct Image {
+  DType dtype = DType::F32;
+  SizeId width = 0;
+  SizeId height = 0;
+  /// A constant image has its rows end to end among the weights, at `offset`.
+  bool is_constant = false;
+  SizeId offset = 0;
+};
+
+/// Some of the bytes of `Program::code`.
+struct CodeRange {
+  uint64_t offset = 0;
+  uint64_t size = 0;
 };
 
 struct Kernel {
-  /// The name of its KernelEntry in the code.
+  /// Its name in the code. On a GPU it takes a pointer or an image for each buffer, and then its dims as
+  /// int64.
   std::string symbol;
   /// The schedule rules that shaped it.
   std::vector<std::string> rules;
+
+  // On a GPU.
+  std::array<uint32_t, 3> group = {1, 1, 1};
+  uint32_t shared_bytes = 0;
+  /// CUDA only.
+  CodeRange cubin;
+  CodeRange ptx;
 };
 
 /// Stops the run with `message` unless the condition is non-zero.
@@ -70,6 +100,8 @@ struct Launch {
   std::vector<SizeId> dims;
   SizeId scratch_bytes = 0;
   SizeId worker_scratch_bytes = 0;
+  /// On a GPU, how many groups run. With none, the launch is skipped.
+  std::array<SizeId, 3> grid = {};
 
   // For reports.
   std::vector<std::string> nodes;
@@ -109,19 +141,20 @@ using Instruction = std::variant<Check, Launch, Branch, Loop, ReadSize, Allocate
 struct Program {
   /// The target string, such as "cpu:arch=x86-64-v3".
   std::string target;
-  /// What the code needs of the CPU, by LLVM's names: see cpu/features.h.
-  std::vector<std::string> cpu_features;
+  /// What the code needs: a CPU's features by LLVM's names, OpenCL extensions, or a CUDA architecture.
+  std::vector<std::string> features;
 
   std::vector<Dim> dims;
   std::vector<Size> sizes;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Slot> slots;
+  std::vector<Image> images;
   std::vector<Kernel> kernels;
   std::vector<Instruction> instructions;
   SizeId arena_bytes = 0;
 
-  /// Bytes: a shared object that exports the kernels. Empty if there are none.
+  /// Bytes: a shared object that exports the kernels, OpenCL C, or cubins and PTX. Empty if there are none.
   Array code;
   /// Bytes, aligned to 64.
   Array weights;

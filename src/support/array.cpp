@@ -35,4 +35,11 @@ Array Array::view(DType dtype, std::vector<int64_t> shape, const void* data,
   return array;
 }
 
+Array Array::cuda_view(int device, DType dtype, std::vector<int64_t> shape, const void* data,
+                       std::shared_ptr<const void> owner) {
+  Array array = view(dtype, std::move(shape), data, std::move(owner));
+  array.cuda_device_ = device;
+  return array;
+}
+
 }  // namespace kiln

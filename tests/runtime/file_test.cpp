@@ -19,7 +19,7 @@ using KilnFile = FolderTest;
 /// A valid program with one of everything, and a few bytes in place of code.
 Program specimen() {
   Assembler as = add_weights();
-  as.program.cpu_features = {"avx2"};
+  as.program.features = {"avx2"};
   as.program.code = array_of<char>(DType::U8, {'c', 'o', 'd', 'e'});
   const SizeId i = as.dim("i", 1, 5);
   const SlotId temporary = as.slot(Slot::Kind::Allocated);
@@ -47,7 +47,7 @@ TEST_F(KilnFile, KeepsEveryField) {
   write_kiln_file(specimen(), folder / "a.kiln");
   const Program program = parse(get("a.kiln"));
   EXPECT_EQ(program.target, "cpu");
-  EXPECT_THAT(program.cpu_features, ElementsAre("avx2"));
+  EXPECT_THAT(program.features, ElementsAre("avx2"));
   EXPECT_THAT(program.dims, ElementsAre(FieldsAre("i", 1, 5)));
   EXPECT_THAT(program.kernels, ElementsAre(FieldsAre("add", ElementsAre("by_hand"))));
   EXPECT_THAT(program.instructions,

@@ -40,8 +40,8 @@ using ForeignModel = FolderTest;
 
 TEST_F(ForeignModel, IsSavedAndDescribedButNotRun) {
   Assembler as = add_weights();
-  as.program.cpu_features = host_cpu_features();
-  as.program.cpu_features.emplace_back("teleport");
+  as.program.features = host_cpu_features();
+  as.program.features.emplace_back("teleport");
   as.model().save(folder / "a.kiln");
   const Model model = Model::load(folder / "a.kiln");
   EXPECT_EQ(model.inputs()[0].name, "x");

@@ -143,7 +143,7 @@ OperatorTable elementwise_operators() {
       {"GreaterOrEqual", binary(operator>=)},
       {"Identity", [](Node& node) { return node.input(0); }},
       {"IsInf", import_is_inf},
-      {"IsNaN", unary(math::is_nan)},
+      {"IsNaN", unary(is_nan)},
       {"Less", binary(operator<)},
       {"LessOrEqual", binary(operator<=)},
       {"Log", unary_real(log)},

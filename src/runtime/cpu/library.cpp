@@ -21,7 +21,7 @@ namespace {
 
 void check_features(const Program& program) {
   const std::vector<std::string> host = host_cpu_features();
-  const auto missing = filter(program.cpu_features, [&](const auto& name) { return !contains(host, name); });
+  const auto missing = filter(program.features, [&](const auto& name) { return !contains(host, name); });
   if (missing.empty()) return;
   fail(
       "the model was compiled for '{}', and this CPU lacks {}\n"

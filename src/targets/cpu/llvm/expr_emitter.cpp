@@ -93,7 +93,12 @@ llvm::Value* ExprEmitter::compute(const Expr& expr) {
       return b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
                                 {address, b_.getInt32(0), b_.getInt32(locality), b_.getInt32(1)});
     }
-    case Op::Barrier: fail("a CPU kernel cannot hold a barrier");
+    case Op::Async: return x[0];
+    case Op::Shuffle:
+    case Op::LoadMatrix:
+    case Op::LoadMatrixTransposed:
+    case Op::Mma:
+    case Op::Barrier: fail("a CPU kernel cannot hold a {}", info(expr->op).name);
     default:
       return is_float(operands[0].dtype()) ? float_operation(expr->op, x)
                                            : integer_operation(expr, x.front(), x.back());
