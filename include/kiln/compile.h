@@ -70,6 +70,9 @@ struct CompileOptions {
   /// Shapes for inputs, by name.
   std::map<std::string, std::vector<int64_t>> shapes;
   std::map<std::string, DimRange> dims;
+  /// Values for inputs, by name, which the compiled model then no longer takes. An input whose value
+  /// decides a shape or an axis must have one.
+  std::map<std::string, Array> values;
   /// Tried in order, ahead of the built-in rules.
   std::vector<Rule> rules;
   /// For running the model; 0 takes every core that the process may use.

@@ -8,6 +8,8 @@
 
 namespace kiln {
 
+struct Control;
+
 /// One compute definition. It is a map (`values`), a reduction (`values` and `reducer`), or, where
 /// order matters as in a scan, a `procedure`.
 struct Stage {
@@ -20,6 +22,8 @@ struct Stage {
   Stmt procedure;
   /// The nodes of the user's model that this came from.
   std::vector<std::string> origins;
+  /// Set where the host runs the stage: see graph/control.h. Its procedure then only names what it reads.
+  std::shared_ptr<const Control> control;
 
   const Buffer& output() const { return outputs.front(); }
   std::vector<Axis> all_axes() const;
