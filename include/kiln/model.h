@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -39,6 +40,17 @@ struct DimInfo {
   int64_t max = 0;
 };
 
+/// A tensor that a kernel reads or writes.
+struct ArgumentInfo {
+  enum class Role : uint8_t { Input, Output, Weight, Activation };
+
+  /// The same number in every launch that takes the tensor.
+  int tensor = 0;
+  Role role = Role::Activation;
+  /// Otherwise it is a buffer.
+  bool is_image = false;
+};
+
 /// One call of a kernel. Equal kernels are compiled once, so several launches may name the same one.
 struct LaunchInfo {
   std::string kernel;
@@ -46,6 +58,14 @@ struct LaunchInfo {
   std::vector<std::string> rules;
   /// The nodes of the source model that the launch computes.
   std::vector<std::string> nodes;
+  std::vector<ArgumentInfo> arguments;
+
+  // Of a GPU; absent for a CPU.
+  /// How many threads a group has.
+  std::optional<std::array<int64_t, 3>> group;
+  /// How many groups run. Absent too if it depends on a named dimension.
+  std::optional<std::array<int64_t, 3>> grid;
+  int64_t shared_bytes = 0;
 };
 
 /// What a launch cost in one run. A launch in a loop is summed, and one that was skipped costs nothing.
@@ -60,6 +80,8 @@ struct MemoryInfo {
   int64_t weight_bytes = 0;
   /// The intermediate tensors of one run. Absent if it depends on a named dimension.
   std::optional<int64_t> arena_bytes;
+  /// The same for those that are kept in images.
+  std::optional<int64_t> image_bytes;
 };
 
 /// A model's inputs, by name.

@@ -8,7 +8,8 @@ namespace kiln {
 /// Writes expressions over symbolic dimensions as a program's size arithmetic.
 class SizeTable {
  public:
-  explicit SizeTable(runtime::Program& program) : program_(program) {}
+  /// The first size is zero, which is what a `SizeId` left at its default means.
+  explicit SizeTable(runtime::Program& program) : program_(program) { add(int64_t{0}); }
 
   /// A dimension must be declared before any size uses it.
   void declare(const Expr& dim);

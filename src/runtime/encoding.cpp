@@ -17,23 +17,31 @@ static_assert(std::endian::native == std::endian::little, "numbers are stored as
 template <typename T, typename Record>
 concept Is = std::same_as<std::remove_const_t<T>, Record>;
 
+/// A list whose length is part of its type is stored without one.
+template <typename T>
+concept FixedList = requires { std::tuple_size<T>::value; };
+
 // The format: what each record stores, in order. Writing and reading both follow it.
 auto fields(Is<Size> auto& r) { return std::tie(r.kind, r.value, r.left, r.right); }
 auto fields(Is<Dim> auto& r) { return std::tie(r.name, r.min, r.max); }
 auto fields(Is<Port> auto& r) { return std::tie(r.name, r.dtype, r.shape); }
-auto fields(Is<Slot> auto& r) { return std::tie(r.kind, r.port, r.offset); }
-auto fields(Is<Kernel> auto& r) { return std::tie(r.symbol, r.rules); }
+auto fields(Is<Slot> auto& r) { return std::tie(r.kind, r.port, r.offset, r.bytes); }
+auto fields(Is<Image> auto& r) { return std::tie(r.dtype, r.width, r.height, r.is_constant, r.offset); }
+auto fields(Is<CodeRange> auto& r) { return std::tie(r.offset, r.size); }
+auto fields(Is<Kernel> auto& r) {
+  return std::tie(r.symbol, r.rules, r.group, r.shared_bytes, r.cubin, r.ptx);
+}
 auto fields(Is<Check> auto& r) { return std::tie(r.condition, r.message); }
 auto fields(Is<Branch> auto& r) { return std::tie(r.condition, r.length); }
 auto fields(Is<Loop> auto& r) { return std::tie(r.condition, r.counter, r.length); }
 auto fields(Is<ReadSize> auto& r) { return std::tie(r.slot, r.dim); }
 auto fields(Is<Allocate> auto& r) { return std::tie(r.slot, r.bytes); }
 auto fields(Is<Launch> auto& r) {
-  return std::tie(r.kernel, r.buffers, r.dims, r.scratch_bytes, r.worker_scratch_bytes, r.nodes, r.flops,
-                  r.bytes_moved);
+  return std::tie(r.kernel, r.buffers, r.dims, r.scratch_bytes, r.worker_scratch_bytes, r.grid, r.nodes,
+                  r.flops, r.bytes_moved);
 }
 auto fields(Is<Program> auto& r) {
-  return std::tie(r.target, r.features, r.dims, r.sizes, r.inputs, r.outputs, r.slots, r.kernels,
+  return std::tie(r.target, r.features, r.dims, r.sizes, r.inputs, r.outputs, r.slots, r.images, r.kernels,
                   r.instructions, r.arena_bytes);
 }
 
@@ -41,6 +49,8 @@ template <typename T>
 void write(std::vector<std::byte>& out, const T& value) {
   if constexpr (std::is_scalar_v<T>) {
     append(out, std::as_bytes(std::span(&value, 1)));
+  } else if constexpr (FixedList<T>) {
+    for (const auto& item : value) write(out, item);
   } else if constexpr (std::ranges::range<T>) {
     KILN_ASSERT(std::in_range<uint32_t>(value.size()));
     write(out, static_cast<uint32_t>(value.size()));
@@ -66,10 +76,17 @@ Instruction blank_instruction(size_t index) {
 /// Takes what it reads off the front of `in`.
 template <typename T>
 void read(std::span<const std::byte>& in, T& value) {
-  if constexpr (std::is_scalar_v<T>) {
+  if constexpr (std::same_as<T, bool>) {
+    uint8_t byte = 0;
+    read(in, byte);
+    if (byte > 1) fail("the program is malformed: it has the truth value {}", byte);
+    value = byte != 0;
+  } else if constexpr (std::is_scalar_v<T>) {
     if (in.size() < sizeof(T)) fail("the program is malformed: it ends too soon");
     std::memcpy(&value, in.data(), sizeof(T));
     in = in.subspan(sizeof(T));
+  } else if constexpr (FixedList<T>) {
+    for (auto& item : value) read(in, item);
   } else if constexpr (std::ranges::range<T>) {
     uint32_t count = 0;
     read(in, count);

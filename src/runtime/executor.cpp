@@ -1,50 +1,28 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
-#include <chrono>
-#include <cstring>
 #include <utility>
 
 #include "runtime/sizes.h"
 #include "support/containers.h"
 #include "support/integer.h"
-#include "support/memory.h"
-#include "support/scope_exit.h"
 
 namespace kiln::runtime {
 namespace {
 
-int64_t aligned(int64_t bytes) { return round_up(bytes, kAlignment); }
-
-std::byte* offset_into(std::byte* base, int64_t size, int64_t offset) {
-  if (offset < 0 || offset > size) {
-    fail("the program is malformed: the offset {} is outside {} bytes", offset, size);
-  }
-  return base + offset;
+template <typename... Kinds>
+bool is_one_of(const Instruction& instruction) {
+  return (std::holds_alternative<Kinds>(instruction) || ...);
 }
 
 }  // namespace
 
-std::byte* Executor::Buffer::reserve(int64_t bytes) {
-  if (bytes < 0) fail("the program asks for {} bytes of memory", bytes);
-  if (bytes > capacity_) {
-    *this = {};  // The old block goes first, so that the two are never held at once.
-    data_ = kiln::allocate(static_cast<size_t>(bytes));
-    capacity_ = bytes;
-  }
-  return data_.get();
-}
-
-Executor::Executor(const Program& program, std::span<const KernelEntry> entries, int threads)
+Executor::Executor(const Program& program, std::unique_ptr<Backend> backend)
     : program_(program),
-      entries_(entries),
+      backend_(std::move(backend)),
       late_outputs_(outputs_allocated_by_instructions(program)),
-      team_(threads),
-      aligned_inputs_(program.inputs.size()),
-      slot_buffers_(program.slots.size()),
-      inputs_(program.inputs.size()),
-      input_data_(program.inputs.size()),
-      allocated_data_(program.slots.size()) {
+      is_repeatable_(std::ranges::none_of(program.instructions, is_one_of<ReadSize, Allocate>)),
+      run_{.program = program, .inputs = std::vector<const Array*>(program.inputs.size())} {
   const auto late = sizes_depending_on(program, dims_set_by_instructions(program));
   for (SizeId size = 0; size < late.size(); ++size) {
     if (late[size]) late_sizes_.push_back(size);
@@ -52,65 +30,67 @@ Executor::Executor(const Program& program, std::span<const KernelEntry> entries,
 }
 
 std::vector<Array> Executor::run(const Feeds& feeds, std::span<LaunchCost> costs) {
-  match_feeds(program_, feeds, inputs_);
-  table_ = &size_cache_.find_or_solve(program_, inputs_);
+  match_feeds(program_, feeds, run_.inputs);
+  check_inputs_are_reachable();
+  run_.table = &size_cache_.find_or_solve(program_, run_.inputs);
+  run_.is_timed = !costs.empty();
   costs_ = costs;
+  allocated_slots_.assign(program_.slots.size(), false);
+  output_bytes_.assign(program_.outputs.size(), kUnallocated);
+
   // The opening checks are what keep the sizes below from being nonsense.
-  const auto is_check = [](const Instruction& instruction) {
-    return std::holds_alternative<Check>(instruction);
-  };
   const auto& instructions = program_.instructions;
   const auto checks =
-      static_cast<size_t>(std::ranges::find_if_not(instructions, is_check) - instructions.begin());
+      static_cast<size_t>(std::ranges::find_if_not(instructions, is_one_of<Check>) - instructions.begin());
   execute(0, checks);
-  bind_inputs();
-  allocate_outputs();
-  arena_data_ = arena_.reserve(value(program_.arena_bytes));
-  std::ranges::fill(allocated_data_, nullptr);
+  for (size_t i = 0; i < program_.outputs.size(); ++i) {
+    if (!late_outputs_[i]) output_bytes_[i] = bytes_of(program_.outputs[i]);
+  }
+  bytes_at(program_.arena_bytes);
 
-  const ScopeExit dismiss([&] { team_.dismiss(); });
-  execute(checks, instructions.size());
-  shape_allocated_outputs();
-  return std::move(outputs_);
+  // Declared here, so that it outlasts the copies that `abandon` waits for.
+  std::vector<Array> outputs(program_.outputs.size());
+  try {
+    backend_->begin(run_);
+    allocate_outputs();
+    if (!is_repeatable_ || run_.is_timed || !backend_->replay(run_)) execute(checks, instructions.size());
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = take_output(i);
+    backend_->finish();
+  } catch (...) {
+    backend_->abandon();
+    throw;
+  }
+  return outputs;
 }
 
-void Executor::bind_inputs() {
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    const Array& input = *inputs_[i];
-    input_data_[i] = input.data();
-    if (reinterpret_cast<uintptr_t>(input.data()) % size_of(input.dtype()) != 0) {
-      input_data_[i] = aligned_inputs_[i].reserve(static_cast<int64_t>(input.byte_size()));
-      std::memcpy(input_data_[i], input.data(), input.byte_size());
-    }
+void Executor::check_inputs_are_reachable() const {
+  for (size_t i = 0; i < run_.inputs.size(); ++i) {
+    const auto device = run_.inputs[i]->cuda_device();
+    if (!device || backend_->takes_cuda_arrays()) continue;
+    fail(
+        "input '{}' is on CUDA device {}, but the model was compiled for '{}'\n"
+        "  hint: copy it to the host, or compile for cuda",
+        program_.inputs[i].name, *device, program_.target);
   }
 }
 
 void Executor::allocate_outputs() {
-  outputs_.assign(program_.outputs.size(), Array());
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    const Port& port = program_.outputs[i];
-    if (late_outputs_[i]) continue;
-    std::vector<int64_t> shape = shape_of(port);
-    if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
-      fail("the inputs are too small: output '{}' would have the shape [{}]", port.name,
-           fmt::join(shape, ", "));
-    }
-    const auto memory = allocate_from_heap(checked_mul(checked_product(shape), size_of(port.dtype)));
-    outputs_[i] = Array::view(port.dtype, std::move(shape), memory.get(), memory);
+  for (size_t i = 0; i < output_bytes_.size(); ++i) {
+    if (!late_outputs_[i]) backend_->allocate_output(i, output_bytes_[i]);
   }
 }
 
-void Executor::shape_allocated_outputs() {
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (!late_outputs_[i]) continue;
-    const Port& port = program_.outputs[i];
-    const auto memory = std::make_shared<Array>(std::move(outputs_[i]));
-    outputs_[i] = Array::view(port.dtype, shape_of(port), memory->data(), memory);
-    if (outputs_[i].byte_size() > memory->byte_size()) {
-      fail("the program is malformed: output '{}' takes {} bytes, but was given {}", port.name,
-           outputs_[i].byte_size(), memory->byte_size());
-    }
+Array Executor::take_output(size_t port) {
+  const Port& output = program_.outputs[port];
+  const int64_t bytes = bytes_of(output);
+  // A branch that was skipped may leave an empty output without memory.
+  if (bytes == 0 && output_bytes_[port] == kUnallocated) {
+    backend_->allocate_output(port, 0);
+  } else if (bytes > output_bytes_[port]) {
+    fail("the program is malformed: output '{}' takes {} bytes, but was given {}", output.name, bytes,
+         std::max<int64_t>(output_bytes_[port], 0));
   }
+  return backend_->take_output(port, output.dtype, shape_of(output));
 }
 
 void Executor::execute(size_t begin, size_t end) {
@@ -119,7 +99,7 @@ void Executor::execute(size_t begin, size_t end) {
                    [&](const Check& check) {
                      if (value(check.condition) == 0) fail("{}", check.message);
                    },
-                   [&](const Launch& call) { costs_.empty() ? launch(call) : measure(call, costs_[i]); },
+                   [&](const Launch& call) { launch(call, i); },
                    [&](const Branch& branch) {
                      if (value(branch.condition) == 0) i += branch.length;
                    },
@@ -134,23 +114,11 @@ void Executor::execute(size_t begin, size_t end) {
   }
 }
 
-void Executor::launch(const Launch& launch) {
-  buffer_arguments_.clear();
-  for (const SlotId slot : launch.buffers) buffer_arguments_.push_back(address(slot));
-  dim_arguments_.clear();
-  for (const SizeId size : launch.dims) dim_arguments_.push_back(value(size));
-
-  const int64_t shared = aligned(value(launch.scratch_bytes));
-  const int64_t each = aligned(value(launch.worker_scratch_bytes));
-  std::byte* const scratch = scratch_.reserve(checked_add(shared, checked_mul(each, team_.capacity())));
-  team_.call(entries_[launch.kernel], buffer_arguments_.data(), dim_arguments_.data(),
-             {.shared = scratch, .workers = scratch + shared, .bytes_per_worker = each});
-}
-
-void Executor::measure(const Launch& launch, LaunchCost& cost) {
-  const auto start = std::chrono::steady_clock::now();
-  this->launch(launch);
-  cost.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+void Executor::launch(const Launch& launch, size_t position) {
+  for (const SlotId slot : launch.buffers) check_allocated(slot);
+  if (costs_.empty()) return backend_->launch(run_, launch, position, nullptr);
+  LaunchCost& cost = costs_[position];
+  backend_->launch(run_, launch, position, &cost.seconds);
   cost.flops = checked_add(cost.flops, value(launch.flops));
   cost.bytes_moved = checked_add(cost.bytes_moved, value(launch.bytes_moved));
 }
@@ -165,45 +133,54 @@ void Executor::repeat(const Loop& loop, size_t body) {
 }
 
 void Executor::read_size(const ReadSize& read) {
-  int64_t size = 0;
-  std::memcpy(&size, address(read.slot), sizeof(size));
-  set_dim(read.dim, size);
+  check_allocated(read.slot);
+  set_dim(read.dim, backend_->read_size(run_, read.slot));
   check_range(read.dim);
 }
 
 void Executor::allocate(const Allocate& allocate) {
   const Slot& slot = program_.slots[allocate.slot];
+  const int64_t bytes = bytes_at(allocate.bytes);
   if (slot.kind == Slot::Kind::Output) {
-    outputs_[slot.port] = Array(DType::U8, {value(allocate.bytes)});
+    backend_->allocate_output(slot.port, bytes);
+    output_bytes_[slot.port] = bytes;
   } else {
-    allocated_data_[allocate.slot] = slot_buffers_[allocate.slot].reserve(value(allocate.bytes));
+    backend_->allocate(allocate.slot, bytes);
+    allocated_slots_[allocate.slot] = true;
   }
+}
+
+int64_t Executor::bytes_at(SizeId size) const {
+  if (value(size) < 0) fail("the program asks for {} bytes of memory", value(size));
+  return value(size);
+}
+
+int64_t Executor::bytes_of(const Port& output) const {
+  int64_t bytes = size_of(output.dtype);
+  for (const SizeId extent : output.shape) {
+    if (value(extent) < 0) {
+      fail("the inputs are too small: output '{}' would have the shape [{}]", output.name,
+           fmt::join(shape_of(output), ", "));
+    }
+    bytes = checked_mul(bytes, value(extent));
+  }
+  return bytes;
 }
 
 std::vector<int64_t> Executor::shape_of(const Port& port) const {
   return map(port.shape, [&](SizeId extent) { return value(extent); });
 }
 
-std::byte* Executor::address(SlotId id) const {
+void Executor::check_allocated(SlotId id) const {
   const Slot& slot = program_.slots[id];
-  const auto allocated = [&](std::byte* data) {
-    if (data == nullptr) fail("the program is malformed: it uses slot {} before allocating it", id);
-    return data;
-  };
-  switch (slot.kind) {
-    case Slot::Kind::Input: return input_data_[slot.port];
-    case Slot::Kind::Output: return allocated(outputs_[slot.port].data());
-    case Slot::Kind::Allocated: return allocated(allocated_data_[id]);
-    case Slot::Kind::Arena: return offset_into(arena_data_, value(program_.arena_bytes), value(slot.offset));
-    case Slot::Kind::Weight:
-      return offset_into(program_.weights.data(), static_cast<int64_t>(program_.weights.byte_size()),
-                         value(slot.offset));
+  if ((slot.kind == Slot::Kind::Allocated && !allocated_slots_[id]) ||
+      (slot.kind == Slot::Kind::Output && output_bytes_[slot.port] == kUnallocated)) {
+    fail("the program is malformed: it uses slot {} before allocating it", id);
   }
-  KILN_UNREACHABLE();
 }
 
 void Executor::set_dim(uint32_t dim, int64_t value) {
-  if (table_ != &changed_table_) changed_table_ = *std::exchange(table_, &changed_table_);
+  if (run_.table != &changed_table_) changed_table_ = *std::exchange(run_.table, &changed_table_);
   auto& [dims, sizes] = changed_table_;
   dims[dim] = value;
   for (const SizeId size : late_sizes_) sizes[size] = evaluate(program_.sizes[size], dims, sizes);
@@ -212,7 +189,7 @@ void Executor::set_dim(uint32_t dim, int64_t value) {
 /// Kernels were compiled on the promise that a dim keeps to its range.
 void Executor::check_range(uint32_t dim) const {
   const auto& [name, min, max] = program_.dims[dim];
-  const int64_t value = table_->dims[dim];
+  const int64_t value = run_.table->dims[dim];
   if (value < min || value > max) {
     fail("the run reached {} = {}, outside the range {}..{} that the model was compiled for", name, value,
          min, max);

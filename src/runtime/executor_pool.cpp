@@ -20,7 +20,7 @@ ExecutorPool::Node& ExecutorPool::claim() {
   for (Node* node = first_; node != nullptr; node = node->next) {
     if (!node->claimed.exchange(true, std::memory_order_acquire)) return *node;
   }
-  auto* const node = new Node{.executor = Executor(program_, entries_, threads_), .next = first_};
+  auto* const node = new Node{.executor = Executor(program_, code_->make_backend()), .next = first_};
   while (!first_.compare_exchange_weak(node->next, node)) {
   }
   return *node;

@@ -12,9 +12,8 @@ namespace kiln::runtime {
 /// ever run at once. It takes no lock, so a fork cannot leave one held.
 class ExecutorPool {
  public:
-  /// `program` and `entries`, the code of its kernels, must outlive the pool.
-  ExecutorPool(const Program& program, std::span<const KernelEntry> entries, int threads)
-      : program_(program), entries_(entries), threads_(threads) {}
+  /// Loads the code of `program`, which must outlive the pool.
+  ExecutorPool(const Program& program, int threads) : program_(program), code_(load_code(program, threads)) {}
   ExecutorPool(const ExecutorPool&) = delete;
   ExecutorPool& operator=(const ExecutorPool&) = delete;
   ~ExecutorPool();
@@ -27,8 +26,7 @@ class ExecutorPool {
   Node& claim();
 
   const Program& program_;
-  const std::span<const KernelEntry> entries_;
-  const int threads_;
+  const std::unique_ptr<LoadedCode> code_;
   std::atomic<Node*> first_ = nullptr;
 };
 

@@ -4,13 +4,13 @@
 #include <optional>
 
 #include "runtime/cpu/features.h"
-#include "runtime/cpu/library.h"
 #include "runtime/executor_pool.h"
 #include "runtime/file.h"
 #include "runtime/sizes.h"
 #include "runtime/validate.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/integer.h"
 #include "support/mapped_file.h"
 
 namespace kiln {
@@ -40,14 +40,46 @@ std::vector<PortInfo> describe(const Program& program, const std::vector<Port>& 
   });
 }
 
-/// A program's code, loaded, and what runs it.
-struct LoadedProgram {
-  LoadedProgram(const Program& program, int threads)
-      : library(program), executors(program, library.entries(), threads) {}
+ArgumentInfo::Role role_of(const Program& program, const Slot& slot) {
+  using Role = ArgumentInfo::Role;
+  switch (slot.kind) {
+    case Slot::Kind::Input: return Role::Input;
+    case Slot::Kind::Output: return Role::Output;
+    case Slot::Kind::Weight: return Role::Weight;
+    case Slot::Kind::Image: return program.images[slot.port].is_constant ? Role::Weight : Role::Activation;
+    default: return Role::Activation;
+  }
+}
 
-  Library library;
-  ExecutorPool executors;
-};
+LaunchInfo describe(const Program& program, const Launch& launch, const FixedSizes& fixed) {
+  const Kernel& kernel = program.kernels[launch.kernel];
+  LaunchInfo info{kernel.symbol, kernel.rules, launch.nodes};
+  for (const SlotId id : launch.buffers) {
+    const Slot& slot = program.slots[id];
+    info.arguments.push_back({static_cast<int>(id), role_of(program, slot), slot.kind == Slot::Kind::Image});
+  }
+  if (target_kind(program.target) == "cpu") return info;
+
+  info.group = {kernel.group[0], kernel.group[1], kernel.group[2]};
+  info.shared_bytes = kernel.shared_bytes;
+  const auto x = fixed[launch.grid[0]];
+  const auto y = fixed[launch.grid[1]];
+  const auto z = fixed[launch.grid[2]];
+  if (x && y && z) info.grid = {*x, *y, *z};
+  return info;
+}
+
+std::optional<int64_t> image_pool_bytes(const Program& program, const FixedSizes& fixed) {
+  int64_t bytes = 0;
+  for (const Image& image : program.images) {
+    if (image.is_constant) continue;
+    const auto width = fixed[image.width];
+    const auto height = fixed[image.height];
+    if (!width || !height) return std::nullopt;
+    bytes = checked_add(bytes, checked_mul(checked_mul(*width, *height), int64_t{4} * size_of(image.dtype)));
+  }
+  return bytes;
+}
 
 }  // namespace
 
@@ -62,10 +94,10 @@ struct Model::State {
   ExecutorPool& executors() {
     if (!is_loaded.load(std::memory_order_acquire)) {
       const std::scoped_lock lock(loading);
-      if (!loaded) loaded = std::make_unique<LoadedProgram>(program, threads);
+      if (!loaded) loaded = std::make_unique<ExecutorPool>(program, threads);
       is_loaded.store(true, std::memory_order_release);
     }
-    return loaded->executors;
+    return *loaded;
   }
 
   Program program;
@@ -75,7 +107,7 @@ struct Model::State {
 
   std::mutex loading;
   std::atomic<bool> is_loaded = false;
-  std::unique_ptr<LoadedProgram> loaded;
+  std::unique_ptr<ExecutorPool> loaded;
 };
 
 Model::Model(Program program, int threads) : state_(std::make_shared<State>()) {
@@ -133,11 +165,11 @@ std::vector<DimInfo> Model::dims() const {
 
 std::vector<LaunchInfo> Model::launches() const {
   const Program& program = state_->program;
+  const FixedSizes fixed = fixed_sizes(program);
   std::vector<LaunchInfo> launches;
   for (const Instruction& instruction : program.instructions) {
     if (const auto* launch = std::get_if<Launch>(&instruction)) {
-      const Kernel& kernel = program.kernels[launch->kernel];
-      launches.push_back({kernel.symbol, kernel.rules, launch->nodes});
+      launches.push_back(describe(program, *launch, fixed));
     }
   }
   return launches;
@@ -145,9 +177,11 @@ std::vector<LaunchInfo> Model::launches() const {
 
 MemoryInfo Model::memory() const {
   const Program& program = state_->program;
+  const FixedSizes fixed = fixed_sizes(program);
   return {.code_bytes = static_cast<int64_t>(program.code.byte_size()),
           .weight_bytes = static_cast<int64_t>(program.weights.byte_size()),
-          .arena_bytes = fixed_sizes(program)[program.arena_bytes]};
+          .arena_bytes = fixed[program.arena_bytes],
+          .image_bytes = image_pool_bytes(program, fixed)};
 }
 
 }  // namespace kiln

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "runtime/sizes.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/integer.h"
 #include "support/memory.h"
 
 namespace kiln::runtime {
@@ -49,23 +51,54 @@ void check_ports(const Program& program, const std::vector<Port>& ports) {
 
 void check_slots(const Program& program) {
   for (const Slot& slot : program.slots) {
-    require(slot.kind <= Slot::Kind::Allocated, "a slot is of an unknown kind");
+    require(slot.kind <= Slot::Kind::Image, "a slot is of an unknown kind");
+    check_size(program, slot.bytes);
     switch (slot.kind) {
       case Slot::Kind::Input: check_index("input", slot.port, program.inputs.size()); break;
       case Slot::Kind::Output: check_index("output", slot.port, program.outputs.size()); break;
       case Slot::Kind::Weight:
       case Slot::Kind::Arena: check_size(program, slot.offset); break;
       case Slot::Kind::Allocated: break;
+      case Slot::Kind::Image: check_index("image", slot.port, program.images.size()); break;
     }
   }
   require(reinterpret_cast<uintptr_t>(program.weights.data()) % kAlignment == 0,
           "its weights are not aligned");
 }
 
+void check_images(const Program& program) {
+  if (program.images.empty()) return;
+  const auto fixed = fixed_sizes(program);
+  for (const Image& image : program.images) {
+    require(image.dtype == DType::F32 || image.dtype == DType::F16, "an image is not of float32 or float16");
+    for (const SizeId size : {image.width, image.height, image.offset}) check_size(program, size);
+    if (!image.is_constant) continue;
+    const int64_t width = fixed[image.width].value_or(-1);
+    const int64_t height = fixed[image.height].value_or(-1);
+    const int64_t offset = fixed[image.offset].value_or(-1);
+    require(std::min({width, height, offset}) >= 0, "a constant image has no fixed size and place");
+    const int64_t bytes = checked_mul(checked_mul(width, height), int64_t{4} * size_of(image.dtype));
+    require(std::cmp_less_equal(checked_add(offset, bytes), program.weights.byte_size()),
+            "a constant image lies outside the weights");
+  }
+}
+
+void check_kernels(const Program& program) {
+  const size_t code_bytes = program.code.byte_size();
+  for (const Kernel& kernel : program.kernels) {
+    require(!contains(kernel.group, 0U), "kernel '{}' has an empty group", kernel.symbol);
+    for (const CodeRange& range : {kernel.cubin, kernel.ptx}) {
+      require(range.offset <= code_bytes && range.size <= code_bytes - range.offset,
+              "kernel '{}' lies outside the code", kernel.symbol);
+    }
+  }
+}
+
 void check_launch(const Program& program, const Launch& launch) {
   check_index("kernel", launch.kernel, program.kernels.size());
   for (const SlotId slot : launch.buffers) check_slot(program, slot);
   for (const SizeId size : launch.dims) check_size(program, size);
+  for (const SizeId size : launch.grid) check_size(program, size);
   for (const SizeId size :
        {launch.scratch_bytes, launch.worker_scratch_bytes, launch.flops, launch.bytes_moved}) {
     check_size(program, size);
@@ -93,6 +126,8 @@ void check_instructions(const Program& program) {
                    [&](const ReadSize& read) {
                      check_slot(program, read.slot);
                      check_dim(program, read.dim);
+                     require(program.slots[read.slot].kind != Slot::Kind::Image,
+                             "instruction {} reads a size from an image", i);
                    },
                    [&](const Allocate& allocate) {
                      check_slot(program, allocate.slot);
@@ -126,6 +161,9 @@ void check_sizes_are_known_in_time(const Program& program) {
             "the shape of '{}' is not known when a run begins", port.name);
   };
   require(!late[program.arena_bytes], "the arena's size is not known when a run begins");
+  for (const Image& image : program.images) {
+    require(!late[image.width] && !late[image.height], "an image's size is not known when a run begins");
+  }
   std::ranges::for_each(program.inputs, check_known);
   const auto allocated = outputs_allocated_by_instructions(program);
   for (size_t i = 0; i < program.outputs.size(); ++i) {
@@ -147,8 +185,10 @@ void validate(const Program& program) {
   check_ports(program, program.inputs);
   check_ports(program, program.outputs);
   check_slots(program);
+  check_kernels(program);
   check_instructions(program);
   check_dims_get_values(program);
+  check_images(program);
   check_sizes_are_known_in_time(program);
   check_input_names(program);
 }

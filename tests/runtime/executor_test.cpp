@@ -163,6 +163,12 @@ TEST(Executor, RefusesMemoryThatItDoesNotHave) {
               FailsWith("offset 8 is outside 4 bytes"));
 }
 
+TEST(Executor, RefusesAnArrayOnACudaDevice) {
+  const Array x = Array::cuda_view(1, DType::F32, {2}, &kDeviceAlignment);
+  EXPECT_THAT([&] { add_weights().model().run({{"x", x}}); },
+              FailsWith("input 'x' is on CUDA device 1, but the model was compiled for 'cpu'"));
+}
+
 /// The addresses that a kernel sees: its input, the shared scratch and its own.
 std::vector<int64_t> addresses_seen(const Array& input) {
   Assembler as;

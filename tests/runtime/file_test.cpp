@@ -28,7 +28,10 @@ Program specimen() {
   as.emit(Branch{1, 2});
   as.emit(Allocate{temporary, i});
   as.emit(ReadSize{temporary, 0});
-  as.emit(Launch{0, {2, 1}, {i}, 1, 2, {"node"}, 3, 4});
+  as.emit(Launch{0, {2, 1}, {i}, 1, 2, {3, 1, 2}, {"node"}, 3, 4});
+  as.program.images = {{DType::F16, 1, as.constant(1), true, 0}};
+  as.program.slots.push_back({Slot::Kind::Image, 0, 1, 2});
+  as.program.kernels[0] = {"add", {"by_hand"}, {8, 4, 2}, 64, {0, 1}, {1, 3}};
   return as.program;
 }
 
@@ -49,13 +52,16 @@ TEST_F(KilnFile, KeepsEveryField) {
   EXPECT_EQ(program.target, "cpu");
   EXPECT_THAT(program.features, ElementsAre("avx2"));
   EXPECT_THAT(program.dims, ElementsAre(FieldsAre("i", 1, 5)));
-  EXPECT_THAT(program.kernels, ElementsAre(FieldsAre("add", ElementsAre("by_hand"))));
+  EXPECT_THAT(program.slots.back(), FieldsAre(Slot::Kind::Image, 0, 1, 2));
+  EXPECT_THAT(program.images, ElementsAre(FieldsAre(DType::F16, 1, 6, true, 0)));
+  EXPECT_THAT(program.kernels, ElementsAre(FieldsAre("add", ElementsAre("by_hand"), ElementsAre(8, 4, 2), 64,
+                                                     FieldsAre(0, 1), FieldsAre(1, 3))));
   EXPECT_THAT(program.instructions,
               ElementsAre(VariantWith<Launch>(testing::_), VariantWith<Check>(FieldsAre(2, "message")),
                           VariantWith<Loop>(FieldsAre(5, 0, 3)), VariantWith<Branch>(FieldsAre(1, 2)),
                           VariantWith<Allocate>(FieldsAre(3, 3)), VariantWith<ReadSize>(FieldsAre(3, 0)),
                           VariantWith<Launch>(FieldsAre(0, ElementsAre(2, 1), ElementsAre(3), 1, 2,
-                                                        ElementsAre("node"), 3, 4))));
+                                                        ElementsAre(3, 1, 2), ElementsAre("node"), 3, 4))));
 }
 
 TEST_F(KilnFile, HasTheSameBytesEveryTime) {

@@ -22,12 +22,17 @@ TEST(Model, DescribesItsPortsAndDimensions) {
 }
 
 TEST(Model, DescribesItsLaunchesAndMemory) {
-  EXPECT_THAT(two_additions().model().launches(),
-              ElementsAre(FieldsAre("add", ElementsAre("by_hand"), ElementsAre("first")),
-                          FieldsAre("add", ElementsAre("by_hand"), ElementsAre("second", "third"))));
+  using enum ArgumentInfo::Role;
+  const std::vector<LaunchInfo> launches = two_additions().model().launches();
+  ASSERT_EQ(launches.size(), 2);
+  EXPECT_THAT(launches[0].nodes, ElementsAre("first"));
+  EXPECT_THAT(launches[1], FieldsAre("add", ElementsAre("by_hand"), ElementsAre("second", "third"),
+                                     ElementsAre(FieldsAre(2, Activation, false), FieldsAre(1, Input, false),
+                                                 FieldsAre(3, Output, false)),
+                                     std::nullopt, std::nullopt, 0));
   EXPECT_EQ(two_additions().model().memory().arena_bytes, std::nullopt);
   EXPECT_THAT(add_weights().model().memory(),
-              FieldsAre(std::filesystem::file_size(KILN_TEST_KERNELS), 16, 0));
+              FieldsAre(std::filesystem::file_size(KILN_TEST_KERNELS), 16, 0, 0));
 }
 
 TEST(Model, TakesEveryCoreUnlessTold) {

@@ -2,11 +2,10 @@
 
 #include <unistd.h>
 
-#include <charconv>
-
 #include "runtime/cpu/features.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "targets/target_string.h"
 
 namespace kiln::cpu {
 namespace {
@@ -48,15 +47,6 @@ int64_t host_cache(int name, int64_t usual) {
   return bytes > 0 ? bytes : usual;
 }
 
-int64_t parse_bytes(std::string_view name, std::string_view text) {
-  int64_t bytes = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), bytes);
-  if (error != std::errc() || end != text.data() + text.size() || bytes < 1024) {
-    fail("the target attribute {} is a size in bytes, 1024 or more, not '{}'", name, text);
-  }
-  return bytes;
-}
-
 void set_arch(Target& target, std::string_view arch) {
   for (const Level& level : levels()) {
     append(target.features, level.features);
@@ -82,29 +72,17 @@ Target parse_target(std::string_view text) {
   }
   if (kind != "cpu") fail("'{}' is not a target; use cpu, or for example cpu:arch=x86-64-v3", text);
 
+  const TargetAttributes attributes(text, {"arch", "l1", "l2"});
   Target target;
-  target.info.l1_bytes = host_cache(_SC_LEVEL1_DCACHE_SIZE, 32 << 10);
-  target.info.l2_bytes = host_cache(_SC_LEVEL2_CACHE_SIZE, 512 << 10);
-  std::string_view arch = host_arch();
-  std::string caches;
-  for (std::string_view rest = text.substr(kind.size()); !rest.empty();) {
-    const std::string_view attribute = rest.substr(1, rest.find(',', 1) - 1);
-    rest.remove_prefix(attribute.size() + 1);
-    const size_t equals = attribute.find('=');
-    const std::string_view name = attribute.substr(0, equals);
-    if (equals == std::string_view::npos || (name != "arch" && name != "l1" && name != "l2")) {
-      fail("'{}' is not an attribute of the target cpu; it takes arch=, l1= and l2=", attribute);
-    }
-    if (name == "arch") {
-      arch = attribute.substr(equals + 1);
-    } else {
-      (name == "l1" ? target.info.l1_bytes : target.info.l2_bytes) =
-          parse_bytes(name, attribute.substr(equals + 1));
-      caches += fmt::format(",{}", attribute);
-    }
-  }
-  set_arch(target, arch);
-  target.info.name = fmt::format("cpu:arch={}{}", arch, caches);
+  set_arch(target, attributes.text("arch").value_or(host_arch()));
+  target.info.name = "cpu:arch=" + target.arch;
+  const auto cache_size = [&](std::string_view name, int64_t on_host) {
+    const auto bytes = attributes.bytes(name, 1024);
+    if (bytes) target.info.name += fmt::format(",{}={}", name, *bytes);
+    return bytes.value_or(on_host);
+  };
+  target.info.l1_bytes = cache_size("l1", host_cache(_SC_LEVEL1_DCACHE_SIZE, 32 << 10));
+  target.info.l2_bytes = cache_size("l2", host_cache(_SC_LEVEL2_CACHE_SIZE, 512 << 10));
   return target;
 }
 

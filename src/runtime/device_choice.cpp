@@ -1,0 +1,31 @@
+#include "runtime/device_choice.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
+#include "support/error.h"
+
+namespace kiln::runtime {
+
+size_t choose_device(std::string_view kind, std::span<const std::string> names) {
+  const char* const variable = std::getenv("KILN_DEVICE");
+  const std::string_view wanted = variable == nullptr ? "" : variable;
+  if (wanted.empty()) return 0;
+
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (wanted == std::to_string(i)) return i;
+  }
+  // A lone digit is a wrong number, where "740" is a name.
+  const bool is_number = wanted.size() == 1 && std::isdigit(static_cast<unsigned char>(wanted[0])) != 0;
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  std::string choices;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (!is_number && !std::ranges::search(names[i], wanted, {}, lower, lower).empty()) return i;
+    choices += fmt::format("\n  {}: {}", i, names[i]);
+  }
+  fail("there is no {} device '{}'; set --device or KILN_DEVICE to a number or a name from:{}", kind, wanted,
+       choices);
+}
+
+}  // namespace kiln::runtime
