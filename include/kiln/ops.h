@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kiln/tensor.h"
@@ -71,7 +72,18 @@ enum class PadMode : uint8_t { Constant, Edge, Reflect, Wrap };
 Tensor pad(const Tensor& x, const std::vector<Padding>& pads, PadMode mode = PadMode::Constant,
            const Expr& value = 0);
 
-// Contractions and windows. Images are [batch, channels, spatial...].
+// Layouts. A name orders the axes of an image, N, C, D, H, W, or of a weight, O, I, D, H, W. A number and a
+// small letter cut an axis into blocks: "NHWC4c" is [N, H, W, ceil(C / 4), 4]. The lanes of the last block
+// that lie beyond the axis are filler.
+
+/// From the plain order to `layout`. Filler is zero.
+Tensor pack(const Tensor& x, std::string_view layout);
+
+/// Back again. `extents` has the true extent of each axis that is cut; without it, the filler stays.
+Tensor unpack(const Tensor& x, std::string_view layout, const Shape& extents = {});
+
+// Contractions and windows. Images are [batch, channels, spatial...], or else have a layout, which the result
+// then shares. Whatever the filler of an operand holds, it reaches only the result's filler.
 
 /// NumPy's `matmul`: leading axes broadcast, and a vector is a row on the left or a column on the right.
 Tensor matmul(const Tensor& a, const Tensor& b);
@@ -83,18 +95,31 @@ struct Window {
   std::vector<Padding> pads;
 };
 
-/// `weight` is [output channels, input channels / groups, kernel...].
-Tensor conv(const Tensor& x, const Tensor& weight, const Window& window = {}, int64_t groups = 1);
+struct ConvLayout {
+  std::string image = "NCHW";
+  /// By default it matches the image, whose block it takes as "4o": OIHW, or HWIO where channels are last.
+  /// There, a depthwise weight may be HWOI: [kernel..., input channels, multiplier].
+  std::string weight;
+  /// Of the result, whose filler is then zero. Needed only where a grouped weight's blocks leave it open.
+  Expr channels;
+};
+
+/// In the plain layout, `weight` is [output channels, input channels / groups, kernel...].
+Tensor conv(const Tensor& x, const Tensor& weight, const Window& window = {}, int64_t groups = 1,
+            const ConvLayout& layout = {});
 
 /// The gradient of `conv` with respect to its input. `weight` is [input channels, output channels / groups,
-/// kernel...]. Pads are cut from the result, so a negative one extends it.
-Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Window& window = {}, int64_t groups = 1);
+/// kernel...]: IOHW, or HWOI where channels are last. Pads are cut from the result, so a negative one
+/// extends it.
+Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Window& window = {}, int64_t groups = 1,
+                      const ConvLayout& layout = {});
 
 struct PoolOptions {
   std::vector<int64_t> kernel;
   Window window;
   /// Keeps a last window that overhangs the padding, unless it starts beyond the input.
   bool ceil_mode = false;
+  std::string layout = "NCHW";
 };
 
 Tensor max_pool(const Tensor& x, const PoolOptions& options);

@@ -41,14 +41,16 @@ Tensor elementwise(const std::vector<Tensor>& inputs, const nb::callable& value,
 
 template <auto convolve>
 Tensor convolution(const Tensor& x, const Tensor& weight, const Sizes& strides, const Sizes& dilations,
-                   const Pads& pads, int64_t groups) {
-  return convolve(x, weight, {strides, dilations, to_paddings(pads)}, groups);
+                   const Pads& pads, int64_t groups, const std::string& layout,
+                   const std::optional<std::string>& weight_layout, const std::optional<Expr>& channels) {
+  return convolve(x, weight, {strides, dilations, to_paddings(pads)}, groups,
+                  {layout, weight_layout.value_or(""), channels.value_or(Expr())});
 }
 
 template <auto pool, typename... Extra>
 Tensor pooling(const Tensor& x, const Sizes& kernel, const Sizes& strides, const Sizes& dilations,
-               const Pads& pads, bool ceil_mode, Extra... extra) {
-  return pool(x, {kernel, {strides, dilations, to_paddings(pads)}, ceil_mode}, extra...);
+               const Pads& pads, bool ceil_mode, const std::string& layout, Extra... extra) {
+  return pool(x, {kernel, {strides, dilations, to_paddings(pads)}, ceil_mode, layout}, extra...);
 }
 
 template <auto reduce>
@@ -97,6 +99,15 @@ void add_views(nb::module_& module) {
       },
       "x"_a, "pads"_a, "mode"_a = "constant", "value"_a = 0,
       "Adds (before, after) cells to each axis. `mode` is 'constant', 'edge', 'reflect' or 'wrap'.");
+  module.def("pack", &ops::pack, "x"_a, "layout"_a,
+             "From NCHW or OIHW to a layout such as 'NHWC4c' or 'OIHW4o'. Filler lanes are zero.");
+  module.def(
+      "unpack",
+      [](const Tensor& x, std::string_view layout, const OneOrMore<Expr>& extents) {
+        return ops::unpack(x, layout, as_list(extents));
+      },
+      "x"_a, "layout"_a, "extents"_a = nb::tuple(),
+      "Undoes `pack`. `extents` is the true extent of each axis that is cut; without it, the filler stays.");
 }
 
 void add_contractions_and_windows(nb::module_& module) {
@@ -105,14 +116,16 @@ void add_contractions_and_windows(nb::module_& module) {
     module.def(name, function, "x"_a, nb::arg(operand), nb::kw_only(), "strides"_a = nb::tuple(),
                "dilations"_a = nb::tuple(), "pads"_a = nb::tuple(), rest...);
   };
-  add_window("conv", convolution<ops::conv>, "weight", "groups"_a = 1,
+  add_window("conv", convolution<ops::conv>, "weight", "groups"_a = 1, "layout"_a = "NCHW",
+             "weight_layout"_a = nb::none(), "channels"_a = nb::none(),
              "A convolution. `weight` is [output channels, input channels / groups, kernel...].");
   add_window("conv_transpose", convolution<ops::conv_transpose>, "weight", "groups"_a = 1,
+             "layout"_a = "NCHW", "weight_layout"_a = nb::none(), "channels"_a = nb::none(),
              "The gradient of `conv`. `weight` is [input channels, output channels / groups, kernel...].");
   add_window(
-      "max_pool", pooling<ops::max_pool>, "kernel", "ceil_mode"_a = false,
+      "max_pool", pooling<ops::max_pool>, "kernel", "ceil_mode"_a = false, "layout"_a = "NCHW",
       "The greatest value in each window. `ceil_mode` keeps a last window that overhangs the padding.");
-  add_window("avg_pool", pooling<ops::avg_pool, bool>, "kernel", "ceil_mode"_a = false,
+  add_window("avg_pool", pooling<ops::avg_pool, bool>, "kernel", "ceil_mode"_a = false, "layout"_a = "NCHW",
              "count_padding"_a = false,
              "The mean of each window. With `count_padding`, padded cells count as zeros.");
 }

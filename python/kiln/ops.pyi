@@ -37,6 +37,8 @@ def pad(
     mode: Literal["constant", "edge", "reflect", "wrap"] = "constant",
     value: _Value = 0,
 ) -> Tensor: ...
+def pack(x: Tensor, layout: str) -> Tensor: ...
+def unpack(x: Tensor, layout: str, extents: _Value | Sequence[_Value] = ()) -> Tensor: ...
 
 # Contractions and windows.
 
@@ -49,6 +51,9 @@ def conv(
     dilations: Sequence[int] = (),
     pads: _Pads = (),
     groups: int = 1,
+    layout: str = "NCHW",
+    weight_layout: str | None = None,
+    channels: _Value | None = None,
 ) -> Tensor: ...
 def conv_transpose(
     x: Tensor,
@@ -58,6 +63,9 @@ def conv_transpose(
     dilations: Sequence[int] = (),
     pads: _Pads = (),
     groups: int = 1,
+    layout: str = "NCHW",
+    weight_layout: str | None = None,
+    channels: _Value | None = None,
 ) -> Tensor: ...
 def max_pool(
     x: Tensor,
@@ -67,6 +75,7 @@ def max_pool(
     dilations: Sequence[int] = (),
     pads: _Pads = (),
     ceil_mode: bool = False,
+    layout: str = "NCHW",
 ) -> Tensor: ...
 def avg_pool(
     x: Tensor,
@@ -76,6 +85,7 @@ def avg_pool(
     dilations: Sequence[int] = (),
     pads: _Pads = (),
     ceil_mode: bool = False,
+    layout: str = "NCHW",
     count_padding: bool = False,
 ) -> Tensor: ...
 

@@ -1,3 +1,5 @@
+#include "ops/conv.h"
+
 #include "ops/check.h"
 #include "ops/elementwise.h"
 #include "ops/window.h"
@@ -10,7 +12,6 @@ WindowAxes check_operands(const Tensor& x, const Tensor& weight, const Window& w
   check_min_rank(x, 3, "the input");
   check_rank(weight, x.rank(), "the weight");
   check_same_type({x, weight});
-  if (groups < 1) fail("the number of groups must be positive, but is {}", groups);
   require(weight.shape()[0] % groups == 0, "the weight's {} channels do not divide into {} groups",
           to_string(weight.shape()[0]), groups);
   return window_axes(x, Shape(weight.shape().begin() + 2, weight.shape().end()), window);
@@ -38,10 +39,11 @@ Tensor dense_conv(const Tensor& x, const Tensor& weight, const WindowAxes& axes)
   return compute(shape, element, "conv", axis_names({"n", "co"}, axes));
 }
 
-Tensor depthwise_conv(const Tensor& x, const Tensor& weight, const WindowAxes& axes) {
+Tensor depthwise_conv(const Tensor& x, const Tensor& weight, const WindowAxes& axes, int64_t groups) {
+  const Expr multiplier = simplify(weight.shape()[0] / groups);
   const auto taps = window_taps(axes);
   const auto element = [&](const Indices& at) {
-    const Expr cell = x(concatenated({at[0], at[1]}, tap_position(axes, at, taps)));
+    const Expr cell = x(concatenated({at[0], at[1] / multiplier}, tap_position(axes, at, taps)));
     return sum(cell * weight(concatenated({at[1], 0}, taps)), taps);
   };
   const Shape shape = output_shape({x.shape()[0], weight.shape()[0]}, axes);
@@ -104,24 +106,23 @@ Tensor flip_weight(const Tensor& weight, const WindowAxes& axes, int64_t groups)
 
 }  // namespace
 
-Tensor conv(const Tensor& x, const Tensor& weight, const Window& window, int64_t groups) {
+Tensor plain_conv(const Tensor& x, const Tensor& weight, const Window& window, int64_t groups) {
   const WindowAxes axes = check_operands(x, weight, window, groups);
   check_input_channels(x, weight.shape()[1] * groups);
 
   const Tensor padded = pad_image(widen(x), axes, 0);
   const Tensor factors = widen(weight);
   if (groups == 1) return cast(dense_conv(padded, factors, axes), x.dtype());
-  const bool is_depthwise = is_int(weight.shape()[0], groups) && is_int(weight.shape()[1], 1);
-  return cast(
-      is_depthwise ? depthwise_conv(padded, factors, axes) : grouped_conv(padded, factors, axes, groups),
-      x.dtype());
+  const bool is_depthwise = is_int(weight.shape()[1], 1) && is_const(weight.shape()[0]);
+  return cast((is_depthwise ? depthwise_conv : grouped_conv)(padded, factors, axes, groups), x.dtype());
 }
 
 // Written as an ordinary convolution, so that it gets that one's layouts and schedules.
-Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Window& window, int64_t groups) {
+Tensor plain_conv_transpose(const Tensor& x, const Tensor& weight, const Window& window, int64_t groups) {
   const WindowAxes axes = check_operands(x, weight, window, groups);
   check_input_channels(x, weight.shape()[0]);
-  return conv(spread(x, axes), flip_weight(weight, axes, groups), {.dilations = window.dilations}, groups);
+  return plain_conv(spread(x, axes), flip_weight(weight, axes, groups), {.dilations = window.dilations},
+                    groups);
 }
 
 }  // namespace kiln::ops

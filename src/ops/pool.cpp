@@ -2,6 +2,7 @@
 
 #include "ops/check.h"
 #include "ops/elementwise.h"
+#include "ops/layout.h"
 #include "ops/math.h"
 #include "ops/reduce.h"
 #include "ops/window.h"
@@ -49,13 +50,13 @@ Expr counted_taps(const WindowAxis& axis, const Expr& index, const Expr& count, 
   return taps;
 }
 
-}  // namespace
-
-Tensor max_pool(const Tensor& x, const PoolOptions& options) {
-  return pool(x, options, kiln::reduce_max, make_const(x.dtype(), lowest_value(x.dtype())), "max_pool");
+// Channels never mix, so filler is pooled like any other.
+Tensor plain_channels(const Layout& layout, const Tensor& x) {
+  check_min_rank(x, 3, "the input");
+  return layout.unpack(x, 'C', layout.padded_shape(x)[1]);
 }
 
-Tensor avg_pool(const Tensor& x, const PoolOptions& options, bool count_padding) {
+Tensor plain_avg_pool(const Tensor& x, const PoolOptions& options, bool count_padding) {
   check_float(x, "the input");
   const WindowAxes axes = pool_axes(x, options);
   const Tensor sums = pool(widen(x), options, sum, 0, "sum_pool");
@@ -67,6 +68,19 @@ Tensor avg_pool(const Tensor& x, const PoolOptions& options, bool count_padding)
     return sums(at) / cast(sums.dtype(), cells);
   };
   return cast(compute(sums.shape(), element, "avg_pool", axis_names({"n", "c"}, axes)), x.dtype());
+}
+
+}  // namespace
+
+Tensor max_pool(const Tensor& x, const PoolOptions& options) {
+  const Layout layout = image_layout(options.layout);
+  const Expr lowest = make_const(x.dtype(), lowest_value(x.dtype()));
+  return layout.pack(pool(plain_channels(layout, x), options, kiln::reduce_max, lowest, "max_pool"));
+}
+
+Tensor avg_pool(const Tensor& x, const PoolOptions& options, bool count_padding) {
+  const Layout layout = image_layout(options.layout);
+  return layout.pack(plain_avg_pool(plain_channels(layout, x), options, count_padding));
 }
 
 Tensor lp_pool(const Tensor& x, const PoolOptions& options, int64_t p) {

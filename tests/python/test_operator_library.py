@@ -68,6 +68,8 @@ CASES = {
         lambda x: ops.pad(x, [(1, 0), (2, 3)], value=7),
         lambda x: np.pad(x, [(1, 0), (2, 3)], constant_values=7),
     ),
+    "pack": ([(2, 3, 1)], lambda x: ops.pack(x, "WCN"), np.transpose),
+    "unpack": ([(1, 2, 4)], lambda x: ops.unpack(x, "NC4c", 7), lambda x: x.reshape(1, 8)[:, :7]),
     "conv": (
         [IMAGE, (2, 1, 3)],
         lambda x, w: ops.conv(x, w, **SLIDE, groups=2),

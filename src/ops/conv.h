@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kiln/ops.h"
+
+namespace kiln::ops {
+
+// The convolutions in the plain layout. `groups` is positive.
+
+Tensor plain_conv(const Tensor& x, const Tensor& weight, const Window& window, int64_t groups);
+Tensor plain_conv_transpose(const Tensor& x, const Tensor& weight, const Window& window, int64_t groups);
+
+}  // namespace kiln::ops
