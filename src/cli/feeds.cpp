@@ -10,6 +10,7 @@
 #include "cli/npy.h"
 #include "cli/npz.h"
 #include "cli/open_model.h"
+#include "onnx/tensor_reader.h"
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -18,23 +19,41 @@
 namespace kiln::cli {
 namespace {
 
-/// Without a name, the file is an .npz, or an .npy for a model's only input.
+/// An ONNX TensorProto, as the test data of ONNX's models is kept.
+NamedArray parse_tensor(const Array& file, const std::filesystem::path& path) {
+  const onnx::EncodedTensor tensor{{reinterpret_cast<const char*>(file.data()), file.byte_size()}};
+  return {std::string(onnx::tensor_name(tensor)), onnx::TensorReader(file, path.parent_path()).read(tensor)};
+}
+
+std::string only_input(const Model& model, const std::filesystem::path& path) {
+  if (model.inputs().size() != 1) {
+    fail<UsageError>("the model has {} inputs, so say which this is: --input NAME={}", model.inputs().size(),
+                     path.string());
+  }
+  return model.inputs()[0].name;
+}
+
+/// Without a name, the file is an .npz, a .pb that names its input, or one array for a model's only input.
 std::vector<NamedArray> read_arrays(const Model& model, std::optional<std::string> name,
                                     const std::filesystem::path& path) {
-  if (!name && path.extension() == ".npy") {
-    if (model.inputs().size() != 1) {
-      fail<UsageError>("the model has {} inputs, so say which this is: --input NAME={}",
-                       model.inputs().size(), path.string());
-    }
-    name = model.inputs()[0].name;
-  }
+  if (!name && path.extension() == ".npy") name = only_input(model, path);
   const Array file = map_file(path);
+  NamedArray tensor;
   try {
-    if (name) return {{*name, parse_npy(file)}};
-    return parse_npz(bytes_of(file));
+    if (path.extension() == ".pb") {
+      tensor = parse_tensor(file, path);
+    } else if (name) {
+      return {{*name, parse_npy(file)}};
+    } else {
+      return parse_npz(bytes_of(file));
+    }
   } catch (const Error&) {
     rethrow_with_context(path.string());
   }
+  const auto& [own_name, array] = tensor;
+  if (!name)
+    name = contains(map(model.inputs(), &PortInfo::name), own_name) ? own_name : only_input(model, path);
+  return {{*name, array}};
 }
 
 std::vector<NamedArray> read_input_option(const Model& model, const std::string& text) {

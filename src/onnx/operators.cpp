@@ -5,10 +5,7 @@ namespace {
 
 OperatorTable all_operators() {
   OperatorTable all;
-  for (const auto family :
-       {activation_operators, constant_operators, elementwise_operators, indexing_operators, linear_operators,
-        normalization_operators, reduction_operators, resize_operators, shape_operators, window_operators}) {
-    OperatorTable rows = family();
+  for (auto& [family, rows] : operator_families()) {
     all.merge(rows);
     KILN_ASSERT(rows.empty());
   }
@@ -16,6 +13,26 @@ OperatorTable all_operators() {
 }
 
 }  // namespace
+
+std::vector<OperatorFamily> operator_families() {
+  return {
+      {"Activations", activation_operators()},
+      {"Attention", attention_operators()},
+      {"Constants", constant_operators()},
+      {"Elementwise", elementwise_operators()},
+      {"Indexing", indexing_operators()},
+      {"Matrices", linear_operators()},
+      {"Losses", loss_operators()},
+      {"Normalisation", normalization_operators()},
+      {"Quantisation", quantization_operators()},
+      {"Reductions", reduction_operators()},
+      {"Resizing", resize_operators()},
+      {"Sampling", sampling_operators()},
+      {"Shapes", shape_operators()},
+      {"Signals", signal_operators()},
+      {"Windows", window_operators()},
+  };
+}
 
 const OperatorImporter* find_importer(const NodeProto& node) {
   static const OperatorTable table = all_operators();

@@ -21,19 +21,31 @@ struct Outputs : std::vector<Tensor> {
 using OperatorImporter = std::function<Outputs(Node&)>;
 using OperatorTable = std::map<std::string_view, OperatorImporter>;
 
+struct OperatorFamily {
+  /// As the manual heads it.
+  std::string_view name;
+  OperatorTable operators;
+};
+std::vector<OperatorFamily> operator_families();
+
 /// Null if the operator is not supported.
 const OperatorImporter* find_importer(const NodeProto& node);
 
 // One file in operators/ for each family.
 OperatorTable activation_operators();
+OperatorTable attention_operators();
 OperatorTable constant_operators();
 OperatorTable elementwise_operators();
 OperatorTable indexing_operators();
 OperatorTable linear_operators();
+OperatorTable loss_operators();
 OperatorTable normalization_operators();
+OperatorTable quantization_operators();
 OperatorTable reduction_operators();
 OperatorTable resize_operators();
+OperatorTable sampling_operators();
 OperatorTable shape_operators();
+OperatorTable signal_operators();
 OperatorTable window_operators();
 
 }  // namespace kiln::onnx

@@ -107,6 +107,15 @@ DType element_type(int64_t code) {
   fail<UnsupportedError>("the element type {} is not supported", name);
 }
 
+std::string_view tensor_name(const EncodedTensor& tensor) {
+  enum : uint8_t { kName = 8 };
+  std::string_view name;
+  for (Fields field(tensor.bytes); field.next();) {
+    if (field.number() == kName) name = field.text();
+  }
+  return name;
+}
+
 struct TensorReader::Contents {
   int64_t type = 0;
   std::vector<int64_t> shape;

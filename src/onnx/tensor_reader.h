@@ -13,6 +13,9 @@ namespace kiln::onnx {
 /// The type that a TensorProto.DataType stands for.
 DType element_type(int64_t code);
 
+/// Empty if it has none.
+std::string_view tensor_name(const EncodedTensor& tensor);
+
 /// Decodes the tensors of one model. Data that lies in a file as it would in memory is not copied.
 class TensorReader {
  public:

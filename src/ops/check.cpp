@@ -65,8 +65,20 @@ void check_min_rank(const Tensor& x, size_t rank, std::string_view what) {
   }
 }
 
+void check_shape(const Tensor& x, const Shape& shape, std::string_view what) {
+  Expr agrees = x.rank() == shape.size();
+  for (size_t axis = 0; axis < std::min(x.rank(), shape.size()); ++axis) {
+    agrees = agrees & (x.shape()[axis] == shape[axis]);
+  }
+  require(agrees, "{} must have the shape {}, but has {}", what, to_string(shape), to_string(x.shape()));
+}
+
 void check_float(const Tensor& x, std::string_view what) {
   if (!is_float(x.dtype())) fail("{} must have a floating-point type, but is {}", what, to_string(x.dtype()));
+}
+
+void check_integer(const Tensor& x, std::string_view what) {
+  if (!is_integer(x.dtype())) fail("{} must be integers, but are {}", what, to_string(x.dtype()));
 }
 
 void check_same_type(const std::vector<Tensor>& operands) {

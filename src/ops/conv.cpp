@@ -125,4 +125,31 @@ Tensor plain_conv_transpose(const Tensor& x, const Tensor& weight, const Window&
                     groups);
 }
 
+// Each cell collects from the windows that hold it, so nothing is scattered.
+Tensor col2im(const Tensor& columns, const Shape& image, const Shape& kernel, const Window& window) {
+  check_rank(columns, 3, "the input");
+  for (const Expr& extent : image)
+    require(extent >= 0, "the image {} has a negative extent", to_string(image));
+  const Expr tap_count = element_count(kernel);
+  const Shape shape = concatenated({columns.shape()[0], simplify(columns.shape()[1] / tap_count)}, image);
+  const WindowAxes axes = window_axes(placeholder(shape), kernel, window);
+  const Shape windows = map(axes, &WindowAxis::window_count);
+  check_shape(columns, {shape[0], shape[1] * tap_count, element_count(windows)}, "the input");
+
+  const Tensor terms = widen(columns);
+  const auto taps = window_taps(axes);
+  const auto element = [&](const Indices& at) {
+    Indices holder;
+    std::vector<Expr> exists;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const Expr start = at[2 + i] + axes[i].pad.before - taps[i] * axes[i].dilation;
+      holder.push_back(start / axes[i].stride);
+      exists.push_back((start % axes[i].stride == 0) & (holder[i] >= 0) & (holder[i] < windows[i]));
+    }
+    const Expr term = terms(at[0], at[1] * tap_count + linearize(taps, kernel), linearize(holder, windows));
+    return sum(if_then_else(all_of(exists), term, 0), taps);
+  };
+  return cast(compute(shape, element, "col2im", axis_names({"n", "c"}, axes)), columns.dtype());
+}
+
 }  // namespace kiln::ops

@@ -9,4 +9,7 @@ namespace kiln::ops {
 Tensor plain_conv(const Tensor& x, const Tensor& weight, const Window& window, int64_t groups);
 Tensor plain_conv_transpose(const Tensor& x, const Tensor& weight, const Window& window, int64_t groups);
 
+/// Adds up the windows of an image of the extents `image`. `columns` is [batch, channels * taps, windows].
+Tensor col2im(const Tensor& columns, const Shape& image, const Shape& kernel, const Window& window);
+
 }  // namespace kiln::ops

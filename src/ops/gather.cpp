@@ -8,9 +8,7 @@ namespace {
 
 // The index along `axis` of `x` that the element of `indices` at `at` names.
 Expr read_index(const Tensor& indices, const Indices& at, const Tensor& x, size_t axis) {
-  if (!is_integer(indices.dtype())) {
-    fail("the indices must be integers, but are {}", to_string(indices.dtype()));
-  }
+  check_integer(indices, "the indices");
   const Expr& extent = x.shape()[axis];
   require((extent > 0) | (element_count(indices.shape()) == 0), "axis {} is empty, so no index is in range",
           axis);
@@ -75,6 +73,18 @@ Tensor gather_nd(const Tensor& x, const Tensor& indices, int64_t batch_rank) {
   };
   return compute(spliced(x.shape(), 0, batch + indexed, part_of(indices.shape(), 0, outer)), element,
                  "gather_nd");
+}
+
+Tensor reverse_sequences(const Tensor& x, const Tensor& lengths, int64_t batch_axis, int64_t time_axis) {
+  const auto axes = resolve_axes({batch_axis, time_axis}, x.rank());
+  check_integer(lengths, "the lengths");
+  check_shape(lengths, {x.shape()[axes[0]]}, "the lengths");
+  const auto element = [&](const Indices& at) {
+    const Expr& time = at[axes[1]];
+    const Expr length = min(max(cast(DType::I64, lengths(at[axes[0]])), 0), x.shape()[axes[1]]);
+    return x(spliced(at, axes[1], 1, {select(time < length, length - 1 - time, time)}));
+  };
+  return compute(x.shape(), element, "reverse_sequences");
 }
 
 }  // namespace kiln::ops

@@ -12,4 +12,7 @@ Tensor gather_elements(const Tensor& x, const Tensor& indices, int64_t axis);
 /// The last axis of `indices` holds tuples, which index the axes of `x` after the first `batch_rank`.
 Tensor gather_nd(const Tensor& x, const Tensor& indices, int64_t batch_rank);
 
+/// Reverses the start of each sequence. Its length is clamped to the time axis.
+Tensor reverse_sequences(const Tensor& x, const Tensor& lengths, int64_t batch_axis, int64_t time_axis);
+
 }  // namespace kiln::ops

@@ -83,6 +83,14 @@ Tensor avg_pool(const Tensor& x, const PoolOptions& options, bool count_padding)
   return layout.pack(plain_avg_pool(plain_channels(layout, x), options, count_padding));
 }
 
+PoolOptions with_overhang_as_padding(const Tensor& x, PoolOptions options) {
+  if (!options.ceil_mode) return options;
+  options.window.pads =
+      map(pool_axes(x, options), [](const WindowAxis& axis) { return with_overhang(axis).pad; });
+  options.ceil_mode = false;
+  return options;
+}
+
 Tensor lp_pool(const Tensor& x, const PoolOptions& options, int64_t p) {
   return lp_norm(x, p, [&](const Tensor& powers) { return pool(powers, options, sum, 0, "lp_pool"); });
 }

@@ -57,6 +57,7 @@ class AxisResizer {
       case Alignment::HalfPixelOrFirst: return select(axis_.extent > 1, half_pixel, 0);
       case Alignment::Corners: return position * last_input / last_output;
       case Alignment::Origin: return unscaled(position);
+      case Alignment::HalfStepIn: return unscaled(position + 0.5);
       case Alignment::Region: {
         const Expr start = real(axis_.region_start) * last_input;
         const Expr length = (real(axis_.region_end) - real(axis_.region_start)) * last_input;
@@ -89,19 +90,17 @@ class AxisResizer {
         shape(), [&](const Indices& at) { return read(at, clamped(cells(at[axis_.axis]))); }, "resize");
   }
 
-  // The weight of a cell at a distance from the coordinate: a tent, or Keys's cubic.
-  Expr filter_weight(const Expr& d) const {
-    if (options_.interpolation == Interpolation::Linear) return max(1 - d, 0);
-    const double a = options_.cubic_coefficient;
-    return select(d <= 1, (d * (a + 2) - (a + 3)) * d * d + 1,
-                  select(d < 2, (d - 1) * (d - 2) * (d - 2) * a, 0));
+  // How many cells the filter takes on each side of a coordinate.
+  Expr filter_reach(const Expr& sharpness) const {
+    const int64_t radius = options_.interpolation == Interpolation::Linear ? 1 : 2;
+    const Expr reach = simplify(cast(DType::I64, ceil(real(radius) / sharpness)));
+    return is_const(reach) ? reach
+                           : simplify(max(ceil_div(axis_.denominator * radius, axis_.numerator), radius));
   }
 
   Tensor interpolated() const {
     const Expr sharpness = options_.antialias ? min(scale(), 1) : real(1);
-    const Expr radius = real(options_.interpolation == Interpolation::Linear ? 1 : 2) / sharpness;
-    const Expr reach = simplify(cast(DType::I64, ceil(radius)));
-    if (!is_const(reach)) fail<UnsupportedError>("antialiasing needs a fixed scale");
+    const Expr reach = filter_reach(sharpness);
 
     const auto first_at = [&](const Indices& at) {
       return cast(DType::I64, floor(coordinate(at[0]))) - reach + 1;
@@ -109,7 +108,7 @@ class AxisResizer {
     const Tensor first = compute({axis_.extent}, first_at, "resize_cells");
     const auto weight_at = [&](const Indices& at) {
       const Expr cell = first(at[0]) + at[1];
-      const Expr weight = filter_weight(abs(real(cell) - coordinate(at[0])) * sharpness);
+      const Expr weight = filter_weight(abs(real(cell) - coordinate(at[0])) * sharpness, options_);
       return options_.exclude_outside ? select((cell >= 0) & (cell < input_extent_), weight, 0) : weight;
     };
     Tensor weights = compute({axis_.extent, reach * 2}, weight_at, "resize_weights");
@@ -142,14 +141,21 @@ class AxisResizer {
 
 }  // namespace
 
+Expr filter_weight(const Expr& distance, const ResizeOptions& options) {
+  const Expr& d = distance;
+  if (options.interpolation == Interpolation::Linear) return max(1 - d, 0);
+  const double a = options.cubic_coefficient;
+  return select(d <= 1, (d * (a + 2) - (a + 3)) * d * d + 1,
+                select(d < 2, (d - 1) * (d - 2) * (d - 2) * a, 0));
+}
+
 Tensor resize(const Tensor& x, const std::vector<ResizeAxis>& axes, const ResizeOptions& options) {
   const bool blends = options.interpolation != Interpolation::Nearest;
-  if (blends && !is_float(x.dtype())) {
-    fail<UnsupportedError>("cannot interpolate {} values", to_string(x.dtype()));
-  }
-  Tensor result = blends ? widen(x) : x;
+  if (blends && x.dtype() == DType::Bool) fail("booleans cannot be interpolated");
+  // float32 holds the narrow types exactly.
+  Tensor result = blends ? cast(x, size_of(x.dtype()) < 4 ? DType::F32 : real_type(x.dtype())) : x;
   for (const ResizeAxis& axis : axes) result = AxisResizer(result, axis, options).resize();
-  return cast(result, x.dtype());
+  return cast(blends && !is_float(x.dtype()) ? unary(result, &round, "round") : result, x.dtype());
 }
 
 }  // namespace kiln::ops

@@ -20,6 +20,8 @@ enum class Alignment : uint8_t {
   Corners,
   /// The first cells coincide.
   Origin,
+  /// The result's first cell lies half of its own width after the input's.
+  HalfStepIn,
   /// The first and last cells of the result lie at the ends of a region of interest.
   Region,
 };
@@ -52,6 +54,10 @@ struct ResizeAxis {
   Expr region_end = 1.0;
 };
 
+/// The weight of a cell at a distance from a coordinate: a tent, or Keys's cubic.
+Expr filter_weight(const Expr& distance, const ResizeOptions& options);
+
+/// Integers are blended as reals, and then rounded.
 Tensor resize(const Tensor& x, const std::vector<ResizeAxis>& axes, const ResizeOptions& options);
 
 }  // namespace kiln::ops

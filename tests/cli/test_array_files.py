@@ -7,6 +7,7 @@ import onnx
 import pytest
 import sample_models
 from command import Shell
+from graphs import Graph, data, op
 from numpy.testing import assert_array_equal
 
 VALUES = numpy.arange(24).reshape(2, 3, 4) * 37 % 101
@@ -49,6 +50,27 @@ def test_later_npy_formats(shell, version):
     with open(shell / "x.npy", "wb") as file:
         numpy.lib.format.write_array(file, VALUES.astype("float32"), version)
     assert shell.json("run", "copy.onnx", "-i", "x.npy")["outputs"][0]["values"] == VALUES.ravel().tolist()
+
+
+def test_onnx_tensors(shell):
+    onnx.save(Graph(op.Sub(data(3, name="a"), data(3, name="b é"))).model, shell / "my modèle.onnx")
+    onnx.save_tensor(onnx.numpy_helper.from_array(numpy.float32([1, 2, 3]), "b é"), shell / "entrée 1.pb")
+    onnx.save_tensor(
+        onnx.helper.make_tensor("", onnx.TensorProto.FLOAT, [3], [9, 9, 9]), shell / "unnamed.pb"
+    )
+    report = shell.json("run", "my modèle.onnx", "-i", "entrée 1.pb", "-i", "a=unnamed.pb")
+    assert report["outputs"][0]["values"] == [8, 7, 6]
+    assert "so say which this is" in shell.error("run", "my modèle.onnx", "-i", "unnamed.pb", status=2)
+
+
+def test_onnx_tensor_for_the_only_input(shell):
+    contents = onnx.numpy_helper.from_array(VALUES.astype("float32"), "another name").SerializeToString()
+    (shell / "x.pb").write_bytes(contents)
+    assert shell.json("run", "copy.onnx", "-i", "x.pb")["outputs"][0]["values"] == VALUES.ravel().tolist()
+    (shell / "x.pb").write_bytes(contents[:-5])
+    assert "x.pb: " in shell.error("run", "copy.onnx", "-i", "x.pb")
+    onnx.save_tensor(onnx.numpy_helper.from_array(VALUES), shell / "x.pb")
+    assert "input 'x' must be float32, but is int64" in shell.error("run", "copy.onnx", "-i", "x.pb")
 
 
 def npy(header):

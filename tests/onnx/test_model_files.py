@@ -188,5 +188,25 @@ class TestExternalData:
         self.rewrite(path, **entries)
         assert_fails(path, message)
 
+    @pytest.mark.slow
+    def test_may_exceed_two_gigabytes(self, tmp_path):
+        """The file is sparse, and the table lies beyond its first 4 GB."""
+        rows, width, offset = 2**21 + 3, 256, 2**32 + 64
+        last_row = np.arange(width, dtype="float32")
+        with open(tmp_path / "table.bin", "wb") as file:
+            file.seek(offset + (rows - 1) * last_row.nbytes)
+            file.write(last_row.tobytes())
+        model = Graph(op.Gather(weights(1, width), data(2, dtype="int64"))).model
+        table = model.graph.initializer[0]
+        table.dims[0] = rows
+        onnx.external_data_helper.set_external_data(table, "table.bin", offset, rows * last_row.nbytes)
+        table.ClearField("raw_data")
+        (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+
+        kiln.compile(tmp_path / "model.onnx").save(tmp_path / "model.kiln")
+        outputs = kiln.load(tmp_path / "model.kiln").run({"x0": np.array([rows - 1, 5])})
+        (tmp_path / "model.kiln").unlink()
+        assert_close(outputs.values(), [np.stack([last_row, last_row * 0])])
+
     def test_needs_a_path(self, path):
         assert_fails(path.read_bytes(), "the model must be given by its path")

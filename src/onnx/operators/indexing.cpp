@@ -2,6 +2,8 @@
 #include "ops/check.h"
 #include "ops/gather.h"
 #include "ops/generate.h"
+#include "ops/scatter.h"
+#include "ops/sort.h"
 
 namespace kiln::onnx {
 namespace {
@@ -55,8 +57,62 @@ Tensor import_pad(Node& node) {
   return ops::pad(x, pads, mode, read_pad_value(node));
 }
 
+Tensor import_center_crop_pad(Node& node) {
+  const Tensor x = node.input(0);
+  const Shape extents = node.extents(1);
+  const auto axes =
+      ops::resolve_axes(node.find<Ints>("axes").value_or(ops::axes_from(0, x.rank())), x.rank());
+  if (extents.size() != axes.size()) fail("there are {} extents for {} axes", extents.size(), axes.size());
+  std::vector<ops::Padding> pads(x.rank());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Expr growth = extents[i] - x.shape()[axes[i]];
+    const Expr before = simplify(max(growth, 0) / 2 - max(-growth, 0) / 2);
+    pads[axes[i]] = {before, simplify(growth - before)};
+  }
+  return ops::pad(x, pads, ops::PadMode::Constant, constant(x.dtype(), 0));
+}
+
 OperatorImporter gather(Tensor (*read)(const Tensor&, const Tensor&, int64_t), std::string_view attribute) {
   return [=](Node& node) { return read(node.input(0), node.input(1), node.integer(attribute, 0)); };
+}
+
+ops::Update read_update(Node& node) {
+  using enum ops::Update;
+  return node.choice<ops::Update>(
+      "reduction",
+      {{"none", Replace}, {"add", Add}, {"mul", Multiply}, {"max", Max}, {"min", Min}, {"mean", Mean}});
+}
+
+Tensor import_scatter_elements(Node& node) {
+  return ops::scatter_elements(node.input(0), node.input(1), node.input(2), node.integer("axis", 0),
+                               read_update(node));
+}
+
+Tensor import_scatter_nd(Node& node) {
+  return ops::scatter_nd(node.input(0), node.input(1), node.input(2), read_update(node));
+}
+
+Tensor import_tensor_scatter(Node& node) {
+  const bool wraps = node.choice<bool>("mode", {{"linear", false}, {"circular", true}});
+  return ops::write_from(node.input(0), node.input(1), node.optional_input(2), node.integer("axis", -2),
+                         wraps);
+}
+
+Tensor import_reverse_sequence(Node& node) {
+  return ops::reverse_sequences(node.input(0), node.input(1), node.integer("batch_axis", 1),
+                                node.integer("time_axis", 0));
+}
+
+Outputs import_top_k(Node& node) {
+  // A sorted result is also a valid unsorted one.
+  node.ignore("sorted");
+  const Tensor x = node.input(0);
+  const Shape count = node.opset() < 10 ? Shape{node.required<int64_t>("k")} : node.extents(1);
+  if (count.size() != 1) fail("k must have one element, but has {}", count.size());
+  const int64_t axis = node.integer("axis", -1);
+  const ops::Order order = node.flag("largest", true) ? ops::Order::Descending : ops::Order::Ascending;
+  const Tensor positions = ops::top_positions(x, axis, count[0], order);
+  return {ops::gather_elements(x, positions, axis), positions};
 }
 
 Tensor import_one_hot(Node& node) {
@@ -75,12 +131,19 @@ Tensor import_trilu(Node& node) {
 
 OperatorTable indexing_operators() {
   return {
+      {"CenterCropPad", import_center_crop_pad},
       {"Gather", gather(ops::gather, "axis")},
       {"GatherElements", gather(ops::gather_elements, "axis")},
       {"GatherND", gather(ops::gather_nd, "batch_dims")},
       {"OneHot", import_one_hot},
       {"Pad", import_pad},
+      {"ReverseSequence", import_reverse_sequence},
+      {"Scatter", import_scatter_elements},
+      {"ScatterElements", import_scatter_elements},
+      {"ScatterND", import_scatter_nd},
       {"Slice", import_slice},
+      {"TensorScatter", import_tensor_scatter},
+      {"TopK", import_top_k},
       {"Trilu", import_trilu},
   };
 }

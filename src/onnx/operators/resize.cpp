@@ -1,6 +1,7 @@
 #include "ops/resize.h"
 
 #include <cmath>
+#include <limits>
 
 #include "onnx/operators.h"
 #include "ops/check.h"
@@ -11,6 +12,22 @@ namespace {
 
 using ResizeAxes = std::vector<ops::ResizeAxis>;
 
+// The whole part of `extent * factor` once that is rounded to float32, in the integers that sizes are made
+// of.
+Expr rounded_product(const Expr& extent, float factor) {
+  constexpr int kDigits = std::numeric_limits<float>::digits;
+  constexpr int kExtentBits = 20;
+  ops::require(extent <= (1 << kExtentBits), "the extent {} is too large to scale by {}", to_string(extent),
+               factor);
+  int exponent = 0;
+  const Expr product = extent * static_cast<int64_t>(std::ldexp(std::frexp(factor, &exponent), kDigits));
+  Expr half_step = 0;
+  for (int bit = 0; bit < kExtentBits; ++bit) {
+    half_step = select(product >= (int64_t{1} << (kDigits + bit)), int64_t{1} << bit, half_step);
+  }
+  return simplify((product + half_step) / (int64_t{1} << std::min(kDigits - exponent, 62)));
+}
+
 Expr scaled_extent(const Expr& extent, const Expr& scale) {
   if (!is_const(scale)) fail<UnsupportedError>("the scale {} is not constant", to_string(scale));
   const double factor = cast(DType::F64, scale)->value().real();
@@ -20,10 +37,7 @@ Expr scaled_extent(const Expr& extent, const Expr& scale) {
 
   constexpr int64_t kDenominator = 256;
   const double numerator = factor * kDenominator;
-  if (numerator != std::floor(numerator)) {
-    fail<UnsupportedError>("the symbolic extent {} can be scaled only by a multiple of 1/{}, not by {}",
-                           to_string(extent), kDenominator, to_string(scale));
-  }
+  if (numerator != std::floor(numerator)) return rounded_product(extent, static_cast<float>(factor));
   return simplify(extent * constant(DType::I64, numerator) / kDenominator);
 }
 
@@ -88,8 +102,8 @@ ResizeAxes read_axes(Node& node) {
 
 ops::Interpolation read_interpolation(Node& node) {
   using enum ops::Interpolation;
-  return node.choice<ops::Interpolation>("mode",
-                                         {{"nearest", Nearest}, {"linear", Linear}, {"cubic", Cubic}});
+  return node.choice<ops::Interpolation>(
+      "mode", {{"nearest", Nearest}, {"linear", Linear}, {"bilinear", Linear}, {"cubic", Cubic}});
 }
 
 ops::Alignment read_alignment(Node& node) {
@@ -100,6 +114,7 @@ ops::Alignment read_alignment(Node& node) {
                                       {"pytorch_half_pixel", HalfPixelOrFirst},
                                       {"align_corners", Corners},
                                       {"asymmetric", Origin},
+                                      {"tf_half_pixel_for_nn", HalfStepIn},
                                       {"tf_crop_and_resize", Region}});
 }
 
@@ -135,11 +150,11 @@ Tensor import_resize(Node& node) {
                                       .extrapolation = node.real("extrapolation_value", 0)};
   ResizeAxes axes = read_axes(node);
   if (is_given(node, 1) && options.alignment == ops::Alignment::Region) {
-    const std::vector<Expr> region = node.values(1);
-    check_count(region, 2 * axes.size(), "ends of the region");
+    const Tensor region = node.input(1);
+    ops::check_shape(region, {2 * axes.size()}, "the region");
     for (size_t i = 0; i < axes.size(); ++i) {
-      axes[i].region_start = region[i];
-      axes[i].region_end = region[axes.size() + i];
+      axes[i].region_start = region(i);
+      axes[i].region_end = region(axes.size() + i);
     }
   }
   return ops::resize(node.input(0), axes, options);

@@ -1,9 +1,13 @@
 #include "ops/window.h"
 
 #include "onnx/operators.h"
+#include "onnx/operators/convolve.h"
 #include "ops/check.h"
+#include "ops/conv.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
+#include "ops/sample.h"
+#include "ops/scatter.h"
 #include "support/containers.h"
 
 namespace kiln::onnx {
@@ -53,8 +57,7 @@ ops::Window read_window(Node& node, const Shape& kernel) {
   return window;
 }
 
-Shape kernel_of_weight(Node& node) {
-  const Tensor weight = node.input(1);
+Shape kernel_of(Node& node, const Tensor& weight) {
   ops::check_min_rank(weight, 3, "the weight");
   const Shape kernel(weight.shape().begin() + 2, weight.shape().end());
   if (const auto declared = node.find<Ints>("kernel_shape")) {
@@ -72,10 +75,7 @@ Tensor with_bias(Node& node, const Tensor& result) {
   return node.has_input(2) ? ops::bias_add(result, node.input(2)) : result;
 }
 
-Tensor import_conv(Node& node) {
-  const ops::Window window = read_window(node, kernel_of_weight(node));
-  return with_bias(node, ops::conv(node.input(0), node.input(1), window, node.integer("group", 1)));
-}
+Tensor import_conv(Node& node) { return with_bias(node, convolve(node, node.input(0), node.input(1))); }
 
 Ints per_spatial_axis(Node& node, std::string_view name, size_t count) {
   Ints values = node.list(name);
@@ -87,7 +87,7 @@ Ints per_spatial_axis(Node& node, std::string_view name, size_t count) {
 
 Tensor import_conv_transpose(Node& node) {
   ops::Window window = declared_window(node);
-  const ops::WindowAxes axes = ops::window_axes(node.input(0), kernel_of_weight(node), window);
+  const ops::WindowAxes axes = ops::window_axes(node.input(0), kernel_of(node, node.input(1)), window);
   const AutoPad mode = read_auto_pad(node);
   const Ints output_padding = per_spatial_axis(node, "output_padding", axes.size());
   const Ints output_shape = per_spatial_axis(node, "output_shape", axes.size());
@@ -129,11 +129,36 @@ Tensor import_average_pool(Node& node) {
   const bool count_padding = node.flag("count_include_pad");
   const bool is_dilated =
       std::ranges::any_of(options.window.dilations, [](int64_t step) { return step > 1; });
-  if (count_padding && options.ceil_mode && is_dilated) {
-    // ONNX's own case for this counts the cells that the last window overhangs, and ONNX Runtime does not.
-    fail<UnsupportedError>("count_include_pad with ceil_mode and dilations has no agreed meaning");
-  }
-  return ops::avg_pool(node.input(0), options, count_padding);
+  // With dilations, ONNX's own case counts the cells that the last window overhangs.
+  const bool counts_overhang = count_padding && is_dilated;
+  const Tensor x = node.input(0);
+  return ops::avg_pool(x, counts_overhang ? ops::with_overhang_as_padding(x, options) : options,
+                       count_padding);
+}
+
+Tensor import_max_unpool(Node& node) {
+  const Tensor x = node.input(0);
+  const auto axes = ops::window_axes(x, to_shape(node.required<Ints>("kernel_shape")), declared_window(node));
+  const auto unpooled = [](const ops::WindowAxis& axis) {
+    return simplify((axis.extent - 1) * axis.stride + axis.span() - axis.pad.before - axis.pad.after);
+  };
+  const Shape shape =
+      node.has_input(2) ? node.extents(2) : concatenated({x.shape()[0], x.shape()[1]}, map(axes, unpooled));
+  if (shape.size() != x.rank()) fail("the output shape {} must have {} axes", to_string(shape), x.rank());
+  return ops::max_unpool(x, node.input(1), shape);
+}
+
+Tensor import_col2im(Node& node) {
+  return ops::col2im(node.input(0), node.extents(1), node.extents(2), declared_window(node));
+}
+
+Tensor import_deform_conv(Node& node) {
+  const ops::Window window = read_window(node, kernel_of(node, node.input(1)));
+  const ops::Deformation deformation = {node.input(2), node.optional_input(4),
+                                        node.integer("offset_group", 1)};
+  const Tensor result =
+      ops::deform_conv(node.input(0), node.input(1), deformation, window, node.integer("group", 1));
+  return node.has_input(3) ? ops::bias_add(result, node.input(3)) : result;
 }
 
 Tensor import_lp_pool(Node& node) {
@@ -151,17 +176,24 @@ Tensor import_global_lp_pool(Node& node) {
 
 }  // namespace
 
+Tensor convolve(Node& node, const Tensor& x, const Tensor& weight) {
+  return ops::conv(x, weight, read_window(node, kernel_of(node, weight)), node.integer("group", 1));
+}
+
 OperatorTable window_operators() {
   return {
       {"AveragePool", import_average_pool},
+      {"Col2Im", import_col2im},
       {"Conv", import_conv},
       {"ConvTranspose", import_conv_transpose},
+      {"DeformConv", import_deform_conv},
       {"GlobalAveragePool",
        [](Node& node) { return ops::reduce_mean(node.input(0), spatial_axes(node), true); }},
       {"GlobalLpPool", import_global_lp_pool},
       {"GlobalMaxPool", [](Node& node) { return ops::reduce_max(node.input(0), spatial_axes(node), true); }},
       {"LpPool", import_lp_pool},
       {"MaxPool", import_max_pool},
+      {"MaxUnpool", import_max_unpool},
   };
 }
 

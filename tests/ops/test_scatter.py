@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from graphs import check, data, each, given, op
+
+REDUCTIONS = ["none", "add", "mul", "max", "min"]
+
+
+def positions(*shape, extent):
+    return data(*shape, dtype="int64", between=(-extent, extent))
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_elements(reduction):
+    x = data(4, 7, 5)
+    check(
+        op.ScatterElements(x, positions(3, 9, 5, extent=7), data(3, 9, 5), axis=1, reduction=reduction),
+        op.ScatterElements(x, positions(4, 2, 3, extent=5), data(4, 2, 3), axis=-1, reduction=reduction),
+    )
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize("count", [2, 17])
+def test_tuples(reduction, count):
+    x = data(5, 5, 7, dtype="int32")
+    shapes = [((count, 1), (count, 5, 7)), ((2, count, 2), (2, count, 7)), ((count, 3), (count,))]
+    operands = [(positions(*tuples, extent=5), data(*updates, dtype="int32")) for tuples, updates in shapes]
+    check(*(op.ScatterND(x, *pair, reduction=reduction) for pair in operands))
+
+
+@pytest.mark.parametrize("reduction", ["none", "add"])
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_an_update_out_of_range_is_dropped(reduction, repeats):
+    far = [3, -4, 2**63 - 1, -(2**63)] * repeats
+    x = data(3, 3)
+    tuples = [given([[1, index] for index in far]), given([[index] for index in far])]
+    check(
+        op.ScatterElements(x, tuples[1], data(len(far), 1), reduction=reduction),
+        op.ScatterND(x, tuples[0], data(len(far)), reduction=reduction),
+        op.ScatterND(x, tuples[1], data(len(far), 3), reduction=reduction),
+        oracle=lambda x, *_: [x] * 3,
+    )
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint64", "float16", "float32"])
+def test_a_mean_does_not_overflow(dtype):
+    limits = np.iinfo(dtype) if "int" in dtype else np.finfo(dtype)
+    x, updates = np.array([limits.max, limits.min, 5, 1], dtype), np.array([limits.max, limits.min, 2], dtype)
+    scattered = op.ScatterElements(given(x), given([0, 1, 2]), given(updates), reduction="mean")
+    expected = np.array([limits.max, limits.min, 3 if "int" in dtype else 3.5, 1], dtype)
+    check(scattered, opset=29, oracle=lambda *_: [expected])
+
+
+def test_symbolic_scatters():
+    x = data("n", 6)
+    check(
+        op.ScatterElements(x, positions("n", "m", extent=6), data("n", "m"), axis=1, reduction="add"),
+        op.ScatterND(op.Transpose(x), positions("m", 1, extent=6), data("m", "n")),
+        sizes=each(n=[1, 3, 0, 17], m=[1, 0, 2, 9]),
+    )
+
+
+@pytest.mark.parametrize("mode", ["linear", "circular"])
+def test_writing_into_a_cache(mode):
+    starts = given([0, 2] if mode == "linear" else [6, 19])
+    written = op.TensorScatter(data(2, 3, 7, 17), data(2, 3, "new", 17), starts, mode=mode)
+    check(written, opset=24, sizes=each(new=[1, 5]))
+
+
+def test_max_unpool():
+    window = {"kernel_shape": [3, 2], "strides": [2, 2]}
+    pooled = op.MaxPool(data("n", 3, 7, 6), outputs=2, **window)
+    check(op.MaxUnpool(*pooled, **window), sizes=each(n=[1, 3]))
+
+
+@pytest.mark.parametrize(("batch_axis", "time_axis"), [(0, 1), (1, 0)])
+def test_reverse_sequence(batch_axis, time_axis):
+    lengths = given([0, 1, 3, 4])
+    check(op.ReverseSequence(data(4, 4, 17), lengths, batch_axis=batch_axis, time_axis=time_axis))
+
+
+def test_center_crop_pad():
+    cropped = op.CenterCropPad(data("h", 3, "w"), [6, 5], axes=[0, -1])
+    check(cropped, sizes=each(h=[1, 6, 9], w=[8, 2, 5]))
