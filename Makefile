@@ -9,12 +9,13 @@ NINJA := ninja -C build
 
 BUILD_PACKAGES := ca-certificates ccache clang-19 cmake libcli11-dev libfmt-dev libgmock-dev libgtest-dev \
   liblld-19-dev libprotozero-dev libxxhash-dev libzip-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
-  nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
+  nlohmann-json3-dev opencl-c-headers python3-dev python3-venv zlib1g-dev
+TEST_PACKAGES := ocl-icd-libopencl1 oclgrind pocl-opencl-icd
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
-.PHONY: build demo test test-full test-programs bench lint format tidy packages lint-packages
+.PHONY: build demo test test-full test-programs bench lint format tidy packages lint-packages test-packages
 
 build: build/build.ninja
 	@$(NINJA) kiln kiln_python
@@ -36,8 +37,8 @@ test test-full: test-programs
 	build/kiln_tests --gtest_brief=1 $(GTEST_FLAGS)
 	$(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 
-test-programs: build
-	@$(NINJA) kiln_runtime_tests kiln_tests kiln_authoring_example
+test-programs: build test-packages
+	@$(NINJA) kiln_runtime_tests kiln_tests kiln_authoring_example kiln_opencl_shim kiln_opencl_samples
 
 bench: build .venv/bench-requirements.txt
 	$(PYTHON) bench/latency.py
@@ -87,6 +88,9 @@ endef
 
 packages:
 	$(call install_packages,$(BUILD_PACKAGES))
+
+test-packages: | packages
+	$(call install_packages,$(TEST_PACKAGES))
 
 lint-packages: | packages
 	$(call install_packages,$(LINT_PACKAGES))

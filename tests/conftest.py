@@ -1,11 +1,16 @@
 """Shared fixtures. Being here, this file also lets every test folder import `graphs`."""
 
+import os
 import platform
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("graphs")
+
+# Tests leave the user's caches alone. PoCL's own spares them most of the time that building kernels takes.
+os.environ["KILN_CACHE"] = "off"
+os.environ.setdefault("POCL_CACHE_DIR", str(Path(__file__).parents[1] / "build/pocl-cache"))
 
 
 def runnable_targets():

@@ -30,10 +30,8 @@ using Dims = std::map<std::string, std::variant<int64_t, Range>>;
 
 CompileOptions make_options(std::string target, std::optional<Shapes> shapes, const std::optional<Dims>& dims,
                             std::string_view precision, int threads, const std::vector<nb::callable>& rules) {
-  if (precision != "fp32") {
-    fail<UnsupportedError>("the precision '{}' is not supported; only fp32 is", precision);
-  }
   CompileOptions options{.target = std::move(target),
+                         .precision = parse_precision(precision),
                          .shapes = std::move(shapes).value_or(Shapes()),
                          .rules = map(rules, to_rule),
                          .threads = threads};

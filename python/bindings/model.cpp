@@ -83,6 +83,8 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("outputs", &Model::outputs, "The outputs, in the graph's order.")
       .def_prop_ro("dims", dim_ranges,
                    "The least and greatest size of each dimension that the inputs decide.")
+      .def_prop_ro("launches", &Model::launches, "The calls of kernels, in the program's order.")
+      .def_prop_ro("memory", &Model::memory, "The sizes of the code, the weights and the activations.")
       .def_prop_ro("target", &Model::target, "The target that the model was compiled for.")
       .def_prop_ro("threads", &Model::threads, "The most threads that one run uses.")
       .def("__repr__",

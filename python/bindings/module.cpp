@@ -5,6 +5,7 @@ NB_MODULE(_core, module) {
   module.doc() = "The native half of the kiln package. Only what kiln exports is public.";
   module.attr("__version__") = KILN_VERSION;
   bind_errors(module);
+  bind_reports(module);
   bind_model(module);
   bind_exprs(module);
   bind_tensors(module);

@@ -48,6 +48,14 @@ void bind_rules(nb::module_& module) {
       .def_ro("vector_registers", &TargetInfo::vector_registers, "How many vector registers there are.")
       .def_ro("l1_bytes", &TargetInfo::l1_bytes, "The size of a core's first-level data cache.")
       .def_ro("l2_bytes", &TargetInfo::l2_bytes, "The size of a core's second-level cache.")
+      .def_ro("max_threads", &TargetInfo::max_threads, "The most threads in a GPU's group; 0 for a CPU.")
+      .def_ro("shared_bytes", &TargetInfo::shared_bytes, "The most memory that a group can share.")
+      .def_ro("has_fast_shared", &TargetInfo::has_fast_shared, "Whether operands are worth copying there.")
+      .def_ro("compute_units", &TargetInfo::compute_units, "How many groups run side by side, at least.")
+      .def_ro("warp_size", &TargetInfo::warp_size, "How many threads can read each other's registers.")
+      .def_ro("has_tensor_cores", &TargetInfo::has_tensor_cores, "Whether a warp can multiply matrices.")
+      .def_ro("max_image_width", &TargetInfo::max_image_width, "In texels; 0 where images are not used.")
+      .def_ro("max_image_height", &TargetInfo::max_image_height, "In texels; 0 where images are not used.")
       .def("__repr__",
            [](const TargetInfo& target) { return fmt::format("<kiln.TargetInfo {}>", target.name); })
       .attr("__module__") = "kiln";

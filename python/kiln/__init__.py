@@ -9,13 +9,17 @@ A kernel is written with `placeholder` and `compute`, shaped by a `Schedule`, an
 
 from kiln import ops
 from kiln._core import (
+    Argument,
     Block,
     BlockInfo,
+    Device,
     Error,
     Expr,
     InternalError,
+    Launch,
     Loop,
     LoopInfo,
+    Memory,
     Model,
     Port,
     Schedule,
@@ -33,6 +37,7 @@ from kiln._core import (
     constant,
     cos,
     describe_target,
+    devices,
     dim,
     erf,
     exp,
@@ -62,13 +67,17 @@ from kiln._models import Rule, build, compile, emit, load
 from kiln._tensors import compute, reduce
 
 __all__ = [
+    "Argument",
     "Block",
     "BlockInfo",
+    "Device",
     "Error",
     "Expr",
     "InternalError",
+    "Launch",
     "Loop",
     "LoopInfo",
+    "Memory",
     "Model",
     "Port",
     "Rule",
@@ -90,6 +99,7 @@ __all__ = [
     "constant",
     "cos",
     "describe_target",
+    "devices",
     "dim",
     "emit",
     "erf",

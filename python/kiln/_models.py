@@ -36,10 +36,12 @@ def compile(
     Args:
         model: The path of an ONNX file, its bytes, or an onnx.ModelProto. Only a path can have
             external data.
-        target: "cpu" for this machine, or a string such as "cpu:arch=x86-64-v3".
+        target: "cpu" for this machine, "opencl", "adreno" or "cuda", with any attributes, as in
+            "cpu:arch=x86-64-v3". `devices` lists this machine's.
         shapes: Fixed shapes for inputs, by name.
         dims: For named dimensions, a size, or the least and the greatest size.
-        precision: Only "fp32" is supported.
+        precision: "fp32"; "mixed", which stores float16 and computes in float32; or "fp16", which does both
+            in float16. Inputs and outputs keep their types.
         threads: The most threads that one run uses; 0 takes every core that the process may use.
         rules: Functions `rule(schedule, block, target)`, tried in order ahead of the built-in rules. Each
             returns whether it took the block, and may be called from any thread.
@@ -79,6 +81,6 @@ def load(path: Path, *, threads: int = 0) -> _core.Model:
     """Loads a .kiln file, which holds native code and needs the trust of a shared library.
 
     Raises:
-        Error: The file is missing or damaged, or its code needs a feature that this CPU lacks.
+        Error: The file is missing or damaged, or its code needs what this machine lacks.
     """
     return _core.load(path, threads)

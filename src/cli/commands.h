@@ -45,6 +45,7 @@ std::string run_command(const Arguments& arguments);
 std::string bench_command(const Arguments& arguments);
 std::string profile_command(const Arguments& arguments);
 std::string inspect_command(const Arguments& arguments);
+std::string devices_command(const Arguments& arguments);
 std::string opt_command(const Arguments& arguments);
 
 }  // namespace kiln::cli

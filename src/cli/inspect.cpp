@@ -15,6 +15,52 @@ Json port_to_json(const PortInfo& port) {
   return {{"name", port.name}, {"dtype", to_string(port.dtype)}, {"shape", shape}};
 }
 
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json launch_to_json(const LaunchInfo& launch) {
+  static constexpr std::array kRoles = {"input", "output", "weight", "activation"};
+  const auto arguments = map(launch.arguments, [](const ArgumentInfo& argument) {
+    return Json{{"tensor", argument.tensor},
+                {"role", kRoles.at(static_cast<size_t>(argument.role))},
+                {"is_image", argument.is_image}};
+  });
+  return {{"kernel", launch.kernel},        {"nodes", launch.nodes},
+          {"arguments", arguments},         {"grid", or_null(launch.grid)},
+          {"group", or_null(launch.group)}, {"shared_bytes", launch.shared_bytes}};
+}
+
+std::string format_memory(std::optional<int64_t> bytes) {
+  return bytes ? format_bytes(*bytes) : "depends on the dims";
+}
+
+std::string format_sides(const std::optional<std::array<int64_t, 3>>& sides) {
+  return sides ? fmt::format("{}", fmt::join(*sides, "x")) : "varies";
+}
+
+/// A GPU kernel shows its first launch.
+Table kernel_table(const Model& model) {
+  const std::vector<LaunchGroup> groups = group_by_kernel(model);
+  const bool on_gpu = !groups.empty() && groups[0].info.group;
+  Table table(on_gpu ? "<>>>><<<" : "<><<");
+  const auto add_row = [&](std::vector<std::string> cells, const std::vector<std::string>& gpu_cells) {
+    if (on_gpu) cells.insert(cells.begin() + 2, gpu_cells.begin(), gpu_cells.end());
+    table.add_row(cells);
+  };
+  add_row({"kernel", "launches", "rules", "nodes"}, {"grid", "group", "shared", "arguments"});
+  for (const auto& [info, launches] : groups) {
+    const auto storage =
+        map(info.arguments, [](const ArgumentInfo& argument) { return argument.is_image ? "img" : "buf"; });
+    add_row({info.kernel, std::to_string(launches.size()), fmt::format("{}", fmt::join(info.rules, "+")),
+             abridge(info.nodes)},
+            {format_sides(info.grid), format_sides(info.group), format_bytes(info.shared_bytes),
+             fmt::format("{}", fmt::join(storage, ","))});
+  }
+  return table;
+}
+
 std::string text_report(const Model& model) {
   const MemoryInfo memory = model.memory();
   Table facts("<<");
@@ -26,15 +72,9 @@ std::string text_report(const Model& model) {
   }
   facts.add_row({"code", format_bytes(memory.code_bytes)});
   facts.add_row({"weights", format_bytes(memory.weight_bytes)});
-  facts.add_row({"arena", memory.arena_bytes ? format_bytes(*memory.arena_bytes) : "depends on the dims"});
-
-  Table kernels("<><<");
-  kernels.add_row({"kernel", "launches", "rules", "nodes"});
-  for (const auto& [info, launches] : group_by_kernel(model)) {
-    kernels.add_row({info.kernel, std::to_string(launches.size()),
-                     fmt::format("{}", fmt::join(info.rules, "+")), abridge(info.nodes)});
-  }
-  return facts.to_string() + '\n' + kernels.to_string();
+  facts.add_row({"arena", format_memory(memory.arena_bytes)});
+  if (memory.image_bytes != 0) facts.add_row({"images", format_memory(memory.image_bytes)});
+  return facts.to_string() + '\n' + kernel_table(model).to_string();
 }
 
 std::string json_report(const Model& model) {
@@ -54,8 +94,10 @@ std::string json_report(const Model& model) {
                   {"dims", dims},
                   {"code_bytes", memory.code_bytes},
                   {"weight_bytes", memory.weight_bytes},
-                  {"arena_bytes", memory.arena_bytes ? Json(*memory.arena_bytes) : Json()},
-                  {"kernels", kernels}});
+                  {"arena_bytes", or_null(memory.arena_bytes)},
+                  {"image_bytes", or_null(memory.image_bytes)},
+                  {"kernels", kernels},
+                  {"launches", map(model.launches(), launch_to_json)}});
 }
 
 }  // namespace

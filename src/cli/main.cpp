@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <cstdlib>
 #include <optional>
 
 #include "cli/commands.h"
@@ -83,6 +84,9 @@ Parser::Parser() {
                                 "List a model's inputs, outputs, kernels and memory",
                                 "kiln inspect resnet50.kiln --json"));
 
+  add_command("devices", devices_command, "List this machine's devices, each as a target", "kiln devices")
+      .add_flag("--json", arguments_.json, "Report in JSON");
+
   auto& opt =
       add_command("opt", opt_command, "Run loop passes over IR text", "kiln opt loops.kir --pass simplify");
   auto* const file = add_path(opt, "file", arguments_.file, "IR text");
@@ -101,8 +105,14 @@ CLI::App& Parser::add_command(const char* name, Command command, const char* sum
 
 void Parser::add_model_options(CLI::App& command, const char* model) {
   add_path(command, "model", arguments_.file, model)->required();
-  add_optional(command, "--target", arguments_.target, "Such as cpu:arch=x86-64-v3; by default this CPU");
-  add_optional(command, "--precision", arguments_.precision, "Only fp32 is supported");
+  add_optional(command, "--target", arguments_.target,
+               "cpu (the default), opencl, adreno or cuda, with any attributes");
+  command
+      .add_option_function<std::string>(
+          "--device", [](const std::string& device) { setenv("KILN_DEVICE", device.c_str(), 1); },
+          "The GPU's number, or a part of its name")
+      ->type_name("DEVICE");
+  add_optional(command, "--precision", arguments_.precision, "fp32 (the default), mixed or fp16");
   add_list(command, "--shape", arguments_.shapes, "INPUT=1x3x224x224", "Fix the shape of an input");
   add_list(command, "--dim", arguments_.dims, "NAME=N|MIN..MAX", "Fix or bound a named dimension");
   command.add_flag("--json", arguments_.json, "Report in JSON");
@@ -110,7 +120,7 @@ void Parser::add_model_options(CLI::App& command, const char* model) {
 
 void Parser::add_run_options(CLI::App& command) {
   add_model_options(command);
-  add_list(command, "-i,--input", arguments_.inputs, "FILE.npz|NAME=FILE.npy", "The inputs");
+  add_list(command, "-i,--input", arguments_.inputs, "FILE.npz|NAME=FILE.npy|FILE.pb", "The inputs");
   command.add_option("--threads", arguments_.threads, "By default, every core that the process may use")
       ->check(CLI::Range(0, 1024).description(""));
 }

@@ -58,9 +58,7 @@ bool is_compiled(const std::filesystem::path& path) {
 CompileOptions parse_compile_options(const Arguments& arguments) {
   CompileOptions options{.threads = arguments.threads};
   if (arguments.target) options.target = *arguments.target;
-  if (arguments.precision && *arguments.precision != "fp32") {
-    fail<UnsupportedError>("the precision '{}' is not supported; only fp32 is", *arguments.precision);
-  }
+  if (arguments.precision) options.precision = parse_precision(*arguments.precision);
   for (const std::string& text : arguments.shapes) {
     const SizeOption shape("--shape", "INPUT=1x3x224x224", text);
     shape.add_to(options.shapes, shape.sizes("x"));

@@ -77,7 +77,7 @@ def test_a_file_for_another_cpu_is_inspected_but_not_run(shell):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("compile dense.onnx --precision fp16", "the precision 'fp16' is not supported"),
+        ("compile dense.onnx --precision fp8", "'fp8' is not a precision; choose from fp32, mixed, fp16"),
         ("compile dense.onnx --target abacus", "abacus"),
         ("compile dense.onnx --dim seq=3", "seq"),
         ("compile dense.onnx --shape image=1x3", "image"),

@@ -45,8 +45,8 @@ def test_a_path_need_not_be_utf8(tmp_path):
 def test_what_kiln_cannot_do_yet_is_unsupported():
     with pytest.raises(kiln.UnsupportedError, match=r"(?s)make_folded.*make_y"):
         kiln.compile(sample_models.unsupported())
-    with raises("the precision 'mixed' is not supported", kiln.UnsupportedError):
-        kiln.compile(sample_models.dense(), precision="mixed")
+    with raises("'half' is not a precision; choose from fp32, mixed, fp16"):
+        kiln.compile(sample_models.dense(), precision="half")
 
 
 def test_wrong_arguments():

@@ -4,14 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "kiln/model.h"
-#include "runtime/program.h"
 #include "support/mapped_file.h"
+#include "tests/runtime/program_writer.h"
 #include "tests/support/helpers.h"
 
 namespace kiln::test {
-
-using namespace runtime;
 
 template <typename T>
 Array array_of(DType dtype, const std::vector<T>& values) {
@@ -27,50 +24,8 @@ std::vector<T> values_of(const Array& array) {
 }
 
 /// Assembles a program over the kernels of kernels/kernels.cpp.
-struct Assembler {
-  Assembler() {
-    program.target = "cpu";
-    program.code = map_file(KILN_TEST_KERNELS);
-    constant(0);  // What a size left at its default means.
-  }
-
-  SizeId constant(int64_t value) { return push(program.sizes, {.value = value}); }
-  SizeId apply(Size::Kind kind, SizeId left, SizeId right) {
-    return push(program.sizes, {kind, 0, left, right});
-  }
-  SizeId times(SizeId size, int64_t factor) { return apply(Size::Kind::Mul, size, constant(factor)); }
-
-  SizeId dim(const std::string& name, int64_t min, int64_t max) {
-    return push(program.sizes, {Size::Kind::Dim, push(program.dims, {name, min, max})});
-  }
-  uint32_t index_of(SizeId dim) const { return static_cast<uint32_t>(program.sizes[dim].value); }
-
-  SlotId input(const std::string& name, const std::vector<SizeId>& shape, DType dtype = DType::F32) {
-    return push(program.slots, {Slot::Kind::Input, push(program.inputs, {name, dtype, shape})});
-  }
-  SlotId output(const std::string& name, const std::vector<SizeId>& shape, DType dtype = DType::F32) {
-    return push(program.slots, {Slot::Kind::Output, push(program.outputs, {name, dtype, shape})});
-  }
-  SlotId slot(Slot::Kind kind, SizeId offset = 0) {
-    return push(program.slots, {.kind = kind, .offset = offset});
-  }
-
-  Launch& launch(const std::string& kernel, const std::vector<SlotId>& buffers,
-                 const std::vector<SizeId>& dims = {}) {
-    emit(Launch{.kernel = push(program.kernels, {kernel, {"by_hand"}}), .buffers = buffers, .dims = dims});
-    return std::get<Launch>(program.instructions.back());
-  }
-  void emit(const Instruction& instruction) { program.instructions.push_back(instruction); }
-
-  Model model(int threads = 1) const { return {program, threads}; }
-
-  template <typename T>
-  static uint32_t push(std::vector<T>& list, T item) {
-    list.push_back(std::move(item));
-    return static_cast<uint32_t>(list.size() - 1);
-  }
-
-  Program program;
+struct Assembler : ProgramWriter {
+  Assembler() : ProgramWriter("cpu", map_file(KILN_TEST_KERNELS)) {}
 };
 
 /// sum = (a + b) + b over [n], through the arena.

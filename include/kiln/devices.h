@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace kiln {
+
+/// Something on this machine that runs models.
+struct DeviceInfo {
+  /// "cpu", "opencl" or "cuda".
+  std::string kind;
+  /// Among those of its kind. KILN_DEVICE takes this, or a part of the name.
+  int number = 0;
+  std::string name;
+  std::string driver;
+  /// Strings that compile for this very device, on any machine.
+  std::vector<std::string> targets;
+};
+
+struct DeviceList {
+  /// The CPU first.
+  std::vector<DeviceInfo> devices;
+  /// For each kind that has no device, why.
+  std::vector<std::string> absences;
+};
+
+DeviceList list_devices();
+
+}  // namespace kiln

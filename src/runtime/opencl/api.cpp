@@ -1,0 +1,92 @@
+#include "runtime/opencl/api.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <vector>
+
+#include "support/error.h"
+
+namespace kiln::runtime::opencl {
+namespace {
+
+/// The process that opened the library, if any has.
+std::atomic<pid_t> opener = 0;
+
+std::vector<std::string> usual_libraries() {
+  std::vector<std::string> names = {"libOpenCL.so.1", "libOpenCL.so"};
+#if defined(__ANDROID__)
+  // A phone has no loader, and each vendor has its own place and name for the driver.
+  const std::string_view lib = sizeof(void*) == 8 ? "lib64" : "lib";
+  for (const char* root : {"/vendor", "/system/vendor", "/system"}) {
+    for (const char* file : {"libOpenCL.so", "egl/libGLES_mali.so", "libPVROCL.so"}) {
+      names.push_back(fmt::format("{}/{}/{}", root, lib, file));
+    }
+  }
+#endif
+  return names;
+}
+
+void* open_library() {
+  if (const char* path = std::getenv("KILN_OPENCL_LIBRARY"); path != nullptr && *path != '\0') {
+    void* const library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr)
+      fail("cannot open the OpenCL library that KILN_OPENCL_LIBRARY names: {}", dlerror());
+    return library;
+  }
+  // One that is linked or preloaded comes first, which is how Oclgrind and tracers step in.
+  if (dlsym(RTLD_DEFAULT, "clGetPlatformIDs") != nullptr) return RTLD_DEFAULT;
+
+  std::string reasons;
+  for (const std::string& name : usual_libraries()) {
+    if (void* const library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    reasons += fmt::format("\n  {}", dlerror());
+  }
+  fail("there is no OpenCL library{}\n  hint: install a driver, or set KILN_OPENCL_LIBRARY to its path",
+       reasons);
+}
+
+Api open_api() {
+  void* const library = open_library();
+  const auto find = [&](const char* name) {
+    void* const function = dlsym(library, name);
+    if (function == nullptr) fail("the OpenCL library has no {}; Kiln needs OpenCL 1.2 or later", name);
+    return function;
+  };
+  Api functions;
+#define KILN_FIND(name) functions.name = reinterpret_cast<decltype(functions.name)>(find(#name));
+  KILN_OPENCL_FUNCTIONS(KILN_FIND)
+#undef KILN_FIND
+  opener = getpid();
+  return functions;
+}
+
+/// A release fails only if the handle is invalid, and a destructor has nobody to tell.
+void release(auto Api::* function, auto handle) {
+  if (!is_inherited()) (api().*function)(handle);
+}
+
+}  // namespace
+
+const Api& api() {
+  if (is_inherited()) {
+    fail(
+        "this process was forked from one that had run OpenCL, and a driver does not survive that\n"
+        "  hint: fork before the first run, or start the process afresh (\"spawn\" in Python)");
+  }
+  static const Api functions = open_api();
+  return functions;
+}
+
+bool is_open() { return opener != 0; }
+bool is_inherited() { return is_open() && opener != getpid(); }
+
+void Release::operator()(cl_program program) const { release(&Api::clReleaseProgram, program); }
+void Release::operator()(cl_kernel kernel) const { release(&Api::clReleaseKernel, kernel); }
+void Release::operator()(cl_mem memory) const { release(&Api::clReleaseMemObject, memory); }
+void Release::operator()(cl_command_queue queue) const { release(&Api::clReleaseCommandQueue, queue); }
+void Release::operator()(cl_event event) const { release(&Api::clReleaseEvent, event); }
+
+}  // namespace kiln::runtime::opencl

@@ -1,0 +1,74 @@
+#include "runtime/opencl/build.h"
+
+#include "runtime/opencl/binary_cache.h"
+#include "support/error.h"
+
+namespace kiln::runtime::opencl {
+namespace {
+
+/// No fast math: NaN and infinity must come through. No warnings: some drivers print them.
+constexpr const char* kOptions = "-cl-std=CL1.2 -w";
+
+cl_int build(const Device& device, cl_program program) {
+  return api().clBuildProgram(program, 1, &device.id, kOptions, nullptr, nullptr);
+}
+
+Owned<cl_program> from_source(const Context& context, std::string_view source) {
+  const Device& device = context.device();
+  const char* text = source.data();
+  const size_t length = source.size();
+  cl_int status = CL_SUCCESS;
+  Owned<cl_program> program(api().clCreateProgramWithSource(context.handle(), 1, &text, &length, &status));
+  check(status, "take the model's code");
+  status = build(device, program.get());
+  if (status != CL_SUCCESS) {
+    fail("OpenCL cannot build the model's code for '{}': {}\n{}", device.name, status_name(status),
+         query<std::string>("read the log of a failed build", api().clGetProgramBuildInfo, program.get(),
+                            device.id, CL_PROGRAM_BUILD_LOG));
+  }
+  return program;
+}
+
+/// Null if the driver refuses it, as one may after an update that kept its version.
+Owned<cl_program> from_binary(const Context& context, std::string_view binary) {
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+  const size_t length = binary.size();
+  cl_int status = CL_SUCCESS;
+  Owned<cl_program> program(api().clCreateProgramWithBinary(context.handle(), 1, &context.device().id,
+                                                            &length, &bytes, nullptr, &status));
+  if (status != CL_SUCCESS || build(context.device(), program.get()) != CL_SUCCESS) return nullptr;
+  return program;
+}
+
+/// Empty if the driver gives out none.
+std::string binary_of(cl_program program) {
+  constexpr std::string_view kAction = "give out the built code";
+  std::string binary(query<size_t>(kAction, api().clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES), '\0');
+  if (binary.empty()) return binary;
+  char* destination = binary.data();
+  check(api().clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof(destination),
+                               static_cast<void*>(&destination), nullptr),
+        kAction);
+  return binary;
+}
+
+}  // namespace
+
+Owned<cl_program> build_program(const Context& context, std::string_view source) {
+  const CacheEntry entry({source, kOptions, context.device().name, context.device().driver});
+  if (const auto binary = entry.load()) {
+    if (auto program = from_binary(context, *binary)) return program;
+  }
+  Owned<cl_program> program = from_source(context, source);
+  if (entry.is_enabled()) entry.store(binary_of(program.get()));
+  return program;
+}
+
+Owned<cl_kernel> make_kernel(cl_program program, const std::string& symbol) {
+  cl_int status = CL_SUCCESS;
+  Owned<cl_kernel> kernel(api().clCreateKernel(program, symbol.c_str(), &status));
+  check(status, fmt::format("load kernel '{}'", symbol));
+  return kernel;
+}
+
+}  // namespace kiln::runtime::opencl

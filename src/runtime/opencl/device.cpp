@@ -1,0 +1,137 @@
+#include "runtime/opencl/device.h"
+
+#include <CL/cl_ext.h>
+
+#include <algorithm>
+#include <iterator>
+#include <sstream>
+#include <utility>
+
+#include "runtime/device_choice.h"
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln::runtime::opencl {
+namespace {
+
+template <typename T>
+T property(cl_device_id device, cl_device_info name) {
+  return query<T>("describe a device", api().clGetDeviceInfo, device, name);
+}
+
+/// A limit, which nothing would use in full if it does not fit `Narrow`.
+template <typename Narrow, typename T>
+Narrow limit(cl_device_id device, cl_device_info name) {
+  const T value = property<T>(device, name);
+  return std::in_range<Narrow>(value) ? static_cast<Narrow>(value) : std::numeric_limits<Narrow>::max();
+}
+
+std::array<size_t, 3> max_group_of(cl_device_id device) {
+  std::vector<size_t> sides(std::max(3U, property<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS)), 1);
+  check(api().clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sides.size() * sizeof(size_t),
+                              sides.data(), nullptr),
+        "describe a device");
+  return {sides[0], sides[1], sides[2]};
+}
+
+Traits traits_of(const Device& device) {
+  cl_device_id id = device.id;
+  const bool is_cpu = (property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0;
+  const cl_uint lanes = is_cpu ? property<cl_uint>(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT) : 4;
+  Traits traits{
+      .max_threads = static_cast<int>(
+          std::min<size_t>(limit<int, size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), device.max_group[0])),
+      .local_memory = limit<int64_t, cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE),
+      .has_half = contains(device.extensions, "cl_khr_fp16"),
+      .units = limit<int, cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS),
+      .vector_bytes = static_cast<int>(std::clamp(lanes, 4U, 16U) * sizeof(float)),
+      .has_fast_local = property<cl_device_local_mem_type>(id, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL,
+  };
+  if (property<cl_bool>(id, CL_DEVICE_IMAGE_SUPPORT) != CL_FALSE) {
+    traits.max_image_width = limit<int, size_t>(id, CL_DEVICE_IMAGE2D_MAX_WIDTH);
+    traits.max_image_height = limit<int, size_t>(id, CL_DEVICE_IMAGE2D_MAX_HEIGHT);
+  }
+  return traits;
+}
+
+Device describe(cl_platform_id platform, std::string_view platform_name, cl_device_id id) {
+  std::istringstream extensions(property<std::string>(id, CL_DEVICE_EXTENSIONS));
+  Device device{
+      .platform = platform,
+      .id = id,
+      .name = property<std::string>(id, CL_DEVICE_NAME),
+      .driver = fmt::format("{}, {}, driver {}", platform_name, property<std::string>(id, CL_DEVICE_VERSION),
+                            property<std::string>(id, CL_DRIVER_VERSION)),
+      .is_gpu = (property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
+      .max_group = max_group_of(id),
+      .max_allocation = limit<int64_t, cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+      .alignment = std::max(1U, property<cl_uint>(id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8),
+      .extensions = {std::istream_iterator<std::string>(extensions), {}},
+  };
+  device.traits = traits_of(device);
+  return device;
+}
+
+std::vector<cl_platform_id> all_platforms() {
+  cl_uint count = 0;
+  const cl_int status = api().clGetPlatformIDs(0, nullptr, &count);
+  if (status == CL_PLATFORM_NOT_FOUND_KHR || (status == CL_SUCCESS && count == 0)) {
+    fail("there is no OpenCL platform\n  hint: install the GPU's driver, or PoCL to run OpenCL on the CPU");
+  }
+  check(status, "list its platforms");
+  std::vector<cl_platform_id> platforms(count);
+  check(api().clGetPlatformIDs(count, platforms.data(), nullptr), "list its platforms");
+  return platforms;
+}
+
+std::vector<Device> devices_of(cl_platform_id platform) {
+  const auto name =
+      query<std::string>("name a platform", api().clGetPlatformInfo, platform, CL_PLATFORM_NAME);
+  cl_uint count = 0;
+  const cl_int status = api().clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+  if (status == CL_DEVICE_NOT_FOUND || (status == CL_SUCCESS && count == 0)) {
+    fail("the platform '{}' has no device", name);
+  }
+  const std::string action = fmt::format("list the devices of '{}'", name);
+  check(status, action);
+  std::vector<cl_device_id> ids(count);
+  check(api().clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, ids.data(), nullptr), action);
+  return map(ids, [&](cl_device_id id) { return describe(platform, name, id); });
+}
+
+std::vector<Device> find_devices() {
+  std::vector<Device> devices;
+  std::vector<std::string> reasons;
+  for (cl_platform_id platform : all_platforms()) {
+    try {
+      append(devices, devices_of(platform));
+    } catch (const Error& error) {
+      reasons.emplace_back(error.what());  // A driver whose hardware is gone must not hide the others.
+    }
+  }
+  if (devices.empty()) fail("there is no OpenCL device: {}", fmt::join(reasons, "; "));
+  return concatenated(filter(devices, &Device::is_gpu), filter(devices, std::not_fn(&Device::is_gpu)));
+}
+
+}  // namespace
+
+std::string target_string(std::string_view kind, const Traits& traits) {
+  const std::string own = kind == "adreno" ? fmt::format("max_image_width={},max_image_height={}",
+                                                         traits.max_image_width, traits.max_image_height)
+                                           : fmt::format("vector_bytes={}", traits.vector_bytes);
+  return fmt::format("{}:{},max_threads={},local_memory={},fast_local={:d},units={},fp16={:d}", kind, own,
+                     traits.max_threads, traits.local_memory, traits.has_fast_local, traits.units,
+                     traits.has_half);
+}
+
+const std::vector<Device>& all_devices() {
+  static const std::vector<Device> devices = find_devices();
+  return devices;
+}
+
+const Device& chosen_device() {
+  const std::vector<Device>& devices = all_devices();
+  return devices[choose_device("OpenCL", map(devices, &Device::name))];
+}
+
+}  // namespace kiln::runtime::opencl

@@ -1,0 +1,5 @@
+add_library(kiln_opencl_shim MODULE shim.cpp)
+target_include_directories(kiln_opencl_shim PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(kiln_opencl_shim PRIVATE HALF_PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/half.cl")
+target_link_libraries(kiln_opencl_shim PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(kiln_opencl_shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
