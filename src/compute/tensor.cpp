@@ -196,8 +196,21 @@ std::vector<Tensor> compute_tuple(const Shape& shape,
 
 std::vector<Tensor> compute_procedure(const std::vector<Tensor>& outputs, const Shape& independent,
                                       const std::function<Stmt(const Indices&)>& body) {
+  // With nothing to write, the body may fold away, and a stage without one would pass for a map.
+  if (std::ranges::all_of(outputs,
+                          [](const Tensor& output) { return is_int(element_count(output.shape()), 0); })) {
+    return map(outputs, [](const Tensor& output) {
+      return compute(
+          output.shape(), [&](const Indices&) { return constant(output.dtype(), 0); }, output.name());
+    });
+  }
   const std::vector<Axis> axes = make_axes(checked_shape(independent, outputs.at(0).name()), {});
-  return define({.outputs = outputs, .axes = axes, .procedure = body(vars_of(axes))});
+  const Stmt procedure = body(vars_of(axes));
+  if (!procedure.empty()) return define({.outputs = outputs, .axes = axes, .procedure = procedure});
+  // The outputs have no elements. A stage without a statement would pass for a map, so they become true ones.
+  return map(outputs, [](const Tensor& output) {
+    return compute(output.shape(), [&](const Indices&) { return constant(output.dtype(), 0); }, output.name());
+  });
 }
 
 Expr reduce_axis(const Expr& extent, std::string name) {

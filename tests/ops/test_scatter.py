@@ -50,6 +50,12 @@ def test_a_mean_does_not_overflow(dtype):
     check(scattered, opset=29, oracle=lambda *_: [expected])
 
 
+def test_procedures_with_nothing_to_write():
+    x = data(2, 0, 3)
+    scattered = op.ScatterElements(x, data(2, 0, 3, dtype="int64"), x, axis=1)
+    check(scattered, op.CumSum(x, 1), oracle=lambda x, _: [x, x])
+
+
 def test_symbolic_scatters():
     x = data("n", 6)
     check(
