@@ -8,11 +8,13 @@
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "lower/pipeline.h"
+#include "runtime/backend.h"
 #include "schedule/state.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "targets/apply_rules.h"
 #include "targets/cpu/rules.h"
+#include "targets/opencl/target.h"
 
 namespace kiln {
 namespace {
@@ -116,7 +118,11 @@ Precision parse_precision(std::string_view name) {
   return static_cast<Precision>(found - kNames.begin());
 }
 
-TargetInfo describe_target(std::string_view target) { return cpu::parse_target(target).info; }
+TargetInfo describe_target(std::string_view target) {
+  const std::string_view kind = runtime::target_kind(target);
+  if (kind == "opencl" || kind == "adreno") return opencl::parse_target(target).info;
+  return cpu::parse_target(target).info;
+}
 
 Model compile(const OnnxSource& source, const CompileOptions& options) {
   const cpu::Target target = cpu::parse_target(options.target);

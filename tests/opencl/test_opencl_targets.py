@@ -10,7 +10,10 @@ from opencl_tools import KILN, call, shim
 
 import kiln
 
-PHONE = "adreno:max_image_width=16384,max_image_height=16384,max_threads=256,local_memory=16384,fast_local=0,units=2,fp16=1"
+PHONE = (
+    "adreno:max_image_width=16384,max_image_height=16384,"
+    "max_threads=256,local_memory=16384,fast_local=0,units=2,fp16=1"
+)
 LAPTOP = "opencl:vector_bytes=16,max_threads=128,local_memory=8192,fast_local=1,units=24,fp16=0"
 NO_DEVICE = shim(fail={"clGetPlatformIDs": cl.PLATFORM_NOT_FOUND})
 SMALL_GPU = {
@@ -56,7 +59,10 @@ def test_without_a_device():
 
 
 def test_a_device_lowers_the_phone_unless_an_attribute_is_given():
-    lowered = "adreno:max_image_width=4096,max_image_height=16384,max_threads={},local_memory=8192,fast_local=0,units=2,fp16=1"
+    lowered = (
+        "adreno:max_image_width=4096,max_image_height=16384,"
+        "max_threads={},local_memory=8192,fast_local=0,units=2,fp16=1"
+    )
     names = full_names(shim(info=SMALL_GPU), "opencl", "adreno", "adreno:max_threads=512")
     assert names == [LAPTOP, lowered.format(128), lowered.format(512)]
     assert full_names(shim(info=SMALL_GPU | {cl.IMAGE_SUPPORT: 0}), "adreno") == [PHONE]
@@ -71,10 +77,14 @@ def test_a_cpu_device_has_its_own_vectors(lanes, vector_bytes):
 
 
 def test_devices_are_printed_as_targets():
-    phone = "adreno:max_image_width=4096,max_image_height=32768,max_threads=128,local_memory=8192,fast_local=0,units=24,fp16=0"
+    phone = (
+        "adreno:max_image_width=4096,max_image_height=32768,"
+        "max_threads=128,local_memory=8192,fast_local=0,units=24,fp16=0"
+    )
     text = call([KILN, "devices"], shim(info=SMALL_GPU))
     assert re.match(
-        f"cpu 0: .*\n  --target cpu:arch=.*\nopencl 0: Pebble 740\n.*\n  --target {LAPTOP}\n  --target {phone}\n",
+        "cpu 0: .*\n  --target cpu:arch=.*\n"
+        f"opencl 0: Pebble 740\n.*\n  --target {LAPTOP}\n  --target {phone}\n",
         text,
     )
     assert devices(shim(info=SMALL_GPU | {cl.IMAGE_SUPPORT: 0}))["devices"][1]["targets"] == [LAPTOP]

@@ -1,5 +1,6 @@
 #include "targets/opencl/survey.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/wait.h>
 
@@ -73,10 +74,18 @@ Survey survey_in_a_child() {
   return from_message(message);
 }
 
+/// Another library may have started one, and a child would then miss its devices.
+bool may_have_started_a_driver() {
+  return runtime::opencl::is_open() ||
+         std::ranges::any_of(std::array{"libOpenCL.so.1", "libcuda.so.1"}, [](const char* name) {
+           return dlopen(name, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+         });
+}
+
 }  // namespace
 
 const Survey& survey_devices() {
-  static const Survey survey = runtime::opencl::is_open() ? survey_here() : survey_in_a_child();
+  static const Survey survey = may_have_started_a_driver() ? survey_here() : survey_in_a_child();
   return survey;
 }
 
