@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+import onnx.reference
 import onnxruntime
 from onnx import helper, numpy_helper
 
@@ -195,3 +196,13 @@ def check(*outputs, opset=OPSET, sizes=({},), oracle=None, tolerance=None, **opt
 def each(**sizes):
     """`each(h=[1, 3], w=[7, 5])` is [{"h": 1, "w": 7}, {"h": 3, "w": 5}]."""
     return [dict(zip(sizes, values, strict=True)) for values in zip(*sizes.values(), strict=True)]
+
+
+def check_by_reference(*outputs, opset=OPSET, **options):
+    """`check` against ONNX's reference evaluator, for what ONNX Runtime lacks or gets wrong."""
+    evaluator = onnx.reference.ReferenceEvaluator(Graph(*outputs, opset=opset).model)
+
+    def oracle(*arrays):
+        return evaluator.run(None, dict(zip(evaluator.input_names, arrays, strict=True)))
+
+    check(*outputs, opset=opset, oracle=oracle, **options)

@@ -15,4 +15,7 @@ struct ScanOptions {
 /// Running results along `axis` of `op`, which is Add or Mul.
 Tensor scan(const Tensor& x, int64_t axis, Op op, const ScanOptions& options = {});
 
+/// log(cumsum(exp(x))), which does not overflow.
+Tensor log_cumsum_exp(const Tensor& x, int64_t axis);
+
 }  // namespace kiln::ops

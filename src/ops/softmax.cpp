@@ -1,3 +1,7 @@
+#include "ops/softmax.h"
+
+#include <limits>
+
 #include "ops/check.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
@@ -18,10 +22,16 @@ struct Exponentials {
   Tensor total;
 };
 
-Exponentials exponentials(const Tensor& x, int64_t axis) {
+// A peak of minus infinity would make NaN of its row.
+Expr finite_peak(const Expr& peak) {
+  return select(peak == -std::numeric_limits<double>::infinity(), 0, peak);
+}
+
+Exponentials exponentials(const Tensor& x, int64_t axis, bool is_masked = false) {
   check_float(x, "the input");
   const Tensor logits = widen(x);
-  const Tensor peak = reduce_row(logits, axis, kiln::reduce_max, "softmax_max");
+  const Tensor greatest = reduce_row(logits, axis, kiln::reduce_max, "softmax_max");
+  const Tensor peak = is_masked ? unary(greatest, &finite_peak, "softmax_peak") : greatest;
   const Tensor values =
       binary(logits, peak, [](const Expr& v, const Expr& top) { return exp(v - top); }, "softmax_exp");
   return {logits, peak, values, reduce_row(values, axis, sum, "softmax_sum")};
@@ -33,6 +43,13 @@ Tensor softmax(const Tensor& x, int64_t axis) {
   const Exponentials row = exponentials(x, axis);
   const Tensor scale = unary(row.total, [](const Expr& total) { return 1 / total; }, "softmax_scale");
   return cast(binary(row.values, scale, std::multiplies(), "softmax"), x.dtype());
+}
+
+Tensor masked_softmax(const Tensor& x, int64_t axis) {
+  const Exponentials row = exponentials(x, axis, true);
+  const auto inverse = [](const Expr& total) { return select(total == 0, 0, 1 / total); };
+  return cast(binary(row.values, unary(row.total, inverse, "softmax_scale"), std::multiplies(), "softmax"),
+              x.dtype());
 }
 
 Tensor log_softmax(const Tensor& x, int64_t axis) {

@@ -1,5 +1,6 @@
 #include "onnx/operators.h"
 #include "ops/broadcast.h"
+#include "ops/check.h"
 #include "ops/elementwise.h"
 #include "ops/math.h"
 
@@ -69,8 +70,22 @@ Tensor import_clip(Node& node) {
   return ops::unary(node.input(0), clip, "clip");
 }
 
-Tensor import_gelu(Node& node) {
-  return ops::gelu(node.input(0), node.choice<bool>("approximate", {{"none", false}, {"tanh", true}}));
+Tensor apply_gelu(Node& node, const Tensor& x) {
+  return ops::gelu(x, node.choice<bool>("approximate", {{"none", false}, {"tanh", true}}));
+}
+
+Tensor apply_swish(Node& node, const Tensor& x) {
+  return ops::unary_real(x, [&](const Expr& v) { return swish(node, v); }, "swish");
+}
+
+// The activation of the first input, times the second.
+OperatorImporter gated(Tensor (*activate)(Node&, const Tensor&)) {
+  return [=](Node& node) {
+    const Tensor gate = node.input(0);
+    ops::check_shape(node.input(1), gate.shape(), "the gated input");
+    return ops::cast(ops::multiply(activate(node, ops::widen(gate)), ops::widen(node.input(1))),
+                     gate.dtype());
+  };
 }
 
 Tensor import_prelu(Node& node) {
@@ -86,7 +101,8 @@ OperatorTable activation_operators() {
       {"Celu", activation(celu)},
       {"Clip", import_clip},
       {"Elu", activation(elu)},
-      {"Gelu", import_gelu},
+      {"GeGLU", gated(apply_gelu)},
+      {"Gelu", [](Node& node) { return apply_gelu(node, node.input(0)); }},
       {"HardSigmoid", activation(hard_sigmoid)},
       {"HardSwish", activation(hard_swish)},
       {"LeakyRelu", activation(leaky_relu)},
@@ -98,6 +114,7 @@ OperatorTable activation_operators() {
       {"Sigmoid", [](Node& node) { return ops::sigmoid(node.input(0)); }},
       {"Softplus", activation(softplus)},
       {"Softsign", activation(softsign)},
+      {"SwiGLU", gated(apply_swish)},
       {"Swish", activation(swish)},
       {"ThresholdedRelu", activation(thresholded_relu)},
   };

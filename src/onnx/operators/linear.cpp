@@ -1,6 +1,8 @@
 #include "onnx/operators.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
+#include "ops/determinant.h"
+#include "ops/einsum.h"
 #include "ops/elementwise.h"
 
 namespace kiln::onnx {
@@ -36,11 +38,44 @@ Tensor import_gemm(Node& node) {
   return ops::cast(result, node.input(0).dtype());
 }
 
+// Each row is multiplied by the matrices that its indices choose. Those are read in place, not gathered.
+Tensor import_grouped_matmul(Node& node) {
+  ops::check_same_type({node.input(0), node.input(1)});
+  const Tensor rows = ops::widen(node.input(0));
+  const Tensor matrices = ops::widen(node.flag("transB") ? swap_last_axes(node.input(1)) : node.input(1));
+  const Tensor indices = ops::cast(node.input(2), DType::I64);
+  ops::check_rank(rows, 2, "the input");
+  ops::check_rank(matrices, 3, "the weights");
+  ops::check_rank(indices, 2, "the indices");
+  const Expr& groups = matrices.shape()[0];
+  const Expr& columns = matrices.shape()[2];
+  ops::check_shape(rows, {indices.shape()[0], matrices.shape()[1]}, "the input");
+  ops::require((groups > 0) | (element_count(indices.shape()) == 0), "there is no group to choose");
+
+  const Expr k = reduce_axis(rows.shape()[1], "k");
+  const auto element = [&](const Indices& at) {
+    return sum(rows(at[0], k) * matrices(min(max(indices(at[0], at[1]), 0), groups - 1), k, at[2]), {k});
+  };
+  Tensor result = compute({indices.shape()[0], indices.shape()[1], columns}, element, "grouped_matmul");
+  if (node.has_input(3)) {
+    ops::check_shape(node.input(3), {groups, columns}, "the bias");
+    result = ops::add(result, ops::gather(ops::widen(node.input(3)), indices));
+  }
+  return ops::cast(result, node.input(0).dtype());
+}
+
+Tensor import_einsum(Node& node) {
+  return ops::einsum(node.required<std::string_view>("equation"), node.inputs());
+}
+
 }  // namespace
 
 OperatorTable linear_operators() {
   return {
+      {"Det", [](Node& node) { return ops::determinant(node.input(0)); }},
+      {"Einsum", import_einsum},
       {"Gemm", import_gemm},
+      {"GroupedMatMul", import_grouped_matmul},
       {"MatMul", [](Node& node) { return ops::matmul(node.input(0), node.input(1)); }},
   };
 }

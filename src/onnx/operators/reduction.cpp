@@ -51,6 +51,8 @@ OperatorTable reduction_operators() {
       {"ArgMin", position_of_extreme(ops::argmin)},
       {"CumProd", scan(Op::Mul)},
       {"CumSum", scan(Op::Add)},
+      {"LogCumSumExp",
+       [](Node& node) { return ops::log_cumsum_exp(node.input(0), node.integer("axis", 0)); }},
       {"ReduceL1", reduction(reduce_norm<1>)},
       {"ReduceL2", reduction(reduce_norm<2>)},
       {"ReduceLogSum", reduction(ops::reduce_log_sum)},

@@ -1,0 +1,116 @@
+#include "ops/attention.h"
+
+#include "onnx/operators.h"
+#include "ops/check.h"
+#include "ops/elementwise.h"
+
+namespace kiln::onnx {
+namespace {
+
+Tensor input_by_head(Node& node, size_t index, std::string_view heads) {
+  const Tensor x = node.input(index);
+  if (x.rank() == 3) return ops::split_heads(x, node.required<int64_t>(heads));
+  ops::check_rank(x, 4, fmt::format("input {}", index));
+  if (const int64_t declared = node.integer(heads, 0); declared != 0) {
+    ops::require(x.shape()[1] == declared, "{} is {}, but input {} has {} heads", heads, declared, index,
+                 to_string(x.shape()[1]));
+  }
+  return x;
+}
+
+Tensor shaped_like_input(Node& node, const Tensor& by_head) {
+  return node.input(0).rank() == 3 ? ops::merge_heads(by_head) : by_head;
+}
+
+std::optional<int64_t> read_reach(Node& node, std::string_view name) {
+  const int64_t reach = node.integer(name, -1);
+  if (reach < -1) fail("{} must be -1 or more, but is {}", name, reach);
+  return reach < 0 ? std::nullopt : std::optional(reach);
+}
+
+ops::AttentionOptions read_attention_options(Node& node) {
+  constexpr int64_t kDoubleCode = 11;
+  ops::AttentionOptions options = {.scale = node.find<double>("scale"),
+                                   .softcap = node.real("softcap", 0),
+                                   .mask = node.optional_input(3),
+                                   .key_counts = node.optional_input(6),
+                                   .reach_before = read_reach(node, "left_window_size"),
+                                   .reach_after = read_reach(node, "right_window_size"),
+                                   .double_softmax = node.integer("softmax_precision", 0) == kDoubleCode};
+  if (node.flag("is_causal")) options.reach_after = 0;
+  return options;
+}
+
+Outputs import_attention(Node& node) {
+  ops::AttentionOptions options = read_attention_options(node);
+  Tensor key = input_by_head(node, 1, "kv_num_heads");
+  Tensor value = input_by_head(node, 2, "kv_num_heads");
+  if (node.has_input(4) || node.has_input(5)) {
+    if (node.has_input(6)) fail("nonpad_kv_seqlen cannot be used together with a past");
+    key = ops::concat({node.input(4), key}, 2);
+    value = ops::concat({node.input(5), value}, 2);
+    options.first_position = node.input(4).shape()[2];
+  }
+  const auto [output, steps] = ops::attention(input_by_head(node, 0, "q_num_heads"), key, value, options);
+  const int64_t step = node.integer("qk_matmul_output_mode", 0);
+  if (step < 0 || step >= std::ssize(steps))
+    fail("qk_matmul_output_mode must lie between 0 and 3, but is {}", step);
+  return {shaped_like_input(node, output), key, value, steps[static_cast<size_t>(step)]};
+}
+
+Tensor import_rotary_embedding(Node& node) {
+  const Tensor x = input_by_head(node, 0, "num_heads");
+  const int64_t declared = node.integer("rotary_embedding_dim", 0);
+  const Expr width = declared == 0 ? x.shape()[3] : declared;
+  const auto table = [&](size_t index) {
+    const Tensor rows = node.has_input(3) ? ops::gather(node.input(index), node.input(3)) : node.input(index);
+    ops::check_rank(rows, 3, "the angles of the tokens");
+    ops::require(2 * rows.shape()[2] == width, "there are {} angles for {} elements",
+                 to_string(rows.shape()[2]), to_string(width));
+    return ops::reshape(rows, {rows.shape()[0], 1, rows.shape()[1], rows.shape()[2]});
+  };
+  return shaped_like_input(node, ops::rotate_pairs(x, table(1), table(2), node.flag("interleaved")));
+}
+
+Outputs import_causal_conv(Node& node) {
+  const Tensor x = node.input(0);
+  const Tensor weight = node.input(1);
+  ops::check_rank(x, 3, "the input");
+  ops::check_rank(weight, 3, "the weight");
+  ops::check_same_type({x, weight});
+  const Expr& taps = weight.shape()[2];
+  ops::check_shape(weight, {x.shape()[1], 1, taps}, "the weight");
+  const int64_t dilation = node.integer("dilation", 1);
+  ops::require((taps > 0) & (dilation > 0), "the kernel's size and its dilation must be positive");
+
+  const Expr history = simplify((taps - 1) * dilation);
+  const Tensor past = node.optional_input(3);
+  if (past.defined()) ops::check_shape(past, {x.shape()[0], x.shape()[1], history}, "the past state");
+  const Tensor all = past.defined() ? ops::concat({past, x}, 2) : ops::pad(x, {{}, {}, {history, 0}});
+
+  // Not ops::conv, which wants at least one window to fit.
+  const Tensor samples = ops::widen(all);
+  const Tensor factors = ops::widen(weight);
+  const Expr k = reduce_axis(taps, "k");
+  const auto window = [&](const Indices& at) {
+    return sum(samples(at[0], at[1], at[2] + k * dilation) * factors(at[1], 0, k), {k});
+  };
+  Tensor result = compute(x.shape(), window, "causal_conv", {"n", "c", "w"});
+  if (node.has_input(2)) result = ops::bias_add(result, ops::widen(node.input(2)));
+  if (node.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}})) {
+    result = ops::multiply(result, ops::sigmoid(result));
+  }
+  return {ops::cast(result, x.dtype()), ops::slice(all, 2, x.shape()[2], all.shape()[2])};
+}
+
+}  // namespace
+
+OperatorTable attention_operators() {
+  return {
+      {"Attention", import_attention},
+      {"CausalConvWithState", import_causal_conv},
+      {"RotaryEmbedding", import_rotary_embedding},
+  };
+}
+
+}  // namespace kiln::onnx

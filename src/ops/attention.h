@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+
+#include "kiln/ops.h"
+
+namespace kiln::ops {
+
+// Operands are [batch, heads, length, width].
+
+/// From [batch, length, heads * width], and back.
+Tensor split_heads(const Tensor& x, int64_t heads);
+Tensor merge_heads(const Tensor& x);
+
+struct AttentionOptions {
+  /// Of the scores. The default is 1 / sqrt(width).
+  std::optional<double> scale;
+  /// If positive, the scores become `softcap * tanh(score / softcap)`.
+  double softcap = 0;
+  /// Broadcasts to the scores, but hides the keys beyond its last axis. A boolean one hides keys where it is
+  /// false, and any other is added.
+  Tensor mask;
+  /// How many keys each batch has before its padding. The queries then stand at the last of those.
+  Tensor key_counts;
+  /// Otherwise, the position of the first query among the keys.
+  Expr first_position = 0;
+  /// How far a query sees before and after its own position.
+  std::optional<int64_t> reach_before;
+  std::optional<int64_t> reach_after;
+  bool double_softmax = false;
+};
+
+struct Attention {
+  Tensor output;
+  /// The scores when scaled, capped, masked and normalised.
+  std::vector<Tensor> steps;
+};
+
+/// Consecutive query heads share a head of keys and values. A query that sees no key gives zeros.
+Attention attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                    const AttentionOptions& options);
+
+/// Turns pairs of the first `2 * n` elements of the last axis, by angles whose cosines and sines broadcast to
+/// [..., n]. A pair is two neighbours if `interleaved`, and otherwise has an element from each half.
+Tensor rotate_pairs(const Tensor& x, const Tensor& cosines, const Tensor& sines, bool interleaved);
+
+}  // namespace kiln::ops
