@@ -205,12 +205,7 @@ std::vector<Tensor> compute_procedure(const std::vector<Tensor>& outputs, const 
     });
   }
   const std::vector<Axis> axes = make_axes(checked_shape(independent, outputs.at(0).name()), {});
-  const Stmt procedure = body(vars_of(axes));
-  if (!procedure.empty()) return define({.outputs = outputs, .axes = axes, .procedure = procedure});
-  // The outputs have no elements. A stage without a statement would pass for a map, so they become true ones.
-  return map(outputs, [](const Tensor& output) {
-    return compute(output.shape(), [&](const Indices&) { return constant(output.dtype(), 0); }, output.name());
-  });
+  return define({.outputs = outputs, .axes = axes, .procedure = body(vars_of(axes))});
 }
 
 Expr reduce_axis(const Expr& extent, std::string name) {
