@@ -4,6 +4,7 @@ import os
 import platform
 from pathlib import Path
 
+import emulator
 import pytest
 
 pytest.register_assert_rewrite("graphs")
@@ -25,3 +26,15 @@ def runnable_targets():
 def target(request):
     """Runs a test once for each vector width."""
     return request.param
+
+
+@pytest.fixture
+def cuda():
+    """The target "cuda", on the emulator."""
+    return "cuda"
+
+
+def pytest_collection_finish(session):
+    # Ahead of every test, or one that lists the devices could load a real driver first.
+    if any("cuda" in item.fixturenames for item in session.items):
+        emulator.install()

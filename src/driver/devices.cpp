@@ -1,8 +1,10 @@
 #include "kiln/devices.h"
 
 #include "runtime/cpu/features.h"
+#include "runtime/cuda/driver.h"
 #include "support/error.h"
 #include "targets/cpu/target.h"
+#include "targets/cuda/target.h"
 #include "targets/opencl/survey.h"
 
 namespace kiln {
@@ -31,11 +33,30 @@ void add_opencl(DeviceList& list) {
   }
 }
 
+void add_cuda(DeviceList& list) {
+  try {
+    const auto version = runtime::cuda::driver_version();
+    if (!version) {
+      list.absences.emplace_back("there is no NVIDIA driver");
+      return;
+    }
+    const std::vector<runtime::cuda::Device> devices = runtime::cuda::list_devices();
+    if (devices.empty()) list.absences.emplace_back("the NVIDIA driver finds no device");
+    for (const runtime::cuda::Device& device : devices) {
+      list.devices.push_back(
+          {"cuda", device.ordinal, device.name, "CUDA " + to_string(*version), {cuda::target_string(device)}});
+    }
+  } catch (const Error& error) {
+    list.absences.emplace_back(error.what());
+  }
+}
+
 }  // namespace
 
 DeviceList list_devices() {
   DeviceList list;
   add_cpu(list);
+  add_cuda(list);
   add_opencl(list);
   return list;
 }

@@ -1,6 +1,7 @@
 #include "runtime/backend.h"
 
 #include "runtime/cpu/backend.h"
+#include "runtime/cuda/code.h"
 #include "runtime/opencl/backend.h"
 #include "support/error.h"
 
@@ -22,6 +23,7 @@ int64_t Run::offset_of(const Slot& slot) const {
 std::unique_ptr<LoadedCode> load_code(const Program& program, int threads) {
   const std::string_view kind = target_kind(program.target);
   if (kind == "cpu") return load_on_cpu(program, threads);
+  if (kind == "cuda") return std::make_unique<cuda::Code>(program);
   if (kind == "opencl" || kind == "adreno") return load_on_opencl(program);
   fail("the model was compiled for '{}', which this runtime cannot run", program.target);
 }

@@ -7,6 +7,7 @@ namespace kiln::cuda {
 
 struct Binary {
   std::string cubin;
+  /// Without a closing NUL.
   std::string ptx;
   /// What the assembler says of registers and spills.
   std::string log;

@@ -1,0 +1,73 @@
+#include "runtime/cuda/code.h"
+
+#include "runtime/cuda/backend.h"
+#include "support/bytes.h"
+#include "support/error.h"
+
+namespace kiln::runtime::cuda {
+namespace {
+
+int arch_of(const Program& program) {
+  const auto arch = program.features.size() == 1 ? parse_arch(program.features[0]) : std::nullopt;
+  if (!arch) fail("the program is malformed: it does not name one CUDA architecture");
+  return *arch;
+}
+
+void check_device(const Program& program, int arch, const Device& device) {
+  if (arch <= device.arch) return;
+  fail(
+      "the model was compiled for '{}', and the {} is an older chip, sm_{}\n"
+      "  hint: compile it on this machine, or for cuda:arch=sm_{}",
+      program.target, device.name, device.arch, device.arch);
+}
+
+}  // namespace
+
+Code::Code(const Program& program) : program_(program), device_(chosen_device()) {
+  const int arch = arch_of(program);
+  check_device(program, arch, device_);
+  context_ = primary_context(device_.ordinal);
+  const ContextScope scope(context_);
+  for (const Kernel& kernel : program.kernels) load_kernel(kernel, arch);
+  upload_weights();
+}
+
+std::unique_ptr<Backend> Code::make_backend() const { return std::make_unique<CudaBackend>(*this); }
+
+void Code::load_kernel(const Kernel& kernel, int arch) {
+  const auto load = [&](CUmod_st** module, const CodeRange& range) {
+    if (range.size == 0) fail("the program is malformed: kernel '{}' lacks its cubin or PTX", kernel.symbol);
+    // The copy is aligned as ELF needs, wherever the code lies in a file, and ends in a NUL as PTX does.
+    const std::string image(text_of(bytes_of(program_.code).subspan(range.offset, range.size)));
+    return driver().module_load.unchecked(module, image.c_str());
+  };
+
+  // A cubin fits the later chips of its own generation, except that embedded ones take only their own.
+  CUmod_st* module = nullptr;
+  Status status = Status::NoBinaryForGpu;
+  if (arch / 10 == device_.arch / 10) status = load(&module, kernel.cubin);
+  if (status == Status::NoBinaryForGpu) status = load(&module, kernel.ptx);
+  try {
+    check(status, driver().module_load.name);
+  } catch (const Error& error) {
+    if (status == Status::OutOfMemory) throw;
+    fail(
+        "cannot load kernel '{}' on the {}: {}\n"
+        "  hint: this driver takes code from NVRTC {} or earlier; if a later one compiled the model, update "
+        "the driver or compile it again",
+        kernel.symbol, device_.name, error.what(), to_string(driver_version().value_or(Version())));
+  }
+  modules_.push_back({module, {context_, driver().module_unload.unchecked}});
+  driver().module_get_function(&functions_.emplace_back(), module, kernel.symbol.c_str());
+}
+
+void Code::upload_weights() {
+  const size_t bytes = program_.weights.byte_size();
+  weights_ = Memory(context_, static_cast<int64_t>(bytes), "the weights");
+  if (bytes == 0) return;
+  const auto stream = create_stream(context_);
+  driver().copy_to_device(weights_.address(), program_.weights.data(), bytes, stream.get());
+  driver().stream_synchronize(stream.get());
+}
+
+}  // namespace kiln::runtime::cuda

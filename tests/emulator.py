@@ -1,0 +1,26 @@
+"""The CUDA emulator in tests/cuda_emu, for this process or for a command."""
+
+import ctypes
+import functools
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+RUN = ROOT / "tests/cuda_emu/run"
+BUILD = ROOT / "build/cuda_emu"
+
+
+@functools.cache
+def install():
+    """From now on this process finds the stand-ins, as if `run` had started it. Returns the driver."""
+    subprocess.run([RUN, "true"], check=True)
+    os.environ["KILN_NVRTC_LIBRARY"] = str(BUILD / "nvrtc.so")
+    return ctypes.CDLL(str(BUILD / "libcuda.so.1"))
+
+
+def real_machine(hiding="*libcuda.so*"):
+    """An environment with no stand-in, where the loader finds no library that matches a shell pattern."""
+    install()
+    environment = {name: value for name, value in os.environ.items() if name != "KILN_NVRTC_LIBRARY"}
+    return environment | {"LD_AUDIT": str(BUILD / "hide.so"), "KILN_EMU_HIDE": hiding}
