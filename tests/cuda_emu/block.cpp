@@ -12,7 +12,8 @@ namespace {
 [[gnu::tls_model("initial-exec")]] thread_local BlockRunner* running = nullptr;
 
 std::string to_string(const Index& index) {
-  return '(' + std::to_string(index.x) + ", " + std::to_string(index.y) + ", " + std::to_string(index.z) + ')';
+  return '(' + std::to_string(index.x) + ", " + std::to_string(index.y) + ", " + std::to_string(index.z) +
+         ')';
 }
 
 }  // namespace
@@ -94,8 +95,9 @@ void BlockRunner::expect_same_stop(const Thread& first, Thread& other) {
     return "waits at the " + what + " on line " + std::to_string(stop.line);
   };
   thread_ = &other;
-  throw Failure{CUDA_ERROR_LAUNCH_FAILED, "threads diverge: this one " + describe(other.stop) + ", but thread " +
-                                              to_string(first.index) + ' ' + describe(first.stop)};
+  throw Failure{CUDA_ERROR_LAUNCH_FAILED, "threads diverge: this one " + describe(other.stop) +
+                                              ", but thread " + to_string(first.index) + ' ' +
+                                              describe(first.stop)};
 }
 
 std::string BlockRunner::locate(const std::string& reason) const {

@@ -82,57 +82,56 @@ inline bool isinf(double x) { return __builtin_isinf(x); }
   inline T min(T a, T b) { return a < b ? a : b; } \
   inline T max(T a, T b) { return a > b ? a : b; }
 EMU_MIN_MAX(int) EMU_MIN_MAX(unsigned) EMU_MIN_MAX(long long) EMU_MIN_MAX(unsigned long long)
-// clang-format on
+    // clang-format on
 
-/// The bodies of the prelude's functions that hold inline PTX.
-namespace emu::ptx {
+    /// The bodies of the prelude's functions that hold inline PTX.
+    namespace emu::ptx {
+  /// Becomes whichever type of its size the prelude's function returns.
+  template <typename T>
+  struct Bits {
+    template <typename Result>
+    operator Result() const {
+      return __builtin_bit_cast(Result, value);
+    }
+    T value;
+  };
 
-/// Becomes whichever type of its size the prelude's function returns.
-template <typename T>
-struct Bits {
-  template <typename Result>
-  operator Result() const {
-    return __builtin_bit_cast(Result, value);
+  inline float kiln_half_to_float(unsigned short x, int) { return __builtin_bit_cast(_Float16, x); }
+
+  inline unsigned short kiln_float_to_half(float x, int) {
+    return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x));
   }
-  T value;
-};
 
-inline float kiln_half_to_float(unsigned short x, int) { return __builtin_bit_cast(_Float16, x); }
+  inline Bits<_Float16[8]> load_matrix(Collective collective, const void* row, int line) {
+    LoadMatrix load = {row, {}};
+    join(collective, &load, line);
+    return __builtin_bit_cast(Bits<_Float16[8]>, load.result);
+  }
 
-inline unsigned short kiln_float_to_half(float x, int) {
-  return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x));
-}
+  inline auto kiln_load_matrix(const void* row, int line) {
+    return load_matrix(Collective::LoadMatrix, row, line);
+  }
 
-inline Bits<_Float16[8]> load_matrix(Collective collective, const void* row, int line) {
-  LoadMatrix load = {row, {}};
-  join(collective, &load, line);
-  return __builtin_bit_cast(Bits<_Float16[8]>, load.result);
-}
+  inline auto kiln_load_matrix_transposed(const void* row, int line) {
+    return load_matrix(Collective::LoadMatrixTransposed, row, line);
+  }
 
-inline auto kiln_load_matrix(const void* row, int line) {
-  return load_matrix(Collective::LoadMatrix, row, line);
-}
+  template <typename A, typename B, typename C>
+  C kiln_mma(A a, B b, C c, int line) {
+    Mma mma;
+    static_assert(sizeof(a) == sizeof(mma.a) && sizeof(b) == sizeof(mma.b));
+    __builtin_memcpy(mma.a, &a, sizeof(a));
+    __builtin_memcpy(mma.b, &b, sizeof(b));
+    __builtin_memcpy(mma.c, &c, sizeof(c));
+    join(Collective::Mma, &mma, line);
+    return __builtin_bit_cast(C, mma.c);
+  }
 
-inline auto kiln_load_matrix_transposed(const void* row, int line) {
-  return load_matrix(Collective::LoadMatrixTransposed, row, line);
-}
+  inline void kiln_copy_async(void* to, const void* from, bool is_inside, int line) {
+    registers.services->copy_async(to, is_inside ? from : nullptr, line);
+  }
 
-template <typename A, typename B, typename C>
-C kiln_mma(A a, B b, C c, int line) {
-  Mma mma;
-  static_assert(sizeof(a) == sizeof(mma.a) && sizeof(b) == sizeof(mma.b));
-  __builtin_memcpy(mma.a, &a, sizeof(a));
-  __builtin_memcpy(mma.b, &b, sizeof(b));
-  __builtin_memcpy(mma.c, &c, sizeof(c));
-  join(Collective::Mma, &mma, line);
-  return __builtin_bit_cast(C, mma.c);
-}
-
-inline void kiln_copy_async(void* to, const void* from, bool is_inside, int line) {
-  registers.services->copy_async(to, is_inside ? from : nullptr, line);
-}
-
-inline void kiln_wait_for_copies(int) { registers.services->wait_for_copies(); }
+  inline void kiln_wait_for_copies(int) { registers.services->wait_for_copies(); }
 
 }  // namespace emu::ptx
 
@@ -201,7 +200,13 @@ struct Entry<kKernel> {
 }  // namespace emu
 
 /// The NVRTC stand-in puts this after the kernel.
-#define EMU_EXPORT(name, max_threads)                                                \
-  extern "C" __attribute__((visibility("default"))) const emu::Kernel emu_kernel = { \
-      #name,           __FILE__,           emu::Entry<name>::kLetters, max_threads, emu::Entry<name>::run_thread, \
-      &emu::registers, __start_emu_shared, __stop_emu_shared};
+#define EMU_EXPORT(name, max_threads)                           \
+  extern "C" __attribute__((visibility("default")))             \
+  const emu::Kernel emu_kernel = {#name,                        \
+                                  __FILE__,                     \
+                                  emu::Entry<name>::kLetters,   \
+                                  max_threads,                  \
+                                  emu::Entry<name>::run_thread, \
+                                  &emu::registers,              \
+                                  __start_emu_shared,           \
+                                  __stop_emu_shared};

@@ -35,7 +35,8 @@ thread_local size_t context_depth = 0;
 std::vector<int> archs() {
   std::vector<int> all;
   std::istringstream list(setting("KILN_EMU_ARCH", "sm_90"));
-  for (std::string name; std::getline(list, name, ',') && name != "none";) all.push_back(std::stoi(name.substr(3)));
+  for (std::string name; std::getline(list, name, ',') && name != "none";)
+    all.push_back(std::stoi(name.substr(3)));
   return all;
 }
 
@@ -46,7 +47,9 @@ int arch_of(CUdevice device) {
 }
 
 size_t total_memory() { return std::stoull(setting("KILN_EMU_MEMORY", "8589934592")); }
-size_t free_memory(int device) { return total_memory() - std::min(total_memory(), memory().bytes_used(device)); }
+size_t free_memory(int device) {
+  return total_memory() - std::min(total_memory(), memory().bytes_used(device));
+}
 
 int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   const int arch = arch_of(device);

@@ -124,7 +124,8 @@ void Launch::run_blocks(const Module& module, const std::vector<unsigned long lo
     try {
       for (size_t turn = next++; turn < blocks; turn = next++) {
         const size_t i = order == "reverse" ? blocks - 1 - turn : turn;
-        kernel.registers->block = {static_cast<unsigned>(i % grid_.x), static_cast<unsigned>(i / grid_.x % grid_.y),
+        kernel.registers->block = {static_cast<unsigned>(i % grid_.x),
+                                   static_cast<unsigned>(i / grid_.x % grid_.y),
                                    static_cast<unsigned>(i / grid_.x / grid_.y)};
         runners[core].run(kernel, arguments.data(), order == "alternate" ? i % 2 == 1 : order == "reverse");
       }

@@ -102,7 +102,8 @@ std::string export_line(const std::string& source) {
   char bounds[64] = {};
   char name[256] = {};
   if (kernel == kNowhere || source.find("__global__", kernel + 1) != kNowhere ||
-      std::sscanf(&source[kernel], "__global__ void __launch_bounds__(%63[^)]) %255[^( ]", bounds, name) != 2) {
+      std::sscanf(&source[kernel], "__global__ void __launch_bounds__(%63[^)]) %255[^( ]", bounds, name) !=
+          2) {
     throw std::runtime_error("the emulator takes one `__global__ void __launch_bounds__(N) name(...)`");
   }
   return std::string("\nEMU_EXPORT(") + name + ", " + std::to_string(std::stoi(bounds)) + ")\n";
@@ -138,7 +139,8 @@ bool run(std::vector<std::string> command, const std::string& log) {
 /// The source stays in the cache beside the object, since reports name its lines.
 std::string compile(const std::string& source) {
   const std::string stem = EMU_CACHE "/" + std::to_string(std::hash<std::string>()(source));
-  if (read_file(stem + ".cu") == source && std::filesystem::exists(stem + ".so")) return read_file(stem + ".so");
+  if (read_file(stem + ".cu") == source && std::filesystem::exists(stem + ".so"))
+    return read_file(stem + ".so");
 
   std::filesystem::create_directories(EMU_CACHE);
   const std::string draft = stem + '.' + std::to_string(gettid());
@@ -192,8 +194,8 @@ nvrtcResult nvrtcGetSupportedArchs(int* archs) {
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int, const char* const*,
-                               const char* const*) {
+nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int,
+                               const char* const*, const char* const*) {
   *program = new _nvrtcProgram{.source = source};
   return NVRTC_SUCCESS;
 }
@@ -219,7 +221,9 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   }
 }
 
-nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram p, size_t* size) { return emu::give_size(p->log + '\0', size); }
+nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram p, size_t* size) {
+  return emu::give_size(p->log + '\0', size);
+}
 nvrtcResult nvrtcGetProgramLog(nvrtcProgram p, char* to) { return emu::give(p->log + '\0', to); }
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram p, size_t* size) { return emu::give_size(p->cubin, size); }
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram p, char* to) { return emu::give(p->cubin, to); }

@@ -75,7 +75,8 @@ const std::shared_ptr<Stream>& stream_of(CUstream stream) {
 }
 
 void enqueue(CUstream stream, std::function<void(int device)> work) {
-  stream_of(stream)->queue.emplace_back([work = std::move(work), device = current_device()] { work(device); });
+  stream_of(stream)->queue.emplace_back(
+      [work = std::move(work), device = current_device()] { work(device); });
 }
 
 void enqueue(CUstream stream, const Launch& launch) {
@@ -85,7 +86,9 @@ void enqueue(CUstream stream, const Launch& launch) {
 Launch to_launch(const CUDA_KERNEL_NODE_PARAMS& p) {
   require(p.sharedMemBytes == 0 && p.extra == nullptr, CUDA_ERROR_NOT_SUPPORTED,
           "the emulator has no dynamic shared memory and no packed arguments");
-  return {module_of(p.func), {p.gridDimX, p.gridDimY, p.gridDimZ}, {p.blockDimX, p.blockDimY, p.blockDimZ},
+  return {module_of(p.func),
+          {p.gridDimX, p.gridDimY, p.gridDimZ},
+          {p.blockDimX, p.blockDimY, p.blockDimZ},
           p.kernelParams};
 }
 
@@ -97,7 +100,8 @@ using namespace emu;
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return call(__func__, [&] {
     current_device();
-    require(flags == CU_STREAM_NON_BLOCKING, CUDA_ERROR_NOT_SUPPORTED, "the emulator has no blocking streams");
+    require(flags == CU_STREAM_NON_BLOCKING, CUDA_ERROR_NOT_SUPPORTED,
+            "the emulator has no blocking streams");
     *stream = state().streams.add(std::make_shared<Stream>());
   });
 }
@@ -136,7 +140,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned flags) {
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
   return call(__func__, [&] {
     current_device();
-    *event = state().events.add(std::make_shared<Event>(Event{.is_timed = (flags & CU_EVENT_DISABLE_TIMING) == 0}));
+    *event = state().events.add(
+        std::make_shared<Event>(Event{.is_timed = (flags & CU_EVENT_DISABLE_TIMING) == 0}));
   });
 }
 
@@ -189,9 +194,9 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
   });
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream,
-                        void** arguments, void** extra) {
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void** arguments, void** extra) {
   return call(__func__, [&] {
     enqueue(stream, to_launch({function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes,
                                arguments, extra}));
@@ -212,8 +217,8 @@ CUresult cuGraphDestroy(CUgraph graph) {
   });
 }
 
-CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph handle, const CUgraphNode* dependencies, size_t count,
-                              const CUDA_KERNEL_NODE_PARAMS* parameters) {
+CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph handle, const CUgraphNode* dependencies,
+                              size_t count, const CUDA_KERNEL_NODE_PARAMS* parameters) {
   return call(__func__, [&] {
     Graph& graph = *state().graphs[handle];
     require(graph.empty() ? count == 0 : count == 1 && dependencies[0] == graph.back().handle,

@@ -70,7 +70,8 @@ void perform(Collective collective, Lanes lanes, std::span<const char> shared) {
     shuffle(lanes);
     return;
   }
-  require(lanes.size() == kWarpSize, CUDA_ERROR_ILLEGAL_INSTRUCTION, "a matrix instruction needs a whole warp");
+  require(lanes.size() == kWarpSize, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+          "a matrix instruction needs a whole warp");
   if (collective == Collective::Mma) {
     multiply(lanes);
   } else {

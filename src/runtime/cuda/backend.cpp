@@ -167,8 +167,8 @@ void CudaBackend::allocate_output(size_t port, int64_t bytes) {
 /// Allocating can take longer than a small model does, so a block that its caller has let go is used again.
 Address CudaBackend::lend(Output& output, int64_t bytes) {
   auto& lent = output.lent;
-  const auto returned =
-      std::ranges::find_if(lent, [&](const auto& block) { return block.use_count() == 1 && block->holds(bytes); });
+  const auto returned = std::ranges::find_if(
+      lent, [&](const auto& block) { return block.use_count() == 1 && block->holds(bytes); });
   if (returned == lent.end()) {
     if (lent.size() == kMostLentBlocks) lent.pop_back();
     lent.push_front(std::make_shared<Memory>(context_, bytes, "an output"));
@@ -207,7 +207,8 @@ void CudaBackend::abandon() noexcept {
 }
 
 CudaBackend::Timer& CudaBackend::next_timer() {
-  if (timers_used_ == timers_.size()) timers_.push_back({create_event(context_, 0), create_event(context_, 0)});
+  if (timers_used_ == timers_.size())
+    timers_.push_back({create_event(context_, 0), create_event(context_, 0)});
   return timers_[timers_used_++];
 }
 

@@ -41,8 +41,8 @@ using Owned = std::unique_ptr<Object, Release<Object>>;
 
 /// The handle that `make` leaves in its first argument. `context` must be current.
 template <typename Object, typename... Parameters, typename... Arguments>
-Owned<Object> create(CUctx_st* context, const Call<Object**, Parameters...>& make, const Call<Object*>& destroy,
-                     Arguments... arguments) {
+Owned<Object> create(CUctx_st* context, const Call<Object**, Parameters...>& make,
+                     const Call<Object*>& destroy, Arguments... arguments) {
   Object* object = nullptr;
   make(&object, arguments...);
   return {object, {context, destroy.unchecked}};

@@ -29,8 +29,8 @@ void check_arch(std::string_view arch, const Version& version) {
 
 std::vector<std::string> options_for(std::string_view arch, const Version& version) {
   // The source says where a multiply and an add are fused, as it does for every target.
-  std::vector<std::string> options = {fmt::format("--gpu-architecture={}", arch), "--std=c++17", "--fmad=false",
-                                      "--ptxas-options=-v"};
+  std::vector<std::string> options = {fmt::format("--gpu-architecture={}", arch), "--std=c++17",
+                                      "--fmad=false", "--ptxas-options=-v"};
   // It leaves out declarations that kernels do not use and that take long to parse.
   if (version >= Version{12, 4}) options.emplace_back("--minimal");
   // NVRTC's own cache would start the driver, and a hit would leave the assembler's report out of the log.
@@ -64,7 +64,8 @@ Binary compile_with_nvrtc(const std::string& source, std::string_view arch) {
   NvrtcProgram program = nullptr;
   api.create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
   const ScopeExit destroy([&] { api.destroy.unchecked(&program); });
-  const NvrtcStatus status = api.compile.unchecked(program, static_cast<int>(pointers.size()), pointers.data());
+  const NvrtcStatus status =
+      api.compile.unchecked(program, static_cast<int>(pointers.size()), pointers.data());
   std::string log = without_nul(fetch(program, api.get_log_size, api.get_log));
   if (status == NvrtcStatus::Compilation) {
     fail<InternalError>("internal error: NVRTC refuses the generated source:\n{}", log);

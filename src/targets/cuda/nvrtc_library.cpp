@@ -26,7 +26,8 @@ std::string variable(const char* name) {
 std::vector<fs::path> matches(const fs::path& folder, std::string_view pattern) {
   if (folder.empty()) return {};
   std::string escaped;
-  for (const char letter : folder.string()) escaped += letter == '/' ? std::string{'/'} : std::string{'\\', letter};
+  for (const char letter : folder.string())
+    escaped += letter == '/' ? std::string{'/'} : std::string{'\\', letter};
   glob_t found = {};
   const ScopeExit release([&] { globfree(&found); });
   if (glob(fmt::format("{}/{}", escaped, pattern).c_str(), 0, nullptr, &found) != 0) return {};
@@ -41,9 +42,9 @@ std::vector<fs::path> site_packages() {
   }
   // Unlike /proc/self/exe, this does not follow a virtual environment's links out of it.
   const fs::path command = reinterpret_cast<const char*>(getauxval(AT_EXECFN));  // NOLINT(*-int-to-ptr)
-  for (const fs::path& prefix : std::vector<fs::path>{command.parent_path() / "..", variable("VIRTUAL_ENV"),
-                                                      variable("CONDA_PREFIX"), variable("HOME") + "/.local",
-                                                      "/usr/local"}) {
+  for (const fs::path& prefix :
+       std::vector<fs::path>{command.parent_path() / "..", variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"),
+                             variable("HOME") + "/.local", "/usr/local"}) {
     append(folders, matches(prefix, "lib/python3*/*-packages"));
   }
   return folders;
@@ -52,7 +53,8 @@ std::vector<fs::path> site_packages() {
 std::vector<fs::path> candidates(int major) {
   const std::string name = fmt::format("libnvrtc.so.{}", major);
   std::vector<fs::path> paths = {name};
-  for (const std::string& toolkit : {variable("CUDA_HOME"), variable("CUDA_PATH"), std::string("/usr/local/cuda")}) {
+  for (const std::string& toolkit :
+       {variable("CUDA_HOME"), variable("CUDA_PATH"), std::string("/usr/local/cuda")}) {
     append(paths, matches(toolkit, "lib64/" + name));
   }
   for (const fs::path& folder : site_packages()) append(paths, matches(folder, "nvidia/cu*/lib/" + name));
@@ -83,7 +85,8 @@ void* open_library() {
     }
   }
   fail(
-      "compiling for CUDA needs NVRTC 12 or 13, which is not on the library path, in the CUDA toolkit or among "
+      "compiling for CUDA needs NVRTC 12 or 13, which is not on the library path, in the CUDA toolkit or "
+      "among "
       "Python's packages\n"
       "  hint: pip install {}, or set KILN_NVRTC_LIBRARY to the path of libnvrtc.so",
       prefers_12 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc");
@@ -100,7 +103,8 @@ void* find_nvrtc_symbol(const char* name) {
 
 void check(NvrtcStatus status, const char* call) {
   if (status == NvrtcStatus::Success) return;
-  const auto describe = reinterpret_cast<const char* (*)(NvrtcStatus)>(find_nvrtc_symbol("nvrtcGetErrorString"));
+  const auto describe =
+      reinterpret_cast<const char* (*)(NvrtcStatus)>(find_nvrtc_symbol("nvrtcGetErrorString"));
   fail("NVRTC failed in {}: {}", call, describe(status));
 }
 

@@ -20,7 +20,8 @@ void* find_nvrtc_symbol(const char* name);
 template <typename... Parameters>
 struct NvrtcCall {
   explicit NvrtcCall(const char* symbol)
-      : name(symbol), unchecked(reinterpret_cast<NvrtcStatus (*)(Parameters...)>(find_nvrtc_symbol(symbol))) {}
+      : name(symbol),
+        unchecked(reinterpret_cast<NvrtcStatus (*)(Parameters...)>(find_nvrtc_symbol(symbol))) {}
 
   void operator()(Parameters... arguments) const { check(unchecked(arguments...), name); }
 
