@@ -8,7 +8,7 @@ __kernel void to_image(__global const half* x, __write_only image2d_t image) {
   for (int i = 0; i < 4; ++i) write_imageh(image, (int2)(i, 0), vload4(i, x));
 }
 
-// x has 16 elements, and y has 6 rows of them.
+// x has 16 elements, and y has 8 rows of them.
 __kernel void operations(__global const half* x, __read_only image2d_t image, __global half* y) {
   const half16 all = vload16(0, x);
   vstore16((all * all + all) / (half16)((half)3.0f) - all, 0, y);
@@ -22,5 +22,9 @@ __kernel void operations(__global const half* x, __read_only image2d_t image, __
     vstore_half4(vload_half4(i, x) * 0.5f, i, y + 48);
   }
   for (int i = 0; i < 8; ++i) vstore2(convert_half2(fabs(convert_float2(vload2(i, x)))), i, y + 64);
-  for (int i = 0; i < 16; ++i) y[80 + i] = x[i] < (half)0.0f ? fma(x[i], x[i], x[i]) : x[i] + (half)2048.0f - (half)2048.0f;
+  for (int i = 0; i < 16; ++i) {
+    y[80 + i] = x[i] < (half)0.0f ? fma(x[i], x[i], x[i]) : x[i] + (half)2048.0f - (half)2048.0f;
+    y[96 + i] = as_half((ushort)(as_ushort(x[i]) ^ 0x8000));
+  }
+  *(__global half16*)(y + 112) = convert_half16(convert_int16(*(const __global half16*)x));
 }

@@ -123,7 +123,7 @@ Program half_operations(GpuAssembler as) {
   const SlotId x = as.input("x", {n}, DType::F16);
   const SlotId texels = as.image({DType::F16, as.constant(4), as.one});
   as.launch_once("to_image", {x, texels});
-  as.launch_once("operations", {x, texels, as.output("y", {as.constant(6), n}, DType::F16)});
+  as.launch_once("operations", {x, texels, as.output("y", {as.constant(8), n}, DType::F16)});
   return as.program;
 }
 

@@ -72,6 +72,8 @@ def test_the_shim_rounds_to_half(sample):
         x / 2,
         abs(x),
         numpy.where(x < 0, fused + x, x + 2048 - 2048),
+        -x,
+        numpy.trunc(x),
     ]
     y = run_apart(sample("half"), {"x": x}, shim(half=True))["y"]
     assert_array_equal(y, numpy.array(expected, "float16"), strict=True)

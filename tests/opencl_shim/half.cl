@@ -10,7 +10,8 @@ typedef half stored_half;
 #define BUILTIN static inline __attribute__((overloadable))
 #define FOR_EACH_WIDTH(X) X(2) X(4) X(8) X(16)
 #define FOR_EACH_TYPE(X, N) \
-  X(float, N) X(char, N) X(uchar, N) X(short, N) X(ushort, N) X(int, N) X(uint, N) X(long, N) X(ulong, N)
+  X(float, N) X(char, N) X(uchar, N) X(short, N) X(ushort, N) X(int, N) X(uint, N) X(long, N) X(ulong, N) \
+  X(double, N)
 
 #define VECTOR(N) typedef half emulated_half##N __attribute__((ext_vector_type(N)));
 FOR_EACH_WIDTH(VECTOR)
@@ -26,6 +27,9 @@ FOR_EACH_WIDTH(VECTOR)
 #define convert_half4(x) __builtin_convertvector((x), half4)
 #define convert_half8(x) __builtin_convertvector((x), half8)
 #define convert_half16(x) __builtin_convertvector((x), half16)
+
+#undef as_half
+#define as_half(x) __builtin_astype((x), half)
 
 #define SCALAR_FROM_HALF(T, N) \
   BUILTIN T convert_##T(half x) { return (T)x; }
