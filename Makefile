@@ -15,7 +15,7 @@ LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
-.PHONY: build demo test test-full test-programs bench lint format tidy packages lint-packages test-packages
+.PHONY: build demo test test-full test-programs bench gpu-bundle docs lint format tidy packages lint-packages test-packages
 
 build: build/build.ninja
 	@$(NINJA) kiln kiln_python
@@ -32,16 +32,31 @@ endif
 
 test: GTEST_FLAGS = --gtest_filter='-*Slow*'
 test: PYTEST_FLAGS = -m 'not slow'
+test-full: .venv/examples-requirements.txt
 test test-full: test-programs
 	build/kiln_runtime_tests --gtest_brief=1 $(GTEST_FLAGS)
 	build/kiln_tests --gtest_brief=1 $(GTEST_FLAGS)
-	$(PYTHON) -m pytest -q $(PYTEST_FLAGS)
+	$(PYTHON) -m pytest -q --numprocesses=$(JOBS) --dist=worksteal $(PYTEST_FLAGS)
 
 test-programs: build test-packages
 	@$(NINJA) kiln_runtime_tests kiln_tests kiln_authoring_example kiln_opencl_shim kiln_opencl_samples
 
 bench: build .venv/bench-requirements.txt
 	$(PYTHON) bench/latency.py
+
+# For a GPU machine with no LLVM and no network. It has glibc and libstdc++; the other libraries travel.
+BUNDLE := dist/kiln-gpu
+gpu-bundle: build/build.ninja
+	@$(NINJA) kiln_without_llvm
+	@rm -rf $(BUNDLE)
+	@install -D build/kiln_without_llvm $(BUNDLE)/bin/kiln
+	@install -D -m 644 -t $(BUNDLE)/bench bench/models.py bench/gpu*.py
+	@install -D -m 644 -t $(BUNDLE)/lib \
+	  $$(ldd build/kiln_without_llvm | awk '/=>/ && $$1 !~ /^lib(c|m|gcc_s|stdc\+\+)\.so/ { print $$3 }')
+	@echo "Copy $(BUNDLE) ($$(du -sh $(BUNDLE) | cut -f 1)) to a GPU machine, and in it run: python bench/gpu.py"
+
+docs: build
+	$(PYTHON) tests/operator_table.py
 
 lint: build/build.ninja lint-packages
 	@echo clang-format-19 --dry-run
@@ -97,7 +112,8 @@ lint-packages: | packages
 
 .venv/requirements.txt: requirements.txt | packages
 .venv/bench-requirements.txt: bench/requirements.txt | .venv/requirements.txt
-.venv/requirements.txt .venv/bench-requirements.txt:
+.venv/examples-requirements.txt: examples/requirements.txt | .venv/requirements.txt
+.venv/requirements.txt .venv/bench-requirements.txt .venv/examples-requirements.txt:
 	@echo "Installing Python packages into .venv:" $$(grep -v '^#' $<)
 	@[ -x .venv/bin/pip ] || python3 -m venv .venv
 	@$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
