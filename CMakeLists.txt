@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(kiln VERSION 0.1.0 LANGUAGES C CXX)
 
+option(KILN_LLVM "Build the cpu target, which needs LLVM and LLD" ON)
 option(KILN_PYTHON "Build the Python extension" ON)
 option(KILN_TESTS "Build the C++ tests" ON)
 
@@ -14,8 +15,10 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
-find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
-find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
+if(KILN_LLVM)
+  find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+  find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
+endif()
 # Debian's CMake package for libzip demands its command-line tools too.
 find_library(ZIP_LIBRARY zip REQUIRED)
 
@@ -33,15 +36,20 @@ kiln_layer(lower USES kiln_schedule)
 kiln_layer(ops USES kiln_compute)
 kiln_layer(graph USES kiln_compute)
 kiln_layer(onnx USES kiln_graph kiln_ops)
-kiln_layer(targets USES kiln_lower kiln_graph kiln_runtime lldELF lldCommon LLVM)
+if(KILN_LLVM)
+  kiln_layer(targets USES kiln_lower kiln_graph kiln_runtime lldELF lldCommon LLVM EXCEPT cpu/without_llvm)
+  target_include_directories(kiln_targets SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+else()
+  kiln_layer(targets USES kiln_lower kiln_graph kiln_runtime EXCEPT cpu/llvm/)
+endif()
 kiln_layer(driver USES kiln_targets kiln_onnx)
 kiln_layer(cli USES kiln_driver ${ZIP_LIBRARY})
-
-target_include_directories(kiln_targets SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 
 add_executable(kiln src/cli/main.cpp)
 target_link_libraries(kiln PRIVATE kiln_cli)
 target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+
+include(cmake/gpu_bundle.cmake)
 
 if(KILN_PYTHON)
   add_subdirectory(python)

@@ -72,20 +72,27 @@ MODELS: dict[str, Callable[[], Example]] = {
 }
 
 
+def build(name: str) -> Example:
+    """The same model and inputs every time."""
+    torch.manual_seed(0)
+    with torch.no_grad():
+        model, inputs = MODELS[name]()
+    return model.eval(), inputs
+
+
 def load(name: str) -> tuple[Path, dict[str, np.ndarray]]:
     """The model's ONNX file and its inputs. It is exported on first use."""
     path = FOLDER / f"{name}.onnx"
     inputs_path = path.with_suffix(".npz")
     if not inputs_path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
-        torch.manual_seed(0)
         torch.backends.mha.set_fastpath_enabled(False)
         with torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            model, inputs = MODELS[name]()
+            model, inputs = build(name)
             arguments = tuple(inputs.values())
             torch.onnx.export(
-                model.eval(), arguments, path, input_names=list(inputs), opset_version=17, dynamo=False
+                model, arguments, path, input_names=list(inputs), opset_version=17, dynamo=False
             )
         np.savez(inputs_path, **{key: value.numpy() for key, value in inputs.items()})
     return path, dict(np.load(inputs_path))

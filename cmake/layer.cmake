@@ -8,11 +8,14 @@ add_library(kiln_precompiled OBJECT ${CMAKE_BINARY_DIR}/precompiled.cpp)
 target_link_libraries(kiln_precompiled PRIVATE fmt::fmt-header-only)
 target_precompile_headers(kiln_precompiled PRIVATE ${KILN_COMMON_HEADERS})
 
-# Builds src/NAME/ as the static library kiln_NAME.
+# Builds src/NAME/ as the static library kiln_NAME, less the paths in it that start with EXCEPT.
 function(kiln_layer name)
-  cmake_parse_arguments(LAYER "" "" "USES" ${ARGN})
+  cmake_parse_arguments(LAYER "" "EXCEPT" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  if(LAYER_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "/src/${name}/${LAYER_EXCEPT}")
+  endif()
   add_library(kiln_${name} STATIC ${sources})
   target_include_directories(kiln_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(kiln_${name} PUBLIC ${LAYER_USES})
