@@ -55,6 +55,44 @@ nb::object make_dense(nb::handle value, std::string_view name) {
                              nb::arg("order") = "C");
 }
 
+bool is_on_cuda(nb::handle value) {
+  return nb::hasattr(value, "__dlpack_device__") &&
+         nb::int_(value.attr("__dlpack_device__")()[0]).equal(nb::int_(nb::device::cuda::value));
+}
+
+Array share_on_cuda(nb::handle value, std::string_view name) {
+  // The producer makes this stream wait for the tensor's data, and the runtime waits for this stream.
+  constexpr int kLegacyStream = 1;
+  nb::object capsule;
+  try {
+    capsule = value.attr("__dlpack__")(nb::arg("stream") = kLegacyStream);
+  } catch (const nb::python_error& error) {
+    fail("input '{}' cannot be read through DLPack: {}", name, nb::str(error.value()).c_str());
+  }
+  const auto tensor = std::make_shared<nb::ndarray<nb::ro, nb::c_contig, nb::device::cuda>>();
+  if (!nb::try_cast(capsule, *tensor, /*convert=*/false) || !tensor->is_valid()) {
+    fail("input '{}' is on a CUDA device, so it must be dense and row-major\n  hint: make it contiguous",
+         name);
+  }
+  const auto dtype = from_dlpack(tensor->dtype());
+  if (!dtype) fail("input '{}' has an element type that Kiln does not have", name);
+  return Array::cuda_view(tensor->device_id(), *dtype,
+                          {tensor->shape_ptr(), tensor->shape_ptr() + tensor->ndim()}, tensor->data(),
+                          tensor);
+}
+
+template <typename Framework>
+nb::object share_with(Array array) {
+  auto kept = std::make_unique<Array>(std::move(array));
+  const nb::capsule owner(kept.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });
+  const Array& held = *kept.release();
+  const std::vector<size_t> shape(held.shape().begin(), held.shape().end());
+  const int device = held.cuda_device() ? nb::device::cuda::value : nb::device::cpu::value;
+  return nb::ndarray<Framework>(held.data(), shape.size(), shape.data(), owner, nullptr,
+                                to_dlpack(held.dtype()), device, held.cuda_device().value_or(0))
+      .cast();
+}
+
 nb::dict to_dict(nb::handle mapping) {
   if (nb::isinstance<nb::dict>(mapping)) return nb::borrow<nb::dict>(mapping);
   if (!nb::hasattr(mapping, "keys")) {
@@ -69,31 +107,30 @@ nb::dict to_dict(nb::handle mapping) {
 
 Array to_array(nb::handle value, std::string_view name) {
   if (auto array = share(value)) return *std::move(array);
+  if (is_on_cuda(value)) fail("input '{}' is on a CUDA device, but is needed on the host", name);
   const nb::object dense = make_dense(value, name);
   if (auto array = share(dense)) return *std::move(array);
   fail("input '{}' is {}, which is not an element type that Kiln has", name,
        nb::cast<std::string_view>(dense.attr("dtype").attr("name")));
 }
 
-Feeds to_feeds(nb::handle mapping) {
+Feeds to_feeds(nb::handle mapping, CudaTensors cuda) {
   const nb::dict dict = to_dict(mapping);
   Feeds feeds;
   for (const auto [key, value] : dict) {
     std::string_view name;
     if (!nb::try_cast(key, name)) fail("an input's name must be a str, but one is {}", nb::repr(key).c_str());
-    feeds.emplace(name, to_array(value, name));
+    const bool stays_on_device = cuda == CudaTensors::Accept && is_on_cuda(value);
+    feeds.emplace(name, stays_on_device ? share_on_cuda(value, name) : to_array(value, name));
   }
   return feeds;
 }
 
-nb::object to_numpy(Array array) {
-  auto kept = std::make_unique<Array>(std::move(array));
-  const nb::capsule owner(kept.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });
-  const Array& held = *kept.release();
-  const std::vector<size_t> shape(held.shape().begin(), held.shape().end());
-  return nb::ndarray<nb::numpy>(held.data(), shape.size(), shape.data(), owner, nullptr,
-                                to_dlpack(held.dtype()))
-      .cast();
+nb::object to_numpy(Array array) { return share_with<nb::numpy>(std::move(array)); }
+
+nb::object to_python(Array array) {
+  // A run has ended by the time it returns, so there is no stream for a consumer to wait for.
+  return array.cuda_device() ? share_with<nb::array_api>(std::move(array)) : to_numpy(std::move(array));
 }
 
 }  // namespace kiln::python

@@ -12,10 +12,15 @@ namespace kiln::python {
 /// never changes. `name` is the input's, for errors.
 Array to_array(nb::handle value, std::string_view name);
 
-/// A mapping from names to what `to_array` takes.
-Feeds to_feeds(nb::handle mapping);
+enum class CudaTensors : bool { Refuse, Accept };
+
+/// A mapping from names to what `to_array` takes, or to dense DLPack tensors on a CUDA device.
+Feeds to_feeds(nb::handle mapping, CudaTensors cuda = CudaTensors::Refuse);
 
 /// A NumPy array that shares the data.
 nb::object to_numpy(Array array);
+
+/// The same, or a DLPack tensor if the data are on a CUDA device.
+nb::object to_python(Array array);
 
 }  // namespace kiln::python

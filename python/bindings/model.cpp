@@ -22,7 +22,7 @@ namespace {
 using namespace nb::literals;
 
 nb::dict run(const Model& model, nb::handle mapping) {
-  const Feeds feeds = to_feeds(mapping);
+  const Feeds feeds = to_feeds(mapping, CudaTensors::Accept);
   std::vector<Array> arrays;
   {
     const nb::gil_scoped_release release;
@@ -30,7 +30,7 @@ nb::dict run(const Model& model, nb::handle mapping) {
   }
   nb::dict outputs;
   for (size_t i = 0; i < arrays.size(); ++i) {
-    outputs[nb::cast(model.outputs()[i].name)] = to_numpy(std::move(arrays[i]));
+    outputs[nb::cast(model.outputs()[i].name)] = to_python(std::move(arrays[i]));
   }
   return outputs;
 }
@@ -77,7 +77,8 @@ void bind_model(nb::module_& module) {
       .def("run", run, "feeds"_a.none(),
            "Runs the model on a mapping from input names to NumPy arrays or DLPack tensors.\n\n"
            "Returns a new array for each output, by name, in the graph's order. Dense inputs are not\n"
-           "copied, and none is cast. The GIL is released meanwhile.")
+           "copied, and none is cast. The GIL is released meanwhile. If an input is on a CUDA device, the\n"
+           "outputs stay there, as DLPack tensors.")
       .def("save", &Model::save, "path"_a, without_gil, "Writes a .kiln file, whole or not at all.")
       .def_prop_ro("inputs", &Model::inputs, "The inputs, in the graph's order.")
       .def_prop_ro("outputs", &Model::outputs, "The outputs, in the graph's order.")

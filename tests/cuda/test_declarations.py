@@ -82,6 +82,17 @@ def test_declarations_match_nvidias_headers():
         *enum_checks(driver, "Attribute", "CU_DEVICE_ATTRIBUTE_"),
         *enum_checks(nvrtc, "NvrtcStatus", "NVRTC_ERROR_", "NVRTC_SUCCESS"),
     ]
-    command = ["clang++-19", "-std=c++20", "-fsyntax-only", "-I", SOURCES, "-isystem", NVIDIA, "-x", "c++", "-"]
+    command = [
+        "clang++-19",
+        "-std=c++20",
+        "-fsyntax-only",
+        "-I",
+        SOURCES,
+        "-isystem",
+        NVIDIA,
+        "-x",
+        "c++",
+        "-",
+    ]
     result = subprocess.run(command, input=PREAMBLE + "\n".join(checks), capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")

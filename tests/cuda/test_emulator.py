@@ -101,7 +101,9 @@ def test_one_order_alone_can_hide_a_race(monkeypatch, order, is_hidden):
 
 @pytest.mark.parametrize(("fault", "what"), [(2, "barrier"), (3, "barrier"), (4, "warp instruction")])
 def test_divergence_is_reported(fault, what):
-    with pytest.raises(CudaError, match=rf"threads diverge: .* waits at the {what} on line \d+, in kernel 'test'"):
+    with pytest.raises(
+        CudaError, match=rf"threads diverge: .* waits at the {what} on line \d+, in kernel 'test'"
+    ):
         neighbours(0, fault)
 
 

@@ -69,7 +69,6 @@ void log(const char* line) {
   }
 }
 
-// NOLINTNEXTLINE(performance-no-int-to-ptr)
 CUcontext context_of(int device) { return reinterpret_cast<CUcontext>(static_cast<uintptr_t>(device) + 1); }
 
 }  // namespace

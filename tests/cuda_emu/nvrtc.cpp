@@ -16,7 +16,6 @@
 
 #include "image.h"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): nvrtc.h names it.
 struct _nvrtcProgram {
   std::string source;
   std::string log;

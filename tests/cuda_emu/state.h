@@ -24,7 +24,7 @@ template <typename Handle, typename Object>
 class Handles {
  public:
   Handle add(std::shared_ptr<Object> object) {
-    const auto handle = reinterpret_cast<Handle>(next_ += 16);  // NOLINT(performance-no-int-to-ptr)
+    const auto handle = reinterpret_cast<Handle>(next_ += 16);
     objects_[handle] = std::move(object);
     return handle;
   }

@@ -61,7 +61,7 @@ Memory::Memory(CUctx_st* context, int64_t bytes, std::string_view purpose) : byt
   const Status status = driver().memory_allocate.unchecked(&address, std::max<int64_t>(bytes, 1));
   if (status == Status::OutOfMemory) out_of_memory(bytes, purpose);
   check(status, driver().memory_allocate.name);
-  data_ = {reinterpret_cast<void*>(address), {context, wait_and_free}};  // NOLINT(performance-no-int-to-ptr)
+  data_ = {reinterpret_cast<void*>(address), {context, wait_and_free}};
 }
 
 Address Memory::reserve(CUctx_st* context, int64_t bytes, std::string_view purpose) {

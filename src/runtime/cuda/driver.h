@@ -125,8 +125,6 @@ std::string to_string(const Version& version);
 std::optional<Version> driver_version();
 
 /// The stream that other libraries use unless they are told otherwise.
-inline CUstream_st* legacy_stream() {
-  return reinterpret_cast<CUstream_st*>(1);  // NOLINT(performance-no-int-to-ptr)
-}
+inline CUstream_st* legacy_stream() { return reinterpret_cast<CUstream_st*>(1); }
 
 }  // namespace kiln::runtime::cuda

@@ -41,7 +41,7 @@ std::vector<fs::path> site_packages() {
     folders.push_back(fs::path(self.dli_fname).parent_path().parent_path());
   }
   // Unlike /proc/self/exe, this does not follow a virtual environment's links out of it.
-  const fs::path command = reinterpret_cast<const char*>(getauxval(AT_EXECFN));  // NOLINT(*-int-to-ptr)
+  const fs::path command = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   for (const fs::path& prefix :
        std::vector<fs::path>{command.parent_path() / "..", variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"),
                              variable("HOME") + "/.local", "/usr/local"}) {

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-struct _nvrtcProgram;  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+struct _nvrtcProgram;
 
 namespace kiln::cuda {
 
