@@ -6,6 +6,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -15,7 +16,10 @@
 #include "bindings/arrays.h"
 #include "bindings/bindings.h"
 #include "bindings/rules.h"
+#include "driver/import.h"
 #include "driver/tools.h"
+#include "onnx/importer.h"
+#include "onnx/operators.h"
 #include "support/containers.h"
 #include "support/error.h"
 
@@ -29,12 +33,16 @@ using Range = std::pair<int64_t, int64_t>;
 using Dims = std::map<std::string, std::variant<int64_t, Range>>;
 
 CompileOptions make_options(std::string target, std::optional<Shapes> shapes, const std::optional<Dims>& dims,
-                            std::string_view precision, int threads, const std::vector<nb::callable>& rules) {
+                            std::string_view precision, int threads, const std::vector<nb::callable>& rules,
+                            nb::handle values) {
   CompileOptions options{.target = std::move(target),
                          .precision = parse_precision(precision),
                          .shapes = std::move(shapes).value_or(Shapes()),
                          .rules = map(rules, to_rule),
                          .threads = threads};
+  if (!values.is_none()) {
+    for (const auto& [name, value] : to_feeds(values)) options.values.emplace(name, value);
+  }
   for (const auto& [name, sizes] : dims.value_or(Dims())) {
     options.dims[name] = std::visit(Overloaded{[](int64_t size) { return DimRange{size, size}; },
                                                [](Range ends) { return DimRange{ends.first, ends.second}; }},
@@ -57,8 +65,38 @@ auto with_source(nb::object model, const auto& function) {
   return function(source);
 }
 
-Model compile_model(nb::object model, const CompileOptions& options) {
-  return with_source(std::move(model), [&](const OnnxSource& source) { return compile(source, options); });
+/// The model, or else the inputs that need values.
+using Outcome = std::variant<Model, std::vector<std::string>>;
+
+Outcome compile_model(nb::object model, const CompileOptions& options) {
+  return with_source(std::move(model), [&](const OnnxSource& source) -> Outcome {
+    try {
+      return compile(source, options);
+    } catch (const onnx::MissingValueError& missing) {
+      return missing.inputs();
+    }
+  });
+}
+
+auto declared_ports(nb::object model) {
+  const onnx::Outline outline = with_source(std::move(model), read_outline);
+  const auto to_tuple = [](const onnx::DeclaredPort& port) {
+    return std::tuple(port.name, port.dtype ? std::optional(to_string(*port.dtype)) : std::nullopt,
+                      port.shape);
+  };
+  return std::pair(map(outline.inputs, to_tuple), map(outline.outputs, to_tuple));
+}
+
+std::vector<std::string> unsupported_nodes(nb::object model) {
+  return with_source(std::move(model), [](const OnnxSource& source) { return find_unsupported(source, {}); });
+}
+
+nb::object copy_input(nb::handle value, std::string_view name) {
+  const Array input = to_array(value, name);
+  if (input.cuda_device()) fail("input '{}' decides a shape, so it must be in host memory", name);
+  Array copy(input.dtype(), input.shape());
+  std::copy_n(input.data(), input.byte_size(), copy.data());
+  return to_numpy(std::move(copy));
 }
 
 std::string emit_stage(nb::object model, std::string_view stage, const CompileOptions& options) {
@@ -80,12 +118,17 @@ std::string emit_schedule(Schedule schedule, std::string_view stage, const Compi
 
 std::vector<nb::object> interpret_model(nb::object model, const nb::dict& feeds, std::optional<Shapes> shapes,
                                         const std::optional<Dims>& dims) {
-  const CompileOptions options = make_options("cpu", std::move(shapes), dims, "fp32", 1, {});
-  std::vector<Array> inputs;
-  for (const auto [name, value] : feeds) inputs.push_back(to_array(value, nb::str(name).c_str()));
+  const CompileOptions options = make_options("cpu", std::move(shapes), dims, "fp32", 1, {}, nb::none());
+  const Feeds inputs = to_feeds(feeds);
   return map(with_source(std::move(model),
                          [&](const OnnxSource& source) { return interpret(source, inputs, options); }),
              to_numpy);
+}
+
+auto onnx_operators() {
+  return map(onnx::operator_families(), [](const onnx::OperatorFamily& family) {
+    return std::pair(family.name, map(family.operators, [](const auto& row) { return row.first; }));
+  });
 }
 
 }  // namespace
@@ -93,17 +136,20 @@ std::vector<nb::object> interpret_model(nb::object model, const nb::dict& feeds,
 void bind_compile(nb::module_& module) {
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::new_(&make_options), "target"_a = "cpu", "shapes"_a = nb::none(), "dims"_a = nb::none(),
-           "precision"_a = "fp32", "threads"_a = 0, "rules"_a = nb::tuple());
+           "precision"_a = "fp32", "threads"_a = 0, "rules"_a = nb::tuple(), "values"_a = nb::none());
   module.def("compile", compile_model, "model"_a.none(), "options"_a);
+  module.def("declared_ports", declared_ports, "model"_a);
+  module.def("find_unsupported", unsupported_nodes, "model"_a);
+  module.def("copy_input", copy_input, "value"_a.none(), "name"_a);
   module.def("build", build_schedule, "schedule"_a, "options"_a);
   module.def("emit", emit_schedule, "model"_a, "stage"_a, "options"_a);
   module.def("emit", emit_stage, "model"_a.none(), "stage"_a, "options"_a);
 
   // For Kiln's own tests.
-  module.def(
-      "interpret", interpret_model, "model"_a, "feeds"_a, nb::kw_only(), "shapes"_a = nb::none(),
-      "dims"_a = nb::none(),
-      "Runs a model as imported, in the interpreter. The feeds and the results are in the graph's order.");
+  module.def("onnx_operators", onnx_operators, "The importer's operators, by family.");
+  module.def("interpret", interpret_model, "model"_a, "feeds"_a, nb::kw_only(), "shapes"_a = nb::none(),
+             "dims"_a = nb::none(),
+             "Runs a model as imported, in the interpreter. The results are in the graph's order.");
   module.def(
       "run_passes",
       [](std::string_view text, const std::vector<std::string>& passes) {

@@ -64,6 +64,8 @@ from kiln._core import (
     trunc_mod,
 )
 from kiln._models import Rule, build, compile, emit, load
+from kiln._session import GraphOptimizationLevel, InferenceSession, SessionOptions, get_available_providers
+from kiln._specializing import SpecializingModel
 from kiln._tensors import compute, reduce
 
 __all__ = [
@@ -73,6 +75,8 @@ __all__ = [
     "Device",
     "Error",
     "Expr",
+    "GraphOptimizationLevel",
+    "InferenceSession",
     "InternalError",
     "Launch",
     "Loop",
@@ -83,6 +87,8 @@ __all__ = [
     "Rule",
     "Schedule",
     "ScheduleError",
+    "SessionOptions",
+    "SpecializingModel",
     "TargetInfo",
     "Tensor",
     "UnsupportedError",
@@ -105,6 +111,7 @@ __all__ = [
     "erf",
     "exp",
     "floor",
+    "get_available_providers",
     "if_then_else",
     "load",
     "log",

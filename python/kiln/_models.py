@@ -4,7 +4,11 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Protocol, TypeAlias
 
+import numpy
+from numpy.typing import ArrayLike
+
 from kiln import _core
+from kiln._specializing import Outcome, Source, SpecializingModel, Values
 
 
 class ModelProto(Protocol):
@@ -21,17 +25,31 @@ Rule: TypeAlias = Callable[[_core.Schedule, _core.Block, _core.TargetInfo], bool
 Stage: TypeAlias = Literal["graph", "ir", "trace", "scheduled", "lowered", "source", "asm"]
 
 
+def as_source(model: OnnxModel) -> Source:
+    if hasattr(model, "SerializeToString"):
+        return model.SerializeToString()
+    return model
+
+
+def _as_arrays(values: Mapping[str, ArrayLike] | None) -> Values:
+    return {name: numpy.array(value) for name, value in (values or {}).items()}
+
+
 def compile(
     model: OnnxModel,
     *,
     target: str = "cpu",
     shapes: Shapes | None = None,
     dims: Dims | None = None,
+    values: Mapping[str, ArrayLike] | None = None,
     precision: str = "fp32",
     threads: int = 0,
     rules: Sequence[Rule] = (),
-) -> _core.Model:
+) -> _core.Model | SpecializingModel:
     """Compiles an ONNX model. The GIL is released meanwhile.
+
+    If the value of an input decides a shape or an axis, and is not among `values`, the result is a
+    `SpecializingModel`, which compiles when a run brings that value.
 
     Args:
         model: The path of an ONNX file, its bytes, or an onnx.ModelProto. Only a path can have
@@ -40,6 +58,7 @@ def compile(
             "cpu:arch=x86-64-v3". `devices` lists this machine's.
         shapes: Fixed shapes for inputs, by name.
         dims: For named dimensions, a size, or the least and the greatest size.
+        values: Fixed values for inputs, by name. The model no longer takes those inputs.
         precision: "fp32"; "mixed", which stores float16 and computes in float32; or "fp16", which does both
             in float16. Inputs and outputs keep their types.
         threads: The most threads that one run uses; 0 takes every core that the process may use.
@@ -50,7 +69,19 @@ def compile(
         UnsupportedError: The model is valid, but Kiln cannot compile it yet.
         Error: The file, the model or an option is at fault.
     """
-    return _core.compile(model, _core.CompileOptions(target, shapes, dims, precision, threads, rules))
+    source, given = as_source(model), _as_arrays(values)
+
+    def compile_for(source: Source, values: Values) -> Outcome:
+        return _core.compile(
+            source, _core.CompileOptions(target, shapes, dims, precision, threads, rules, values)
+        )
+
+    outcome = compile_for(source, given)
+    return (
+        outcome
+        if isinstance(outcome, _core.Model)
+        else SpecializingModel(source, compile_for, given, outcome)
+    )
 
 
 def build(
@@ -70,11 +101,13 @@ def emit(
     target: str = "cpu",
     shapes: Shapes | None = None,
     dims: Dims | None = None,
+    values: Mapping[str, ArrayLike] | None = None,
     precision: str = "fp32",
     rules: Sequence[Rule] = (),
 ) -> str:
     """Returns the text of one stage of compiling a model or a schedule. The options are `compile`'s."""
-    return _core.emit(model, stage, _core.CompileOptions(target, shapes, dims, precision, rules=rules))
+    options = _core.CompileOptions(target, shapes, dims, precision, rules=rules, values=_as_arrays(values))
+    return _core.emit(model, stage, options)
 
 
 def load(path: Path, *, threads: int = 0) -> _core.Model:

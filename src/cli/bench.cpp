@@ -41,8 +41,7 @@ std::string json_report(const Model& model, const Feeds& feeds, const std::vecto
 }  // namespace
 
 std::string bench_command(const Arguments& arguments) {
-  const Model model = open_model_to_run(arguments);
-  const Feeds feeds = read_or_invent_feeds(model, arguments);
+  const auto [options, model, feeds] = with_invented_feeds(open_job(arguments), arguments);
   model.run(feeds);  // The first run allocates the arena and starts the threads.
 
   std::vector<double> seconds;

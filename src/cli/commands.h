@@ -26,6 +26,7 @@ struct Arguments {
   std::optional<std::string> precision;
   std::vector<std::string> shapes;
   std::vector<std::string> dims;
+  std::vector<std::string> values;
   std::string emit;
 
   // Running.
@@ -33,6 +34,7 @@ struct Arguments {
   int threads = 0;
   std::optional<int> runs;
   bool by_launch = false;
+  std::optional<double> tolerance;
 
   // Loop passes.
   std::vector<std::string> passes;
@@ -44,6 +46,7 @@ std::string compile_command(const Arguments& arguments);
 std::string run_command(const Arguments& arguments);
 std::string bench_command(const Arguments& arguments);
 std::string profile_command(const Arguments& arguments);
+std::string check_command(const Arguments& arguments);
 std::string inspect_command(const Arguments& arguments);
 std::string devices_command(const Arguments& arguments);
 std::string opt_command(const Arguments& arguments);

@@ -10,6 +10,7 @@
 #include "cli/npy.h"
 #include "cli/npz.h"
 #include "cli/open_model.h"
+#include "onnx/extent_formula.h"
 #include "onnx/tensor_reader.h"
 #include "support/bytes.h"
 #include "support/containers.h"
@@ -19,24 +20,26 @@
 namespace kiln::cli {
 namespace {
 
+using Names = std::vector<std::string>;
+
 /// An ONNX TensorProto, as the test data of ONNX's models is kept.
 NamedArray parse_tensor(const Array& file, const std::filesystem::path& path) {
   const onnx::EncodedTensor tensor{{reinterpret_cast<const char*>(file.data()), file.byte_size()}};
   return {std::string(onnx::tensor_name(tensor)), onnx::TensorReader(file, path.parent_path()).read(tensor)};
 }
 
-std::string only_input(const Model& model, const std::filesystem::path& path) {
-  if (model.inputs().size() != 1) {
-    fail<UsageError>("the model has {} inputs, so say which this is: --input NAME={}", model.inputs().size(),
+std::string only_input(const Names& inputs, const std::filesystem::path& path) {
+  if (inputs.size() != 1) {
+    fail<UsageError>("the model has {} inputs, so say which this is: --input NAME={}", inputs.size(),
                      path.string());
   }
-  return model.inputs()[0].name;
+  return inputs[0];
 }
 
 /// Without a name, the file is an .npz, a .pb that names its input, or one array for a model's only input.
-std::vector<NamedArray> read_arrays(const Model& model, std::optional<std::string> name,
+std::vector<NamedArray> read_arrays(const Names& inputs, std::optional<std::string> name,
                                     const std::filesystem::path& path) {
-  if (!name && path.extension() == ".npy") name = only_input(model, path);
+  if (!name && path.extension() == ".npy") name = only_input(inputs, path);
   const Array file = map_file(path);
   NamedArray tensor;
   try {
@@ -51,24 +54,23 @@ std::vector<NamedArray> read_arrays(const Model& model, std::optional<std::strin
     rethrow_with_context(path.string());
   }
   const auto& [own_name, array] = tensor;
-  if (!name)
-    name = contains(map(model.inputs(), &PortInfo::name), own_name) ? own_name : only_input(model, path);
+  if (!name) name = contains(inputs, own_name) ? own_name : only_input(inputs, path);
   return {{*name, array}};
 }
 
-std::vector<NamedArray> read_input_option(const Model& model, const std::string& text) {
+std::vector<NamedArray> read_input_option(const Names& inputs, const std::string& text) {
   // Either side may hold an equals sign, so what is known to exist is tried first.
-  for (const PortInfo& input : model.inputs()) {
-    if (text.starts_with(input.name + '=')) {
-      return read_arrays(model, input.name, text.substr(input.name.size() + 1));
+  for (const std::string& input : inputs) {
+    if (text.starts_with(input + '=')) {
+      return read_arrays(inputs, input, text.substr(input.size() + 1));
     }
   }
   const size_t equals = text.find('=');
   std::error_code no_such_file;
   if (equals == std::string::npos || std::filesystem::exists(text, no_such_file)) {
-    return read_arrays(model, std::nullopt, text);
+    return read_arrays(inputs, std::nullopt, text);
   }
-  return read_arrays(model, text.substr(0, equals), text.substr(equals + 1));
+  return read_arrays(inputs, text.substr(0, equals), text.substr(equals + 1));
 }
 
 /// Floats lie between -1 and 1. Integers are 0 or 1, which is safe as an index and as a mask.
@@ -119,10 +121,12 @@ std::vector<int64_t> shape_for(const PortInfo& input, const DimValues& dims) {
   return map(input.shape, [&](const PortExtent& extent) {
     const auto* name = std::get_if<std::string>(&extent);
     if (name == nullptr) return std::get<int64_t>(extent);
-    if (!dims.contains(*name)) {
+    if (dims.contains(*name)) return dims.at(*name);
+    const auto formula = onnx::parse_extent(*name, {dims.begin(), dims.end()});
+    if (!formula) {
       fail<UsageError>("input '{}' has the extent {}, so it needs --shape or --input", input.name, *name);
     }
-    return dims.at(*name);
+    return formula->as_int().value();
   });
 }
 
@@ -140,20 +144,19 @@ void check_size_names(const Model& model, const CompileOptions& options) {
 
 }  // namespace
 
-Feeds read_feeds(const Model& model, const Arguments& arguments) {
+Feeds read_feeds(const Names& inputs, const Arguments& arguments) {
   Feeds feeds;
   for (const std::string& option : arguments.inputs) {
-    for (const auto& [name, array] : read_input_option(model, option)) {
+    for (const auto& [name, array] : read_input_option(inputs, option)) {
       if (!feeds.emplace(name, array).second) fail<UsageError>("input '{}' is given twice", name);
     }
   }
   return feeds;
 }
 
-Feeds read_or_invent_feeds(const Model& model, const Arguments& arguments) {
-  const CompileOptions options = parse_compile_options(arguments);
+Job with_invented_feeds(Job job, const Arguments& arguments) {
+  auto& [options, model, feeds] = job;
   if (is_compiled(arguments.file)) check_size_names(model, options);
-  Feeds feeds = read_feeds(model, arguments);
   const DimValues dims = choose_dims(model, feeds, options);
   std::mt19937_64 random;
   for (const PortInfo& input : model.inputs()) {
@@ -162,7 +165,7 @@ Feeds read_or_invent_feeds(const Model& model, const Arguments& arguments) {
     feeds[input.name] = random_array(
         input.dtype, shape != options.shapes.end() ? shape->second : shape_for(input, dims), random);
   }
-  return feeds;
+  return job;
 }
 
 }  // namespace kiln::cli

@@ -3,7 +3,9 @@
 #include "cli/kernels.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
+#include "driver/import.h"
 #include "support/containers.h"
+#include "support/error.h"
 
 namespace kiln::cli {
 namespace {
@@ -100,10 +102,18 @@ std::string json_report(const Model& model) {
                   {"launches", map(model.launches(), launch_to_json)}});
 }
 
+void reject_unsupported_nodes(const Arguments& arguments) {
+  const auto faults = find_unsupported(arguments.file, parse_compile_options(arguments));
+  if (faults.empty()) return;
+  fail<UnsupportedError>("{}: Kiln cannot compile these:\n  {}", arguments.file.string(),
+                         fmt::join(faults, "\n  "));
+}
+
 }  // namespace
 
 std::string inspect_command(const Arguments& arguments) {
   reject_sizes_if_compiled(arguments);
+  if (!is_compiled(arguments.file)) reject_unsupported_nodes(arguments);
   const Model model = open_model(arguments);
   return arguments.json ? json_report(model) : text_report(model);
 }

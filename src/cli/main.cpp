@@ -69,6 +69,8 @@ Parser::Parser() {
   auto& run = add_command("run", run_command, "Run a model once",
                           "kiln run resnet50.kiln --input image=cat.npy --output out.npz");
   add_run_options(run);
+  add_optional(run, "--runs", arguments_.runs, "Run this many times, and keep the last results")
+      ->check(CLI::Range(1, 100'000'000).description(""));
   add_path(run, "-o,--output", arguments_.output,
            "Write the outputs to an .npz file, or the only one to an .npy");
 
@@ -79,6 +81,13 @@ Parser::Parser() {
       add_command("profile", profile_command, "Measure each kernel", "kiln profile resnet50.onnx");
   add_timing_options(profile);
   profile.add_flag("--by-launch", arguments_.by_launch, "A row for each launch, in the order that they run");
+
+  auto& check = add_command("check", check_command, "Name the first node that departs from the interpreter",
+                            "kiln check resnet18.onnx --target opencl");
+  add_run_options(check);
+  add_optional(check, "--tolerance", arguments_.tolerance,
+               "As a share of a tensor's largest value; by default 1e-4, or 2e-2 with float16")
+      ->check(CLI::NonNegativeNumber.description(""));
 
   add_model_options(add_command("inspect", inspect_command,
                                 "List a model's inputs, outputs, kernels and memory",
@@ -115,6 +124,7 @@ void Parser::add_model_options(CLI::App& command, const char* model) {
   add_optional(command, "--precision", arguments_.precision, "fp32 (the default), mixed or fp16");
   add_list(command, "--shape", arguments_.shapes, "INPUT=1x3x224x224", "Fix the shape of an input");
   add_list(command, "--dim", arguments_.dims, "NAME=N|MIN..MAX", "Fix or bound a named dimension");
+  add_list(command, "--value", arguments_.values, "INPUT=1,2,3|FILE.npy", "Fix the value of an input");
   command.add_flag("--json", arguments_.json, "Report in JSON");
 }
 

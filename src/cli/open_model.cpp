@@ -3,8 +3,13 @@
 #include <charconv>
 #include <map>
 
+#include "cli/feeds.h"
+#include "cli/value_option.h"
+#include "driver/import.h"
+#include "onnx/importer.h"
 #include "runtime/file.h"
 #include "support/bytes.h"
+#include "support/containers.h"
 #include "support/error.h"
 #include "support/mapped_file.h"
 
@@ -49,6 +54,28 @@ class SizeOption {
   size_t equals_;
 };
 
+Job load_job(const Arguments& arguments) {
+  const CompileOptions options = parse_compile_options(arguments);
+  const Model model = open_model(arguments);
+  return {options, model, read_feeds(map(model.inputs(), &PortInfo::name), arguments)};
+}
+
+Job compile_job(const Arguments& arguments) {
+  CompileOptions options = parse_compile_options(arguments);
+  std::vector<std::string> inputs;
+  if (!arguments.inputs.empty()) inputs = map(read_outline(arguments.file).inputs, &onnx::DeclaredPort::name);
+  std::erase_if(inputs, [&](const std::string& name) { return options.values.contains(name); });
+  Feeds feeds = read_feeds(inputs, arguments);
+  try {
+    const Model model = compile(arguments.file, options);
+    return {options, model, feeds};
+  } catch (const onnx::MissingValueError&) {
+    specialize(arguments.file, options, feeds);
+    const Model model = compile(arguments.file, options);
+    return {options, model, feeds};
+  }
+}
+
 }  // namespace
 
 bool is_compiled(const std::filesystem::path& path) {
@@ -69,6 +96,11 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
     if (ends.empty() || ends.size() > 2 || ends.front() > ends.back()) dim.reject();
     dim.add_to(options.dims, DimRange{ends.front(), ends.back()});
   }
+  for (const std::string& text : arguments.values) {
+    const auto [name, value] = parse_value_option(text);
+    if (!options.values.emplace(name, value).second)
+      fail<UsageError>("--value is given twice for '{}'", name);
+  }
   return options;
 }
 
@@ -86,17 +118,20 @@ Model open_model(const Arguments& arguments) {
     fail<UsageError>("{} is already compiled, so --target and --precision cannot change it",
                      arguments.file.string());
   }
+  if (!options.values.empty()) {
+    fail<UsageError>("{} is already compiled, so --value cannot change it", arguments.file.string());
+  }
   return Model::load(arguments.file, options.threads);
 }
 
-Model open_model_to_run(const Arguments& arguments) {
-  Model model = open_model(arguments);
+Job open_job(const Arguments& arguments) {
+  Job job = is_compiled(arguments.file) ? load_job(arguments) : compile_job(arguments);
   try {
-    model.prepare();
+    job.model.prepare();
   } catch (const Error&) {
     rethrow_with_context(arguments.file.string());
   }
-  return model;
+  return job;
 }
 
 }  // namespace kiln::cli

@@ -18,7 +18,14 @@ void reject_sizes_if_compiled(const Arguments& arguments);
 /// Compiles an ONNX file, or loads a .kiln file. The result may be for another machine.
 Model open_model(const Arguments& arguments);
 
-/// Opens a model and loads its code.
-Model open_model_to_run(const Arguments& arguments);
+/// A model whose code is loaded, and the arrays that --input names.
+struct Job {
+  CompileOptions options;
+  Model model;
+  Feeds feeds;
+};
+
+/// An ONNX file is specialised on any of those arrays that decides a shape, which then is no feed.
+Job open_job(const Arguments& arguments);
 
 }  // namespace kiln::cli

@@ -77,9 +77,8 @@ std::string json_report(const std::vector<Row>& rows, const LaunchCost& total, i
 }  // namespace
 
 std::string profile_command(const Arguments& arguments) {
-  const Model model = open_model_to_run(arguments);
-  const std::vector<LaunchCost> costs =
-      measure(model, read_or_invent_feeds(model, arguments), arguments.runs);
+  const auto [options, model, feeds] = with_invented_feeds(open_job(arguments), arguments);
+  const std::vector<LaunchCost> costs = measure(model, feeds, arguments.runs);
 
   std::vector<Row> rows;
   LaunchCost total;

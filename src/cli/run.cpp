@@ -79,8 +79,9 @@ void save(const std::filesystem::path& path, const std::vector<NamedArray>& outp
 
 std::string run_command(const Arguments& arguments) {
   reject_sizes_if_compiled(arguments);
-  const Model model = open_model_to_run(arguments);
-  const std::vector<Array> arrays = model.run(read_feeds(model, arguments));
+  const auto [options, model, feeds] = open_job(arguments);
+  std::vector<Array> arrays;
+  for (int run = 0; run < arguments.runs.value_or(1); ++run) arrays = model.run(feeds);
   std::vector<NamedArray> outputs;
   outputs.reserve(arrays.size());
   for (size_t i = 0; i < arrays.size(); ++i) outputs.push_back({model.outputs()[i].name, arrays[i]});

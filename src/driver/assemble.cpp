@@ -4,7 +4,7 @@
 
 #include "arith/simplify.h"
 #include "arith/typical.h"
-#include "driver/size_table.h"
+#include "driver/flow_writer.h"
 #include "graph/memory_plan.h"
 #include "support/containers.h"
 #include "support/integer.h"
@@ -24,7 +24,8 @@ Expr aligned_bytes_of(const Buffer& buffer) {
 
 class Assembler {
  public:
-  explicit Assembler(Plan plan) : plan_(std::move(plan)), sizes_(program_) {}
+  explicit Assembler(Plan plan)
+      : plan_(std::move(plan)), sizes_(program_), flow_(plan_.flow, program_, sizes_, slots_) {}
 
   runtime::Program run(const std::vector<CompiledKernel>& kernels, const cpu::Target& target) && {
     program_.target = target.info.name;
@@ -32,6 +33,7 @@ class Assembler {
     for (const Port& input : plan_.inputs) {
       for (const Expr& extent : filter(input.buffer.shape(), is_dim)) sizes_.declare(extent);
     }
+    flow_.declare_dims();
     program_.inputs = place_ports(plan_.inputs, Slot::Kind::Input);
     program_.outputs = place_ports(plan_.outputs, Slot::Kind::Output);
     place_weights();
@@ -40,9 +42,13 @@ class Assembler {
     for (const auto& [condition, message] : plan_.requirements) {
       program_.instructions.emplace_back(runtime::Check{sizes_.add(condition), message});
     }
-    for (const Call& call : plan_.calls) {
+    for (size_t time = 0; time < plan_.calls.size(); ++time) {
+      const Call& call = plan_.calls[time];
+      flow_.advance_to(time);
+      for (const Buffer& output : call.outputs) flow_.allocate(time, output, bytes_of(output));
       program_.instructions.emplace_back(launch_of(call, kernels[call.kernel]));
     }
+    flow_.advance_to(plan_.calls.size());
     program_.kernels = map(kernels, &CompiledKernel::description);
     const auto objects = map(kernels, [](const CompiledKernel& kernel) { return kernel.code.code; });
     program_.code = objects.empty() ? Array(DType::U8, {0}) : cpu::link_objects(objects);
@@ -86,27 +92,48 @@ class Assembler {
     }
   }
 
-  void place_intermediates() {
-    std::vector<Buffer> buffers;
-    std::vector<Lifetime> lifetimes;
+  struct Intermediate {
+    Buffer buffer;
+    /// Room for whichever branch writes it.
+    Expr bytes;
+    Lifetime lifetime;
+  };
+
+  /// In order of first use.
+  std::vector<Intermediate> find_intermediates() const {
+    std::vector<Intermediate> found;
     BufferMap<size_t> numbers;
     for (size_t time = 0; time < plan_.calls.size(); ++time) {
-      for (const Buffer& buffer : concatenated(plan_.calls[time].inputs, plan_.calls[time].outputs)) {
+      const Call& call = plan_.calls[time];
+      for (const Buffer& buffer : concatenated(call.inputs, call.outputs)) {
         if (slots_.contains(buffer)) continue;
-        if (numbers.emplace(buffer, buffers.size()).second) {
-          buffers.push_back(buffer);
-          lifetimes.push_back({time, time, typical(aligned_bytes_of(buffer))});
-        }
-        lifetimes[numbers.at(buffer)].last = time;
+        const Expr bytes = aligned_bytes_of(buffer);
+        if (numbers.emplace(buffer, found.size()).second) found.push_back({buffer, bytes, {time}});
+        Intermediate& tensor = found[numbers.at(buffer)];
+        tensor.lifetime.last = time;
+        if (contains(call.outputs, buffer) && !equal(bytes, tensor.bytes))
+          tensor.bytes = max(tensor.bytes, bytes);
       }
     }
-    std::vector<Expr> ends(buffers.size());
+    for (auto& [buffer, bytes, lifetime] : found) {
+      lifetime = flow_.extended(buffer, {lifetime.first, lifetime.last, typical(bytes)});
+    }
+    return found;
+  }
+
+  void place_intermediates() {
+    std::vector<Intermediate> tensors;
+    for (const Intermediate& tensor : find_intermediates()) {
+      flow_.is_late(tensor.bytes) ? flow_.place_late(tensor.buffer, tensor.lifetime)
+                                  : tensors.push_back(tensor);
+    }
+    std::vector<Expr> ends(tensors.size());
     Expr arena = 0;
-    for (const auto& [tensor, below] : plan_arena(lifetimes)) {
+    for (const auto& [tensor, below] : plan_arena(map(tensors, &Intermediate::lifetime))) {
       Expr offset = 0;
       for (const size_t other : below) offset = max(offset, ends[other]);
-      add_slot(buffers[tensor], Slot::Kind::Arena, 0, offset);
-      ends[tensor] = offset + aligned_bytes_of(buffers[tensor]);
+      add_slot(tensors[tensor].buffer, Slot::Kind::Arena, 0, offset);
+      ends[tensor] = offset + tensors[tensor].bytes;
       arena = max(arena, ends[tensor]);
       sizes_.add(arena);
     }
@@ -134,6 +161,7 @@ class Assembler {
   runtime::Program program_;
   SizeTable sizes_;
   BufferMap<runtime::SlotId> slots_;
+  FlowWriter flow_;
 };
 
 }  // namespace

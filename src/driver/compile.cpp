@@ -31,8 +31,7 @@ Goal parse_stage(std::string_view stage) {
   return static_cast<Goal>(found - kStages.begin());
 }
 
-Plan plan_model(const OnnxSource& source, const CompileOptions& options, const cpu::Target& target) {
-  Graph graph = import_graph(source, options);
+std::vector<Group> optimize(Graph& graph, const cpu::Target& target) {
   inline_views_into_maps(graph);
   fold_scales(graph);
   choose_layouts(graph);
@@ -40,13 +39,18 @@ Plan plan_model(const OnnxSource& source, const CompileOptions& options, const c
   apply_winograd(graph);
   pack_weights(graph, [&](const Stage& stage) { return cpu::panel_width(stage, target.info); });
   fold_constants(graph);
-  return make_plan(std::move(graph), target.info.l2_bytes / 2);
+  return fuse(graph, target.info.l2_bytes / 2);
+}
+
+Plan plan_model(Graph graph, const cpu::Target& target) {
+  return make_plan(std::move(graph), [&](Graph& part) { return optimize(part, target); });
 }
 
 Plan plan_program(const Schedule& schedule, const CompileOptions& options) {
-  if (!options.shapes.empty() || !options.dims.empty()) {
+  if (!options.shapes.empty() || !options.dims.empty() || !options.values.empty()) {
     fail(
-        "the options 'shapes' and 'dims' are for ONNX models; a tensor program has them in its placeholders "
+        "the options 'shapes', 'dims' and 'values' are for ONNX models; a tensor program has them in its "
+        "placeholders "
         "and dims");
   }
   return make_plan(schedule);
@@ -126,7 +130,12 @@ TargetInfo describe_target(std::string_view target) {
 
 Model compile(const OnnxSource& source, const CompileOptions& options) {
   const cpu::Target target = cpu::parse_target(options.target);
-  return to_model(plan_model(source, options, target), options, target);
+  return to_model(plan_model(import_graph(source, options), target), options, target);
+}
+
+Model compile_graph(Graph graph, const CompileOptions& options) {
+  const cpu::Target target = cpu::parse_target(options.target);
+  return to_model(plan_model(std::move(graph), target), options, target);
 }
 
 Model build(const Schedule& schedule, const CompileOptions& options) {
@@ -136,7 +145,7 @@ Model build(const Schedule& schedule, const CompileOptions& options) {
 std::string emit(const OnnxSource& source, std::string_view stage, const CompileOptions& options) {
   const cpu::Target target = cpu::parse_target(options.target);
   const Goal goal = parse_stage(stage);
-  return to_text(plan_model(source, options, target), goal, options, target);
+  return to_text(plan_model(import_graph(source, options), target), goal, options, target);
 }
 
 std::string emit(const Schedule& schedule, std::string_view stage, const CompileOptions& options) {

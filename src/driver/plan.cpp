@@ -63,10 +63,12 @@ std::vector<Port> ports_of(const std::vector<Buffer>& buffers) {
 
 }  // namespace
 
-Plan make_plan(Graph graph, int64_t cache_bytes) {
+Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize) {
   Plan plan{graph.inputs, graph.outputs, graph.requirements};
-  plan.groups = fuse(graph, cache_bytes);
-  plan.constants = std::move(graph.constants);
+  Unnested unnested = unnest(std::move(graph), optimize);
+  plan.groups = std::move(unnested.groups);
+  plan.flow = std::move(unnested.flow);
+  plan.constants = std::move(unnested.constants);
   std::unordered_map<std::string, size_t> kernels;
   for (const Group& group : plan.groups) {
     const Function function = to_function(kernel_name(kernels.size(), group),
@@ -101,13 +103,20 @@ Plan make_plan(const Schedule& schedule) {
 std::string to_string(const Plan& plan) {
   std::string text;
   for (const Port& input : plan.inputs) text += fmt::format("input {}\n", describe(input.buffer));
+  const auto print_markers = [&](size_t position) {
+    for (const Marker& marker : plan.flow.markers) {
+      if (marker.position == position) text += fmt::format("\n{}\n", to_string(marker));
+    }
+  };
   for (size_t i = 0; i < plan.calls.size(); ++i) {
+    print_markers(i);
     const Call& call = plan.calls[i];
     text += fmt::format("\n{}({})", plan.kernels[call.kernel].state().function().name,
                         fmt::join(map(call.inputs, describe), ", "));
     text += fmt::format("  # {}\n", fmt::join(map(call.origins, quote_name), " "));
     for (const Stage& stage : plan.groups[i].stages) text += fmt::format("  {}\n", to_string(stage));
   }
+  print_markers(plan.calls.size());
   text += "\n";
   for (const Port& output : plan.outputs) text += fmt::format("output {}\n", describe(output.buffer));
   return text;

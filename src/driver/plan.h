@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/fusion.h"
+#include "driver/unnest.h"
 #include "kiln/schedule.h"
 
 namespace kiln {
@@ -30,9 +30,11 @@ struct Plan {
   std::vector<Call> calls;
   /// The groups behind the calls, as `--emit graph` prints them.
   std::vector<Group> groups;
+  HostFlow flow;
 };
 
-Plan make_plan(Graph graph, int64_t cache_bytes);
+/// `optimize` takes a graph through the passes, and fuses it: first this one, and then each nested in it.
+Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize);
 
 /// A tensor program is a plan of one call.
 Plan make_plan(const Schedule& schedule);

@@ -1,8 +1,7 @@
 #include "driver/tools.h"
 
-#include "compute/loop_nests.h"
 #include "driver/import.h"
-#include "ir/interpreter.h"
+#include "graph/interpret.h"
 #include "ir/parser.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
@@ -36,20 +35,9 @@ std::vector<PassDescription> describe_passes() {
   return map(all_passes(), [](const Pass& pass) { return PassDescription{pass.name, pass.summary}; });
 }
 
-std::vector<Array> interpret(const OnnxSource& source, const std::vector<Array>& inputs,
-                             const CompileOptions& options) {
-  const Graph graph = import_graph(source, options);
-  if (inputs.size() != graph.inputs.size()) {
-    fail("the model takes {} inputs, but is given {}", graph.inputs.size(), inputs.size());
-  }
-  std::vector<Buffer> parameters = map(graph.inputs, &Port::buffer);
-  std::vector<Array> arguments = inputs;
-  for (const auto& [buffer, data] : graph.constants) {
-    parameters.push_back(buffer);
-    arguments.push_back(data);
-  }
-  return interpret(to_function("model", graph.stages, parameters, map(graph.outputs, &Port::buffer)),
-                   arguments, Checks::Strict);
+std::vector<Array> interpret(const OnnxSource& source, Feeds feeds, CompileOptions options) {
+  specialize(source, options, feeds);
+  return interpret(import_graph(source, options), feeds);
 }
 
 }  // namespace kiln

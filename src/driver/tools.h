@@ -21,8 +21,7 @@ struct PassDescription {
 };
 std::vector<PassDescription> describe_passes();
 
-/// Runs a model as imported, before any pass, in the interpreter. Inputs and outputs are in graph order.
-std::vector<Array> interpret(const OnnxSource& source, const std::vector<Array>& inputs,
-                             const CompileOptions& options = {});
+/// Runs a model as imported, before any pass, in the interpreter. The outputs are in graph order.
+std::vector<Array> interpret(const OnnxSource& source, Feeds feeds, CompileOptions options = {});
 
 }  // namespace kiln

@@ -4,19 +4,17 @@
 #include "arith/simplify.h"
 #include "compute/loop_nests.h"
 #include "support/containers.h"
+#include "support/error.h"
 #include "support/integer.h"
 
 namespace kiln {
 namespace {
 
-/// Room for any shape, list of pads or split, and little enough to cost nothing.
-constexpr int64_t kMaxTracked = 256;
-
 /// Every point of the axes in row-major order, if there are few.
 std::optional<std::vector<Indices>> few_points(const std::vector<Axis>& axes) {
   const Shape shape = extents_of(axes);
   const auto count = element_count(shape).as_int();
-  if (!count || *count > kMaxTracked) return std::nullopt;
+  if (!count || *count > GraphBuilder::kMaxTracked) return std::nullopt;
   std::vector<Indices> points;
   for (int64_t i = 0; i < *count; ++i) points.push_back(delinearize(int_constant(DType::I64, i), shape));
   return points;
@@ -32,17 +30,32 @@ Array to_array(const Buffer& buffer, const std::vector<Expr>& elements) {
 
 }  // namespace
 
-Tensor GraphBuilder::input(const std::string& name, Shape shape, DType dtype) {
-  return graph_.inputs.emplace_back(Port{name, placeholder(std::move(shape), dtype, name)}).buffer;
+Tensor GraphBuilder::input(const Buffer& buffer) {
+  beginning_ = next_id();
+  definitions_.emplace(buffer, Definition{.owner = this, .is_port = true});
+  return graph_.inputs.emplace_back(Port{buffer.name(), buffer}).buffer;
 }
 
 Tensor GraphBuilder::constant(const std::string& name, Array data) {
   Buffer buffer = make_buffer(name, data.dtype(), to_shape(data.shape()));
+  definitions_.emplace(buffer, Definition{.owner = this, .is_fixed = true});
   graph_.constants.emplace(buffer, std::move(data));
   return buffer;
 }
 
+const GraphBuilder::Definition* GraphBuilder::find_definition(const Buffer& buffer) const {
+  if (const auto found = definitions_.find(buffer); found != definitions_.end()) return &found->second;
+  return outer_ != nullptr ? outer_->find_definition(buffer) : nullptr;
+}
+
+const Stage* GraphBuilder::producer(const Buffer& buffer) const {
+  const Definition* definition = find_definition(buffer);
+  if (definition == nullptr || !definition->stage) return nullptr;
+  return &definition->owner->graph_.stages[*definition->stage];
+}
+
 const std::vector<Expr>* GraphBuilder::find_elements(const Buffer& buffer, int64_t most) {
+  if (outer_ != nullptr && !definitions_.contains(buffer)) return outer_->find_elements(buffer, most);
   if (const auto found = known_.find(buffer); found != known_.end()) return &found->second;
   const auto constant = graph_.constants.find(buffer);
   if (constant == graph_.constants.end() || constant->second.size() > most) return nullptr;
@@ -96,40 +109,75 @@ void GraphBuilder::add_stage(Stage stage) {
   if (auto elements = evaluate(stage)) {
     known_[stage.output()] = *elements;
     if (std::ranges::all_of(*elements, is_const)) {
+      definitions_.emplace(stage.output(), Definition{.owner = this, .is_fixed = true});
       graph_.constants.emplace(stage.output(), to_array(stage.output(), *elements));
       return;
     }
   }
+  append_stage(std::move(stage));
+}
+
+void GraphBuilder::append_stage(Stage stage) {
+  const bool is_control = stage.control != nullptr;
+  const auto is_fixed = [&](const Buffer& input) {
+    const Definition* definition = find_definition(input);
+    KILN_ASSERT(definition != nullptr);
+    return definition->is_fixed;
+  };
+  const Definition definition{
+      .owner = this,
+      .stage = graph_.stages.size(),
+      .is_fixed = !is_control && std::ranges::all_of(stage.inputs(), is_fixed) && !stage.is_symbolic(),
+      .is_port = is_control};
+  for (const Buffer& output : stage.outputs) definitions_.emplace(output, definition);
   graph_.stages.push_back(std::move(stage));
 }
 
 std::vector<Tensor> GraphBuilder::add(const std::vector<Tensor>& results, const std::string& origin) {
   for (Stage& stage : collect_stages(results)) {
-    if (!added_.insert(stage.output()).second) continue;
+    if (find_definition(stage.output()) != nullptr) continue;
+    GraphBuilder* home = this;
+    while (home->outer_ != nullptr && stage.output()->id < home->beginning_) home = home->outer_;
     stage.origins = {origin};
-    add_stage(std::move(stage));
+    home->add_stage(std::move(stage));
   }
   return map(results, without_definition);
+}
+
+void GraphBuilder::add_control(std::vector<HostStep> steps, const std::vector<Buffer>& outputs,
+                               const std::string& origin) {
+  Stage stage = control_stage(std::move(steps), outputs);
+  stage.origins = {origin};
+  append_stage(std::move(stage));
 }
 
 void GraphBuilder::require(const Expr& condition, const std::string& message) {
   const Expr simplified = simplify(condition);
   if (is_false(simplified)) fail("{}", message);
-  const auto is_same = [&](const Requirement& other) { return equal(other.condition, simplified); };
-  if (!is_true(simplified) && std::ranges::none_of(graph_.requirements, is_same)) {
+  if (is_true(simplified) || index_of(required_, simplified) < required_.size()) return;
+  required_.push_back(simplified);
+  if (uses_dim_since(simplified, beginning_)) {
+    append_stage(control_stage({Requirement{simplified, message}}, {}));
+  } else {
     graph_.requirements.push_back({simplified, message});
   }
 }
 
-void GraphBuilder::output(const std::string& name, const Tensor& tensor) {
+void GraphBuilder::output(const Buffer& destination, const Tensor& tensor) {
   // The copy makes an output that is an input, a constant or another output like any other. Fusion removes
   // the rest.
-  const Stage& copy = graph_.stages.emplace_back(copy_stage(tensor, name.empty() ? "output" : name));
-  graph_.outputs.push_back({name, copy.output()});
+  Stage copy = copy_stage(tensor, "output");
+  copy.outputs = {edited(destination, [&](TensorNode& node) {
+    node.shape = copy.output().shape();
+    if (node.name.empty()) node.name = copy.output().name();
+  })};
+  graph_.outputs.push_back({destination.name(), copy.output()});
+  graph_.stages.push_back(std::move(copy));
 }
 
 Graph GraphBuilder::finish() && {
   remove_dead_stages(graph_);
+  if (outer_ != nullptr) capture_outer_tensors();
   return std::move(graph_);
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/control.h"
 
 namespace kiln {
 
@@ -14,35 +14,98 @@ namespace kiln {
 /// their own definitions, so chains such as Shape, Gather, Concat leave nothing behind.
 class GraphBuilder {
  public:
-  Tensor input(const std::string& name, Shape shape, DType dtype);
+  /// Room for any shape, list of pads or split, and little enough to cost nothing.
+  static constexpr int64_t kMaxTracked = 256;
+
+  /// The graph of a control stage is built inside the one that will hold it, and may read all that has.
+  explicit GraphBuilder(GraphBuilder* outer = nullptr) : outer_(outer) {}
+
+  // builder.cpp
+
+  /// `buffer` is a placeholder.
+  Tensor input(const Buffer& buffer);
 
   /// The data may be a view of a mapped file, at any alignment.
   Tensor constant(const std::string& name, Array data);
 
   /// Adds the stages behind `results`, which must lead back to this builder's tensors, and returns
-  /// placeholders that stand for them. `origin` names the node in the user's model.
+  /// placeholders that stand for them. `origin` names the node in the user's model. What was defined before
+  /// this builder began goes to the one around it.
   std::vector<Tensor> add(const std::vector<Tensor>& results, const std::string& origin);
+
+  /// Adds a stage that the host runs.
+  void add_control(std::vector<HostStep> steps, const std::vector<Buffer>& outputs,
+                   const std::string& origin);
 
   /// The elements in row-major order, if they are known at compile time: constants, or expressions
   /// over symbolic dimensions.
   std::optional<std::vector<Expr>> elements(const Tensor& tensor);
 
-  /// Fails now if the condition is false, and adds a check before each run unless it is proved.
+  /// Fails now if the condition is false, and adds a check to each run unless it is proved.
   void require(const Expr& condition, const std::string& message);
 
-  void output(const std::string& name, const Tensor& tensor);
+  /// Makes the graph write `tensor` to `destination`, whatever shape that has elsewhere.
+  void output(const Buffer& destination, const Tensor& tensor);
 
   Graph finish() &&;
 
+  // builder_sizes.cpp
+
+  /// An expression over tensors that have been added, with all put in that is known of them. It still reads
+  /// inputs, and tensors that are not small maps.
+  Expr trace(const Expr& value);
+
+  /// The model's inputs that a tensor depends on.
+  std::vector<Buffer> inputs_behind(const Tensor& tensor);
+  bool is_model_input(const Buffer& buffer) const;
+
+  /// An int64 tensor expression as a size. Unless it is one already, that is a new dimension in [min, max],
+  /// which each run reads here.
+  Expr read_size(const Expr& value, int64_t min, int64_t max, const std::string& origin);
+
  private:
+  struct Definition {
+    GraphBuilder* owner;
+    /// None for an input or a constant.
+    std::optional<size_t> stage;
+    /// It follows from constants alone.
+    bool is_fixed = false;
+    /// No pass changes its type or layout.
+    bool is_port = false;
+    int64_t order = next_id();
+  };
+
+  // builder.cpp
   void add_stage(Stage stage);
+  void append_stage(Stage stage);
+  const Definition* find_definition(const Buffer& buffer) const;
+  const Stage* producer(const Buffer& buffer) const;
   std::optional<std::vector<Expr>> evaluate(const Stage& stage);
   const std::vector<Expr>* find_elements(const Buffer& buffer, int64_t most);
   Expr read_known(const Expr& node);
 
+  // builder_nesting.cpp
+  Buffer as_port(const Buffer& buffer);
+  void capture_outer_tensors();
+  Buffer capture(const Buffer& buffer, BufferMap<Buffer>& captured);
+  Stage with_captures(Stage stage, BufferMap<Buffer>& captured);
+
+  // builder_sizes.cpp
+  std::vector<Buffer> tensors_behind(const Buffer& buffer) const;
+  const Array& folded(const Buffer& buffer);
+  Expr trace_load(const Expr& element);
+
+  GraphBuilder* outer_;
+  /// Dimensions that are older than this identity are known when the graph begins.
+  int64_t beginning_ = next_id();
   Graph graph_;
-  BufferSet added_;
+  BufferMap<Definition> definitions_;
   BufferMap<std::vector<Expr>> known_;
+  BufferMap<Array> folded_;
+  BufferMap<Buffer> ports_;
+  std::vector<Expr> required_;
+  ExprMap<Expr> traces_;
+  ExprMap<Expr> sizes_;
 };
 
 }  // namespace kiln

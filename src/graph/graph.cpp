@@ -7,7 +7,7 @@
 namespace kiln {
 
 bool Graph::is_output(const Buffer& buffer) const {
-  return std::ranges::find(outputs, buffer, &Port::buffer) != outputs.end();
+  return std::ranges::find(outputs, buffer, &Port::buffer) != outputs.end() || contains(operands, buffer);
 }
 
 BufferMap<std::vector<size_t>> find_readers(const Graph& graph) {
@@ -25,7 +25,8 @@ BufferSet find_foldable(const Graph& graph) {
   for (const Stage& stage : graph.stages) {
     const bool reads_constants =
         std::ranges::all_of(stage.inputs(), [&](const Buffer& input) { return foldable.contains(input); });
-    if (reads_constants && !graph.is_output(stage.output()) && !stage.is_symbolic()) {
+    if (reads_constants && stage.control == nullptr && !graph.is_output(stage.output()) &&
+        !stage.is_symbolic()) {
       foldable.insert(stage.outputs.begin(), stage.outputs.end());
     }
   }
@@ -38,9 +39,8 @@ void remove_dead_stages(Graph& graph) {
   std::vector<Stage> live;
   for (size_t i = graph.stages.size(); i-- > 0;) {
     Stage& stage = graph.stages[i];
-    if (std::ranges::none_of(stage.outputs, [&](const Buffer& output) { return needed.contains(output); })) {
-      continue;
-    }
+    const auto is_needed = [&](const Buffer& output) { return needed.contains(output); };
+    if (stage.control == nullptr && std::ranges::none_of(stage.outputs, is_needed)) continue;
     for (const Buffer& input : stage.inputs()) needed.insert(input);
     live.push_back(std::move(stage));
   }

@@ -29,7 +29,10 @@ struct Graph {
   std::vector<Stage> stages;
   BufferMap<Array> constants;
   std::vector<Requirement> requirements;
+  /// What is computed for control stages to read. Each is written by a stage of its own.
+  std::vector<Buffer> operands;
 
+  /// Whether it leaves the graph, as an output or an operand, and so must keep its type and layout.
   bool is_output(const Buffer& buffer) const;
 };
 
@@ -39,7 +42,7 @@ BufferMap<std::vector<size_t>> find_readers(const Graph& graph);
 /// The buffers whose values are known at compile time: constants, and what is computed from them alone.
 BufferSet find_foldable(const Graph& graph);
 
-/// Drops the stages and constants that no output needs.
+/// Drops the stages and constants that no output needs. Control stages stay, since sizes may come from them.
 void remove_dead_stages(Graph& graph);
 
 std::string to_string(const Stage& stage);

@@ -10,6 +10,7 @@
 
 #include "graph/graph.h"
 #include "kiln/array.h"
+#include "kiln/error.h"
 
 namespace kiln::onnx {
 
@@ -22,9 +23,30 @@ struct ImportOptions {
   std::map<std::string, std::vector<int64_t>> shapes;
   /// The least and greatest size of named dimensions. Equal ends fix one.
   std::map<std::string, std::pair<int64_t, int64_t>> dims;
+  /// Values for inputs, which become constants.
+  std::map<std::string, Array> values;
+  /// Values of the main graph that take the place of its outputs, if there are any.
+  std::vector<std::string> outputs;
+};
+
+/// The model can be imported only once these inputs are given values.
+class [[gnu::visibility("default")]] MissingValueError : public Error {
+ public:
+  MissingValueError(const std::string& message, std::vector<std::string> inputs)
+      : Error(message), inputs_(std::make_shared<const std::vector<std::string>>(std::move(inputs))) {}
+
+  const std::vector<std::string>& inputs() const { return *inputs_; }
+
+ private:
+  /// Shared, since an exception must be copied without fail.
+  std::shared_ptr<const std::vector<std::string>> inputs_;
 };
 
 /// Turns the bytes of an ONNX file into a graph. Its weights are views of `bytes`, and keep them alive.
 Graph import_model(const Array& bytes, const ImportOptions& options);
+
+/// A message for each node that cannot be imported, in subgraphs and functions too. Of a node that depends on
+/// such a node, only the operator can be checked.
+std::vector<std::string> find_unsupported(const Array& bytes, const ImportOptions& options);
 
 }  // namespace kiln::onnx

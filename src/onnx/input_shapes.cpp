@@ -2,7 +2,9 @@
 
 #include <set>
 
-#include "ir/expr.h"
+#include "arith/simplify.h"
+#include "ir/traverse.h"
+#include "onnx/extent_formula.h"
 #include "support/containers.h"
 #include "support/error.h"
 
@@ -89,9 +91,45 @@ Expr make_dimension(const std::string& name, const Ranges& ranges) {
   return least == most ? int_constant(DType::I64, least) : symbol;
 }
 
+/// Exporters call a mask's length "past + 1" even where the new tokens have a length of their own, and are
+/// often more than one. That shows as another input's dimension on the same axis, which the formula lacks.
+bool omits_a_length(const std::string& name, const std::vector<std::vector<Extent>>& declared,
+                    const std::map<std::string, Expr>& plain) {
+  std::map<std::string, Expr> symbols;
+  for (const auto& [other, value] : plain) symbols.emplace(other, dim(other));
+  const Expr formula = parse_extent(name, symbols).value();
+  const std::vector<Expr> used = variables_of(formula);
+  if (can_prove_equal(substitute(formula, pair_up(used, Shape(used.size(), 0))), 0)) return false;
+  const auto has_omitted_at = [&](size_t axis) {
+    return std::ranges::any_of(declared, [&](const std::vector<Extent>& extents) {
+      const auto* other = axis < extents.size() ? std::get_if<std::string>(&extents[axis]) : nullptr;
+      return other != nullptr && plain.contains(*other) && !is_int(plain.at(*other), 1) &&
+             !uses(formula, symbols.at(*other));
+    });
+  };
+  return std::ranges::any_of(declared, [&](const std::vector<Extent>& extents) {
+    const auto place = std::ranges::find(extents, Extent(name));
+    return place != extents.end() && has_omitted_at(static_cast<size_t>(place - extents.begin()));
+  });
+}
+
+/// A formula that is not trusted stays a dimension of its own, which is always right.
+void apply_formulas(const std::vector<std::vector<Extent>>& declared, const Ranges& ranges,
+                    std::map<std::string, Expr>& dimensions) {
+  std::map<std::string, Expr> plain = dimensions;
+  std::erase_if(plain,
+                [](const auto& entry) { return entry.first.find_first_of("+-*/") != std::string::npos; });
+  for (auto& [name, value] : dimensions) {
+    if (plain.contains(name) || ranges.contains(name)) continue;
+    const auto formula = parse_extent(name, plain);
+    if (formula && !omits_a_length(name, declared, plain)) value = *formula;
+  }
+}
+
 }  // namespace
 
-std::vector<Shape> input_shapes(const std::vector<ValueInfo>& inputs, const ImportOptions& options) {
+std::vector<Shape> input_shapes(const GraphProto& graph, const ImportOptions& options) {
+  const std::vector<ValueInfo> inputs = fed_inputs(graph);
   std::set<std::string> input_names;
   for (const ValueInfo& input : inputs) input_names.emplace(input.name);
   for (const auto& [name, shape] : options.shapes) {
@@ -115,6 +153,8 @@ std::vector<Shape> input_shapes(const std::vector<ValueInfo>& inputs, const Impo
 
   std::map<std::string, Expr> dimensions;
   for (const std::string& name : names) dimensions.emplace(name, make_dimension(name, ranges));
+  // The inputs of a branch that is not taken are stand-ins, of any size.
+  if (!contains(map(graph.nodes, &NodeProto::op_type), "If")) apply_formulas(declared, ranges, dimensions);
   const Overloaded to_expr = {[](int64_t size) { return int_constant(DType::I64, size); },
                               [&](const std::string& name) { return dimensions.at(name); }};
   return map(declared, [&](const std::vector<Extent>& extents) {

@@ -1,11 +1,18 @@
 // Each message has an enumeration of its field numbers, which are those of onnx.proto.
 #include "onnx/model.h"
 
+#include <unordered_set>
+
 #include "onnx/wire.h"
+#include "support/containers.h"
 #include "support/error.h"
 
 namespace kiln::onnx {
 namespace {
+
+constexpr int kDeepestSubgraph = 24;
+
+GraphProto decode_graph(std::string_view message, int depth);
 
 // The last occurrence of a string or message field.
 std::optional<std::string_view> find_field(std::string_view message, uint32_t number) {
@@ -26,54 +33,66 @@ std::string_view find_name(std::string_view message, uint32_t number) {
 
 std::string_view canonical_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
-Attribute decode_attribute(std::string_view message) {
+Attribute decode_attribute(std::string_view message, int depth) {
   enum : uint8_t {
     kName = 1,
     kFloat = 2,
     kInt = 3,
     kString = 4,
     kTensor = 5,
+    kGraph = 6,
     kFloats = 7,
     kInts = 8,
-    kType = 20
+    kStrings = 9,
+    kType = 20,
+    kReference = 21
   };
-  enum class Type : int64_t { Float = 1, Int = 2, String = 3, Tensor = 4, Floats = 6, Ints = 7 };
+  enum class Type : int64_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints, Strings };
 
   // Some writers leave out a value that is zero or empty, so the type decides which field counts.
-  std::string_view name;
+  Attribute attribute;
   Type type{};
   double real = 0;
   int64_t integer = 0;
   std::string_view text;
   EncodedTensor tensor;
+  std::string_view graph;
   std::vector<double> reals;
   std::vector<int64_t> integers;
+  std::vector<std::string_view> texts;
   for (Fields field(message); field.next();) {
     switch (field.number()) {
-      case kName: name = field.bytes(); break;
+      case kName: attribute.name = field.bytes(); break;
       case kFloat: real = field.real(); break;
       case kInt: integer = field.integer(); break;
       case kString: text = field.bytes(); break;
       case kTensor: tensor.bytes = field.bytes(); break;
+      case kGraph: graph = field.bytes(); break;
       case kFloats: field.append_reals(reals); break;
       case kInts: field.append_integers(integers); break;
+      case kStrings: texts.push_back(field.bytes()); break;
       case kType: type = static_cast<Type>(field.integer()); break;
+      case kReference: attribute.reference = field.bytes(); break;
       default: break;
     }
   }
+  AttributeValue& value = attribute.value;
   switch (type) {
-    case Type::Float: return {name, real};
-    case Type::Int: return {name, integer};
-    case Type::String: return {name, text};
-    case Type::Tensor: return {name, tensor};
-    case Type::Floats: return {name, std::move(reals)};
-    case Type::Ints: return {name, std::move(integers)};
-    default: return {name, std::monostate()};
+    case Type::Float: value = real; break;
+    case Type::Int: value = integer; break;
+    case Type::String: value = text; break;
+    case Type::Tensor: value = tensor; break;
+    case Type::Graph: value = std::make_shared<const GraphProto>(decode_graph(graph, depth + 1)); break;
+    case Type::Floats: value = std::move(reals); break;
+    case Type::Ints: value = std::move(integers); break;
+    case Type::Strings: value = std::move(texts); break;
+    default: break;
   }
+  return attribute;
 }
 
-NodeProto decode_node(std::string_view message) {
-  enum : uint8_t { kInput = 1, kOutput = 2, kName = 3, kOpType = 4, kAttribute = 5, kDomain = 7 };
+NodeProto decode_node(std::string_view message, int depth) {
+  enum : uint8_t { kInput = 1, kOutput, kName, kOpType, kAttribute, kDomain = 7, kOverload };
   NodeProto node;
   for (Fields field(message); field.next();) {
     switch (field.number()) {
@@ -81,8 +100,9 @@ NodeProto decode_node(std::string_view message) {
       case kOutput: node.outputs.push_back(field.text()); break;
       case kName: node.name = field.text(); break;
       case kOpType: node.op_type = field.text(); break;
-      case kAttribute: node.attributes.push_back(decode_attribute(field.bytes())); break;
+      case kAttribute: node.attributes.push_back(decode_attribute(field.bytes(), depth)); break;
       case kDomain: node.domain = canonical_domain(field.bytes()); break;
+      case kOverload: node.overload = field.text(); break;
       default: break;
     }
   }
@@ -126,12 +146,13 @@ Initializer decode_initializer(std::string_view message) {
   return {find_name(message, kName), {message}};
 }
 
-GraphProto decode_graph(std::string_view message) {
+GraphProto decode_graph(std::string_view message, int depth) {
+  if (depth > kDeepestSubgraph) fail<UnsupportedError>("subgraphs nest more than {} deep", kDeepestSubgraph);
   enum : uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparseInitializer = 15 };
   GraphProto graph;
   for (Fields field(message); field.next();) {
     switch (field.number()) {
-      case kNode: graph.nodes.push_back(decode_node(field.bytes())); break;
+      case kNode: graph.nodes.push_back(decode_node(field.bytes(), depth)); break;
       case kInitializer: graph.initializers.push_back(decode_initializer(field.bytes())); break;
       case kInput: graph.inputs.push_back(decode_value_info(field.bytes())); break;
       case kOutput: graph.outputs.push_back(decode_value_info(field.bytes())); break;
@@ -152,16 +173,47 @@ std::optional<int64_t> decode_opset(std::string_view message) {
   return std::nullopt;
 }
 
+FunctionProto decode_function(std::string_view message) {
+  enum : uint8_t {
+    kName = 1,
+    kInput = 4,
+    kOutput = 5,
+    kNode = 7,
+    kOpset = 9,
+    kDomain = 10,
+    kDefault = 11,
+    kOverload = 13
+  };
+  FunctionProto function;
+  for (Fields field(message); field.next();) {
+    switch (field.number()) {
+      case kName: function.name = field.text(); break;
+      case kInput: function.body.inputs.push_back({field.text()}); break;
+      case kOutput: function.body.outputs.push_back({field.text()}); break;
+      case kNode: function.body.nodes.push_back(decode_node(field.bytes(), 0)); break;
+      case kOpset:
+        if (const auto version = decode_opset(field.bytes())) function.opset = version;
+        break;
+      case kDomain: function.domain = canonical_domain(field.bytes()); break;
+      case kDefault: function.defaults.push_back(decode_attribute(field.bytes(), 0)); break;
+      case kOverload: function.overload = field.text(); break;
+      default: break;
+    }
+  }
+  return function;
+}
+
 }  // namespace
 
 ModelProto decode_model(const Array& bytes) {
-  enum : uint8_t { kGraph = 7, kOpset = 8 };
+  enum : uint8_t { kGraph = 7, kOpset = 8, kFunction = 25 };
   if (bytes.size() == 0) fail("the file is empty");
   const std::string_view message(reinterpret_cast<const char*>(bytes.data()), bytes.byte_size());
 
   ModelProto model;
   bool has_opsets = false;
   for (Fields field(message); field.next();) {
+    if (field.number() == kFunction) model.functions.push_back(decode_function(field.bytes()));
     if (field.number() != kOpset) continue;
     has_opsets = true;
     if (const auto version = decode_opset(field.bytes())) model.opset = version;
@@ -169,8 +221,22 @@ ModelProto decode_model(const Array& bytes) {
   // A file that is cut between two fields is still well-formed, but lacks one of these.
   const auto graph = find_field(message, kGraph);
   if (!graph || !has_opsets) fail_as_damaged();
-  model.graph = decode_graph(*graph);
+  model.graph = decode_graph(*graph, 0);
   return model;
+}
+
+std::vector<ValueInfo> fed_inputs(const GraphProto& graph) {
+  std::unordered_set<std::string_view> constants;
+  for (const Initializer& initializer : graph.initializers) constants.insert(initializer.name);
+  return filter(graph.inputs, [&](const ValueInfo& input) { return !constants.contains(input.name); });
+}
+
+std::vector<const GraphProto*> subgraphs_of(const NodeProto& node) {
+  std::vector<const GraphProto*> graphs;
+  for (const Attribute& attribute : node.attributes) {
+    if (const auto* graph = std::get_if<Subgraph>(&attribute.value)) graphs.push_back(graph->get());
+  }
+  return graphs;
 }
 
 }  // namespace kiln::onnx

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <variant>
@@ -17,13 +18,19 @@ struct EncodedTensor {
   std::string_view bytes;
 };
 
-/// Subgraphs, sparse tensors and other kinds of value that no imported operator takes are the monostate.
-using AttributeValue = std::variant<std::monostate, int64_t, double, std::string_view, EncodedTensor,
-                                    std::vector<int64_t>, std::vector<double>>;
+struct GraphProto;
+using Subgraph = std::shared_ptr<const GraphProto>;
+
+/// Sparse tensors and other kinds of value that no imported operator takes are the monostate.
+using AttributeValue =
+    std::variant<std::monostate, int64_t, double, std::string_view, EncodedTensor, Subgraph,
+                 std::vector<int64_t>, std::vector<double>, std::vector<std::string_view>>;
 
 struct Attribute {
   std::string_view name;
   AttributeValue value;
+  /// In a function's body: the attribute of the call that gives the value.
+  std::string_view reference;
 };
 
 struct NodeProto {
@@ -31,6 +38,8 @@ struct NodeProto {
   std::string_view op_type;
   /// Empty for ONNX's own operators.
   std::string_view domain;
+  /// Tells functions of one name apart.
+  std::string_view overload;
   /// An optional input or output that is left out has an empty name.
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
@@ -61,13 +70,29 @@ struct GraphProto {
   std::vector<ValueInfo> outputs;
 };
 
+struct FunctionProto {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  /// The version of ONNX's own operators, if the function states one.
+  std::optional<int64_t> opset;
+  std::vector<Attribute> defaults;
+  GraphProto body;
+};
+
 struct ModelProto {
   /// The version of ONNX's own operators, if the model uses them.
   std::optional<int64_t> opset;
   GraphProto graph;
+  std::vector<FunctionProto> functions;
 };
 
 /// The result refers to `bytes`, but does not keep them alive.
 ModelProto decode_model(const Array& bytes);
+
+/// The inputs that are not initializers. Older exporters list every initializer as an input too.
+std::vector<ValueInfo> fed_inputs(const GraphProto& graph);
+
+std::vector<const GraphProto*> subgraphs_of(const NodeProto& node);
 
 }  // namespace kiln::onnx

@@ -2,19 +2,20 @@
 
 #include <cctype>
 
-#include "onnx/node_order.h"
+#include "onnx/scope.h"
 #include "ops/check.h"
 #include "support/containers.h"
+#include "support/scope_exit.h"
 
 namespace kiln::onnx {
 
-Node::Node(const NodeProto& proto, std::vector<Tensor> inputs, int64_t opset, GraphBuilder& builder,
-           TensorReader& tensors)
+Node::Node(const NodeProto& proto, std::vector<Tensor> inputs, GraphScope& scope)
     : proto_(proto),
       inputs_(std::move(inputs)),
-      opset_(opset),
-      builder_(builder),
-      tensors_(tensors),
+      scope_(scope),
+      opset_(scope.opset()),
+      label_(scope.label(proto)),
+      builder_(&scope.builder()),
       used_inputs_(inputs_.size()),
       used_attributes_(proto.attributes.size()) {}
 
@@ -49,33 +50,15 @@ Expr Node::scalar(size_t index) {
 
 std::optional<double> Node::constant_scalar(size_t index) {
   if (!is_int(element_count(input(index).shape()), 1)) return std::nullopt;
-  const auto elements = builder_.elements(input(index));
+  const auto elements = builder_->elements(input(index));
   if (!elements || !is_const(elements->front())) return std::nullopt;
   return cast(DType::F64, elements->front())->value().real();
 }
 
-std::vector<Expr> Node::values(size_t index) {
-  if (auto elements = builder_.elements(input(index))) return *std::move(elements);
-  fail<UnsupportedError>("'{}' decides a shape, but its value is known only at run time",
-                         proto_.inputs[index]);
-}
-
-Expr Node::value(size_t index) {
-  check_single(index);
-  return values(index).front();
-}
-
-Shape Node::extents(size_t index) {
+void Node::check_integers(size_t index) {
   if (!is_integer(input(index).dtype())) {
     fail("'{}' must hold integers, but is {}", proto_.inputs[index], to_string(input(index).dtype()));
   }
-  return map(values(index), [](const Expr& value) { return simplify(cast(DType::I64, value)); });
-}
-
-Ints Node::ints(size_t index) {
-  const Shape symbolic = extents(index);
-  if (auto fixed = static_shape(symbolic)) return *std::move(fixed);
-  fail<UnsupportedError>("'{}' must be constant, but is {}", proto_.inputs[index], to_string(symbolic));
 }
 
 Ints Node::ints_or_attribute(size_t index, std::string_view name, int64_t since) {
@@ -90,7 +73,25 @@ const AttributeValue* Node::take_attribute(std::string_view name) {
   return &attribute->value;
 }
 
-Tensor Node::add_constant(Array data) { return builder_.constant(label_of(proto_), std::move(data)); }
+Array Node::decode(const EncodedTensor& tensor) { return scope_.tensors().read(tensor); }
+
+Tensor Node::add_constant(Array data) { return scope_.builder().constant(label_, std::move(data)); }
+
+std::vector<Tensor> Node::import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
+                                          GraphBuilder& builder) {
+  return scope_.import_subgraph(graph, arguments, builder);
+}
+
+std::vector<Tensor> Node::loop(
+    const Expr& trips, const std::vector<Tensor>& initial,
+    const std::function<Iteration(const Expr&, const std::vector<Tensor>&)>& body) {
+  const auto inside = [&](GraphBuilder& inner, const Expr& step, const std::vector<Tensor>& carried) {
+    GraphBuilder* const outer = std::exchange(builder_, &inner);
+    const ScopeExit leave([&] { builder_ = outer; });
+    return body(step, carried);
+  };
+  return add_loop(*builder_, trips, initial, inside, label_);
+}
 
 void Node::check_all_used() const {
   for (size_t i = 0; i < inputs_.size(); ++i) {

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <initializer_list>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "graph/builder.h"
+#include "graph/control_flow.h"
 #include "onnx/model.h"
 #include "onnx/tensor_reader.h"
 #include "support/error.h"
@@ -16,22 +17,28 @@ namespace kiln::onnx {
 
 using Ints = std::vector<int64_t>;
 using Reals = std::vector<double>;
+using Texts = std::vector<std::string_view>;
+
+class GraphScope;
 
 /// A node as the function that imports it sees it. It records what is asked for, so that no input or
 /// attribute can be ignored by mistake.
 class Node {
  public:
+  static constexpr int64_t kLargestSize = std::numeric_limits<int32_t>::max();
+
   /// An input that is left out is undefined.
-  Node(const NodeProto& proto, std::vector<Tensor> inputs, int64_t opset, GraphBuilder& builder,
-       TensorReader& tensors);
+  Node(const NodeProto& proto, std::vector<Tensor> inputs, GraphScope& scope);
 
   int64_t opset() const { return opset_; }
+  const std::string& label() const { return label_; }
   /// The operator's name in lower case, for a stage that does all its work.
   std::string stage_name() const;
 
   size_t output_count() const { return proto_.outputs.size(); }
   bool has_output(size_t index) const { return index < output_count() && !proto_.outputs[index].empty(); }
 
+  size_t input_count() const { return inputs_.size(); }
   bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index].defined(); }
   Tensor input(size_t index);
   Tensor optional_input(size_t index) { return has_input(index) ? input(index) : Tensor(); }
@@ -44,9 +51,12 @@ class Node {
   /// The value of an input that has one element, if that is a constant.
   std::optional<double> constant_scalar(size_t index);
 
-  // Inputs that decide a shape, and so must be known at compile time.
+  // Inputs that decide a shape or an axis. If one follows from short inputs of the model, these throw
+  // MissingValueError, so that the model is specialised on them.
 
   /// Constants, or expressions over symbolic dimensions.
+  std::vector<Expr> known_values(size_t index);
+  /// The same, where an integer that is computed from data becomes a dimension that each run reads.
   std::vector<Expr> values(size_t index);
   Expr value(size_t index);
   /// The same, as int64.
@@ -54,10 +64,19 @@ class Node {
   /// Constants alone.
   Ints ints(size_t index);
 
+  /// An int64 tensor expression, such as one over `scalar`s, as an extent from 0 to `most`.
+  Expr size(const Expr& value, int64_t most = kLargestSize);
+  /// The same, but the model is never specialised for it.
+  Expr read_size(const Expr& value, int64_t most = kLargestSize);
+  /// The same for any integer.
+  Expr read_integer(const Expr& value);
+  /// A tensor expression with all put in that is known of what it reads.
+  Expr trace(const Expr& value);
+
   /// A list that was an attribute until opset `since` made it an input. Empty if it is left out.
   Ints ints_or_attribute(size_t index, std::string_view name, int64_t since);
 
-  // Attributes are int64_t, double, std::string_view, Ints, Reals or EncodedTensor.
+  // Attributes are int64_t, double, std::string_view, Ints, Reals, Texts, EncodedTensor or Subgraph.
 
   template <typename Value>
   std::optional<Value> find(std::string_view name) {
@@ -94,8 +113,21 @@ class Node {
   void ignore(std::string_view name) { take_attribute(name); }
   void ignore_input(size_t index) { optional_input(index); }
 
-  Array decode(const EncodedTensor& tensor) { return tensors_.read(tensor); }
+  Array decode(const EncodedTensor& tensor);
   Tensor add_constant(Array data);
+
+  // Control flow.
+
+  /// That of the graph that is being built, which inside `loop` is the body's.
+  GraphBuilder& builder() const { return *builder_; }
+  /// Adds the stages behind a tensor, so that a subgraph may be given it.
+  Tensor add(const Tensor& tensor) { return builder_->add({tensor}, label_)[0]; }
+  std::vector<Tensor> import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
+                                      GraphBuilder& builder);
+  /// See `add_loop`. The body may read any tensor from before the call, which is computed only once.
+  std::vector<Tensor> loop(
+      const Expr& trips, const std::vector<Tensor>& initial,
+      const std::function<Iteration(const Expr& step, const std::vector<Tensor>&)>& body);
 
   /// Fails if there is an input or attribute that was never asked for.
   void check_all_used() const;
@@ -103,12 +135,15 @@ class Node {
  private:
   const AttributeValue* take_attribute(std::string_view name);
   void check_single(size_t index);
+  void check_integers(size_t index);
+  void ask_for_settings(const std::vector<Expr>& traced);
 
   const NodeProto& proto_;
   std::vector<Tensor> inputs_;
+  GraphScope& scope_;
   int64_t opset_;
-  GraphBuilder& builder_;
-  TensorReader& tensors_;
+  std::string label_;
+  GraphBuilder* builder_;
   std::vector<bool> used_inputs_;
   std::vector<bool> used_attributes_;
 };

@@ -1,7 +1,9 @@
 #include "onnx/node_order.h"
 
 #include <unordered_map>
+#include <unordered_set>
 
+#include "support/containers.h"
 #include "support/error.h"
 
 namespace kiln::onnx {
@@ -10,7 +12,28 @@ std::string label_of(const NodeProto& node) {
   return std::string(node.name.empty() && !node.outputs.empty() ? node.outputs.front() : node.name);
 }
 
+std::string operator_of(const NodeProto& node) {
+  return fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op_type);
+}
+
+std::vector<std::string_view> names_read(const NodeProto& node) {
+  std::vector<std::string_view> names = node.inputs;
+  for (const GraphProto* graph : subgraphs_of(node)) {
+    std::unordered_set<std::string_view> own;
+    for (const ValueInfo& input : graph->inputs) own.insert(input.name);
+    for (const Initializer& initializer : graph->initializers) own.insert(initializer.name);
+    std::vector<std::string_view> read = map(graph->outputs, &ValueInfo::name);
+    for (const NodeProto& inner : graph->nodes) {
+      own.insert(inner.outputs.begin(), inner.outputs.end());
+      append(read, names_read(inner));
+    }
+    append(names, filter(read, [&](std::string_view name) { return !own.contains(name); }));
+  }
+  return names;
+}
+
 std::vector<const NodeProto*> execution_order(const std::vector<NodeProto>& nodes) {
+  const auto reads = map(nodes, names_read);
   std::unordered_map<std::string_view, size_t> producers;
   for (size_t i = 0; i < nodes.size(); ++i) {
     for (const std::string_view output : nodes[i].outputs) {
@@ -38,11 +61,11 @@ std::vector<const NodeProto*> execution_order(const std::vector<NodeProto>& node
     for (visit(root); !path.empty();) {
       Visit& current = path.back();
       const NodeProto& node = nodes[current.node];
-      if (current.next_input == node.inputs.size()) {
+      if (current.next_input == reads[current.node].size()) {
         states[current.node] = State::Placed;
         order.push_back(&node);
         path.pop_back();
-      } else if (const auto producer = producers.find(node.inputs[current.next_input++]);
+      } else if (const auto producer = producers.find(reads[current.node][current.next_input++]);
                  producer != producers.end()) {
         visit(producer->second);
       }

@@ -5,20 +5,6 @@
 #include "ops/view.h"
 
 namespace kiln::ops {
-namespace {
-
-Expr range_length(const Expr& start, const Expr& stop, const Expr& step) {
-  if (!is_float(step.dtype())) {
-    const auto wide = [](const Expr& value) { return cast(DType::I64, value); };
-    return simplify(max(-((wide(start) - wide(stop)) / wide(step)), 0));
-  }
-  const auto wide = [](const Expr& value) { return cast(DType::F64, value); };
-  const Expr length = simplify(max(cast(DType::I64, ceil((wide(stop) - wide(start)) / wide(step))), 0));
-  if (!is_const(length)) fail<UnsupportedError>("a floating-point range must have a fixed length");
-  return length;
-}
-
-}  // namespace
 
 Tensor full(const Shape& shape, const Expr& value) {
   for (const Expr& extent : shape) {
@@ -36,13 +22,20 @@ Tensor vector_of(const std::vector<Expr>& extents, std::string name) {
   return compute({extents.size()}, element, std::move(name));
 }
 
-Tensor range(const Expr& start, const Expr& stop, const Expr& step) {
-  require(step != 0, "the step of a range is 0");
+Expr range_length(const Expr& start, const Expr& stop, const Expr& step) {
+  const auto wide = [&](const Expr& value) {
+    return cast(is_float(step.dtype()) ? DType::F64 : DType::I64, value);
+  };
+  if (!is_float(step.dtype())) return max(-((wide(start) - wide(stop)) / wide(step)), 0);
+  return max(cast(DType::I64, ceil((wide(stop) - wide(start)) / wide(step))), 0);
+}
+
+Tensor range(const Expr& start, const Expr& step, const Expr& length) {
   const auto wide = [&](const Expr& value) { return cast(accumulator_type(step.dtype()), value); };
   const auto element = [&](const Indices& at) {
     return cast(step.dtype(), wide(start) + wide(at[0]) * wide(step));
   };
-  return compute({range_length(start, stop, step)}, element, "range");
+  return compute({length}, element, "range");
 }
 
 Tensor triangle(const Tensor& x, const Expr& diagonal, bool upper) {

@@ -14,8 +14,10 @@ Tensor full(const Shape& shape, const Expr& value);
 /// An int64 vector of the given extents.
 Tensor vector_of(const std::vector<Expr>& extents, std::string name);
 
-/// start, start + step, ..., short of `stop`. All three have one type, and depend on dimensions at most.
-Tensor range(const Expr& start, const Expr& stop, const Expr& step);
+/// How many of start, start + step, ... fall short of `stop`. All three have one type.
+Expr range_length(const Expr& start, const Expr& stop, const Expr& step);
+
+Tensor range(const Expr& start, const Expr& step, const Expr& length);
 
 /// Keeps what is on and above (or below) a diagonal of the last two axes, and zeroes the rest.
 Tensor triangle(const Tensor& x, const Expr& diagonal, bool upper);

@@ -31,7 +31,9 @@ std::string shape_mismatch(const Program& program, const Port& port, const Array
 }
 
 std::vector<int64_t> read_dims(const Program& program, Inputs inputs) {
-  std::vector<int64_t> values = map(program.dims, &Dim::min);
+  // Until the run sets a dim, it has a value with which no size overflows.
+  std::vector<int64_t> values =
+      map(program.dims, [](const Dim& dim) { return std::clamp<int64_t>(0, dim.min, dim.max); });
   std::vector<const Port*> read_from(values.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Port& port = program.inputs[i];

@@ -2,8 +2,9 @@
 
 import re
 
+import numpy as np
 import pytest
-from graphs import Graph, data, op, weights
+from graphs import Graph, assert_close, check, data, each, onnx_runtime, op, weights
 
 import kiln
 
@@ -76,3 +77,61 @@ def test_what_cannot_be_proved_is_checked_before_each_run(output, sizes, message
     model = kiln.compile(graph.model)
     with pytest.raises(kiln.Error, match=re.escape(message)):
         model.run(graph.feeds(**sizes))
+
+
+def cache_and_mask(total, new="length"):
+    """The past and the new tokens, which a mask must cover."""
+    keys = op.Concat(data(2, "past", name="cache"), data(2, new, name="tokens"), axis=1)
+    return Graph(op.Add(keys, data(2, total, name="mask")))
+
+
+@pytest.mark.parametrize(
+    ("total", "new"), [("past + length", "length"), ("past+1", 1), ("(2*past + 2)//2", 1)]
+)
+def test_an_extent_may_be_a_formula(total, new):
+    graph = cache_and_mask(total, new)
+    model = kiln.compile(graph.model)
+    assert set(model.dims) == {"past", new} - {1}
+    assert input_shapes(graph.model, shapes={"cache": (2, 6), "tokens": (2, 1)})[2] == (2, 7)
+    feeds = graph.feeds(past=0, length=1, **{total: 1})
+    assert_close(model.run(feeds).values(), [feeds["tokens"] + feeds["mask"]])
+    with pytest.raises(
+        kiln.Error, match=r"input 'mask' must have the shape .* but has \[2, 5\], where .* = 7"
+    ):
+        model.run(graph.feeds(past=6, length=1, **{total: 5}))
+
+
+def test_a_formula_that_forgets_the_new_length_is_only_a_name():
+    graph = cache_and_mask("past + 1")
+    feeds = graph.feeds(past=2, length=3, **{"past + 1": 5})
+    assert_close(kiln.compile(graph.model).run(feeds).values(), onnx_runtime(graph.model)(feeds))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ([(2, 78, 3), (2, 1, 3)], "input 'a' has seq = 78, outside the range 1..77"),
+        ([(2, 7, 3), (5, 1, 3)], "inputs 'a' and 'b' disagree on batch: 2 and 5"),
+    ],
+)
+def test_sizes_that_a_run_refuses(shapes, message):
+    model = kiln.compile(GRAPH.model, dims={"seq": (1, 77)})
+    with pytest.raises(kiln.Error, match=re.escape(message)):
+        model.run({name: np.zeros(shape, "float32") for name, shape in zip("ab", shapes, strict=True)})
+
+
+def test_sizes_of_zero():
+    x = data("batch", "seq", 8)
+    heads = op.Transpose(op.Reshape(op.MatMul(x, weights(8, 8)), [0, 0, 2, 4]), perm=[0, 2, 1, 3])
+    shares = op.Softmax(op.MatMul(heads, op.Transpose(heads, perm=[0, 1, 3, 2])))
+
+    def oracle(array):
+        batch, seq, _ = array.shape
+        return [np.zeros((batch, 2, seq, 4), "float32"), np.zeros((batch, 1, 8), "float32")]
+
+    check(
+        op.MatMul(shares, heads),
+        op.ReduceSum(x, [1]),
+        sizes=each(batch=[0, 3, 0], seq=[5, 0, 0]),
+        oracle=oracle,
+    )

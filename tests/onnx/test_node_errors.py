@@ -48,7 +48,6 @@ INVALID = [
 ]
 
 UNSUPPORTED = [
-    (op.Reshape(MATRIX, given([7, 3])), "'x1' decides a shape, but its value is known only at run time"),
     (op.Squeeze(data("n", 3)), "the rank depends on whether n is 1"),
     (op.Cast(MATRIX, to=TensorProto.BFLOAT16), "the element type bfloat16 is not supported"),
     (op.Constant(value_string="text"), "the attribute 'value_string' is not supported"),

@@ -49,7 +49,11 @@ Tensor import_range(Node& node) {
   // Asks for float32 or less, and float16 is always worked on as float32.
   node.ignore("stash_type");
   ops::check_same_type({node.input(0), node.input(1), node.input(2)});
-  return ops::range(node.value(0), node.value(1), node.value(2));
+  const Expr start = node.scalar(0);
+  const Expr step = node.scalar(2);
+  const Expr length = node.size(ops::range_length(start, node.scalar(1), step));
+  ops::require(node.read_size(cast(DType::I64, step != 0), 1) != 0, "the step of a range is 0");
+  return ops::range(start, step, length);
 }
 
 Tensor import_shape(Node& node) {

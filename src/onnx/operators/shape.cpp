@@ -6,10 +6,27 @@
 namespace kiln::onnx {
 namespace {
 
+/// Only a dimension that a run reads from data can be negative.
+bool is_read(const Expr& extent) { return is_dim(extent) && !can_prove(extent >= 0); }
+
+/// Such an extent may turn out to be -1, or 0.
+Shape resolve_read_extents(Shape shape, const Shape& from, bool zero_copies) {
+  std::vector<size_t> read;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!is_read(shape[axis])) continue;
+    read.push_back(axis);
+    if (zero_copies && axis < from.size()) shape[axis] = select(shape[axis] == 0, from[axis], shape[axis]);
+  }
+  if (std::ranges::any_of(shape, [](const Expr& extent) { return is_int(extent, -1); })) return shape;
+  const Expr rest = element_count(from) / -element_count(shape);
+  for (const size_t axis : read) shape[axis] = select(shape[axis] == -1, rest, shape[axis]);
+  return shape;
+}
+
 Tensor import_reshape(Node& node) {
   const Tensor x = node.input(0);
   Shape shape = node.extents(1);
-  if (node.flag("allowzero")) return ops::reshape(x, shape);
+  if (node.flag("allowzero")) return ops::reshape(x, resolve_read_extents(shape, x.shape(), false));
 
   // A zero copies the input's extent.
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -18,14 +35,14 @@ Tensor import_reshape(Node& node) {
         fail("the 0 at position {} has no extent of {} to copy", axis, to_string(x.shape()));
       }
       shape[axis] = x.shape()[axis];
-    } else if (axis < x.rank() && !can_prove_equal(shape[axis], x.shape()[axis])) {
+    } else if (axis < x.rank() && !is_read(shape[axis]) && !can_prove_equal(shape[axis], x.shape()[axis])) {
       // To allow for that in a symbolic extent would make every later shape a choice between two.
       ops::require((shape[axis] != 0) | (x.shape()[axis] == 0),
                    "the extent {} is 0, which would stand for {} here", to_string(shape[axis]),
                    to_string(x.shape()[axis]));
     }
   }
-  return ops::reshape(x, shape);
+  return ops::reshape(x, resolve_read_extents(shape, x.shape(), true));
 }
 
 Tensor import_flatten(Node& node) {

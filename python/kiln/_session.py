@@ -1,0 +1,142 @@
+"""The calls that ONNX Runtime's users already make."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, TypeAlias
+
+import numpy
+from numpy.typing import NDArray
+
+from kiln import _core
+from kiln._models import OnnxModel, as_source, compile
+from kiln._specializing import DeclaredPort, declared_ports
+
+Provider: TypeAlias = str | tuple[str, Mapping[str, Any]]
+
+_TARGETS = {
+    "CUDAExecutionProvider": "cuda",
+    "OpenCLExecutionProvider": "opencl",
+    "AdrenoExecutionProvider": "adreno",
+    "CPUExecutionProvider": "cpu",
+}
+_TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+
+class GraphOptimizationLevel(IntEnum):
+    """Accepted for compatibility: Kiln always optimises."""
+
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_ALL = 99
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    """Settings for an `InferenceSession`.
+
+    `intra_op_num_threads` is the most threads that one run uses, and 0 takes every core. The others are accepted
+    for compatibility and have no effect: kernels run one after another, Kiln always optimises, and it logs nothing.
+    """
+
+    intra_op_num_threads: int = 0
+    inter_op_num_threads: int = 0
+    graph_optimization_level: int = GraphOptimizationLevel.ORT_ENABLE_ALL
+    log_severity_level: int = 2
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or an output as the model declares it, with a type such as "tensor(float)"."""
+
+    name: str
+    type: str | None
+    shape: list[int | str | None]
+
+
+def get_available_providers() -> list[str]:
+    """The providers that this machine has a device for, in ONNX Runtime's order: the CPU comes last."""
+    kinds = {target.partition(":")[0] for device in _core.devices() for target in device.targets}
+    return [provider for provider, target in _TARGETS.items() if target in kinds]
+
+
+def _node_arg(port: DeclaredPort) -> NodeArg:
+    element = None if port.dtype is None else _TYPE_NAMES.get(port.dtype.name, port.dtype.name)
+    return NodeArg(port.name, element and f"tensor({element})", list(port.shape or ()))
+
+
+def _choose_provider(providers: Sequence[Provider]) -> str:
+    """The first that this machine has."""
+    for provider in providers:
+        name, options = (provider, {}) if isinstance(provider, str) else provider
+        if name != "CPUExecutionProvider" and (name not in _TARGETS or name not in get_available_providers()):
+            continue
+        if unknown := {
+            key: value for key, value in options.items() if (key, str(value)) != ("device_id", "0")
+        }:
+            raise _core.Error(f"{name} cannot take the options {unknown}; KILN_DEVICE chooses a device")
+        return name
+    raise _core.Error(f"none of the providers {list(providers)} is here, only {get_available_providers()}")
+
+
+class InferenceSession:
+    """A compiled model with the interface of onnxruntime.InferenceSession.
+
+    It runs on the first of `providers` that this machine has, and by default on the CPU. `options` are those
+    of `compile`, such as `dims`; a `target` among them takes the place of the providers.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: OnnxModel,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **options: Any,
+    ) -> None:
+        source = as_source(path_or_bytes)
+        self._options = sess_options or SessionOptions()
+        wanted = list(providers or ["CPUExecutionProvider"])
+        if provider_options:
+            wanted = [(str(name), settings) for name, settings in zip(wanted, provider_options, strict=True)]
+        self._target: str = options.pop("target", None) or _TARGETS[_choose_provider(wanted)]
+        options.setdefault("threads", self._options.intra_op_num_threads)
+        self._model = compile(source, target=self._target, **options)
+        inputs, self._outputs = declared_ports(source)
+        self._inputs = [port for port in inputs if port.name not in (options.get("values") or ())]
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
+    ) -> list[NDArray[Any]]:
+        """Returns the outputs that are named, or all of them. A feed may be a nested list too."""
+        if run_options is not None:
+            raise _core.UnsupportedError("run options are not supported")
+        known = [port.name for port in self._outputs]
+        for name in output_names or ():
+            if name not in known:
+                raise _core.Error(f"the model has no output '{name}'; it has {known}")
+        dtypes = {port.name: port.dtype for port in self._inputs}
+        outputs = self._model.run(
+            {
+                name: numpy.array(feed, dtypes.get(name)) if isinstance(feed, list) else feed
+                for name, feed in input_feed.items()
+            }
+        )
+        return [outputs[name] for name in output_names or known]
+
+    def get_inputs(self) -> list[NodeArg]:
+        """The inputs that a run must be given."""
+        return [_node_arg(port) for port in self._inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        """The outputs, in the graph's order."""
+        return [_node_arg(port) for port in self._outputs]
+
+    def get_providers(self) -> list[str]:
+        """The one provider that runs the model."""
+        return [provider for provider, target in _TARGETS.items() if target == self._target.partition(":")[0]]
+
+    def get_session_options(self) -> SessionOptions:
+        """The options that the session was made with."""
+        return self._options

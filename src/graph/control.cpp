@@ -1,0 +1,67 @@
+#include "graph/control.h"
+
+#include "support/containers.h"
+
+namespace kiln {
+namespace {
+
+struct Traffic {
+  std::vector<Buffer> read;
+  BufferSet written;
+
+  void add(const std::vector<HostStep>& steps) {
+    for (const HostStep& step : steps) {
+      std::visit(Overloaded{[&](const Graph& graph) {
+                              for (const Port& input : graph.inputs) append_unique(read, input.buffer);
+                              for (const Port& output : graph.outputs) written.insert(output.buffer);
+                            },
+                            [&](const SizeRead& size) { append_unique(read, size.source); },
+                            [](const Requirement&) {}, [&](const auto& nest) { add(nest.body); }},
+                 step.kind());
+    }
+  }
+};
+
+bool is_host_operation(const Expr& node) {
+  if (is_float(node.dtype())) return false;
+  switch (node->op) {
+    case Op::And:
+    case Op::Or: return node.dtype() == DType::Bool;
+    case Op::Var: return is_dim(node);
+    case Op::Const:
+    case Op::Cast:
+    case Op::Not:
+    case Op::Select:
+    case Op::IfThenElse: return true;
+    default: return (node->op >= Op::Add && node->op <= Op::Abs) || is_comparison(node->op);
+  }
+}
+
+}  // namespace
+
+Stage control_stage(std::vector<HostStep> steps, std::vector<Buffer> outputs) {
+  Traffic traffic;
+  traffic.add(steps);
+  // A stage has an output, and a procedure has a statement.
+  if (outputs.empty()) outputs = {make_buffer("nothing", DType::Bool, to_shape({0}))};
+  std::vector<Stmt> mentions = {Evaluate{true}};
+  for (const Buffer& operand : traffic.read) {
+    if (!traffic.written.contains(operand))
+      mentions.emplace_back(Evaluate{operand(Indices(operand.rank(), 0))});
+  }
+  return {.outputs = std::move(outputs),
+          .procedure = sequence(mentions),
+          .control = std::make_shared<const Control>(Control{std::move(steps)})};
+}
+
+bool is_size(const Expr& expr) {
+  bool holds = true;
+  search(expr, [&](const Expr& node) { return holds = holds && is_host_operation(node); });
+  return holds;
+}
+
+bool uses_dim_since(const Expr& size, int64_t id) {
+  return std::ranges::any_of(variables_of(size), [&](const Expr& dim) { return dim->variable().id > id; });
+}
+
+}  // namespace kiln

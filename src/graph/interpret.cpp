@@ -1,0 +1,114 @@
+#include "graph/interpret.h"
+
+#include "arith/simplify.h"
+#include "compute/loop_nests.h"
+#include "graph/control.h"
+#include "ir/interpreter.h"
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln {
+namespace {
+
+class GraphInterpreter {
+ public:
+  std::vector<Array> run(const Graph& graph, const std::vector<Array>& inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Buffer& buffer = graph.inputs[i].buffer;
+      values_.emplace(buffer, inputs[i]);
+      for (size_t axis = 0; axis < std::min(buffer.rank(), inputs[i].shape().size()); ++axis) {
+        if (is_dim(buffer.shape()[axis])) dims_.emplace(buffer.shape()[axis], inputs[i].shape()[axis]);
+      }
+    }
+    execute(graph);
+    return map(graph.outputs, [&](const Port& output) { return values_.at(output.buffer); });
+  }
+
+ private:
+  /// A dimension of a branch that has not run is 0, and no result depends on it.
+  int64_t value_of(const Expr& dim) { return dims_.try_emplace(dim, 0).first->second; }
+
+  bool holds(const Expr& condition) {
+    const auto fix = [&](const Expr& node) {
+      return is_dim(node) ? int_constant(DType::I64, value_of(node)) : node;
+    };
+    return simplify(rewrite(condition, fix)).as_int().value() != 0;
+  }
+
+  void execute(const std::vector<HostStep>& steps) {
+    for (const HostStep& step : steps) std::visit([&](const auto& kind) { execute(kind); }, step.kind());
+  }
+
+  void execute(const Requirement& requirement) {
+    if (!holds(requirement.condition)) fail("{}", requirement.message);
+  }
+
+  void execute(const SizeRead& read) { dims_[read.dim] = values_.at(read.source).values<int64_t>()[0]; }
+
+  void execute(const Branch& branch) {
+    if (holds(branch.condition)) execute(branch.body);
+  }
+
+  void execute(const Repeat& loop) {
+    for (dims_[loop.counter] = 0; holds(loop.condition); ++dims_[loop.counter]) execute(loop.body);
+  }
+
+  void execute(const Graph& graph) {
+    for (const Requirement& requirement : graph.requirements) execute(requirement);
+    values_.insert(graph.constants.begin(), graph.constants.end());
+    const BufferMap<std::vector<size_t>> readers = find_readers(graph);
+    for (size_t begin = 0, end = 0; begin < graph.stages.size(); begin = end + 1) {
+      for (end = begin; end < graph.stages.size() && graph.stages[end].control == nullptr;) ++end;
+      const auto is_needed = [&](const Buffer& buffer) {
+        return graph.is_output(buffer) || (!readers.at(buffer).empty() && readers.at(buffer).back() >= end);
+      };
+      compute(graph, std::span(graph.stages).subspan(begin, end - begin), is_needed);
+      if (end < graph.stages.size()) execute(graph.stages[end].control->steps);
+    }
+  }
+
+  /// Runs a stretch of stages that has no control among them, as one function.
+  void compute(const Graph& graph, std::span<const Stage> stages,
+               FunctionRef<bool(const Buffer&)> is_needed) {
+    if (stages.empty()) return;
+    std::vector<Buffer> inputs;
+    std::vector<Buffer> outputs;
+    BufferSet seen;
+    for (const Stage& stage : stages) {
+      append(inputs, filter(stage.inputs(), [&](const Buffer& input) { return seen.insert(input).second; }));
+      seen.insert(stage.outputs.begin(), stage.outputs.end());
+      append(outputs, filter(stage.outputs, is_needed));
+    }
+    std::vector<Array> arguments = map(inputs, [&](const Buffer& input) { return values_.at(input); });
+
+    // What is updated in place starts as a copy of itself.
+    std::vector<Stage> body;
+    for (const Buffer& output : outputs) {
+      if (!contains(map(graph.inputs, &Port::buffer), output)) continue;
+      inputs.push_back(clone(output, output.name()));
+      arguments.push_back(values_.at(output));
+      body.emplace_back(copy_stage(inputs.back(), output.name())).outputs = {output};
+    }
+    append(body, stages);
+
+    const Function function = to_function("model", body, inputs, outputs);
+    for (const Expr& dim : dims_of(function)) value_of(dim);
+    const std::vector<Array> results = interpret(function, arguments, Checks::Strict, dims_);
+    for (size_t i = 0; i < outputs.size(); ++i) values_[outputs[i]] = results[i];
+  }
+
+  BufferMap<Array> values_;
+  ExprMap<int64_t> dims_;
+};
+
+}  // namespace
+
+std::vector<Array> interpret(const Graph& graph, const Feeds& feeds) {
+  const auto feed_for = [&](const Port& input) {
+    if (!feeds.contains(input.name)) fail("input '{}' is missing", input.name);
+    return feeds.at(input.name);
+  };
+  return GraphInterpreter().run(graph, map(graph.inputs, feed_for));
+}
+
+}  // namespace kiln

@@ -1,0 +1,135 @@
+// How a node comes by a value that decides a size or an axis. It is known already; or it is a setting that
+// the user passes as an input, and the model is specialised on it; or it is computed, and each run reads it.
+#include "graph/control_flow.h"
+#include "onnx/node.h"
+#include "onnx/scope.h"
+#include "ops/check.h"
+#include "support/containers.h"
+
+namespace kiln::onnx {
+namespace {
+
+constexpr int64_t kLongestList = GraphBuilder::kMaxTracked;
+
+/// A number or a short list, as opposed to data.
+bool is_short_list(const Buffer& buffer) {
+  return buffer.rank() <= 1 && element_count(buffer.shape()).as_int().value_or(0) <= kLongestList;
+}
+
+bool is_integer_list(const Buffer& buffer) { return is_short_list(buffer) && !is_float(buffer.dtype()); }
+
+std::vector<Buffer> buffers_read(const std::vector<Expr>& values) {
+  std::vector<Buffer> buffers;
+  for (const Expr& value : values) {
+    for (const Expr& element : loads_of(value)) append_unique(buffers, element->buffer());
+  }
+  return buffers;
+}
+
+[[noreturn]] void ask_for(const std::vector<Buffer>& inputs) {
+  const std::vector<std::string> names = map(inputs, [](const Buffer& input) { return input.name(); });
+  const auto flags = map(inputs, [](const Buffer& input) {
+    return fmt::format("--value {}={}", input.name(),
+                       is_int(element_count(input.shape()), 1) ? "1" : "1,2,3");
+  });
+  throw MissingValueError(
+      fmt::format(
+          "a shape or an axis depends on the value of input '{}', which must be known when compiling\n"
+          "  hint: give it as in {}, or name an .npy file; in Python and C++, the option is 'values'",
+          fmt::join(names, "' and input '"), fmt::join(flags, " ")),
+      names);
+}
+
+/// A load of each element, if they are few.
+std::optional<std::vector<Expr>> few_loads(const Tensor& tensor) {
+  const auto count = element_count(tensor.shape()).as_int();
+  if (!count || *count > kLongestList) return std::nullopt;
+  std::vector<Expr> loads;
+  for (int64_t i = 0; i < *count; ++i) {
+    loads.push_back(tensor(delinearize(int_constant(DType::I64, i), tensor.shape())));
+  }
+  return loads;
+}
+
+}  // namespace
+
+/// Asks for the inputs that the values read, if they read nothing else and none is data. A list of floats is
+/// data unless the node takes it as it is.
+void Node::ask_for_settings(const std::vector<Expr>& traced) {
+  const std::vector<Buffer> read = buffers_read(traced);
+  const auto is_setting = [&](const Buffer& buffer) {
+    return builder_->is_model_input(buffer) &&
+           (contains(inputs_, buffer) ? is_short_list(buffer) : is_integer_list(buffer));
+  };
+  if (!read.empty() && std::ranges::all_of(read, is_setting)) ask_for(read);
+}
+
+std::vector<Expr> Node::known_values(size_t index) {
+  const Tensor tensor = input(index);
+  if (auto elements = builder_->elements(tensor)) return *std::move(elements);
+  const auto loads = few_loads(tensor);
+  if (loads) {
+    std::vector<Expr> traced = map(*loads, [&](const Expr& element) { return builder_->trace(element); });
+    const std::vector<Buffer> read = buffers_read(traced);
+    if (read.empty()) return traced;
+    const auto is_setting = [&](const Buffer& buffer) {
+      return builder_->is_model_input(buffer) && is_short_list(buffer);
+    };
+    if (std::ranges::all_of(read, is_setting)) ask_for(read);
+  }
+  const std::vector<Buffer> sources = builder_->inputs_behind(tensor);
+  const bool is_input = contains(sources, tensor) && tensor.rank() <= 1;
+  if (is_input || (!sources.empty() && std::ranges::all_of(sources, is_integer_list))) ask_for(sources);
+  fail<UnsupportedError>("'{}' must be known when compiling, but its {} is known only at run time",
+                         proto_.inputs[index], loads ? "value" : "length");
+}
+
+std::vector<Expr> Node::values(size_t index) {
+  const Tensor tensor = input(index);
+  const auto loads = is_integer(tensor.dtype()) ? few_loads(tensor) : std::nullopt;
+  if (!loads) return known_values(index);
+  const auto traced = map(*loads, [&](const Expr& element) { return builder_->trace(element); });
+  ask_for_settings(traced);
+  std::vector<Expr> sizes;
+  for (size_t i = 0; i < traced.size(); ++i) {
+    sizes.push_back(is_size(traced[i]) ? traced[i] : cast(tensor.dtype(), read_integer((*loads)[i])));
+  }
+  return sizes;
+}
+
+Expr Node::value(size_t index) {
+  check_single(index);
+  return values(index).front();
+}
+
+Shape Node::extents(size_t index) {
+  check_integers(index);
+  return map(values(index), [](const Expr& value) { return simplify(cast(DType::I64, value)); });
+}
+
+Ints Node::ints(size_t index) {
+  check_integers(index);
+  const Shape symbolic =
+      map(known_values(index), [](const Expr& value) { return simplify(cast(DType::I64, value)); });
+  if (auto fixed = static_shape(symbolic)) return *std::move(fixed);
+  fail<UnsupportedError>("'{}' must be constant, but is {}", proto_.inputs[index], to_string(symbolic));
+}
+
+Expr Node::trace(const Expr& value) {
+  return builder_->trace(add(compute({}, [&](const Indices&) { return value; }, "value"))(Indices()));
+}
+
+Expr Node::size(const Expr& value, int64_t most) {
+  ask_for_settings({trace(value)});
+  return read_size(value, most);
+}
+
+Expr Node::read_size(const Expr& value, int64_t most) { return builder_->read_size(value, 0, most, label_); }
+
+// Exporters write the ends of int64 for "no limit", on which the arithmetic of sizes would overflow.
+Expr Node::read_integer(const Expr& value) {
+  const Expr clamped = min(max(cast(DType::I64, value), -kEndless), kEndless);
+  return builder_->read_size(clamped, -kEndless, kEndless, label_);
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,161 @@
+#include "onnx/scope.h"
+
+#include "onnx/functions.h"
+#include "onnx/node_order.h"
+#include "onnx/operators.h"
+#include "ops/check.h"
+#include "support/containers.h"
+#include "support/scope_exit.h"
+
+namespace kiln::onnx {
+namespace {
+
+constexpr int64_t kOldestOpset = 7;
+constexpr int64_t kNewestOpset = 29;
+constexpr size_t kDeepestCalls = 64;
+
+/// While faults are being listed: the node depends on one that is listed already.
+class PassedOver : public std::exception {};
+
+}  // namespace
+
+GraphScope::GraphScope(Import& import, GraphBuilder& builder)
+    : GraphScope(import, import.model.graph, builder, nullptr, import.model.opset, "") {
+  // A model that only calls functions needs no version of its own.
+  if (opset_ || import.model.functions.empty()) opset();
+}
+
+GraphScope::GraphScope(Import& import, const GraphProto& graph, GraphBuilder& builder, GraphScope* outer,
+                       std::optional<int64_t> opset, std::string prefix)
+    : import_(import),
+      graph_(graph),
+      builder_(builder),
+      outer_(outer),
+      opset_(opset),
+      prefix_(std::move(prefix)) {
+  for (const auto& [name, tensor] : graph.initializers) {
+    if (!initializers_.emplace(name, tensor).second) fail("'{}' is defined twice", name);
+  }
+}
+
+int64_t GraphScope::opset() const {
+  if (!opset_) fail("the model does not say which version of ONNX's operators it uses");
+  if (*opset_ < kOldestOpset || *opset_ > kNewestOpset) {
+    fail<UnsupportedError>("opset {} is not supported, only {} to {}", *opset_, kOldestOpset, kNewestOpset);
+  }
+  return *opset_;
+}
+
+std::string GraphScope::label(const NodeProto& node) const { return prefix_ + label_of(node); }
+
+void GraphScope::define(std::string_view name, const Tensor& value) {
+  if (initializers_.contains(name) || !values_.emplace(name, value).second) {
+    fail("'{}' is defined twice", name);
+  }
+}
+
+// An initializer is decoded when it is first read, so one that nothing reads may be of any type.
+Tensor GraphScope::value(std::string_view name) {
+  if (const auto known = values_.find(name); known != values_.end()) return known->second;
+  if (lost_.contains(name)) throw PassedOver();
+  const auto initializer = initializers_.find(name);
+  if (initializer == initializers_.end()) {
+    if (outer_ == nullptr) fail("nothing defines '{}'", name);
+    return outer_->value(name);
+  }
+  Array data = with_context(fmt::format("initializer '{}'", name),
+                            [&] { return tensors().read(initializer->second); });
+  return values_[name] = builder_.constant(std::string(name), std::move(data));
+}
+
+void GraphScope::import_nodes() {
+  for (const NodeProto* node : execution_order(graph_.nodes)) {
+    import_.faults != nullptr ? import_or_note(*node) : import_node(*node);
+  }
+}
+
+void GraphScope::import_node(const NodeProto& proto) {
+  const std::string context = fmt::format("node '{}' ({})", label(proto), proto.op_type);
+  with_context(context, [&] {
+    const auto inputs =
+        map(proto.inputs, [&](std::string_view name) { return name.empty() ? Tensor() : value(name); });
+    if (const OperatorImporter* importer = find_importer(proto)) {
+      Node node(proto, inputs, *this);
+      const ops::DeferredChecks checks([&](const Expr& condition, const std::string& message) {
+        node.builder().require(condition, fmt::format("{}: {}", context, message));
+      });
+      const Outputs outputs = (*importer)(node);
+      node.check_all_used();
+      define_outputs(proto, outputs);
+    } else if (const FunctionProto* function = find_function(import_.model, proto)) {
+      define_outputs(proto, call(*function, proto, inputs));
+    } else {
+      throw PassedOver();
+    }
+  });
+}
+
+void GraphScope::import_or_note(const NodeProto& proto) {
+  const auto pass_over = [&] { lost_.insert(proto.outputs.begin(), proto.outputs.end()); };
+  try {
+    import_node(proto);
+  } catch (const PassedOver&) {
+    pass_over();
+  } catch (const MissingValueError&) {
+    pass_over();
+  } catch (const UnsupportedError& error) {
+    append_unique(*import_.faults, std::string(error.what()));
+    pass_over();
+  }
+}
+
+void GraphScope::define_outputs(const NodeProto& proto, const std::vector<Tensor>& outputs) {
+  std::vector<std::string_view> names;
+  std::vector<Tensor> results;
+  for (size_t i = 0; i < proto.outputs.size(); ++i) {
+    if (proto.outputs[i].empty()) continue;
+    if (i >= outputs.size()) fail<UnsupportedError>("output {} ('{}') is not supported", i, proto.outputs[i]);
+    names.push_back(proto.outputs[i]);
+    results.push_back(outputs[i]);
+  }
+  const std::vector<Tensor> added = builder_.add(results, label(proto));
+  for (size_t i = 0; i < names.size(); ++i) define(names[i], added[i]);
+}
+
+std::vector<Tensor> GraphScope::import_body(const std::vector<Tensor>& arguments) {
+  const std::vector<ValueInfo> inputs = fed_inputs(graph_);
+  if (inputs.size() != arguments.size()) {
+    fail("its body takes {} inputs, but is given {}", inputs.size(), arguments.size());
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) define(inputs[i].name, arguments[i]);
+  import_nodes();
+  return map(graph_.outputs, [&](const ValueInfo& output) {
+    Tensor result = value(output.name);
+    if (!result.defined()) fail("its output '{}' is an input that is left out", output.name);
+    return result;
+  });
+}
+
+std::vector<Tensor> GraphScope::import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
+                                                GraphBuilder& builder) {
+  return GraphScope(import_, graph, builder, this, opset_, prefix_).import_body(arguments);
+}
+
+std::vector<Tensor> GraphScope::call(const FunctionProto& function, const NodeProto& proto,
+                                     std::vector<Tensor> arguments) {
+  if (contains(import_.calls, &function)) fail("the function calls itself");
+  if (import_.calls.size() == kDeepestCalls)
+    fail<UnsupportedError>("calls nest more than {} deep", kDeepestCalls);
+  if (proto.outputs.size() > function.body.outputs.size()) {
+    fail("the function has {} outputs, not {}", function.body.outputs.size(), proto.outputs.size());
+  }
+  import_.calls.push_back(&function);
+  const ScopeExit leave([&] { import_.calls.pop_back(); });
+  arguments.resize(std::max(arguments.size(), function.body.inputs.size()));
+  const GraphProto body = bind_attributes(function, proto);
+  return GraphScope(import_, body, builder_, nullptr, function.opset ? function.opset : opset_,
+                    label(proto) + "/")
+      .import_body(arguments);
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "graph/builder.h"
+#include "onnx/importer.h"
+#include "onnx/model.h"
+#include "onnx/tensor_reader.h"
+#include "support/error.h"
+
+namespace kiln::onnx {
+
+/// Puts "context: " before the message of an error that `action` throws.
+template <typename Action>
+auto with_context(std::string_view context, const Action& action) {
+  try {
+    return action();
+  } catch (const MissingValueError& error) {
+    throw MissingValueError(fmt::format("{}: {}", context, error.what()), error.inputs());
+  } catch (const Error&) {
+    rethrow_with_context(context);
+  }
+}
+
+/// What the scopes of one model share.
+struct Import {
+  const ModelProto& model;
+  TensorReader tensors;
+  /// If set, an unsupported node is noted here, and the import goes on with what does not depend on it.
+  std::vector<std::string>* faults = nullptr;
+  /// The functions whose bodies are being imported.
+  std::vector<const FunctionProto*> calls;
+};
+
+/// The values of one graph, subgraph or function body, by name.
+class GraphScope {
+ public:
+  /// That of the main graph.
+  GraphScope(Import& import, GraphBuilder& builder);
+
+  GraphBuilder& builder() const { return builder_; }
+  TensorReader& tensors() const { return import_.tensors; }
+  int64_t opset() const;
+
+  /// What messages and profiles call a node. In a function's body, the call's own label comes first.
+  std::string label(const NodeProto& node) const;
+
+  /// In a function's body, an input that the call leaves out is an undefined tensor.
+  void define(std::string_view name, const Tensor& value);
+  Tensor value(std::string_view name);
+
+  void import_nodes();
+
+  /// Imports a subgraph, which sees this scope's values, and returns its outputs.
+  std::vector<Tensor> import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
+                                      GraphBuilder& builder);
+
+ private:
+  GraphScope(Import& import, const GraphProto& graph, GraphBuilder& builder, GraphScope* outer,
+             std::optional<int64_t> opset, std::string prefix);
+
+  std::vector<Tensor> import_body(const std::vector<Tensor>& arguments);
+  void import_node(const NodeProto& proto);
+  void import_or_note(const NodeProto& proto);
+  std::vector<Tensor> call(const FunctionProto& function, const NodeProto& proto,
+                           std::vector<Tensor> arguments);
+  void define_outputs(const NodeProto& proto, const std::vector<Tensor>& outputs);
+
+  Import& import_;
+  const GraphProto& graph_;
+  GraphBuilder& builder_;
+  GraphScope* outer_;
+  std::optional<int64_t> opset_;
+  std::string prefix_;
+  std::unordered_map<std::string_view, EncodedTensor> initializers_;
+  std::unordered_map<std::string_view, Tensor> values_;
+  /// The outputs of nodes that were passed over.
+  std::unordered_set<std::string_view> lost_;
+};
+
+}  // namespace kiln::onnx

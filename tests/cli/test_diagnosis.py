@@ -1,0 +1,62 @@
+"""--value, `kiln check`, and what `kiln inspect` says of a model that cannot be compiled."""
+
+import numpy as np
+import onnx
+import pytest
+from command import Shell
+from text_models import floats, parse
+
+
+@pytest.fixture
+def shell(tmp_path):
+    text = "g (float[4, 6] x, int64[2] shape) => (float y) { y = Reshape(x, shape) }"
+    onnx.save(parse(text), tmp_path / "reshape.onnx")
+    return Shell(tmp_path)
+
+
+def test_compile_asks_for_a_value(shell):
+    message = shell.error("compile", "reshape.onnx")
+    assert "input 'shape'" in message
+    assert "--value shape=1,2,3" in message
+    np.save(shell / "shape.npy", [3, 8])
+    for value in ["shape=3,-1", "shape=shape.npy"]:
+        shell.output("compile", "reshape.onnx", "--value", value)
+        report = shell.json("inspect", "reshape.kiln")
+        assert ([port["name"] for port in report["inputs"]], report["outputs"][0]["shape"]) == (["x"], [3, 8])
+    assert "already compiled" in shell.error("inspect", "reshape.kiln", "--value", "shape=2,12", status=2)
+    assert "write it as" in shell.error("compile", "reshape.onnx", "--value", "shape=3,,8", status=2)
+
+
+def test_run_takes_the_value_from_its_inputs(shell):
+    np.savez(shell / "in.npz", x=floats(4, 6), shape=[2, 12])
+    assert shell.json("run", "reshape.onnx", "-i", "in.npz")["outputs"][0]["shape"] == [2, 12]
+
+
+def test_bench_works_out_an_extent_that_is_a_formula(shell):
+    text = 'g (float[past] a, float[1, "2*past + 1"] b) => (float y, float z) { y = Neg(a)  z = Neg(b) }'
+    onnx.save(parse(text), shell / "a.onnx")
+    assert shell.json("bench", "a.onnx", "--runs", "1")["inputs"] == {"a": [1], "b": [1, 3]}
+
+
+def test_check_names_the_first_node_that_departs(shell):
+    """With no tolerance, the approximation of erf is a departure."""
+    text = "g (float[999] x) => (float y) { a = Neg(x)  [blur] b = Erf(a)  c = Add(b, b)  y = Neg(c) }"
+    onnx.save(parse(text), shell / "a.onnx")
+    assert shell.json("check", "a.onnx")["agrees"]
+    message = shell.error("check", "a.onnx", "--tolerance", "0")
+    assert "node 'blur' (Erf) is the first to depart" in message
+    assert "of its 999 elements differ" in message
+
+
+def test_inspect_lists_every_unsupported_node(shell):
+    text = """g (float[2] x, bool c) => (float y) {
+        [first] a = Spindle(x)
+        [second] b = Spindle(a)
+        [leaky] d = Relu<leak = 0.5>(x)
+        [fine] e = Neg(d)
+        y = If(c) <then_branch = t () => (float p) { [inner] p = Cast<to = 8>(x) },
+                   else_branch = f () => (float q) { [deep] q = Bobbin(x) }>
+    }"""
+    onnx.save(parse(text), shell / "a.onnx")
+    lines = shell.error("inspect", "a.onnx").splitlines()[1:]
+    assert sorted(line.split("'")[1] for line in lines) == ["deep", "first", "inner", "leaky", "second"]

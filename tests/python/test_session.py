@@ -1,0 +1,75 @@
+"""The interfaces of ONNX Runtime and of ONNX's test runner."""
+
+import unittest
+
+import numpy as np
+import onnx.backend.test
+import onnxruntime
+import pytest
+from graphs import assert_close
+from onnx import helper
+from text_models import floats, parse
+
+import kiln
+import kiln.backend
+
+MODEL = parse("""g (float[batch, ?, 2] x, int64[1] axes) => (float[batch, ?, ?] sum, bool[batch, ?, 2] nan) {
+    sum = ReduceSum(x, axes)
+    nan = IsNaN(x)
+}""")
+
+
+def use(runtime):
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = runtime.InferenceSession(MODEL.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    feeds = {"x": floats(3, 7, 2), "axes": [1]}
+    ports = [(port.name, port.type, port.shape) for port in session.get_inputs()]
+    ports += [(port.name, port.type, len(port.shape)) for port in session.get_outputs()]
+    return (ports, session.get_providers()), session.run(None, feeds) + session.run(["nan", "sum"], feeds)
+
+
+def test_one_import_changes():
+    (description, outputs), (expected_description, expected) = use(kiln), use(onnxruntime)
+    assert description == expected_description
+    assert_close(outputs, expected)
+
+
+def test_threads_and_compile_options_reach_the_model():
+    options = kiln.SessionOptions(intra_op_num_threads=3)
+    session = kiln.InferenceSession(MODEL, options, dims={"batch": 2}, values={"axes": 1})
+    assert [port.name for port in session.get_inputs()] == ["x"]
+    assert (session._model.threads, session._model.inputs[0].shape[0]) == (3, 2)
+
+
+def test_the_first_provider_that_is_here_is_taken():
+    session = kiln.InferenceSession(
+        MODEL, providers=["AbacusExecutionProvider", ("CPUExecutionProvider", {})]
+    )
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    with pytest.raises(kiln.Error, match="the model has no output 'total'"):
+        session.run(["total"], {})
+    with pytest.raises(kiln.Error, match="none of the providers"):
+        kiln.InferenceSession(MODEL, providers=["AbacusExecutionProvider"])
+
+
+def test_the_backend_runs_a_node():
+    x = floats(2, 3)
+    node = helper.make_node("Clip", ["x", "", "high"], ["y"])
+    assert_close([kiln.backend.run_node(node, [x, np.float32(0)])["y"]], [np.minimum(x, 0)])
+
+
+def test_the_backend_knows_what_it_takes():
+    assert kiln.backend.is_compatible(MODEL)
+    assert not kiln.backend.is_compatible(parse("g (float[2] x) => (float[2] y) { y = Spindle(x) }"))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_onnx_runs_its_own_cases():
+    runner = onnx.backend.test.BackendTest(kiln.backend).include("^test_(relu|if|reshape_zero_dim)_cpu$")
+    result = unittest.TestResult()
+    runner.test_suite.run(result)
+    assert (result.errors, result.failures) == ([], [])
+    assert result.testsRun - len(result.skipped) == 3
