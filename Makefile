@@ -78,11 +78,12 @@ TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(shell find src python tests exampl
 
 tidy: $(TIDY_STAMPS)
 
+build/tidy/tests/cuda_emu/%: TIDY_FLAGS = -- $(shell make -s --no-print-directory -C tests/cuda_emu flags)
 build/tidy/%.ok: % .clang-tidy
 	@echo clang-tidy-19 $<
 	@mkdir -p $(@D)
 	@clang-tidy-19 --quiet -p build $< --extra-arg=-fno-caret-diagnostics \
-	  '--extra-arg=-Wp,-dependency-file,$(CURDIR)/$@.d,-MT,$@,-MP'
+	  '--extra-arg=-Wp,-dependency-file,$(CURDIR)/$@.d,-MT,$@,-MP' $(TIDY_FLAGS)
 	@touch $@
 
 -include $(wildcard $(TIDY_STAMPS:=.d))

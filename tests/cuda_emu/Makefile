@@ -7,7 +7,7 @@ COMPILER := clang++-19
 # cuda.h and nvrtc.h come from NVIDIA's pip packages, or else from the toolkit.
 NVIDIA := $(wildcard $(ROOT)/.venv/lib/python3*/site-packages/nvidia/cu13/include) /usr/local/cuda/include
 
-COMPILE := $(COMPILER) -std=c++20 -O2 -fPIC -fno-semantic-interposition -Wall -Wextra \
+FLAGS := -std=c++20 -O2 -fPIC -fno-semantic-interposition -Wall -Wextra \
   -Wno-missing-field-initializers $(NVIDIA:%=-isystem %) -DEMU_COMPILER='"$(COMPILER)"' \
   -DEMU_SOURCES='"$(CURDIR)"' -DEMU_BUILD='"$(OUT)"' -DEMU_CACHE='"$(OUT)/kernels"'
 LINK := $(COMPILER) -shared -fuse-ld=lld-19 -Wl,-Bsymbolic
@@ -20,14 +20,19 @@ $(OUT)/libcuda.so.1: $(patsubst %,$(OUT)/%.o,block driver fiber memory module st
 $(OUT)/%.so: $(OUT)/%.o
 	$(LINK) -Wl,--as-needed $^ -o $@
 
-$(OUT)/warp.o: COMPILE += -march=native
+$(OUT)/warp.o: FLAGS += -march=native
 $(OUT)/%.o: %.cpp
-	$(COMPILE) -MMD -MP -c $< -o $@
+	$(COMPILER) $(FLAGS) -MMD -MP -c $< -o $@
 
 # Kernels are cached by their own text, so a change to anything else that shapes them empties the cache.
 
 $(OUT)/kernels.stamp: abi.h device.h nvrtc.cpp
 	rm -rf $(OUT)/kernels && touch $@
 
+# For clang-tidy.
+flags:
+	@:$(info $(FLAGS))
+
+.PHONY: all flags
 .SECONDARY:
 -include $(wildcard $(OUT)/*.d)
