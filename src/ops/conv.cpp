@@ -147,7 +147,8 @@ Tensor col2im(const Tensor& columns, const Shape& image, const Shape& kernel, co
       exists.push_back((start % axes[i].stride == 0) & (holder[i] >= 0) & (holder[i] < windows[i]));
     }
     const Expr term = terms(at[0], at[1] * tap_count + linearize(taps, kernel), linearize(holder, windows));
-    return sum(if_then_else(all_of(exists), term, 0), taps);
+    const Expr held = if_then_else(all_of(exists), term, constant(terms.dtype(), 0));
+    return terms.dtype() == DType::Bool ? kiln::reduce_max(held, taps) : sum(held, taps);
   };
   return cast(compute(shape, element, "col2im", axis_names({"n", "c"}, axes)), columns.dtype());
 }

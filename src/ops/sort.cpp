@@ -15,6 +15,9 @@ namespace {
 // Up to this length, comparing all pairs in parallel beats merging.
 constexpr int64_t kShortLine = 32;
 
+// Up to this many results, it is quicker to keep them in order while the rest go by.
+constexpr int64_t kFewResults = 64;
+
 // The length of the sorted runs after each stage. Each is a power of 4. The early stages have many
 // independent points, however few lines there are.
 constexpr std::array<int64_t, 3> kRunLengths = {64, 4096, int64_t{1} << 30};
@@ -60,9 +63,11 @@ class MergeSort {
 
   Tensor positions() {
     require(length_ <= kRunLengths.back(), "{} elements are too many to sort", to_string(length_));
+    if (can_prove((count_ > 0) & (count_ <= kFewResults))) keep_best(kRunLengths[1]);
     for (const int64_t run_length : kRunLengths) {
+      if (run_length <= run_length_) continue;
+      if (run_length_ > 1 && can_prove(length_ <= run_length_)) break;
       lengthen_runs(run_length);
-      if (can_prove(length_ <= run_length)) break;
     }
     const auto element = [&](const Indices& at) {
       return runs_.positions(spliced(at, lines_.size(), 0, {0}));
@@ -74,7 +79,9 @@ class MergeSort {
   /// The key at a place of a line, as the stages so far have left it, and where it came from.
   std::pair<Expr, Expr> entry(const Indices& line, const Expr& place) const {
     if (run_length_ == 1) return {keys_(concatenated(line, {place})), place};
-    const Indices at = concatenated(line, {place / run_length_, place % run_length_});
+    // No merge takes what lies beyond the places that a run kept.
+    const Expr kept = min(place % run_length_, runs_.keys.shape().back() - 1);
+    const Indices at = concatenated(line, {place / run_length_, kept});
     return {runs_.keys(at), runs_.positions(at)};
   }
 
@@ -108,15 +115,51 @@ class MergeSort {
     return loop_nest({{pair, ceil_div(filled, width * 2)}}, merge);
   }
 
+  Shape segments_of(int64_t run_length) const {
+    return concatenated(lines_, {simplify(ceil_div(length_, run_length))});
+  }
+
+  Runs make_runs(const Shape& segments, const Expr& capacity, const std::string& name) const {
+    const Shape shape = concatenated(segments, {capacity});
+    return {placeholder(shape, keys_.dtype(), name + "_keys"), placeholder(shape, DType::I64, name)};
+  }
+
+  /// Makes the first runs by insertion. Most elements cost one comparison, with the last that is kept.
+  void keep_best(int64_t run_length) {
+    const Runs best = make_runs(segments_of(run_length), count_, "best");
+    const auto scan_segment = [&](const Indices& segment) {
+      const auto at = [&](const Expr& place) { return concatenated(segment, {place}); };
+      const Expr step = make_var("step");
+      const Expr position = min(segment.back() * run_length + step, length_ - 1);
+      const Expr key = keys_(spliced(segment, lines_.size(), 1, {position}));
+      const auto put = [&](const Expr& place) {
+        return sequence({Store{best.keys, at(place), key}, Store{best.positions, at(place), position}});
+      };
+
+      const Expr last = min(step, count_ - 1);
+      const Expr move = make_var("move");
+      const Indices to = at(last - move);
+      const Indices from = at(last - move - 1);
+      const Stmt overtake = sequence({Store{best.keys, to, best.keys(from)},
+                                      Store{best.positions, to, best.positions(from)}, put(from.back())});
+      const Stmt insert = sequence(
+          {put(last), loop_nest({{move, last}}, guarded(precedes(key, best.keys(from), order_), overtake))});
+      const Expr is_kept = (step < count_) | precedes(key, best.keys(at(count_ - 1)), order_);
+      const Expr filled = min(length_ - segment.back() * run_length, run_length);
+      const Stmt fill = loop_nest({{step, count_}}, put(step));
+      return sequence({fresh_copy(fill), loop_nest({{step, filled}}, guarded(is_kept, insert))});
+    };
+    const auto results =
+        compute_procedure({best.positions, best.keys}, segments_of(run_length), scan_segment);
+    runs_ = {results[1], results[0]};
+    run_length_ = run_length;
+  }
+
   void lengthen_runs(int64_t run_length) {
     const Expr capacity = simplify(min(length_, run_length));
-    const Shape segments = concatenated(lines_, {simplify(ceil_div(length_, run_length))});
-    const auto make_runs = [&](const std::string& name) {
-      const Shape shape = concatenated(segments, {capacity});
-      return Runs{placeholder(shape, keys_.dtype(), name + "_keys"), placeholder(shape, DType::I64, name)};
-    };
-    const Runs sorted = make_runs("sorted");
-    const Runs spare = make_runs("half_sorted");
+    const Shape segments = segments_of(run_length);
+    const Runs sorted = make_runs(segments, capacity, "sorted");
+    const Runs spare = make_runs(segments, capacity, "half_sorted");
 
     const auto sort_segment = [&](const Indices& segment) {
       const Expr first = segment.back() * run_length;

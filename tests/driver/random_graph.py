@@ -13,6 +13,7 @@ from graphs import Graph, Input, onnx_runtime
 from onnxruntime.capi import onnxruntime_pybind11_state as ort
 
 EXTENTS = (1, 1, 2, 3, 3, 4, 6, 7, 7, 8, 12, 16, 17, 17, 32, 48, 77)
+RARE_TYPES = ["int8", "int16", "uint8", "uint16", "uint32", "uint64"]
 MOST_ELEMENTS = 150_000
 LARGEST_VALUE = 200
 REFUSALS = (ort.Fail, ort.InvalidArgument, ort.InvalidGraph, ort.NotImplemented, ort.RuntimeException)
@@ -20,7 +21,7 @@ REFUSALS = (ort.Fail, ort.InvalidArgument, ort.InvalidGraph, ort.NotImplemented,
 
 @dataclass(eq=False)
 class Value:
-    """A tensor of the graph, with its contents at each size of the symbolic dimension."""
+    """A tensor of the graph, with its contents at each size of the symbolic dimensions."""
 
     node: object
     arrays: list
@@ -48,12 +49,14 @@ class RandomGraph(random.Random):
         self.values = []
         self._constants = []
         self._unread = []
-        is_symbolic = self.chance(0.2)
-        self.sizes = [{"n": n} for n in self.sample([1, 2, 5, 16, 19, 35], 3)] if is_symbolic else [{}]
-        dtype = self.choice(["float32"] * 15 + ["float64", "float16", "int32", "int64", "uint8"])
+        is_symbolic = self.chance(0.35)
+        self.sizes = self._draw_sizes() if is_symbolic else [{}]
+        dtype = self.choice(["float32"] * 20 + ["float64", "float16", "int32", "int64"] * 2 + RARE_TYPES)
         shape = self._first_shape()
         if is_symbolic:
             shape[self.choice([0, self.randrange(len(shape))])] = "n"
+            if self.chance(0.3):
+                shape[self.randrange(len(shape))] = "m"
         self._try_adding([self.data(shape, dtype)])
 
         count = self.randint(2, 12)
@@ -89,6 +92,11 @@ class RandomGraph(random.Random):
     def operand(self, shape, dtype, scale=1):
         """A constant or an input."""
         return self.constant(shape, dtype, scale) if self.chance(0.75) else self.data(shape, dtype)
+
+    def _draw_sizes(self):
+        """Only some graphs run empty, since that rules out the layers for which there is then no oracle."""
+        values = [1, *self.sample([2, 5, 16, 19, 35], 2), *([0] if self.chance(0.4) else [])]
+        return [{"n": n, "m": m} for n, m in zip(values, self.sample(values, len(values)), strict=True)]
 
     def _first_shape(self):
         if self.chance(0.45):

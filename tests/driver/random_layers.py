@@ -26,6 +26,11 @@ def is_empty(x):
     return any(array.size == 0 for array in x.arrays)
 
 
+def is_hollow(x):
+    """Empty in more than its batch, which it does handle."""
+    return any(0 in array.shape[1:] for array in x.arrays)
+
+
 def any_axis(g, x):
     return g.choice([x.rank - 1, g.randrange(x.rank)])
 
@@ -45,7 +50,7 @@ def window(g, x):
 
 
 def is_image(x):
-    return 3 <= x.rank <= 5 and x.shape[1] is not None and not is_empty(x)
+    return 3 <= x.rank <= 5 and x.shape[1] is not None and not is_hollow(x)
 
 
 def conv(g, x):
@@ -155,6 +160,9 @@ def matmul(g, x):
 
 def normalize(g, x):
     if x.rank == 0 or is_empty(x) or x.dtype.kind != "f":
+        return None
+    # Differences of large float16 values are mostly rounding, and ONNX Runtime does not round between nodes.
+    if any(y.dtype == np.float16 for y in g.values) and max(np.abs(array).max() for array in x.arrays) > 8:
         return None
     axis = any_axis(g, x)
     centred = op.Sub(x.node, op.ReduceMean(x.node, [axis]))

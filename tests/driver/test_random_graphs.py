@@ -1,6 +1,7 @@
 """Random graphs give what ONNX Runtime gives.
 
-KILN_FUZZ_SEED sets the first seed, and KILN_FUZZ_CASES the number of graphs.
+KILN_FUZZ_SEED sets the first seed, KILN_FUZZ_CASES the number of graphs, and KILN_FUZZ_TARGET the target,
+which is otherwise drawn from the CPUs that this machine can stand in for.
 """
 
 import os
@@ -11,6 +12,7 @@ import pytest
 from conftest import runnable_targets
 from graphs import assert_close, onnx_runtime
 from random_graph import RandomGraph
+from random_indexing import INDEXING_LAYERS
 from random_layers import LAYERS
 
 import kiln
@@ -28,8 +30,8 @@ def draw_target(g):
 
 
 def check_graph(seed):
-    g = RandomGraph(seed, LAYERS)
-    model, target = g.graph.model, draw_target(g)
+    g = RandomGraph(seed, LAYERS | INDEXING_LAYERS)
+    model, target = g.graph.model, os.environ.get("KILN_FUZZ_TARGET") or draw_target(g)
     print(target, g.sizes, onnx.printer.to_text(model.graph)[-3000:])
     compiled, reference = kiln.compile(model, target=target), onnx_runtime(model)
     precision = 3e-2 if any(value.dtype == np.float16 for value in g.values) else 1e-4

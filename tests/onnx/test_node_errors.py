@@ -5,7 +5,7 @@ import re
 import numpy as np
 import onnx
 import pytest
-from graphs import Graph, data, given, op, weights
+from graphs import Graph, data, op, weights
 from onnx import TensorProto, helper
 
 import kiln
@@ -45,6 +45,18 @@ INVALID = [
     (op.Split(MATRIX, [2**63 - 1, 2**63 - 1, 5], outputs=3)[2], "does not fit axis 0"),
     (op.MaxPool(IMAGE, kernel_shape=[5, 1], dilations=[2**62, 1]), "must lie between 1 and"),
     (op.Clip(MATRIX, [0.0, 1.0]), "must have one element, but has the shape [2]"),
+    (op.TopK(MATRIX, [8], outputs=2)[0], "cannot take 8 of the 7 elements along axis -1"),
+    (op.ScatterElements(MATRIX, [[0, 1]], [[1.0]]), "the updates must have the shape [1, 2]"),
+    (op.ScatterND(MATRIX, [[0, 1, 2]], [1.0]), "the index tuples have 3 entries, but the input has 2 axes"),
+    (
+        op.TensorScatter(IMAGE, data(1, 32, 8, 7)),
+        "the update has 8 cells along axis -2, but there is room for 7",
+    ),
+    (op.ReverseSequence(MATRIX, [1, 2]), "the lengths must have the shape [7]"),
+    (op.GridSample(IMAGE, data(1, 2, 2, 3)), "the grid must have the shape [1, 2, 2, 2]"),
+    (op.RoiAlign(IMAGE, data(2, 5), [0, 0]), "the boxes must have the shape [2, 4]"),
+    (op.Col2Im(data(1, 4, 5), [3, 3], [2, 2]), "the input must have the shape [1, 4, 4]"),
+    (op.DeformConv(IMAGE, weights(8, 32, 1, 1), IMAGE), "the offsets must have the shape [1, 2, 7, 7]"),
 ]
 
 UNSUPPORTED = [
@@ -53,14 +65,8 @@ UNSUPPORTED = [
     (op.Constant(value_string="text"), "the attribute 'value_string' is not supported"),
     (op.Relu(MATRIX, leak=0.5), "the attribute 'leak' is not supported"),
     (op.Pad(MATRIX, [0, 0, 1, 1], mode="spiral"), "the attribute 'mode' is 'spiral'"),
-    (
-        op.AveragePool(IMAGE, kernel_shape=[2, 2], dilations=[2, 2], ceil_mode=1, count_include_pad=1),
-        "no agreed meaning",
-    ),
     (op.Dropout(MATRIX, 0.5, True), "training mode"),
     (op.BatchNormalization(MATRIX, *[weights(7)] * 4, training_mode=1), "training mode"),
-    (op.Resize(data(3, dtype="uint8"), None, [2.0], mode="linear"), "cannot interpolate uint8 values"),
-    (op.Resize(data("n"), None, [0.3]), "the symbolic extent n can be scaled only by a multiple of 1/256"),
 ]
 
 

@@ -1,5 +1,6 @@
+import numpy as np
 import pytest
-from graphs import check, data, each, op
+from graphs import check, data, each, given, op
 
 WINDOWS = [
     {"kernel_shape": [2, 2]},
@@ -26,6 +27,14 @@ def test_awkward_sizes(channels, size, target):
     x = data(1, channels, size, size)
     pools = op.MaxPool(x, **WINDOWS[1]), op.AveragePool(x, **WINDOWS[1])
     check(*pools, op.GlobalAveragePool(x), op.GlobalMaxPool(x), target=target)
+
+
+def test_a_dilated_average_counts_its_overhang():
+    window = {"kernel_shape": [2], "dilations": [2], "strides": [3], "ceil_mode": 1}
+    averages = [
+        op.AveragePool(given([[[1.0, 2, 3, 4, 5]]]), count_include_pad=count, **window) for count in (0, 1)
+    ]
+    check(*averages, oracle=lambda *_: [np.float32([[[2, 4]]]), np.float32([[[2, 2]]])])
 
 
 def test_one_and_three_dimensions():

@@ -72,3 +72,5 @@ def test_deform_conv(groups, offset_groups):
 def test_col2im():
     window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 1, 1]}
     check(op.Col2Im(data("n", 18, 28), [7, 8], [3, 2], **window), sizes=each(n=[1, 2]))
+    overlapping = op.Col2Im(given([[[True, False], [True, False]]]), [1, 3], [1, 2])
+    check(overlapping, oracle=lambda _: [np.array([[[[True, True, False]]]])])

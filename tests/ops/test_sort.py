@@ -8,7 +8,7 @@ def top_k(x, k, **attributes):
 
 
 @pytest.mark.parametrize("largest", [0, 1])
-@pytest.mark.parametrize(("length", "k"), [(1, 1), (7, 0), (17, 3), (33, 33), (77, 1), (197, 70), (4200, 5)])
+@pytest.mark.parametrize(("length", "k"), [(1, 1), (7, 0), (17, 3), (33, 33), (77, 1), (197, 70), (4100, 7)])
 def test_ties_keep_their_order(length, k, largest):
     check(*top_k(data(2, length, dtype="int32"), k, largest=largest))
 
@@ -35,6 +35,10 @@ def test_symbolic_length():
     x = data("rows", "n")
     whole = op.TopK(x, op.Shape(x, start=1), outputs=2)
     check(*whole, sizes=each(rows=[2, 3, 0, 1, 2, 1], n=[1, 0, 5, 64, 65, 4100]))
+
+
+def test_few_of_a_symbolic_length():
+    check(*top_k(data(2, "n"), 3), sizes=each(n=[3, 77, 4097]))
 
 
 def test_k_as_an_attribute():
