@@ -35,7 +35,8 @@ def full_names(env, *targets):
 
 
 def devices(env):
-    return json.loads(call([KILN, "devices", "--json"], env))
+    report = json.loads(call([KILN, "devices", "--json"], env))
+    return [device for device in report["devices"] if device["kind"] == "opencl"]
 
 
 def test_what_rules_are_told():
@@ -53,9 +54,8 @@ def test_without_a_device():
         kiln.Error, match="reads units, fp16 from the device, but there is no OpenCL platform"
     ):
         full_names(NO_DEVICE, LAPTOP.partition(",units")[0])
-    report = devices(NO_DEVICE)
-    assert [device["kind"] for device in report["devices"] if device["kind"] != "cuda"] == ["cpu"]
-    assert report["absences"][0].startswith("there is no OpenCL platform")
+    assert devices(NO_DEVICE) == []
+    assert "\nthere is no OpenCL platform" in call([KILN, "devices"], NO_DEVICE)
 
 
 def test_a_device_lowers_the_phone_unless_an_attribute_is_given():
@@ -71,9 +71,7 @@ def test_a_device_lowers_the_phone_unless_an_attribute_is_given():
 @pytest.mark.parametrize(("lanes", "vector_bytes"), [(1, 16), (8, 32), (32, 64)])
 def test_a_cpu_device_has_its_own_vectors(lanes, vector_bytes):
     env = shim(half=True, info={cl.DEVICE_TYPE: cl.TYPE_CPU, cl.NATIVE_VECTOR_WIDTH_FLOAT: lanes})
-    assert re.fullmatch(
-        f"opencl:vector_bytes={vector_bytes},.*,fp16=1", devices(env)["devices"][1]["targets"][0]
-    )
+    assert re.fullmatch(f"opencl:vector_bytes={vector_bytes},.*,fp16=1", devices(env)[0]["targets"][0])
 
 
 def test_devices_are_printed_as_targets():
@@ -82,12 +80,9 @@ def test_devices_are_printed_as_targets():
         "max_threads=128,local_memory=8192,fast_local=0,units=24,fp16=0"
     )
     text = call([KILN, "devices"], shim(info=SMALL_GPU))
-    assert re.match(
-        "cpu 0: .*\n  --target cpu:arch=.*\n"
-        f"opencl 0: Pebble 740\n.*\n  --target {LAPTOP}\n  --target {phone}\n",
-        text,
-    )
-    assert devices(shim(info=SMALL_GPU | {cl.IMAGE_SUPPORT: 0}))["devices"][1]["targets"] == [LAPTOP]
+    assert re.match("cpu 0: .*\n  --target cpu:arch=", text)
+    assert re.search(f"\nopencl 0: Pebble 740\n.*\n  --target {LAPTOP}\n  --target {phone}\n", text)
+    assert devices(shim(info=SMALL_GPU | {cl.IMAGE_SUPPORT: 0}))[0]["targets"] == [LAPTOP]
     for device in kiln.devices():
         assert [kiln.describe_target(target).name for target in device.targets] == device.targets
 
@@ -98,7 +93,7 @@ def test_gpus_come_first_and_any_device_can_be_chosen(sample, tmp_path):
     (tmp_path / "b.icd").write_text("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
     log = tmp_path / "log"
     env = {"OCL_ICD_VENDORS": str(tmp_path), "OCL_ICD_PLATFORM_SORT": "none", "OCLGRIND_LOG": str(log)}
-    first, second = [device["name"] for device in devices(env)["devices"] if device["kind"] == "opencl"]
+    first, second = [device["name"] for device in devices(env)]
     assert first.startswith("Oclgrind")
 
     def runs_on_oclgrind(*options):
