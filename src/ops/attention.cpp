@@ -79,6 +79,11 @@ Tensor multiply_in_groups(const Tensor& x, const Tensor& shared) {
   return reshape(matmul(grouped, unsqueeze(shared, {2})), spliced(x.shape(), 3, 1, {shared.shape()[3]}));
 }
 
+// The head of `x` that serves `head`, which is one of `heads`.
+Expr serving_head(const Tensor& x, const Expr& head, const Expr& heads) {
+  return head / simplify(heads / x.shape()[1]);
+}
+
 }  // namespace
 
 Tensor split_heads(const Tensor& x, int64_t heads) {
@@ -110,6 +115,42 @@ Attention attention(const Tensor& query, const Tensor& key, const Tensor& value,
   const auto narrow = [&](const Tensor& x) { return cast(x, query.dtype()); };
   return {narrow(multiply_in_groups(weights, cast(value, real))),
           map(std::vector{scaled, capped, masked, weights}, narrow)};
+}
+
+Shape LinearAttention::state_shape() const {
+  return {query.shape()[0], value.shape()[1], query.shape()[3], value.shape()[3]};
+}
+
+Tensor LinearAttention::update(const Tensor& state, const Expr& time) const {
+  const Shape shape = state_shape();
+  const auto token = [&](const Tensor& x, const Indices& at, const Expr& element) {
+    return x(at[0], serving_head(x, at[1], shape[1]), time, min(element, x.shape()[3] - 1));
+  };
+  const auto fade = [&](const Indices& at) { return state(at) * exp(token(decay, at, at[2])); };
+  const Tensor kept = decay.defined() ? compute(shape, fade, "decayed") : state;
+  const Expr k = reduce_axis(shape[2], "k");
+  const auto news_at = [&](const Indices& at) {
+    const Expr given = token(value, at, at[2]);
+    if (!rate.defined()) return given;
+    return token(rate, at, 0) * (given - sum(token(key, at, k) * kept(at[0], at[1], k, at[2]), {k}));
+  };
+  const Tensor news = compute(spliced(shape, 2, 1, {}), news_at, "news");
+  const auto element = [&](const Indices& at) {
+    return kept(at) + token(key, at, at[2]) * news(at[0], at[1], at[3]);
+  };
+  return compute(shape, element, "state");
+}
+
+Tensor LinearAttention::read(const Tensor& state, const Expr& time) const {
+  const Shape shape = state_shape();
+  const Expr heads = simplify(max(query.shape()[1], shape[1]));
+  const Expr k = reduce_axis(shape[2], "k");
+  const auto element = [&](const Indices& at) {
+    return sum(query(at[0], serving_head(query, at[1], heads), time, k) *
+                   state(at[0], serving_head(state, at[1], heads), k, at[2]),
+               {k});
+  };
+  return compute({shape[0], heads, shape[3]}, element, "read");
 }
 
 Tensor rotate_pairs(const Tensor& x, const Tensor& cosines, const Tensor& sines, bool interleaved) {

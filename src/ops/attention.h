@@ -40,6 +40,25 @@ struct Attention {
 Attention attention(const Tensor& query, const Tensor& key, const Tensor& value,
                     const AttentionOptions& options);
 
+/// A recurrence that keeps the sum of the outer products of keys and values: [batch, heads, key width, value
+/// width]. It has the heads of the value, and operands with more or fewer are shared by consecutive ones.
+struct LinearAttention {
+  Tensor query;
+  Tensor key;
+  Tensor value;
+  /// Optional: the logarithm of the share of each row, or of all rows, that lasts through a step.
+  Tensor decay;
+  /// Optional, of width 1: with it, the state takes in this share of the error in what it recalls for the
+  /// key.
+  Tensor rate;
+
+  Shape state_shape() const;
+  /// The state after the token at `time`.
+  Tensor update(const Tensor& state, const Expr& time) const;
+  /// What the query at `time` reads from it: [batch, heads, value width].
+  Tensor read(const Tensor& state, const Expr& time) const;
+};
+
 /// Turns pairs of the first `2 * n` elements of the last axis, by angles whose cosines and sines broadcast to
 /// [..., n]. A pair is two neighbours if `interleaved`, and otherwise has an element from each half.
 Tensor rotate_pairs(const Tensor& x, const Tensor& cosines, const Tensor& sines, bool interleaved);

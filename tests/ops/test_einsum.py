@@ -20,7 +20,7 @@ def check_einsum(equation, *operands, **options):
     ("equation", "shapes"),
     [
         ("bhqd, bhkd -> bhqk", [("n", 2, "m", 7), ("n", 2, "m", 7)]),
-        ("...ij,...jk", [("n", 1, 3, 5), (4, 5, "m")]),
+        ("...ij,...jk", [(2, 1, 3, 5), (4, 5, 6)]),
         ("i...i", [("m", 3, "m")]),
         ("Ba,aA", [("n", 3), (3, 5)]),
         ("ij,ij->", [("n", 1), (1, "m")]),
@@ -32,7 +32,9 @@ def test_equations(equation, shapes):
     check_einsum(equation, *(data(*shape) for shape in shapes), sizes=each(n=[1, 3, 2], m=[17, 1, 0]))
 
 
-@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 80))])
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 80))]
+)
 def test_random_equations(seed):
     rng = random.Random(seed)
     extents = {letter: rng.choice([1, 2, 3, 5, 17]) for letter in "abcde"}

@@ -60,7 +60,9 @@ def test_convolutions_pad_with_the_zero_point(group):
     zeros = np.uint8(131), np.uint8(120)
     options = {"group": group, "pads": [1, 1, 2, 0], "strides": [1, 2]}
     bias = weights(8, dtype="int32", between=(-999, 999))
-    requantized = op.QLinearConv(x, 0.02, zeros[0], w, scales(8), zeros[1], 0.5, np.uint8(99), bias, **options)
+    requantized = op.QLinearConv(
+        x, 0.02, zeros[0], w, scales(8), zeros[1], 0.5, np.uint8(99), bias, **options
+    )
     check(op.ConvInteger(x, w, *zeros, **options), requantized, sizes=each(h=[1, 7]))
 
 
@@ -106,6 +108,7 @@ def test_packing(radix, group, word):
 CODEBOOK_FORMATS = [name for name in GGUF_FORMATS if name[5:8] in ("iq1", "iq2", "iq3")]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", sorted(set(GGUF_FORMATS) - set(CODEBOOK_FORMATS)))
 def test_gguf_formats(name):

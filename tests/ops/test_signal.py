@@ -34,7 +34,9 @@ def test_a_symbolic_length_along_an_inner_axis():
 @pytest.mark.parametrize("length", [None, 9, 70])
 def test_the_real_inverse(length):
     y = op.DFT(data("n", 7, 2), length, inverse=1, onesided=1)
-    check(y, oracle=lambda x: [np.fft.irfft(numbers(x), length)[..., None].astype(x.dtype)], sizes=each(n=[3]))
+    check(
+        y, oracle=lambda x: [np.fft.irfft(numbers(x), length)[..., None].astype(x.dtype)], sizes=each(n=[3])
+    )
 
 
 def test_a_mel_spectrogram_of_any_duration():

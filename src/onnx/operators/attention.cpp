@@ -3,6 +3,7 @@
 #include "onnx/operators.h"
 #include "ops/check.h"
 #include "ops/elementwise.h"
+#include "ops/generate.h"
 
 namespace kiln::onnx {
 namespace {
@@ -58,6 +59,76 @@ Outputs import_attention(Node& node) {
   return {shaped_like_input(node, output), key, value, steps[static_cast<size_t>(step)]};
 }
 
+// The heads of an input of LinearAttention, each of which has one of two widths.
+Tensor token_input(Node& node, size_t index, int64_t heads, const Expr& width, const Expr& other_width) {
+  const Tensor x = ops::widen(ops::split_heads(node.input(index), heads));
+  const Shape query = node.input(0).shape();
+  const Shape& shape = x.shape();
+  ops::check_same_type({node.input(0), node.input(index)});
+  ops::require(
+      (shape[0] == query[0]) & (shape[2] == query[1]) & ((shape[3] == width) | (shape[3] == other_width)),
+      "input {} has the shape {}, which does not fit the query {}", index,
+      to_string(node.input(index).shape()), to_string(query));
+  return x;
+}
+
+ops::LinearAttention read_linear_attention(Node& node) {
+  const auto query_heads = node.required<int64_t>("q_num_heads");
+  const auto key_heads = node.required<int64_t>("kv_num_heads");
+  const int64_t declared = node.integer("v_num_heads", 0);
+  const int64_t heads = declared == 0 ? key_heads : declared;
+  if (key_heads < 1 ||
+      (declared == 0 ? query_heads % key_heads != 0 : query_heads != key_heads || heads % key_heads != 0)) {
+    fail("{} query heads and {} value heads cannot share {} key heads", query_heads, heads, key_heads);
+  }
+  ops::check_float(node.input(0), "the query");
+  const Tensor query = ops::widen(ops::split_heads(node.input(0), query_heads));
+  const Expr& width = query.shape()[3];
+  const Expr value_width = ops::split_heads(node.input(2), heads).shape()[3];
+  ops::LinearAttention operands = {query, token_input(node, 1, key_heads, width, width),
+                                   token_input(node, 2, heads, value_width, value_width)};
+
+  const auto [decays, corrects] =
+      node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
+                                                         {"gated", {true, false}},
+                                                         {"delta", {false, true}},
+                                                         {"linear", {false, false}}});
+  if (decays) operands.decay = token_input(node, 4, heads, width, 1);
+  if (corrects) {
+    ops::check_rank(node.input(5), 3, "beta");
+    operands.rate = token_input(node, 5, is_int(node.input(5).shape()[2], 1) ? 1 : heads, 1, 1);
+  }
+  return operands;
+}
+
+Outputs import_linear_attention(Node& node) {
+  node.ignore("chunk_size");
+  const ops::LinearAttention operands = read_linear_attention(node);
+  const DType dtype = node.input(0).dtype();
+  const DType real = operands.query.dtype();
+  const Shape shape = operands.state_shape();
+  const Tensor past = node.has_input(3) ? node.input(3) : ops::full(shape, constant(dtype, 0));
+  ops::check_shape(past, shape, "the past state");
+
+  const Tensor initial = compute(shape, [&](const Indices& at) { return cast(real, past(at)); }, "state");
+  const auto results = node.loop(
+      operands.query.shape()[2], {initial}, [&](const Expr& time, const std::vector<Tensor>& carried) {
+        const Tensor state = operands.update(carried[0], time);
+        Iteration iteration = {.carried = {state}, .rows = {operands.read(state, time)}};
+        if (node.has_output(2)) iteration.rows.push_back(ops::cast(state, past.dtype()));
+        return iteration;
+      });
+
+  const double declared = node.real("scale", 0);
+  const Expr scale = declared == 0 ? 1 / sqrt(cast(real, shape[2])) : constant(real, declared);
+  const Tensor scaled =
+      ops::unary(results[1], [&](const Expr& v) { return cast(dtype, v * scale); }, "scale");
+  Outputs outputs = {ops::merge_heads(ops::transpose(scaled, {1, 2, 0, 3})),
+                     ops::cast(results[0], past.dtype())};
+  if (node.has_output(2)) outputs.push_back(ops::transpose(results[2], {1, 0, 2, 3, 4}));
+  return outputs;
+}
+
 Tensor import_rotary_embedding(Node& node) {
   const Tensor x = input_by_head(node, 0, "num_heads");
   const int64_t declared = node.integer("rotary_embedding_dim", 0);
@@ -109,6 +180,7 @@ OperatorTable attention_operators() {
   return {
       {"Attention", import_attention},
       {"CausalConvWithState", import_causal_conv},
+      {"LinearAttention", import_linear_attention},
       {"RotaryEmbedding", import_rotary_embedding},
   };
 }
