@@ -7,6 +7,9 @@
 A kernel is written with `placeholder` and `compute`, shaped by a `Schedule`, and compiled by `build`.
 """
 
+import importlib
+from types import ModuleType
+
 from kiln import ops
 from kiln._core import (
     Argument,
@@ -136,3 +139,10 @@ __all__ = [
     "trunc_div",
     "trunc_mod",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # It imports onnx, which nothing else needs.
+    if name == "backend":
+        return importlib.import_module("kiln.backend")
+    raise AttributeError(f"module 'kiln' has no attribute '{name}'")

@@ -36,13 +36,16 @@ class GraphOptimizationLevel(IntEnum):
 class SessionOptions:
     """Settings for an `InferenceSession`.
 
-    `intra_op_num_threads` is the most threads that one run uses, and 0 takes every core. The others are accepted
-    for compatibility and have no effect: kernels run one after another, Kiln always optimises, and it logs nothing.
+    `intra_op_num_threads` is the most threads that one run uses, and 0 takes every core. The others are
+    accepted for compatibility and have no effect: kernels run one after another, Kiln always optimises and
+    plans its memory, and it logs nothing.
     """
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
     graph_optimization_level: int = GraphOptimizationLevel.ORT_ENABLE_ALL
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
     log_severity_level: int = 2
 
 
@@ -104,6 +107,12 @@ class InferenceSession:
         options.setdefault("threads", self._options.intra_op_num_threads)
         self._model = compile(source, target=self._target, **options)
         inputs, self._outputs = declared_ports(source)
+        if isinstance(self._model, _core.Model):
+            # The compiler has worked out what the file leaves open.
+            known = {
+                port.name: DeclaredPort(port.name, port.dtype, port.shape) for port in self._model.outputs
+            }
+            self._outputs = [known[port.name] if port.shape is None else port for port in self._outputs]
         self._inputs = [port for port in inputs if port.name not in (options.get("values") or ())]
 
     def run(

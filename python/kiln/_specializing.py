@@ -31,7 +31,7 @@ def declared_ports(source: Source) -> tuple[list[DeclaredPort], list[DeclaredPor
     """The inputs, and the outputs."""
     inputs, outputs = (
         [
-            DeclaredPort(name, dtype and numpy.dtype(dtype), None if shape is None else tuple(shape))
+            DeclaredPort(name, numpy.dtype(dtype) if dtype else None, None if shape is None else tuple(shape))
             for name, dtype, shape in side
         ]
         for side in _core.declared_ports(source)
@@ -86,14 +86,14 @@ class SpecializingModel:
         return model.run({name: feed for name, feed in feeds.items() if name not in values})
 
     def specialize(self, feeds: Mapping[str, Any]) -> _core.Model:
-        """The variant for these feeds, which can be saved. It no longer takes the inputs that it is made for."""
+        """The variant for these feeds, which can be saved. It does not take the inputs that decide it."""
         return self._find_or_compile(feeds)[0]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Raises `Error`, since a .kiln file holds one variant, and no compiler."""
         values = ", ".join(f"{name!r}: ..." for name in self._deciding)
         raise _core.Error(
-            f"cannot save {os.fspath(path)}: a shape or an axis of the model depends on the value of an input\n"
+            f"cannot save {os.fspath(path)}: a shape or an axis depends on the value of an input\n"
             f"  hint: compile it with values={{{values}}}, or save what specialize(feeds) returns"
         )
 

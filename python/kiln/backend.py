@@ -41,7 +41,7 @@ def supports_device(device: str) -> bool:
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", **options: Any) -> base.BackendRep:
-    """Compiles a model. `options` are those of `kiln.compile`, and the runner's tolerances, which are its own."""
+    """Compiles a model. `options` go to `kiln.compile`, except the runner's own tolerances."""
     if device not in _PROVIDERS:
         raise _core.Error(f"'{device}' is not a device; choose from {', '.join(_PROVIDERS)}")
     options = {name: value for name, value in options.items() if name not in ("rtol", "atol")}
@@ -65,7 +65,7 @@ def run_node(
     outputs_info: object = None,
     opset_version: int | None = None,
 ) -> tuple[Any, ...]:
-    """Runs one node on an array for each input that it names. The outputs' types and shapes follow from those."""
+    """Runs one node on an array for each input that it names. `outputs_info` is not needed."""
     feeds = dict(zip(filter(None, node.input), map(numpy.asarray, inputs), strict=True))
     ports = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(feed.dtype), feed.shape)

@@ -13,10 +13,14 @@ constexpr int64_t kLongestList = GraphBuilder::kMaxTracked;
 
 /// A number or a short list, as opposed to data.
 bool is_short_list(const Buffer& buffer) {
-  return buffer.rank() <= 1 && element_count(buffer.shape()).as_int().value_or(0) <= kLongestList;
+  const auto count = element_count(buffer.shape()).as_int();
+  return buffer.rank() <= 1 && count && *count <= kLongestList;
 }
 
 bool is_integer_list(const Buffer& buffer) { return is_short_list(buffer) && !is_float(buffer.dtype()); }
+
+/// As a shape is declared where its rank is left open.
+bool is_open_list(const Buffer& buffer) { return buffer.rank() == 1 && !is_const(buffer.shape()[0]); }
 
 std::vector<Buffer> buffers_read(const std::vector<Expr>& values) {
   std::vector<Buffer> buffers;
@@ -72,14 +76,17 @@ std::vector<Expr> Node::known_values(size_t index) {
     std::vector<Expr> traced = map(*loads, [&](const Expr& element) { return builder_->trace(element); });
     const std::vector<Buffer> read = buffers_read(traced);
     if (read.empty()) return traced;
-    const auto is_setting = [&](const Buffer& buffer) {
+    const auto is_short_input = [&](const Buffer& buffer) {
       return builder_->is_model_input(buffer) && is_short_list(buffer);
     };
-    if (std::ranges::all_of(read, is_setting)) ask_for(read);
+    if (std::ranges::all_of(read, is_short_input)) ask_for(read);
   }
   const std::vector<Buffer> sources = builder_->inputs_behind(tensor);
-  const bool is_input = contains(sources, tensor) && tensor.rank() <= 1;
-  if (is_input || (!sources.empty() && std::ranges::all_of(sources, is_integer_list))) ask_for(sources);
+  const auto is_setting = [&](const Buffer& source) {
+    return is_integer_list(source) ||
+           (!loads && is_open_list(source) && (source == tensor || is_integer(source.dtype())));
+  };
+  if (!sources.empty() && std::ranges::all_of(sources, is_setting)) ask_for(sources);
   fail<UnsupportedError>("'{}' must be known when compiling, but its {} is known only at run time",
                          proto_.inputs[index], loads ? "value" : "length");
 }

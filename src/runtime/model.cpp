@@ -31,8 +31,11 @@ using FixedSizes = std::vector<std::optional<int64_t>>;
 
 std::vector<PortInfo> describe(const Program& program, const std::vector<Port>& ports,
                                const FixedSizes& fixed) {
+  const auto late = sizes_depending_on(program, dims_set_by_instructions(program));
   const auto describe_extent = [&](SizeId extent) -> PortExtent {
     if (const auto& size = fixed[extent]) return *size;
+    // A formula over sizes from data tells a caller nothing.
+    if (late[extent] && !as_dim(program.sizes[extent])) return "?";
     return size_to_string(program, extent);
   };
   return map(ports, [&](const Port& port) {

@@ -27,6 +27,7 @@ BRANCHES = """g (float[n, 3] x, bool c) => (float[?, ?] y, float[?] z) {
 def test_branches_read_outer_values_and_differ_in_shape(tmp_path):
     runs = [(floats(n, 3), c) for n in (5, 0, 17) for c in (True, False)]
     check_text(BRANCHES, *runs).save(tmp_path / "a.kiln")
+    assert kiln.load(tmp_path / "a.kiln").outputs[1].shape == ("?",)
     x = floats(4, 3)
     assert_close([kiln.load(tmp_path / "a.kiln").run({"x": x, "c": np.False_})["y"]], [np.exp(x).T])
 
@@ -68,6 +69,18 @@ def test_only_the_branch_that_runs_is_checked():
     }"""
     model = check_text(text, (floats(3), True), (floats(5), False))
     with pytest.raises(kiln.Error, match=r"node 'sum' \(Add\): the shapes \[n\] and \[3\] do not broadcast"):
+        model.run({"x": floats(5), "c": np.True_})
+
+
+def test_a_branch_that_cannot_run_is_at_fault_only_if_taken():
+    model = kiln.compile(
+        parse("""g (float[5] x, bool c) => (y) <float[3] w = {1, 2, 3}> {
+            y = If(c) <then_branch = a () => (p) { [sum] p = Add(x, w) },
+                       else_branch = b () => (q) { q = Neg(x) }>
+        }""")
+    )
+    assert_close(model.run({"x": floats(5), "c": np.False_}).values(), [-floats(5)])
+    with pytest.raises(kiln.Error, match=r"node 'sum' \(Add\): the shapes \[5\] and \[3\] do not broadcast"):
         model.run({"x": floats(5), "c": np.True_})
 
 
@@ -129,7 +142,8 @@ def test_nested_loops_read_every_scope():
         sums = Loop(count, "") <body = outer (int64 i, bool go) => (bool on, float[4] total) {
             on = Identity(go)
             scale = Gather(x, i)
-            total = Loop(i, "", zeros) <body = inner (int64 j, bool g2, float[4] sum) => (bool o2, float[4] more) {
+            total = Loop(i, "", zeros) <body = inner (int64 j, bool g2, float[4] sum)
+                    => (bool o2, float[4] more) {
                 o2 = Identity(g2)
                 row = Gather(squares, j)
                 term = Mul(row, scale)
@@ -157,7 +171,9 @@ def test_the_shape_of_a_row_may_come_from_data():
 
 def test_a_carried_rank_cannot_change():
     text = """g (int64 trips, float[2] x) => (float y) <int64[1] zero = {0}> {
-        y = Loop(trips, "", x) <body = b (int64 i, bool go, float a) => (bool go, float c) { c = Unsqueeze(a, zero) }>
+        y = Loop(trips, "", x) <body = b (int64 i, bool go, float a) => (bool go, float c) {
+            c = Unsqueeze(a, zero)
+        }>
     }"""
     with pytest.raises(kiln.UnsupportedError, match="changes the rank of carried value 0 from 1 to 2"):
         kiln.compile(parse(text))
@@ -171,7 +187,7 @@ SCAN_BODY = """body = b (float[2] sum, float[2] a, float[2] c) => (float[2] more
 
 
 def test_scan_with_axes_and_directions():
-    text = f"""g (float[2] s, float[n, 2] x, float[2, n] y) => (float[2] last, float[2, n] u, float[n, 2] v) {{
+    text = f"""g (float[2] s, float[n, 2] x, float[2, n] y) => (last, u, v) {{
         last, u, v = Scan(s, x, y) <{SCAN_BODY}, scan_input_axes = [0, -1], scan_input_directions = [1, 0],
                                     scan_output_axes = [-1, 0], scan_output_directions = [0, 1]>
     }}"""
@@ -200,17 +216,19 @@ def attention(name, keys):
 
 
 def test_a_merged_decoder_generates_with_its_cache():
-    model = parse(f"""g (int64[batch, length] ids, float[batch, "past + 1"] mask, float[batch, past, 32] before,
-                         bool[1] use_cache_branch) => (float[?, ?, 32] y, float[?, ?, 32] present)
+    model = parse(f"""g (int64[batch, length] ids, float[batch, "past + 1"] mask,
+            float[batch, past, 32] before, bool[1] use_cache_branch) => (y, present)
             <int64[1] one = {{1}}> {{
         x = Gather(embedding, ids)
         bias = Unsqueeze(mask, one)
-        y, present = If(use_cache_branch) <then_branch = {attention("with_past", "Concat<axis = 1>(before, new)")},
-                                           else_branch = {attention("first", "Identity(new)")}>
+        y, present = If(use_cache_branch) <
+            then_branch = {attention("with_past", "Concat<axis = 1>(before, new)")},
+            else_branch = {attention("first", "Identity(new)")}>
     }}""")
     weights = {"embedding": floats(10, 32) / 4, "wk": floats(32, 32) / 4}
     model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
-    compiled, reference = kiln.compile(model), onnx_runtime(model)
+    compiled = kiln.compile(model, dims={"batch": 2, "length": (1, 8), "past": (0, 8), "past + 1": (1, 16)})
+    reference = onnx_runtime(model)
     ids, cache = np.array([[1, 2, 3], [4, 5, 6]]), floats(2, 1, 32)
     for step in range(4):
         feeds = {

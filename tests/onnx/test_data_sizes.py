@@ -57,8 +57,11 @@ def test_non_max_suppression(centred):
 
 def with_count(body):
     """`k` is a list of one number, which is computed from the data `v`."""
-    return f"""g (float[n, 6] x, int64[m] v) => (float y)
-        <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] three = {{3}}> {{ k = ReduceMax(v)  {body} }}"""
+    return f"""g (float[n, 6] x, int64[m] v) => (y)
+            <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] three = {{3}}> {{
+        k = ReduceMax(v)
+        {body}
+    }}"""
 
 
 @pytest.mark.parametrize(
@@ -78,8 +81,11 @@ def with_count(body):
     ],
 )
 def test_a_computed_size(body, counts):
-    text = with_count(body).replace("(float y)", "(y)")
-    check_text(text, *[(floats(4, 6), [-(2**63), count]) for count in counts])
+    check_text(with_count(body), *[(floats(4, 6), [-(2**63), count]) for count in counts])
+
+
+def test_an_element_of_a_long_input_is_data():
+    check_text(with_count("e = Gather(v, zero) y = Slice(x, zero, e)"), (floats(4, 6), [2, 9, 9]))
 
 
 def test_extents_that_are_known_stay_so():
@@ -106,7 +112,9 @@ def test_a_size_from_floating_point_arithmetic_on_a_dimension():
 
 
 def test_an_axis_cannot_come_from_data():
-    text = "g (float[3, 2] x) => (float y) { m = ReduceMax<keepdims = 0>(x)  a = Cast<to = 7>(m)  y = CumSum(x, a) }"
+    text = (
+        "g (float[3, 2] x) => (y) { m = ReduceMax<keepdims = 0>(x)  a = Cast<to = 7>(m)  y = CumSum(x, a) }"
+    )
     with pytest.raises(
         kiln.UnsupportedError, match="'a' must be known when compiling, but its value is known only"
     ):

@@ -120,7 +120,9 @@ def test_sizes_that_a_run_refuses(shapes, message):
         model.run({name: np.zeros(shape, "float32") for name, shape in zip("ab", shapes, strict=True)})
 
 
-def test_sizes_of_zero():
+# Long sequences make attention one kernel, which is slower to compile.
+@pytest.mark.parametrize("longest", [8, pytest.param(4096, marks=pytest.mark.slow)])
+def test_sizes_of_zero(longest):
     x = data("batch", "seq", 8)
     heads = op.Transpose(op.Reshape(op.MatMul(x, weights(8, 8)), [0, 0, 2, 4]), perm=[0, 2, 1, 3])
     shares = op.Softmax(op.MatMul(heads, op.Transpose(heads, perm=[0, 1, 3, 2])))
@@ -134,4 +136,5 @@ def test_sizes_of_zero():
         op.ReduceSum(x, [1]),
         sizes=each(batch=[0, 3, 0], seq=[5, 0, 0]),
         oracle=oracle,
+        dims={"batch": (0, 3), "seq": (0, longest)},
     )

@@ -11,7 +11,6 @@ from onnx import helper
 from text_models import floats, parse
 
 import kiln
-import kiln.backend
 
 MODEL = parse("""g (float[batch, ?, 2] x, int64[1] axes) => (float[batch, ?, ?] sum, bool[batch, ?, 2] nan) {
     sum = ReduceSum(x, axes)

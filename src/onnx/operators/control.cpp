@@ -1,3 +1,6 @@
+#include <array>
+#include <typeinfo>
+
 #include "onnx/operators.h"
 #include "onnx/scope.h"
 #include "ops/check.h"
@@ -33,20 +36,42 @@ Expr read_condition(Node& node, size_t index) {
   return simplify(node.read_size(cast(DType::I64, only_truth(node.input(index))), 1) != 0);
 }
 
+/// Thrown by a branch that does not fit the shapes or the types that it is given.
+struct UnfitBranch : Error {
+  UnfitBranch(const Error& cause, bool taken_if) : Error(cause), taken_if(taken_if) {}
+  bool taken_if;
+};
+
 Outputs import_if(Node& node) {
-  const auto branch = [&](std::string_view name) -> BranchBody {
-    return [&node, graph = node.required<Subgraph>(name)](GraphBuilder& builder) {
-      return node.import_subgraph(*graph, {}, builder);
+  const std::array graphs = {node.required<Subgraph>("else_branch"), node.required<Subgraph>("then_branch")};
+  const auto import_branch = [&](bool taken_if, GraphBuilder& builder) {
+    return node.import_subgraph(*graphs.at(taken_if ? 1 : 0), {}, builder);
+  };
+  const Expr condition = read_condition(node, 0);
+  if (is_const(condition)) return import_branch(is_true(condition), node.builder());
+
+  const auto body = [&](bool taken_if) -> BranchBody {
+    return [&, taken_if](GraphBuilder& builder) {
+      try {
+        return import_branch(taken_if, builder);
+      } catch (const Error& error) {
+        if (typeid(error) != typeid(Error)) throw;
+        throw UnfitBranch(error, taken_if);
+      }
     };
   };
-  const BranchBody then = branch("then_branch");
-  const BranchBody otherwise = branch("else_branch");
-  const Expr condition = read_condition(node, 0);
-  if (is_const(condition)) return (is_true(condition) ? then : otherwise)(node.builder());
-  if (auto results = add_branch(node.builder(), condition, then, otherwise, node.label())) return *results;
+  try {
+    if (auto results = add_branch(node.builder(), condition, body(true), body(false), node.label()))
+      return *results;
+  } catch (const UnfitBranch& unfit) {
+    // It may be meant for inputs of other shapes, so it is at fault only in a run that takes it.
+    ops::require(unfit.taken_if ? ~condition : condition, "{}", unfit.what());
+    return import_branch(!unfit.taken_if, node.builder());
+  }
   with_context("its branches differ in rank", [&] { return node.known_values(0); });
-  fail<UnsupportedError>("its branches differ in rank, and the choice depends on whether {}",
-                         to_string(condition));
+  fail<UnsupportedError>(
+      "its branches differ in rank, and the choice depends on whether {}\n  hint: fix the dimensions in that",
+      to_string(condition));
 }
 
 // Like ONNX Runtime and ONNX's reference, this heeds the body's condition even if the node is given none.
