@@ -68,6 +68,22 @@ class GpuVerifier {
     return context;
   }
 
+  static bool skips_collective(const Stmt& stmt, const Context& context) {
+    const auto holds_one = [](const Expr& expr) {
+      bool found = false;
+      walk(expr, [&](const Expr& node) { found |= is_collective(node->op); });
+      return found;
+    };
+    const auto* store = stmt.as<Store>();
+    const bool diverges = context.diverges || (store != nullptr && store->mask.defined());
+    bool skips = false;
+    for_each_own_expr(stmt, [&](const Expr& expr) {
+      if (!holds_one(expr)) return;
+      walk(expr, [&](const Expr& node) { skips |= diverges || (node->op == Op::IfThenElse && holds_one(node)); });
+    });
+    return skips;
+  }
+
   std::string objection(const Stmt& stmt, const Context& context) {
     const bool works =
         stmt.as<Block>() != nullptr || stmt.as<Store>() != nullptr || stmt.as<Reduce>() != nullptr;
@@ -76,11 +92,15 @@ class GpuVerifier {
     if (evaluate != nullptr && evaluate->value->op == Op::Barrier && context.diverges) {
       return "only some threads of a group reach this barrier";
     }
+    if (skips_collective(stmt, context)) return "only some threads of a warp reach an operation of the whole warp";
     if (const auto* loop = stmt.as<For>(); loop != nullptr && loop->axis && is_thread_axis(*loop->axis)) {
       return count_threads(*loop->axis, loop->count);
     }
     const auto* alloc = stmt.as<Alloc>();
-    return alloc != nullptr && alloc->buffer->scope == Scope::Shared ? count_shared(alloc->buffer) : "";
+    if (alloc == nullptr || !context.is_bound) return "";
+    if (alloc->buffer->scope == Scope::Shared) return count_shared(alloc->buffer);
+    const bool is_sized = alloc->buffer->scope != Scope::Local || static_shape(alloc->buffer.shape());
+    return is_sized ? "" : "the size of a local buffer must be constant";
   }
 
   std::string count_threads(ThreadAxis axis, const Expr& count) {

@@ -22,6 +22,10 @@ std::optional<Fault> find_fault(const Function& function);
 struct GpuLimits {
   int64_t max_threads = 1024;
   int64_t shared_bytes = 48 << 10;
+  /// 1 where threads cannot read each other's registers.
+  int64_t warp_size = 32;
+  bool has_async_copies = true;
+  bool has_half_arithmetic = false;
 };
 
 /// The same, and what a GPU asks of a kernel besides.

@@ -20,9 +20,7 @@ std::vector<Expr> strides_of(const Buffer& buffer) {
   return strides;
 }
 
-}  // namespace
-
-Function flatten_buffers(const Function& function) {
+Function flatten(const Function& function, bool textures_too) {
   for (const Evaluate* statement : find_all<Evaluate>(function.body)) {
     if (statement->value->op == Op::Call) {
       fail("an intrinsic's tiles cannot be flattened; run expand-intrinsics first");
@@ -41,8 +39,10 @@ Function flatten_buffers(const Function& function) {
     }
     return entry->second;
   };
-  const auto flat = [&](const Buffer& buffer) { return layout_of(buffer).first; };
+  const auto is_kept = [&](const Buffer& buffer) { return !textures_too && is_texture(buffer); };
+  const auto flat = [&](const Buffer& buffer) { return is_kept(buffer) ? buffer : layout_of(buffer).first; };
   const Stmt body = map_elements(function.body, [&](const Element& element) {
+    if (is_kept(element.buffer)) return element;
     const auto& [buffer, strides] = layout_of(element.buffer);
     if (element.indices.size() == 1) return Element{buffer, element.indices};
     Expr address = int_constant(DType::I64, 0);
@@ -54,5 +54,10 @@ Function flatten_buffers(const Function& function) {
   return {function.name, map(function.inputs, flat), map(function.outputs, flat),
           map_allocations(body, flat)};
 }
+
+}  // namespace
+
+Function flatten_buffers(const Function& function) { return flatten(function, true); }
+Function flatten_memory(const Function& function) { return flatten(function, false); }
 
 }  // namespace kiln

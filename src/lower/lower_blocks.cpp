@@ -1,3 +1,5 @@
+#include "lower/lower_blocks.h"
+
 #include "ir/reduction.h"
 #include "ir/traverse.h"
 #include "lower/passes.h"
@@ -47,12 +49,17 @@ Stmt serialize_reduction(const Stmt& stmt) {
 
 }  // namespace
 
+Stmt without_blocks(const Stmt& stmt) {
+  return rewrite(separate_inits(stmt), [](const Stmt& part) {
+    const auto* block = part.as<Block>();
+    return block == nullptr ? part : guarded(block->predicate, with_values(block->body, bindings_of(*block)));
+  });
+}
+
 Function lower_blocks(const Function& function) {
-  const Stmt separated = separate_inits(rewrite(function.body, serialize_reduction));
-  return function.with_body(rewrite(separated, [](const Stmt& stmt) {
-    if (const auto* step = stmt.as<Reduce>()) return lower_step(*step);
-    const auto* block = stmt.as<Block>();
-    return block == nullptr ? stmt : guarded(block->predicate, with_values(block->body, bindings_of(*block)));
+  const Stmt body = without_blocks(rewrite(function.body, serialize_reduction));
+  return function.with_body(rewrite(body, [](const Stmt& stmt) {
+    return stmt.as<Reduce>() != nullptr ? lower_step(*stmt.as<Reduce>()) : stmt;
   }));
 }
 

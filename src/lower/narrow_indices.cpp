@@ -1,6 +1,5 @@
-#include <limits>
-
 #include "arith/analyzer.h"
+#include "ir/traverse.h"
 #include "lower/passes.h"
 #include "support/containers.h"
 
@@ -16,25 +15,29 @@ class Narrower {
   explicit Narrower(bool only_vectors) : only_vectors_(only_vectors) {}
 
   Stmt run(const Stmt& original) {
-    Stmt stmt = map_children(original, analyzer_, [&](const Stmt& child) { return run(child); });
-    if (stmt.as<Block>() != nullptr) return stmt;
-    if (const auto* loop = stmt.as<For>()) return narrow_loop(*loop, stmt);
-    stmt = map_own_exprs(stmt, [&](const Expr& expr) {
-      return rewrite(expr, [&](const Expr& node) { return narrow_in(node); });
-    });
-    if (const auto* store = stmt.as<Store>()) {
-      return Store{store->buffer, narrow_all(store->indices), store->value, store->mask};
+    if (const auto* loop = original.as<For>(); loop != nullptr && !only_vectors_) return narrow_loop(*loop);
+    if (const auto* let = original.as<Let>(); let != nullptr && let->value.defined() && !only_vectors_) {
+      const auto value = is_index(let->value) ? narrowed(let->value) : std::nullopt;
+      if (value) return Let{narrow_variable(let->var), *value};
     }
-    return stmt;
+    Stmt stmt = map_children(original, analyzer_, [&](const Stmt& child) { return run(child); });
+    if (const auto* store = stmt.as<Store>()) {
+      return Store{store->buffer, narrow_all(store->indices), narrow_in(store->value),
+                   store->mask.defined() ? narrow_in(store->mask) : Expr()};
+    }
+    return map_own_exprs(stmt, [&](const Expr& expr) { return narrow_in(expr); });
   }
 
  private:
+  Expr narrow_variable(const Expr& var) {
+    return variables_[var] = make_var(name_of(var), {DType::I32});
+  }
+
   /// The same value in 32 bits, if it and every step towards it fit.
   std::optional<Expr> narrowed(const Expr& index) {
     const Analyzer::Scope scope(analyzer_);
-    const Expr lane = make_var("lane");
-    analyzer_.bind(lane, 0, index->type.lanes);
-    const auto both = narrowed(index, lane);
+    if (index->type.lanes > 1) analyzer_.bind(lane_, 0, index->type.lanes);
+    const auto both = narrow_with_scalar(index);
     return both ? std::optional(both->narrow) : std::nullopt;
   }
 
@@ -44,22 +47,34 @@ class Narrower {
     Expr scalar;
   };
 
-  std::optional<Versions> narrowed(const Expr& index, const Expr& lane) {
+  std::optional<Versions> narrow_with_scalar(const Expr& index) {
     if (index.dtype() != DType::I64 || index->reads_memory) return std::nullopt;
-    Versions result{cast(DType::I32, index), index};
+    if (variables_.contains(index)) return Versions{variables_.at(index), index};
     const bool is_arithmetic = index->op >= Op::Add && index->op <= Op::Neg;
-    if (index->type.lanes > 1 || (is_arithmetic && !only_vectors_)) {
-      if (!is_arithmetic && index->op != Op::Ramp && index->op != Op::Broadcast) return std::nullopt;
-      std::vector<Expr> narrow;
-      std::vector<Expr> scalar;
-      for (const Expr& operand : index->operands) {
-        const auto part = narrowed(operand, lane);
-        if (!part) return std::nullopt;
-        narrow.push_back(part->narrow);
-        scalar.push_back(part->scalar);
-      }
-      result = {with_operands(index, narrow), is_arithmetic ? make(index->op, scalar) : scalar[0]};
-      if (index->op == Op::Ramp) result.scalar = scalar[0] + scalar[1] * lane;
+    const bool chooses = index->op == Op::Select && index->type.lanes == 1 && !only_vectors_;
+    if (index->type.lanes == 1 && (only_vectors_ || (!is_arithmetic && !chooses))) {
+      if (!fits_32_bits(analyzer_.range(index))) return std::nullopt;
+      return Versions{cast(DType::I32, only_vectors_ ? index : narrow_in(index)), index};
+    }
+    if (!is_arithmetic && !chooses && index->op != Op::Ramp && index->op != Op::Broadcast) return std::nullopt;
+
+    std::vector<Expr> narrow;
+    std::vector<Expr> scalar;
+    for (const Expr& operand : index->operands) {
+      const auto part =
+          operand->type == kBool ? Versions{narrow_in(operand), operand} : narrow_with_scalar(operand);
+      if (!part) return std::nullopt;
+      narrow.push_back(part->narrow);
+      scalar.push_back(part->scalar);
+    }
+    Versions result{with_operands(index, narrow), scalar[0]};
+    if (is_arithmetic || chooses) result.scalar = make(index->op, scalar);
+    if (index->op == Op::Ramp) result.scalar = scalar[0] + scalar[1] * lane_;
+    // Hardware truncates, which is the same as flooring where nothing is negative.
+    const auto is_natural = [&](const Expr& operand) { return analyzer_.range(operand).min >= 0; };
+    if (!only_vectors_ && (index->op == Op::FloorDiv || index->op == Op::FloorMod) &&
+        std::ranges::all_of(scalar, is_natural)) {
+      result.narrow = make(index->op == Op::FloorDiv ? Op::Div : Op::Rem, narrow);
     }
     return fits_32_bits(analyzer_.range(result.scalar)) ? std::optional(result) : std::nullopt;
   }
@@ -70,36 +85,50 @@ class Narrower {
   }
 
   Indices narrow_all(const Indices& indices) {
-    return map(indices,
-               [&](const Expr& index) { return is_wanted(index) ? narrowed(index).value_or(index) : index; });
+    return map(indices, [&](const Expr& index) {
+      const auto narrow = is_wanted(index) ? narrowed(index) : std::nullopt;
+      return narrow ? *narrow : narrow_in(index);
+    });
   }
 
-  Expr narrow_in(const Expr& node) {
-    if (node->op == Op::Load && (!only_vectors_ || node->type.lanes > 1)) {
-      return load(node->buffer(), narrow_all(node->operands));
-    }
-    if (!is_comparison(node->op) || (only_vectors_ && node->type.lanes == 1)) return node;
-    const auto left = narrowed(node->operands[0]);
-    const auto right = narrowed(node->operands[1]);
-    return left && right ? make(node->op, {*left, *right}) : node;
+  /// Narrows the indices and comparisons in an expression, which keeps its own type.
+  Expr narrow_in(const Expr& expr) {
+    return rewrite_top_down(expr, [&](const Expr& node, ExprRewrite inner) {
+      if (node->op == Op::Var) return variables_.contains(node) ? cast(DType::I64, variables_.at(node)) : node;
+      if (node->op == Op::Load) return load(node->buffer(), narrow_all(node->operands));
+      if (is_comparison(node->op) && (!only_vectors_ || node->type.lanes > 1)) {
+        const auto left = narrowed(node->operands[0]);
+        const auto right = narrowed(node->operands[1]);
+        if (left && right) return make(node->op, {*left, *right});
+      }
+      if (!only_vectors_ && is_index(node) && node->op >= Op::Add && node->op <= Op::Neg) {
+        if (const auto narrow = narrowed(node)) return cast(DType::I64, *narrow);
+      }
+      return map_operands(node, inner);
+    });
   }
 
-  Stmt narrow_loop(const For& loop, const Stmt& stmt) {
-    if (only_vectors_ || !narrowed(loop.start + loop.count)) return stmt;
+  Stmt narrow_loop(const For& loop) {
+    For result = loop;
     const auto start = narrowed(loop.start);
     const auto count = narrowed(loop.count);
-    if (!start || !count) return stmt;
-    const Expr var = make_var(name_of(loop.var), {DType::I32});
-    const Expr as_narrow = cast(DType::I32, cast(DType::I64, var));
-    const Stmt body =
-        map_exprs(substitute(loop.body, {{loop.var, cast(DType::I64, var)}}), [&](const Expr& expr) {
-          return rewrite(expr, [&](const Expr& node) { return equal(node, as_narrow) ? var : node; });
-        });
-    return For{var, *start, *count, body, loop.kind, loop.axis, loop.peel};
+    // Bindings must go on showing which loops drive them.
+    const bool fits = start && count && narrowed(loop.start + loop.count) && find_all<Block>(loop.body).empty();
+    result.start = fits ? *start : narrow_in(loop.start);
+    result.count = fits ? *count : narrow_in(loop.count);
+    if (fits) result.var = narrow_variable(loop.var);
+    const Analyzer::Scope scope(analyzer_);
+    analyzer_.bind(loop);
+    if (!loop.body.empty()) result.body = run(loop.body);
+    variables_.erase(loop.var);
+    return result;
   }
 
   bool only_vectors_;
   Analyzer analyzer_;
+  const Expr lane_ = make_var("lane");
+  /// The 32-bit twins of loop variables and lets.
+  Substitution variables_;
 };
 
 }  // namespace
@@ -107,6 +136,7 @@ class Narrower {
 Function narrow_indices(const Function& function) {
   return function.with_body(Narrower(false).run(function.body));
 }
+
 Function narrow_vector_indices(const Function& function) {
   return function.with_body(Narrower(true).run(function.body));
 }

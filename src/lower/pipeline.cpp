@@ -18,6 +18,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"shrink-buffers", shrink_buffers, "cuts each buffer down to the part that is used while it lives"},
     {"double-buffers", double_buffers, "fills a double buffer one iteration ahead of its use"},
     {"flatten-buffers", flatten_buffers, "gives every buffer one dimension"},
+    {"flatten-memory", flatten_memory, "does so for every buffer but the textures"},
     {"reuse-buffers", reuse_buffers, "gives a flat buffer the memory of one that is no longer used"},
     {"hoist-guards", hoist_guards, "moves conditions out of the loops that they do not depend on"},
     {"merge-guards", merge_guards, "joins adjacent statements that test the same condition"},
@@ -25,10 +26,13 @@ constexpr auto kPasses = std::to_array<Pass>({
      "gives a loop's interior a body with no guard, and its borders their own"},
     {"clip-loops", clip_loops, "turns conditions on a loop's variable into the bounds of loops"},
     {"unroll", unroll_loops, "copies the bodies of unrolled loops"},
+    {"peel-vectors", peel_vectors, "runs a guarded vector loop whole where it can, and elsewhere by lanes"},
     {"vectorize", vectorize_loops, "turns vector loops into vector operations, masked where guarded"},
+    {"compact-registers", compact_registers, "drops the elements of a local buffer that no constant index names"},
     {"lower-math", lower_math, "turns exp, log, tanh, erf and sigmoid into arithmetic"},
     {"narrow-indices", narrow_indices, "computes indices in 32 bits where they are proved to fit"},
     {"narrow-vector-indices", narrow_vector_indices, "does so only for vectors, which is where a CPU gains"},
+    {"share-reads", share_reads, "reads once what several statements read of the inputs"},
     {"share-subexpressions", share_subexpressions, "names what is computed twice"},
     {"hoist-invariants", hoist_invariants, "moves arithmetic out of the loops that it does not depend on"},
 });
@@ -80,7 +84,7 @@ const Pass& find_pass(std::string_view name) {
 
 Function lower_for_cpu(const Function& function) {
   Function lowered = function;
-  for (const std::string_view name : kCpuPipeline) lowered = find_pass(name).run(lowered);
+  for (const std::string_view name : cpu_pipeline()) lowered = find_pass(name).run(lowered);
   return lowered;
 }
 

@@ -13,11 +13,13 @@ Stmt shrink(const Stmt& scope, const Buffer& buffer, Analyzer& analyzer) {
     return step->buffers.size() > 1 && contains(step->buffers, buffer);
   };
   // A rolling buffer is found by its window, and the parts of a tuple must keep the same indices.
-  if (accesses.empty() || buffer->buffering == Buffering::Rolling ||
+  if (accesses.empty() || buffer->buffering == Buffering::Rolling || is_texture(buffer) ||
       std::ranges::any_of(find_all<Reduce>(scope), is_in_tuple)) {
     return scope;
   }
-  const std::vector<Span> region = region_of(accesses, analyzer);
+  std::vector<Span> region = region_of(accesses, analyzer);
+  // A warp's buffer is spread over its threads by the first index.
+  if (buffer->scope == Scope::Warp && !region.empty()) region[0] = {0, buffer.shape()[0]};
   const Buffer small = edited(buffer, [&](TensorNode& node) { node.shape = map(region, &Span::extent); });
   return replace_buffer(scope, buffer, small, [&](Indices indices) {
     for (size_t i = 0; i < indices.size(); ++i) {

@@ -1,0 +1,117 @@
+// The end of a loop over threads is a point where they all have finished. Once those loops are one, a
+// barrier must stand wherever that mattered: between two uses of shared or global memory, one a write.
+
+#include "arith/access.h"
+#include "lower/gpu/passes.h"
+#include "lower/gpu/threads.h"
+#include "support/containers.h"
+
+namespace kiln {
+namespace {
+
+/// What has been touched since the last barrier.
+using Pending = std::vector<Access>;
+
+bool is_barrier(const Stmt& stmt) {
+  return stmt.as<Evaluate>() != nullptr && stmt.as<Evaluate>()->value->op == Op::Barrier;
+}
+
+class BarrierInserter {
+ public:
+  explicit BarrierInserter(const Stmt& launch) : group_(launch), written_(buffers_written(launch)) {}
+
+  Stmt run(const Stmt& stmt, Axes entered, Pending& pending) {
+    if (is_barrier(stmt)) pending.clear();
+    if (const auto axis = thread_axis_of(stmt)) entered.set(*axis);
+    const auto inside = [&](Pending& own) {
+      return [&, entered](const Stmt& child) { return run(child, entered, own); };
+    };
+    const auto* loop = stmt.as<For>();
+    const bool is_one_step = group_.remaining(entered).none() || (loop != nullptr && loop->kind == LoopKind::Vector);
+    if (!is_one_step && (stmt.as<Sequence>() != nullptr || (loop != nullptr && loop->axis))) {
+      return map_children(stmt, inside(pending));
+    }
+    if (!is_one_step && loop != nullptr && !(loop->start + loop->count)->reads_memory) {
+      // A second pass finds what one iteration leaves to the next. There may be no iteration at all.
+      const Pending before = pending;
+      const Stmt once = in_loop(stmt, *loop, inside(pending), pending);
+      Stmt twice = in_loop(once, *loop, inside(pending), pending);
+      if (loop->count.as_int() < 1) append(pending, before);
+      return twice;
+    }
+
+    const Pending own = shared_accesses(stmt);
+    const bool must_wait = std::ranges::any_of(own, [&](const Access& access) {
+      return std::ranges::any_of(pending, [&](const Access& earlier) { return conflict(earlier, access); });
+    });
+    if (must_wait) pending.clear();
+    Stmt result = stmt;
+    if (!is_one_step) {
+      result = map_children(stmt, [&](const Stmt& child) {
+        Pending within;
+        const Stmt once = run(child, entered, within);
+        return loop == nullptr ? once : run(once, entered, within = without_indices(within));
+      });
+    }
+    append(pending, own);
+    return must_wait ? sequence({Evaluate{barrier()}, result}) : result;
+  }
+
+ private:
+  /// Indices mean nothing once their loop has moved on.
+  static Pending without_indices(Pending pending) {
+    for (Access& access : pending) access.indices.clear();
+    return pending;
+  }
+
+  Stmt in_loop(const Stmt& stmt, const For& loop, StmtRewrite rewrite, Pending& pending) {
+    counters_.push_back(loop.var);
+    Stmt result = map_children(stmt, rewrite);
+    counters_.pop_back();
+    pending = without_indices(pending);
+    return result;
+  }
+
+  Pending shared_accesses(const Stmt& stmt) const {
+    return filter(accesses_of(stmt), [&](const Access& access) {
+      const Scope scope = access.buffer->scope;
+      return scope != Scope::Local && scope != Scope::Warp && contains(written_, access.buffer);
+    });
+  }
+
+  /// The halves of a double buffer are k % 2 and (k + 1) % 2, for a k that all threads share.
+  bool are_other_halves(const Expr& a, const Expr& b) const {
+    const auto is_half = [&](const Expr& index) {
+      const auto is_counter = [&](const Expr& var) { return uses(counters_, var); };
+      return index->op == Op::FloorMod && is_int(index->operands[1], 2) && is_index(index) &&
+             std::ranges::all_of(variables_of(index), is_counter);
+    };
+    if (!is_half(a) || !is_half(b)) return false;
+    const Linear distance = Linear::of(a->operands[0] - b->operands[0]);
+    return distance.is_constant() && distance.constant() % 2 != 0;
+  }
+
+  bool conflict(const Access& a, const Access& b) const {
+    if (a.buffer != b.buffer || (!a.writes() && !b.writes())) return false;
+    for (size_t i = 0; i < std::min(a.indices.size(), b.indices.size()); ++i) {
+      if (are_other_halves(a.indices[i], b.indices[i])) return false;
+    }
+    return true;
+  }
+
+  ThreadGroup group_;
+  std::vector<Buffer> written_;
+  /// The variables of the serial loops that the whole group is in.
+  std::vector<Expr> counters_;
+};
+
+}  // namespace
+
+Function insert_barriers(const Function& function, const GpuLimits&) {
+  return map_launches(function, [](const Stmt& launch) {
+    Pending pending;
+    return BarrierInserter(launch).run(launch, {}, pending);
+  });
+}
+
+}  // namespace kiln

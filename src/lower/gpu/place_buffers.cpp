@@ -1,0 +1,146 @@
+// Settles where each buffer inside a launch lives. One that no two threads share goes to registers, even
+// if it is allocated outside their loops: so a tile of sums can outlive the loops that work on it.
+
+#include "lower/gpu/passes.h"
+#include "lower/gpu/threads.h"
+#include "schedule/dependence.h"
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln {
+namespace {
+
+/// More than this for one thread is better in global memory, unless the schedule says otherwise.
+constexpr int64_t kMaxPrivateBytes = 2048;
+constexpr int64_t kMaxBoundedExtent = 1 << 16;
+
+class Placer {
+ public:
+  Placer(const Stmt& launch, const GpuLimits& limits) : group_(launch), limits_(limits) {}
+
+  Stmt run(const Stmt& launch) {
+    const Stmt placed = place_all(launch);
+    return sequence(concatenated(temporaries_, {placed}));
+  }
+
+ private:
+  Stmt place_all(const Stmt& original) {
+    const auto* loop = original.as<For>();
+    const bool is_bound = loop != nullptr && loop->axis;
+    if (is_bound) bound_.push_back(original);
+    Stmt stmt = map_children(original, analyzer_, [&](const Stmt& child) { return place_all(child); });
+    if (is_bound) bound_.pop_back();
+    if (stmt.as<Sequence>() == nullptr) return stmt;
+    for (const Stmt& part : statements_of(stmt)) {
+      if (const auto* alloc = part.as<Alloc>()) stmt = place(stmt, alloc->buffer);
+    }
+    return stmt;
+  }
+
+  Axes entered() const {
+    Axes axes;
+    for (const Stmt& loop : filter(bound_, thread_axis_of)) axes.set(*thread_axis_of(loop));
+    return axes;
+  }
+
+  static Stmt with_copies_for(const Stmt& scope, const Buffer& buffer, const std::vector<Stmt>& loops) {
+    return with_copies(scope, buffer, map(loops, [](const Stmt& loop) {
+                         return Axis{loop.as<For>()->var, loop.as<For>()->start + loop.as<For>()->count};
+                       }));
+  }
+
+  /// Whether threads that differ along the axis can do without each other's elements: because each has its
+  /// own, or because they would all write the same.
+  bool is_private_along(size_t axis, std::vector<Access> accesses) {
+    const Expr& thread = group_.vars[axis];
+    const auto is_inside = [&](const Access& access) { return uses(access.swept_vars(), thread); };
+    if (std::ranges::none_of(filter(accesses, &Access::writes), is_inside)) return true;
+    if (!std::ranges::all_of(accesses, is_inside)) return false;
+    for (Access& access : accesses) {
+      std::erase_if(access.sweeps, [&](const Sweep& sweep) { return equal(sweep.var, thread); });
+    }
+    return iterations_are_disjoint(For{thread, 0, group_.extents[axis]}, accesses, analyzer_);
+  }
+
+  bool is_private(const Stmt& scope, const Buffer& buffer, Axes axes) {
+    const std::vector<Access> accesses = accesses_of(scope, buffer);
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      if (axes[axis] && !is_private_along(axis, accesses)) return false;
+    }
+    return true;
+  }
+
+  bool suits_warps(const Stmt& scope, const Buffer& buffer) {
+    const auto keeps_to_its_warp = [&](const Access& access) {
+      const Expr& owner = access.indices[0];
+      const bool is_inside = uses(access.swept_vars(), group_.vars[0]);
+      if (is_inside && equal(owner, group_.vars[0])) return true;
+      const bool flips_low_bits = owner->op == Op::Xor && equal(owner->operands[0], group_.vars[0]) &&
+                                  owner->operands[1].as_int() >= 0 && owner->operands[1].as_int() < limits_.warp_size;
+      return !access.writes() && (group_.extents[0] <= limits_.warp_size || flips_low_bits);
+    };
+    return group_.fills_warps(limits_.warp_size) && group_.remaining(entered())[0] && buffer.rank() > 0 &&
+           is_int(buffer.shape()[0], group_.extents[0]) &&
+           std::ranges::all_of(accesses_of(scope, buffer), keeps_to_its_warp) &&
+           is_private(scope, buffer, group_.remaining(entered().set(0)));
+  }
+
+  Scope scope_for(const Stmt& scope, const Buffer& buffer) {
+    const Axes axes = group_.remaining(entered());
+    if (is_texture(buffer)) {
+      fail("'{}' is a texture, so one kernel must write it and others read it\n  hint: do not compute it inside "
+           "the loops of its consumer", buffer.name());
+    }
+    if (buffer->scope == Scope::Warp) return suits_warps(scope, buffer) ? Scope::Warp : Scope::Shared;
+    if (buffer->scope == Scope::Shared) return Scope::Shared;
+    const bool is_own = is_private(scope, buffer, axes);
+    if (buffer->scope == Scope::Local && !is_own) {
+      fail("'{}' is local, but a thread may use elements that another writes\n  hint: make it shared, or bind the "
+           "loops of its producer and of its consumers alike", buffer.name());
+    }
+    if (buffer->scope == Scope::Local) return Scope::Local;
+    const auto elements = element_count(buffer.shape()).as_int();
+    const int64_t room = axes.none() ? kMaxPrivateBytes : limits_.shared_bytes;
+    if (!elements || *elements > room / size_of(buffer.dtype())) return Scope::Global;
+    return is_own ? Scope::Local : Scope::Shared;
+  }
+
+  Stmt place(Stmt scope, const Buffer& original) {
+    // On the chip, a buffer has the size that serves every run.
+    Buffer buffer = edited(original, [&](TensorNode& node) {
+      for (Expr& extent : node.shape) {
+        const int64_t most = Analyzer().range(extent).max;
+        if (most <= kMaxBoundedExtent) extent = int_constant(DType::I64, std::max<int64_t>(most, 1));
+      }
+    });
+    buffer = edited(buffer, [&](TensorNode& node) { node.scope = scope_for(scope, buffer); });
+    scope = replace_buffer(scope, original, buffer);
+    if (buffer->scope == Scope::Shared) return with_copies_for(scope, buffer, filter(bound_, thread_axis_of));
+    if (buffer->scope != Scope::Global) return scope;
+
+    std::vector<Stmt> rest;
+    for (const Stmt& part : statements_of(with_copies_for(scope, buffer, bound_))) {
+      if (const auto* alloc = part.as<Alloc>(); alloc != nullptr && alloc->buffer == buffer) {
+        temporaries_.emplace_back(Alloc{alloc->buffer});
+      } else if (part.as<Free>() == nullptr || part.as<Free>()->buffer != buffer) {
+        rest.push_back(part);
+      }
+    }
+    return sequence(rest);
+  }
+
+  ThreadGroup group_;
+  const GpuLimits& limits_;
+  Analyzer analyzer_;
+  /// The loops over groups and threads around the statement at hand.
+  std::vector<Stmt> bound_;
+  std::vector<Stmt> temporaries_;
+};
+
+}  // namespace
+
+Function place_buffers(const Function& function, const GpuLimits& limits) {
+  return map_launches(function, [&](const Stmt& launch) { return Placer(launch, limits).run(launch); });
+}
+
+}  // namespace kiln

@@ -1,0 +1,34 @@
+// An operation on float16 that the device lacks is done in float32, and rounded.
+
+#include "ir/traverse.h"
+#include "lower/gpu/passes.h"
+#include "support/containers.h"
+
+namespace kiln {
+namespace {
+
+Expr widened(const Expr& value) { return value.dtype() == DType::F16 ? cast(DType::F32, value) : value; }
+
+Expr widen(const Expr& node, bool has_arithmetic) {
+  if (node->op == Op::Cast) {
+    const Expr& value = node->operands[0];
+    const bool has_half = node.dtype() == DType::F16 || value.dtype() == DType::F16;
+    const bool has_float = node.dtype() == DType::F32 || value.dtype() == DType::F32;
+    return has_half && !has_float ? cast(node.dtype(), cast(DType::F32, value)) : node;
+  }
+  const bool computes = node->op >= Op::Add && node->op <= Op::Pow && node->op != Op::Select &&
+                        node->op != Op::IfThenElse && node->operands[0].dtype() == DType::F16;
+  const bool is_basic = node->op <= Op::Le && node->op != Op::Rem && node->op != Op::Abs;
+  if (!computes || (has_arithmetic && is_basic)) return node;
+  return cast(node.dtype(), make(node->op, map(node->operands, widened)));
+}
+
+}  // namespace
+
+Function widen_halves(const Function& function, const GpuLimits& limits) {
+  return function.with_body(map_exprs(function.body, [&](const Expr& expr) {
+    return rewrite(expr, [&](const Expr& node) { return widen(node, limits.has_half_arithmetic); });
+  }));
+}
+
+}  // namespace kiln
