@@ -174,6 +174,8 @@ void bind_block_steps(Class& type) {
       .def("rfactor", adapt(&Schedule::rfactor), "loop"_a, "axis"_a = 0,
            "Keeps one partial result for each iteration of `loop`, along `axis` of a new buffer.\n\n"
            "Returns the block that computes them, which keeps the loops. The old block combines them.")
+      .def("group_einsum", adapt(&Schedule::group_einsum), "block"_a, "groups"_a,
+           "Fuses the iterators of a sum of products that have one number, through copies of its operands.")
       .def("pad_einsum", adapt(&Schedule::pad_einsum), "block"_a, "multiples"_a,
            "Rounds each iterator of a sum of products up to a multiple, through zero-padded copies.")
       .def("decompose_padding", adapt(&Schedule::decompose_padding), "block"_a, "loop"_a,

@@ -1,6 +1,7 @@
 // What an analyzer knows, and the constant ranges that follow from it.
 #include "arith/analyzer.h"
 
+#include <bit>
 #include <numeric>
 
 #include "support/containers.h"
@@ -159,6 +160,11 @@ Range Analyzer::operation_range(const Expr& atom) {
       const Range b = operand(1);
       if (atom->op == Op::Min) return {std::min(a.min, b.min), std::min(a.max, b.max)};
       return {std::max(a.min, b.min), std::max(a.max, b.max)};
+    }
+    case Op::Xor: {
+      const Range both = hull(operand(0), operand(1));
+      if (both.min < 0 || !both.has_max()) return {};
+      return {0, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(both.max) + 1) - 1)};
     }
     case Op::Select:
     case Op::IfThenElse: return hull(operand(1), operand(2));

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "ir/builtin_intrinsics.h"
 #include "ir/parser.h"
 #include "ir/traverse.h"
 #include "support/containers.h"
@@ -10,26 +11,6 @@
 
 namespace kiln {
 namespace {
-
-// A reduction along a vector, which `vectorize` cannot express: sixteen lanes of products, added as a tree.
-constexpr std::string_view kDotProduct = R"(
-func description(a: float32[64], b: float32[64]) -> (c: float32[]) {
-  for k in range(64) {
-    block dot(reduce vk: 64 = k) {
-      reduce sum c[] with a[vk] * b[vk]
-    }
-  }
-}
-func implementation(a: float32[64], b: float32[64]) -> (c: float32[]) {
-  alloc lanes: float32[16] local
-  vector for l in range(16) { lanes[l] = a[l] * b[l] }
-  unrolled for v in range(3) from 1 {
-    vector for l in range(16) { lanes[l] = fma(a[v * 16 + l], b[v * 16 + l], lanes[l]) }
-  }
-  vector for l in range(8) { lanes[l] = lanes[l] + lanes[l + 8] }
-  vector for l in range(4) { lanes[l] = lanes[l] + lanes[l + 4] }
-  c[] = c[] + ((lanes[0] + lanes[2]) + (lanes[1] + lanes[3]))
-})";
 
 std::shared_ptr<const Intrinsic> make_intrinsic(const std::string& name, const Function& description,
                                                 const Function& implementation) {
@@ -63,11 +44,6 @@ std::shared_ptr<const Intrinsic> make_intrinsic(const std::string& name, const F
 struct Registry {
   std::mutex mutex;
   std::map<std::string, std::shared_ptr<const Intrinsic>, std::less<>> intrinsics;
-
-  Registry() {
-    const std::vector<Function> dot = parse_functions(kDotProduct);
-    intrinsics["dot_64_f32"] = make_intrinsic("dot_64_f32", dot[0], dot[1]);
-  }
 };
 
 Registry& registry() {
@@ -100,9 +76,16 @@ void add_intrinsic(const std::string& name, const Function& description, const F
 
 std::shared_ptr<const Intrinsic> find_intrinsic(std::string_view name) {
   const std::scoped_lock lock(registry().mutex);
-  const auto& all = registry().intrinsics;
+  auto& all = registry().intrinsics;
   if (const auto found = all.find(name); found != all.end()) return found->second;
-  const auto names = map(all, [](const auto& entry) { return entry.first; });
+  if (const auto text = builtin_intrinsic(name)) {
+    const std::vector<Function> parts = parse_functions(*text);
+    return all[std::string(name)] = make_intrinsic(std::string(name), parts[0], parts[1]);
+  }
+  std::vector<std::string_view> names = {kBuiltinIntrinsics};
+  for (const auto& [own, intrinsic] : all) {
+    if (!builtin_intrinsic(own)) names.emplace_back(own);
+  }
   fail("there is no intrinsic '{}'; the registered ones are {}", name, fmt::join(names, ", "));
 }
 

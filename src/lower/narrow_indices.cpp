@@ -50,7 +50,7 @@ class Narrower {
   std::optional<Versions> narrow_with_scalar(const Expr& index) {
     if (index.dtype() != DType::I64 || index->reads_memory) return std::nullopt;
     if (variables_.contains(index)) return Versions{variables_.at(index), index};
-    const bool is_arithmetic = index->op >= Op::Add && index->op <= Op::Neg;
+    const bool is_arithmetic = (index->op >= Op::Add && index->op <= Op::Neg) || index->op == Op::Xor;
     const bool chooses = index->op == Op::Select && index->type.lanes == 1 && !only_vectors_;
     if (index->type.lanes == 1 && (only_vectors_ || (!is_arithmetic && !chooses))) {
       if (!fits_32_bits(analyzer_.range(index))) return std::nullopt;

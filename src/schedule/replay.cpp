@@ -216,6 +216,7 @@ const std::map<std::string, Bind (*)(Arguments&), std::less<>>& primitives() {
        }},
       {"decompose_reduction", [](A a) { return Bind{&S::decompose_reduction, a.block(), a.loop()}; }},
       {"rfactor", [](A a) { return Bind{&S::rfactor, a.loop(), a.axis()}; }},
+      {"group_einsum", [](A a) { return Bind{&S::group_einsum, a.block(), a.integers()}; }},
       {"pad_einsum", [](A a) { return Bind{&S::pad_einsum, a.block(), a.integers()}; }},
       {"decompose_padding", [](A a) { return Bind{&S::decompose_padding, a.block(), a.loop()}; }},
       {"blockize", [](A a) { return Bind{&S::blockize, a.loop()}; }},

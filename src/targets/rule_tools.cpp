@@ -32,14 +32,16 @@ bool would_gather(const Stage& producer, const Stage& consumer, const Expr& load
   return filter(producer.loads(), is_dense).size() > kMaxGathers;
 }
 
+bool stays_small(const Stage& producer, const Stage& consumer) {
+  return std::ranges::all_of(consumer.values, [&](const Expr& own) {
+    return own->size <= kMaxInlinedSize &&
+           own->size + count_reads(own, producer.output()) * producer.values[0]->size <= kMaxInlinedSize;
+  });
+}
+
 bool is_worth_inlining(const Stage& producer, const Stage& consumer, bool is_only_consumer) {
+  if (!stays_small(producer, consumer)) return false;
   const Expr& value = producer.values[0];
-  for (const Expr& own : consumer.values) {
-    if (own->size > kMaxInlinedSize ||
-        own->size + count_reads(own, producer.output()) * value->size > kMaxInlinedSize) {
-      return false;
-    }
-  }
   const Pattern pattern = pattern_of(consumer);
   if (pattern == Pattern::Contraction || pattern == Pattern::Window) return is_view(producer);
   const auto loads =
@@ -78,6 +80,14 @@ OwnLoops own_loops(const Schedule& s, BlockRef block) {
   return {map(stage.axes, loop_of), map(stage.reduce_axes, loop_of)};
 }
 
+std::vector<BlockRef> dependents_of(const Schedule& s, BlockRef block) {
+  std::vector<BlockRef> reached = s.get_consumers(block);
+  return filter(s.get_blocks(), [&](BlockRef later) {
+    if (contains(reached, later)) append(reached, s.get_consumers(later));
+    return contains(reached, later);
+  });
+}
+
 int64_t typical_extent(const Schedule& s, LoopRef loop) { return typical(s.state().find(loop).loop().count); }
 bool is_unit(const Schedule& s, LoopRef loop) { return is_int(s.state().find(loop).loop().count, 1); }
 
@@ -101,6 +111,17 @@ bool try_steps(Schedule& s, FunctionRef<void(Schedule&)> steps) {
   }
   s = trial;
   return true;
+}
+
+bool can_inline_cheaply(const Schedule& s, BlockRef block) {
+  constexpr int64_t kMaxRepeatedCost = 24;
+  const Stage producer = stage_of(s, block).value();
+  return std::ranges::all_of(s.get_consumers(block), [&](BlockRef reader) {
+    const auto consumer = stage_of(s, reader);
+    if (!consumer || !stays_small(producer, *consumer)) return false;
+    const auto reads = filter(consumer->loads(), [&](const Expr& load) { return load->buffer() == producer.output(); });
+    return (std::ssize(reads) - 1) * cost_of(producer.values[0]) <= kMaxRepeatedCost;
+  });
 }
 
 // From the last block back, so that both sides of a diamond have met in one consumer before its top is

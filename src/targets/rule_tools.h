@@ -26,6 +26,9 @@ struct OwnLoops {
 };
 OwnLoops own_loops(const Schedule& s, BlockRef block);
 
+/// The blocks that need this one's result, directly or not, in program order.
+std::vector<BlockRef> dependents_of(const Schedule& s, BlockRef block);
+
 int64_t typical_extent(const Schedule& s, LoopRef loop);
 bool is_unit(const Schedule& s, LoopRef loop);
 
@@ -38,6 +41,9 @@ std::optional<int64_t> stride_of(const Stage& stage, const Expr& load, const Exp
 /// Takes optional steps if the schedule accepts them all, and otherwise none. A primitive's own check is
 /// the only judge of what is legal, so this is how a rule asks.
 bool try_steps(Schedule& s, FunctionRef<void(Schedule&)> steps);
+
+/// Whether a map can be inlined without its consumers growing too large, or doing much of its work twice.
+bool can_inline_cheaply(const Schedule& s, BlockRef block);
 
 /// Inlines each map that costs no more in its consumers than by itself. Padding is left to the rules.
 void inline_cheap_maps(Schedule& s);

@@ -4,14 +4,11 @@
 #include "arith/analyzer.h"
 #include "ir/traverse.h"
 #include "lower/gpu/passes.h"
+#include "lower/gpu/zeros.h"
 #include "support/containers.h"
 
 namespace kiln {
 namespace {
-
-bool is_zero(const Expr& value) {
-  return value->op == Op::Broadcast ? is_zero(value->operands[0]) : is_const(value) && value->value().bits == 0;
-}
 
 class Sampler {
  public:
@@ -19,7 +16,7 @@ class Sampler {
     const auto sample_all = [&](const Expr& expr) {
       return rewrite(expr, [&](const Expr& node) {
         const bool pads = node->op == Op::IfThenElse && node->operands[0]->type == kBool &&
-                          !node->operands[0]->reads_memory && is_zero(node->operands[2]);
+                          !node->operands[0]->reads_memory && is_all_zeros(node->operands[2]);
         const Expr sampled = pads ? sample(node->operands[0], node->operands[1]) : Expr();
         return sampled.defined() ? sampled : node;
       });

@@ -28,11 +28,8 @@ std::optional<Product> match_product(const Schedule& s, BlockRef block, const Ta
 
 /// The first product after `block` that depends on it.
 std::optional<Product> next_product(const Schedule& s, BlockRef block, const TargetInfo& target) {
-  std::vector<BlockRef> dependents = s.get_consumers(block);
-  for (const BlockRef later : s.get_blocks()) {
-    if (!contains(dependents, later)) continue;
+  for (const BlockRef later : dependents_of(s, block)) {
     if (auto product = match_product(s, later, target)) return product;
-    append(dependents, s.get_consumers(later));
   }
   return std::nullopt;
 }

@@ -12,26 +12,6 @@ constexpr int64_t kEnoughTasks = 48;
 /// An epilogue dearer than this runs as a loop: unrolled, it would only spill and slow the compiler.
 constexpr int64_t kMaxUnrolledCost = 10;
 
-/// The map that alone reads the block's result, if there is one.
-std::optional<BlockRef> epilogue_of(const Schedule& s, BlockRef block) {
-  const std::vector<BlockRef> consumers = s.get_consumers(block);
-  if (consumers.size() != 1 || contains(s.get_output_blocks(), block) || !is_untouched(s, consumers[0])) {
-    return std::nullopt;
-  }
-  const auto stage = stage_of(s, consumers[0]);
-  if (!stage || !stage->is_map()) return std::nullopt;
-  const std::vector<Tensor> results = s.describe(block).writes;
-  const auto follows = [&](const Expr& load) {
-    return !contains(results, load->buffer()) || reads_once(*stage, load);
-  };
-  return std::ranges::all_of(stage->loads(), follows) ? std::optional(consumers[0]) : std::nullopt;
-}
-
-std::vector<LoopRef> loops_inside(const Schedule& s, BlockRef block, LoopRef loop) {
-  const std::vector<LoopRef> all = s.get_loops(block);
-  return {std::ranges::find(all, loop) + 1, all.end()};
-}
-
 /// Moves a consumer to the tile, if it can then run in a copy of the tile's loops.
 bool try_following(Schedule& s, BlockRef consumer, LoopRef loop, const std::vector<LoopRef>& tile) {
   Schedule trial = s;
@@ -52,26 +32,11 @@ void align_rows(Schedule& s, BlockRef block, LoopRef vector) {
   }
 }
 
-void unroll_outer(Schedule& s, const std::vector<LoopRef>& tile) {
-  for (const LoopRef loop : std::span(tile).first(tile.size() - 1)) s.unroll(loop);
-}
-
 }  // namespace
 
 int64_t lanes_for(const Stage& stage, const TargetInfo& target) {
   // Narrow types are widened to compute with, and masks and indices are 32 bits.
   return target.vector_bytes / std::max(size_of(stage.values[0].dtype()), 4);
-}
-
-int64_t work_of(const Stage& stage) {
-  const int64_t points = typical(element_count(extents_of(stage.all_axes())));
-  const auto per_point =
-      static_cast<int64_t>(stage.loads().size()) + (stage.values.empty() ? 0 : cost_of(stage.values[0])) + 1;
-  return std::min(points, kWorthThreads * kWorthThreads) * per_point;
-}
-
-LoopRef as_one(Schedule& s, const std::vector<LoopRef>& loops) {
-  return loops.size() == 1 ? loops[0] : s.fuse(loops);
 }
 
 void parallelize(Schedule& s, const std::vector<LoopRef>& loops, int64_t work) {
@@ -101,11 +66,6 @@ LoopRef split_off_vector(Schedule& s, LoopRef loop, int64_t lanes) {
   return parts[0];
 }
 
-void keep_in_registers(Schedule& s, const std::vector<LoopRef>& tile) {
-  unroll_outer(s, tile);
-  s.vectorize(tile.back());
-}
-
 void finish_tiles_at(Schedule& s, BlockRef block, LoopRef loop, const std::vector<LoopRef>& tile) {
   const std::optional<BlockRef> epilogue = epilogue_of(s, block);
   const bool is_light = epilogue && cost_of(stage_of(s, *epilogue)->values[0]) <= kMaxUnrolledCost;
@@ -121,10 +81,6 @@ void finish_tiles_at(Schedule& s, BlockRef block, LoopRef loop, const std::vecto
     keep_in_registers(s, loops_inside(s, copy, loop));
   }
   if (epilogue && !is_light) try_following(s, *epilogue, loop, tile);
-}
-
-int64_t even_piece(int64_t extent, int64_t most) {
-  return extent < 1 ? 1 : ceil_div(extent, ceil_div(extent, most));
 }
 
 }  // namespace kiln::cpu

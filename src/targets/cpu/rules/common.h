@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "kiln/compile.h"
-#include "targets/rule_tools.h"
+#include "targets/tiles.h"
 
 namespace kiln::cpu {
 
@@ -11,12 +11,6 @@ namespace kiln::cpu {
 
 /// The lanes of one register, for the stage's values.
 int64_t lanes_for(const Stage& stage, const TargetInfo& target);
-
-/// Roughly how many operations the stage takes.
-int64_t work_of(const Stage& stage);
-
-/// The loops fused, or the only one.
-LoopRef as_one(Schedule& s, const std::vector<LoopRef>& loops);
 
 /// Fuses the loops and spreads them over the cores, if the work is worth waking them for.
 void parallelize(Schedule& s, const std::vector<LoopRef>& loops, int64_t work);
@@ -27,15 +21,9 @@ void parallelize_outer(Schedule& s, const std::vector<LoopRef>& loops, int64_t w
 /// Splits vectors off a loop, with the last one peeled, and returns the loop that is left.
 LoopRef split_off_vector(Schedule& s, LoopRef loop, int64_t lanes);
 
-/// Unrolls the loops of a register tile, and vectorizes the last.
-void keep_in_registers(Schedule& s, const std::vector<LoopRef>& tile);
-
 /// Makes a reduction accumulate each tile in registers, and finish it in the iteration of `loop` that
 /// computed it: through its epilogue if it has one, or else by a plain copy. `tile` is the block's
 /// spatial loops inside `loop`.
 void finish_tiles_at(Schedule& s, BlockRef block, LoopRef loop, const std::vector<LoopRef>& tile);
-
-/// The largest size up to `most` that cuts `extent` into the fewest pieces, as evenly as can be.
-int64_t even_piece(int64_t extent, int64_t most);
 
 }  // namespace kiln::cpu

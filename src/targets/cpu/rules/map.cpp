@@ -10,23 +10,6 @@ namespace {
 constexpr int64_t kVectorsPerTask = 64;
 constexpr int64_t kCrossingRun = 32;
 
-/// Whether the axes from `first` on can be one loop with no division in it.
-bool run_on(const Stage& stage, size_t first) {
-  const std::vector<Axis> inner(stage.axes.begin() + static_cast<ptrdiff_t>(first), stage.axes.end());
-  const Axis fused{make_var("fused"), element_count(extents_of(inner))};
-  const Expr value =
-      substitute(stage.values[0], pair_up(vars_of(inner), delinearize(fused.var, extents_of(inner))));
-  Analyzer analyzer(concatenated(stage.axes, {fused}));
-  const Expr without_loads = rewrite(value, [&](const Expr& node) {
-    if (node->op != Op::Load ||
-        !stride_along(address_of(node->buffer(), node->operands, analyzer), fused.var)) {
-      return node;
-    }
-    return make_var("element", node->type);
-  });
-  return !uses(without_loads, fused.var);
-}
-
 /// The least constant that an address divides the axis by: a reshape's inner extent.
 std::optional<int64_t> period_along(const Stage& stage, const Expr& axis) {
   std::optional<int64_t> period;
@@ -42,18 +25,6 @@ std::optional<int64_t> period_along(const Stage& stage, const Expr& axis) {
   return period;
 }
 
-/// Where a read jumps along the output's contiguous axis, as in a transpose, the axis along which it does
-/// not.
-std::optional<size_t> crossing_axis(const Stage& stage, size_t last, int64_t lanes) {
-  for (const Expr& load : stage.loads()) {
-    if (stride_of(stage, load, stage.axes[last].var).value_or(0) < lanes) continue;
-    for (size_t axis = 0; axis < last; ++axis) {
-      if (stride_of(stage, load, stage.axes[axis].var) == 1) return axis;
-    }
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
@@ -62,8 +33,7 @@ bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
   const auto last = contiguous_axis(*stage);
   if (!last) return true;
 
-  size_t first = *last;
-  while (first > 0 && run_on(*stage, first - 1)) --first;
+  const size_t first = start_of_run(*stage, *last);
   std::vector<LoopRef> outer = own_loops(s, block).spatial;
   const std::vector<LoopRef> run(outer.begin() + static_cast<ptrdiff_t>(first), outer.end());
   outer.resize(first);

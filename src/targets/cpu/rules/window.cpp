@@ -10,16 +10,6 @@ namespace {
 constexpr int64_t kMaxRun = 8;
 constexpr int64_t kMaxUnrolledTaps = 9;
 
-void inline_padding(Schedule& s, BlockRef block) {
-  for (const BlockRef producer : s.get_producers(block)) {
-    const auto stage = stage_of(s, producer);
-    const bool is_ours = is_untouched(s, producer) && s.get_consumers(producer).size() == 1;
-    if (stage && is_padding(*stage) && is_ours) {
-      try_steps(s, [&](Schedule& t) { t.compute_inline(producer); });
-    }
-  }
-}
-
 }  // namespace
 
 bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {

@@ -1,0 +1,122 @@
+#include "targets/cuda/dialect.h"
+
+#include "ir/traverse.h"
+#include "support/containers.h"
+#include "support/error.h"
+#include "targets/cuda/prelude.h"
+
+namespace kiln::cuda {
+namespace {
+
+using gpu::Place;
+
+constexpr auto kTypes = std::to_array<std::string_view>({"bool", "signed char", "short", "int", "long long",
+                                                         "unsigned char", "unsigned short", "unsigned",
+                                                         "unsigned long long", "half_bits", "float", "double"});
+
+class CudaDialect : public gpu::Dialect {
+ public:
+  explicit CudaDialect(bool has_tensor_cores) : has_tensor_cores_(has_tensor_cores) {}
+
+  std::string type(Type type) override {
+    if (type.element == DType::F16) need(kHalfType);
+    if (type.lanes > 1) need(kVectorType);
+    const std::string_view scalar = kTypes[static_cast<size_t>(type.element)];
+    return type.lanes == 1 ? std::string(scalar) : fmt::format("vec<{}, {}>", scalar, type.lanes);
+  }
+  std::string vector(Type of, const std::vector<std::string>& lanes) override {
+    return fmt::format("{}{{{{{}}}}}", type(of), fmt::join(lanes, ", "));
+  }
+  std::string splat(Type of, const std::string& value) override {
+    return vector(of, std::vector<std::string>(of.lanes, value));
+  }
+  std::string lane(const std::string& vector, int lane) override { return fmt::format("{}.s[{}]", vector, lane); }
+  bool has_vector_arithmetic() const override { return false; }
+  std::string long_suffix() const override { return "LL"; }
+  std::string half_constant(const std::string&, uint16_t bits) override {
+    return fmt::format("({}){:#06x}", type({DType::F16}), bits);
+  }
+  std::string special_float(bool is_nan) override {
+    return define("float", is_nan ? "not_a_number" : "infinity", "",
+                  is_nan ? "__int_as_float(0x7fc00000)" : "__int_as_float(0x7f800000)") + "()";
+  }
+  std::string math(std::string_view name, DType dtype) const override {
+    return fmt::format("{}{}", name, dtype == DType::F32 ? "f" : "");
+  }
+
+  std::string convert(Type to, DType from, const std::string& value, bool) override {
+    if (from != DType::F16 && to.element != DType::F16) return fmt::format("({}){}", type(to), value);
+    need(kHalfType);
+    return fmt::format("{}({})", from == DType::F16 ? "kiln_half_to_float" : "kiln_float_to_half", value);
+  }
+
+  std::string bitcast(DType to, DType from, const std::string& value) override {
+    if (from == DType::F32) return fmt::format("(({})__float_as_int({}))", type({to}), value);
+    if (from == DType::F64) return fmt::format("(({})__double_as_longlong({}))", type({to}), value);
+    if (to == DType::F32) return fmt::format("__int_as_float({})", value);
+    return to == DType::F64 ? fmt::format("__longlong_as_double({})", value) : fmt::format("(({}){})", type({to}), value);
+  }
+
+  bool has_unaligned_vectors() const override { return false; }
+  std::string load(const Place& place) override { return element(place, "const "); }
+  std::string store(const Place& place, const std::string& value) override {
+    return fmt::format("{} = {}", element(place, ""), value);
+  }
+
+  std::string copy_async(const Place& to, const Place& from, const std::string& is_inside) override {
+    need(kAsyncCopies);
+    // Even a copy of no bytes must be given an address that exists.
+    const std::string offset = is_inside == "true" ? from.index : fmt::format("({} ? {} : 0)", is_inside, from.index);
+    return fmt::format("kiln_copy_async({} + {}, {} + {}, {})", to.name, to.index, from.name, offset, is_inside);
+  }
+
+  std::string collective(Op op, Type of, const std::vector<std::string>& operands) override {
+    if (op == Op::Shuffle) {
+      if (size_of(of.element) >= 4) return fmt::format("__shfl_sync(0xffffffff, {})", fmt::join(operands, ", "));
+      return fmt::format("({})__shfl_sync(0xffffffff, (int)({}), {})", type(of), operands[0], operands[1]);
+    }
+    if (!has_tensor_cores_) return Dialect::collective(op, of, operands);
+    need(kHalfType);
+    need(kVectorType);
+    need(kTensorCores);
+    return fmt::format("kiln_{}({})", info(op).name, fmt::join(operands, ", "));
+  }
+
+  std::string parameter(const Buffer& buffer, const std::string& name, bool is_written) override {
+    return fmt::format("{}{}* __restrict__ {}", is_written ? "" : "const ", type({buffer.dtype()}), name);
+  }
+  std::string head(const GpuKernel& kernel) const override {
+    return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}",
+                       kernel.group[0] * kernel.group[1] * kernel.group[2], kernel.function.name);
+  }
+  std::string shared_array(DType dtype, const std::string& name, int64_t size) override {
+    return fmt::format("__shared__ __align__(16) {} {}[{}];", type({dtype}), name, size);
+  }
+  std::string index_along(ThreadAxis axis) const override { return std::string(to_string(axis)); }
+
+  std::vector<std::string> barrier(const Function& kernel) override {
+    const auto is_async = [](const Store* store) { return store->value->op == Op::Async; };
+    if (std::ranges::none_of(find_all<Store>(kernel.body), is_async)) return {"__syncthreads();"};
+    need(kAsyncCopies);
+    return {"kiln_wait_for_copies();", "__syncthreads();"};
+  }
+
+ private:
+  std::string_view function_qualifier() const override { return "__device__ inline"; }
+
+  std::string element(const Place& place, std::string_view qualifier) {
+    if (place.lanes == 1) return fmt::format("{}[{}]", place.name, place.index);
+    return fmt::format("*({}{}*)({} + {})", qualifier, type({place.buffer.dtype(), place.lanes}), place.name, place.index);
+  }
+
+  bool has_tensor_cores_;
+};
+
+}  // namespace
+
+gpu::KernelSource print_kernel(const GpuKernel& kernel, const std::vector<Expr>& dims, bool has_tensor_cores) {
+  CudaDialect dialect(has_tensor_cores);
+  return gpu::print_kernel(kernel, dims, dialect);
+}
+
+}  // namespace kiln::cuda

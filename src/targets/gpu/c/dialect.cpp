@@ -1,0 +1,40 @@
+#include "targets/gpu/c/dialect.h"
+
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln::gpu {
+
+std::string Dialect::read_texel(const Buffer& texture, const std::string&, const std::string&, const std::string&) {
+  fail("'{}' is a texture, which this target does not have; use adreno", texture.name());
+}
+
+std::string Dialect::write_texel(const Buffer& texture, const std::string& name, const std::string& x,
+                                 const std::string& y, const std::string&) {
+  return read_texel(texture, name, x, y);
+}
+
+std::string Dialect::copy_async(const Place&, const Place&, const std::string&) { KILN_UNREACHABLE(); }
+
+std::string Dialect::collective(Op op, Type, const std::vector<std::string>&) {
+  fail("this target has no '{}'; it needs an NVIDIA GPU of sm_80 or later", info(op).name);
+}
+
+std::string Dialect::define(const std::string& result, const std::string& name, const std::string& parameters,
+                            const std::string& value) {
+  need(fmt::format("{} {} {}({}) {{\n  return {};\n}}\n", function_qualifier(), result, name, parameters, value));
+  return name;
+}
+
+void Dialect::need(std::string_view definition) { append_unique(definitions_, std::string(definition)); }
+
+std::string join_sources(const std::vector<KernelSource>& sources) {
+  std::vector<std::string> parts;
+  for (const KernelSource& source : sources) {
+    for (const std::string& definition : source.definitions) append_unique(parts, definition);
+  }
+  append(parts, map(sources, &KernelSource::kernel));
+  return fmt::format("{}", fmt::join(parts, "\n"));
+}
+
+}  // namespace kiln::gpu

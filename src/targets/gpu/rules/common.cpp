@@ -1,0 +1,85 @@
+#include "targets/gpu/rules/common.h"
+
+#include <bit>
+
+#include "arith/simplify.h"
+#include "arith/typical.h"
+#include "support/integer.h"
+#include "targets/feeders.h"
+
+namespace kiln::gpu {
+namespace {
+
+constexpr int64_t kSmallestGroup = 32;
+
+/// Small groups for few items, so that every unit gets some and the last group is not mostly idle.
+int64_t group_size(int64_t items, int64_t most, const TargetInfo& target) {
+  int64_t size = threads_up_to(most, target);
+  const auto is_too_large = [&] {
+    return items < size * target.compute_units || (round_up(items, size) - items) * 16 > items;
+  };
+  while (size > kSmallestGroup && is_too_large()) size /= 2;
+  return std::min(size, static_cast<int64_t>(std::bit_ceil<uint64_t>(items)));
+}
+
+}  // namespace
+
+int64_t lanes_for(DType dtype, const TargetInfo& target) {
+  if (has_images(target)) return kTexelLanes;
+  return target.vector_bytes / std::max(size_of(dtype), is_a_cpu(target) ? 4 : 2);
+}
+
+int64_t lanes_for(const Stage& stage, const TargetInfo& target) {
+  int64_t lanes = lanes_for(stage.output().dtype(), target);
+  for (const Expr& load : stage.loads()) {
+    if (load.dtype() == DType::F16) lanes = lanes_for(DType::F16, target);
+  }
+  return lanes;
+}
+
+int64_t lanes_dividing(const Expr& extent, int64_t lanes) {
+  while (lanes > 1 && !can_prove(extent % lanes == 0)) lanes /= 2;
+  return lanes;
+}
+
+int64_t threads_up_to(int64_t wanted, const TargetInfo& target) {
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(wanted, 1, target.max_threads)));
+}
+
+int64_t threads_to_fill(const TargetInfo& target) {
+  return int64_t{target.compute_units} * (is_a_cpu(target) ? 8 : 512);
+}
+
+void bind_to_grid(Schedule& s, const std::vector<LoopRef>& loops, int64_t most, const TargetInfo& target) {
+  // With symbolic extents the proof may be out of reach for all the loops together, but not for the first few.
+  for (std::vector<LoopRef> outer = loops;; outer.pop_back()) {
+    const bool is_bound = try_steps(s, [&](Schedule& t) {
+      const LoopRef items = outer.empty() ? t.add_unit_loop(loops[0]) : as_one(t, outer);
+      const auto parts = t.split(items, {std::nullopt, group_size(typical_extent(t, items), most, target)});
+      t.bind(parts[0], ThreadAxis::BlockX);
+      t.bind(parts[1], ThreadAxis::ThreadX);
+    });
+    if (is_bound || outer.empty()) return;
+  }
+}
+
+void inline_maps_into(Schedule& s, BlockRef root) {
+  // A map that leads to the root through a reduction stays, unless that reduction is computed with it.
+  const auto feeders = find_feeders(s, root, [](const Feeder& feeder) { return feeder.stage.is_map(); });
+  for (const Feeder& feeder : std::span(feeders).subspan(1)) {
+    if (can_inline_cheaply(s, feeder.block)) s.compute_inline(feeder.block);
+  }
+}
+
+BlockRef absorb_epilogue(Schedule& s, BlockRef copy) {
+  for (auto next = epilogue_of(s, copy); next && can_inline_cheaply(s, copy); next = epilogue_of(s, copy)) {
+    s.compute_inline(std::exchange(copy, *next));
+  }
+  return copy;
+}
+
+void with_epilogue_if_possible(Schedule& s, FunctionRef<void(Schedule&, bool)> steps) {
+  if (!try_steps(s, [&](Schedule& t) { steps(t, true); })) steps(s, false);
+}
+
+}  // namespace kiln::gpu

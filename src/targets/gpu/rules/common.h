@@ -1,0 +1,36 @@
+#pragma once
+
+#include "kiln/compile.h"
+#include "targets/tiles.h"
+
+namespace kiln::gpu {
+
+// Moves that several GPU rules make.
+
+inline bool has_images(const TargetInfo& target) { return target.max_image_width > 0; }
+/// OpenCL also runs on CPUs, which want wide vectors and no barriers.
+inline bool is_a_cpu(const TargetInfo& target) { return target.vector_bytes > 16; }
+
+/// The lanes of the widest access to elements of this type: 16 bytes, or a texel.
+int64_t lanes_for(DType dtype, const TargetInfo& target);
+/// The same for the narrowest type that the stage reads or writes.
+int64_t lanes_for(const Stage& stage, const TargetInfo& target);
+/// The most lanes, up to `lanes`, that are sure to divide the extent.
+int64_t lanes_dividing(const Expr& extent, int64_t lanes);
+/// A power of two that the target allows, up to `wanted`.
+int64_t threads_up_to(int64_t wanted, const TargetInfo& target);
+/// How many threads keep the whole GPU busy.
+int64_t threads_to_fill(const TargetInfo& target);
+
+/// Gives each point of the loops a thread, in groups of up to `most`.
+void bind_to_grid(Schedule& s, const std::vector<LoopRef>& loops, int64_t most, const TargetInfo& target);
+
+/// Inlines the maps that lead only to this block, unless the code would grow too large.
+void inline_maps_into(Schedule& s, BlockRef root);
+
+/// Inlines the copy into the maps that follow it element by element. Returns the last of them.
+BlockRef absorb_epilogue(Schedule& s, BlockRef copy);
+/// Takes the steps with their block's epilogue fused in, or if that is refused, without.
+void with_epilogue_if_possible(Schedule& s, FunctionRef<void(Schedule&, bool)> steps);
+
+}  // namespace kiln::gpu

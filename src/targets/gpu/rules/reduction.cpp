@@ -1,0 +1,228 @@
+// Softmax, norms, global pooling, matrix-vector products and other reductions. A team of threads takes each
+// row through all of its stages. Threads along x follow whatever is contiguous: the steps of a row, or else
+// neighbouring rows, a vector of them to a team.
+#include "targets/gpu/rules/reduction.h"
+
+#include <bit>
+
+#include "arith/typical.h"
+#include "compute/pattern.h"
+#include "targets/feeders.h"
+#include "targets/gpu/rules.h"
+#include "targets/gpu/rules/product.h"
+
+namespace kiln::gpu {
+namespace {
+
+/// A member that takes no more vectors than this keeps them in registers from one stage to the next.
+constexpr int64_t kMaxUnrolledSteps = 8;
+constexpr int64_t kMaxLanes = 16;
+/// A few rows that are longer than this are better written by a kernel of their own.
+constexpr int64_t kLongRow = 1 << 14;
+
+int64_t power_of_two_over(int64_t count) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(count)); }
+
+/// Has `members` threads take the loop's iterations in turn.
+void deal_out(Schedule& s, LoopRef members, LoopRef turns, const std::vector<LoopRef>& vector, ThreadAxis axis) {
+  s.reorder(concatenated({members, turns}, vector));
+  if (is_short(s, turns, kMaxUnrolledSteps)) s.unroll(turns);
+  if (!vector.empty() && is_short(s, vector[0], kMaxLanes)) s.vectorize(vector[0]);
+  if (!is_unit(s, members)) s.bind(members, axis);
+}
+
+class Rows {
+ public:
+  /// The rows are the axes that the largest reduction shares with the root.
+  static std::optional<Rows> match(Schedule& s, BlockRef root, const TargetInfo& target) {
+    const auto leader = largest_reduction(find_feeders(s, root));
+    if (!leader) return std::nullopt;
+    Rows rows(stage_of(s, root).value(), root, *leader, target);
+    if (!rows.serves_one_row(*leader)) return std::nullopt;
+    const auto joins = [&](const Feeder& feeder) { return feeder.stage.is_map() || rows.serves_one_row(feeder); };
+    for (const Feeder& feeder : find_feeders(s, root, joins)) {
+      if (feeder.block != root && feeder.stage.is_map() && can_inline_cheaply(s, feeder.block)) {
+        s.compute_inline(feeder.block);
+      }
+    }
+    rows.feeders_ = find_feeders(s, root, [&](const Feeder& feeder) { return rows.serves_one_row(feeder); });
+    const bool is_lopsided = rows.count() < target.compute_units && rows.length() > kLongRow;
+    if (is_lopsided || !contains(map(rows.feeders_, &Feeder::block), leader->block)) return std::nullopt;
+    rows.leader_.stage = stage_of(s, leader->block).value();
+    return rows;
+  }
+
+  bool are_contiguous() const {
+    return !axes_.empty() && reduces_columns(leader_.stage) &&
+           leader_.follows[*contiguous_axis(leader_.stage)] == axes_.back();
+  }
+
+  void schedule(Schedule& s) const {
+    const bool across = are_contiguous();
+    const int64_t depth = typical(element_count(extents_of(leader_.stage.reduce_axes)));
+    const int64_t lanes = across ? lanes_along(root_.axes[axes_.back()].extent, leader_.stage) : 1;
+    const int64_t teams = std::max<int64_t>(count() / lanes, 1);
+    const int64_t members = is_a_cpu(target_) ? 1 : (across ? members_across(teams, depth) : members_along(teams, depth));
+    const std::vector<LoopRef> rows = arrange(s, members, across, lanes);
+    if (members == 1) return bind_to_grid(s, rows, 128, target_);
+
+    const int64_t most = std::max<int64_t>(threads_up_to(across ? 256 : 128, target_) / members, 1);
+    const int64_t to_fill_a_warp = std::min<int64_t>(most, std::max(target_.warp_size / members, int64_t{1}));
+    const int64_t per_group =
+        across ? std::min(most, power_of_two_over(teams))
+               : std::clamp(std::gcd(teams, power_of_two_over(teams / target_.compute_units)), to_fill_a_warp, most);
+    const std::vector<LoopRef> parts = s.split(as_one(s, rows), {std::nullopt, per_group});
+    s.bind(parts[0], ThreadAxis::BlockX);
+    s.bind(parts[1], across ? ThreadAxis::ThreadX : ThreadAxis::ThreadY);
+  }
+
+  /// Returns the loops over the rows, which are left for the caller to bind.
+  std::vector<LoopRef> arrange(Schedule& s, int64_t members, bool across, int64_t lanes) const {
+    const std::vector<LoopRef> loops = own_loops(s, block_).spatial;
+    std::vector<LoopRef> rows = {s.get_loops(block_).empty() ? s.add_unit_loop(block_) : s.add_unit_loop(s.get_loops(block_)[0])};
+    std::vector<LoopRef> within;
+    std::vector<LoopRef> vector;
+    for (size_t i = 0; i < loops.size(); ++i) {
+      if (across && i == axes_.back()) {
+        const std::vector<LoopRef> parts = s.split(loops[i], {std::nullopt, lanes});
+        rows.push_back(parts[0]);
+        vector = {parts[1]};
+      } else {
+        (contains(axes_, i) || is_unit(s, loops[i]) ? rows : within).push_back(loops[i]);
+      }
+    }
+    s.reorder(concatenated(concatenated(rows, within), vector));
+    for (const Feeder& feeder : std::span(feeders_).subspan(1)) s.compute_at(feeder.block, rows.back());
+    for (const Feeder& feeder : feeders_) {
+      if (feeder.stage.is_map()) continue;
+      across ? reduce_across(s, feeder.block, members) : reduce_along(s, feeder.block, members);
+    }
+    if (!within.empty()) {
+      const int64_t width = across ? 1 : lanes_along(s.describe(within.back()).extent, root_);
+      const std::vector<LoopRef> parts = s.split(as_one(s, within), {std::nullopt, members, width});
+      deal_out(s, parts[1], parts[0], across ? vector : std::vector{parts[2]},
+               across ? ThreadAxis::ThreadY : ThreadAxis::ThreadX);
+    } else if (across && root_.is_map()) {
+      s.vectorize(vector[0]);
+    }
+    return rows;
+  }
+
+ private:
+  Rows(Stage root, BlockRef block, Feeder leader, const TargetInfo& target)
+      : root_(std::move(root)), block_(block), leader_(std::move(leader)), target_(target) {
+    for (size_t i = 0; i < root_.axes.size(); ++i) {
+      if (contains(leader_.follows, i) && !is_int(root_.axes[i].extent, 1)) axes_.push_back(i);
+    }
+  }
+
+  /// Whether the feeder has one result for each row.
+  bool serves_one_row(const Feeder& feeder) const {
+    const auto is_real = [](const Axis& axis) { return !is_int(axis.extent, 1); };
+    return feeder.follows_all(axes_) && filter(feeder.stage.axes, is_real).size() == axes_.size();
+  }
+
+  int64_t count() const { return typical(element_count(map(axes_, [&](size_t i) { return root_.axes[i].extent; }))); }
+  int64_t length() const { return typical(element_count(extents_of(root_.axes))) / std::max<int64_t>(count(), 1); }
+
+  int64_t lanes_along(const Expr& extent, const Stage& stage) const {
+    const bool has_filler = has_images(target_) && are_contiguous();
+    return has_filler ? kTexelLanes : lanes_dividing(extent, lanes_for(stage, target_));
+  }
+
+  /// A warp for each row, less for a short one, and more where rows are long or few.
+  int64_t members_along(int64_t teams, int64_t depth) const {
+    const int64_t vectors = depth / lanes_for(leader_.stage, target_);
+    const int64_t to_fill = std::min(threads_to_fill(target_) / teams, vectors / 2);
+    const int64_t wanted = std::max({std::min<int64_t>(vectors, 32), power_of_two_over(vectors / kMaxUnrolledSteps), to_fill});
+    return threads_up_to(std::min<int64_t>(wanted, 256), target_);
+  }
+
+  /// Enough teams stay side by side to read whole lines of the cache.
+  int64_t members_across(int64_t teams, int64_t depth) const {
+    const int64_t most = threads_up_to(256, target_) / std::min<int64_t>(power_of_two_over(teams), 8);
+    return threads_up_to(std::min({4 * threads_to_fill(target_) / teams, depth / 4, most}), target_);
+  }
+
+  void reduce_along(Schedule& s, BlockRef block, int64_t members) const {
+    const Stage stage = stage_of(s, block).value();
+    // The root's own loops have been rearranged, but its reduction loops are still the innermost.
+    const std::vector<LoopRef> all = s.get_loops(block);
+    const std::vector<LoopRef> steps(all.end() - std::ssize(stage.reduce_axes), all.end());
+    const auto real = filter(stage.reduce_axes, [](const Axis& axis) { return !is_int(axis.extent, 1); });
+    if (real.empty()) return;
+    const int64_t lanes =
+        is_contiguous_along(stage, real.back()) ? lanes_dividing(real.back().extent, lanes_for(stage, target_)) : 1;
+    if (members * lanes == 1) return;
+    const std::vector<LoopRef> parts = s.split(as_one(s, steps), {std::nullopt, members * lanes});
+    s.rfactor(parts[1], -1);
+    const std::vector<LoopRef> partial = s.split(parts[1], {members, lanes});
+    deal_out(s, partial[0], parts[0], {partial[1]}, ThreadAxis::ThreadX);
+    const std::vector<LoopRef> total = s.split(s.get_loops(block).back(), {members, lanes});
+    s.unroll(total[1]);
+    if (members > 1) s.bind(total[0], ThreadAxis::ThreadX);
+  }
+
+  static void reduce_across(Schedule& s, BlockRef block, int64_t members) {
+    const OwnLoops loops = own_loops(s, block);
+    const auto is_real = [&](LoopRef loop) { return !is_unit(s, loop); };
+    const std::vector<LoopRef> vector = filter(loops.spatial, is_real);
+    if (loops.reduction.empty()) return;
+    const std::vector<LoopRef> parts = s.split(as_one(s, loops.reduction), {std::nullopt, members});
+    s.reorder(concatenated(concatenated(filter(loops.spatial, std::not_fn(is_real)), parts), vector));
+    if (members > 1) s.rfactor(parts[1], 0);
+    deal_out(s, parts[1], parts[0], vector, ThreadAxis::ThreadY);
+    if (members == 1) return;
+    const std::vector<LoopRef> all = s.get_loops(block);
+    if (!vector.empty()) {
+      const LoopRef lanes = all[all.size() - 2];
+      s.reorder({all.back(), lanes});
+      if (is_short(s, lanes, kMaxLanes)) s.vectorize(lanes);
+    }
+    s.bind(all.back(), ThreadAxis::ThreadY);
+  }
+
+  Stage root_;
+  BlockRef block_;
+  Feeder leader_;
+  const TargetInfo& target_;
+  /// Of the root.
+  std::vector<size_t> axes_;
+  /// The root first.
+  std::vector<Feeder> feeders_;
+};
+
+bool schedule_rows(Schedule& s, BlockRef root, const TargetInfo& target) {
+  const auto rows = Rows::match(s, root, target);
+  if (rows) rows->schedule(s);
+  return rows.has_value();
+}
+
+}  // namespace
+
+std::optional<std::vector<LoopRef>> compute_by_rows(Schedule& s, BlockRef root, int64_t members,
+                                                    const TargetInfo& target) {
+  const auto rows = Rows::match(s, root, target);
+  if (!rows || rows->are_contiguous()) return std::nullopt;
+  return rows->arrange(s, members, false, 1);
+}
+
+bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const auto stage = stage_of(s, block);
+  if (!stage) return false;
+  if (stage->is_map()) return schedule_rows(s, block, target);
+  // A tuple has no one copy to serve as the root, so it is its own.
+  if (stage->outputs.size() > 1) return !reduces_columns(*stage) && schedule_rows(s, block, target);
+  const BlockRef copy = s.cache_write(block, Scope::Global);
+  Schedule fused = s;
+  if (!schedule_rows(fused, absorb_epilogue(fused, copy), target)) return schedule_rows(s, copy, target);
+  s = fused;
+  return true;
+}
+
+bool schedule_matvec(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const auto stage = stage_of(s, block);
+  const auto product = stage ? match_product(*stage) : std::nullopt;
+  return product && product->is_vector() && schedule_reduction(s, block, target);
+}
+
+}  // namespace kiln::gpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "targets/gpu/rules/product.h"
+
+namespace kiln::gpu {
+
+/// How a group shares out a tile of the result. Its threads are 32 along x, and warps along y.
+struct GroupTile {
+  TileShape shape;
+  /// Of each thread, or with tensor cores of each warp.
+  int64_t own_rows = 1;
+  int64_t own_columns = 1;
+  bool uses_tensor_cores = false;
+
+  int64_t warps() const;
+  int64_t shared_bytes(const Product& product, int64_t copies) const;
+};
+
+/// Whether both factors are float16 and the sums float32, on a target that has tensor cores.
+bool suits_tensor_cores(const Product& product, const TargetInfo& target);
+
+/// The loops over the tiles of a product.
+struct TileLoops {
+  std::vector<LoopRef> batch;
+  LoopRef rows;
+  LoopRef columns;
+};
+
+/// Schedules all that a group does for one tile. With `copies` of 2, operands are fetched a step ahead.
+TileLoops compute_in_shared_tiles(Schedule& s, BlockRef block, const Product& product, const GroupTile& tile,
+                                  int64_t copies, bool fuses_epilogue, const TargetInfo& target);
+
+}  // namespace kiln::gpu

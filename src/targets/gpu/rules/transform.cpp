@@ -1,0 +1,18 @@
+// Winograd's transforms: a thread for each tile and vector of channels.
+#include "support/containers.h"
+#include "targets/gpu/rules.h"
+#include "targets/gpu/rules/common.h"
+#include "targets/transforms.h"
+
+namespace kiln::gpu {
+
+bool schedule_transform(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const auto stage = stage_of(s, block);
+  if (!stage) return false;
+  for (const BlockRef half : s.get_producers(block)) inline_padding(s, half);
+  const auto tiles = tile_transform(s, block, lanes_for(DType::F32, target), Tail::Guard);
+  if (tiles) bind_to_grid(s, *tiles, 64, target);
+  return tiles.has_value();
+}
+
+}  // namespace kiln::gpu

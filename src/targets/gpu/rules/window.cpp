@@ -1,0 +1,66 @@
+// Pooling and depthwise convolution. A thread keeps one vector of channels, for a short run of outputs, in
+// registers. Padding is inlined, so it costs no kernel and a maximum never sees a zero from the sampler.
+#include "arith/typical.h"
+#include "compute/pattern.h"
+#include "support/containers.h"
+#include "targets/gpu/rules.h"
+#include "targets/gpu/rules/common.h"
+
+namespace kiln::gpu {
+namespace {
+
+constexpr int64_t kMaxRun = 4;
+constexpr int64_t kMaxUnrolledTaps = 7;
+/// Few windows as large as this are better reduced by a group each.
+constexpr int64_t kLargeWindow = 256;
+
+/// Neighbouring outputs share the reads of one row of the window, but fewer threads run.
+int64_t run_length(const Expr& extent, int64_t items, const TargetInfo& target) {
+  int64_t run = std::clamp<int64_t>(items / threads_to_fill(target), 1, kMaxRun);
+  while (run > 1 && extent.as_int().value_or(1) % run != 0) --run;
+  return run;
+}
+
+}  // namespace
+
+bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const auto stage = stage_of(s, block);
+  const auto channel = stage && stage->outputs.size() == 1 ? contiguous_axis(*stage) : std::nullopt;
+  if (!channel || pattern_of(*stage) != Pattern::Window) return false;
+  const int64_t lanes = has_images(target)
+                            ? kTexelLanes
+                            : lanes_dividing(stage->axes[*channel].extent, lanes_for(DType::F32, target));
+  const int64_t items = typical(element_count(extents_of(stage->axes))) / lanes;
+  if (typical(element_count(extents_of(stage->reduce_axes))) >= kLargeWindow && items < threads_to_fill(target)) {
+    return false;
+  }
+
+  inline_padding(s, block);
+  with_epilogue_if_possible(s, [&](Schedule& t, bool fuses) {
+    const BlockRef copy = t.cache_write(block);
+    const BlockRef result = fuses ? absorb_epilogue(t, copy) : copy;
+    const OwnLoops loops = own_loops(t, block);
+    const auto is_real = [&](LoopRef loop) { return !is_unit(t, loop); };
+    std::vector<LoopRef> outer = filter(loops.spatial, is_real);
+    const std::vector<LoopRef> units = filter(loops.spatial, std::not_fn(is_real));
+    const std::vector<LoopRef> channels = t.split(outer.back(), {std::nullopt, lanes});
+    outer.pop_back();
+    std::vector<LoopRef> registers = {channels[1]};
+    if (!outer.empty()) {
+      const auto run = t.split(outer.back(), {std::nullopt, run_length(t.describe(outer.back()).extent, items, target)});
+      outer.back() = run[0];
+      registers.insert(registers.begin(), run[1]);
+    }
+    outer = concatenated(concatenated(units, outer), {channels[0]});
+    t.reorder(concatenated(concatenated(outer, loops.reduction), registers));
+    t.reverse_compute_at(result, channels[0]);
+    keep_in_registers(t, registers);
+    keep_in_registers(t, loops_inside(t, result, channels[0]));
+    const std::vector<LoopRef> taps = filter(loops.reduction, is_real);
+    if (!taps.empty() && is_short(t, taps.back(), kMaxUnrolledTaps)) t.unroll(taps.back());
+    bind_to_grid(t, outer, 128, target);
+  });
+  return true;
+}
+
+}  // namespace kiln::gpu

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "targets/rule_tools.h"
+
+namespace kiln {
+
+// Moves that the rules of several targets make on loops and tiles.
+
+/// Roughly how many operations the stage takes.
+int64_t work_of(const Stage& stage);
+
+/// The loops fused, or the only one.
+LoopRef as_one(Schedule& s, const std::vector<LoopRef>& loops);
+
+/// Unrolls the loops of a register tile, and vectorizes the last.
+void keep_in_registers(Schedule& s, const std::vector<LoopRef>& tile);
+
+/// The largest size up to `most` that cuts `extent` into the fewest pieces, as evenly as can be.
+int64_t even_piece(int64_t extent, int64_t most);
+
+void unroll_outer(Schedule& s, const std::vector<LoopRef>& tile);
+/// The block's loops that are inside `loop`.
+std::vector<LoopRef> loops_inside(const Schedule& s, BlockRef block, LoopRef loop);
+
+/// The map that alone reads the block's result, each element once, if there is one.
+std::optional<BlockRef> epilogue_of(const Schedule& s, BlockRef block);
+/// Inlines the padding that only this block reads.
+void inline_padding(Schedule& s, BlockRef block);
+
+/// The first of a map's axes from which on, up to `last`, all can be one loop with no division in it.
+size_t start_of_run(const Stage& stage, size_t last);
+/// Where a read jumps along the output's contiguous axis, as in a transpose, the axis along which it does not.
+std::optional<size_t> crossing_axis(const Stage& stage, size_t last, int64_t lanes);
+
+}  // namespace kiln

@@ -1,0 +1,94 @@
+#include "targets/transforms.h"
+
+#include "arith/analyzer.h"
+#include "support/containers.h"
+#include "targets/tiles.h"
+
+namespace kiln {
+namespace {
+
+constexpr int64_t kMaxChoices = 8;
+
+/// What the stage's selects compare with a constant.
+std::vector<Expr> selectors_of(const Stage& stage) {
+  std::vector<Expr> selectors;
+  walk(stage.values[0], [&](const Expr& node) {
+    if (node->op != Op::Select || node->operands[0]->op != Op::Eq) return;
+    const std::vector<Expr>& sides = node->operands[0]->operands;
+    if (is_index(sides[0]) && is_const(sides[1])) selectors.push_back(sides[0]);
+  });
+  return selectors;
+}
+
+/// For each axis that one of the selectors is, or is a remainder of, how many values that takes.
+std::map<size_t, int64_t> periods_of(const Stage& stage, const std::vector<Expr>& selectors) {
+  std::map<size_t, int64_t> periods;
+  for (const Expr& selector : selectors) {
+    const bool is_remainder = selector->op == Op::FloorMod;
+    const size_t axis = index_of(vars_of(stage.axes), is_remainder ? selector->operands[0] : selector);
+    if (axis == stage.axes.size()) continue;
+    const int64_t period =
+        (is_remainder ? selector->operands[1] : stage.axes[axis].extent).as_int().value_or(0);
+    if (period > 1 && period <= kMaxChoices) periods[axis] = period;
+  }
+  return periods;
+}
+
+}  // namespace
+
+std::optional<std::vector<LoopRef>> tile_transform(Schedule& s, BlockRef block, int64_t lanes, Tail tail) {
+  const auto stage = stage_of(s, block);
+  if (!stage || !stage->is_map() || selectors_of(*stage).empty()) return std::nullopt;
+
+  // A producer that also chooses, and serves only this block, is the transform's first half.
+  std::vector<Expr> selectors = selectors_of(*stage);
+  std::vector<BlockRef> halves;
+  for (const BlockRef producer : s.get_producers(block)) {
+    const auto half = stage_of(s, producer);
+    const bool is_ours = is_untouched(s, producer) && s.get_consumers(producer).size() == 1 &&
+                         !contains(s.get_output_blocks(), producer);
+    if (!is_ours || !half || !half->is_map()) continue;
+    const std::vector<Expr> own =
+        filter(selectors_of(*half), [](const Expr& selector) { return selector->op == Op::Var; });
+    if (own.empty() || own.size() < selectors_of(*half).size()) continue;
+    halves.push_back(producer);
+    for (const Expr& load : stage->loads()) {
+      if (load->buffer() == half->output()) {
+        append(selectors, substitute(own, pair_up(vars_of(half->axes), load->operands)));
+      }
+    }
+  }
+  const std::map<size_t, int64_t> periods = periods_of(*stage, selectors);
+  const size_t last = stage->axes.size() - 1;
+  if (periods.empty() || periods.size() > 2 || periods.contains(last)) return std::nullopt;
+
+  std::vector<LoopRef> outer;
+  std::vector<LoopRef> tile;
+  const std::vector<LoopRef> loops = own_loops(s, block).spatial;
+  for (size_t i = 0; i < loops.size(); ++i) {
+    if (i != last && !periods.contains(i)) {
+      outer.push_back(loops[i]);
+      continue;
+    }
+    const std::vector<LoopRef> parts =
+        s.split(loops[i], {std::nullopt, i == last ? lanes : periods.at(i)}, tail);
+    outer.push_back(parts[0]);
+    tile.push_back(parts[1]);
+  }
+  s.reorder(concatenated(outer, tile));
+  for (const BlockRef half : halves) {
+    try_steps(s, [&](Schedule& t) {
+      t.compute_at(half, outer.back());
+      t.set_scope(half, Scope::Local);
+      const std::vector<LoopRef> own = own_loops(t, half).spatial;
+      for (const LoopRef loop : std::span(own).first(own.size() - 1)) {
+        if (is_short(t, loop, kMaxChoices)) t.unroll(loop);
+      }
+      t.vectorize(t.split(own.back(), {std::nullopt, lanes}, tail)[1]);
+    });
+  }
+  keep_in_registers(s, tile);
+  return outer;
+}
+
+}  // namespace kiln
