@@ -2,13 +2,14 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "targets/apply_rules.h"
-#include "targets/cpu/rules.h"
 #include "targets/rule_tools.h"
+#include "targets/target.h"
 
 namespace kiln {
 
 void Schedule::apply_rule(std::string_view name, BlockRef block, std::string_view target) {
-  const std::span<const Rule> rules = cpu::rules();
+  const std::unique_ptr<Target> machine = make_target(target);
+  const std::span<const Rule> rules = machine->rules();
   const auto refuse = [&](std::string_view reason, std::string_view hint) {
     fail<ScheduleError>("cannot apply the rule '{}' to block '{}': {}\n  hint: {}", name,
                         describe(block).name, reason, hint);
@@ -19,7 +20,7 @@ void Schedule::apply_rule(std::string_view name, BlockRef block, std::string_vie
   if (!is_untouched(*this, block)) {
     refuse("its loops have already been scheduled", "apply a rule to a block that no step has touched");
   }
-  if (!offer(*rule, *this, block, describe_target(target))) {
+  if (!offer(*rule, *this, block, machine->info())) {
     refuse("the block does not have the structure that the rule is for", choices);
   }
 }

@@ -5,6 +5,7 @@
 #include "ir/parser.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
+#include "lower/gpu/pipeline.h"
 #include "lower/pipeline.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -13,17 +14,17 @@ namespace kiln {
 
 std::string run_passes(std::string_view text, std::string_view source,
                        const std::vector<std::string>& names) {
-  const auto passes = map(names, [](const std::string& name) { return &find_pass(name); });
+  const auto passes = map(names, find_any_pass);
   std::vector<Function> functions = parse_functions(text, source);
   for (Function& function : functions) {
-    for (const Pass* pass : passes) {
+    for (const AnyPass& pass : passes) {
       try {
-        function = pass->run(function);
+        function = pass.run(function, {});
         if (const auto fault = find_fault(function)) {
           fail<InternalError>("internal error: it left {}", fault->message());
         }
       } catch (const Error&) {
-        rethrow_with_context(fmt::format("{}: function '{}': pass '{}'", source, function.name, pass->name));
+        rethrow_with_context(fmt::format("{}: function '{}': pass '{}'", source, function.name, pass.name));
       }
     }
   }
@@ -32,7 +33,8 @@ std::string run_passes(std::string_view text, std::string_view source,
 }
 
 std::vector<PassDescription> describe_passes() {
-  return map(all_passes(), [](const Pass& pass) { return PassDescription{pass.name, pass.summary}; });
+  const auto describe = [](const auto& pass) { return PassDescription{pass.name, pass.summary}; };
+  return concatenated(map(all_passes(), describe), map(gpu_passes(), describe));
 }
 
 std::vector<Array> interpret(const OnnxSource& source, Feeds feeds, CompileOptions options) {

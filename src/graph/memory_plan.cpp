@@ -50,4 +50,26 @@ std::vector<Placement> plan_arena(const std::vector<Lifetime>& tensors) {
   });
 }
 
+// Each takes the free image that must grow least, unless a new one is smaller than that growth.
+std::vector<size_t> plan_images(const std::vector<ImageUse>& tensors) {
+  std::vector<ImageUse> pool;
+  return map(tensors, [&](const ImageUse& tensor) {
+    const auto grown = [&](const ImageUse& image) {
+      return ImageUse{image.first, tensor.last, image.dtype, std::max(image.height, tensor.height), std::max(image.width, tensor.width)};
+    };
+    const auto area = [](const ImageUse& image) { return image.height * image.width; };
+    size_t best = pool.size();
+    std::pair<int64_t, int64_t> least = {area(tensor), 0};
+    for (size_t i = 0; i < pool.size(); ++i) {
+      const std::pair cost = {area(grown(pool[i])) - area(pool[i]), area(pool[i])};
+      if (pool[i].last >= tensor.first || pool[i].dtype != tensor.dtype || cost >= least) continue;
+      best = i;
+      least = cost;
+    }
+    if (best == pool.size()) pool.push_back(tensor);
+    pool[best] = grown(pool[best]);
+    return best;
+  });
+}
+
 }  // namespace kiln

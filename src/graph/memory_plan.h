@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "kiln/dtype.h"
+
 namespace kiln {
 
 /// A tensor that is needed from one launch to another, ends included.
@@ -23,5 +25,17 @@ struct Placement {
 
 /// Packs tensors, given in order of their first use, into one arena. Each comes after those below it.
 std::vector<Placement> plan_arena(const std::vector<Lifetime>& tensors);
+
+/// A tensor that is kept in an image. The sides are typical ones.
+struct ImageUse {
+  size_t first;
+  size_t last;
+  DType dtype;
+  int64_t height;
+  int64_t width;
+};
+
+/// Numbers an image of a pool for each tensor, given in order of first use. An image grows to hold all of its.
+std::vector<size_t> plan_images(const std::vector<ImageUse>& tensors);
 
 }  // namespace kiln

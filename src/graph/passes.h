@@ -22,12 +22,25 @@ void fold_scales(Graph& graph);
 void choose_layouts(Graph& graph);
 
 /// Rewrites 3 x 3 convolutions with constant filters as Winograd's transforms and matrix products, where
-/// that is estimated to be faster.
-void apply_winograd(Graph& graph);
+/// that is estimated to be faster. A tile has up to `largest_tile` outputs along each side.
+void apply_winograd(Graph& graph, int64_t largest_tile);
 
 /// Lays constant weights out as panels, [N / width][K][width], in the order that their kernel reads them.
-/// `panel_width` gives the width that the target wants for a stage.
-void pack_weights(Graph& graph, const std::function<int64_t(const Stage&)>& panel_width);
+/// `panel_width` gives the width that the target wants for a stage. With `inputs_too`, filters that are known
+/// only at run time become one panel.
+void pack_weights(Graph& graph, const std::function<int64_t(const Stage&)>& panel_width, bool inputs_too);
+
+/// Takes each reduction in up to `parts_for` parts, which are results of their own until they are combined.
+void split_reductions(Graph& graph, const std::function<int64_t(const Stage&)>& parts_for);
+
+/// How far float16 goes, where a model is not kept in float32.
+enum class HalfUse : uint8_t {
+  Storage,
+  /// Both factors of a contraction are rounded to it, as tensor cores need.
+  Factors,
+  /// Sums of products are taken in it.
+  Sums,
+};
 
 /// Computes all that depends on constants alone.
 void fold_constants(Graph& graph);

@@ -115,7 +115,7 @@ std::optional<Convolution> match_convolution(const Stage& stage, const BufferSet
 }
 
 /// The basis that takes the least time, if any beats the direct form. The unit is one multiply-add.
-const Basis* choose_basis(const Convolution& conv) {
+const Basis* choose_basis(const Convolution& conv, int64_t largest_tile) {
   constexpr double kWeightFromMemory = 20;
   constexpr double kTransformedElement = 24;
   const auto number = [](const Expr& extent) { return static_cast<double>(extent.as_int().value_or(1)); };
@@ -134,7 +134,7 @@ const Basis* choose_basis(const Convolution& conv) {
     const auto points = static_cast<double>(basis->points() * basis->points());
     const double tiles = images * static_cast<double>(conv.tiles(0, *basis) * conv.tiles(1, *basis));
     const double time = product(points, tiles) + points * tiles * (inputs + outputs) * kTransformedElement;
-    if (time >= least) continue;
+    if (time >= least || basis->outputs > largest_tile) continue;
     least = time;
     best = basis;
   }
@@ -276,12 +276,12 @@ class Rewriter {
 
 }  // namespace
 
-void apply_winograd(Graph& graph) {
+void apply_winograd(Graph& graph, int64_t largest_tile) {
   const BufferSet foldable = find_foldable(graph);
   std::vector<Stage> stages;
   for (const Stage& stage : graph.stages) {
     const auto conv = match_convolution(stage, foldable);
-    if (const Basis* basis = conv ? choose_basis(*conv) : nullptr) {
+    if (const Basis* basis = conv ? choose_basis(*conv, largest_tile) : nullptr) {
       Rewriter(graph, stages, stage, *conv, *basis).run();
     } else {
       stages.push_back(stage);

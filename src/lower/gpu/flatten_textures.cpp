@@ -9,6 +9,13 @@
 namespace kiln {
 namespace {
 
+/// How many of a texture's dimensions make its height. The others, less the last, make its width.
+size_t height_rank(Scope scope, size_t rank) {
+  if (scope == Scope::TextureWeight) return std::min<size_t>(rank - 1, 1);
+  const size_t others = scope == Scope::TextureNhwc ? 3 : 2;
+  return std::max(rank, others) - others;
+}
+
 /// The items that go to the height, and to the width.
 std::pair<Indices, Indices> cut(const Buffer& texture, const Indices& items) {
   const auto middle = items.begin() + static_cast<ptrdiff_t>(height_rank(texture->scope, texture.rank()));
@@ -22,9 +29,9 @@ Buffer flat(const Buffer& buffer) {
     fail("'{}' is a texture, so it must be float32 or float16, and its last extent 4\n  hint: call transform_layout",
          buffer.name());
   }
-  const std::pair<Shape, Shape> sides = cut(buffer, buffer.shape());
+  const std::pair<Expr, Expr> size = image_size(buffer);
   return edited(buffer, [&](TensorNode& node) {
-    node.shape = {simplify(element_count(sides.first)), simplify(element_count(sides.second)), kTexelLanes};
+    node.shape = {size.first, size.second, kTexelLanes};
     node.scope = Scope::TextureActivation;
     node.alignments.clear();
   });
@@ -32,10 +39,9 @@ Buffer flat(const Buffer& buffer) {
 
 }  // namespace
 
-size_t height_rank(Scope scope, size_t rank) {
-  if (scope == Scope::TextureWeight) return std::min<size_t>(rank - 1, 1);
-  const size_t others = scope == Scope::TextureNhwc ? 3 : 2;
-  return std::max(rank, others) - others;
+std::pair<Expr, Expr> image_size(const Buffer& texture) {
+  const auto [rows, columns] = cut(texture, texture.shape());
+  return {simplify(element_count(rows)), simplify(element_count(columns))};
 }
 
 Function flatten_textures(const Function& function, const GpuLimits&) {

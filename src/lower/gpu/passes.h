@@ -22,7 +22,7 @@ Function flatten_textures(const Function& function, const GpuLimits& limits);
 Function sample_borders(const Function& function, const GpuLimits& limits);
 Function widen_halves(const Function& function, const GpuLimits& limits);
 
-/// How many of a texture's dimensions make its height. The others, less the last, make its width.
-size_t height_rank(Scope scope, size_t rank);
+/// The height and the width of a texture, in texels.
+std::pair<Expr, Expr> image_size(const Buffer& texture);
 
 }  // namespace kiln

@@ -61,7 +61,7 @@ constexpr auto kInEachLaunch = std::to_array<std::string_view>({
 });
 
 Function run_all(std::span<const std::string_view> names, Function function, const GpuLimits& limits) {
-  for (const std::string_view name : names) function = run_pass(name, function, limits);
+  for (const std::string_view name : names) function = find_any_pass(name).run(function, limits);
   return function;
 }
 
@@ -70,8 +70,8 @@ GpuKernel to_kernel(const Stmt& launch, const std::vector<Buffer>& buffers, std:
   const std::vector<Buffer> read = buffers_read(launch);
   const auto is_output = [&](const Buffer& buffer) { return contains(written, buffer); };
   const auto is_input = [&](const Buffer& buffer) { return contains(read, buffer) && !is_output(buffer); };
-  GpuKernel kernel{.function = {std::move(name), filter(buffers, is_input), filter(buffers, is_output), launch},
-                   .group = ThreadGroup(launch).extents};
+  GpuKernel kernel{.inputs = filter(buffers, is_input), .outputs = filter(buffers, is_output), .group = ThreadGroup(launch).extents};
+  kernel.function = {std::move(name), kernel.inputs, kernel.outputs, launch};
   for (const Buffer& output : kernel.function.outputs) {
     if (!is_texture(output) || !contains(read, output)) continue;
     fail("'{}' is a texture, which one kernel cannot both read and write\n  hint: call cache_write", output.name());
@@ -86,11 +86,14 @@ GpuKernel to_kernel(const Stmt& launch, const std::vector<Buffer>& buffers, std:
 
 std::span<const GpuPass> gpu_passes() { return kPasses; }
 
-Function run_pass(std::string_view name, const Function& function, const GpuLimits& limits) {
+AnyPass find_any_pass(std::string_view name) {
   if (const auto* pass = std::ranges::find(kPasses, name, &GpuPass::name); pass != kPasses.end()) {
-    return pass->run(function, limits);
+    return {pass->name, pass->run};
   }
-  if (contains(map(all_passes(), &Pass::name), name)) return find_pass(name).run(function);
+  if (contains(map(all_passes(), &Pass::name), name)) {
+    const Pass& pass = find_pass(name);
+    return {pass.name, [&pass](const Function& function, const GpuLimits&) { return pass.run(function); }};
+  }
   fail("there is no pass '{}'; the passes are {}", name,
        fmt::join(concatenated(map(all_passes(), &Pass::name), map(kPasses, &GpuPass::name)), ", "));
 }

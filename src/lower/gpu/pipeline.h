@@ -14,13 +14,22 @@ struct GpuPass {
 };
 
 std::span<const GpuPass> gpu_passes();
-/// Runs a pass of either kind. An error, which lists them, if there is none of that name.
-Function run_pass(std::string_view name, const Function& function, const GpuLimits& limits = {});
+
+/// A pass of either kind.
+struct AnyPass {
+  std::string_view name;
+  std::function<Function(const Function&, const GpuLimits&)> run;
+};
+
+/// An error, which lists the passes, if there is none of that name.
+AnyPass find_any_pass(std::string_view name);
 
 /// One launch, as each of its threads runs it. Its bound loops only name the thread and the group.
 struct GpuKernel {
-  /// Its outputs are the buffers that it writes, which it may also read.
   Function function;
+  /// The function's parameters, before they were flattened. It may read its outputs too.
+  std::vector<Buffer> inputs;
+  std::vector<Buffer> outputs;
   std::array<Expr, 3> grid = {1, 1, 1};
   std::array<int64_t, 3> group = {1, 1, 1};
   int64_t shared_bytes = 0;

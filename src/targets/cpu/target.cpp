@@ -66,12 +66,6 @@ void set_arch(Target& target, std::string_view arch) {
 }  // namespace
 
 Target parse_target(std::string_view text) {
-  const std::string_view kind = text.substr(0, text.find(':'));
-  if (kind == "cuda" || kind == "opencl" || kind == "adreno") {
-    fail<UnsupportedError>("Kiln cannot compile for '{}' yet; use cpu", kind);
-  }
-  if (kind != "cpu") fail("'{}' is not a target; use cpu, or for example cpu:arch=x86-64-v3", text);
-
   const TargetAttributes attributes(text, {"arch", "l1", "l2"});
   Target target;
   set_arch(target, attributes.text("arch").value_or(host_arch()));

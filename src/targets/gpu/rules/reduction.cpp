@@ -32,23 +32,18 @@ void deal_out(Schedule& s, LoopRef members, LoopRef turns, const std::vector<Loo
 
 class Rows {
  public:
-  /// The rows are the axes that the largest reduction shares with the root.
+  /// The rows are the axes that a reduction shares with the root: the largest that can be computed with it.
   static std::optional<Rows> match(Schedule& s, BlockRef root, const TargetInfo& target) {
-    const auto leader = largest_reduction(find_feeders(s, root));
-    if (!leader) return std::nullopt;
-    Rows rows(stage_of(s, root).value(), root, *leader, target);
-    if (!rows.serves_one_row(*leader)) return std::nullopt;
-    const auto joins = [&](const Feeder& feeder) { return feeder.stage.is_map() || rows.serves_one_row(feeder); };
-    for (const Feeder& feeder : find_feeders(s, root, joins)) {
-      if (feeder.block != root && feeder.stage.is_map() && can_inline_cheaply(s, feeder.block)) {
-        s.compute_inline(feeder.block);
+    std::vector<Feeder> candidates = find_feeders(s, root);
+    while (const auto leader = largest_reduction(candidates)) {
+      Schedule trial = s;
+      if (Rows rows(stage_of(s, root).value(), root, *leader, target); rows.gather(trial)) {
+        s = trial;
+        return rows;
       }
+      std::erase_if(candidates, [&](const Feeder& feeder) { return feeder.block == leader->block; });
     }
-    rows.feeders_ = find_feeders(s, root, [&](const Feeder& feeder) { return rows.serves_one_row(feeder); });
-    const bool is_lopsided = rows.count() < target.compute_units && rows.length() > kLongRow;
-    if (is_lopsided || !contains(map(rows.feeders_, &Feeder::block), leader->block)) return std::nullopt;
-    rows.leader_.stage = stage_of(s, leader->block).value();
-    return rows;
+    return std::nullopt;
   }
 
   bool are_contiguous() const {
@@ -113,6 +108,20 @@ class Rows {
     for (size_t i = 0; i < root_.axes.size(); ++i) {
       if (contains(leader_.follows, i) && !is_int(root_.axes[i].extent, 1)) axes_.push_back(i);
     }
+  }
+
+  /// Inlines the maps between the reductions, and says whether the leader is among those.
+  bool gather(Schedule& s) {
+    if (!serves_one_row(leader_) || (count() < target_.compute_units && length() > kLongRow)) return false;
+    const auto joins = [&](const Feeder& feeder) { return feeder.stage.is_map() || serves_one_row(feeder); };
+    for (const Feeder& feeder : find_feeders(s, block_, joins)) {
+      if (feeder.block != block_ && feeder.stage.is_map() && can_inline_cheaply(s, feeder.block)) {
+        s.compute_inline(feeder.block);
+      }
+    }
+    feeders_ = find_feeders(s, block_, [&](const Feeder& feeder) { return serves_one_row(feeder); });
+    leader_.stage = stage_of(s, leader_.block).value();
+    return contains(map(feeders_, &Feeder::block), leader_.block);
   }
 
   /// Whether the feeder has one result for each row.

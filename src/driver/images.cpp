@@ -1,0 +1,88 @@
+#include "driver/images.h"
+
+#include "compute/pattern.h"
+#include "graph/strided.h"
+#include "support/containers.h"
+#include "targets/adreno/image_layout.h"
+
+namespace kiln {
+namespace {
+
+using adreno::ImageLayout;
+
+/// TVM's authors found float32 filters larger than 1 x 1 about a tenth faster in buffers.
+bool wants_weights_in_image(const Stage& stage, const Buffer& weights) {
+  const auto factors = factors_of(stage);
+  return factors && !(weights.dtype() == DType::F32 && pattern_of(stage) == Pattern::Contraction &&
+                      slides(stage, factors->first));
+}
+
+BufferMap<ImageLayout> choose_layouts(const Plan& plan, const TargetInfo& target) {
+  // An image's sides are needed when a run begins.
+  std::vector<Expr> early;
+  for (const Port& input : plan.inputs) append(early, filter(input.buffer.shape(), is_dim));
+  const auto is_early = [&](const Expr& dim) { return uses(early, dim); };
+
+  BufferMap<ImageLayout> layouts;
+  BufferSet plain = plan.pinned;
+  for (const Call& call : plan.calls) {
+    for (const Stage& stage : call.group.stages) {
+      for (const Buffer& input : stage.inputs()) {
+        if (!plan.constants.contains(input) || !wants_weights_in_image(stage, input)) continue;
+        if (const auto layout = adreno::choose_image_layout(input, false, target)) layouts.emplace(input, *layout);
+      }
+    }
+    const Function& function = plan.kernels[call.kernel].function;
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      const Buffer& output = call.outputs[i];
+      const auto layout = adreno::choose_image_layout(output, true, target);
+      const bool suits = layout && std::ranges::all_of(variables_of(element_count(output.shape())), is_early) &&
+                         adreno::writes_whole_texels(function, function.outputs[i]) &&
+                         adreno::channel_axis(function.outputs[i]) == layout->axis;
+      if (suits) {
+        layouts.emplace(output, *layout);
+      } else {
+        plain.insert(output);
+      }
+    }
+  }
+  std::erase_if(layouts, [&](const auto& entry) { return plain.contains(entry.first); });
+  return layouts;
+}
+
+}  // namespace
+
+void keep_in_images(Plan& plan, const TargetInfo& target) {
+  const BufferMap<ImageLayout> layouts = choose_layouts(plan, target);
+  BufferSet packed;
+  // Calls that shared a kernel still do, if their tensors lie alike.
+  std::vector<Kernel> kernels;
+  std::map<std::pair<size_t, std::vector<std::optional<ImageLayout>>>, size_t> versions;
+  std::map<size_t, int> counts;
+  for (Call& call : plan.calls) {
+    std::vector<std::optional<ImageLayout>> own;
+    for (auto* buffers : {&call.inputs, &call.outputs}) {
+      for (Buffer& buffer : *buffers) {
+        const auto& layout = own.emplace_back(layouts.contains(buffer) ? std::optional(layouts.at(buffer)) : std::nullopt);
+        if (!layout) continue;
+        if (plan.constants.contains(buffer) && packed.insert(buffer).second) {
+          plan.constants.at(buffer) = evaluate_strided(layout->packing(buffer), plan.constants).value();
+        }
+        buffer = layout->apply(buffer);
+      }
+    }
+    const auto [version, is_new] = versions.try_emplace({call.kernel, own}, kernels.size());
+    if (is_new) {
+      Kernel& kernel = kernels.emplace_back(plan.kernels[call.kernel]);
+      if (++counts[call.kernel] > 1) kernel.function.name += fmt::format("_v{}", counts[call.kernel]);
+      const std::vector<Buffer> parameters = kernel.function.parameters();
+      for (size_t i = 0; i < own.size(); ++i) {
+        if (own[i]) kernel.function = adreno::with_image(kernel.function, parameters[i], *own[i]);
+      }
+    }
+    call.kernel = version->second;
+  }
+  plan.kernels = std::move(kernels);
+}
+
+}  // namespace kiln

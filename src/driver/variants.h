@@ -1,0 +1,23 @@
+#pragma once
+
+#include "graph/fusion.h"
+#include "kiln/compile.h"
+
+namespace kiln {
+
+/// A kernel for some of the sizes that its dimensions take.
+struct Variant {
+  Expr condition = true;
+  /// From dimensions to constants, or to dimensions of a narrower range.
+  Substitution dims;
+
+  Function apply(const Function& function) const;
+  /// What a dimension of the variant stands for.
+  Expr original_of(const Expr& dim) const;
+};
+
+/// Exactly one of their conditions holds in each run. One row is no matmul, and on a GPU a long row wants more
+/// threads than a short one.
+std::vector<Variant> variants_of(const Group& group, const TargetInfo& target);
+
+}  // namespace kiln

@@ -1,0 +1,167 @@
+#include "graph/narrow_precision.h"
+
+#include <cstring>
+
+#include "arith/typical.h"
+#include "compute/pattern.h"
+#include "support/containers.h"
+
+namespace kiln {
+namespace {
+
+constexpr double kLargestHalf = 65504;
+/// A table of embeddings is worth narrowing too, though no product reads it.
+constexpr int64_t kLargeConstant = 1 << 16;
+
+bool overflows(double value) { return std::isfinite(value) && std::abs(value) > kLargestHalf; }
+
+/// Constants lie at any alignment.
+float element_of(const Array& floats, int64_t i) {
+  float value = 0;
+  std::memcpy(&value, floats.data() + i * 4, sizeof(value));
+  return value;
+}
+
+bool overflows(const Array& floats) {
+  bool found = false;
+  for (int64_t i = 0; i < floats.size(); ++i) found |= overflows(element_of(floats, i));
+  return found;
+}
+
+Array to_halves(const Array& floats) {
+  Array halves(DType::F16, floats.shape());
+  for (int64_t i = 0; i < floats.size(); ++i) halves.values<_Float16>()[i] = static_cast<_Float16>(element_of(floats, i));
+  return halves;
+}
+
+/// `value` as float16. What was that already, if perhaps padded, is not rounded again.
+Expr narrowed(const Expr& value) {
+  if (value->op == Op::Cast && value->operands[0].dtype() == DType::F16) return value->operands[0];
+  if (value->op != Op::IfThenElse) return cast(DType::F16, value);
+  return if_then_else(value->operands[0], narrowed(value->operands[1]), narrowed(value->operands[2]));
+}
+
+bool is_product(const Stage& stage) { return factors_of(stage) && pattern_of(stage) != Pattern::Reduction; }
+
+class Narrower {
+ public:
+  Narrower(std::vector<Group>& groups, Graph& graph, HalfUse use) : groups_(groups), graph_(graph), use_(use) {
+    for (const Group& group : groups) {
+      for (const Stage& stage : group.stages) {
+        for (const Buffer& input : stage.inputs()) {
+          if (is_product(stage)) factors_.insert(input);
+          if (!stage.procedure.empty()) fixed_.insert(input);
+        }
+      }
+    }
+  }
+
+  void run() {
+    for (auto& [buffer, data] : graph_.constants) {
+      if (buffer.dtype() != DType::F32) continue;
+      if (overflows(data)) {
+        large_.insert(buffer);
+      } else if (may_narrow(buffer) && (factors_.contains(buffer) || data.size() >= kLargeConstant)) {
+        data = to_halves(data);
+        narrow(buffer);
+      }
+    }
+    for (Group& group : groups_) narrow(group);
+  }
+
+ private:
+  bool may_narrow(const Buffer& buffer) const {
+    return buffer.dtype() == DType::F32 && !large_.contains(buffer) && !fixed_.contains(buffer) && !graph_.is_output(buffer);
+  }
+
+  const Buffer& narrow(const Buffer& buffer) {
+    return halves_[buffer] = edited(buffer, [](TensorNode& node) { node.dtype = DType::F16; });
+  }
+
+  /// Whether a large constant reaches the value other than as a bound, or through a function that tames it.
+  bool may_be_large(const Expr& value) const {
+    bool found = false;
+    search(value, [&](const Expr& node) {
+      found |= node->op == Op::Load && large_.contains(node->buffer());
+      for (const Expr& operand : node->operands) {
+        const bool is_bound = node->op == Op::Min || node->op == Op::Max;
+        found |= !is_bound && is_const(operand) && is_float(operand.dtype()) && overflows(operand->value().real());
+      }
+      return is_float(node.dtype()) && (node->op < Op::Exp || node->op > Op::Cos);
+    });
+    return found;
+  }
+
+  void narrow(Group& group) {
+    const auto is_active = [&](const Stage& stage) {
+      return pattern_of(stage) == Pattern::Window || is_product(stage) ||
+             std::ranges::any_of(stage.inputs(), [&](const Buffer& input) { return activations_.contains(input); });
+    };
+    const Buffer result = group.outputs()[0];
+    const auto sums_up = [&](const Stage& stage) {
+      return pattern_of(stage) == Pattern::Reduction &&
+             typical(element_count(stage.output().shape())) >= typical(element_count(result.shape()));
+    };
+    if (std::ranges::any_of(group.stages, is_active)) activations_.insert(result);
+    const bool narrows_result = (activations_.contains(result) || factors_.contains(result)) &&
+                                std::ranges::none_of(group.stages, sums_up);
+
+    std::vector<Stage> stages;
+    for (Stage stage : group.stages) {
+      const Buffer output = stage.output();
+      const bool is_large = std::ranges::any_of(stage.values, [&](const Expr& value) { return may_be_large(value); });
+      if (is_large) large_.insert(output);
+      const bool pads_floats = is_padding(stage) && !halves_.contains(stage.values[0]->operands[1]->buffer());
+      const bool pads_halves = is_padding(stage) && !pads_floats;
+      const bool is_wanted = output == result ? narrows_result : pads_halves || (factors_.contains(output) && !pads_floats);
+      stage.rewrite_exprs([&](const Expr& node) {
+        const bool is_half = node->op == Op::Load && halves_.contains(node->buffer());
+        return is_half ? cast(node.dtype(), halves_.at(node->buffer())(node->operands)) : node;
+      });
+      if (is_product(stage) && output.dtype() == DType::F32 && !is_large) narrow_product(stage);
+      store(std::move(stage), is_wanted && may_narrow(output), output, stages);
+    }
+    group.stages = std::move(stages);
+  }
+
+  void narrow_product(Stage& stage) const {
+    const std::vector<Expr> factors = map(stage.values[0]->operands, narrowed);
+    if (use_ == HalfUse::Sums) {
+      stage.values = {factors[0] * factors[1]};
+      stage.reducer = simple_reducer(Op::Add, DType::F16);
+    } else if (use_ == HalfUse::Factors && pattern_of(stage) == Pattern::Contraction) {
+      stage.values = {cast(DType::F32, factors[0]) * cast(DType::F32, factors[1])};
+    }
+  }
+
+  /// A reduction keeps its sums in their own type, so a map must follow it to store them in another.
+  void store(Stage stage, bool as_half, const Buffer& output, std::vector<Stage>& stages) {
+    if (!stage.procedure.empty() || stage.outputs.size() > 1) return stages.push_back(std::move(stage));
+    const Buffer stored = as_half ? narrow(output) : output;
+    const DType computed = stage.values[0].dtype();
+    stage.outputs = {stored};
+    if (computed != stored.dtype() && !stage.is_map()) {
+      stage.outputs = {make_buffer(output.name(), computed, output.shape())};
+      stages.push_back(stage);
+      stage = {.outputs = {stored}, .axes = stage.axes, .values = {stage.output()(vars_of(stage.axes))}, .origins = stage.origins};
+    }
+    if (computed != stored.dtype()) stage.values = {as_half ? narrowed(stage.values[0]) : cast(stored.dtype(), stage.values[0])};
+    stages.push_back(std::move(stage));
+  }
+
+  std::vector<Group>& groups_;
+  Graph& graph_;
+  HalfUse use_;
+  /// What products read, what procedures read, what follows from a product, and what may overflow.
+  BufferSet factors_;
+  BufferSet fixed_;
+  BufferSet activations_;
+  BufferSet large_;
+  BufferMap<Buffer> halves_;
+};
+
+}  // namespace
+
+void narrow_precision(std::vector<Group>& groups, Graph& graph, HalfUse use) { Narrower(groups, graph, use).run(); }
+
+}  // namespace kiln

@@ -1,0 +1,57 @@
+#include "ir/printer.h"
+#include "ir/verifier.h"
+#include "lower/pipeline.h"
+#include "support/containers.h"
+#include "support/error.h"
+#include "targets/cpu/codegen.h"
+#include "targets/cpu/rules.h"
+#include "targets/target.h"
+
+namespace kiln {
+namespace {
+
+class CpuTarget : public Target {
+ public:
+  explicit CpuTarget(std::string_view text) : cpu_(cpu::parse_target(text)) {}
+
+  const TargetInfo& info() const override { return cpu_.info; }
+  GraphChoices graph_choices() const override { return {.winograd_tile = 4, .chain_bytes = info().l2_bytes / 2}; }
+  int64_t panel_width(const Stage& stage) const override { return cpu::panel_width(stage, info()); }
+  std::span<const Rule> rules() const override { return cpu::rules(); }
+
+  std::vector<EntryPoint> generate(const Function& function, const std::vector<Expr>& dims,
+                                   CodeForm form) const override {
+    const Function lowered = lower_for_cpu(function);
+    if (const auto fault = find_fault(lowered)) {
+      fail<InternalError>("internal error: after lowering, {}", fault->message());
+    }
+    EntryPoint entry{{function.name}, function.inputs, function.outputs};
+    if (form == CodeForm::Lowered) {
+      entry.code = to_string(lowered);
+      return {entry};
+    }
+    cpu::CodeForm own = cpu::CodeForm::Object;
+    if (form == CodeForm::Source) own = cpu::CodeForm::LlvmText;
+    if (form == CodeForm::Assembly) own = cpu::CodeForm::Assembly;
+    cpu::KernelCode code = cpu::generate_code(lowered, dims, cpu_, own);
+    entry.code = std::move(code.code);
+    entry.scratch_bytes = code.scratch_bytes;
+    entry.worker_scratch_bytes = code.worker_scratch_bytes;
+    return {entry};
+  }
+
+  void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const override {
+    program.features = cpu_.features;
+    program.kernels = map(entries, &EntryPoint::description);
+    program.code = entries.empty() ? Array(DType::U8, {0}) : cpu::link_objects(map(entries, &EntryPoint::code));
+  }
+
+ private:
+  cpu::Target cpu_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> make_cpu_target(std::string_view text) { return std::make_unique<CpuTarget>(text); }
+
+}  // namespace kiln

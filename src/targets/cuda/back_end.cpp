@@ -1,0 +1,63 @@
+#include "targets/gpu/back_end.h"
+
+#include "support/integer.h"
+#include "targets/cuda/dialect.h"
+#include "targets/cuda/nvrtc.h"
+#include "targets/cuda/target.h"
+
+namespace kiln {
+namespace {
+
+class CudaTarget : public gpu::GpuTarget {
+ public:
+  explicit CudaTarget(std::string_view text) : device_(cuda::parse_target(text)) {}
+
+  const TargetInfo& info() const override { return device_.info; }
+
+  // Tensor cores are as fast with sums in float32, so the precisions mixed and fp16 are the same.
+  GraphChoices graph_choices() const override {
+    return {.packs_inputs = true, .half = info().has_tensor_cores ? HalfUse::Factors : HalfUse::Storage};
+  }
+
+  void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const override {
+    std::string code;
+    const auto add = [&](const std::string& part) {
+      const runtime::CodeRange range{code.size(), part.size()};
+      code += part;
+      code.resize(round_up(std::ssize(code), 8));
+      return range;
+    };
+    for (const EntryPoint& entry : entries) {
+      runtime::Kernel& kernel = program.kernels.emplace_back(entry.description);
+      kernel.cubin = add(entry.code);
+      kernel.ptx = add(entry.attachments[0] + '\0');
+    }
+    program.features = {device_.arch};
+    program.code = to_array(code);
+  }
+
+ private:
+  void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form, EntryPoint& entry) const override {
+    gpu::KernelSource source = cuda::print_kernel(kernel, dims, info().has_tensor_cores);
+    if (form == CodeForm::Source) {
+      entry.code = std::move(source.kernel);
+      entry.attachments = std::move(source.definitions);
+      return;
+    }
+    cuda::Binary binary = cuda::compile_with_nvrtc(gpu::join_sources({source}), device_.arch);
+    if (form == CodeForm::Assembly) {
+      entry.code = fmt::format("/*\n{}*/\n{}", binary.log, binary.ptx);
+      return;
+    }
+    entry.code = std::move(binary.cubin);
+    entry.attachments = {std::move(binary.ptx)};
+  }
+
+  cuda::Target device_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> make_cuda_target(std::string_view text) { return std::make_unique<CudaTarget>(text); }
+
+}  // namespace kiln

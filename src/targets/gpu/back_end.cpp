@@ -1,0 +1,42 @@
+#include "targets/gpu/back_end.h"
+
+#include "ir/printer.h"
+#include "support/bytes.h"
+#include "support/containers.h"
+#include "targets/gpu/rules.h"
+
+namespace kiln::gpu {
+
+int64_t GpuTarget::panel_width(const Stage& stage) const { return gpu::panel_width(stage, info()); }
+int64_t GpuTarget::reduction_parts(const Stage& stage) const { return gpu::reduction_parts(stage, info()); }
+std::span<const Rule> GpuTarget::rules() const { return gpu::rules(); }
+
+std::vector<EntryPoint> GpuTarget::generate(const Function& function, const std::vector<Expr>& dims,
+                                            CodeForm form) const {
+  const GpuLimits limits{.max_threads = info().max_threads,
+                         .shared_bytes = info().shared_bytes,
+                         .warp_size = info().warp_size,
+                         .has_async_copies = info().has_tensor_cores,
+                         .has_half_arithmetic = has_half_arithmetic()};
+  return map(lower_for_gpu(function, limits), [&](const GpuKernel& kernel) {
+    EntryPoint entry{{.symbol = kernel.function.name, .shared_bytes = static_cast<uint32_t>(kernel.shared_bytes)},
+                     kernel.inputs,
+                     kernel.outputs,
+                     kernel.grid};
+    std::ranges::copy(kernel.group, entry.description.group.begin());
+    if (form == CodeForm::Lowered) {
+      entry.code = to_string(kernel.function);
+    } else {
+      write_code(kernel, dims, form, entry);
+    }
+    return entry;
+  });
+}
+
+Array GpuTarget::to_array(std::string_view code) {
+  Array array(DType::U8, {std::ssize(code)});
+  std::ranges::copy(bytes_of(code), array.data());
+  return array;
+}
+
+}  // namespace kiln::gpu

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+
+#include "compute/stage.h"
+#include "graph/passes.h"
+#include "kiln/compile.h"
+#include "runtime/program.h"
+
+namespace kiln {
+
+/// How far to take a scheduled function. Short of `Binary`, the result is text.
+enum class CodeForm : uint8_t { Lowered, Source, Assembly, Binary };
+
+/// The code of one launch.
+struct EntryPoint {
+  runtime::Kernel description;
+  /// Among the function's parameters, or temporaries that pass between its launches.
+  std::vector<Buffer> inputs;
+  std::vector<Buffer> outputs;
+  // In terms of the function's dimensions.
+  std::array<Expr, 3> grid = {0, 0, 0};
+  Expr scratch_bytes = 0;
+  Expr worker_scratch_bytes = 0;
+
+  std::string code;
+  /// What `link` needs besides: the definitions before OpenCL C, or the PTX beside a cubin.
+  std::vector<std::string> attachments;
+};
+
+/// What the graph passes should do for a target.
+struct GraphChoices {
+  /// Of the largest tile of outputs; 0 for no Winograd at all.
+  int64_t winograd_tile = 0;
+  /// Whether a convolution's filters are worth packing in each run, if they are inputs.
+  bool packs_inputs = false;
+  /// Attention is one kernel if its scores take more bytes than this.
+  int64_t chain_bytes = 0;
+  HalfUse half;
+};
+
+/// All that the pipeline asks of a machine. Several threads may use it at once.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual const TargetInfo& info() const = 0;
+  virtual GraphChoices graph_choices() const = 0;
+  /// How many columns of weights the rule for this stage reads side by side.
+  virtual int64_t panel_width(const Stage& stage) const = 0;
+  /// In how many parts a reduction is worth taking, each of which runs by itself.
+  virtual int64_t reduction_parts(const Stage&) const { return 1; }
+  /// In the order in which they are tried. The last takes anything.
+  virtual std::span<const Rule> rules() const = 0;
+
+  /// The launches of a scheduled function, in order. Each is passed all of `dims`.
+  virtual std::vector<EntryPoint> generate(const Function& function, const std::vector<Expr>& dims,
+                                           CodeForm form) const = 0;
+  /// Gives the program its kernels and their code.
+  virtual void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const = 0;
+};
+
+std::unique_ptr<Target> make_target(std::string_view text, Precision precision = Precision::Fp32);
+
+// Each in its own folder.
+std::unique_ptr<Target> make_cpu_target(std::string_view text);
+std::unique_ptr<Target> make_opencl_target(std::string_view text, Precision precision);
+std::unique_ptr<Target> make_cuda_target(std::string_view text);
+
+}  // namespace kiln
