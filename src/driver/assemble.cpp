@@ -1,163 +1,116 @@
 #include "driver/assemble.h"
 
-#include <cstring>
-
 #include "arith/simplify.h"
-#include "arith/typical.h"
-#include "driver/flow_writer.h"
-#include "graph/memory_plan.h"
+#include "driver/slot_placer.h"
 #include "support/containers.h"
-#include "support/integer.h"
 #include "support/memory.h"
 
 namespace kiln {
 namespace {
 
-using runtime::Slot;
-
-Expr bytes_of(const Buffer& buffer) {
-  return element_count(concatenated(buffer.shape(), {size_of(buffer.dtype())}));
-}
-Expr aligned_bytes_of(const Buffer& buffer) {
-  return simplify(ceil_div(bytes_of(buffer), kAlignment) * kAlignment);
-}
-
 class Assembler {
  public:
-  explicit Assembler(Plan plan)
-      : plan_(std::move(plan)), sizes_(program_), flow_(plan_.flow, program_, sizes_, slots_) {}
+  Assembler(Plan plan, const std::vector<std::vector<EntryPoint>>& code)
+      : plan_(std::move(plan)), code_(code), sizes_(program_), flow_(plan_.flow, program_, sizes_, slots_) {}
 
-  runtime::Program run(const std::vector<CompiledKernel>& kernels, const cpu::Target& target) && {
-    program_.target = target.info.name;
-    program_.features = target.features;
+  runtime::Program run(const Target& target) && {
+    program_.target = target.info().name;
     for (const Port& input : plan_.inputs) {
       for (const Expr& extent : filter(input.buffer.shape(), is_dim)) sizes_.declare(extent);
     }
     flow_.declare_dims();
-    program_.inputs = place_ports(plan_.inputs, Slot::Kind::Input);
-    program_.outputs = place_ports(plan_.outputs, Slot::Kind::Output);
-    place_weights();
-    place_intermediates();
+    const std::vector<EntryPoint> entries = number_entries();
+    const auto arguments = map(plan_.calls, [&](const Call& call) { return arguments_of(call); });
+    for (size_t time = 0; time < plan_.calls.size(); ++time) append(plan_.calls[time].outputs, arguments[time].temporaries);
+    const int64_t alignment = target.info().max_threads > 0 ? runtime::kDeviceAlignment : int64_t{kAlignment};
+    SlotPlacer(program_, sizes_, slots_, alignment).place(plan_, flow_);
 
     for (const auto& [condition, message] : plan_.requirements) {
       program_.instructions.emplace_back(runtime::Check{sizes_.add(condition), message});
     }
-    for (size_t time = 0; time < plan_.calls.size(); ++time) {
-      const Call& call = plan_.calls[time];
-      flow_.advance_to(time);
-      for (const Buffer& output : call.outputs) flow_.allocate(time, output, bytes_of(output));
-      program_.instructions.emplace_back(launch_of(call, kernels[call.kernel]));
-    }
+    for (size_t time = 0; time < plan_.calls.size(); ++time) write_call(time, arguments[time]);
     flow_.advance_to(plan_.calls.size());
-    program_.kernels = map(kernels, &CompiledKernel::description);
-    const auto objects = map(kernels, [](const CompiledKernel& kernel) { return kernel.code.code; });
-    program_.code = objects.empty() ? Array(DType::U8, {0}) : cpu::link_objects(objects);
+    target.link(entries, program_);
     return std::move(program_);
   }
 
  private:
-  void add_slot(const Buffer& buffer, Slot::Kind kind, size_t port, const Expr& offset) {
-    slots_.emplace(buffer, program_.slots.size());
-    program_.slots.push_back({kind, static_cast<uint32_t>(port), sizes_.add(offset)});
+  std::vector<EntryPoint> number_entries() {
+    std::vector<EntryPoint> entries;
+    for (size_t i = 0; i < code_.size(); ++i) {
+      first_entries_.push_back(entries.size());
+      for (const EntryPoint& entry : code_[i]) entries.emplace_back(entry).description.rules = plan_.kernels[i].rules;
+    }
+    return entries;
   }
 
-  std::vector<runtime::Port> place_ports(const std::vector<Port>& ports, Slot::Kind kind) {
-    std::vector<runtime::Port> placed;
-    for (const auto& [name, buffer] : ports) {
-      add_slot(buffer, kind, placed.size(), 0);
-      placed.push_back({name, buffer.dtype(),
-                        map(buffer.shape(), [&](const Expr& extent) { return sizes_.add(extent); })});
-    }
-    return placed;
-  }
-
-  /// In order of use, so that a run reads them from one end to the other.
-  void place_weights() {
-    std::vector<std::pair<Buffer, int64_t>> offsets;
-    int64_t end = 0;
-    for (const Call& call : plan_.calls) {
-      for (const Buffer& input : call.inputs) {
-        if (!plan_.constants.contains(input) || slots_.contains(input)) continue;
-        add_slot(input, Slot::Kind::Weight, 0, end);
-        offsets.emplace_back(input, end);
-        end = checked_add(end, aligned_bytes_of(input).as_int().value());
-      }
-    }
-    program_.weights = Array(DType::U8, {end});
-    for (const auto& [buffer, offset] : offsets) {
-      // Each is released as it is copied, so that the weights are never held twice.
-      const Array data = plan_.constants.extract(buffer).mapped();
-      std::byte* const gap = std::copy_n(data.data(), data.byte_size(), program_.weights.data() + offset);
-      std::memset(gap, 0, aligned_bytes_of(buffer).as_int().value() - data.byte_size());
-    }
-  }
-
-  struct Intermediate {
-    Buffer buffer;
-    /// Room for whichever branch writes it.
-    Expr bytes;
-    Lifetime lifetime;
+  struct Arguments {
+    /// For each choice, from its kernel's buffers to those of the call.
+    std::vector<BufferMap<Buffer>> buffers;
+    /// What passes between the launches of a kernel.
+    std::vector<Buffer> temporaries;
   };
 
-  /// In order of first use.
-  std::vector<Intermediate> find_intermediates() const {
-    std::vector<Intermediate> found;
-    BufferMap<size_t> numbers;
-    for (size_t time = 0; time < plan_.calls.size(); ++time) {
-      const Call& call = plan_.calls[time];
-      for (const Buffer& buffer : concatenated(call.inputs, call.outputs)) {
-        if (slots_.contains(buffer)) continue;
-        const Expr bytes = aligned_bytes_of(buffer);
-        if (numbers.emplace(buffer, found.size()).second) found.push_back({buffer, bytes, {time}});
-        Intermediate& tensor = found[numbers.at(buffer)];
-        tensor.lifetime.last = time;
-        if (contains(call.outputs, buffer) && !equal(bytes, tensor.bytes))
-          tensor.bytes = max(tensor.bytes, bytes);
+  Arguments arguments_of(const Call& call) const {
+    Arguments arguments;
+    const std::vector<Buffer> given = concatenated(call.inputs, call.outputs);
+    for (const Choice& choice : call.choices) {
+      const Kernel& kernel = plan_.kernels[choice.kernel];
+      BufferMap<Buffer>& buffers = arguments.buffers.emplace_back();
+      for (size_t i = 0; const Buffer& parameter : kernel.function.parameters()) buffers.emplace(parameter, given[i++]);
+      for (const EntryPoint& entry : code_[choice.kernel]) {
+        for (const Buffer& buffer : concatenated(entry.inputs, entry.outputs)) {
+          if (buffers.contains(buffer)) continue;
+          buffers[buffer] = arguments.temporaries.emplace_back(edited(clone(buffer, buffer.name()), [&](TensorNode& node) {
+            node.shape = substitute(node.shape, pair_up(kernel.dims, choice.dims));
+          }));
+        }
       }
     }
-    for (auto& [buffer, bytes, lifetime] : found) {
-      lifetime = flow_.extended(buffer, {lifetime.first, lifetime.last, typical(bytes)});
-    }
-    return found;
+    return arguments;
   }
 
-  void place_intermediates() {
-    std::vector<Intermediate> tensors;
-    for (const Intermediate& tensor : find_intermediates()) {
-      flow_.is_late(tensor.bytes) ? flow_.place_late(tensor.buffer, tensor.lifetime)
-                                  : tensors.push_back(tensor);
+  void write_call(size_t time, const Arguments& arguments) {
+    const Call& call = plan_.calls[time];
+    flow_.advance_to(time);
+    for (const Buffer& output : call.outputs) {
+      const bool keeps_contents = plan_.flow.updates.contains(time) && !contains(arguments.temporaries, output);
+      flow_.allocate(output, bytes_of(output), keeps_contents);
     }
-    std::vector<Expr> ends(tensors.size());
-    Expr arena = 0;
-    for (const auto& [tensor, below] : plan_arena(map(tensors, &Intermediate::lifetime))) {
-      Expr offset = 0;
-      for (const size_t other : below) offset = max(offset, ends[other]);
-      add_slot(tensors[tensor].buffer, Slot::Kind::Arena, 0, offset);
-      ends[tensor] = offset + tensors[tensor].bytes;
-      arena = max(arena, ends[tensor]);
-      sizes_.add(arena);
+    for (size_t i = 0; i < call.choices.size(); ++i) {
+      const Choice& choice = call.choices[i];
+      const size_t count = code_[choice.kernel].size();
+      if (!is_true(choice.condition)) {
+        program_.instructions.emplace_back(runtime::Branch{sizes_.add(choice.condition), static_cast<uint32_t>(count)});
+      }
+      for (size_t entry = 0; entry < count; ++entry) {
+        program_.instructions.emplace_back(launch_of(call, choice, entry, arguments.buffers[i]));
+      }
     }
-    program_.arena_bytes = sizes_.add(arena);
   }
 
-  runtime::Launch launch_of(const Call& call, const CompiledKernel& kernel) {
-    const std::vector<Buffer> buffers = concatenated(call.inputs, call.outputs);
-    const auto in_this_call = [&](const Expr& size) {
-      return sizes_.add(substitute(size, pair_up(kernel.dims, call.dims)));
-    };
+  runtime::Launch launch_of(const Call& call, const Choice& choice, size_t number, const BufferMap<Buffer>& arguments) {
+    const EntryPoint& entry = code_[choice.kernel][number];
+    const std::vector<Expr>& dims = plan_.kernels[choice.kernel].dims;
+    const auto in_this_call = [&](const Expr& size) { return sizes_.add(substitute(size, pair_up(dims, choice.dims))); };
+    const auto buffers = map(concatenated(entry.inputs, entry.outputs), [&](const Buffer& own) { return arguments.at(own); });
     Expr traffic = 0;
     for (const Buffer& buffer : buffers) traffic = traffic + bytes_of(buffer);
-    return {.kernel = static_cast<uint32_t>(call.kernel),
+    return {.kernel = static_cast<uint32_t>(first_entries_[choice.kernel] + number),
             .buffers = map(buffers, [&](const Buffer& buffer) { return slots_.at(buffer); }),
-            .dims = map(kernel.dims, in_this_call),
-            .scratch_bytes = in_this_call(kernel.code.scratch_bytes),
-            .worker_scratch_bytes = in_this_call(kernel.code.worker_scratch_bytes),
+            .dims = map(dims, in_this_call),
+            .scratch_bytes = in_this_call(entry.scratch_bytes),
+            .worker_scratch_bytes = in_this_call(entry.worker_scratch_bytes),
+            .grid = {in_this_call(entry.grid[0]), in_this_call(entry.grid[1]), in_this_call(entry.grid[2])},
             .nodes = call.origins,
-            .flops = sizes_.add(simplify(call.flops)),
+            .flops = sizes_.add(number == 0 ? simplify(call.flops) : 0),
             .bytes_moved = sizes_.add(simplify(traffic))};
   }
 
   Plan plan_;
+  const std::vector<std::vector<EntryPoint>>& code_;
+  /// For each kernel, where its entry points start among the program's.
+  std::vector<size_t> first_entries_;
   runtime::Program program_;
   SizeTable sizes_;
   BufferMap<runtime::SlotId> slots_;
@@ -166,8 +119,8 @@ class Assembler {
 
 }  // namespace
 
-runtime::Program assemble(Plan plan, const std::vector<CompiledKernel>& kernels, const cpu::Target& target) {
-  return Assembler(std::move(plan)).run(kernels, target);
+runtime::Program assemble(Plan plan, const std::vector<std::vector<EntryPoint>>& code, const Target& target) {
+  return Assembler(std::move(plan), code).run(target);
 }
 
 }  // namespace kiln

@@ -1,22 +1,12 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "driver/plan.h"
-#include "runtime/program.h"
-#include "targets/cpu/codegen.h"
+#include "targets/target.h"
 
 namespace kiln {
 
-struct CompiledKernel {
-  runtime::Kernel description;
-  /// The dimensions that its scratch sizes are written in, in the order in which it is passed them.
-  std::vector<Expr> dims;
-  cpu::KernelCode code;
-};
-
-/// Gives every tensor its place, and writes the host program that launches the kernels.
-runtime::Program assemble(Plan plan, const std::vector<CompiledKernel>& kernels, const cpu::Target& target);
+/// Gives every tensor its place, and writes the host program that launches the kernels. `code` has the entry
+/// points of each of the plan's kernels.
+runtime::Program assemble(Plan plan, const std::vector<std::vector<EntryPoint>>& code, const Target& target);
 
 }  // namespace kiln

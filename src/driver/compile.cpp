@@ -1,116 +1,140 @@
-// The whole road, from a model to native code.
+// The whole road, from a model to the code of any target.
 #include "kiln/compile.h"
 
 #include "driver/assemble.h"
+#include "driver/images.h"
 #include "driver/import.h"
 #include "driver/parallel.h"
-#include "graph/passes.h"
-#include "ir/printer.h"
-#include "ir/verifier.h"
-#include "lower/pipeline.h"
-#include "runtime/backend.h"
+#include "graph/narrow_precision.h"
 #include "schedule/state.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "targets/apply_rules.h"
-#include "targets/cpu/rules.h"
-#include "targets/opencl/target.h"
 
 namespace kiln {
 namespace {
 
-/// How far to go: to one of the stages that can be printed, or to object code.
-enum class Goal : uint8_t { Graph, Ir, Trace, Scheduled, Lowered, Source, Asm, Object };
-
 constexpr auto kStages =
     std::to_array<std::string_view>({"graph", "ir", "trace", "scheduled", "lowered", "source", "asm"});
 
-Goal parse_stage(std::string_view stage) {
-  const auto* const found = std::ranges::find(kStages, stage);
-  if (found == kStages.end()) fail("'{}' is not a stage; choose from {}", stage, fmt::join(kStages, ", "));
-  return static_cast<Goal>(found - kStages.begin());
-}
+class Compiler {
+ public:
+  explicit Compiler(const CompileOptions& options)
+      : options_(options), target_(make_target(options.target, options.precision)) {}
 
-std::vector<Group> optimize(Graph& graph, const cpu::Target& target) {
-  inline_views_into_maps(graph);
-  fold_scales(graph);
-  choose_layouts(graph);
-  inline_views(graph);
-  apply_winograd(graph);
-  pack_weights(graph, [&](const Stage& stage) { return cpu::panel_width(stage, target.info); });
-  fold_constants(graph);
-  return fuse(graph, target.info.l2_bytes / 2);
-}
+  Plan plan(Graph graph) const {
+    return make_plan(std::move(graph), [&](Graph& part) { return optimize(part); }, target_->info());
+  }
 
-Plan plan_model(Graph graph, const cpu::Target& target) {
-  return make_plan(std::move(graph), [&](Graph& part) { return optimize(part, target); });
-}
+  Plan plan(const Schedule& schedule) const;
 
-Plan plan_program(const Schedule& schedule, const CompileOptions& options) {
-  if (!options.shapes.empty() || !options.dims.empty() || !options.values.empty()) {
+  Model to_model(Plan plan) const {
+    schedule(plan);
+    const auto code = generate(plan, CodeForm::Binary);
+    return {assemble(std::move(plan), code, *target_), options_.threads};
+  }
+
+  std::string to_text(Plan plan, std::string_view stage) const {
+    const auto each_kernel = [&](const auto& text_of) { return fmt::format("{}", fmt::join(map(plan.kernels, text_of), "\n")); };
+    const auto program_of = [](const Kernel& kernel) { return kernel.schedule.to_string(); };
+    if (stage == "ir") return each_kernel(program_of);
+    // What goes to an image depends on how its kernel is scheduled.
+    if (stage != "graph" || has_images()) schedule(plan);
+    if (stage == "graph") return to_string(plan);
+    if (stage == "scheduled") return each_kernel(program_of);
+    if (stage == "trace") {
+      return each_kernel([](const Kernel& kernel) {
+        return fmt::format("# {}: {}\n{}", kernel.name, fmt::join(kernel.rules, ", "), kernel.schedule.trace());
+      });
+    }
+    CodeForm form = CodeForm::Lowered;
+    if (stage != "lowered") form = stage == "source" ? CodeForm::Source : CodeForm::Assembly;
+    std::vector<std::string> definitions;
+    std::vector<std::string> texts;
+    for (const std::vector<EntryPoint>& entries : generate(plan, form)) {
+      for (const EntryPoint& entry : entries) {
+        for (const std::string& definition : entry.attachments) append_unique(definitions, definition);
+        texts.push_back(entry.code);
+      }
+    }
+    return fmt::format("{}", fmt::join(concatenated(definitions, texts), "\n"));
+  }
+
+ private:
+  bool has_images() const { return target_->info().max_image_width > 0; }
+
+  std::vector<Group> optimize(Graph& graph) const {
+    const GraphChoices choices = target_->graph_choices();
+    inline_views_into_maps(graph);
+    fold_scales(graph);
+    choose_layouts(graph);
+    inline_views(graph);
+    apply_winograd(graph, choices.winograd_tile);
+    pack_weights(graph, [&](const Stage& stage) { return target_->panel_width(stage); }, choices.packs_inputs);
+    split_reductions(graph, [&](const Stage& stage) { return target_->reduction_parts(stage); });
+    fold_constants(graph);
+    std::vector<Group> groups = fuse(graph, choices.chain_bytes);
+    if (options_.precision != Precision::Fp32) narrow_precision(groups, graph, choices.half);
+    return groups;
+  }
+
+  /// `job` on every kernel, on all cores. An error names the nodes that the kernel is for.
+  template <typename Job>
+  static auto for_each_kernel(const Plan& plan, const Job& job) {
+    return map_in_parallel(plan.kernels.size(), [&](size_t i) {
+      try {
+        return job(i);
+      } catch (const Error&) {
+        const auto call = std::ranges::find_if(plan.calls, [&](const Call& own) { return contains(map(own.choices, &Choice::kernel), i); });
+        rethrow_with_context(fmt::format("the kernel for '{}'", fmt::join(call->origins, "', '")));
+      }
+    });
+  }
+
+  void schedule(Plan& plan) const {
+    const auto rules = for_each_kernel(plan, [&](size_t i) -> std::vector<std::string> {
+      Schedule& s = plan.kernels[i].schedule;
+      if (!s.state().trace().empty()) return {"manual"};
+      return apply_rules(s, options_.rules, target_->rules(), target_->info());
+    });
+    for (size_t i = 0; Kernel& kernel : plan.kernels) {
+      kernel.rules = rules[i++];
+      kernel.function = kernel.schedule.state().function();
+      kernel.function.name = kernel.name;
+    }
+    if (has_images()) keep_in_images(plan, target_->info());
+  }
+
+  std::vector<std::vector<EntryPoint>> generate(const Plan& plan, CodeForm form) const {
+    return for_each_kernel(plan, [&](size_t i) { return target_->generate(plan.kernels[i].function, plan.kernels[i].dims, form); });
+  }
+
+  const CompileOptions& options_;
+  std::unique_ptr<Target> target_;
+};
+
+Plan Compiler::plan(const Schedule& schedule) const {
+  if (!options_.shapes.empty() || !options_.dims.empty() || !options_.values.empty()) {
     fail(
         "the options 'shapes', 'dims' and 'values' are for ONNX models; a tensor program has them in its "
         "placeholders "
         "and dims");
   }
+  // A GPU runs each stage as a launch anyway, so there a program gains by being treated as a model.
+  const bool is_narrowed = options_.precision != Precision::Fp32;
+  const bool is_untouched = schedule.state().trace().empty();
+  if (is_untouched && (is_narrowed || (target_->info().max_threads > 0 && options_.rules.empty()))) {
+    if (std::optional<Graph> graph = as_graph(schedule)) return plan(std::move(*graph));
+  }
+  if (is_narrowed) {
+    fail("only a program of plain definitions, which no step has touched, can be given a precision\n"
+         "  hint: cast its tensors to float16 yourself");
+  }
   return make_plan(schedule);
 }
 
-/// Short of object code, the text of the stage stands in for it.
-CompiledKernel compile_kernel(Schedule s, const CompileOptions& options, const cpu::Target& target,
-                              Goal goal) {
-  const Function original = s.state().function();
-  CompiledKernel kernel{{original.name, {"manual"}}, dims_of(original)};
-  const auto text = [&](std::string content) {
-    kernel.code.code = std::move(content);
-    return kernel;
-  };
-  if (goal == Goal::Ir) return text(s.to_string());
-
-  if (s.state().trace().empty()) {
-    kernel.description.rules = apply_rules(s, options.rules, cpu::rules(), target.info);
-  }
-  if (goal == Goal::Trace) {
-    return text(
-        fmt::format("# {}: {}\n{}", original.name, fmt::join(kernel.description.rules, ", "), s.trace()));
-  }
-  if (goal == Goal::Scheduled) return text(s.to_string());
-
-  const Function lowered = lower_for_cpu(s.state().function());
-  if (const auto fault = find_fault(lowered)) {
-    fail<InternalError>("internal error: after lowering, {}", fault->message());
-  }
-  if (goal == Goal::Lowered) return text(to_string(lowered));
-
-  cpu::CodeForm form = cpu::CodeForm::Object;
-  if (goal == Goal::Source) form = cpu::CodeForm::LlvmText;
-  if (goal == Goal::Asm) form = cpu::CodeForm::Assembly;
-  kernel.code = cpu::generate_code(lowered, kernel.dims, target, form);
-  return kernel;
-}
-
-std::vector<CompiledKernel> compile_kernels(const Plan& plan, const CompileOptions& options,
-                                            const cpu::Target& target, Goal goal) {
-  return map_in_parallel(plan.kernels.size(), [&](size_t i) {
-    try {
-      return compile_kernel(plan.kernels[i], options, target, goal);
-    } catch (const Error&) {
-      const Call& call = *std::ranges::find(plan.calls, i, &Call::kernel);
-      rethrow_with_context(fmt::format("the kernel for '{}'", fmt::join(call.origins, "', '")));
-    }
-  });
-}
-
-Model to_model(Plan plan, const CompileOptions& options, const cpu::Target& target) {
-  const std::vector<CompiledKernel> kernels = compile_kernels(plan, options, target, Goal::Object);
-  return {assemble(std::move(plan), kernels, target), options.threads};
-}
-
-std::string to_text(const Plan& plan, Goal goal, const CompileOptions& options, const cpu::Target& target) {
-  if (goal == Goal::Graph) return to_string(plan);
-  const auto texts = map(compile_kernels(plan, options, target, goal),
-                         [](const CompiledKernel& kernel) { return kernel.code.code; });
-  return fmt::format("{}", fmt::join(texts, "\n"));
+void check_stage(std::string_view stage) {
+  if (!contains(kStages, stage)) fail("'{}' is not a stage; choose from {}", stage, fmt::join(kStages, ", "));
 }
 
 }  // namespace
@@ -122,35 +146,33 @@ Precision parse_precision(std::string_view name) {
   return static_cast<Precision>(found - kNames.begin());
 }
 
-TargetInfo describe_target(std::string_view target) {
-  const std::string_view kind = runtime::target_kind(target);
-  if (kind == "opencl" || kind == "adreno") return opencl::parse_target(target).info;
-  return cpu::parse_target(target).info;
-}
+TargetInfo describe_target(std::string_view target) { return make_target(target)->info(); }
 
 Model compile(const OnnxSource& source, const CompileOptions& options) {
-  const cpu::Target target = cpu::parse_target(options.target);
-  return to_model(plan_model(import_graph(source, options), target), options, target);
+  const Compiler compiler(options);
+  return compiler.to_model(compiler.plan(import_graph(source, options)));
 }
 
 Model compile_graph(Graph graph, const CompileOptions& options) {
-  const cpu::Target target = cpu::parse_target(options.target);
-  return to_model(plan_model(std::move(graph), target), options, target);
+  const Compiler compiler(options);
+  return compiler.to_model(compiler.plan(std::move(graph)));
 }
 
 Model build(const Schedule& schedule, const CompileOptions& options) {
-  return to_model(plan_program(schedule, options), options, cpu::parse_target(options.target));
+  const Compiler compiler(options);
+  return compiler.to_model(compiler.plan(schedule));
 }
 
 std::string emit(const OnnxSource& source, std::string_view stage, const CompileOptions& options) {
-  const cpu::Target target = cpu::parse_target(options.target);
-  const Goal goal = parse_stage(stage);
-  return to_text(plan_model(import_graph(source, options), target), goal, options, target);
+  const Compiler compiler(options);
+  check_stage(stage);
+  return compiler.to_text(compiler.plan(import_graph(source, options)), stage);
 }
 
 std::string emit(const Schedule& schedule, std::string_view stage, const CompileOptions& options) {
-  return to_text(plan_program(schedule, options), parse_stage(stage), options,
-                 cpu::parse_target(options.target));
+  const Compiler compiler(options);
+  check_stage(stage);
+  return compiler.to_text(compiler.plan(schedule), stage);
 }
 
 }  // namespace kiln

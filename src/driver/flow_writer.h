@@ -32,8 +32,8 @@ class FlowWriter {
   /// Writes the markers up to `time`, which may be the number of groups.
   void advance_to(size_t time);
 
-  /// Gives an output of the group at `time` its memory, if it has none from the start of the run.
-  void allocate(size_t time, const Buffer& output, const Expr& bytes);
+  /// Gives an output of a group its memory, if it has none from the start of the run.
+  void allocate(const Buffer& output, const Expr& bytes, bool keeps_contents);
 
  private:
   struct Span {

@@ -32,13 +32,15 @@ BufferMap<ImageLayout> choose_layouts(const Plan& plan, const TargetInfo& target
         if (const auto layout = adreno::choose_image_layout(input, false, target)) layouts.emplace(input, *layout);
       }
     }
-    const Function& function = plan.kernels[call.kernel].function;
     for (size_t i = 0; i < call.outputs.size(); ++i) {
       const Buffer& output = call.outputs[i];
       const auto layout = adreno::choose_image_layout(output, true, target);
+      const auto writes_it = [&](const Choice& choice) {
+        const Function& function = plan.kernels[choice.kernel].function;
+        return adreno::channel_axis(function.outputs[i]) == layout->axis && adreno::writes_whole_texels(function, function.outputs[i]);
+      };
       const bool suits = layout && std::ranges::all_of(variables_of(element_count(output.shape())), is_early) &&
-                         adreno::writes_whole_texels(function, function.outputs[i]) &&
-                         adreno::channel_axis(function.outputs[i]) == layout->axis;
+                         std::ranges::all_of(call.choices, writes_it);
       if (suits) {
         layouts.emplace(output, *layout);
       } else {
@@ -48,6 +50,15 @@ BufferMap<ImageLayout> choose_layouts(const Plan& plan, const TargetInfo& target
   }
   std::erase_if(layouts, [&](const auto& entry) { return plain.contains(entry.first); });
   return layouts;
+}
+
+Kernel with_images(Kernel kernel, const std::vector<std::optional<ImageLayout>>& layouts, int version) {
+  if (version > 1) kernel.function.name = kernel.name += fmt::format("_v{}", version);
+  const std::vector<Buffer> parameters = kernel.function.parameters();
+  for (size_t i = 0; i < layouts.size(); ++i) {
+    if (layouts[i]) kernel.function = adreno::with_image(kernel.function, parameters[i], *layouts[i]);
+  }
+  return kernel;
 }
 
 }  // namespace
@@ -71,16 +82,11 @@ void keep_in_images(Plan& plan, const TargetInfo& target) {
         buffer = layout->apply(buffer);
       }
     }
-    const auto [version, is_new] = versions.try_emplace({call.kernel, own}, kernels.size());
-    if (is_new) {
-      Kernel& kernel = kernels.emplace_back(plan.kernels[call.kernel]);
-      if (++counts[call.kernel] > 1) kernel.function.name += fmt::format("_v{}", counts[call.kernel]);
-      const std::vector<Buffer> parameters = kernel.function.parameters();
-      for (size_t i = 0; i < own.size(); ++i) {
-        if (own[i]) kernel.function = adreno::with_image(kernel.function, parameters[i], *own[i]);
-      }
+    for (Choice& choice : call.choices) {
+      const auto [version, is_new] = versions.try_emplace({choice.kernel, own}, kernels.size());
+      if (is_new) kernels.push_back(with_images(plan.kernels[choice.kernel], own, ++counts[choice.kernel]));
+      choice.kernel = version->second;
     }
-    call.kernel = version->second;
   }
   plan.kernels = std::move(kernels);
 }

@@ -6,6 +6,7 @@
 
 #include "compute/loop_nests.h"
 #include "compute/pattern.h"
+#include "driver/variants.h"
 #include "ir/printer.h"
 #include "schedule/state.h"
 #include "support/containers.h"
@@ -24,14 +25,18 @@ Expr flops_of(const std::vector<Stage>& stages) {
   return total;
 }
 
+std::string as_symbol(std::string name) {
+  std::ranges::replace_if(name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
+  return name.substr(0, 48);
+}
+
 /// Such as "k3_conv_relu": after its first reduction and its result.
 std::string kernel_name(size_t number, const Group& group) {
   const auto reduction = std::ranges::find_if_not(group.stages, &Stage::is_map);
   std::string name = fmt::format("k{}", number);
   if (reduction < group.stages.end() - 1) name += "_" + reduction->output().name();
   name += "_" + group.outputs()[0].name();
-  std::ranges::replace_if(name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
-  return name.substr(0, 48);
+  return as_symbol(name);
 }
 
 /// A trace names loops, so an axis that shares its name with one of another stage is named after its own.
@@ -53,8 +58,8 @@ std::vector<Stage> with_distinct_axes(std::vector<Stage> stages) {
 }
 
 std::string describe(const Buffer& buffer) {
-  return fmt::format("{}: {}{}", quote_name(buffer.name()), to_string(buffer.dtype()),
-                     to_string(buffer.shape()));
+  return fmt::format("{}: {}{}{}{}", quote_name(buffer.name()), to_string(buffer.dtype()), to_string(buffer.shape()),
+                     is_texture(buffer) ? " " : "", is_texture(buffer) ? to_string(buffer->scope) : "");
 }
 
 std::vector<Port> ports_of(const std::vector<Buffer>& buffers) {
@@ -63,23 +68,30 @@ std::vector<Port> ports_of(const std::vector<Buffer>& buffers) {
 
 }  // namespace
 
-Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize) {
+Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize, const TargetInfo& target) {
   Plan plan{graph.inputs, graph.outputs, graph.requirements};
-  Unnested unnested = unnest(std::move(graph), optimize);
-  plan.groups = std::move(unnested.groups);
+  Unnested unnested = unnest(std::move(graph), [&](Graph& part) {
+    for (const Port& port : concatenated(part.inputs, part.outputs)) plan.pinned.insert(port.buffer);
+    plan.pinned.insert(part.operands.begin(), part.operands.end());
+    return optimize(part);
+  });
   plan.flow = std::move(unnested.flow);
   plan.constants = std::move(unnested.constants);
   std::unordered_map<std::string, size_t> kernels;
-  for (const Group& group : plan.groups) {
-    const Function function = to_function(kernel_name(kernels.size(), group),
-                                          with_distinct_axes(group.stages), group.inputs(), group.outputs());
-    const auto [entry, is_new] = kernels.try_emplace(structural_key(function), kernels.size());
-    if (is_new) plan.kernels.emplace_back(ScheduleState(function));
-    Call call{entry->second,         function.inputs, function.outputs, dims_of(function), {},
-              flops_of(group.stages)};
+  for (Group& group : unnested.groups) {
+    Call call{.inputs = group.inputs(), .outputs = group.outputs(), .flops = flops_of(group.stages)};
+    for (const Variant& variant : variants_of(group, target)) {
+      const std::string name = kernel_name(kernels.size(), group);
+      const Function function = variant.apply(name, with_distinct_axes(group.stages), call.inputs, call.outputs);
+      const auto [entry, is_new] = kernels.try_emplace(structural_key(function), kernels.size());
+      if (is_new) plan.kernels.push_back({Schedule(ScheduleState(function)), name, dims_of(function)});
+      call.choices.push_back({entry->second, map(dims_of(function), [&](const Expr& dim) { return variant.original_of(dim); }),
+                              variant.condition});
+    }
     for (const Stage& stage : group.stages) {
       for (const std::string& origin : stage.origins) append_unique(call.origins, origin);
     }
+    call.group = std::move(group);
     plan.calls.push_back(std::move(call));
   }
   return plan;
@@ -91,13 +103,34 @@ Plan make_plan(const Schedule& schedule) {
   for (const Site& site : blocks_in(function.body)) {
     if (const auto stage = as_stage(site.block())) group.stages.push_back(*stage);
   }
-  const Call call{
-      0, function.inputs, function.outputs, dims_of(function), {function.name}, flops_of(group.stages)};
+  const std::vector<Buffer> parameters = function.parameters();
+  const Call call{{{0, dims_of(function)}}, function.inputs, function.outputs, {function.name}, flops_of(group.stages), group};
   return {.inputs = ports_of(function.inputs),
           .outputs = ports_of(function.outputs),
-          .kernels = {schedule},
+          .kernels = {{schedule, as_symbol("k0_" + function.name), dims_of(function)}},
           .calls = {call},
-          .groups = {group}};
+          .pinned = {parameters.begin(), parameters.end()}};
+}
+
+std::optional<Graph> as_graph(const Schedule& schedule) {
+  const Function& function = schedule.state().function();
+  Graph graph{ports_of(function.inputs), ports_of(function.outputs)};
+  for (const Site& site : blocks_in(function.body)) {
+    std::optional<Stage> stage = as_stage(site.block());
+    if (!stage) return std::nullopt;
+    for (auto* axes : {&stage->axes, &stage->reduce_axes}) {
+      for (Axis& axis : *axes) axis.var = renamed(axis.var, loop_name_of({axis.var}));
+    }
+    stage->origins = {site.block().name};
+    graph.stages.push_back(std::move(*stage));
+  }
+  // No stage of a graph reads its outputs.
+  const BufferMap<std::vector<size_t>> readers = find_readers(graph);
+  for (Port& output : graph.outputs) {
+    if (readers.at(output.buffer).empty()) continue;
+    output.buffer = graph.stages.emplace_back(copy_stage(output.buffer, output.name)).output();
+  }
+  return graph;
 }
 
 std::string to_string(const Plan& plan) {
@@ -111,10 +144,16 @@ std::string to_string(const Plan& plan) {
   for (size_t i = 0; i < plan.calls.size(); ++i) {
     print_markers(i);
     const Call& call = plan.calls[i];
-    text += fmt::format("\n{}({})", plan.kernels[call.kernel].state().function().name,
-                        fmt::join(map(call.inputs, describe), ", "));
+    const auto names = map(call.choices, [&](const Choice& choice) {
+      const std::string& name = plan.kernels[choice.kernel].name;
+      return is_true(choice.condition) ? name : fmt::format("{} if {}", name, to_string(choice.condition));
+    });
+    const std::string kernel = names.size() == 1 ? names[0] : fmt::format("({})", fmt::join(names, ", "));
+    const auto images = map(filter(call.outputs, is_texture), describe);
+    text += fmt::format("\n{}({}){}{}", kernel, fmt::join(map(call.inputs, describe), ", "), images.empty() ? "" : " -> ",
+                        fmt::join(images, ", "));
     text += fmt::format("  # {}\n", fmt::join(map(call.origins, quote_name), " "));
-    for (const Stage& stage : plan.groups[i].stages) text += fmt::format("  {}\n", to_string(stage));
+    for (const Stage& stage : call.group.stages) text += fmt::format("  {}\n", to_string(stage));
   }
   print_markers(plan.calls.size());
   text += "\n";

@@ -1,6 +1,8 @@
 #include "driver/variants.h"
 
+#include "arith/analyzer.h"
 #include "arith/simplify.h"
+#include "compute/loop_nests.h"
 #include "compute/pattern.h"
 #include "support/containers.h"
 
@@ -47,13 +49,23 @@ std::vector<Variant> by_row_length(const Stage& stage) {
 
 }  // namespace
 
-Function Variant::apply(const Function& function) const {
-  if (dims.empty()) return function;
+Function Variant::apply(std::string name, std::vector<Stage> stages, const std::vector<Buffer>& inputs,
+                        const std::vector<Buffer>& outputs) const {
+  if (dims.empty()) return to_function(std::move(name), stages, inputs, outputs);
   const auto resized = [&](const Buffer& buffer) {
     return edited(buffer, [&](TensorNode& node) { node.shape = map(substitute(node.shape, dims), simplify); });
   };
-  return {function.name, map(function.inputs, resized), map(function.outputs, resized),
-          map_buffers(substitute(function.body, dims), resized)};
+  for (Stage& stage : stages) {
+    for (auto* axes : {&stage.axes, &stage.reduce_axes}) {
+      for (Axis& axis : *axes) axis.extent = simplify(substitute(axis.extent, dims));
+    }
+    stage.outputs = map(stage.outputs, resized);
+    for (Expr& value : stage.values) {
+      value = map_elements(substitute(value, dims), [&](const Element& at) { return Element{resized(at.buffer), at.indices}; });
+    }
+    stage.values = Analyzer(stage.all_axes()).simplify(stage.values);
+  }
+  return to_function(std::move(name), stages, map(inputs, resized), map(outputs, resized));
 }
 
 Expr Variant::original_of(const Expr& dim) const {

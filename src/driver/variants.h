@@ -11,7 +11,9 @@ struct Variant {
   /// From dimensions to constants, or to dimensions of a narrower range.
   Substitution dims;
 
-  Function apply(const Function& function) const;
+  /// Like `to_function`, for these sizes.
+  Function apply(std::string name, std::vector<Stage> stages, const std::vector<Buffer>& inputs,
+                 const std::vector<Buffer>& outputs) const;
   /// What a dimension of the variant stands for.
   Expr original_of(const Expr& dim) const;
 };

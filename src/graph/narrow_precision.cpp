@@ -57,16 +57,21 @@ class Narrower {
   }
 
   void run() {
-    for (auto& [buffer, data] : graph_.constants) {
+    std::vector<Buffer> constants = map(graph_.constants, [](const auto& entry) { return entry.first; });
+    std::ranges::sort(constants, {}, [](const Buffer& buffer) { return buffer->id; });
+    for (const Buffer& buffer : constants) {
+      const Array data = graph_.constants.at(buffer);
       if (buffer.dtype() != DType::F32) continue;
       if (overflows(data)) {
         large_.insert(buffer);
       } else if (may_narrow(buffer) && (factors_.contains(buffer) || data.size() >= kLargeConstant)) {
-        data = to_halves(data);
-        narrow(buffer);
+        graph_.constants.erase(buffer);
+        graph_.constants.emplace(narrow(buffer), to_halves(data));
       }
     }
-    for (Group& group : groups_) narrow(group);
+    for (Group& group : groups_) {
+      if (group.stages[0].procedure.empty()) narrow(group);
+    }
   }
 
  private:
@@ -75,7 +80,7 @@ class Narrower {
   }
 
   const Buffer& narrow(const Buffer& buffer) {
-    return halves_[buffer] = edited(buffer, [](TensorNode& node) { node.dtype = DType::F16; });
+    return halves_[buffer] = make_buffer(buffer.name(), DType::F16, buffer.shape());
   }
 
   /// Whether a large constant reaches the value other than as a bound, or through a function that tames it.
@@ -136,7 +141,7 @@ class Narrower {
 
   /// A reduction keeps its sums in their own type, so a map must follow it to store them in another.
   void store(Stage stage, bool as_half, const Buffer& output, std::vector<Stage>& stages) {
-    if (!stage.procedure.empty() || stage.outputs.size() > 1) return stages.push_back(std::move(stage));
+    if (stage.outputs.size() > 1) return stages.push_back(std::move(stage));
     const Buffer stored = as_half ? narrow(output) : output;
     const DType computed = stage.values[0].dtype();
     stage.outputs = {stored};
