@@ -14,6 +14,16 @@ class Solver {
  public:
   Solver(const std::vector<Expr>& unknowns, Analyzer& analyzer) : unknowns_(unknowns), analyzer_(analyzer) {}
 
+  /// A guard may leave a remainder one value. It then drops out of the equations, but is known all the same.
+  void note_fixed_remainders(const Expr& expr) {
+    walk(expr, [&](const Expr& node) {
+      if (node->op != Op::FloorMod || !uses_any(node, unknowns_)) return;
+      const Linear value = analyzer_.canonical(node);
+      const Expr plain = analyzer_.canonical(node->operands[0]).expr() % node->operands[1];
+      if (value.is_constant() && plain->op == Op::FloorMod) learn(plain, value.expr());
+    });
+  }
+
   Substitution run(std::vector<Equation> equations) {
     pending_ = std::move(equations);
     for (const Expr& var : unknowns_) {
@@ -103,10 +113,13 @@ Substitution solve(const std::vector<Expr>& exprs, const std::vector<Expr>& valu
   // The values may mention the unknowns themselves, so stand-ins take their place meanwhile.
   const std::vector<Expr> stand_ins = map(values, [](const Expr&) { return make_var("value"); });
   std::vector<Equation> equations;
+  Solver solver(unknowns, analyzer);
   for (size_t i = 0; i < exprs.size(); ++i) {
-    if (is_index(exprs[i])) equations.push_back({analyzer.canonical(exprs[i]), stand_ins[i]});
+    if (!is_index(exprs[i])) continue;
+    equations.push_back({analyzer.canonical(exprs[i]), stand_ins[i]});
+    solver.note_fixed_remainders(exprs[i]);
   }
-  Substitution solution = Solver(unknowns, analyzer).run(std::move(equations));
+  Substitution solution = solver.run(std::move(equations));
   const Substitution actual = pair_up(stand_ins, values);
   for (auto& [var, value] : solution) value = substitute(value, actual);
   return solution;

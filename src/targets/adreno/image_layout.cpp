@@ -61,7 +61,8 @@ Stmt with_filler(const Stmt& body, const TexelWriter& writer, const Expr& channe
   const Block& old = writer.site.block();
   Store store = *substitute(old.body, bindings_of(old)).as<Store>();
   store.value = if_then_else(writer.channel < channels, store.value, int_constant(store.value.dtype(), 0));
-  return replace(body, writer.site.stmt, guarded(all_of(writer.guards), store));
+  return replace(body, writer.site.stmt,
+                 Block{.id = old.id, .name = old.name, .predicate = all_of(writer.guards), .body = store});
 }
 
 }  // namespace

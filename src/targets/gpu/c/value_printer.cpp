@@ -156,7 +156,9 @@ Text ValuePrinter::print_lane(const Expr& expr, int lane) {
     case Op::Broadcast: return this->lane(operands[0], lane);
     case Op::Load: return load_lane(expr, lane);
     case Op::IfThenElse: return choice(expr, lane);
-    case Op::Shuffle: return {dialect_.collective(expr->op, {expr.dtype()}, map(in_lane(), &Text::text)), Binding::Unary};
+    case Op::Shuffle:
+      // In place, it might stand where C evaluates it for some threads only.
+      return name({expr.dtype()}, {dialect_.collective(expr->op, {expr.dtype()}, map(in_lane(), &Text::text))});
     default: {
       // The divisor of a vector is a constant only once it is one lane.
       const Expr shape = make_node(expr->op, expr->type, map(operands, [](const Expr& operand) {
