@@ -30,8 +30,9 @@ std::string check_command(const Arguments& arguments) {
     fail("{}: node '{}' ({}) is the first to depart from the interpreter, on {}\n  '{}': {}", file,
          found->node, found->op_type, job.model.target(), found->value, found->difference);
   }
-  if (arguments.json)
+  if (arguments.json) {
     return to_text({{"target", job.model.target()}, {"tolerance", tolerance}, {"agrees", true}});
+  }
   return fmt::format("every output on {} agrees with the interpreter's, to within {} of its largest value\n",
                      job.model.target(), tolerance);
 }

@@ -98,8 +98,9 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
   }
   for (const std::string& text : arguments.values) {
     const auto [name, value] = parse_value_option(text);
-    if (!options.values.emplace(name, value).second)
+    if (!options.values.emplace(name, value).second) {
       fail<UsageError>("--value is given twice for '{}'", name);
+    }
   }
   return options;
 }

@@ -21,7 +21,9 @@ class Assembler {
     flow_.declare_dims();
     const std::vector<EntryPoint> entries = number_entries();
     const auto arguments = map(plan_.calls, [&](const Call& call) { return arguments_of(call); });
-    for (size_t time = 0; time < plan_.calls.size(); ++time) append(plan_.calls[time].outputs, arguments[time].temporaries);
+    for (size_t time = 0; time < plan_.calls.size(); ++time) {
+      append(plan_.calls[time].outputs, arguments[time].temporaries);
+    }
     const int64_t alignment = target.info().max_threads > 0 ? runtime::kDeviceAlignment : int64_t{kAlignment};
     SlotPlacer(program_, sizes_, slots_, alignment).place(plan_, flow_);
 
@@ -39,7 +41,9 @@ class Assembler {
     std::vector<EntryPoint> entries;
     for (size_t i = 0; i < code_.size(); ++i) {
       first_entries_.push_back(entries.size());
-      for (const EntryPoint& entry : code_[i]) entries.emplace_back(entry).description.rules = plan_.kernels[i].rules;
+      for (const EntryPoint& entry : code_[i]) {
+        entries.emplace_back(entry).description.rules = plan_.kernels[i].rules;
+      }
     }
     return entries;
   }
@@ -57,13 +61,16 @@ class Assembler {
     for (const Choice& choice : call.choices) {
       const Kernel& kernel = plan_.kernels[choice.kernel];
       BufferMap<Buffer>& buffers = arguments.buffers.emplace_back();
-      for (size_t i = 0; const Buffer& parameter : kernel.function.parameters()) buffers.emplace(parameter, given[i++]);
+      for (size_t i = 0; const Buffer& parameter : kernel.function.parameters()) {
+        buffers.emplace(parameter, given[i++]);
+      }
       for (const EntryPoint& entry : code_[choice.kernel]) {
         for (const Buffer& buffer : concatenated(entry.inputs, entry.outputs)) {
           if (buffers.contains(buffer)) continue;
-          buffers[buffer] = arguments.temporaries.emplace_back(edited(clone(buffer, buffer.name()), [&](TensorNode& node) {
-            node.shape = substitute(node.shape, pair_up(kernel.dims, choice.dims));
-          }));
+          buffers[buffer] =
+              arguments.temporaries.emplace_back(edited(clone(buffer, buffer.name()), [&](TensorNode& node) {
+                node.shape = substitute(node.shape, pair_up(kernel.dims, choice.dims));
+              }));
         }
       }
     }
@@ -74,14 +81,16 @@ class Assembler {
     const Call& call = plan_.calls[time];
     flow_.advance_to(time);
     for (const Buffer& output : call.outputs) {
-      const bool keeps_contents = plan_.flow.updates.contains(time) && !contains(arguments.temporaries, output);
+      const bool keeps_contents =
+          plan_.flow.updates.contains(time) && !contains(arguments.temporaries, output);
       flow_.allocate(output, bytes_of(output), keeps_contents);
     }
     for (size_t i = 0; i < call.choices.size(); ++i) {
       const Choice& choice = call.choices[i];
       const size_t count = code_[choice.kernel].size();
       if (!is_true(choice.condition)) {
-        program_.instructions.emplace_back(runtime::Branch{sizes_.add(choice.condition), static_cast<uint32_t>(count)});
+        program_.instructions.emplace_back(
+            runtime::Branch{sizes_.add(choice.condition), static_cast<uint32_t>(count)});
       }
       for (size_t entry = 0; entry < count; ++entry) {
         program_.instructions.emplace_back(launch_of(call, choice, entry, arguments.buffers[i]));
@@ -89,11 +98,15 @@ class Assembler {
     }
   }
 
-  runtime::Launch launch_of(const Call& call, const Choice& choice, size_t number, const BufferMap<Buffer>& arguments) {
+  runtime::Launch launch_of(const Call& call, const Choice& choice, size_t number,
+                            const BufferMap<Buffer>& arguments) {
     const EntryPoint& entry = code_[choice.kernel][number];
     const std::vector<Expr>& dims = plan_.kernels[choice.kernel].dims;
-    const auto in_this_call = [&](const Expr& size) { return sizes_.add(substitute(size, pair_up(dims, choice.dims))); };
-    const auto buffers = map(concatenated(entry.inputs, entry.outputs), [&](const Buffer& own) { return arguments.at(own); });
+    const auto in_this_call = [&](const Expr& size) {
+      return sizes_.add(substitute(size, pair_up(dims, choice.dims)));
+    };
+    const auto buffers =
+        map(concatenated(entry.inputs, entry.outputs), [&](const Buffer& own) { return arguments.at(own); });
     Expr traffic = 0;
     for (const Buffer& buffer : buffers) traffic = traffic + bytes_of(buffer);
     return {.kernel = static_cast<uint32_t>(first_entries_[choice.kernel] + number),

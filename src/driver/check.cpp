@@ -27,8 +27,9 @@ std::optional<std::string> compare(const Array& actual, const Array& expected, d
   const DType dtype = expected.dtype();
   double largest = 0;
   for (int64_t i = 0; is_float(dtype) && i < expected.size(); ++i) {
-    if (const double value = element(expected, i).real(); std::isfinite(value))
+    if (const double value = element(expected, i).real(); std::isfinite(value)) {
       largest = std::max(largest, std::abs(value));
+    }
   }
   const auto agree = [&](Scalar a, Scalar b) {
     if (a.bits == b.bits || !is_float(dtype)) return a.bits == b.bits;

@@ -35,7 +35,9 @@ class Compiler {
   }
 
   std::string to_text(Plan plan, std::string_view stage) const {
-    const auto each_kernel = [&](const auto& text_of) { return fmt::format("{}", fmt::join(map(plan.kernels, text_of), "\n")); };
+    const auto each_kernel = [&](const auto& text_of) {
+      return fmt::format("{}", fmt::join(map(plan.kernels, text_of), "\n"));
+    };
     const auto program_of = [](const Kernel& kernel) { return kernel.schedule.to_string(); };
     if (stage == "ir") return each_kernel(program_of);
     // What goes to an image depends on how its kernel is scheduled.
@@ -44,7 +46,8 @@ class Compiler {
     if (stage == "scheduled") return each_kernel(program_of);
     if (stage == "trace") {
       return each_kernel([](const Kernel& kernel) {
-        return fmt::format("# {}: {}\n{}", kernel.name, fmt::join(kernel.rules, ", "), kernel.schedule.trace());
+        return fmt::format("# {}: {}\n{}", kernel.name, fmt::join(kernel.rules, ", "),
+                           kernel.schedule.trace());
       });
     }
     CodeForm form = CodeForm::Lowered;
@@ -70,7 +73,8 @@ class Compiler {
     choose_layouts(graph);
     inline_views(graph);
     apply_winograd(graph, choices.winograd_tile);
-    pack_weights(graph, [&](const Stage& stage) { return target_->panel_width(stage); }, choices.packs_inputs);
+    pack_weights(
+        graph, [&](const Stage& stage) { return target_->panel_width(stage); }, choices.packs_inputs);
     split_reductions(graph, [&](const Stage& stage) { return target_->reduction_parts(stage); });
     fold_constants(graph);
     std::vector<Group> groups = fuse(graph, choices.chain_bytes);
@@ -85,7 +89,8 @@ class Compiler {
       try {
         return job(i);
       } catch (const Error&) {
-        const auto call = std::ranges::find_if(plan.calls, [&](const Call& own) { return contains(map(own.choices, &Choice::kernel), i); });
+        const auto call = std::ranges::find_if(
+            plan.calls, [&](const Call& own) { return contains(map(own.choices, &Choice::kernel), i); });
         rethrow_with_context(fmt::format("the kernel for '{}'", fmt::join(call->origins, "', '")));
       }
     });
@@ -97,7 +102,7 @@ class Compiler {
       if (!s.state().trace().empty()) return {"manual"};
       return apply_rules(s, options_.rules, target_->rules(), target_->info());
     });
-    for (size_t i = 0; Kernel& kernel : plan.kernels) {
+    for (size_t i = 0; Kernel & kernel : plan.kernels) {
       kernel.rules = rules[i++];
       kernel.function = kernel.schedule.state().function();
       kernel.function.name = kernel.name;
@@ -106,7 +111,9 @@ class Compiler {
   }
 
   std::vector<std::vector<EntryPoint>> generate(const Plan& plan, CodeForm form) const {
-    return for_each_kernel(plan, [&](size_t i) { return target_->generate(plan.kernels[i].function, plan.kernels[i].dims, form); });
+    return for_each_kernel(plan, [&](size_t i) {
+      return target_->generate(plan.kernels[i].function, plan.kernels[i].dims, form);
+    });
   }
 
   const CompileOptions& options_;
@@ -127,8 +134,9 @@ Plan Compiler::plan(const Schedule& schedule) const {
     if (std::optional<Graph> graph = as_graph(schedule)) return plan(std::move(*graph));
   }
   if (is_narrowed) {
-    fail("only a program of plain definitions, which no step has touched, can be given a precision\n"
-         "  hint: cast its tensors to float16 yourself");
+    fail(
+        "only a program of plain definitions, which no step has touched, can be given a precision\n"
+        "  hint: cast its tensors to float16 yourself");
   }
   return make_plan(schedule);
 }

@@ -65,7 +65,8 @@ void FlowWriter::allocate(const Buffer& output, const Expr& bytes, bool keeps_co
   const runtime::SlotId slot = slots_.at(output);
   const runtime::Slot::Kind kind = program_.slots[slot].kind;
   const auto is_late_extent = [&](const Expr& extent) { return is_late(extent); };
-  const bool is_late_output = kind == runtime::Slot::Kind::Output && std::ranges::any_of(output.shape(), is_late_extent);
+  const bool is_late_output =
+      kind == runtime::Slot::Kind::Output && std::ranges::any_of(output.shape(), is_late_extent);
   if (is_late_output || (kind == runtime::Slot::Kind::Allocated && !keeps_contents)) {
     program_.instructions.emplace_back(runtime::Allocate{slot, sizes_.add(bytes)});
   }

@@ -29,7 +29,9 @@ BufferMap<ImageLayout> choose_layouts(const Plan& plan, const TargetInfo& target
     for (const Stage& stage : call.group.stages) {
       for (const Buffer& input : stage.inputs()) {
         if (!plan.constants.contains(input) || !wants_weights_in_image(stage, input)) continue;
-        if (const auto layout = adreno::choose_image_layout(input, false, target)) layouts.emplace(input, *layout);
+        if (const auto layout = adreno::choose_image_layout(input, false, target)) {
+          layouts.emplace(input, *layout);
+        }
       }
     }
     for (size_t i = 0; i < call.outputs.size(); ++i) {
@@ -37,9 +39,11 @@ BufferMap<ImageLayout> choose_layouts(const Plan& plan, const TargetInfo& target
       const auto layout = adreno::choose_image_layout(output, true, target);
       const auto writes_it = [&](const Choice& choice) {
         const Function& function = plan.kernels[choice.kernel].function;
-        return adreno::channel_axis(function.outputs[i]) == layout->axis && adreno::writes_whole_texels(function, function.outputs[i]);
+        return adreno::channel_axis(function.outputs[i]) == layout->axis &&
+               adreno::writes_whole_texels(function, function.outputs[i]);
       };
-      const bool suits = layout && std::ranges::all_of(variables_of(element_count(output.shape())), is_early) &&
+      const bool suits = layout &&
+                         std::ranges::all_of(variables_of(element_count(output.shape())), is_early) &&
                          std::ranges::all_of(call.choices, writes_it);
       if (suits) {
         layouts.emplace(output, *layout);
@@ -74,7 +78,8 @@ void keep_in_images(Plan& plan, const TargetInfo& target) {
     std::vector<std::optional<ImageLayout>> own;
     for (auto* buffers : {&call.inputs, &call.outputs}) {
       for (Buffer& buffer : *buffers) {
-        const auto& layout = own.emplace_back(layouts.contains(buffer) ? std::optional(layouts.at(buffer)) : std::nullopt);
+        const auto& layout =
+            own.emplace_back(layouts.contains(buffer) ? std::optional(layouts.at(buffer)) : std::nullopt);
         if (!layout) continue;
         if (plan.constants.contains(buffer) && packed.insert(buffer).second) {
           plan.constants.at(buffer) = evaluate_strided(layout->packing(buffer), plan.constants).value();

@@ -58,8 +58,9 @@ std::vector<Stage> with_distinct_axes(std::vector<Stage> stages) {
 }
 
 std::string describe(const Buffer& buffer) {
-  return fmt::format("{}: {}{}{}{}", quote_name(buffer.name()), to_string(buffer.dtype()), to_string(buffer.shape()),
-                     is_texture(buffer) ? " " : "", is_texture(buffer) ? to_string(buffer->scope) : "");
+  return fmt::format("{}: {}{}{}{}", quote_name(buffer.name()), to_string(buffer.dtype()),
+                     to_string(buffer.shape()), is_texture(buffer) ? " " : "",
+                     is_texture(buffer) ? to_string(buffer->scope) : "");
 }
 
 std::vector<Port> ports_of(const std::vector<Buffer>& buffers) {
@@ -82,11 +83,13 @@ Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize, co
     Call call{.inputs = group.inputs(), .outputs = group.outputs(), .flops = flops_of(group.stages)};
     for (const Variant& variant : variants_of(group, target)) {
       const std::string name = kernel_name(kernels.size(), group);
-      const Function function = variant.apply(name, with_distinct_axes(group.stages), call.inputs, call.outputs);
+      const Function function =
+          variant.apply(name, with_distinct_axes(group.stages), call.inputs, call.outputs);
       const auto [entry, is_new] = kernels.try_emplace(structural_key(function), kernels.size());
       if (is_new) plan.kernels.push_back({Schedule(ScheduleState(function)), name, dims_of(function)});
-      call.choices.push_back({entry->second, map(dims_of(function), [&](const Expr& dim) { return variant.original_of(dim); }),
-                              variant.condition});
+      call.choices.push_back(
+          {entry->second, map(dims_of(function), [&](const Expr& dim) { return variant.original_of(dim); }),
+           variant.condition});
     }
     for (const Stage& stage : group.stages) {
       for (const std::string& origin : stage.origins) append_unique(call.origins, origin);
@@ -104,7 +107,8 @@ Plan make_plan(const Schedule& schedule) {
     if (const auto stage = as_stage(site.block())) group.stages.push_back(*stage);
   }
   const std::vector<Buffer> parameters = function.parameters();
-  const Call call{{{0, dims_of(function)}}, function.inputs, function.outputs, {function.name}, flops_of(group.stages), group};
+  const Call call{{{0, dims_of(function)}}, function.inputs,        function.outputs,
+                  {function.name},          flops_of(group.stages), group};
   return {.inputs = ports_of(function.inputs),
           .outputs = ports_of(function.outputs),
           .kernels = {{schedule, as_symbol("k0_" + function.name), dims_of(function)}},
@@ -150,8 +154,8 @@ std::string to_string(const Plan& plan) {
     });
     const std::string kernel = names.size() == 1 ? names[0] : fmt::format("({})", fmt::join(names, ", "));
     const auto images = map(filter(call.outputs, is_texture), describe);
-    text += fmt::format("\n{}({}){}{}", kernel, fmt::join(map(call.inputs, describe), ", "), images.empty() ? "" : " -> ",
-                        fmt::join(images, ", "));
+    text += fmt::format("\n{}({}){}{}", kernel, fmt::join(map(call.inputs, describe), ", "),
+                        images.empty() ? "" : " -> ", fmt::join(images, ", "));
     text += fmt::format("  # {}\n", fmt::join(map(call.origins, quote_name), " "));
     for (const Stage& stage : call.group.stages) text += fmt::format("  {}\n", to_string(stage));
   }

@@ -37,7 +37,8 @@ Expr SlotPlacer::aligned_bytes_of(const Buffer& buffer) const {
   return simplify(ceil_div(bytes_of(buffer), alignment_) * alignment_);
 }
 
-void SlotPlacer::add_slot(const Buffer& buffer, Slot::Kind kind, size_t port, const Expr& offset, const Expr& bytes) {
+void SlotPlacer::add_slot(const Buffer& buffer, Slot::Kind kind, size_t port, const Expr& offset,
+                          const Expr& bytes) {
   slots_.emplace(buffer, program_.slots.size());
   program_.slots.push_back({kind, static_cast<uint32_t>(port), sizes_.add(offset), sizes_.add(bytes)});
 }
@@ -46,7 +47,8 @@ std::vector<runtime::Port> SlotPlacer::place_ports(const std::vector<Port>& port
   std::vector<runtime::Port> placed;
   for (const auto& [name, buffer] : ports) {
     add_slot(buffer, kind, placed.size(), 0, bytes_of(buffer));
-    placed.push_back({name, buffer.dtype(), map(buffer.shape(), [&](const Expr& extent) { return sizes_.add(extent); })});
+    placed.push_back(
+        {name, buffer.dtype(), map(buffer.shape(), [&](const Expr& extent) { return sizes_.add(extent); })});
   }
   return placed;
 }
@@ -61,7 +63,8 @@ void SlotPlacer::place_weights(Plan& plan) {
       if (is_texture(input)) {
         const auto [height, width] = image_size(input);
         add_slot(input, Slot::Kind::Image, program_.images.size(), 0, 0);
-        program_.images.push_back({input.dtype(), sizes_.add(width), sizes_.add(height), true, sizes_.add(end)});
+        program_.images.push_back(
+            {input.dtype(), sizes_.add(width), sizes_.add(height), true, sizes_.add(end)});
       } else {
         add_slot(input, Slot::Kind::Weight, 0, end, bytes_of(input));
       }
@@ -78,26 +81,29 @@ void SlotPlacer::place_weights(Plan& plan) {
   }
 }
 
-  /// In order of first use.
-  std::vector<SlotPlacer::Intermediate> SlotPlacer::find_intermediates(const Plan& plan, const FlowWriter& flow) const {
-    std::vector<Intermediate> found;
-    BufferMap<size_t> numbers;
-    for (size_t time = 0; time < plan.calls.size(); ++time) {
-      const Call& call = plan.calls[time];
-      for (const Buffer& buffer : concatenated(call.inputs, call.outputs)) {
-        if (slots_.contains(buffer)) continue;
-        const Expr bytes = aligned_bytes_of(buffer);
-        if (numbers.emplace(buffer, found.size()).second) found.push_back({buffer, bytes, {time}});
-        Intermediate& tensor = found[numbers.at(buffer)];
-        tensor.lifetime.last = time;
-        if (contains(call.outputs, buffer) && !equal(bytes, tensor.bytes)) tensor.bytes = max(tensor.bytes, bytes);
+/// In order of first use.
+std::vector<SlotPlacer::Intermediate> SlotPlacer::find_intermediates(const Plan& plan,
+                                                                     const FlowWriter& flow) const {
+  std::vector<Intermediate> found;
+  BufferMap<size_t> numbers;
+  for (size_t time = 0; time < plan.calls.size(); ++time) {
+    const Call& call = plan.calls[time];
+    for (const Buffer& buffer : concatenated(call.inputs, call.outputs)) {
+      if (slots_.contains(buffer)) continue;
+      const Expr bytes = aligned_bytes_of(buffer);
+      if (numbers.emplace(buffer, found.size()).second) found.push_back({buffer, bytes, {time}});
+      Intermediate& tensor = found[numbers.at(buffer)];
+      tensor.lifetime.last = time;
+      if (contains(call.outputs, buffer) && !equal(bytes, tensor.bytes)) {
+        tensor.bytes = max(tensor.bytes, bytes);
       }
     }
-    for (auto& [buffer, bytes, lifetime] : found) {
-      lifetime = flow.extended(buffer, {lifetime.first, lifetime.last, typical(bytes)});
-    }
-    return found;
   }
+  for (auto& [buffer, bytes, lifetime] : found) {
+    lifetime = flow.extended(buffer, {lifetime.first, lifetime.last, typical(bytes)});
+  }
+  return found;
+}
 
 void SlotPlacer::place_in_arena(const std::vector<Intermediate>& tensors) {
   std::vector<Expr> ends(tensors.size());
@@ -116,7 +122,8 @@ void SlotPlacer::place_in_arena(const std::vector<Intermediate>& tensors) {
 void SlotPlacer::place_in_images(const std::vector<Intermediate>& tensors) {
   const std::vector<size_t> numbers = plan_images(map(tensors, [](const Intermediate& tensor) {
     const auto [height, width] = image_size(tensor.buffer);
-    return ImageUse{tensor.lifetime.first, tensor.lifetime.last, tensor.buffer.dtype(), typical(height), typical(width)};
+    return ImageUse{tensor.lifetime.first, tensor.lifetime.last, tensor.buffer.dtype(), typical(height),
+                    typical(width)};
   }));
   const size_t first = program_.images.size();
   std::vector<std::pair<Expr, Expr>> sides;

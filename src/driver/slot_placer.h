@@ -10,7 +10,8 @@ Expr bytes_of(const Buffer& buffer);
 /// Gives every tensor a slot: a port, a place among the weights or in the arena, or an image of the pool.
 class SlotPlacer {
  public:
-  SlotPlacer(runtime::Program& program, SizeTable& sizes, BufferMap<runtime::SlotId>& slots, int64_t alignment)
+  SlotPlacer(runtime::Program& program, SizeTable& sizes, BufferMap<runtime::SlotId>& slots,
+             int64_t alignment)
       : program_(program), sizes_(sizes), slots_(slots), alignment_(alignment) {}
 
   /// Takes the plan's constants. A call's temporaries must be among its outputs.
@@ -25,7 +26,8 @@ class SlotPlacer {
   };
 
   Expr aligned_bytes_of(const Buffer& buffer) const;
-  void add_slot(const Buffer& buffer, runtime::Slot::Kind kind, size_t port, const Expr& offset, const Expr& bytes);
+  void add_slot(const Buffer& buffer, runtime::Slot::Kind kind, size_t port, const Expr& offset,
+                const Expr& bytes);
   std::vector<runtime::Port> place_ports(const std::vector<Port>& ports, runtime::Slot::Kind kind);
   void place_weights(Plan& plan);
   std::vector<Intermediate> find_intermediates(const Plan& plan, const FlowWriter& flow) const;

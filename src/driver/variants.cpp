@@ -12,12 +12,16 @@ namespace {
 /// The last sizes of the short and of the middling rows.
 constexpr auto kRowLengths = std::to_array<int64_t>({32, 1023});
 
-std::vector<Expr> dims_in(const std::vector<Axis>& axes) { return variables_of(element_count(extents_of(axes))); }
+std::vector<Expr> dims_in(const std::vector<Axis>& axes) {
+  return variables_of(element_count(extents_of(axes)));
+}
 
 /// Where the axes that only the first factor has may all be 1.
 std::vector<Variant> by_row_count(const Stage& stage) {
   const Factors factors = factors_of(stage).value();
-  const auto rows = filter(stage.axes, [&](const Axis& axis) { return uses(factors.first, axis.var) && !uses(factors.second, axis.var); });
+  const auto rows = filter(stage.axes, [&](const Axis& axis) {
+    return uses(factors.first, axis.var) && !uses(factors.second, axis.var);
+  });
   Variant one_row;
   for (const Expr& dim : dims_in(rows)) {
     one_row.condition = one_row.condition & (dim == 1);
@@ -31,7 +35,9 @@ std::vector<Variant> by_row_count(const Stage& stage) {
 
 std::vector<Variant> by_row_length(const Stage& stage) {
   const std::vector<Expr> dims = dims_in(stage.reduce_axes);
-  if (dims.size() != 1 || !can_prove_equal(element_count(extents_of(stage.reduce_axes)), dims[0])) return {{}};
+  if (dims.size() != 1 || !can_prove_equal(element_count(extents_of(stage.reduce_axes)), dims[0])) {
+    return {{}};
+  }
   const Variable& length = dims[0]->variable();
   std::vector<Variant> variants;
   int64_t first = length.min;
@@ -53,7 +59,8 @@ Function Variant::apply(std::string name, std::vector<Stage> stages, const std::
                         const std::vector<Buffer>& outputs) const {
   if (dims.empty()) return to_function(std::move(name), stages, inputs, outputs);
   const auto resized = [&](const Buffer& buffer) {
-    return edited(buffer, [&](TensorNode& node) { node.shape = map(substitute(node.shape, dims), simplify); });
+    return edited(buffer,
+                  [&](TensorNode& node) { node.shape = map(substitute(node.shape, dims), simplify); });
   };
   for (Stage& stage : stages) {
     for (auto* axes : {&stage.axes, &stage.reduce_axes}) {
@@ -61,7 +68,8 @@ Function Variant::apply(std::string name, std::vector<Stage> stages, const std::
     }
     stage.outputs = map(stage.outputs, resized);
     for (Expr& value : stage.values) {
-      value = map_elements(substitute(value, dims), [&](const Element& at) { return Element{resized(at.buffer), at.indices}; });
+      value = map_elements(substitute(value, dims),
+                           [&](const Element& at) { return Element{resized(at.buffer), at.indices}; });
     }
     stage.values = Analyzer(stage.all_axes()).simplify(stage.values);
   }

@@ -46,8 +46,9 @@ Stage control_stage(std::vector<HostStep> steps, std::vector<Buffer> outputs) {
   if (outputs.empty()) outputs = {make_buffer("nothing", DType::Bool, to_shape({0}))};
   std::vector<Stmt> mentions = {Evaluate{true}};
   for (const Buffer& operand : traffic.read) {
-    if (!traffic.written.contains(operand))
+    if (!traffic.written.contains(operand)) {
       mentions.emplace_back(Evaluate{operand(Indices(operand.rank(), 0))});
+    }
   }
   return {.outputs = std::move(outputs),
           .procedure = sequence(mentions),

@@ -107,8 +107,9 @@ class LoopWriter {
     std::vector<HostStep> trip;
     std::move(*phase).append_to(trip);
     if (capacity_.defined()) make_room(trip);
-    for (size_t i = 0; i < rows_.size(); ++i)
+    for (size_t i = 0; i < rows_.size(); ++i) {
       trip.emplace_back(store_row(stacks_[i], step_, rows_[i], origin_));
+    }
     advance(next, trip);
     append(trip, updates);
 
@@ -134,8 +135,9 @@ class LoopWriter {
 
   /// Gives a dimension of its own to each extent that a trip may change, and returns whether there was one.
   bool widen_states(const std::vector<Tensor>& next) {
-    if (next.size() != states_.size())
+    if (next.size() != states_.size()) {
       fail("the body carries {} values, not {}", next.size(), states_.size());
+    }
     const size_t before = changing_.size();
     for (size_t i = 0; i < states_.size(); ++i) {
       if (next[i].dtype() != states_[i].dtype()) {
@@ -181,8 +183,9 @@ class LoopWriter {
   std::vector<HostStep> enter() {
     Phase phase(builder_, origin_);
     for (size_t i = 0; i < states_.size(); ++i) phase.write(states_[i], initial_[i]);
-    for (const auto& [state, axis] : changing_)
+    for (const auto& [state, axis] : changing_) {
       phase.set(states_[state].shape()[axis], initial_[state].shape()[axis]);
+    }
     for (const Buffer& stack : stacks_) {
       const Shape shape =
           map(stack.shape(), [&](const Expr& extent) { return changes(extent) ? 0 : extent; });
@@ -216,8 +219,9 @@ class LoopWriter {
       grow.write(stacks_[i], compute(concatenated({larger}, rows_[i].shape()), element, "grow"));
     }
     grow.set(capacity_, larger);
-    for (const Place& place : late_in_rows_)
+    for (const Place& place : late_in_rows_) {
       grow.set(stacked_extent(place), rows_[place.tensor].shape()[place.axis]);
+    }
 
     Branch when_full{step_ == capacity_};
     std::move(save).append_to(when_full.body);

@@ -55,7 +55,8 @@ std::vector<size_t> plan_images(const std::vector<ImageUse>& tensors) {
   std::vector<ImageUse> pool;
   return map(tensors, [&](const ImageUse& tensor) {
     const auto grown = [&](const ImageUse& image) {
-      return ImageUse{image.first, tensor.last, image.dtype, std::max(image.height, tensor.height), std::max(image.width, tensor.width)};
+      return ImageUse{image.first, tensor.last, image.dtype, std::max(image.height, tensor.height),
+                      std::max(image.width, tensor.width)};
     };
     const auto area = [](const ImageUse& image) { return image.height * image.width; };
     size_t best = pool.size();

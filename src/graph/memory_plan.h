@@ -35,7 +35,8 @@ struct ImageUse {
   int64_t width;
 };
 
-/// Numbers an image of a pool for each tensor, given in order of first use. An image grows to hold all of its.
+/// Numbers an image of a pool for each tensor, given in order of first use. An image grows to hold all of
+/// its.
 std::vector<size_t> plan_images(const std::vector<ImageUse>& tensors);
 
 }  // namespace kiln

@@ -30,7 +30,9 @@ bool overflows(const Array& floats) {
 
 Array to_halves(const Array& floats) {
   Array halves(DType::F16, floats.shape());
-  for (int64_t i = 0; i < floats.size(); ++i) halves.values<_Float16>()[i] = static_cast<_Float16>(element_of(floats, i));
+  for (int64_t i = 0; i < floats.size(); ++i) {
+    halves.values<_Float16>()[i] = static_cast<_Float16>(element_of(floats, i));
+  }
   return halves;
 }
 
@@ -45,7 +47,8 @@ bool is_product(const Stage& stage) { return factors_of(stage) && pattern_of(sta
 
 class Narrower {
  public:
-  Narrower(std::vector<Group>& groups, Graph& graph, HalfUse use) : groups_(groups), graph_(graph), use_(use) {
+  Narrower(std::vector<Group>& groups, Graph& graph, HalfUse use)
+      : groups_(groups), graph_(graph), use_(use) {
     for (const Group& group : groups) {
       for (const Stage& stage : group.stages) {
         for (const Buffer& input : stage.inputs()) {
@@ -76,7 +79,8 @@ class Narrower {
 
  private:
   bool may_narrow(const Buffer& buffer) const {
-    return buffer.dtype() == DType::F32 && !large_.contains(buffer) && !fixed_.contains(buffer) && !graph_.is_output(buffer);
+    return buffer.dtype() == DType::F32 && !large_.contains(buffer) && !fixed_.contains(buffer) &&
+           !graph_.is_output(buffer);
   }
 
   const Buffer& narrow(const Buffer& buffer) {
@@ -90,7 +94,8 @@ class Narrower {
       found |= node->op == Op::Load && large_.contains(node->buffer());
       for (const Expr& operand : node->operands) {
         const bool is_bound = node->op == Op::Min || node->op == Op::Max;
-        found |= !is_bound && is_const(operand) && is_float(operand.dtype()) && overflows(operand->value().real());
+        found |=
+            !is_bound && is_const(operand) && is_float(operand.dtype()) && overflows(operand->value().real());
       }
       return is_float(node.dtype()) && (node->op < Op::Exp || node->op > Op::Cos);
     });
@@ -100,7 +105,8 @@ class Narrower {
   void narrow(Group& group) {
     const auto is_active = [&](const Stage& stage) {
       return pattern_of(stage) == Pattern::Window || is_product(stage) ||
-             std::ranges::any_of(stage.inputs(), [&](const Buffer& input) { return activations_.contains(input); });
+             std::ranges::any_of(stage.inputs(),
+                                 [&](const Buffer& input) { return activations_.contains(input); });
     };
     const Buffer result = group.outputs()[0];
     const auto sums_up = [&](const Stage& stage) {
@@ -114,11 +120,13 @@ class Narrower {
     std::vector<Stage> stages;
     for (Stage stage : group.stages) {
       const Buffer output = stage.output();
-      const bool is_large = std::ranges::any_of(stage.values, [&](const Expr& value) { return may_be_large(value); });
+      const bool is_large =
+          std::ranges::any_of(stage.values, [&](const Expr& value) { return may_be_large(value); });
       if (is_large) large_.insert(output);
       const bool pads_floats = is_padding(stage) && !halves_.contains(stage.values[0]->operands[1]->buffer());
       const bool pads_halves = is_padding(stage) && !pads_floats;
-      const bool is_wanted = output == result ? narrows_result : pads_halves || (factors_.contains(output) && !pads_floats);
+      const bool is_wanted =
+          output == result ? narrows_result : pads_halves || (factors_.contains(output) && !pads_floats);
       stage.rewrite_exprs([&](const Expr& node) {
         const bool is_half = node->op == Op::Load && halves_.contains(node->buffer());
         return is_half ? cast(node.dtype(), halves_.at(node->buffer())(node->operands)) : node;
@@ -148,9 +156,14 @@ class Narrower {
     if (computed != stored.dtype() && !stage.is_map()) {
       stage.outputs = {make_buffer(output.name(), computed, output.shape())};
       stages.push_back(stage);
-      stage = {.outputs = {stored}, .axes = stage.axes, .values = {stage.output()(vars_of(stage.axes))}, .origins = stage.origins};
+      stage = {.outputs = {stored},
+               .axes = stage.axes,
+               .values = {stage.output()(vars_of(stage.axes))},
+               .origins = stage.origins};
     }
-    if (computed != stored.dtype()) stage.values = {as_half ? narrowed(stage.values[0]) : cast(stored.dtype(), stage.values[0])};
+    if (computed != stored.dtype()) {
+      stage.values = {as_half ? narrowed(stage.values[0]) : cast(stored.dtype(), stage.values[0])};
+    }
     stages.push_back(std::move(stage));
   }
 
@@ -167,6 +180,8 @@ class Narrower {
 
 }  // namespace
 
-void narrow_precision(std::vector<Group>& groups, Graph& graph, HalfUse use) { Narrower(groups, graph, use).run(); }
+void narrow_precision(std::vector<Group>& groups, Graph& graph, HalfUse use) {
+  Narrower(groups, graph, use).run();
+}
 
 }  // namespace kiln

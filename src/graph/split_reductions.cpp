@@ -32,10 +32,12 @@ void take_parts(Stage& partial, std::vector<Axis>& parts, int64_t wanted) {
   while (factors_of(partial) && length < whole && whole % length != 0) length += grain;
   if (length >= whole) return;
   Axis& steps = partial.reduce_axes[0];
-  const Expr step = parts.emplace_back(Axis{make_var("part"), ceil_div(whole, length)}).var * length + steps.var;
+  const Expr step =
+      parts.emplace_back(Axis{make_var("part"), ceil_div(whole, length)}).var * length + steps.var;
   for (size_t i = 0; i < partial.values.size(); ++i) {
-    partial.values[i] = if_then_else(whole % length == 0 ? Expr(true) : step < whole,
-                                     substitute(partial.values[i], {{steps.var, step}}), partial.reducer->identity[i]);
+    partial.values[i] =
+        if_then_else(whole % length == 0 ? Expr(true) : step < whole,
+                     substitute(partial.values[i], {{steps.var, step}}), partial.reducer->identity[i]);
   }
   steps.extent = length;
 }
@@ -56,7 +58,8 @@ void split_reductions(Graph& graph, const std::function<int64_t(const Stage&)>& 
         return make_buffer(output.name() + "_parts", output.dtype(), extents_of(partial.axes));
       });
       stage.reduce_axes = parts;
-      stage.values = map(partial.outputs, [&](const Buffer& output) { return output(vars_of(partial.axes)); });
+      stage.values =
+          map(partial.outputs, [&](const Buffer& output) { return output(vars_of(partial.axes)); });
       stages.push_back(std::move(partial));
     }
     stages.push_back(std::move(stage));

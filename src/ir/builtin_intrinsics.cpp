@@ -63,9 +63,9 @@ std::string matrix_product(int64_t m, int64_t n, bool is_row_major) {
       kMatrixProduct, fmt::arg("m", m), fmt::arg("n", n),
       fmt::arg("b_shape", is_row_major ? fmt::format("16, {}", n) : fmt::format("{}, 16", n)),
       fmt::arg("b_element", is_row_major ? "vk, vj" : "vj, vk"),
-      fmt::arg("b_fragments", is_row_major
-                                  ? "load_matrix_transposed(b[lane % 16, j * 16 + lane // 16 * 8 + l])"
-                                  : "load_matrix(b[j * 16 + lane // 16 * 8 + lane % 8, lane // 8 % 2 * 8 + l])"));
+      fmt::arg("b_fragments",
+               is_row_major ? "load_matrix_transposed(b[lane % 16, j * 16 + lane // 16 * 8 + l])"
+                            : "load_matrix(b[j * 16 + lane // 16 * 8 + lane % 8, lane // 8 % 2 * 8 + l])"));
 }
 
 }  // namespace
@@ -79,7 +79,9 @@ std::optional<std::string> builtin_intrinsic(std::string_view name) {
   for (const int64_t rows : {16, 32, 64}) {
     for (const int64_t columns : {16, 32, 64}) {
       for (const bool is_row_major : {true, false}) {
-        if (name == mma_intrinsic_name(rows, columns, is_row_major)) return matrix_product(rows, columns, is_row_major);
+        if (name == mma_intrinsic_name(rows, columns, is_row_major)) {
+          return matrix_product(rows, columns, is_row_major);
+        }
       }
     }
   }

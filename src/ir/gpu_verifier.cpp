@@ -79,7 +79,8 @@ class GpuVerifier {
     bool skips = false;
     for_each_own_expr(stmt, [&](const Expr& expr) {
       if (!holds_one(expr)) return;
-      walk(expr, [&](const Expr& node) { skips |= diverges || (node->op == Op::IfThenElse && holds_one(node)); });
+      walk(expr,
+           [&](const Expr& node) { skips |= diverges || (node->op == Op::IfThenElse && holds_one(node)); });
     });
     return skips;
   }
@@ -92,7 +93,9 @@ class GpuVerifier {
     if (evaluate != nullptr && evaluate->value->op == Op::Barrier && context.diverges) {
       return "only some threads of a group reach this barrier";
     }
-    if (skips_collective(stmt, context)) return "only some threads of a warp reach an operation of the whole warp";
+    if (skips_collective(stmt, context)) {
+      return "only some threads of a warp reach an operation of the whole warp";
+    }
     if (const auto* loop = stmt.as<For>(); loop != nullptr && loop->axis && is_thread_axis(*loop->axis)) {
       return count_threads(*loop->axis, loop->count);
     }

@@ -40,13 +40,16 @@ Function compact_registers(const Function& function) {
 
   const auto compact = [&](const Buffer& buffer) {
     if (!used.contains(buffer)) return buffer;
-    return edited(buffer, [&](TensorNode& node) { node.shape = {int_constant(DType::I64, std::ssize(used.at(buffer)))}; });
+    return edited(buffer, [&](TensorNode& node) {
+      node.shape = {int_constant(DType::I64, std::ssize(used.at(buffer)))};
+    });
   };
   const Stmt body = map_elements(function.body, [&](const Element& element) {
     if (!used.contains(element.buffer)) return element;
     const std::set<int64_t>& positions = used.at(element.buffer);
     const Expr& index = element.indices[0];
-    const Expr rank = int_constant(DType::I64, std::distance(positions.begin(), positions.find(*first_of(index))));
+    const Expr rank =
+        int_constant(DType::I64, std::distance(positions.begin(), positions.find(*first_of(index))));
     return Element{compact(element.buffer), {ramp(rank, 1, index->type.lanes)}};
   });
   return function.with_body(map_allocations(body, compact));

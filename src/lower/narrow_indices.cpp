@@ -29,9 +29,7 @@ class Narrower {
   }
 
  private:
-  Expr narrow_variable(const Expr& var) {
-    return variables_[var] = make_var(name_of(var), {DType::I32});
-  }
+  Expr narrow_variable(const Expr& var) { return variables_[var] = make_var(name_of(var), {DType::I32}); }
 
   /// The same value in 32 bits, if it and every step towards it fit.
   std::optional<Expr> narrowed(const Expr& index) {
@@ -56,7 +54,9 @@ class Narrower {
       if (!fits_32_bits(analyzer_.range(index))) return std::nullopt;
       return Versions{cast(DType::I32, only_vectors_ ? index : narrow_in(index)), index};
     }
-    if (!is_arithmetic && !chooses && index->op != Op::Ramp && index->op != Op::Broadcast) return std::nullopt;
+    if (!is_arithmetic && !chooses && index->op != Op::Ramp && index->op != Op::Broadcast) {
+      return std::nullopt;
+    }
 
     std::vector<Expr> narrow;
     std::vector<Expr> scalar;
@@ -94,7 +94,9 @@ class Narrower {
   /// Narrows the indices and comparisons in an expression, which keeps its own type.
   Expr narrow_in(const Expr& expr) {
     return rewrite_top_down(expr, [&](const Expr& node, ExprRewrite inner) {
-      if (node->op == Op::Var) return variables_.contains(node) ? cast(DType::I64, variables_.at(node)) : node;
+      if (node->op == Op::Var) {
+        return variables_.contains(node) ? cast(DType::I64, variables_.at(node)) : node;
+      }
       if (node->op == Op::Load) return load(node->buffer(), narrow_all(node->operands));
       if (is_comparison(node->op) && (!only_vectors_ || node->type.lanes > 1)) {
         const auto left = narrowed(node->operands[0]);
@@ -113,7 +115,8 @@ class Narrower {
     const auto start = narrowed(loop.start);
     const auto count = narrowed(loop.count);
     // Bindings must go on showing which loops drive them.
-    const bool fits = start && count && narrowed(loop.start + loop.count) && find_all<Block>(loop.body).empty();
+    const bool fits =
+        start && count && narrowed(loop.start + loop.count) && find_all<Block>(loop.body).empty();
     result.start = fits ? *start : narrow_in(loop.start);
     result.count = fits ? *count : narrow_in(loop.count);
     if (fits) result.var = narrow_variable(loop.var);

@@ -20,7 +20,8 @@ Stmt peel(const Stmt& stmt, Analyzer& analyzer) {
   if (guards.empty()) return stmt;
   const Analyzer::Scope scope(analyzer);
   analyzer.bind(*loop);
-  return If{holds_throughout(all_of(guards), {sweep_of(*loop)}, analyzer), with_body(*loop, body.without(guards)),
+  return If{holds_throughout(all_of(guards), {sweep_of(*loop)}, analyzer),
+            with_body(*loop, body.without(guards)),
             fresh_copy(For{loop->var, loop->start, loop->count, loop->body, LoopKind::Unrolled})};
 }
 

@@ -15,7 +15,9 @@ class ReadSharer {
   Stmt run(const Stmt& stmt) const {
     if (stmt.as<Sequence>() == nullptr || holds_init(stmt)) return stmt;
     ExprMap<int> counts;
-    for (const Stmt& part : statements_of(stmt)) map_reads(part, [&](const Expr& read) { return ++counts[read], read; });
+    for (const Stmt& part : statements_of(stmt)) {
+      map_reads(part, [&](const Expr& read) { return ++counts[read], read; });
+    }
 
     ExprMap<Expr> names;
     std::vector<Stmt> parts;

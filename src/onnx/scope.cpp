@@ -144,8 +144,9 @@ std::vector<Tensor> GraphScope::import_subgraph(const GraphProto& graph, const s
 std::vector<Tensor> GraphScope::call(const FunctionProto& function, const NodeProto& proto,
                                      std::vector<Tensor> arguments) {
   if (contains(import_.calls, &function)) fail("the function calls itself");
-  if (import_.calls.size() == kDeepestCalls)
+  if (import_.calls.size() == kDeepestCalls) {
     fail<UnsupportedError>("calls nest more than {} deep", kDeepestCalls);
+  }
   if (proto.outputs.size() > function.body.outputs.size()) {
     fail("the function has {} outputs, not {}", function.body.outputs.size(), proto.outputs.size());
   }

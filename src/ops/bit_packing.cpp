@@ -12,8 +12,9 @@ namespace {
 constexpr DType kWide = DType::U64;
 
 int64_t bits_per_group(const Packing& packing) {
-  if (packing.radix < 2 || packing.radix > 256)
+  if (packing.radix < 2 || packing.radix > 256) {
     fail("the radix must lie between 2 and 256, but is {}", packing.radix);
+  }
   if (packing.group < 1) fail("the group size must be positive, but is {}", packing.group);
   int64_t values = 1;
   for (int64_t i = 0; i < packing.group; ++i) {
@@ -26,8 +27,9 @@ int64_t bits_per_group(const Packing& packing) {
 }
 
 int64_t bits_per_word(DType word) {
-  if (word != DType::U8 && word != DType::U32)
+  if (word != DType::U8 && word != DType::U32) {
     fail("words must be uint8 or uint32, but are {}", to_string(word));
+  }
   return int64_t{8} * size_of(word);
 }
 

@@ -45,8 +45,9 @@ Shape checked_result_shape(const Tensor& x, const Tensor& boxes, int64_t columns
   check_same_type({x, boxes});
   check_rank(boxes, 2, "the boxes");
   check_shape(boxes, {boxes.shape()[0], columns}, "the boxes");
-  if (std::ranges::min(region.bins) < 1)
+  if (std::ranges::min(region.bins) < 1) {
     fail("the result must have a cell, but is {}", fmt::join(region.bins, " x "));
+  }
   require((element_count(spliced(x.shape(), 1, 1, {})) > 0) | (boxes.shape()[0] == 0),
           "there are boxes, but the input {} is empty", to_string(x.shape()));
   return {boxes.shape()[0], x.shape()[1], region.bins[0], region.bins[1]};

@@ -63,8 +63,9 @@ class Sampler {
     Expr value = select(all_of(inside), x_(source), constant(x_.dtype(), 0));
     if (!blends_) return value;
     value = cast(real_type(x_.dtype()), value);
-    for (size_t axis = 0; axis < taps.size(); ++axis)
+    for (size_t axis = 0; axis < taps.size(); ++axis) {
       value = value * weights_[axis](concatenated(point, {taps[axis]}));
+    }
     return sum(value, taps);
   }
 
@@ -101,8 +102,9 @@ Tensor affine_grid(const Tensor& theta, const Shape& image, bool align_corners) 
   const size_t axes = image.size() - 2;
   check_float(theta, "theta");
   check_shape(theta, {image[0], axes, axes + 1}, "theta");
-  for (const Expr& extent : image)
+  for (const Expr& extent : image) {
     require(extent >= 0, "the size {} has a negative extent", to_string(image));
+  }
 
   const auto real = [&](const Expr& value) { return cast(accumulator_type(theta.dtype()), value); };
   const auto element = [&](const Indices& at) {

@@ -151,8 +151,9 @@ Tensor scatter_nd(const Tensor& x, const Tensor& indices, const Tensor& updates,
   const auto length = indices.shape().back().as_int();
   if (!length) fail<UnsupportedError>("the index tuples have a symbolic length, which would decide a rank");
   const auto indexed = static_cast<size_t>(*length);
-  if (indexed > x.rank())
+  if (indexed > x.rank()) {
     fail("the index tuples have {} entries, but the input has {} axes", indexed, x.rank());
+  }
   const size_t outer = indices.rank() - 1;
   const Shape tuples = spliced(indices.shape(), outer, 1, {});
   check_shape(updates, spliced(x.shape(), 0, indexed, tuples), "the updates");

@@ -33,7 +33,8 @@ void require_plain_nest(const Step& step, const Site& site) {
 
 /// A factor before it is widened for the product. Copies hold that, since it is smaller.
 const Expr& narrow_part(const Expr& factor) {
-  const bool widens = factor->op == Op::Cast && size_of(factor->operands[0].dtype()) < size_of(factor.dtype());
+  const bool widens =
+      factor->op == Op::Cast && size_of(factor->operands[0].dtype()) < size_of(factor.dtype());
   return widens ? factor->operands[0] : factor;
 }
 
@@ -46,7 +47,8 @@ struct IteratorGroup {
   bool moves(const Expr& value) const { return uses_any(value, vars_of(members)); }
 };
 
-std::vector<IteratorGroup> gather_groups(const Step& step, const Block& block, const std::vector<int64_t>& numbers) {
+std::vector<IteratorGroup> gather_groups(const Step& step, const Block& block,
+                                         const std::vector<int64_t>& numbers) {
   if (numbers.size() != block.iterators.size()) {
     step.refuse(fmt::format("it takes a number for each of its {} iterators", block.iterators.size()),
                 "give one number to the iterators that are to be fused");
@@ -80,7 +82,8 @@ Stage tabulated(Step& step, const Expr& value, const std::vector<IteratorGroup>&
       is_needed = is_needed & simplify(group.whole.extent > 0);
     }
   }
-  copy.outputs = {step.new_buffer(loads_of(value)[0]->buffer().name() + "_grouped", value.dtype(), extents_of(copy.axes))};
+  copy.outputs = {step.new_buffer(loads_of(value)[0]->buffer().name() + "_grouped", value.dtype(),
+                                  extents_of(copy.axes))};
   copy.values = {if_then_else(is_needed, substitute(value, members), int_constant(value.dtype(), 0))};
   return copy;
 }
@@ -94,7 +97,9 @@ void Schedule::group_einsum(BlockRef block, const std::vector<int64_t>& groups) 
   step.take_text(fmt::format("[{}]", fmt::join(groups, ", ")));
   const Stage stage = step.require_definition(site);
   require_plain_nest(step, site);
-  if (!factors_of(stage)) step.refuse("it is not a sum of products of two tensors", "use fuse on its loops instead");
+  if (!factors_of(stage)) {
+    step.refuse("it is not a sum of products of two tensors", "use fuse on its loops instead");
+  }
   const std::vector<IteratorGroup> all = gather_groups(step, site.block(), groups);
 
   // The factors follow the order of the groups too, so that one intrinsic matches either way round.
@@ -116,7 +121,8 @@ void Schedule::group_einsum(BlockRef block, const std::vector<int64_t>& groups) 
     (group.is_reduction ? product.reduce_axes : product.axes).push_back(group.whole);
     if (!group.is_reduction) element.push_back(linearize(vars_of(group.members), extents_of(group.members)));
   }
-  product.outputs = {step.new_buffer(stage.output().name() + "_grouped", stage.output().dtype(), extents_of(product.axes))};
+  product.outputs = {
+      step.new_buffer(stage.output().name() + "_grouped", stage.output().dtype(), extents_of(product.axes))};
   result.outputs = stage.outputs;
   result.values = {product.output()(substitute(element, pair_up(vars_of(stage.axes), vars_of(result.axes))))};
 

@@ -119,7 +119,8 @@ bool can_inline_cheaply(const Schedule& s, BlockRef block) {
   return std::ranges::all_of(s.get_consumers(block), [&](BlockRef reader) {
     const auto consumer = stage_of(s, reader);
     if (!consumer || !stays_small(producer, *consumer)) return false;
-    const auto reads = filter(consumer->loads(), [&](const Expr& load) { return load->buffer() == producer.output(); });
+    const auto reads =
+        filter(consumer->loads(), [&](const Expr& load) { return load->buffer() == producer.output(); });
     return (std::ssize(reads) - 1) * cost_of(producer.values[0]) <= kMaxRepeatedCost;
   });
 }

@@ -29,7 +29,8 @@ void inline_padding(Schedule& s, BlockRef block);
 
 /// The first of a map's axes from which on, up to `last`, all can be one loop with no division in it.
 size_t start_of_run(const Stage& stage, size_t last);
-/// Where a read jumps along the output's contiguous axis, as in a transpose, the axis along which it does not.
+/// Where a read jumps along the output's contiguous axis, as in a transpose, the axis along which it does
+/// not.
 std::optional<size_t> crossing_axis(const Stage& stage, size_t last, int64_t lanes);
 
 }  // namespace kiln

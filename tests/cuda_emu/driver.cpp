@@ -35,8 +35,9 @@ thread_local size_t context_depth = 0;
 std::vector<int> archs() {
   std::vector<int> all;
   std::istringstream list(setting("KILN_EMU_ARCH", "sm_90"));
-  for (std::string name; std::getline(list, name, ',') && name != "none";)
+  for (std::string name; std::getline(list, name, ',') && name != "none";) {
     all.push_back(std::stoi(name.substr(3)));
+  }
   return all;
 }
 

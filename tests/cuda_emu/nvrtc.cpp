@@ -138,8 +138,9 @@ bool run(std::vector<std::string> command, const std::string& log) {
 /// The source stays in the cache beside the object, since reports name its lines.
 std::string compile(const std::string& source) {
   const std::string stem = EMU_CACHE "/" + std::to_string(std::hash<std::string>()(source));
-  if (read_file(stem + ".cu") == source && std::filesystem::exists(stem + ".so"))
+  if (read_file(stem + ".cu") == source && std::filesystem::exists(stem + ".so")) {
     return read_file(stem + ".so");
+  }
 
   std::filesystem::create_directories(EMU_CACHE);
   const std::string draft = stem + '.' + std::to_string(gettid());

@@ -25,11 +25,14 @@ Stmt guard_leaves(const Stmt& stmt, const Expr& condition) {
 Stmt with_blocks_outermost(const Stmt& launch) {
   std::vector<Stmt> chain;
   Stmt body = launch;
-  for (; is_block_loop(body) || thread_axis_of(body); body = Stmt(body.as<For>()->body)) chain.push_back(body);
+  for (; is_block_loop(body) || thread_axis_of(body); body = Stmt(body.as<For>()->body)) {
+    chain.push_back(body);
+  }
   walk(body, [](const Stmt& stmt) {
     if (!is_block_loop(stmt)) return;
     fail(
-        "loop '{}' is bound to {}, but is not among the outermost loops of its kernel, and groups cannot wait "
+        "loop '{}' is bound to {}, but is not among the outermost loops of its kernel, and groups cannot "
+        "wait "
         "for each other\n  hint: reorder it outwards",
         name_of(stmt.as<For>()->var), to_string(*stmt.as<For>()->axis));
   });

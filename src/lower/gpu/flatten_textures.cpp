@@ -26,8 +26,10 @@ Buffer flat(const Buffer& buffer) {
   if (!is_texture(buffer)) return buffer;
   const bool is_float = buffer.dtype() == DType::F32 || buffer.dtype() == DType::F16;
   if (!is_float || buffer.rank() == 0 || !is_int(buffer.shape().back(), kTexelLanes)) {
-    fail("'{}' is a texture, so it must be float32 or float16, and its last extent 4\n  hint: call transform_layout",
-         buffer.name());
+    fail(
+        "'{}' is a texture, so it must be float32 or float16, and its last extent 4\n  hint: call "
+        "transform_layout",
+        buffer.name());
   }
   const std::pair<Expr, Expr> size = image_size(buffer);
   return edited(buffer, [&](TensorNode& node) {
@@ -52,7 +54,8 @@ Function flatten_textures(const Function& function, const GpuLimits&) {
     const auto [y, x] = cut(element.buffer, element.indices);
     return Element{image, {linearize(y, rows), linearize(x, columns), element.indices.back()}};
   });
-  return {function.name, map(function.inputs, flat), map(function.outputs, flat), map_allocations(body, flat)};
+  return {function.name, map(function.inputs, flat), map(function.outputs, flat),
+          map_allocations(body, flat)};
 }
 
 }  // namespace kiln

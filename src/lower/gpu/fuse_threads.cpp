@@ -17,8 +17,10 @@ class Fuser {
     Stmt body = in_registers(strip(stmt, {}));
     for (size_t axis = 0; axis < group_.vars.size(); ++axis) {
       if (!group_.vars[axis].defined()) continue;
-      body = For{group_.vars[axis], 0, group_.extents[axis], body, LoopKind::Bound,
-                 static_cast<ThreadAxis>(static_cast<size_t>(ThreadAxis::ThreadX) + axis)};
+      body =
+          For{group_.vars[axis],    0,
+              group_.extents[axis], body,
+              LoopKind::Bound,      static_cast<ThreadAxis>(static_cast<size_t>(ThreadAxis::ThreadX) + axis)};
     }
     return sequence(concatenated(shared_, {body}));
   }
@@ -68,7 +70,8 @@ class Fuser {
         node.scope = Scope::Local;
         node.alignments.clear();
       });
-      body = replace_buffer(body, buffer, own, [](const Indices& at) { return Indices(at.begin() + 1, at.end()); });
+      body = replace_buffer(body, buffer, own,
+                            [](const Indices& at) { return Indices(at.begin() + 1, at.end()); });
     }
     return body;
   }

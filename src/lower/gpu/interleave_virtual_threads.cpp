@@ -19,7 +19,9 @@ Stmt sink(const For& loop, Stmt body) {
     return fresh_copy(For{loop.var, 0, loop.count, body, LoopKind::Unrolled});
   }
   for (const Stmt& part : statements_of(body)) {
-    if (const auto* alloc = part.as<Alloc>()) body = with_copies(body, alloc->buffer, {{loop.var, loop.count}});
+    if (const auto* alloc = part.as<Alloc>()) {
+      body = with_copies(body, alloc->buffer, {{loop.var, loop.count}});
+    }
   }
   return map_children(body, [&](const Stmt& part) {
     return part.as<Alloc>() != nullptr || part.as<Free>() != nullptr ? part : sink(loop, part);

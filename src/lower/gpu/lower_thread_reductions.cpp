@@ -49,7 +49,10 @@ std::optional<SharedStep> find_shared_step(const Stmt& stmt, const For& threads,
 class Combination {
  public:
   Combination(const For& threads, const SharedStep& shared)
-      : threads_(threads), shared_(shared), reducer_(*shared.step().reducer), count_(*threads.count.as_int()) {}
+      : threads_(threads),
+        shared_(shared),
+        reducer_(*shared.step().reducer),
+        count_(*threads.count.as_int()) {}
 
   /// With a `warp` of 1, no thread reads another's registers.
   Stmt build(int64_t warp) {
@@ -113,8 +116,8 @@ class Combination {
   std::vector<Expr> combine_in_warps(Tuple partials, int64_t warp) {
     for (int64_t distance = std::min(count_, warp) / 2; distance > 0; distance /= 2) {
       const Tuple next = allocate(Scope::Warp, {count_});
-      in_each_thread(
-          assign(next, {thread()}, reducer_(read(partials, {thread()}), read(partials, {thread() ^ distance}))));
+      in_each_thread(assign(next, {thread()},
+                            reducer_(read(partials, {thread()}), read(partials, {thread() ^ distance}))));
       partials = next;
     }
     // The guards of the last step must not keep a thread from a shuffle, so the total is fetched first.
@@ -124,11 +127,12 @@ class Combination {
       return read(total, {});
     }
     const Tuple of_warps = allocate(Scope::Shared, {count_ / warp});
-    in_each_thread(guarded(thread() % warp == 0, assign(of_warps, {thread() / warp}, read(partials, {thread()}))));
+    in_each_thread(
+        guarded(thread() % warp == 0, assign(of_warps, {thread() / warp}, read(partials, {thread()}))));
     const Expr other = make_var("warp");
     const Reduce step{shared_.step().reducer, total, at({}), read(of_warps, {other})};
-    parts_.push_back(for_each_result(sequence({identity_stores(reducer_, total, at({})),
-                                               For{other, 0, count_ / warp, step, LoopKind::Unrolled}})));
+    parts_.push_back(for_each_result(sequence(
+        {identity_stores(reducer_, total, at({})), For{other, 0, count_ / warp, step, LoopKind::Unrolled}})));
     return read(total, {});
   }
 
@@ -144,15 +148,17 @@ Stmt lower(const Stmt& original, const ThreadGroup& group, int64_t warp, bool al
   const auto axis = thread_axis_of(original);
   const bool is_whole = !axis || is_int(original.as<For>()->count, group.extents[*axis]);
   all_arrive = all_arrive && is_whole && original.as<If>() == nullptr;
-  Stmt stmt = map_children(original, [&](const Stmt& child) { return lower(child, group, warp, all_arrive); });
+  Stmt stmt =
+      map_children(original, [&](const Stmt& child) { return lower(child, group, warp, all_arrive); });
   if (!axis) return stmt;
 
   const For& threads = *stmt.as<For>();
   auto shared = find_shared_step(threads.body, threads, map(find_all<Alloc>(stmt), &Alloc::buffer));
   if (!shared || threads.count.as_int() < 2) return stmt;
   std::erase_if(shared->guards, [&](const Expr& guard) { return uses(guard, threads.var); });
-  const bool shuffles = axis == 0 && all_arrive && is_int(threads.start, 0) && group.fills_warps(warp) &&
-                        std::ranges::none_of(shared->spatial, [](const For& loop) { return loop.axis.has_value(); });
+  const bool shuffles =
+      axis == 0 && all_arrive && is_int(threads.start, 0) && group.fills_warps(warp) &&
+      std::ranges::none_of(shared->spatial, [](const For& loop) { return loop.axis.has_value(); });
   // The loop may hold another such step.
   return map_children(Combination(threads, *shared).build(shuffles ? warp : 1), [&](const Stmt& part) {
     const bool is_same_loop = part.as<For>() != nullptr && part.as<For>()->id() == threads.id();

@@ -12,7 +12,8 @@ namespace {
 
 constexpr auto kPasses = std::to_array<GpuPass>({
     {"lower-thread-reductions", lower_thread_reductions, "combines the threads' partial results as a tree"},
-    {"interleave-virtual-threads", interleave_virtual_threads, "gives one thread the work of its virtual ones"},
+    {"interleave-virtual-threads", interleave_virtual_threads,
+     "gives one thread the work of its virtual ones"},
     {"align-threads", align_threads, "gives a launch's loops along one thread axis one variable and extent"},
     {"place-buffers", place_buffers, "puts each buffer in registers, or in shared or global memory"},
     {"copy-asynchronously", copy_asynchronously, "marks the copies that may last until the next barrier"},
@@ -28,13 +29,14 @@ constexpr auto kToLaunches = std::to_array<std::string_view>({
     "lower-thread-reductions",
     "lower-blocks",
     "roll-buffers",
-    "simplify",
     // A buffer is cut down to what its group uses here, and to what its thread uses below.
     "shrink-buffers",
     "double-buffers",
     "interleave-virtual-threads",
     "align-threads",
     "place-buffers",
+    // Only now, since the proofs above are easiest where all blocks still index a buffer alike.
+    "simplify",
     "copy-asynchronously",
     "insert-barriers",
     "fuse-threads",
@@ -70,11 +72,14 @@ GpuKernel to_kernel(const Stmt& launch, const std::vector<Buffer>& buffers, std:
   const std::vector<Buffer> read = buffers_read(launch);
   const auto is_output = [&](const Buffer& buffer) { return contains(written, buffer); };
   const auto is_input = [&](const Buffer& buffer) { return contains(read, buffer) && !is_output(buffer); };
-  GpuKernel kernel{.inputs = filter(buffers, is_input), .outputs = filter(buffers, is_output), .group = ThreadGroup(launch).extents};
+  GpuKernel kernel{.inputs = filter(buffers, is_input),
+                   .outputs = filter(buffers, is_output),
+                   .group = ThreadGroup(launch).extents};
   kernel.function = {std::move(name), kernel.inputs, kernel.outputs, launch};
   for (const Buffer& output : kernel.function.outputs) {
     if (!is_texture(output) || !contains(read, output)) continue;
-    fail("'{}' is a texture, which one kernel cannot both read and write\n  hint: call cache_write", output.name());
+    fail("'{}' is a texture, which one kernel cannot both read and write\n  hint: call cache_write",
+         output.name());
   }
   for (Stmt stmt = launch; is_block_loop(stmt); stmt = Stmt(stmt.as<For>()->body)) {
     kernel.grid[static_cast<size_t>(*stmt.as<For>()->axis)] = stmt.as<For>()->count;
@@ -106,8 +111,10 @@ std::vector<GpuKernel> lower_for_gpu(const Function& function, const GpuLimits& 
     if (const auto* alloc = stmt.as<Alloc>()) {
       const Buffer& temporary = buffers.emplace_back(alloc->buffer);
       if (temporary->scope == Scope::Global || is_texture(temporary)) continue;
-      fail("'{}' is {}, but is written by one kernel and read by another\n  hint: compute it inside the bound "
-           "loops of its consumer", temporary.name(), to_string(temporary->scope));
+      fail(
+          "'{}' is {}, but is written by one kernel and read by another\n  hint: compute it inside the bound "
+          "loops of its consumer",
+          temporary.name(), to_string(temporary->scope));
     }
     if (stmt.as<Free>() != nullptr) continue;
     const std::string suffix = kernels.empty() ? "" : fmt::format("_{}", kernels.size() + 1);

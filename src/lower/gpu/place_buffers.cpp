@@ -59,7 +59,11 @@ class Placer {
     for (Access& access : accesses) {
       std::erase_if(access.sweeps, [&](const Sweep& sweep) { return equal(sweep.var, thread); });
     }
-    return iterations_are_disjoint(For{thread, 0, group_.extents[axis]}, accesses, analyzer_);
+    const For loop{thread, 0, group_.extents[axis]};
+    std::vector<Access> unguarded = accesses;
+    for (Access& access : unguarded) access.conditions.clear();
+    return iterations_are_disjoint(loop, unguarded, analyzer_) ||
+           iterations_are_disjoint(loop, accesses, analyzer_);
   }
 
   bool is_private(const Stmt& scope, const Buffer& buffer, Axes axes) {
@@ -76,7 +80,8 @@ class Placer {
       const bool is_inside = uses(access.swept_vars(), group_.vars[0]);
       if (is_inside && equal(owner, group_.vars[0])) return true;
       const bool flips_low_bits = owner->op == Op::Xor && equal(owner->operands[0], group_.vars[0]) &&
-                                  owner->operands[1].as_int() >= 0 && owner->operands[1].as_int() < limits_.warp_size;
+                                  owner->operands[1].as_int() >= 0 &&
+                                  owner->operands[1].as_int() < limits_.warp_size;
       return !access.writes() && (group_.extents[0] <= limits_.warp_size || flips_low_bits);
     };
     return group_.fills_warps(limits_.warp_size) && group_.remaining(entered())[0] && buffer.rank() > 0 &&
@@ -88,15 +93,21 @@ class Placer {
   Scope scope_for(const Stmt& scope, const Buffer& buffer) {
     const Axes axes = group_.remaining(entered());
     if (is_texture(buffer)) {
-      fail("'{}' is a texture, so one kernel must write it and others read it\n  hint: do not compute it inside "
-           "the loops of its consumer", buffer.name());
+      fail(
+          "'{}' is a texture, so one kernel must write it and others read it\n  hint: do not compute it "
+          "inside "
+          "the loops of its consumer",
+          buffer.name());
     }
     if (buffer->scope == Scope::Warp) return suits_warps(scope, buffer) ? Scope::Warp : Scope::Shared;
     if (buffer->scope == Scope::Shared) return Scope::Shared;
     const bool is_own = is_private(scope, buffer, axes);
     if (buffer->scope == Scope::Local && !is_own) {
-      fail("'{}' is local, but a thread may use elements that another writes\n  hint: make it shared, or bind the "
-           "loops of its producer and of its consumers alike", buffer.name());
+      fail(
+          "'{}' is local, but a thread may use elements that another writes\n  hint: make it shared, or bind "
+          "the "
+          "loops of its producer and of its consumers alike",
+          buffer.name());
     }
     if (buffer->scope == Scope::Local) return Scope::Local;
     const auto elements = element_count(buffer.shape()).as_int();

@@ -21,7 +21,8 @@ class Sampler {
         return sampled.defined() ? sampled : node;
       });
     };
-    return map_own_exprs(map_children(stmt, analyzer_, [&](const Stmt& child) { return run(child); }), sample_all);
+    return map_own_exprs(map_children(stmt, analyzer_, [&](const Stmt& child) { return run(child); }),
+                         sample_all);
   }
 
  private:
@@ -41,7 +42,8 @@ class Sampler {
       return !analyzer_.can_prove(x < 0) && !analyzer_.can_prove(y < 0);
     };
     // The row is the same for all chunks of NHWC4c, so its choice can leave the innermost loop.
-    return value->buffer()({select(all_of(filter(conjuncts(inside), is_needed)), y, -1), x, value->operands[2]});
+    return value->buffer()(
+        {select(all_of(filter(conjuncts(inside), is_needed)), y, -1), x, value->operands[2]});
   }
 
   Analyzer analyzer_;

@@ -23,8 +23,10 @@ ThreadGroup::ThreadGroup(const Stmt& launch) {
     const For& loop = *stmt.as<For>();
     const auto count = loop.count.as_int();
     if (!count) {
-      fail("loop '{}' is bound to {}, but its extent {} is not a constant\n  hint: split it, and bind the inner loop",
-           name_of(loop.var), to_string(*loop.axis), to_string(loop.count));
+      fail(
+          "loop '{}' is bound to {}, but its extent {} is not a constant\n  hint: split it, and bind the "
+          "inner loop",
+          name_of(loop.var), to_string(*loop.axis), to_string(loop.count));
     }
     extents[*axis] = std::max(extents[*axis], *count);
     if (!vars[*axis].defined()) vars[*axis] = loop.var;
@@ -38,7 +40,8 @@ Axes ThreadGroup::remaining(Axes entered) const {
 }
 
 bool ThreadGroup::fills_warps(int64_t warp_size) const {
-  return warp_size > 1 && size() % warp_size == 0 && (extents[0] % warp_size == 0 || warp_size % extents[0] == 0);
+  return warp_size > 1 && size() % warp_size == 0 &&
+         (extents[0] % warp_size == 0 || warp_size % extents[0] == 0);
 }
 
 Function map_launches(const Function& function, StmtRewrite rewrite) {

@@ -54,8 +54,9 @@ Outputs import_attention(Node& node) {
   }
   const auto [output, steps] = ops::attention(input_by_head(node, 0, "q_num_heads"), key, value, options);
   const int64_t step = node.integer("qk_matmul_output_mode", 0);
-  if (step < 0 || step >= std::ssize(steps))
+  if (step < 0 || step >= std::ssize(steps)) {
     fail("qk_matmul_output_mode must lie between 0 and 3, but is {}", step);
+  }
   return {shaped_like_input(node, output), key, value, steps[static_cast<size_t>(step)]};
 }
 

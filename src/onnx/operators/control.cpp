@@ -61,8 +61,9 @@ Outputs import_if(Node& node) {
     };
   };
   try {
-    if (auto results = add_branch(node.builder(), condition, body(true), body(false), node.label()))
+    if (auto results = add_branch(node.builder(), condition, body(true), body(false), node.label())) {
       return *results;
+    }
   } catch (const UnfitBranch& unfit) {
     // It may be meant for inputs of other shapes, so it is at fault only in a run that takes it.
     ops::require(unfit.taken_if ? ~condition : condition, "{}", unfit.what());

@@ -175,15 +175,17 @@ class Layer {
           const Expr time = is_reversed ? steps - 1 - step : step;
           const Tensors next = kind_.step(cell, row_of(inputs, time), state);
           Iteration iteration = {.rows = {while_running(time, next[0], zeros(next[0].shape()))}};
-          for (size_t i = 0; i < next.size(); ++i)
+          for (size_t i = 0; i < next.size(); ++i) {
             iteration.carried.push_back(while_running(time, next[i], state[i]));
+          }
           return iteration;
         });
 
     Tensors outputs = {is_reversed ? ops::reverse(results.back(), 0) : results.back()};
     // ONNX does not say what an empty sequence ends with. In ONNX Runtime it is zero.
-    for (size_t i = 0; i < kind_.states; ++i)
+    for (size_t i = 0; i < kind_.states; ++i) {
       outputs.push_back(while_running(0, results[i], zeros(results[i].shape())));
+    }
     return outputs;
   }
 

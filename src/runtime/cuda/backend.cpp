@@ -207,8 +207,9 @@ void CudaBackend::abandon() noexcept {
 }
 
 CudaBackend::Timer& CudaBackend::next_timer() {
-  if (timers_used_ == timers_.size())
+  if (timers_used_ == timers_.size()) {
     timers_.push_back({create_event(context_, 0), create_event(context_, 0)});
+  }
   return timers_[timers_used_++];
 }
 

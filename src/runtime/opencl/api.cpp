@@ -32,8 +32,9 @@ std::vector<std::string> usual_libraries() {
 void* open_library() {
   if (const char* path = std::getenv("KILN_OPENCL_LIBRARY"); path != nullptr && *path != '\0') {
     void* const library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr)
+    if (library == nullptr) {
       fail("cannot open the OpenCL library that KILN_OPENCL_LIBRARY names: {}", dlerror());
+    }
     return library;
   }
   // One that is linked or preloaded comes first, which is how Oclgrind and tracers step in.

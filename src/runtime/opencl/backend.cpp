@@ -116,8 +116,9 @@ class OpenClBackend final : public Backend {
       last.reset();
       const cl_int status =
           cl_.clSetKernelArg(bound.handle.get(), index - 1, sizeof(value), static_cast<const void*>(&value));
-      if (status != CL_SUCCESS)
+      if (status != CL_SUCCESS) {
         check(status, fmt::format("set argument {} of kernel '{}'", index - 1, symbol));
+      }
       last = identity;
     };
     for (const SlotId slot : launch.buffers) {

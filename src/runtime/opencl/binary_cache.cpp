@@ -70,8 +70,9 @@ void CacheEntry::store(std::string_view binary) const {
     if (error) fail("{}: cannot make the folder: {}", path_.parent_path().string(), error.message());
     write_file(path_, {bytes_of(checksum(binary)), bytes_of(binary)});
   } catch (const Error& error) {
-    if (is_users_choice_)
+    if (is_users_choice_) {
       fail("{}\n  hint: set KILN_CACHE to a folder that can be written, or to off", error.what());
+    }
   }
 }
 

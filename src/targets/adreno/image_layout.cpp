@@ -28,11 +28,15 @@ struct TexelWriter {
 };
 
 std::optional<TexelWriter> match_writer(const Function& function, const Buffer& output) {
-  const auto writers = filter(blocks_in(function.body), [&](const Site& site) { return contains(writes_of(site.block()), output); });
-  if (writers.size() != 1 || accesses_of(function.body, output).size() != 1 || writers[0].loops().empty()) return std::nullopt;
+  const auto writers = filter(blocks_in(function.body),
+                              [&](const Site& site) { return contains(writes_of(site.block()), output); });
+  if (writers.size() != 1 || accesses_of(function.body, output).size() != 1 || writers[0].loops().empty()) {
+    return std::nullopt;
+  }
   const Block& block = writers[0].block();
   const For& lanes = *writers[0].loops().back();
-  if (block.body.as<Store>() == nullptr || lanes.kind != LoopKind::Vector || !is_int(lanes.count, kTexelLanes)) {
+  if (block.body.as<Store>() == nullptr || lanes.kind != LoopKind::Vector ||
+      !is_int(lanes.count, kTexelLanes)) {
     return std::nullopt;
   }
   Analyzer analyzer = writers[0].context();
@@ -75,7 +79,8 @@ size_t channel_axis(const Buffer& buffer) {
 
 Buffer ImageLayout::apply(const Buffer& buffer) const {
   return edited(buffer, [&](TensorNode& node) {
-    node.shape = arranged(*this, node.shape, simplify(ceil_div(node.shape[axis], kTexelLanes)), int_constant(DType::I64, kTexelLanes));
+    node.shape = arranged(*this, node.shape, simplify(ceil_div(node.shape[axis], kTexelLanes)),
+                          int_constant(DType::I64, kTexelLanes));
     node.scope = scope;
   });
 }
@@ -96,8 +101,11 @@ Stage ImageLayout::packing(const Buffer& buffer) const {
   return stage;
 }
 
-std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, bool is_activation, const TargetInfo& target) {
-  if (buffer.rank() == 0 || (buffer.dtype() != DType::F32 && buffer.dtype() != DType::F16)) return std::nullopt;
+std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, bool is_activation,
+                                               const TargetInfo& target) {
+  if (buffer.rank() == 0 || (buffer.dtype() != DType::F32 && buffer.dtype() != DType::F16)) {
+    return std::nullopt;
+  }
   const size_t axis = channel_axis(buffer);
   const size_t innermost = buffer.rank() - 1;
   const size_t outermost = std::min<size_t>(is_activation ? 1 : 0, innermost);
@@ -115,11 +123,12 @@ std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, bool is_act
   double least_skew = 0;
   for (size_t i = 0; i < candidates.size() && !(best && is_activation && i == kWithOwnBorders); ++i) {
     const auto [height, width] = image_size(candidates[i].apply(buffer));
-    if (Analyzer().range(height).max > target.max_image_height || Analyzer().range(width).max > target.max_image_width ||
-        typical(height * width) == 0) {
+    if (Analyzer().range(height).max > target.max_image_height ||
+        Analyzer().range(width).max > target.max_image_width || typical(height * width) == 0) {
       continue;
     }
-    const double skew = std::abs(std::log(static_cast<double>(typical(height)) / static_cast<double>(typical(width))));
+    const double skew =
+        std::abs(std::log(static_cast<double>(typical(height)) / static_cast<double>(typical(width))));
     if (best && skew > least_skew - 1e-9) continue;
     best = candidates[i];
     least_skew = skew;

@@ -26,7 +26,8 @@ size_t channel_axis(const Buffer& buffer);
 
 /// Of the layouts that fit the target, one whose rows and columns are an activation's own, so that the
 /// sampler supplies its borders; and then the squarest.
-std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, bool is_activation, const TargetInfo& target);
+std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, bool is_activation,
+                                               const TargetInfo& target);
 
 /// Whether a scheduled function writes each texel of this output once and whole, and does not read it.
 bool writes_whole_texels(const Function& function, const Buffer& output);

@@ -15,7 +15,9 @@ class CpuTarget : public Target {
   explicit CpuTarget(std::string_view text) : cpu_(cpu::parse_target(text)) {}
 
   const TargetInfo& info() const override { return cpu_.info; }
-  GraphChoices graph_choices() const override { return {.winograd_tile = 4, .chain_bytes = info().l2_bytes / 2}; }
+  GraphChoices graph_choices() const override {
+    return {.winograd_tile = 4, .chain_bytes = info().l2_bytes / 2};
+  }
   int64_t panel_width(const Stage& stage) const override { return cpu::panel_width(stage, info()); }
   std::span<const Rule> rules() const override { return cpu::rules(); }
 
@@ -43,7 +45,8 @@ class CpuTarget : public Target {
   void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const override {
     program.features = cpu_.features;
     program.kernels = map(entries, &EntryPoint::description);
-    program.code = entries.empty() ? Array(DType::U8, {0}) : cpu::link_objects(map(entries, &EntryPoint::code));
+    program.code =
+        entries.empty() ? Array(DType::U8, {0}) : cpu::link_objects(map(entries, &EntryPoint::code));
   }
 
  private:

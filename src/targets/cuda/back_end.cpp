@@ -37,7 +37,8 @@ class CudaTarget : public gpu::GpuTarget {
   }
 
  private:
-  void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form, EntryPoint& entry) const override {
+  void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form,
+                  EntryPoint& entry) const override {
     gpu::KernelSource source = cuda::print_kernel(kernel, dims, info().has_tensor_cores);
     if (form == CodeForm::Source) {
       entry.code = std::move(source.kernel);

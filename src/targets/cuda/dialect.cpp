@@ -10,9 +10,9 @@ namespace {
 
 using gpu::Place;
 
-constexpr auto kTypes = std::to_array<std::string_view>({"bool", "signed char", "short", "int", "long long",
-                                                         "unsigned char", "unsigned short", "unsigned",
-                                                         "unsigned long long", "half_bits", "float", "double"});
+constexpr auto kTypes = std::to_array<std::string_view>(
+    {"bool", "signed char", "short", "int", "long long", "unsigned char", "unsigned short", "unsigned",
+     "unsigned long long", "half_bits", "float", "double"});
 
 class CudaDialect : public gpu::Dialect {
  public:
@@ -30,7 +30,9 @@ class CudaDialect : public gpu::Dialect {
   std::string splat(Type of, const std::string& value) override {
     return vector(of, std::vector<std::string>(of.lanes, value));
   }
-  std::string lane(const std::string& vector, int lane) override { return fmt::format("{}.s[{}]", vector, lane); }
+  std::string lane(const std::string& vector, int lane) override {
+    return fmt::format("{}.s[{}]", vector, lane);
+  }
   bool has_vector_arithmetic() const override { return false; }
   std::string long_suffix() const override { return "LL"; }
   std::string half_constant(const std::string&, uint16_t bits) override {
@@ -38,7 +40,8 @@ class CudaDialect : public gpu::Dialect {
   }
   std::string special_float(bool is_nan) override {
     return define("float", is_nan ? "not_a_number" : "infinity", "",
-                  is_nan ? "__int_as_float(0x7fc00000)" : "__int_as_float(0x7f800000)") + "()";
+                  is_nan ? "__int_as_float(0x7fc00000)" : "__int_as_float(0x7f800000)") +
+           "()";
   }
   std::string math(std::string_view name, DType dtype) const override {
     return fmt::format("{}{}", name, dtype == DType::F32 ? "f" : "");
@@ -54,7 +57,8 @@ class CudaDialect : public gpu::Dialect {
     if (from == DType::F32) return fmt::format("(({})__float_as_int({}))", type({to}), value);
     if (from == DType::F64) return fmt::format("(({})__double_as_longlong({}))", type({to}), value);
     if (to == DType::F32) return fmt::format("__int_as_float({})", value);
-    return to == DType::F64 ? fmt::format("__longlong_as_double({})", value) : fmt::format("(({}){})", type({to}), value);
+    return to == DType::F64 ? fmt::format("__longlong_as_double({})", value)
+                            : fmt::format("(({}){})", type({to}), value);
   }
 
   bool has_unaligned_vectors() const override { return false; }
@@ -66,13 +70,17 @@ class CudaDialect : public gpu::Dialect {
   std::string copy_async(const Place& to, const Place& from, const std::string& is_inside) override {
     need(kAsyncCopies);
     // Even a copy of no bytes must be given an address that exists.
-    const std::string offset = is_inside == "true" ? from.index : fmt::format("({} ? {} : 0)", is_inside, from.index);
-    return fmt::format("kiln_copy_async({} + {}, {} + {}, {})", to.name, to.index, from.name, offset, is_inside);
+    const std::string offset =
+        is_inside == "true" ? from.index : fmt::format("({} ? {} : 0)", is_inside, from.index);
+    return fmt::format("kiln_copy_async({} + {}, {} + {}, {})", to.name, to.index, from.name, offset,
+                       is_inside);
   }
 
   std::string collective(Op op, Type of, const std::vector<std::string>& operands) override {
     if (op == Op::Shuffle) {
-      if (size_of(of.element) >= 4) return fmt::format("__shfl_sync(0xffffffff, {})", fmt::join(operands, ", "));
+      if (size_of(of.element) >= 4) {
+        return fmt::format("__shfl_sync(0xffffffff, {})", fmt::join(operands, ", "));
+      }
       return fmt::format("({})__shfl_sync(0xffffffff, (int)({}), {})", type(of), operands[0], operands[1]);
     }
     if (!has_tensor_cores_) return Dialect::collective(op, of, operands);
@@ -106,7 +114,8 @@ class CudaDialect : public gpu::Dialect {
 
   std::string element(const Place& place, std::string_view qualifier) {
     if (place.lanes == 1) return fmt::format("{}[{}]", place.name, place.index);
-    return fmt::format("*({}{}*)({} + {})", qualifier, type({place.buffer.dtype(), place.lanes}), place.name, place.index);
+    return fmt::format("*({}{}*)({} + {})", qualifier, type({place.buffer.dtype(), place.lanes}), place.name,
+                       place.index);
   }
 
   bool has_tensor_cores_;
@@ -114,7 +123,8 @@ class CudaDialect : public gpu::Dialect {
 
 }  // namespace
 
-gpu::KernelSource print_kernel(const GpuKernel& kernel, const std::vector<Expr>& dims, bool has_tensor_cores) {
+gpu::KernelSource print_kernel(const GpuKernel& kernel, const std::vector<Expr>& dims,
+                               bool has_tensor_cores) {
   CudaDialect dialect(has_tensor_cores);
   return gpu::print_kernel(kernel, dims, dialect);
 }

@@ -26,8 +26,9 @@ std::string variable(const char* name) {
 std::vector<fs::path> matches(const fs::path& folder, std::string_view pattern) {
   if (folder.empty()) return {};
   std::string escaped;
-  for (const char letter : folder.string())
+  for (const char letter : folder.string()) {
     escaped += letter == '/' ? std::string{'/'} : std::string{'\\', letter};
+  }
   glob_t found = {};
   const ScopeExit release([&] { globfree(&found); });
   if (glob(fmt::format("{}/{}", escaped, pattern).c_str(), 0, nullptr, &found) != 0) return {};

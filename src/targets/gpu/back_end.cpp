@@ -19,10 +19,11 @@ std::vector<EntryPoint> GpuTarget::generate(const Function& function, const std:
                          .has_async_copies = info().has_tensor_cores,
                          .has_half_arithmetic = has_half_arithmetic()};
   return map(lower_for_gpu(function, limits), [&](const GpuKernel& kernel) {
-    EntryPoint entry{{.symbol = kernel.function.name, .shared_bytes = static_cast<uint32_t>(kernel.shared_bytes)},
-                     kernel.inputs,
-                     kernel.outputs,
-                     kernel.grid};
+    EntryPoint entry{
+        {.symbol = kernel.function.name, .shared_bytes = static_cast<uint32_t>(kernel.shared_bytes)},
+        kernel.inputs,
+        kernel.outputs,
+        kernel.grid};
     std::ranges::copy(kernel.group, entry.description.group.begin());
     if (form == CodeForm::Lowered) {
       entry.code = to_string(kernel.function);

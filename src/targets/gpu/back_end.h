@@ -11,12 +11,14 @@ class GpuTarget : public Target {
   int64_t panel_width(const Stage& stage) const override;
   int64_t reduction_parts(const Stage& stage) const override;
   std::span<const Rule> rules() const override;
-  std::vector<EntryPoint> generate(const Function& function, const std::vector<Expr>& dims, CodeForm form) const override;
+  std::vector<EntryPoint> generate(const Function& function, const std::vector<Expr>& dims,
+                                   CodeForm form) const override;
 
  protected:
   virtual bool has_half_arithmetic() const { return false; }
   /// Gives the entry point its code, in any form but `Lowered`.
-  virtual void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form, EntryPoint& entry) const = 0;
+  virtual void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form,
+                          EntryPoint& entry) const = 0;
 
   static Array to_array(std::string_view code);
 };

@@ -31,11 +31,13 @@ int64_t panel_width(const Stage& stage, const TargetInfo& target) {
   const auto product = match_product(stage);
   if (product && is_a_cpu(target)) return choose_register_tile(*product, target).columns;
   // Neighbouring threads read neighbouring columns, and every row starts a whole vector.
-  return round_up(typical(stage.axes[contiguous_axis(stage).value()].extent), has_images(target) ? kTexelLanes : 8);
+  return round_up(typical(stage.axes[contiguous_axis(stage).value()].extent),
+                  has_images(target) ? kTexelLanes : 8);
 }
 
 int64_t reduction_parts(const Stage& stage, const TargetInfo& target) {
-  if (stage.reducer == nullptr || stage.is_symbolic() || is_a_cpu(target) || pattern_of(stage) == Pattern::Window) {
+  if (stage.reducer == nullptr || stage.is_symbolic() || is_a_cpu(target) ||
+      pattern_of(stage) == Pattern::Window) {
     return 1;
   }
   const auto product = match_product(stage);
@@ -43,7 +45,8 @@ int64_t reduction_parts(const Stage& stage, const TargetInfo& target) {
   std::pair<int64_t, int64_t> group = {1, 4096};
   if (reduces_columns(stage)) group = {32, 1024};
   if (product && !product->is_vector()) group = {32 * 32, 256};
-  const int64_t groups = std::max<int64_t>(ceil_div(typical(element_count(extents_of(stage.axes))), group.first), 1);
+  const int64_t groups =
+      std::max<int64_t>(ceil_div(typical(element_count(extents_of(stage.axes))), group.first), 1);
   const int64_t depth = typical(element_count(extents_of(stage.reduce_axes)));
   return depth < 4 * group.second ? 1 : std::min(target.compute_units / groups, depth / group.second);
 }

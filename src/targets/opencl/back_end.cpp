@@ -11,10 +11,14 @@ namespace {
 
 class OpenClTarget : public gpu::GpuTarget {
  public:
-  OpenClTarget(std::string_view text, Precision precision) : device_(opencl::parse_target(text)), precision_(precision) {
+  OpenClTarget(std::string_view text, Precision precision)
+      : device_(opencl::parse_target(text)), precision_(precision) {
     if (precision == Precision::Fp16 && !device_.has_half) {
-      fail("the precision fp16 needs the extension cl_khr_fp16, which the target '{}' lacks\n  hint: the precision "
-           "mixed needs no extension", info().name);
+      fail(
+          "the precision fp16 needs the extension cl_khr_fp16, which the target '{}' lacks\n  hint: the "
+          "precision "
+          "mixed needs no extension",
+          info().name);
     }
   }
 
@@ -31,9 +35,12 @@ class OpenClTarget : public gpu::GpuTarget {
   }
 
   void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const override {
-    const auto sources = map(entries, [](const EntryPoint& entry) { return gpu::KernelSource{entry.attachments, entry.code}; });
+    const auto sources = map(
+        entries, [](const EntryPoint& entry) { return gpu::KernelSource{entry.attachments, entry.code}; });
     for (const gpu::KernelSource& source : sources) {
-      for (const std::string& extension : opencl::extensions_of(source)) append_unique(program.features, extension);
+      for (const std::string& extension : opencl::extensions_of(source)) {
+        append_unique(program.features, extension);
+      }
     }
     program.kernels = map(entries, &EntryPoint::description);
     program.code = to_array(gpu::join_sources(sources));
@@ -42,8 +49,11 @@ class OpenClTarget : public gpu::GpuTarget {
  private:
   bool has_half_arithmetic() const override { return precision_ == Precision::Fp16; }
 
-  void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form, EntryPoint& entry) const override {
-    if (form == CodeForm::Assembly) fail("OpenCL is compiled by the device's driver, so there is no 'asm'; emit 'source'");
+  void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form,
+                  EntryPoint& entry) const override {
+    if (form == CodeForm::Assembly) {
+      fail("OpenCL is compiled by the device's driver, so there is no 'asm'; emit 'source'");
+    }
     gpu::KernelSource source = opencl::print_kernel(kernel, dims, has_half_arithmetic());
     entry.code = std::move(source.kernel);
     entry.attachments = std::move(source.definitions);

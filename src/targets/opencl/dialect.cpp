@@ -14,7 +14,8 @@ constexpr auto kTypes = std::to_array<std::string_view>(
     {"bool", "char", "short", "int", "long", "uchar", "ushort", "uint", "ulong", "half", "float", "double"});
 
 constexpr std::string_view kSampler =
-    "__constant sampler_t zero_outside = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;\n";
+    "__constant sampler_t zero_outside = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | "
+    "CLK_FILTER_NEAREST;\n";
 
 std::string enabling(std::string_view extension) {
   return fmt::format("#pragma OPENCL EXTENSION {} : enable\n", extension);
@@ -29,7 +30,9 @@ bool writes_before_a_barrier(const Function& kernel) {
   walk(kernel.body, [&](const Stmt& stmt) {
     const auto* loop = stmt.as<For>();
     const bool repeats = loop != nullptr && !loop->axis;
-    if (repeats || stmt.as<Store>() != nullptr) has_written |= overlaps(buffers_written(stmt), kernel.outputs);
+    if (repeats || stmt.as<Store>() != nullptr) {
+      has_written |= overlaps(buffers_written(stmt), kernel.outputs);
+    }
     found |= has_written && stmt.as<Evaluate>() != nullptr;
   });
   return found;
@@ -49,7 +52,9 @@ class OpenClDialect : public gpu::Dialect {
     return fmt::format("({})({})", type(of), fmt::join(lanes, ", "));
   }
   std::string splat(Type of, const std::string& value) override { return vector(of, {value}); }
-  std::string lane(const std::string& vector, int lane) override { return fmt::format("{}.s{:x}", vector, lane); }
+  std::string lane(const std::string& vector, int lane) override {
+    return fmt::format("{}.s{:x}", vector, lane);
+  }
   bool has_vector_arithmetic() const override { return true; }
   std::string long_suffix() const override { return "L"; }
   std::string half_constant(const std::string& as_float, uint16_t) override {
@@ -67,7 +72,8 @@ class OpenClDialect : public gpu::Dialect {
           width_of(to.lanes), to.lanes));
       return fmt::format("round_to_half{}({})", width_of(to.lanes), value);
     }
-    return to.lanes == 1 ? fmt::format("({}){}", type(to), value) : fmt::format("convert_{}({})", type(to), value);
+    return to.lanes == 1 ? fmt::format("({}){}", type(to), value)
+                         : fmt::format("convert_{}({})", type(to), value);
   }
 
   std::string bitcast(DType to, DType from, const std::string& value) override {
@@ -81,7 +87,8 @@ class OpenClDialect : public gpu::Dialect {
 
   std::string load(const Place& place) override {
     if (is_emulated(place.buffer.dtype())) {
-      return fmt::format("vload{}_half{}(0, {})", is_wide(place) ? "a" : "", width_of(place.lanes), address(place));
+      return fmt::format("vload{}_half{}(0, {})", is_wide(place) ? "a" : "", width_of(place.lanes),
+                         address(place));
     }
     if (place.lanes == 1 || is_wide(place)) return element(place, "const ");
     return fmt::format("vload{}(0, {})", place.lanes, address(place));
@@ -89,7 +96,8 @@ class OpenClDialect : public gpu::Dialect {
 
   std::string store(const Place& place, const std::string& value) override {
     if (is_emulated(place.buffer.dtype())) {
-      return fmt::format("vstore{}_half{}({}, 0, {})", is_wide(place) ? "a" : "", width_of(place.lanes), value, address(place));
+      return fmt::format("vstore{}_half{}({}, 0, {})", is_wide(place) ? "a" : "", width_of(place.lanes),
+                         value, address(place));
     }
     if (place.lanes == 1 || is_wide(place)) return fmt::format("{} = {}", element(place, ""), value);
     return fmt::format("vstore{}({}, 0, {})", place.lanes, value, address(place));
@@ -98,31 +106,36 @@ class OpenClDialect : public gpu::Dialect {
   std::string read_texel(const Buffer& texture, const std::string& name, const std::string& x,
                          const std::string& y) override {
     need(kSampler);
-    return fmt::format("read_image{}({}, zero_outside, (int2)({}, {}))", type({texture.dtype()})[0], name, x, y);
+    return fmt::format("read_image{}({}, zero_outside, (int2)({}, {}))", type({texture.dtype()})[0], name, x,
+                       y);
   }
-  std::string write_texel(const Buffer& texture, const std::string& name, const std::string& x, const std::string& y,
-                          const std::string& value) override {
-    return fmt::format("write_image{}({}, (int2)({}, {}), {})", type({texture.dtype()})[0], name, x, y, value);
+  std::string write_texel(const Buffer& texture, const std::string& name, const std::string& x,
+                          const std::string& y, const std::string& value) override {
+    return fmt::format("write_image{}({}, (int2)({}, {}), {})", type({texture.dtype()})[0], name, x, y,
+                       value);
   }
 
   std::string parameter(const Buffer& buffer, const std::string& name, bool is_written) override {
     if (is_texture(buffer)) return fmt::format("__{}_only image2d_t {}", is_written ? "write" : "read", name);
-    return fmt::format("__global {}{}* restrict {}", is_written ? "" : "const ", stored_type(buffer.dtype()), name);
+    return fmt::format("__global {}{}* restrict {}", is_written ? "" : "const ", stored_type(buffer.dtype()),
+                       name);
   }
   std::string head(const GpuKernel& kernel) const override {
-    return fmt::format("__kernel __attribute__((reqd_work_group_size({})))\nvoid {}", fmt::join(kernel.group, ", "),
-                       kernel.function.name);
+    return fmt::format("__kernel __attribute__((reqd_work_group_size({})))\nvoid {}",
+                       fmt::join(kernel.group, ", "), kernel.function.name);
   }
   std::string shared_array(DType dtype, const std::string& name, int64_t size) override {
-    return fmt::format("__local {} {}[{}] __attribute__((aligned(16)));", is_emulated(dtype) ? "ushort" : stored_type(dtype),
-                       name, size);
+    return fmt::format("__local {} {}[{}] __attribute__((aligned(16)));",
+                       is_emulated(dtype) ? "ushort" : stored_type(dtype), name, size);
   }
   std::string index_along(ThreadAxis axis) const override {
     return fmt::format("get_{}_id({})", is_block_axis(axis) ? "group" : "local", static_cast<int>(axis) % 3);
   }
   std::vector<std::string> barrier(const Function& kernel) override {
-    const bool is_global = overlaps(buffers_read(kernel.body), kernel.outputs) || writes_before_a_barrier(kernel);
-    return {is_global ? "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);" : "barrier(CLK_LOCAL_MEM_FENCE);"};
+    const bool is_global =
+        overlaps(buffers_read(kernel.body), kernel.outputs) || writes_before_a_barrier(kernel);
+    return {is_global ? "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
+                      : "barrier(CLK_LOCAL_MEM_FENCE);"};
   }
 
  private:
@@ -148,8 +161,8 @@ class OpenClDialect : public gpu::Dialect {
 
   std::string element(const Place& place, std::string_view qualifier) {
     if (place.lanes == 1) return fmt::format("{}[{}]", place.name, place.index);
-    return fmt::format("*({} {}{}*)({})", place.buffer->scope == Scope::Shared ? "__local" : "__global", qualifier,
-                       type({place.buffer.dtype(), place.lanes}), address(place));
+    return fmt::format("*({} {}{}*)({})", place.buffer->scope == Scope::Shared ? "__local" : "__global",
+                       qualifier, type({place.buffer.dtype(), place.lanes}), address(place));
   }
 
   bool has_half_;
@@ -163,8 +176,9 @@ gpu::KernelSource print_kernel(const GpuKernel& kernel, const std::vector<Expr>&
 }
 
 std::vector<std::string> extensions_of(const gpu::KernelSource& source) {
-  return filter(std::vector<std::string>{"cl_khr_fp16", "cl_khr_fp64"},
-                [&](const std::string& extension) { return contains(source.definitions, enabling(extension)); });
+  return filter(std::vector<std::string>{"cl_khr_fp16", "cl_khr_fp64"}, [&](const std::string& extension) {
+    return contains(source.definitions, enabling(extension));
+  });
 }
 
 }  // namespace kiln::opencl

@@ -35,8 +35,9 @@ std::vector<std::string_view> missing(const TargetAttributes& given,
 
 Traits adreno_defaults(const TargetAttributes& given) {
   Traits phone = kPhone;
-  if (missing(given, {"max_image_width", "max_image_height", "max_threads", "local_memory"}).empty())
+  if (missing(given, {"max_image_width", "max_image_height", "max_threads", "local_memory"}).empty()) {
     return phone;
+  }
   const auto device = device_at_hand();
   // A device without images cannot run the model, so its limits say nothing.
   if (!device || device->max_image_width == 0) return phone;

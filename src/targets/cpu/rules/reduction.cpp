@@ -66,7 +66,8 @@ std::optional<Rows> compute_by_rows(Schedule& s, BlockRef root, const TargetInfo
     (contains(row_axes, i) || is_unit(s, loops[i]) ? rows : within).push_back(loops[i]);
   }
   // What does not move with all of the rows would be computed twice.
-  const auto feeders = find_feeders(s, root, [&](const Feeder& feeder) { return feeder.follows_all(row_axes); });
+  const auto feeders =
+      find_feeders(s, root, [&](const Feeder& feeder) { return feeder.follows_all(row_axes); });
   const int64_t lanes = lanes_for(feeders[0].stage, target);
   if (!row_axes.empty() && reduces_columns(leader.stage) &&
       leader.follows[*contiguous_axis(leader.stage)] == row_axes.back()) {

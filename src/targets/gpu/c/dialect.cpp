@@ -5,7 +5,8 @@
 
 namespace kiln::gpu {
 
-std::string Dialect::read_texel(const Buffer& texture, const std::string&, const std::string&, const std::string&) {
+std::string Dialect::read_texel(const Buffer& texture, const std::string&, const std::string&,
+                                const std::string&) {
   fail("'{}' is a texture, which this target does not have; use adreno", texture.name());
 }
 
@@ -22,7 +23,8 @@ std::string Dialect::collective(Op op, Type, const std::vector<std::string>&) {
 
 std::string Dialect::define(const std::string& result, const std::string& name, const std::string& parameters,
                             const std::string& value) {
-  need(fmt::format("{} {} {}({}) {{\n  return {};\n}}\n", function_qualifier(), result, name, parameters, value));
+  need(fmt::format("{} {} {}({}) {{\n  return {};\n}}\n", function_qualifier(), result, name, parameters,
+                   value));
   return name;
 }
 

@@ -25,16 +25,20 @@ class KernelPrinter {
     Lines body;
     for (const Alloc* alloc : find_all<Alloc>(function.body)) {
       if (alloc->buffer->scope != Scope::Shared) continue;
-      body.push_back(dialect_.shared_array(alloc->buffer.dtype(), symbols_.of(alloc->buffer), size_of(alloc->buffer)));
+      body.push_back(
+          dialect_.shared_array(alloc->buffer.dtype(), symbols_.of(alloc->buffer), size_of(alloc->buffer)));
     }
     append(body, lines_of(function.body));
     Lines lines;
-    append_braced(lines, fmt::format("{}(\n    {})", dialect_.head(kernel_), fmt::join(parameters, ",\n    ")), body);
+    append_braced(
+        lines, fmt::format("{}(\n    {})", dialect_.head(kernel_), fmt::join(parameters, ",\n    ")), body);
     return fmt::format("{}\n", fmt::join(lines, "\n"));
   }
 
  private:
-  static int64_t size_of(const Buffer& buffer) { return std::max<int64_t>(buffer.shape()[0].as_int().value(), 1); }
+  static int64_t size_of(const Buffer& buffer) {
+    return std::max<int64_t>(buffer.shape()[0].as_int().value(), 1);
+  }
 
   Lines lines_of(const Stmt& body) {
     Lines outer = std::exchange(lines_, {});
@@ -60,7 +64,8 @@ class KernelPrinter {
         add("{} {};", declared, names[lane]);
         continue;
       }
-      add("const {} {} = {};", declared, names[lane], (is_by_lanes ? values.lane(let.value, lane) : values.whole(let.value)).text);
+      add("const {} {} = {};", declared, names[lane],
+          (is_by_lanes ? values.lane(let.value, lane) : values.whole(let.value)).text);
     }
   }
 
@@ -68,7 +73,8 @@ class KernelPrinter {
     const Buffer& buffer = alloc.buffer;
     if (buffer->scope == Scope::Shared) return;
     const int lanes = symbols_.lanes_of(buffer);
-    add("{} {}[{}];", dialect_.type({buffer.dtype(), lanes}), symbols_.of(buffer), ceil_div(size_of(buffer), lanes));
+    add("{} {}[{}];", dialect_.type({buffer.dtype(), lanes}), symbols_.of(buffer),
+        ceil_div(size_of(buffer), lanes));
   }
 
   void print(const If& branch, ValuePrinter& values) {
@@ -81,13 +87,17 @@ class KernelPrinter {
     const std::string type = dialect_.type(loop.var->type);
     const std::string name = symbols_.define(loop.var)[0];
     if (loop.axis) {
-      const std::string start = is_int(loop.start, 0) ? "" : " + " + values.whole(loop.start).as(Binding::Product);
-      if (uses(loop.body, loop.var)) add("const {} {} = {}{};", type, name, dialect_.index_along(*loop.axis), start);
+      const std::string start =
+          is_int(loop.start, 0) ? "" : " + " + values.whole(loop.start).as(Binding::Product);
+      if (uses(loop.body, loop.var)) {
+        add("const {} {} = {}{};", type, name, dialect_.index_along(*loop.axis), start);
+      }
       return append(lines_, lines_of(loop.body));
     }
     const std::string start = values.whole(loop.start).text;
     const std::string end = values.named(loop.start + loop.count).as(Binding::Shift);
-    append_braced(lines_, fmt::format("for ({0} {1} = {2}; {1} < {3}; ++{1})", type, name, start, end), lines_of(loop.body));
+    append_braced(lines_, fmt::format("for ({0} {1} = {2}; {1} < {3}; ++{1})", type, name, start, end),
+                  lines_of(loop.body));
   }
 
   void print(const Evaluate& statement, ValuePrinter&) {
@@ -122,7 +132,8 @@ class KernelPrinter {
   }
 
   std::string stored(const Expr& value, ValuePrinter& values) {
-    const bool narrows = value->op == Op::Cast && value.dtype() == DType::F16 && dialect_.has_vector_arithmetic();
+    const bool narrows =
+        value->op == Op::Cast && value.dtype() == DType::F16 && dialect_.has_vector_arithmetic();
     if (!narrows) return values.whole(value).text;
     const Expr& wide = value->operands[0];
     return dialect_.convert(value->type, wide.dtype(), values.whole(wide).as(Binding::Primary), true);
@@ -131,8 +142,10 @@ class KernelPrinter {
   void write_texel(const Store& store, ValuePrinter& values) {
     const Indices& at = store.indices;
     if (store.mask.defined() || !is_texel(load(store.buffer, at))) {
-      fail("'{}' is a texture, so it must be written a whole texel at a time\n  hint: vectorize its last dimension",
-           store.buffer.name());
+      fail(
+          "'{}' is a texture, so it must be written a whole texel at a time\n  hint: vectorize its last "
+          "dimension",
+          store.buffer.name());
     }
     const auto coordinate = [&](size_t i) { return values.whole(cast(DType::I32, at[i])).text; };
     const std::string value = stored(store.value, values);
@@ -145,11 +158,13 @@ class KernelPrinter {
     if (value->op != Op::Async || to.lanes * kiln::size_of(value.dtype()) != 16) return false;
     Expr source = value->operands[0];
     Expr is_inside = true;
-    while (source->op == Op::IfThenElse && source->operands[0]->type == kBool && is_all_zeros(source->operands[2])) {
+    while (source->op == Op::IfThenElse && source->operands[0]->type == kBool &&
+           is_all_zeros(source->operands[2])) {
       is_inside = is_inside & source->operands[0];
       source = Expr(source->operands[1]);
     }
-    const auto from = source->op == Op::Load ? values.place(source->buffer(), source->operands[0]) : std::nullopt;
+    const auto from =
+        source->op == Op::Load ? values.place(source->buffer(), source->operands[0]) : std::nullopt;
     if (from) add("{};", dialect_.copy_async(to, *from, values.whole(is_inside).as(Binding::Or)));
     return from.has_value();
   }

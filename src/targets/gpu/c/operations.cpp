@@ -19,7 +19,8 @@ Text infix(const Text& a, std::string_view symbol, const Text& b, Binding bindin
 
 Text prefix(std::string_view symbol, const Text& operand) {
   const bool would_join = symbol == "-" && operand.text.starts_with('-');
-  return {fmt::format("{}{}", symbol, operand.as(would_join ? Binding::Primary : Binding::Unary)), Binding::Unary};
+  return {fmt::format("{}{}", symbol, operand.as(would_join ? Binding::Primary : Binding::Unary)),
+          Binding::Unary};
 }
 
 Text call(const std::string& name, const std::vector<Text>& operands) {
@@ -41,7 +42,8 @@ class Operation {
       case Op::Le: return infix(x_[0], "<=", x_[1], Binding::Order);
       case Op::Select:
       case Op::IfThenElse:
-        return {fmt::format("{} ? {} : {}", x_[0].as(Binding::Or), x_[1].as(Binding::Or), x_[2].text), Binding::Choice};
+        return {fmt::format("{} ? {} : {}", x_[0].as(Binding::Or), x_[1].as(Binding::Or), x_[2].text),
+                Binding::Choice};
       default: break;
     }
     if (type_.element == DType::Bool) return logical();
@@ -66,7 +68,8 @@ class Operation {
 
   Text cast_to(DType to) {
     if (is_float(to) && is_float(type_.element)) {
-      return {dialect_.convert({to, type_.lanes}, type_.element, x_[0].as(Binding::Primary), false), Binding::Unary};
+      return {dialect_.convert({to, type_.lanes}, type_.element, x_[0].as(Binding::Primary), false),
+              Binding::Unary};
     }
     if (to == DType::Bool) return infix(x_[0], "!=", {"0"}, Binding::Equality);
     if (!is_float(type_.element)) return as_type(to, x_[0]);
@@ -74,14 +77,17 @@ class Operation {
       return constant_text(cast(dtype, make_const(to, value)), dialect_).text;
     };
     return helper(fmt::format("{}_from", to_string(to)), to,
-                  fmt::format("a != a ? 0 : a >= {} ? {} : a <= {} ? {} : ({})a", extreme(type_.element, highest_value(to)),
-                              extreme(to, highest_value(to)), extreme(type_.element, lowest_value(to)),
-                              extreme(to, lowest_value(to)), dialect_.type({to})));
+                  fmt::format("a != a ? 0 : a >= {} ? {} : a <= {} ? {} : ({})a",
+                              extreme(type_.element, highest_value(to)), extreme(to, highest_value(to)),
+                              extreme(type_.element, lowest_value(to)), extreme(to, lowest_value(to)),
+                              dialect_.type({to})));
   }
 
   Text logical() const {
     if (node_->op == Op::Not) return prefix("!", x_[0]);
-    if (node_->op == Op::Xor) return infix({x_[0].as(Binding::Unary)}, "!=", {x_[1].as(Binding::Unary)}, Binding::Equality);
+    if (node_->op == Op::Xor) {
+      return infix({x_[0].as(Binding::Unary)}, "!=", {x_[1].as(Binding::Unary)}, Binding::Equality);
+    }
     if (node_->op == Op::And || node_->op == Op::Min) return infix(x_[0], "&&", x_[1], Binding::And);
     return infix({x_[0].as(Binding::Equality)}, "||", {x_[1].as(Binding::Equality)}, Binding::Or);
   }
@@ -94,11 +100,14 @@ class Operation {
       case Op::Mul: return infix(x_[0], "*", x_[1], Binding::Product);
       case Op::Div: return infix(x_[0], "/", x_[1], Binding::Product);
       case Op::Neg: return prefix("-", x_[0]);
-      // The compiler fuses this where that is fast. `fma` would have to be exact even where it is not.
-      case Op::Fma: return infix(infix(x_[0], "*", x_[1], Binding::Product), "+", x_[2], Binding::Sum);
+      case Op::Fma:
+        // OpenCL's compilers fuse this where that is fast. Their `fma` must be exact even where it is not.
+        if (!dialect_.has_vector_arithmetic()) return library("fma");
+        return infix(infix(x_[0], "*", x_[1], Binding::Product), "+", x_[2], Binding::Sum);
       case Op::Min: return helper("a < b || a != a ? a : b");
       case Op::Max: return helper("a > b || a != a ? a : b");
-      case Op::Sigmoid: return helper(fmt::format("1.0f / (1.0f + {}(-a))", dialect_.math("exp", type_.element)));
+      case Op::Sigmoid:
+        return helper(fmt::format("1.0f / (1.0f + {}(-a))", dialect_.math("exp", type_.element)));
       case Op::Rem: return library("fmod");
       case Op::Abs: return library("fabs");
       case Op::Round: return library("rint");
@@ -109,7 +118,8 @@ class Operation {
   Text wrapping(const Text& a, std::string_view symbol, const Text& b, Binding binding, bool may_overflow) {
     if (!may_overflow) return infix(a, symbol, b, binding);
     const DType bits = size_of(type_.element) == 8 ? DType::U64 : DType::U32;
-    const Text result = infix(as_type(bits, a), symbol, binding == Binding::Shift ? b : as_type(bits, b), binding);
+    const Text result =
+        infix(as_type(bits, a), symbol, binding == Binding::Shift ? b : as_type(bits, b), binding);
     return size_of(type_.element) < 4 ? result : as_type(type_.element, result);
   }
 
@@ -117,8 +127,10 @@ class Operation {
     const int64_t divisor = node_->operands[1].as_int().value_or(0);
     floors = floors && is_signed(type_.element);
     if (divisor > 0 && floors && std::has_single_bit(static_cast<uint64_t>(divisor))) {
-      return wants_quotient ? infix(x_[0], ">>", {std::to_string(std::countr_zero(static_cast<uint64_t>(divisor)))}, Binding::Shift)
-                            : infix(x_[0], "&", constant_text(node_->operands[1] - 1, dialect_), Binding::Bits);
+      return wants_quotient
+                 ? infix(x_[0], ">>", {std::to_string(std::countr_zero(static_cast<uint64_t>(divisor)))},
+                         Binding::Shift)
+                 : infix(x_[0], "&", constant_text(node_->operands[1] - 1, dialect_), Binding::Bits);
     }
     if (divisor > 0 && !floors) return infix(x_[0], wants_quotient ? "/" : "%", x_[1], Binding::Product);
     std::string value = wants_quotient ? "a / b" : "a % b";
@@ -141,7 +153,8 @@ class Operation {
       case Op::Sub: return wrapping(x_[0], "-", x_[1], Binding::Sum, may_overflow);
       case Op::Mul: return wrapping(x_[0], "*", x_[1], Binding::Product, may_overflow);
       case Op::Neg: return wrapping({"0"}, "-", x_[0], Binding::Sum, may_overflow);
-      case Op::Abs: return helper(fmt::format("a < 0 ? {} : a", wrapping({"0"}, "-", {"a"}, Binding::Sum, true).text));
+      case Op::Abs:
+        return helper(fmt::format("a < 0 ? {} : a", wrapping({"0"}, "-", {"a"}, Binding::Sum, true).text));
       case Op::Min: return helper("a < b ? a : b");
       case Op::Max: return helper("a > b ? a : b");
       case Op::Div: return division(false, true);
@@ -191,7 +204,9 @@ Text constant_text(const Expr& constant, Dialect& dialect) {
     return {dialect.half_constant(real_text(value.real(), false, dialect).text, bits), Binding::Unary};
   }
   if (is_float(dtype)) return real_text(value.real(), dtype == DType::F64, dialect);
-  if (size_of(dtype) < 4) return prefix("(" + dialect.type({dtype}) + ")", signed_text(std::to_string(value.bits)));
+  if (size_of(dtype) < 4) {
+    return prefix("(" + dialect.type({dtype}) + ")", signed_text(std::to_string(value.bits)));
+  }
   const std::string suffix = size_of(dtype) == 8 ? dialect.long_suffix() : "";
   if (is_unsigned(dtype)) return {fmt::format("{}U{}", static_cast<uint64_t>(value.bits), suffix)};
   // A minus sign is an operator, and the least value has no opposite.

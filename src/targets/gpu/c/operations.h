@@ -19,7 +19,9 @@ struct Text {
 // Each opcode's meaning in C, where a plain operator would overflow, trap or lose a NaN.
 
 Text constant_text(const Expr& constant, Dialect& dialect);
-/// `node` applied to these operands, which have `lanes` lanes. Unless it `may_overflow`, it is index arithmetic.
-Text operation_text(const Expr& node, int lanes, const std::vector<Text>& operands, bool may_overflow, Dialect& dialect);
+/// `node` applied to these operands, which have `lanes` lanes. Unless it `may_overflow`, it is index
+/// arithmetic.
+Text operation_text(const Expr& node, int lanes, const std::vector<Text>& operands, bool may_overflow,
+                    Dialect& dialect);
 
 }  // namespace kiln::gpu

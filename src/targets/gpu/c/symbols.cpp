@@ -20,11 +20,13 @@ std::optional<int64_t> lane_stride(const Expr& index) {
   return left && right ? std::optional(*left + (index->op == Op::Add ? *right : -*right)) : std::nullopt;
 }
 
-/// No keyword or built-in function is one or two letters and then digits, or ends in an underscore and digits.
+/// No keyword or built-in function is one or two letters and then digits, or ends in an underscore and
+/// digits.
 bool is_safe(std::string_view name) {
   const size_t stem = name.find_last_not_of("0123456789") + 1;
   const bool is_numbered = stem < name.size() && name[stem - 1] == '_';
-  return is_numbered || (stem <= 2 && name != "if" && name != "do" && name != "or" && name != "hi" && name != "lo");
+  return is_numbered ||
+         (stem <= 2 && name != "if" && name != "do" && name != "or" && name != "hi" && name != "lo");
 }
 
 }  // namespace
@@ -39,7 +41,8 @@ Expr lane_of(const Expr& index, int lane) {
   if (index->op == Op::Broadcast) return index->operands[0];
   if (index->op == Op::Ramp) return index->operands[0] + index->operands[1] * lane;
   if (index->op == Op::Var || index->op == Op::Load) return {};
-  const std::vector<Expr> operands = map(index->operands, [&](const Expr& operand) { return lane_of(operand, lane); });
+  const std::vector<Expr> operands =
+      map(index->operands, [&](const Expr& operand) { return lane_of(operand, lane); });
   return std::ranges::all_of(operands, &Expr::defined) ? with_operands(index, operands) : Expr();
 }
 
@@ -65,12 +68,15 @@ Symbols::Symbols(const Function& kernel) : taken_{kernel.name} {
     return element;
   });
   for (const auto& [buffer, indices] : accesses) {
-    if (!is_vector_type({buffer.dtype(), indices[0]->type.lanes}) || !dense_base(indices[0]).defined()) continue;
+    if (!is_vector_type({buffer.dtype(), indices[0]->type.lanes}) || !dense_base(indices[0]).defined()) {
+      continue;
+    }
     local_lanes_[buffer] = std::max(lanes_of(buffer), indices[0]->type.lanes);
   }
   for (const auto& [buffer, indices] : accesses) {
     const Expr base = dense_base(indices[0]);
-    const bool is_whole = base.defined() && indices[0]->type.lanes == lanes_of(buffer) && is_multiple(base, lanes_of(buffer));
+    const bool is_whole =
+        base.defined() && indices[0]->type.lanes == lanes_of(buffer) && is_multiple(base, lanes_of(buffer));
     if (!is_whole && (indices[0]->variable_bits != 0 || indices[0]->reads_memory)) local_lanes_.erase(buffer);
   }
 }
@@ -109,10 +115,13 @@ const std::vector<std::string>& Symbols::define(const Expr& var, bool is_by_lane
 
 bool Symbols::is_data(const Expr& value) const {
   return value->reads_memory ||
-         (!data_.empty() && std::ranges::any_of(variables_of(value), [&](const Expr& var) { return data_.contains(var); }));
+         (!data_.empty() &&
+          std::ranges::any_of(variables_of(value), [&](const Expr& var) { return data_.contains(var); }));
 }
 
-bool Symbols::is_multiple(const Expr& index, int64_t factor) const { return alignment_of(index) % factor == 0; }
+bool Symbols::is_multiple(const Expr& index, int64_t factor) const {
+  return alignment_of(index) % factor == 0;
+}
 
 int64_t Symbols::alignment_of(const Expr& index) const {
   if (!is_integer(index.dtype())) return 1;

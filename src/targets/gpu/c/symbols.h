@@ -33,7 +33,9 @@ class Symbols {
   bool is_data(const Expr& value) const;
   bool is_multiple(const Expr& index, int64_t factor) const;
   /// A local buffer is an array of vectors of this many lanes.
-  int lanes_of(const Buffer& local) const { return local_lanes_.contains(local) ? local_lanes_.at(local) : 1; }
+  int lanes_of(const Buffer& local) const {
+    return local_lanes_.contains(local) ? local_lanes_.at(local) : 1;
+  }
 
  private:
   /// The greatest power of two that is sure to divide it.

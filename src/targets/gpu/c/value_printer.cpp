@@ -37,10 +37,13 @@ ValuePrinter::ValuePrinter(const Stmt& stmt, Symbols& symbols, Dialect& dialect,
 
 Text ValuePrinter::whole(const Expr& expr) { return print(expr, expr->type.lanes == 1 ? 0 : kWhole); }
 Text ValuePrinter::lane(const Expr& expr, int lane) { return print(expr, expr->type.lanes == 1 ? 0 : lane); }
-Text ValuePrinter::named(const Expr& expr) { return expr->operands.empty() ? whole(expr) : name(expr->type, whole(expr)); }
+Text ValuePrinter::named(const Expr& expr) {
+  return expr->operands.empty() ? whole(expr) : name(expr->type, whole(expr));
+}
 
 Text ValuePrinter::name(Type type, const Text& value) {
-  const bool is_a_name = std::ranges::all_of(value.text, [](char c) { return std::isalnum(c) != 0 || c == '_'; });
+  const bool is_a_name =
+      std::ranges::all_of(value.text, [](char c) { return std::isalnum(c) != 0 || c == '_'; });
   if (is_a_name) return value;
   const auto [entry, is_new] = names_.try_emplace(dialect_.type(type) + " " + value.text);
   if (is_new) {
@@ -54,7 +57,9 @@ Text ValuePrinter::print(const Expr& expr, int lane) {
   constexpr int kShort = 6;
   if (const auto found = printed_[expr].find(lane); found != printed_[expr].end()) return found->second;
   Text text = lane == kWhole ? print_whole(expr) : print_lane(expr, lane);
-  if (uses_[expr] > 1 && expr->size > kShort) text = name(lane == kWhole ? expr->type : Type{expr.dtype()}, text);
+  if (uses_[expr] > 1 && expr->size > kShort) {
+    text = name(lane == kWhole ? expr->type : Type{expr.dtype()}, text);
+  }
   return printed_[expr][lane] = text;
 }
 
@@ -86,7 +91,8 @@ Text ValuePrinter::choice(const Expr& expr, int lane) {
   const auto assigning = [&](size_t side) {
     return concatenated(sides[side], {fmt::format("{} = {};", result, parts[side + 1].text)});
   };
-  lines_.push_back(fmt::format("{} {};", dialect_.type(lane == kWhole ? expr->type : Type{expr.dtype()}), result));
+  lines_.push_back(
+      fmt::format("{} {};", dialect_.type(lane == kWhole ? expr->type : Type{expr.dtype()}), result));
   append_braced(lines_, fmt::format("if ({})", test.text), assigning(0));
   append_braced(lines_, "else", assigning(1));
   return {result};
@@ -109,10 +115,13 @@ Text ValuePrinter::print_whole(const Expr& expr) {
     case Op::LoadMatrix:
     case Op::LoadMatrixTransposed: {
       const Expr& row = operands[0];
-      const bool is_row = row->op == Op::Load && row->type == Type{DType::F16, 8} && row->buffer()->scope == Scope::Shared;
+      const bool is_row =
+          row->op == Op::Load && row->type == Type{DType::F16, 8} && row->buffer()->scope == Scope::Shared;
       const auto from = is_row ? place(row->buffer(), row->operands[0]) : std::nullopt;
       if (!from || !from->is_aligned) {
-        fail("tensor cores read their operands from shared memory, in rows that start at multiples of 16 bytes");
+        fail(
+            "tensor cores read their operands from shared memory, in rows that start at multiples of 16 "
+            "bytes");
       }
       return {dialect_.collective(expr->op, expr->type, {from->name + " + " + from->index})};
     }
@@ -126,7 +135,8 @@ Text ValuePrinter::print_whole(const Expr& expr) {
       return by_lanes(expr);
     case Op::IfThenElse: return operands[0]->type.lanes == 1 ? choice(expr, kWhole) : by_lanes(expr);
     case Op::Select:
-      return operands[0]->type.lanes == 1 ? operation_text(expr, 1, all_whole(), false, dialect_) : by_lanes(expr);
+      return operands[0]->type.lanes == 1 ? operation_text(expr, 1, all_whole(), false, dialect_)
+                                          : by_lanes(expr);
     default:
       if (!dialect_.has_vector_arithmetic() || !works_on_vectors(expr)) return by_lanes(expr);
       return operation_text(expr, expr->type.lanes, all_whole(), false, dialect_);
@@ -144,7 +154,9 @@ bool ValuePrinter::is_fetched_whole(const Expr& expr) {
 Text ValuePrinter::print_lane(const Expr& expr, int lane) {
   if (is_fetched_whole(expr)) return {dialect_.lane(named(expr).text, lane)};
   const std::vector<Expr>& operands = expr->operands;
-  const auto in_lane = [&] { return map(operands, [&](const Expr& operand) { return this->lane(operand, lane); }); };
+  const auto in_lane = [&] {
+    return map(operands, [&](const Expr& operand) { return this->lane(operand, lane); });
+  };
   switch (expr->op) {
     case Op::Const: return constant_text(expr, dialect_);
     case Op::Var: {
@@ -158,7 +170,8 @@ Text ValuePrinter::print_lane(const Expr& expr, int lane) {
     case Op::IfThenElse: return choice(expr, lane);
     case Op::Shuffle:
       // In place, it might stand where C evaluates it for some threads only.
-      return name({expr.dtype()}, {dialect_.collective(expr->op, {expr.dtype()}, map(in_lane(), &Text::text))});
+      return name({expr.dtype()},
+                  {dialect_.collective(expr->op, {expr.dtype()}, map(in_lane(), &Text::text))});
     default: {
       // The divisor of a vector is a constant only once it is one lane.
       const Expr shape = make_node(expr->op, expr->type, map(operands, [](const Expr& operand) {
@@ -171,8 +184,11 @@ Text ValuePrinter::print_lane(const Expr& expr, int lane) {
 }
 
 Text ValuePrinter::texel(const Expr& load, int lane) {
-  const auto coordinate = [&](size_t i) { return this->lane(cast(DType::I32, load->operands[i]), lane).text; };
-  const Text read = {dialect_.read_texel(load->buffer(), symbols_.of(load->buffer()), coordinate(1), coordinate(0))};
+  const auto coordinate = [&](size_t i) {
+    return this->lane(cast(DType::I32, load->operands[i]), lane).text;
+  };
+  const Text read = {
+      dialect_.read_texel(load->buffer(), symbols_.of(load->buffer()), coordinate(1), coordinate(0))};
   return lane == kWhole ? read : name({load.dtype(), kTexelLanes}, read);
 }
 
@@ -184,9 +200,10 @@ Text ValuePrinter::load_lane(const Expr& load, int lane) {
   if (const Expr which = lane_of(load->operands[2], lane); which.defined() && is_const(which)) {
     return {dialect_.lane(all, static_cast<int>(*which.as_int()))};
   }
-  const std::string pick = dialect_.define(dialect_.type({load.dtype()}), fmt::format("pick_{}", to_string(load.dtype())),
-                                           dialect_.type({load.dtype(), kTexelLanes}) + " a, int i",
-                                           "i < 2 ? (i == 0 ? a.s0 : a.s1) : (i == 2 ? a.s2 : a.s3)");
+  const std::string pick =
+      dialect_.define(dialect_.type({load.dtype()}), fmt::format("pick_{}", to_string(load.dtype())),
+                      dialect_.type({load.dtype(), kTexelLanes}) + " a, int i",
+                      "i < 2 ? (i == 0 ? a.s0 : a.s1) : (i == 2 ? a.s2 : a.s3)");
   return {fmt::format("{}({}, {})", pick, all, this->lane(load->operands[2], lane).text)};
 }
 
@@ -214,7 +231,9 @@ Place ValuePrinter::place(const Buffer& buffer, const Expr& index, int lane) {
 std::optional<std::string> ValuePrinter::local_vector(const Buffer& buffer, const Expr& index) {
   const int lanes = symbols_.lanes_of(buffer);
   const Expr base = dense_base(index);
-  if (index->type.lanes != lanes || !base.defined() || !symbols_.is_multiple(base, lanes)) return std::nullopt;
+  if (index->type.lanes != lanes || !base.defined() || !symbols_.is_multiple(base, lanes)) {
+    return std::nullopt;
+  }
   return fmt::format("{}[{}]", symbols_.of(buffer),
                      is_const(base) ? std::to_string(*base.as_int() / lanes) : whole(base / lanes).text);
 }
@@ -224,7 +243,8 @@ std::string ValuePrinter::local_element(const Buffer& buffer, const Expr& index,
   if (lanes == 1) return fmt::format("{}[{}]", symbols_.of(buffer), place(buffer, index, lane).index);
   if (const auto vector = local_vector(buffer, index)) return dialect_.lane(*vector, lane);
   const int64_t position = lane_of(index, lane).as_int().value();
-  return dialect_.lane(fmt::format("{}[{}]", symbols_.of(buffer), position / lanes), static_cast<int>(position % lanes));
+  return dialect_.lane(fmt::format("{}[{}]", symbols_.of(buffer), position / lanes),
+                       static_cast<int>(position % lanes));
 }
 
 }  // namespace kiln::gpu

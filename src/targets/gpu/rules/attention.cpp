@@ -38,10 +38,12 @@ std::optional<Part> next_part(const Schedule& s, BlockRef block, const TargetInf
 
 bool fits(const Part& first, const Part& second, const TargetInfo& target) {
   const int64_t longest = Analyzer().range(element_count(extents_of(first.product.columns))).max;
-  const int64_t per_score = size_of(first.product.stage.output().dtype()) + size_of(second.product.left.dtype());
+  const int64_t per_score =
+      size_of(first.product.stage.output().dtype()) + size_of(second.product.left.dtype());
   const int64_t room = target.shared_bytes - first.tile.shared_bytes(first.product, 1) -
                        second.tile.shared_bytes(second.product, 1);
-  return first.tile.warps() * kWarp <= target.max_threads && longest < room / (first.tile.shape.rows * per_score);
+  return first.tile.warps() * kWarp <= target.max_threads &&
+         longest < room / (first.tile.shape.rows * per_score);
 }
 
 /// Returns the one loop over batches and strips.
@@ -64,7 +66,8 @@ bool schedule_attention(Schedule& s, BlockRef block, const TargetInfo& target) {
   bool is_whole = false;
   const bool is_accepted = try_steps(s, [&](Schedule& t) {
     const LoopRef scores = multiply_in_strips(t, *first, target);
-    const bool is_map = t.state().has(middle) && is_untouched(t, middle) && stage_of(t, middle) && stage_of(t, middle)->is_map();
+    const bool is_map = t.state().has(middle) && is_untouched(t, middle) && stage_of(t, middle) &&
+                        stage_of(t, middle)->is_map();
     auto rows = is_map ? compute_by_rows(t, middle, kWarp, target) : std::nullopt;
     if (!rows) return;
     const int64_t warps = first->tile.warps();

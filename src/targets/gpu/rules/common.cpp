@@ -51,7 +51,8 @@ int64_t threads_to_fill(const TargetInfo& target) {
 }
 
 void bind_to_grid(Schedule& s, const std::vector<LoopRef>& loops, int64_t most, const TargetInfo& target) {
-  // With symbolic extents the proof may be out of reach for all the loops together, but not for the first few.
+  // With symbolic extents the proof may be out of reach for all the loops together, but not for the first
+  // few.
   for (std::vector<LoopRef> outer = loops;; outer.pop_back()) {
     const bool is_bound = try_steps(s, [&](Schedule& t) {
       const LoopRef items = outer.empty() ? t.add_unit_loop(loops[0]) : as_one(t, outer);

@@ -16,8 +16,10 @@ bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
   // A vector runs on into the next row where it can. A texel never does: it has filler lanes instead.
   int64_t lanes = lanes_for(stage, target);
   const Expr& row = stage.axes[*last].extent;
-  const size_t first = has_images(target) || lanes_dividing(row, lanes) == lanes ? *last : start_of_run(stage, *last);
-  const Expr run = element_count(extents_of({stage.axes.begin() + static_cast<ptrdiff_t>(first), stage.axes.end()}));
+  const size_t first =
+      has_images(target) || lanes_dividing(row, lanes) == lanes ? *last : start_of_run(stage, *last);
+  const Expr run =
+      element_count(extents_of({stage.axes.begin() + static_cast<ptrdiff_t>(first), stage.axes.end()}));
   if (!has_images(target) && !is_a_cpu(target) && first > 0) lanes = lanes_dividing(run, lanes);
 
   std::vector<LoopRef> items = own_loops(s, block).spatial;

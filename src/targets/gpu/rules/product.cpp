@@ -55,7 +55,9 @@ std::optional<Product> match_product(const Stage& stage) {
   const Factors factors = factors_of(stage).value();
   Product product{stage, factors.first, factors.second};
   const auto own_axes = [&](const Expr& load, const Expr& other) {
-    return filter(stage.axes, [&](const Axis& axis) { return is_real(axis) && uses(load, axis.var) && !uses(other, axis.var); });
+    return filter(stage.axes, [&](const Axis& axis) {
+      return is_real(axis) && uses(load, axis.var) && !uses(other, axis.var);
+    });
   };
   if (uses(vars_of(own_axes(product.left, product.right)), stage.axes[*contiguous_axis(stage)].var)) {
     std::swap(product.left, product.right);
@@ -64,7 +66,9 @@ std::optional<Product> match_product(const Stage& stage) {
   product.columns = own_axes(product.right, product.left);
   product.steps = filter(stage.reduce_axes, is_real);
   // A step that only one factor takes could not be padded.
-  const auto is_shared = [&](const Axis& axis) { return uses(product.left, axis.var) && uses(product.right, axis.var); };
+  const auto is_shared = [&](const Axis& axis) {
+    return uses(product.left, axis.var) && uses(product.right, axis.var);
+  };
   return std::ranges::all_of(product.steps, is_shared) ? std::optional(product) : std::nullopt;
 }
 

@@ -23,7 +23,8 @@ constexpr int64_t kLongRow = 1 << 14;
 int64_t power_of_two_over(int64_t count) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(count)); }
 
 /// Has `members` threads take the loop's iterations in turn.
-void deal_out(Schedule& s, LoopRef members, LoopRef turns, const std::vector<LoopRef>& vector, ThreadAxis axis) {
+void deal_out(Schedule& s, LoopRef members, LoopRef turns, const std::vector<LoopRef>& vector,
+              ThreadAxis axis) {
   s.reorder(concatenated({members, turns}, vector));
   if (is_short(s, turns, kMaxUnrolledSteps)) s.unroll(turns);
   if (!vector.empty() && is_short(s, vector[0], kMaxLanes)) s.vectorize(vector[0]);
@@ -56,7 +57,8 @@ class Rows {
     const int64_t depth = typical(element_count(extents_of(leader_.stage.reduce_axes)));
     const int64_t lanes = across ? lanes_along(root_.axes[axes_.back()].extent, leader_.stage) : 1;
     const int64_t teams = std::max<int64_t>(count() / lanes, 1);
-    const int64_t members = is_a_cpu(target_) ? 1 : (across ? members_across(teams, depth) : members_along(teams, depth));
+    const int64_t members =
+        is_a_cpu(target_) ? 1 : (across ? members_across(teams, depth) : members_along(teams, depth));
     const std::vector<LoopRef> rows = arrange(s, members, across, lanes);
     if (members == 1) return bind_to_grid(s, rows, 128, target_);
 
@@ -64,7 +66,8 @@ class Rows {
     const int64_t to_fill_a_warp = std::min<int64_t>(most, std::max(target_.warp_size / members, int64_t{1}));
     const int64_t per_group =
         across ? std::min(most, power_of_two_over(teams))
-               : std::clamp(std::gcd(teams, power_of_two_over(teams / target_.compute_units)), to_fill_a_warp, most);
+               : std::clamp(std::gcd(teams, power_of_two_over(teams / target_.compute_units)), to_fill_a_warp,
+                            most);
     const std::vector<LoopRef> parts = s.split(as_one(s, rows), {std::nullopt, per_group});
     s.bind(parts[0], ThreadAxis::BlockX);
     s.bind(parts[1], across ? ThreadAxis::ThreadX : ThreadAxis::ThreadY);
@@ -73,7 +76,8 @@ class Rows {
   /// Returns the loops over the rows, which are left for the caller to bind.
   std::vector<LoopRef> arrange(Schedule& s, int64_t members, bool across, int64_t lanes) const {
     const std::vector<LoopRef> loops = own_loops(s, block_).spatial;
-    std::vector<LoopRef> rows = {s.get_loops(block_).empty() ? s.add_unit_loop(block_) : s.add_unit_loop(s.get_loops(block_)[0])};
+    std::vector<LoopRef> rows = {s.get_loops(block_).empty() ? s.add_unit_loop(block_)
+                                                             : s.add_unit_loop(s.get_loops(block_)[0])};
     std::vector<LoopRef> within;
     std::vector<LoopRef> vector;
     for (size_t i = 0; i < loops.size(); ++i) {
@@ -130,8 +134,12 @@ class Rows {
     return feeder.follows_all(axes_) && filter(feeder.stage.axes, is_real).size() == axes_.size();
   }
 
-  int64_t count() const { return typical(element_count(map(axes_, [&](size_t i) { return root_.axes[i].extent; }))); }
-  int64_t length() const { return typical(element_count(extents_of(root_.axes))) / std::max<int64_t>(count(), 1); }
+  int64_t count() const {
+    return typical(element_count(map(axes_, [&](size_t i) { return root_.axes[i].extent; })));
+  }
+  int64_t length() const {
+    return typical(element_count(extents_of(root_.axes))) / std::max<int64_t>(count(), 1);
+  }
 
   int64_t lanes_along(const Expr& extent, const Stage& stage) const {
     const bool has_filler = has_images(target_) && are_contiguous();
@@ -142,7 +150,8 @@ class Rows {
   int64_t members_along(int64_t teams, int64_t depth) const {
     const int64_t vectors = depth / lanes_for(leader_.stage, target_);
     const int64_t to_fill = std::min(threads_to_fill(target_) / teams, vectors / 2);
-    const int64_t wanted = std::max({std::min<int64_t>(vectors, 32), power_of_two_over(vectors / kMaxUnrolledSteps), to_fill});
+    const int64_t wanted =
+        std::max({std::min<int64_t>(vectors, 32), power_of_two_over(vectors / kMaxUnrolledSteps), to_fill});
     return threads_up_to(std::min<int64_t>(wanted, 256), target_);
   }
 
@@ -159,8 +168,9 @@ class Rows {
     const std::vector<LoopRef> steps(all.end() - std::ssize(stage.reduce_axes), all.end());
     const auto real = filter(stage.reduce_axes, [](const Axis& axis) { return !is_int(axis.extent, 1); });
     if (real.empty()) return;
-    const int64_t lanes =
-        is_contiguous_along(stage, real.back()) ? lanes_dividing(real.back().extent, lanes_for(stage, target_)) : 1;
+    const int64_t lanes = is_contiguous_along(stage, real.back())
+                              ? lanes_dividing(real.back().extent, lanes_for(stage, target_))
+                              : 1;
     if (members * lanes == 1) return;
     const std::vector<LoopRef> parts = s.split(as_one(s, steps), {std::nullopt, members * lanes});
     s.rfactor(parts[1], -1);

@@ -20,7 +20,9 @@ double cost_of(const Product& product, const TileShape& tile, const TargetInfo& 
   const int64_t items =
       product.batches() * ceil_div(product.height(), tile.rows) * ceil_div(product.width(), tile.columns);
   const auto sums = static_cast<double>(tile.rows * tile.columns);
-  if (is_a_cpu(target)) return static_cast<double>(items) * (sums + static_cast<double>(tile.rows * lanes + 2 * tile.columns));
+  if (is_a_cpu(target)) {
+    return static_cast<double>(items) * (sums + static_cast<double>(tile.rows * lanes + 2 * tile.columns));
+  }
   // A texel takes about as long as 16 multiply-adds. Many sums leave room for few threads to hide that.
   const double reads = 4.0 * static_cast<double>(tile.rows + tile.columns);
   const double crowding = 1 + sums * sums / 12000;

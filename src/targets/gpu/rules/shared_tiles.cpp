@@ -16,36 +16,49 @@ constexpr int64_t kMmaSteps = 16;
 constexpr int64_t kLanes = 4;
 
 constexpr auto kPlainTiles = std::to_array<GroupTile>({
-    {{128, 128, 16}, 8, 8}, {{128, 64, 16}, 8, 4}, {{64, 64, 16}, 4, 4}, {{64, 32, 16}, 4, 4},
-    {{32, 32, 16}, 2, 4},   {{16, 32, 16}, 2, 4},  {{64, 16, 16}, 2, 4},
+    {{128, 128, 16}, 8, 8},
+    {{128, 64, 16}, 8, 4},
+    {{64, 64, 16}, 4, 4},
+    {{64, 32, 16}, 4, 4},
+    {{32, 32, 16}, 2, 4},
+    {{16, 32, 16}, 2, 4},
+    {{64, 16, 16}, 2, 4},
 });
 constexpr auto kTensorCoreTiles = std::to_array<GroupTile>({
-    {{128, 128, 32}, 64, 64, true}, {{128, 64, 32}, 64, 32, true}, {{64, 64, 32}, 32, 32, true},
-    {{64, 32, 32}, 32, 16, true},   {{32, 32, 32}, 16, 16, true},  {{16, 64, 32}, 16, 16, true},
+    {{128, 128, 32}, 64, 64, true},
+    {{128, 64, 32}, 64, 32, true},
+    {{64, 64, 32}, 32, 32, true},
+    {{64, 32, 32}, 32, 16, true},
+    {{32, 32, 32}, 16, 16, true},
+    {{16, 64, 32}, 16, 16, true},
     {{64, 16, 32}, 16, 16, true},
 });
 
 /// What the factor is before it is widened for the product.
-DType stored_type(const Expr& factor) { return (factor->op == Op::Cast ? factor->operands[0] : factor).dtype(); }
+DType stored_type(const Expr& factor) {
+  return (factor->op == Op::Cast ? factor->operands[0] : factor).dtype();
+}
 
 /// Large tiles read less, but may leave units idle or stick far out of the matrix.
 std::optional<GroupTile> choose_tile(std::span<const GroupTile> tiles, const Product& product, int64_t copies,
                                      const TargetInfo& target) {
   const auto fitting = filter(tiles, [&](const GroupTile& tile) {
-    return tile.warps() * kWarp <= target.max_threads && tile.shared_bytes(product, copies) <= target.shared_bytes;
+    return tile.warps() * kWarp <= target.max_threads &&
+           tile.shared_bytes(product, copies) <= target.shared_bytes;
   });
   if (fitting.empty()) return std::nullopt;
   return std::ranges::min(fitting, {}, [&](const GroupTile& tile) {
     const auto [rows, columns, steps] = tile.shape;
-    const int64_t groups = product.batches() * ceil_div(product.height(), rows) * ceil_div(product.width(), columns);
+    const int64_t groups =
+        product.batches() * ceil_div(product.height(), rows) * ceil_div(product.width(), columns);
     const int64_t per_element_read = tile.uses_tensor_cores ? 64 : 16;
     return ceil_div(groups, target.compute_units) * (rows * columns + per_element_read * (rows + columns));
   });
 }
 
 /// All the threads copy one operand's tile, neighbours along whichever of its two sides is contiguous.
-void copy_together(Schedule& s, BlockRef copy, LoopRef at, const std::vector<Axis>& last_side, bool is_contiguous,
-                   int64_t warps, int64_t copies, const TargetInfo& target) {
+void copy_together(Schedule& s, BlockRef copy, LoopRef at, const std::vector<Axis>& last_side,
+                   bool is_contiguous, int64_t warps, int64_t copies, const TargetInfo& target) {
   s.compute_at(copy, at);
   s.set_scope(copy, Scope::Shared);
   // Rows that are an odd number of 16 bytes apart start in different banks.
@@ -89,7 +102,8 @@ struct Tiling {
 
 Tiling multiply_in_warps(Schedule& s, const PaddedProduct& p, const GroupTile& tile, bool is_row_major) {
   const auto rows = s.split(p.rows, {std::nullopt, tile.shape.rows / tile.own_rows, tile.own_rows});
-  const auto columns = s.split(p.columns, {std::nullopt, tile.shape.columns / tile.own_columns, tile.own_columns});
+  const auto columns =
+      s.split(p.columns, {std::nullopt, tile.shape.columns / tile.own_columns, tile.own_columns});
   const auto steps = s.split(p.steps[0], {std::nullopt, tile.shape.steps / kMmaSteps, kMmaSteps});
   s.reorder({rows[0], columns[0], steps[0], rows[1], columns[1], steps[1], rows[2], columns[2], steps[2]});
   const LoopRef warps = s.fuse({rows[1], columns[1]});
@@ -105,8 +119,8 @@ Tiling multiply_in_warps(Schedule& s, const PaddedProduct& p, const GroupTile& t
 /// A thread's vectors of columns alternate with its neighbours', so that they read different banks.
 Tiling multiply_in_threads(Schedule& s, const PaddedProduct& p, const GroupTile& tile) {
   const auto rows = s.split(p.rows, {std::nullopt, tile.shape.rows / tile.own_rows, tile.own_rows});
-  const auto columns =
-      s.split(p.columns, {std::nullopt, tile.own_columns / kLanes, tile.shape.columns / tile.own_columns, kLanes});
+  const auto columns = s.split(
+      p.columns, {std::nullopt, tile.own_columns / kLanes, tile.shape.columns / tile.own_columns, kLanes});
   const auto steps = s.split(p.steps[0], {std::nullopt, tile.shape.steps / kLanes, kLanes});
   const std::vector<LoopRef> registers = {steps[2], rows[2], columns[1], columns[3]};
   s.reorder(concatenated({rows[0], columns[0], steps[0], rows[1], columns[2], steps[1]}, registers));
@@ -125,7 +139,9 @@ Tiling multiply_in_threads(Schedule& s, const PaddedProduct& p, const GroupTile&
 bool schedule_in_groups(Schedule& s, BlockRef block, bool uses_tensor_cores, const TargetInfo& target) {
   const auto stage = stage_of(s, block);
   const auto product = stage && target.has_fast_shared ? match_product(*stage) : std::nullopt;
-  if (!product || product->is_vector() || (uses_tensor_cores && !suits_tensor_cores(*product, target))) return false;
+  if (!product || product->is_vector() || (uses_tensor_cores && !suits_tensor_cores(*product, target))) {
+    return false;
+  }
   const int64_t copies = target.has_tensor_cores ? 2 : 1;
   const auto tile = choose_tile(uses_tensor_cores ? kTensorCoreTiles : kPlainTiles, *product, copies, target);
   if (!tile) return false;
@@ -145,27 +161,33 @@ int64_t GroupTile::warps() const {
 
 int64_t GroupTile::shared_bytes(const Product& product, int64_t copies) const {
   int64_t size = 1;
-  for (const Expr& factor : product.stage.values[0]->operands) size = std::max<int64_t>(size, size_of(stored_type(factor)));
+  for (const Expr& factor : product.stage.values[0]->operands) {
+    size = std::max<int64_t>(size, size_of(stored_type(factor)));
+  }
   const auto bytes = [&](int64_t rows, int64_t length) { return rows * (round_up(length * size, 32) + 16); };
-  const int64_t right = product.is_row_major() ? bytes(shape.steps, shape.columns) : bytes(shape.columns, shape.steps);
+  const int64_t right =
+      product.is_row_major() ? bytes(shape.steps, shape.columns) : bytes(shape.columns, shape.steps);
   return copies * (bytes(shape.rows, shape.steps) + right);
 }
 
 bool suits_tensor_cores(const Product& product, const TargetInfo& target) {
   const Expr& value = product.stage.values[0];
   return target.has_tensor_cores && value.dtype() == DType::F32 &&
-         std::ranges::all_of(value->operands, [](const Expr& factor) { return stored_type(factor) == DType::F16; });
+         std::ranges::all_of(value->operands,
+                             [](const Expr& factor) { return stored_type(factor) == DType::F16; });
 }
 
 TileLoops compute_in_shared_tiles(Schedule& s, BlockRef block, const Product& product, const GroupTile& tile,
                                   int64_t copies, bool fuses_epilogue, const TargetInfo& target) {
-  const PaddedProduct p(s, block, product, tile.shape, {.fuses_steps = true, .fuses_epilogue = fuses_epilogue});
+  const PaddedProduct p(s, block, product, tile.shape,
+                        {.fuses_steps = true, .fuses_epilogue = fuses_epilogue});
   const bool is_row_major = product.is_row_major();
   const Tiling tiling =
       tile.uses_tensor_cores ? multiply_in_warps(s, p, tile, is_row_major) : multiply_in_threads(s, p, tile);
-  copy_together(s, p.left, tiling.steps, product.steps, product.has_vectors_of_steps(), tile.warps(), copies, target);
-  copy_together(s, p.right, tiling.steps, is_row_major ? product.columns : product.steps, true, tile.warps(), copies,
+  copy_together(s, p.left, tiling.steps, product.steps, product.has_vectors_of_steps(), tile.warps(), copies,
                 target);
+  copy_together(s, p.right, tiling.steps, is_row_major ? product.columns : product.steps, true, tile.warps(),
+                copies, target);
   return tiling.tiles;
 }
 

@@ -36,9 +36,10 @@ bool schedule_transpose(Schedule& s, BlockRef block, const TargetInfo& target) {
       return index_of(load->operands, var) < load->operands.size() &&
              filter(load->operands, [&](const Expr& index) { return uses(index, var); }).size() == 1;
     };
-    const auto of_its_buffer = filter(stage.loads(), [&](const Expr& own) { return own->buffer() == load->buffer(); });
-    return stride_of(stage, load, across) == 1 && is_plain(along) && is_plain(across) && of_its_buffer.size() == 1 &&
-           loads_of(load).size() == 1;
+    const auto of_its_buffer =
+        filter(stage.loads(), [&](const Expr& own) { return own->buffer() == load->buffer(); });
+    return stride_of(stage, load, across) == 1 && is_plain(along) && is_plain(across) &&
+           of_its_buffer.size() == 1 && loads_of(load).size() == 1;
   };
   const std::vector<Expr> loads = filter(stage.loads(), crosses);
   if (loads.empty() || kSide * (kSide + 1) * size_of(loads[0].dtype()) > target.shared_bytes) return false;

@@ -31,7 +31,8 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
                             ? kTexelLanes
                             : lanes_dividing(stage->axes[*channel].extent, lanes_for(DType::F32, target));
   const int64_t items = typical(element_count(extents_of(stage->axes))) / lanes;
-  if (typical(element_count(extents_of(stage->reduce_axes))) >= kLargeWindow && items < threads_to_fill(target)) {
+  if (typical(element_count(extents_of(stage->reduce_axes))) >= kLargeWindow &&
+      items < threads_to_fill(target)) {
     return false;
   }
 
@@ -47,7 +48,8 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
     outer.pop_back();
     std::vector<LoopRef> registers = {channels[1]};
     if (!outer.empty()) {
-      const auto run = t.split(outer.back(), {std::nullopt, run_length(t.describe(outer.back()).extent, items, target)});
+      const auto run =
+          t.split(outer.back(), {std::nullopt, run_length(t.describe(outer.back()).extent, items, target)});
       outer.back() = run[0];
       registers.insert(registers.begin(), run[1]);
     }
