@@ -263,3 +263,28 @@ def test_a_subgraph_may_read_what_a_later_node_computes():
     model.graph.node.extend(nodes)
     x = floats(2, 3)
     assert_close([kiln.compile(model).run({"x": x, "c": np.False_})["y"]], [np.exp(x).T])
+
+
+@pytest.mark.parametrize(
+    ("trips", "first", "goes_on"),
+    [
+        ("zero", "yes", "Identity(go)"),
+        ("one", "yes", "Identity(go)"),
+        ("three", "no", "Identity(go)"),
+        ("three", "yes", "Identity(no)"),
+        ('""', "yes", "Less(i, three)"),
+        ("three", '""', "Less(i, one)"),
+    ],
+)
+def test_loops_that_constants_end(trips, first, goes_on):
+    text = f"""g (float16[2] x) => (float16[2] y, float16[2] z, float16[?, 2] rows)
+            <int64 zero = {{0}}, int64 one = {{1}}, int64 three = {{3}}, bool yes = {{1}}, bool no = {{0}}> {{
+        y, z, rows = Loop({trips}, {first}, x, x) <body = b (int64 i, bool go, float16[2] a, float16[2] c)
+                => (bool on, float16[2] d, float16[2] e, float16[2] row) {{
+            on = {goes_on}
+            d = Add(a, c)
+            e = Identity(x)
+            row = Identity(a)
+        }}>
+    }}"""
+    check_text(text, [[1, -2]])

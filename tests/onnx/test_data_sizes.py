@@ -119,3 +119,22 @@ def test_an_axis_cannot_come_from_data():
         kiln.UnsupportedError, match="'a' must be known when compiling, but its value is known only"
     ):
         kiln.compile(parse(text))
+
+
+@pytest.mark.parametrize("extent", [0, pytest.param("n", marks=pytest.mark.slow)])
+def test_nothing_to_select_from(extent):
+    x = data(extent, 3)
+    boxes, scores = op.Expand(data(1, extent, 1), [1, 1, 4]), data(1, 2, extent)
+    results = [op.NonZero(x), *op.Unique(x, outputs=4), op.NonMaxSuppression(boxes, scores, [3])]
+    empty = [np.zeros((2, 0), "int64"), np.zeros(0, "float32"), *[np.zeros(0, "int64")] * 3]
+    check(*results, sizes=each(n=[0]), oracle=lambda *_: [*empty, np.zeros((0, 3), "int64")])
+
+
+def test_constants_and_special_values():
+    x = given([np.nan, 1, 0.0, np.nan, -0.0, -np.inf], "float32")
+    known = op.Unique(np.array([[3, 1], [0, 2], [3, 1]]), axis=0)
+
+    def oracle(x, _):
+        return [np.unique(x), np.array(np.nonzero(x)), np.array([[0, 2], [3, 1]]), np.zeros((0, 1), "int64")]
+
+    check(op.Unique(x), op.NonZero(x), known, op.NonZero(given(2.0)), oracle=oracle)
