@@ -34,7 +34,19 @@ Analyzer::Analyzer(const std::vector<Axis>& axes) {
   for (const auto& [var, extent] : axes) bind(var, 0, extent);
 }
 
+void Analyzer::drop_operation_ranges() {
+  for (ExprMap<Range>& ranges : operation_ranges_) {
+    if (!ranges.empty()) ranges.clear();
+  }
+}
+
+void Analyzer::add_fact(Linear fact) {
+  drop_operation_ranges();
+  facts_.push_back(std::move(fact));
+}
+
 void Analyzer::forget(const Marks& marks) {
+  if (narrowed_.size() > marks.narrowed || facts_.size() > marks.facts) drop_operation_ranges();
   for (; narrowed_.size() > marks.narrowed; narrowed_.pop_back()) {
     ranges_[narrowed_.back().first] = narrowed_.back().second;
   }
@@ -54,6 +66,7 @@ void Analyzer::narrow(const Expr& atom, Range range) {
   const Range both = intersect(known, range);
   // A contradiction means dead code, where any answer is right; an empty range would only confuse.
   if (both.min > both.max) return;
+  drop_operation_ranges();
   narrowed_.emplace_back(atom, known);
   known = both;
 }
@@ -68,8 +81,8 @@ void Analyzer::bind(const Expr& var, const Expr& start, const Expr& count) {
   const Linear last = first + trips - 1;
   assume_nonnegative(last - first);
   narrow(var, {range(first).min, range(last).max});
-  if (!first.is_constant()) facts_.push_back(self - first);
-  if (!last.is_constant()) facts_.push_back(last - self);
+  if (!first.is_constant()) add_fact(self - first);
+  if (!last.is_constant()) add_fact(last - self);
 }
 
 void Analyzer::bind(const Let& let) {
@@ -110,7 +123,7 @@ void Analyzer::assume_nonnegative(Linear fact) {
       if (is_common && range(factor).min == 0) assume_nonnegative(Linear::of(factor) - 1);
     }
   }
-  if (fact.terms().size() > 1) return facts_.push_back(std::move(fact));
+  if (fact.terms().size() > 1) return add_fact(std::move(fact));
 
   const auto [atom, sign] = fact.terms()[0];
   const int64_t bound = wrapping_mul(fact.constant(), -sign);
@@ -178,7 +191,12 @@ Range Analyzer::operation_range(const Expr& atom) {
 }
 
 Range Analyzer::atom_range(const Expr& atom) {
-  const Range own = operation_range(atom);
+  const auto remembered = [&] {
+    ExprMap<Range>& ranges = operation_ranges_[facts_.empty() ? 0 : 1];
+    const auto found = ranges.find(atom);
+    return found != ranges.end() ? found->second : ranges[atom] = operation_range(atom);
+  };
+  const Range own = atom->op == Op::Var ? operation_range(atom) : remembered();
   const auto known = ranges_.find(atom);
   if (known == ranges_.end()) return own;
   const Range both = intersect(own, known->second);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -73,6 +74,8 @@ class Analyzer {
   void forget(const Marks& marks);
   /// Moves on to the next context. The lesson is only a key: a condition, or the parts of a binding.
   void begin_learning(const Expr& lesson);
+  void drop_operation_ranges();
+  void add_fact(Linear fact);
   void narrow(const Expr& atom, Range range);
   void assume_nonnegative(Linear fact);
   Range atom_range(const Expr& atom);
@@ -105,6 +108,7 @@ class Analyzer {
   struct Context {
     ExprMap<size_t> successors;
     ExprMap<Expr> simplified;
+    ExprMap<bool> nonnegative;
   };
 
   std::vector<Context> contexts_ = std::vector<Context>(1);
@@ -112,6 +116,8 @@ class Analyzer {
   ExprMap<Range> ranges_;
   /// The earlier ranges, for `forget`.
   std::vector<std::pair<Expr, Range>> narrowed_;
+  /// Of the atoms that are operations, with the facts and without. They last while knowledge stands still.
+  std::array<ExprMap<Range>, 2> operation_ranges_;
   /// Sums of several terms that are not negative.
   std::vector<Linear> facts_;
   /// Other conditions that hold.

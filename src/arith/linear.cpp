@@ -20,6 +20,11 @@ bool divides(int64_t divisor, int64_t value) { return floor_mod(value, divisor) 
 
 std::optional<Linear> divide_term(const Term& term, const Term& divisor) {
   if (!divides(divisor.coefficient, term.coefficient)) return std::nullopt;
+  if ((divisor.atom->variable_bits & ~term.atom->variable_bits) != 0) return std::nullopt;
+  if (term.atom->op != Op::Mul) {
+    if (!equal(term.atom, divisor.atom)) return std::nullopt;
+    return floor_div(term.coefficient, divisor.coefficient);
+  }
   std::vector<Expr> rest = factors_of(term.atom);
   for (const Expr& factor : factors_of(divisor.atom)) {
     const auto found = std::ranges::find_if(rest, [&](const Expr& other) { return equal(other, factor); });
@@ -30,13 +35,32 @@ std::optional<Linear> divide_term(const Term& term, const Term& divisor) {
   return rest.empty() ? Linear(coefficient) : Linear(Term{product_of(rest), coefficient});
 }
 
+void gather_factors(const Expr& atom, std::vector<Expr>& factors) {
+  if (atom->op != Op::Mul) return factors.push_back(atom);
+  for (const Expr& operand : atom->operands) gather_factors(operand, factors);
+}
+
+/// Whether it is a product as `product_of` makes them, and so an atom as it stands.
+bool is_ordered_product(const Expr& expr) {
+  const auto is_factor = [](const Expr& part) {
+    return part->op != Op::Const && part->op != Op::Neg && (part->op < Op::Add || part->op > Op::Mul);
+  };
+  const Expr& rest = expr->operands[0];
+  const Expr& last = expr->operands[1];
+  if (!is_factor(last)) return false;
+  if (rest->op != Op::Mul) return is_factor(rest) && compare(rest, last) <= 0;
+  return is_ordered_product(rest) && compare(rest->operands[1], last) <= 0;
+}
+
 uint64_t magnitude(int64_t value) { return value < 0 ? -static_cast<uint64_t>(value) : value; }
 
 }  // namespace
 
 std::vector<Expr> factors_of(const Expr& atom) {
-  if (atom->op != Op::Mul) return {atom};
-  return concatenated(factors_of(atom->operands[0]), factors_of(atom->operands[1]));
+  std::vector<Expr> factors;
+  factors.reserve(atom->op == Op::Mul ? 4 : 1);
+  gather_factors(atom, factors);
+  return factors;
 }
 
 Linear::Linear(Term term) {
@@ -49,7 +73,9 @@ Linear Linear::of(const Expr& expr) {
     case Op::Const: return expr->value().bits;
     case Op::Add: return of(operands[0]) + of(operands[1]);
     case Op::Sub: return of(operands[0]) - of(operands[1]);
-    case Op::Mul: return of(operands[0]) * of(operands[1]);
+    case Op::Mul:
+      return expr->type == kIndex && is_ordered_product(expr) ? Term{expr, 1}
+                                                              : of(operands[0]) * of(operands[1]);
     case Op::Neg: return of(operands[0]) * -1;
     default: return Term{expr, 1};
   }
@@ -103,10 +129,13 @@ std::pair<Linear, Linear> Linear::split_by(const Linear& divisor) const {
     for (Term& term : quotient.terms_) term.coefficient = floor_div(term.coefficient, by);
     quotient.constant_ = floor_div(constant_, by);
   } else {
-    const Term leading =
-        std::ranges::max(divisor.terms_, {}, [](const Term& term) { return factors_of(term.atom).size(); });
-    for (const Term& term : terms_) quotient = quotient + divide_term(term, leading).value_or(0);
+    const auto degree = [](const Term& term) { return factors_of(term.atom).size(); };
+    const Term& leading = *std::ranges::max_element(divisor.terms_, {}, degree);
+    for (const Term& term : terms_) {
+      if (const auto part = divide_term(term, leading)) quotient = quotient + *part;
+    }
   }
+  if (quotient.is_zero()) return {quotient, *this};
   return {quotient, *this - quotient * divisor};
 }
 

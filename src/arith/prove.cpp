@@ -100,8 +100,11 @@ bool Analyzer::search_nonnegative(const Linear& value, int depth, int& budget) {
 }
 
 bool Analyzer::can_prove_nonnegative(const Linear& value) {
+  if (const Range known = range(value); known.min >= 0 || known.max < 0) return known.min >= 0;
+  const auto [entry, is_new] = contexts_[context_].nonnegative.try_emplace(value.expr());
   int budget = kMaxSteps;
-  return search_nonnegative(value, kMaxDepth, budget);
+  if (is_new) entry->second = search_nonnegative(value, kMaxDepth, budget);
+  return entry->second;
 }
 
 Proof Analyzer::prove(const Expr& condition) {

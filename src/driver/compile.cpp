@@ -77,7 +77,7 @@ class Compiler {
         graph, [&](const Stage& stage) { return target_->panel_width(stage); }, choices.packs_inputs);
     split_reductions(graph, [&](const Stage& stage) { return target_->reduction_parts(stage); });
     fold_constants(graph);
-    std::vector<Group> groups = fuse(graph, choices.chain_bytes);
+    std::vector<Group> groups = fuse(graph, choices.fusion);
     if (options_.precision != Precision::Fp32) narrow_precision(groups, graph, choices.half);
     return groups;
   }

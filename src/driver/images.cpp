@@ -65,6 +65,19 @@ Kernel with_images(Kernel kernel, const std::vector<std::optional<ImageLayout>>&
   return kernel;
 }
 
+/// What the rules have left between two launches of one kernel.
+void keep_temporaries_in_images(Kernel& kernel, const TargetInfo& target) {
+  if (contains(kernel.rules, "manual")) return;
+  for (const Stmt& stmt : statements_of(kernel.function.body)) {
+    const auto* alloc = stmt.as<Alloc>();
+    if (alloc == nullptr || !static_shape(alloc->buffer.shape())) continue;
+    const auto layout = adreno::choose_image_layout(alloc->buffer, true, target);
+    if (layout && adreno::writes_whole_texels(kernel.function, alloc->buffer)) {
+      kernel.function = adreno::with_image(kernel.function, alloc->buffer, *layout);
+    }
+  }
+}
+
 }  // namespace
 
 void keep_in_images(Plan& plan, const TargetInfo& target) {
@@ -93,6 +106,7 @@ void keep_in_images(Plan& plan, const TargetInfo& target) {
       choice.kernel = version->second;
     }
   }
+  for (Kernel& kernel : kernels) keep_temporaries_in_images(kernel, target);
   plan.kernels = std::move(kernels);
 }
 

@@ -66,20 +66,21 @@ class Epilogue {
 
 class Fuser {
  public:
-  explicit Fuser(const Graph& graph)
-      : stages_(graph.stages),
+  Fuser(const Graph& graph, const FusionLimits& limits)
+      : limits_(limits),
+        stages_(graph.stages),
         constants_(graph.constants),
         readers_(find_readers(graph)),
         roots_(stages_.size()) {}
 
-  std::vector<Group> run(int64_t cache_bytes) {
+  std::vector<Group> run() {
     for (size_t i = 0; i < stages_.size(); ++i) {
       if (is_anchor(stages_[i])) gather_epilogue(i);
     }
     for (size_t i = stages_.size(); i-- > 0;) {
       if (!roots_[i]) join_reader(i);
     }
-    const std::map<size_t, size_t> chained = find_chains(cache_bytes);
+    const std::map<size_t, size_t> chained = find_chains();
     std::map<size_t, Group> groups;
     for (size_t i = 0; i < stages_.size(); ++i) {
       const size_t root = *roots_[i];
@@ -120,6 +121,8 @@ class Fuser {
     if (const auto anchor = anchors_.find(root); anchor != anchors_.end()) {
       return is_padding(stages_[stage]) && readers_of(stage) == std::set{anchor->second};
     }
+    const auto pads = [&](size_t reader) { return is_padding(stages_[reader]) && reader != root; };
+    if (limits_.inlines_all_padding && std::ranges::any_of(readers_of(stage), pads)) return false;
     return stages_[stage].procedure.empty() && stages_[root].procedure.empty() && ++sizes_[root] < kMaxStages;
   }
 
@@ -143,7 +146,7 @@ class Fuser {
   }
 
   /// From the roots of a chain's first two groups to the root of its last.
-  std::map<size_t, size_t> find_chains(int64_t cache_bytes) const {
+  std::map<size_t, size_t> find_chains() const {
     std::set<size_t> reducing;
     for (size_t i = 0; i < stages_.size(); ++i) {
       if (pattern_of(stages_[i]) == Pattern::Reduction) reducing.insert(*roots_[i]);
@@ -152,7 +155,8 @@ class Fuser {
     std::set<size_t> ends;
     for (const auto& [first, anchor] : anchors_) {
       const Buffer& passed = stages_[first].output();
-      const bool is_large = typical(element_count(passed.shape())) > cache_bytes / size_of(passed.dtype());
+      const bool is_large =
+          typical(element_count(passed.shape())) > limits_.chain_bytes / size_of(passed.dtype());
       const auto middle =
           is_large && multiplies_activations(first) ? only_reading_group(first) : std::nullopt;
       const auto last = middle && reducing.contains(*middle) ? only_reading_group(*middle) : std::nullopt;
@@ -164,6 +168,7 @@ class Fuser {
     return chained;
   }
 
+  const FusionLimits& limits_;
   const std::vector<Stage>& stages_;
   const BufferMap<Array>& constants_;
   BufferMap<std::vector<size_t>> readers_;
@@ -187,6 +192,6 @@ std::vector<Buffer> Group::inputs() const {
   return outside;
 }
 
-std::vector<Group> fuse(const Graph& graph, int64_t cache_bytes) { return Fuser(graph).run(cache_bytes); }
+std::vector<Group> fuse(const Graph& graph, const FusionLimits& limits) { return Fuser(graph, limits).run(); }
 
 }  // namespace kiln

@@ -14,10 +14,17 @@ struct Group {
   const std::vector<Buffer>& outputs() const { return stages.back().outputs; }
 };
 
+struct FusionLimits {
+  /// Attention is one kernel if its scores take more bytes than this.
+  int64_t chain_bytes = 0;
+  /// Where padding costs nothing, what it pads is read many times, and so must stay a kernel's result.
+  bool inlines_all_padding = false;
+};
+
 /// Groups stages into kernels, in an order that can run. A contraction or a window takes its padding and
 /// the maps that follow it element by element. Other maps and reductions join their only reader.
 /// Two contractions and the row reductions between them, as in attention, become one kernel if what they
-/// pass on is larger than `cache_bytes`.
-std::vector<Group> fuse(const Graph& graph, int64_t cache_bytes);
+/// pass on is larger than the limit.
+std::vector<Group> fuse(const Graph& graph, const FusionLimits& limits);
 
 }  // namespace kiln

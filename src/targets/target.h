@@ -5,6 +5,7 @@
 #include <span>
 
 #include "compute/stage.h"
+#include "graph/fusion.h"
 #include "graph/passes.h"
 #include "kiln/compile.h"
 #include "runtime/program.h"
@@ -36,8 +37,7 @@ struct GraphChoices {
   int64_t winograd_tile = 0;
   /// Whether a convolution's filters are worth packing in each run, if they are inputs.
   bool packs_inputs = false;
-  /// Attention is one kernel if its scores take more bytes than this.
-  int64_t chain_bytes = 0;
+  FusionLimits fusion;
   HalfUse half;
 };
 

@@ -30,7 +30,8 @@ struct TexelWriter {
 std::optional<TexelWriter> match_writer(const Function& function, const Buffer& output) {
   const auto writers = filter(blocks_in(function.body),
                               [&](const Site& site) { return contains(writes_of(site.block()), output); });
-  if (writers.size() != 1 || accesses_of(function.body, output).size() != 1 || writers[0].loops().empty()) {
+  if (writers.size() != 1 || writers[0].loops().empty() ||
+      accesses_of(writers[0].root(), output).size() != 1) {
     return std::nullopt;
   }
   const Block& block = writers[0].block();
@@ -142,7 +143,7 @@ bool writes_whole_texels(const Function& function, const Buffer& output) {
 
 Function with_image(const Function& function, const Buffer& parameter, const ImageLayout& layout) {
   Stmt body = function.body;
-  if (contains(function.outputs, parameter)) {
+  if (!contains(function.inputs, parameter)) {
     body = with_filler(body, match_writer(function, parameter).value(), parameter.shape()[layout.axis]);
   }
   const Buffer image = layout.apply(parameter);

@@ -29,10 +29,12 @@ size_t channel_axis(const Buffer& buffer);
 std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, bool is_activation,
                                                const TargetInfo& target);
 
-/// Whether a scheduled function writes each texel of this output once and whole, and does not read it.
+/// Whether a scheduled function writes each texel of a buffer once and whole, in a launch that does not read
+/// it.
 bool writes_whole_texels(const Function& function, const Buffer& output);
 
-/// The function with a parameter in an image. If it writes that, it writes zeros to the filler lanes.
+/// The function with a parameter, or a temporary between its launches, in an image. If it writes that, it
+/// writes zeros to the filler lanes.
 Function with_image(const Function& function, const Buffer& parameter, const ImageLayout& layout);
 
 }  // namespace kiln::adreno

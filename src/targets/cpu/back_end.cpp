@@ -16,7 +16,7 @@ class CpuTarget : public Target {
 
   const TargetInfo& info() const override { return cpu_.info; }
   GraphChoices graph_choices() const override {
-    return {.winograd_tile = 4, .chain_bytes = info().l2_bytes / 2};
+    return {.winograd_tile = 4, .fusion = {.chain_bytes = info().l2_bytes / 2}};
   }
   int64_t panel_width(const Stage& stage) const override { return cpu::panel_width(stage, info()); }
   std::span<const Rule> rules() const override { return cpu::rules(); }

@@ -30,7 +30,8 @@ class OpenClTarget : public gpu::GpuTarget {
     if (info().has_fast_shared || precision_ == Precision::Fp16) tile = 0;
     return {.winograd_tile = tile,
             .packs_inputs = true,
-            .chain_bytes = info().has_fast_shared ? 0 : std::numeric_limits<int64_t>::max(),
+            .fusion = {.chain_bytes = info().has_fast_shared ? 0 : std::numeric_limits<int64_t>::max(),
+                       .inlines_all_padding = true},
             .half = precision_ == Precision::Fp16 ? HalfUse::Sums : HalfUse::Storage};
   }
 
