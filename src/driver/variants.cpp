@@ -9,6 +9,7 @@
 namespace kiln {
 namespace {
 
+constexpr int64_t kFewRows = 24;
 /// The last sizes of the short and of the middling rows.
 constexpr auto kRowLengths = std::to_array<int64_t>({32, 1023});
 
@@ -16,21 +17,35 @@ std::vector<Expr> dims_in(const std::vector<Axis>& axes) {
   return variables_of(element_count(extents_of(axes)));
 }
 
-/// Where the axes that only the first factor has may all be 1.
+/// The rows are the axes that only the first factor has. There may be one, a few, or any number.
 std::vector<Variant> by_row_count(const Stage& stage) {
   const Factors factors = factors_of(stage).value();
   const auto rows = filter(stage.axes, [&](const Axis& axis) {
     return uses(factors.first, axis.var) && !uses(factors.second, axis.var);
   });
-  Variant one_row;
-  for (const Expr& dim : dims_in(rows)) {
-    one_row.condition = one_row.condition & (dim == 1);
-    one_row.dims.emplace(dim, int_constant(DType::I64, 1));
+  const std::vector<Expr> dims = dims_in(rows);
+  if (dims.empty() || slides(stage, factors.first)) return {{}};
+
+  std::vector<Variant> variants;
+  Expr otherwise = true;
+  // The other dimensions, such as a batch, are 1.
+  const auto add = [&](const Expr& count, const Expr& condition) {
+    Variant variant{condition, {{dims.back(), count}}};
+    for (const Expr& other : std::span(dims).first(dims.size() - 1)) {
+      variant.condition = variant.condition & (other == 1);
+      variant.dims.emplace(other, int_constant(DType::I64, 1));
+    }
+    const Expr all_rows = substitute(element_count(extents_of(rows)), variant.dims);
+    if (can_prove(~variant.condition) || !can_prove_equal(all_rows, count)) return;
+    otherwise = otherwise & ~variant.condition;
+    variants.push_back(std::move(variant));
+  };
+  const Variable& last = dims.back()->variable();
+  add(int_constant(DType::I64, 1), dims.back() == 1);
+  if (last.min < kFewRows && last.max > 2 * kFewRows) {
+    add(dim(last.name, 2, kFewRows), (dims.back() >= 2) & (dims.back() <= kFewRows));
   }
-  const bool can_be = !one_row.dims.empty() && !can_prove(~one_row.condition) &&
-                      is_int(simplify(substitute(element_count(extents_of(rows)), one_row.dims)), 1);
-  if (!can_be || slides(stage, factors.first)) return {{}};
-  return {one_row, {~one_row.condition}};
+  return concatenated(variants, {{otherwise}});
 }
 
 std::vector<Variant> by_row_length(const Stage& stage) {

@@ -16,7 +16,11 @@ constexpr int64_t kMaxUnrolledCost = 10;
 bool try_following(Schedule& s, BlockRef consumer, LoopRef loop, const std::vector<LoopRef>& tile) {
   Schedule trial = s;
   if (!try_steps(trial, [&](Schedule& t) { t.reverse_compute_at(consumer, loop); })) return false;
-  if (loops_inside(trial, consumer, loop).size() != tile.size()) return false;
+  const auto count_real = [&](const std::vector<LoopRef>& loops) {
+    return std::ranges::count_if(loops, [&](LoopRef own) { return !is_unit(trial, own); });
+  };
+  const std::vector<LoopRef> inside = loops_inside(trial, consumer, loop);
+  if (inside.empty() || count_real(inside) != count_real(tile)) return false;
   if (!try_steps(trial, [&](Schedule& t) { t.vectorize(t.get_loops(consumer).back()); })) return false;
   s = trial;
   return true;
