@@ -45,15 +45,29 @@ Expr narrowed(const Expr& value) {
 
 bool is_product(const Stage& stage) { return factors_of(stage) && pattern_of(stage) != Pattern::Reduction; }
 
+/// Whether each factor has a spatial axis that the other lacks.
+bool multiplies_matrices(const Stage& stage) {
+  const Factors factors = factors_of(stage).value();
+  const auto has_own_axis = [&](const Expr& load, const Expr& other) {
+    return std::ranges::any_of(
+        stage.axes, [&](const Axis& axis) { return uses(load, axis.var) && !uses(other, axis.var); });
+  };
+  return has_own_axis(factors.first, factors.second) && has_own_axis(factors.second, factors.first);
+}
+
 class Narrower {
  public:
   Narrower(std::vector<Group>& groups, Graph& graph, HalfUse use)
       : groups_(groups), graph_(graph), use_(use) {
     for (const Group& group : groups) {
       for (const Stage& stage : group.stages) {
+        // A result that is only laid out anew on its way out should keep the digits and the range of its
+        // type.
+        const bool delivers = group.stages.size() == 1 && stage.is_map() && stage.values[0]->op == Op::Load &&
+                              graph.is_output(stage.output());
         for (const Buffer& input : stage.inputs()) {
           if (is_product(stage)) factors_.insert(input);
-          if (!stage.procedure.empty()) fixed_.insert(input);
+          if (!stage.procedure.empty() || delivers) fixed_.insert(input);
         }
       }
     }
@@ -142,7 +156,7 @@ class Narrower {
     if (use_ == HalfUse::Sums) {
       stage.values = {factors[0] * factors[1]};
       stage.reducer = simple_reducer(Op::Add, DType::F16);
-    } else if (use_ == HalfUse::Factors && pattern_of(stage) == Pattern::Contraction) {
+    } else if (use_ == HalfUse::Factors && multiplies_matrices(stage)) {
       stage.values = {cast(DType::F32, factors[0]) * cast(DType::F32, factors[1])};
     }
   }
@@ -170,7 +184,7 @@ class Narrower {
   std::vector<Group>& groups_;
   Graph& graph_;
   HalfUse use_;
-  /// What products read, what procedures read, what follows from a product, and what may overflow.
+  /// What products read, what keeps its type, what follows from a product, and what may overflow.
   BufferSet factors_;
   BufferSet fixed_;
   BufferSet activations_;

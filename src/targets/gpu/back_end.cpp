@@ -1,11 +1,29 @@
 #include "targets/gpu/back_end.h"
 
 #include "ir/printer.h"
+#include "lower/gpu/passes.h"
 #include "support/bytes.h"
 #include "support/containers.h"
+#include "support/error.h"
 #include "targets/gpu/rules.h"
+#include "targets/gpu/rules/common.h"
 
 namespace kiln::gpu {
+namespace {
+
+/// A schedule may ask for any texture. Sides that are symbolic are checked when a run brings them.
+void check_texture(const Buffer& texture, const TargetInfo& target) {
+  if (!has_images(target))
+    fail("'{}' is a texture, which this target does not have; use adreno", texture.name());
+  const auto [height, width] = image_size(texture);
+  if (width.as_int() > target.max_image_width || height.as_int() > target.max_image_height) {
+    fail("'{}' is a texture of {} x {} texels, but the target allows {} x {}\n  hint: choose another scope",
+         texture.name(), to_string(width), to_string(height), target.max_image_width,
+         target.max_image_height);
+  }
+}
+
+}  // namespace
 
 int64_t GpuTarget::panel_width(const Stage& stage) const { return gpu::panel_width(stage, info()); }
 int64_t GpuTarget::reduction_parts(const Stage& stage) const { return gpu::reduction_parts(stage, info()); }
@@ -19,6 +37,7 @@ std::vector<EntryPoint> GpuTarget::generate(const Function& function, const std:
                          .has_async_copies = info().has_tensor_cores,
                          .has_half_arithmetic = has_half_arithmetic()};
   return map(lower_for_gpu(function, limits), [&](const GpuKernel& kernel) {
+    for (const Buffer& texture : filter(kernel.outputs, is_texture)) check_texture(texture, info());
     EntryPoint entry{
         {.symbol = kernel.function.name, .shared_bytes = static_cast<uint32_t>(kernel.shared_bytes)},
         kernel.inputs,

@@ -3,7 +3,6 @@
 #include "arith/typical.h"
 #include "compute/pattern.h"
 #include "support/integer.h"
-#include "targets/feeders.h"
 #include "targets/gpu/rules/common.h"
 #include "targets/gpu/rules/product.h"
 #include "targets/gpu/rules/register_tiles.h"
@@ -43,7 +42,7 @@ int64_t reduction_parts(const Stage& stage, const TargetInfo& target) {
   const auto product = match_product(stage);
   // What one group computes, and the fewest steps that are worth a second launch.
   std::pair<int64_t, int64_t> group = {1, 4096};
-  if (reduces_columns(stage)) group = {32, 1024};
+  if (reads_across(stage)) group = {32, 1024};
   if (product && !product->is_vector()) group = {32 * 32, 256};
   const int64_t groups =
       std::max<int64_t>(ceil_div(typical(element_count(extents_of(stage.axes))), group.first), 1);

@@ -5,14 +5,13 @@
 
 namespace kiln::gpu {
 
-std::string Dialect::read_texel(const Buffer& texture, const std::string&, const std::string&,
-                                const std::string&) {
-  fail("'{}' is a texture, which this target does not have; use adreno", texture.name());
+std::string Dialect::read_texel(const Buffer&, const std::string&, const std::string&, const std::string&) {
+  KILN_UNREACHABLE();
 }
 
-std::string Dialect::write_texel(const Buffer& texture, const std::string& name, const std::string& x,
-                                 const std::string& y, const std::string&) {
-  return read_texel(texture, name, x, y);
+std::string Dialect::write_texel(const Buffer&, const std::string&, const std::string&, const std::string&,
+                                 const std::string&) {
+  KILN_UNREACHABLE();
 }
 
 std::string Dialect::copy_async(const Place&, const Place&, const std::string&) { KILN_UNREACHABLE(); }

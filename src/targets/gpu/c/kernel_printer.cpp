@@ -109,7 +109,11 @@ class KernelPrinter {
     const Expr& index = store.indices[0];
     const bool is_local = store.buffer->scope == Scope::Local;
     if (!store.mask.defined() && is_local) {
-      if (const auto vector = values.local_vector(store.buffer, index)) {
+      // Arithmetic that must be written out lane by lane reads better a line for each.
+      const bool computes =
+          store.value->op >= Op::Cast && store.value->op <= Op::Pow && store.value->op != Op::IfThenElse;
+      const bool is_whole = dialect_.has_vector_arithmetic() || !computes;
+      if (const auto vector = is_whole ? values.local_vector(store.buffer, index) : std::nullopt) {
         return add("{} = {};", *vector, values.whole(store.value).text);
       }
     } else if (const auto place = store.mask.defined() ? std::nullopt : values.place(store.buffer, index)) {
@@ -136,7 +140,7 @@ class KernelPrinter {
         value->op == Op::Cast && value.dtype() == DType::F16 && dialect_.has_vector_arithmetic();
     if (!narrows) return values.whole(value).text;
     const Expr& wide = value->operands[0];
-    return dialect_.convert(value->type, wide.dtype(), values.whole(wide).as(Binding::Primary), true);
+    return dialect_.convert(value->type, wide.dtype(), values.whole(wide).as(Binding::Unary), true);
   }
 
   void write_texel(const Store& store, ValuePrinter& values) {

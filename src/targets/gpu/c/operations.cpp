@@ -35,7 +35,7 @@ class Operation {
   Text text(bool may_overflow) {
     switch (node_->op) {
       case Op::Cast: return cast_to(node_.dtype());
-      case Op::Bitcast: return {dialect_.bitcast(node_.dtype(), type_.element, x_[0].as(Binding::Primary))};
+      case Op::Bitcast: return {dialect_.bitcast(node_.dtype(), type_.element, x_[0].as(Binding::Unary))};
       case Op::Eq: return infix(x_[0], "==", x_[1], Binding::Equality);
       case Op::Ne: return infix(x_[0], "!=", x_[1], Binding::Equality);
       case Op::Lt: return infix(x_[0], "<", x_[1], Binding::Order);
@@ -68,7 +68,7 @@ class Operation {
 
   Text cast_to(DType to) {
     if (is_float(to) && is_float(type_.element)) {
-      return {dialect_.convert({to, type_.lanes}, type_.element, x_[0].as(Binding::Primary), false),
+      return {dialect_.convert({to, type_.lanes}, type_.element, x_[0].as(Binding::Unary), false),
               Binding::Unary};
     }
     if (to == DType::Bool) return infix(x_[0], "!=", {"0"}, Binding::Equality);

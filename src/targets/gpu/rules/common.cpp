@@ -4,6 +4,8 @@
 
 #include "arith/simplify.h"
 #include "arith/typical.h"
+#include "compute/pattern.h"
+#include "graph/weights.h"
 #include "support/integer.h"
 #include "targets/feeders.h"
 
@@ -48,6 +50,23 @@ int64_t threads_up_to(int64_t wanted, const TargetInfo& target) {
 
 int64_t threads_to_fill(const TargetInfo& target) {
   return int64_t{target.compute_units} * (is_a_cpu(target) ? 8 : 512);
+}
+
+bool moves_by_one(const Stage& stage, const Expr& load, const Axis& axis) {
+  if (load->operands.empty()) return false;
+  const Expr& last = load->operands.back();
+  return stride_of(stage, load, axis.var) == 1 ||
+         (last->op == Op::FloorMod && equal(last->operands[0], axis.var));
+}
+
+bool reads_across(const Stage& stage) {
+  const auto results = contiguous_axis(stage);
+  if (!results || stage.loads().empty()) return false;
+  const Expr largest = std::ranges::max(stage.loads(), {}, [&](const Expr& load) {
+    return typical(element_count(extents_of(axes_used(load, stage.all_axes()))));
+  });
+  const auto is_contiguous = [&](const Axis& axis) { return moves_by_one(stage, largest, axis); };
+  return is_contiguous(stage.axes[*results]) && std::ranges::none_of(stage.reduce_axes, is_contiguous);
 }
 
 void bind_to_grid(Schedule& s, const std::vector<LoopRef>& loops, int64_t most, const TargetInfo& target) {

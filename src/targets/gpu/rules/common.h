@@ -22,6 +22,11 @@ int64_t threads_up_to(int64_t wanted, const TargetInfo& target);
 /// How many threads keep the whole GPU busy.
 int64_t threads_to_fill(const TargetInfo& target);
 
+/// Whether the load moves by one element along the axis, at least within a panel of packed weights.
+bool moves_by_one(const Stage& stage, const Expr& load, const Axis& axis);
+/// Whether, of the tensor that a reduction reads most of, neighbouring results read neighbouring elements.
+bool reads_across(const Stage& stage);
+
 /// Gives each point of the loops a thread, in groups of up to `most`.
 void bind_to_grid(Schedule& s, const std::vector<LoopRef>& loops, int64_t most, const TargetInfo& target);
 

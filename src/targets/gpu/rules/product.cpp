@@ -39,11 +39,7 @@ int64_t Product::width() const { return size_of(columns); }
 int64_t Product::depth() const { return size_of(steps); }
 
 bool Product::is_contiguous(const Expr& load, const std::vector<Axis>& axes) const {
-  if (axes.empty()) return false;
-  // Packed weights are contiguous within a panel.
-  const Expr& last = load->operands.back();
-  return stride_of(stage, load, axes.back().var) == 1 ||
-         (last->op == Op::FloorMod && equal(last->operands[0], axes.back().var));
+  return !axes.empty() && moves_by_one(stage, load, axes.back());
 }
 
 bool Product::has_vectors_of_steps() const {

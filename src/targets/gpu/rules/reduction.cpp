@@ -48,7 +48,7 @@ class Rows {
   }
 
   bool are_contiguous() const {
-    return !axes_.empty() && reduces_columns(leader_.stage) &&
+    return !axes_.empty() && reads_across(leader_.stage) &&
            leader_.follows[*contiguous_axis(leader_.stage)] == axes_.back();
   }
 
@@ -230,7 +230,7 @@ bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target) {
   if (!stage) return false;
   if (stage->is_map()) return schedule_rows(s, block, target);
   // A tuple has no one copy to serve as the root, so it is its own.
-  if (stage->outputs.size() > 1) return !reduces_columns(*stage) && schedule_rows(s, block, target);
+  if (stage->outputs.size() > 1) return !reads_across(*stage) && schedule_rows(s, block, target);
   const BlockRef copy = s.cache_write(block, Scope::Global);
   Schedule fused = s;
   if (!schedule_rows(fused, absorb_epilogue(fused, copy), target)) return schedule_rows(s, copy, target);
