@@ -97,6 +97,8 @@ Expr Variant::original_of(const Expr& dim) const {
 }
 
 std::vector<Variant> variants_of(const Group& group, const TargetInfo& target) {
+  const auto is_empty = [](const Buffer& output) { return is_int(element_count(output.shape()), 0); };
+  if (std::ranges::all_of(group.outputs(), is_empty)) return {};
   for (const Stage& stage : group.stages) {
     if (pattern_of(stage) == Pattern::Contraction) return by_row_count(stage);
   }

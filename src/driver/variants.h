@@ -18,8 +18,8 @@ struct Variant {
   Expr original_of(const Expr& dim) const;
 };
 
-/// Exactly one of their conditions holds in each run. One row is no matmul, and on a GPU a long row wants
-/// more threads than a short one.
+/// Exactly one of their conditions holds in each run; a group with nothing to write has none. One row is no
+/// matmul, and on a GPU a long row wants more threads than a short one.
 std::vector<Variant> variants_of(const Group& group, const TargetInfo& target);
 
 }  // namespace kiln

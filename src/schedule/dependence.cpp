@@ -49,10 +49,13 @@ bool iterations_are_disjoint(const For& loop, const std::vector<Access>& accesse
 }
 
 std::optional<Buffer> find_carried_buffer(const For& loop, Steps steps, Analyzer& analyzer) {
+  if (is_int(loop.count, 0)) return std::nullopt;
   const std::vector<Access> accesses = accesses_of(loop.body);
   std::vector<Buffer> settled = map(find_all<Alloc>(loop.body), &Alloc::buffer);
   for (const Access& write : accesses) {
-    if (!write.writes() || contains(settled, write.buffer)) continue;
+    const bool never_runs =
+        std::ranges::any_of(write.sweeps, [](const Sweep& sweep) { return is_int(sweep.count, 0); });
+    if (!write.writes() || never_runs || contains(settled, write.buffer)) continue;
     settled.push_back(write.buffer);
     if (steps == Steps::Commute && only_accumulates(loop, write.buffer)) continue;
     const auto own = filter(accesses, [&](const Access& access) { return access.buffer == write.buffer; });
