@@ -27,7 +27,8 @@ def emit(stage, *outputs, **options):
 
 def launches(*outputs, **options):
     """The model's launches in order."""
-    found = re.findall(r"^(\w+)\((.*)\)  # (.*)\n((?:  .*\n)+)", emit("graph", *outputs, **options), re.M)
+    launch = r"^(?:.*, else )?(\w+)\((.*)\)  # (.*)\n((?:  .*\n)+)"
+    found = re.findall(launch, emit("graph", *outputs, **options), re.M)
     return [
         Launch(kernel, _arguments(arguments), re.findall(r"([a-z]+)\d+", nodes), stages.strip().split("\n  "))
         for kernel, arguments, nodes, stages in found

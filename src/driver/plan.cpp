@@ -148,11 +148,12 @@ std::string to_string(const Plan& plan) {
   for (size_t i = 0; i < plan.calls.size(); ++i) {
     print_markers(i);
     const Call& call = plan.calls[i];
-    const auto names = map(call.choices, [&](const Choice& choice) {
-      const std::string& name = plan.kernels[choice.kernel].name;
-      return is_true(choice.condition) ? name : fmt::format("{} if {}", name, to_string(choice.condition));
-    });
-    const std::string kernel = names.size() == 1 ? names[0] : fmt::format("({})", fmt::join(names, ", "));
+    std::string kernel = call.choices.empty() ? "nothing" : "";
+    for (const Choice& choice : call.choices) {
+      kernel += plan.kernels[choice.kernel].name;
+      if (&choice != &call.choices.back())
+        kernel += fmt::format(" if {}, else ", to_string(choice.condition));
+    }
     const auto images = map(filter(call.outputs, is_texture), describe);
     text += fmt::format("\n{}({}){}{}", kernel, fmt::join(map(call.inputs, describe), ", "),
                         images.empty() ? "" : " -> ", fmt::join(images, ", "));

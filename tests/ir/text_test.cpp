@@ -130,8 +130,8 @@ TEST(ParseErrors, GiveLineAndColumn) {
               FailsWith("f.kir:2:17: this name has no closing backtick"));
   EXPECT_THAT(parsing_body("for i in range(2) { } y[i] = 0"),
               FailsWith("f.kir:2:25: 'i' is not defined here"));
-  EXPECT_THAT(parsing_body("bound(warp.x) for i in range(2) { }"),
-              FailsWith("f.kir:2:7: 'warp.x' is not a thread axis"));
+  EXPECT_THAT(parsing_body("bound(lane.x) for i in range(2) { }"),
+              FailsWith("f.kir:2:7: 'lane.x' is not a thread axis"));
   EXPECT_THAT(parsing_body("evaluate call nothing()"),
               FailsWith("f.kir:2:15: there is no intrinsic 'nothing'"));
 }

@@ -70,7 +70,7 @@ def test_no_steps_leave_the_state_as_it_was():
 
 
 def test_both_products_get_the_matmul_rule():
-    trace = kiln.emit(Graph(*layer("LSTM", hidden=64)).model, "trace")
+    trace = kiln.emit(Graph(*layer("LSTM", hidden=64)).model, "trace", dims={"batch": 4, "time": 5})
     assert trace.count(": matmul\n") == 2
 
 

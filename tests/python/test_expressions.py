@@ -258,5 +258,5 @@ def test_two_dimensions_cannot_share_a_name():
 
 def test_a_tensor_program_takes_no_sizes_as_options():
     a = kiln.placeholder((kiln.dim("n"),), name="a")
-    with pytest.raises(kiln.Error, match="'shapes' and 'dims' are for ONNX models"):
+    with pytest.raises(kiln.Error, match="'shapes', 'dims' and 'values' are for ONNX models"):
         kiln.emit(kiln.Schedule([a], [kiln.ops.relu(a)]), "ir", dims={"n": 3})

@@ -41,6 +41,7 @@ u = add_unit_loop(i)
 prefetch(i, a_pad, 2)
 """,
     ),
+    (lambda: matmul(depth=60), "group_einsum(c, [0, 2, 1])\n"),
     (
         stencil,
         """\

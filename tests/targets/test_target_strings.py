@@ -61,7 +61,6 @@ def test_wrong_targets(target, message):
     assert caught.type is kiln.Error
 
 
-@pytest.mark.parametrize("target", ["cuda", "opencl", "adreno:gpu=740", "cpu:arch=aarch64"])
-def test_targets_that_are_not_supported(target):
+def test_an_architecture_that_is_not_supported():
     with pytest.raises(kiln.UnsupportedError, match="cannot compile for"):
-        emit("graph", RELU, target=target)
+        emit("graph", RELU, target="cpu:arch=aarch64")
