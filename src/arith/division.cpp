@@ -121,6 +121,15 @@ Linear Analyzer::recombine(Linear sum) {
     if (!quotient.is_constant() && has_all_terms(without_low, weight * radix * quotient)) {
       return recombine(without_low - weight * radix * quotient + weight * x);
     }
+    // The quotient may be that of another number with the same last digit, such as x % (c * d).
+    for (const Term& term : without_low.terms()) {
+      if (divisor_of(term.atom, Op::FloorDiv) == 0 || !equal(term.atom->operands[1], low->operands[1]))
+        continue;
+      const Linear above = weight * radix * Term{term.atom, 1};
+      if (!is_index(term.atom) || !has_all_terms(without_low, above)) continue;
+      const Linear other = Linear::of(term.atom->operands[0]);
+      if (modulo(other - x, radix).is_zero()) return recombine(without_low - above + weight * other);
+    }
     for (const Expr& high : candidates) {
       const Linear above = weight * radix * Term{high, 1};
       if (identical(high, low) || !has_all_terms(without_low, above)) continue;

@@ -24,8 +24,9 @@ class Solver {
     });
   }
 
-  Substitution run(std::vector<Equation> equations) {
-    pending_ = std::move(equations);
+  /// May be called again, with more equations.
+  Substitution run(const std::vector<Equation>& equations) {
+    append(pending_, equations);
     for (const Expr& var : unknowns_) {
       if (const Range range = analyzer_.range(var); range.is_point()) {
         known_.emplace(var, int_constant(DType::I64, range.min));
@@ -36,8 +37,9 @@ class Solver {
       for (const Equation& equation : std::exchange(pending_, {})) progress |= reduce(equation);
       for (const Expr& remainder : std::exchange(remainders_, {})) progress |= rejoin(remainder);
     }
-    std::erase_if(known_, [](const auto& entry) { return entry.first->op != Op::Var; });
-    return std::move(known_);
+    Substitution solution = known_;
+    std::erase_if(solution, [](const auto& entry) { return entry.first->op != Op::Var; });
+    return solution;
   }
 
  private:
@@ -106,6 +108,32 @@ class Solver {
   Substitution known_;
 };
 
+/// The numbers whose digits are among the expressions, with their values: x, from x / c and x % c. They
+/// are sought before simplifying, which may cut the two digits from different parts of x.
+std::vector<std::pair<Expr, Expr>> whole_numbers(const std::vector<Expr>& exprs,
+                                                 const std::vector<Expr>& values) {
+  std::vector<std::pair<Expr, Expr>> digits;
+  std::vector<std::pair<Expr, Expr>> numbers;
+  for (size_t i = 0; i < exprs.size(); ++i) {
+    Expr expr = exprs[i];
+    Expr value = values[i];
+    bool is_joined = false;
+    while (is_index(expr) && (expr->op == Op::FloorDiv || expr->op == Op::FloorMod)) {
+      const Expr wanted = make(expr->op == Op::FloorDiv ? Op::FloorMod : Op::FloorDiv, expr->operands);
+      const auto other =
+          std::ranges::find_if(digits, [&](const auto& digit) { return equal(digit.first, wanted); });
+      if (other == digits.end() || !is_const(expr->operands[1])) break;
+      const Expr& radix = expr->operands[1];
+      value = expr->op == Op::FloorDiv ? value * radix + other->second : other->second * radix + value;
+      expr = Expr(expr->operands[0]);
+      is_joined = true;
+    }
+    digits.emplace_back(expr, value);
+    if (is_joined) numbers.emplace_back(expr, value);
+  }
+  return numbers;
+}
+
 }  // namespace
 
 Substitution solve(const std::vector<Expr>& exprs, const std::vector<Expr>& values,
@@ -119,7 +147,13 @@ Substitution solve(const std::vector<Expr>& exprs, const std::vector<Expr>& valu
     equations.push_back({analyzer.canonical(exprs[i]), stand_ins[i]});
     solver.note_fixed_remainders(exprs[i]);
   }
-  Substitution solution = solver.run(std::move(equations));
+  Substitution solution = solver.run(equations);
+  if (solution.size() < unknowns.size()) {
+    const auto joined = map(whole_numbers(exprs, stand_ins), [&](const auto& number) {
+      return Equation{analyzer.canonical(number.first), number.second};
+    });
+    if (!joined.empty()) solution = solver.run(joined);
+  }
   const Substitution actual = pair_up(stand_ins, values);
   for (auto& [var, value] : solution) value = substitute(value, actual);
   return solution;

@@ -115,6 +115,7 @@ bool runs_once(const Block& block, const std::vector<Expr>& loop_vars, Analyzer&
 struct Correspondence {
   std::vector<Expr> read;
   std::vector<Expr> written;
+  std::vector<Expr> extents;
   bool is_complete = true;
 };
 
@@ -135,11 +136,28 @@ Correspondence correspond(const Step& step, const Site& site, const Stage& consu
         std::ranges::all_of(reads, agrees)) {
       pairs.read.push_back(index);
       pairs.written.push_back(written[i]);
+      pairs.extents.push_back(buffers[0].shape()[i]);
     } else {
       pairs.is_complete = false;
     }
   }
   return pairs;
+}
+
+/// The block runs only where `read` is `written`, so it may read at either. Registers must be named as their
+/// writer names them: no proof is sure to see through a reshape that they are the same thread's.
+void read_as_written(Block& block, const Buffer& buffer, const Expr& read, const Expr& written,
+                     const Expr& extent) {
+  if (Linear::of(substitute(read, bindings_of(block)) - written).is_zero()) return;
+  const Expr var = make_var("v" + buffer.name());
+  block.iterators.push_back({var, extent});
+  block.bindings.push_back(Linear::of(written).expr());
+  block.body = map_elements(block.body, [&](Element element) {
+    for (Expr& index : element.indices) {
+      if (element.buffer == buffer && equal(index, read)) index = var;
+    }
+    return element;
+  });
 }
 
 }  // namespace
@@ -265,12 +283,20 @@ void Schedule::reverse_compute_at(BlockRef block, LoopRef loop) {
     is_its_turn = is_its_turn &
                   (substitute(pairs.read[i], bindings_of(placed)) == substitute(pairs.written[i], copies));
   }
-  placed.predicate = placed.predicate & analyzer.simplify(is_its_turn);
+  // Digits are easiest to put together again before the ranges of the loops have cut them apart.
+  placed.predicate = placed.predicate & analyzer.simplify(simplify(is_its_turn));
   // Later steps could move a repeating loop inside the init, and the reduction would count twice.
   const std::vector<Expr> outer_vars = map(std::span(around.begin(), inner), &For::var);
   if (!stage.is_map() && !runs_once(placed, concatenated(outer_vars, vars_of(loops)), analyzer)) {
     step.refuse(fmt::format("several iterations of {} would compute the same results", loop_text),
                 "choose a loop further out");
+  }
+
+  if (const Buffer source = writes_of(producer)[0]; source->scope == Scope::Local && stage.is_map()) {
+    for (size_t i = 0; i < pairs.read.size(); ++i) {
+      if (pairs.read[i]->op == Op::Var || is_const(pairs.read[i])) continue;
+      read_as_written(placed, source, pairs.read[i], substitute(pairs.written[i], copies), pairs.extents[i]);
+    }
   }
 
   const Stmt body =

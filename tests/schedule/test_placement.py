@@ -146,3 +146,16 @@ def test_reverse_compute_at_takes_a_loop_of_the_producer():
         s, "cannot move block 'd': its last producer is not under loop 'y'", "a loop of the producer"
     ):
         s.reverse_compute_at("d", s.get_loop("y"))
+
+
+def test_a_reshape_of_registers_reads_them_as_they_were_written():
+    a = kiln.placeholder((6, 4), name="a")
+    b = kiln.compute(a.shape, lambda i, j: a[i, j] * 2, name="b")
+    c = kiln.compute((24,), lambda x: b[x // 4, x % 4] + 1, name="c")
+    program = Program([a], [c], lambda a: a.ravel() * 2 + 1)
+    s = program.schedule
+    s.split(s.get_loop("j"), [None, 3])
+    s.set_scope("b", "local")
+    s.reverse_compute_at("c", s.get_loop("i"))
+    assert "c[vx] = b[vb, vb_1] + 1.0" in str(s)
+    program.check()
