@@ -34,13 +34,17 @@ class Fuser {
     }
     if (stmt.as<Free>() != nullptr) return {};
     const auto* store = stmt.as<Store>();
-    if (store == nullptr) return map_children(stmt, [&](const Stmt& child) { return strip(child, entered); });
-    if (store->buffer->scope == Scope::Local || store->buffer->scope == Scope::Warp) return stmt;
+    const bool writes_memory =
+        store != nullptr && store->buffer->scope != Scope::Local && store->buffer->scope != Scope::Warp;
     Expr is_first = true;
-    for (size_t axis = 0; axis < entered.size(); ++axis) {
-      if (group_.remaining(entered)[axis]) is_first = is_first & (group_.vars[axis] == 0);
+    if (const Axes others = group_.remaining(entered);
+        others.any() && (writes_memory || needs_one_thread(stmt))) {
+      for (size_t axis = 0; axis < others.size(); ++axis) {
+        if (others[axis]) is_first = is_first & (group_.vars[axis] == 0);
+      }
+      entered.set();
     }
-    return guarded(is_first, stmt);
+    return guarded(is_first, map_children(stmt, [&](const Stmt& child) { return strip(child, entered); }));
   }
 
   /// Where in this thread's warp the thread is that has `x` for its index along x.

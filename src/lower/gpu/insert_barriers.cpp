@@ -27,8 +27,8 @@ class BarrierInserter {
       return [&, entered](const Stmt& child) { return run(child, entered, own); };
     };
     const auto* loop = stmt.as<For>();
-    const bool is_one_step =
-        group_.remaining(entered).none() || (loop != nullptr && loop->kind == LoopKind::Vector);
+    const bool is_one_step = group_.remaining(entered).none() || needs_one_thread(stmt) ||
+                             (loop != nullptr && loop->kind == LoopKind::Vector);
     if (!is_one_step && (stmt.as<Sequence>() != nullptr || (loop != nullptr && loop->axis))) {
       return map_children(stmt, inside(pending));
     }

@@ -1,5 +1,6 @@
 #include "lower/gpu/threads.h"
 
+#include "arith/access.h"
 #include "support/containers.h"
 #include "support/error.h"
 
@@ -14,6 +15,19 @@ std::optional<size_t> thread_axis_of(const Stmt& stmt) {
 bool is_block_loop(const Stmt& stmt) {
   const auto* loop = stmt.as<For>();
   return loop != nullptr && loop->axis && is_block_axis(*loop->axis);
+}
+
+bool needs_one_thread(const Stmt& stmt) {
+  if (stmt.as<If>() == nullptr && stmt.as<For>() == nullptr) return false;
+  if (std::ranges::any_of(find_all<For>(stmt), [](const For* loop) { return loop->axis.has_value(); })) {
+    return false;
+  }
+  const std::vector<Buffer> own = map(find_all<Alloc>(stmt), &Alloc::buffer);
+  return std::ranges::none_of(accesses_of(stmt), [&](const Access& access) {
+    const Scope scope = access.buffer->scope;
+    return scope == Scope::Warp ||
+           (scope == Scope::Local && access.writes() && !contains(own, access.buffer));
+  });
 }
 
 ThreadGroup::ThreadGroup(const Stmt& launch) {

@@ -14,6 +14,10 @@ using Axes = std::bitset<3>;
 std::optional<size_t> thread_axis_of(const Stmt& stmt);
 bool is_block_loop(const Stmt& stmt);
 
+/// Whether one thread can do all of a branch or a loop that stands outside a loop over threads: it has no
+/// such loop inside, leaves nothing in registers, and reads those of no other thread.
+bool needs_one_thread(const Stmt& stmt);
+
 /// The threads of a launch's groups: along each axis, as many as its longest loop has.
 struct ThreadGroup {
   std::array<int64_t, 3> extents = {1, 1, 1};
