@@ -263,7 +263,9 @@ class BlockInfo:
 # schedule.cpp
 
 _Block: TypeAlias = Block | str
-_Scope: TypeAlias = Literal["global", "shared", "local"]
+_Scope: TypeAlias = Literal[
+    "global", "shared", "local", "warp", "texture_activation", "texture_nhwc", "texture_weight"
+]
 _ThreadAxis: TypeAlias = Literal[
     "blockIdx.x",
     "blockIdx.y",

@@ -85,13 +85,20 @@ def compile(
 
 
 def build(
-    schedule: _core.Schedule, *, target: str = "cpu", threads: int = 0, rules: Sequence[Rule] = ()
+    schedule: _core.Schedule,
+    *,
+    target: str = "cpu",
+    precision: str = "fp32",
+    threads: int = 0,
+    rules: Sequence[Rule] = (),
 ) -> _core.Model:
     """Compiles a tensor program. The other arguments are those of `compile`.
 
-    If the schedule has no step, the rules schedule a copy of it. Otherwise it is compiled as it stands.
+    If the schedule has no step, the rules schedule a copy of it. Otherwise it is compiled as it stands,
+    and takes no other precision than "fp32".
     """
-    return _core.build(schedule, _core.CompileOptions(target, threads=threads, rules=rules))
+    options = _core.CompileOptions(target, precision=precision, threads=threads, rules=rules)
+    return _core.build(schedule, options)
 
 
 def emit(

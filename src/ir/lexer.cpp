@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 
+#include "ir/scope_names.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -10,10 +11,10 @@ namespace {
 
 // Opcodes and types are not reserved: a call is told from a name by its parenthesis.
 constexpr auto kKeywords = std::to_array<std::string_view>(
-    {"align",    "alloc",  "and",   "block",    "bound",  "call", "dim",    "double",   "else",
-     "evaluate", "false",  "for",   "free",     "from",   "func", "global", "if",       "inf",
-     "init",     "let",    "local", "nan",      "None",   "or",   "peel",   "parallel", "reduce",
-     "rolling",  "shared", "true",  "unrolled", "vector", "when", "with"});
+    {"align",  "alloc",    "and",   "block",    "bound",  "call", "dim",  "double",
+     "else",   "evaluate", "false", "for",      "free",   "from", "func", "if",
+     "inf",    "init",     "let",   "nan",      "None",   "or",   "peel", "parallel",
+     "reduce", "rolling",  "true",  "unrolled", "vector", "when", "with"});
 constexpr auto kPairs = std::to_array<std::string_view>({"->", "//", "==", "!=", "<=", ">=", "<<", ">>"});
 constexpr std::string_view kSymbols = "()[]{},:=+-*/%<>.";
 
@@ -25,7 +26,7 @@ bool is_word_part(char c) { return is_letter(c) || is_digit(c); }
 
 bool is_plain_name(std::string_view name) {
   return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_word_part) &&
-         !contains(kKeywords, name);
+         !contains(kKeywords, name) && !contains(kScopeNames, name);
 }
 
 Lexer::Lexer(std::string_view text, std::string_view source) : text_(text), source_(source) {

@@ -1,6 +1,7 @@
 #include "ir/parser.h"
 
 #include "ir/expr_parser.h"
+#include "ir/scope_names.h"
 #include "ir/traverse.h"
 #include "ir/verifier.h"
 #include "support/containers.h"
@@ -62,7 +63,7 @@ class Parser {
     node.dtype = type.element;
     lexer_.expect("[");
     node.shape = exprs_.exprs("]");
-    if (lexer_.at("global") || lexer_.at("shared") || lexer_.at("local")) {
+    if (std::ranges::any_of(kScopeNames, [&](std::string_view name) { return lexer_.at(name); })) {
       node.scope = parse_scope(lexer_.next().text);
     }
     while (lexer_.accept("align")) {
