@@ -50,7 +50,8 @@ std::optional<TexelWriter> match_writer(const Function& function, const Buffer& 
   const Expr is_real = channel < output.shape()[axis];
   for (const Expr& guard : conjuncts(analyzer.simplify(block.predicate))) {
     if (!uses(guard, lanes.var)) {
-      writer.guards.push_back(guard);
+      // The guards after it were simplified in the knowledge that it holds.
+      analyzer.assume(writer.guards.emplace_back(guard));
       continue;
     }
     const Analyzer::Scope scope(analyzer);

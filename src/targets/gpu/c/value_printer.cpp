@@ -3,6 +3,7 @@
 #include "ir/traverse.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/integer.h"
 
 namespace kiln::gpu {
 namespace {
@@ -13,6 +14,9 @@ bool works_on_vectors(const Expr& expr) {
   return is_real(expr) && expr->op >= Op::Cast && expr->op <= Op::Pow && expr->op != Op::Bitcast &&
          std::ranges::all_of(expr->operands, is_real);
 }
+
+/// A guard may keep a lane from a position that does not exist. C must still be given one that does.
+int some_lane(int64_t position, int lanes) { return static_cast<int>(floor_mod(position, lanes)); }
 
 }  // namespace
 
@@ -198,7 +202,7 @@ Text ValuePrinter::load_lane(const Expr& load, int lane) {
   if (!is_texture(buffer)) return {dialect_.load(place(buffer, load->operands[0], lane)), Binding::Unary};
   const std::string all = texel(load, lane).text;
   if (const Expr which = lane_of(load->operands[2], lane); which.defined() && is_const(which)) {
-    return {dialect_.lane(all, static_cast<int>(*which.as_int()))};
+    return {dialect_.lane(all, some_lane(*which.as_int(), kTexelLanes))};
   }
   const std::string pick =
       dialect_.define(dialect_.type({load.dtype()}), fmt::format("pick_{}", to_string(load.dtype())),
@@ -244,7 +248,7 @@ std::string ValuePrinter::local_element(const Buffer& buffer, const Expr& index,
   if (const auto vector = local_vector(buffer, index)) return dialect_.lane(*vector, lane);
   const int64_t position = lane_of(index, lane).as_int().value();
   return dialect_.lane(fmt::format("{}[{}]", symbols_.of(buffer), position / lanes),
-                       static_cast<int>(position % lanes));
+                       some_lane(position, lanes));
 }
 
 }  // namespace kiln::gpu
