@@ -50,7 +50,7 @@ class Stepper {
         &S::add_unit_loop, &S::compute_inline, &S::reverse_compute_inline, &S::reverse_compute_inline,
         &S::compute_at, &S::compute_at, &S::compute_at, &S::reverse_compute_at, &S::reverse_compute_at,
         &S::cache_read, &S::cache_write, &S::reindex, &S::rfactor, &S::pad_einsum, &S::rolling_buffer,
-        &S::rolling_buffer, &S::tensorize};
+        &S::rolling_buffer, &S::tensorize, &S::group_einsum};
     std::vector<Move> finishing = {
         &S::parallel, &S::vectorize, &S::vectorize, &S::unroll, &S::bind, &S::set_scope,
         &S::storage_align, &S::transform_layout, &S::prefetch, &S::decompose_reduction,
@@ -331,6 +331,15 @@ class Stepper {
     const auto multiples =
         map(s_.get_loops(chosen), [&](LoopRef) { return random_.pick<int64_t>({1, 2, 2, 3}); });
     step("pad_einsum", [&] { s_.pad_einsum(chosen, multiples); });
+  }
+
+  void group_einsum() {
+    const BlockRef chosen = block([&](BlockRef b) { return s_.describe(b).pattern == Pattern::Contraction; });
+    const auto groups = map(s_.get_loops(chosen), [&](LoopRef loop) {
+      return s_.describe(loop).is_reduction ? random_.pick<int64_t>({1, 4})
+                                            : random_.pick<int64_t>({0, 2, 3});
+    });
+    step("group_einsum", [&] { s_.group_einsum(chosen, groups); });
   }
 
   void decompose_padding() {

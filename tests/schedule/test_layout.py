@@ -88,7 +88,7 @@ def test_pad_einsum_refusals():
     ):
         s.pad_einsum("c", [4, 4])
     s.split(s.get_loop("j"), [None, 8])
-    with refused(s, "cannot pad block 'c': its loops have already been scheduled", "pad first"):
+    with refused(s, "cannot pad block 'c': its loops have already been scheduled", "this step first"):
         s.pad_einsum("c", [4, 4, 4])
 
 
