@@ -7,10 +7,16 @@ namespace kiln::runtime::opencl {
 namespace {
 
 /// No fast math: NaN and infinity must come through. No warnings: some drivers print them.
-constexpr const char* kOptions = "-cl-std=CL1.2 -w";
+std::string options_for(const Device& device) {
+  // A quotient may otherwise be 2.5 ulps out, and floor(6.0f / 3.0f) be 1. Not every device can do better.
+  const auto floats = query<cl_device_fp_config>("describe a device", api().clGetDeviceInfo, device.id,
+                                                 CL_DEVICE_SINGLE_FP_CONFIG);
+  const bool divides_exactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+  return fmt::format("-cl-std=CL1.2 -w{}", divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+}
 
 cl_int build(const Device& device, cl_program program) {
-  return api().clBuildProgram(program, 1, &device.id, kOptions, nullptr, nullptr);
+  return api().clBuildProgram(program, 1, &device.id, options_for(device).c_str(), nullptr, nullptr);
 }
 
 Owned<cl_program> from_source(const Context& context, std::string_view source) {
@@ -55,7 +61,8 @@ std::string binary_of(cl_program program) {
 }  // namespace
 
 Owned<cl_program> build_program(const Context& context, std::string_view source) {
-  const CacheEntry entry({source, kOptions, context.device().name, context.device().driver});
+  const Device& device = context.device();
+  const CacheEntry entry({source, options_for(device), device.name, device.driver});
   if (const auto binary = entry.load()) {
     if (auto program = from_binary(context, *binary)) return program;
   }

@@ -13,6 +13,10 @@ using gpu::Place;
 constexpr auto kTypes = std::to_array<std::string_view>(
     {"bool", "char", "short", "int", "long", "uchar", "ushort", "uint", "ulong", "half", "float", "double"});
 
+/// Without this, a * a - b * b need not be zero where a is b. It follows the definitions, so that
+/// `multiply_add` may still be fused.
+constexpr std::string_view kNoContraction = "#pragma OPENCL FP_CONTRACT OFF\n";
+
 constexpr std::string_view kSampler =
     "__constant sampler_t zero_outside = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | "
     "CLK_FILTER_NEAREST;\n";
@@ -121,7 +125,7 @@ class OpenClDialect : public gpu::Dialect {
                        name);
   }
   std::string head(const GpuKernel& kernel) const override {
-    return fmt::format("__kernel __attribute__((reqd_work_group_size({})))\nvoid {}",
+    return fmt::format("{}__kernel __attribute__((reqd_work_group_size({})))\nvoid {}", kNoContraction,
                        fmt::join(kernel.group, ", "), kernel.function.name);
   }
   std::string shared_array(DType dtype, const std::string& name, int64_t size) override {

@@ -56,10 +56,11 @@ class Operation {
  private:
   Text as_type(DType dtype, const Text& value) { return prefix("(" + dialect_.type({dtype}) + ")", value); }
 
-  /// A call of a function of `a`, or of `a` and `b`, which is defined for this type.
+  /// A call of a function of `a`, `b` and so on, which is defined for this type.
   Text helper(std::string_view name, DType result, const std::string& value) {
     const std::string type = dialect_.type(type_);
-    const std::string parameters = x_.size() == 1 ? type + " a" : fmt::format("{0} a, {0} b", type);
+    std::string parameters = type + " a";
+    for (size_t i = 1; i < x_.size(); ++i) parameters += fmt::format(", {} {}", type, "abc"[i]);
     const std::string full_name = fmt::format("{}_{}", name, to_string(type_.element)) +
                                   (type_.lanes > 1 ? fmt::format("x{}", type_.lanes) : "");
     return call(dialect_.define(dialect_.type({result, type_.lanes}), full_name, parameters, value), x_);
@@ -102,8 +103,8 @@ class Operation {
       case Op::Neg: return prefix("-", x_[0]);
       case Op::Fma:
         // OpenCL's compilers fuse this where that is fast. Their `fma` must be exact even where it is not.
-        if (!dialect_.has_vector_arithmetic()) return library("fma");
-        return infix(infix(x_[0], "*", x_[1], Binding::Product), "+", x_[2], Binding::Sum);
+        return dialect_.has_vector_arithmetic() ? helper("multiply_add", type_.element, "a * b + c")
+                                                : library("fma");
       case Op::Min: return helper("a < b || a != a ? a : b");
       case Op::Max: return helper("a > b || a != a ? a : b");
       case Op::Sigmoid:
