@@ -43,7 +43,27 @@ Expr narrowed(const Expr& value) {
   return if_then_else(value->operands[0], narrowed(value->operands[1]), narrowed(value->operands[2]));
 }
 
-bool is_product(const Stage& stage) { return factors_of(stage) && pattern_of(stage) != Pattern::Reduction; }
+/// One without a sum is elementwise arithmetic. Rotary embeddings get their angles so, and need every digit.
+bool is_product(const Stage& stage) {
+  return factors_of(stage) && pattern_of(stage) != Pattern::Reduction &&
+         !is_int(element_count(extents_of(stage.reduce_axes)), 1);
+}
+
+/// Whether the value goes as a power or an exponential, which takes ordinary numbers out of float16's range.
+bool stretches(const Expr& value) {
+  switch (value->op) {
+    case Op::Exp:
+    case Op::Pow: return true;
+    case Op::Mul:
+      if (equal(value->operands[0], value->operands[1])) return true;
+      [[fallthrough]];
+    case Op::Add:
+    case Op::Sub:
+    case Op::Neg: return std::ranges::any_of(value->operands, stretches);
+    case Op::Div: return stretches(value->operands[0]);
+    default: return false;
+  }
+}
 
 /// Whether each factor has a spatial axis that the other lacks.
 bool multiplies_matrices(const Stage& stage) {
@@ -67,6 +87,7 @@ class Narrower {
                               graph.is_output(stage.output());
         for (const Buffer& input : stage.inputs()) {
           if (is_product(stage)) factors_.insert(input);
+          if (pattern_of(stage) == Pattern::Reduction) terms_.insert(input);
           if (!stage.procedure.empty() || delivers) fixed_.insert(input);
         }
       }
@@ -137,6 +158,7 @@ class Narrower {
       const bool is_large =
           std::ranges::any_of(stage.values, [&](const Expr& value) { return may_be_large(value); });
       if (is_large) large_.insert(output);
+      if (terms_.contains(output) && stage.is_map() && stretches(stage.values[0])) fixed_.insert(output);
       const bool pads_floats = is_padding(stage) && !halves_.contains(stage.values[0]->operands[1]->buffer());
       const bool pads_halves = is_padding(stage) && !pads_floats;
       const bool is_wanted =
@@ -184,8 +206,10 @@ class Narrower {
   std::vector<Group>& groups_;
   Graph& graph_;
   HalfUse use_;
-  /// What products read, what keeps its type, what follows from a product, and what may overflow.
+  /// What products read, what other reductions read, what keeps its type, what follows from a product, and
+  /// what may overflow.
   BufferSet factors_;
+  BufferSet terms_;
   BufferSet fixed_;
   BufferSet activations_;
   BufferSet large_;
