@@ -72,6 +72,7 @@ class Compiler {
     fold_scales(graph);
     choose_layouts(graph);
     inline_views(graph);
+    skip_padding(graph);
     apply_winograd(graph, choices.winograd_tile);
     pack_weights(
         graph, [&](const Stage& stage) { return target_->panel_width(stage); }, choices.packs_inputs);

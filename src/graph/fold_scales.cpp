@@ -38,6 +38,9 @@ class ScaleFolder {
     // A scale may be computed after the sum that will need it, so the model's own constants go first.
     const auto is_constant = [&](const Stage& stage) { return foldable_.contains(stage.output()); };
     constant_stages_ = filter(graph_.stages, is_constant);
+    for (size_t i = 0; i < constant_stages_.size(); ++i) {
+      for (const Buffer& output : constant_stages_[i].outputs) writers_.emplace(output, i);
+    }
     std::vector<Stage> stages = constant_stages_;
     for (Stage& stage : graph_.stages) {
       if (is_constant(stage)) continue;
@@ -72,14 +75,27 @@ class ScaleFolder {
                   make(value->op, {part->shift, known})};
   }
 
+  /// The stage, after the constants and the constant stages that it needs.
+  Graph graph_behind(const Stage& last) const {
+    Graph part;
+    std::set<size_t> needed;
+    for (std::vector<Buffer> waiting = last.inputs(); !waiting.empty();) {
+      const Buffer buffer = waiting.back();
+      waiting.pop_back();
+      if (graph_.constants.contains(buffer)) {
+        part.constants.emplace(buffer, graph_.constants.at(buffer));
+      } else if (const size_t writer = writers_.at(buffer); needed.insert(writer).second) {
+        append(waiting, constant_stages_[writer].inputs());
+      }
+    }
+    part.stages = concatenated(map(needed, [&](size_t i) { return constant_stages_[i]; }), {last});
+    return part;
+  }
+
   /// An infinite scale would make NaN of sums that are fine, and a huge one could overflow the weights.
   bool is_moderate(const Stage& scale) const {
     constexpr double kLargestScale = 1e9;
-    Graph part{.outputs = {{"scale", scale.output()}},
-               .stages = concatenated(constant_stages_, {scale}),
-               .constants = graph_.constants};
-    remove_dead_stages(part);
-    part.outputs.clear();
+    Graph part = graph_behind(scale);
     fold_constants(part);
     const Array& values = part.constants.at(scale.output());
     for (size_t offset = 0; offset < values.byte_size(); offset += size_of(values.dtype())) {
@@ -137,6 +153,7 @@ class ScaleFolder {
   BufferSet foldable_;
   BufferMap<std::vector<size_t>> readers_;
   std::vector<Stage> constant_stages_;
+  BufferMap<size_t> writers_;
 };
 
 }  // namespace

@@ -21,6 +21,9 @@ void fold_scales(Graph& graph);
 /// makes convolutions channels-last, and every other stage follows its input.
 void choose_layouts(Graph& graph);
 
+/// Takes apart the convolutions that would mostly multiply padding, and leaves those products out.
+void skip_padding(Graph& graph);
+
 /// Rewrites 3 x 3 convolutions with constant filters as Winograd's transforms and matrix products, where
 /// that is estimated to be faster. A tile has up to `largest_tile` outputs along each side.
 void apply_winograd(Graph& graph, int64_t largest_tile);

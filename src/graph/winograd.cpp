@@ -215,8 +215,9 @@ class Rewriter {
     Expr element = conv_.sum.data->buffer()(at);
     if (is_true(inside)) return substitute(element, in_tile);
 
-    const auto padding = std::ranges::find(stages_, element->buffer(), &Stage::output);
-    if (padding != stages_.end() && is_padding(*padding) &&
+    const auto padding =
+        std::ranges::find(stages_.rbegin(), stages_.rend(), element->buffer(), &Stage::output);
+    if (padding != stages_.rend() && is_padding(*padding) &&
         equal(padding->values[0]->operands[2], constant(DType::F32, 0))) {
       const Substitution there = pair_up(vars_of(padding->axes), at);
       inside = inside & substitute(padding->values[0]->operands[0], there);
