@@ -69,6 +69,7 @@ class Compiler {
   std::vector<Group> optimize(Graph& graph) const {
     const GraphChoices choices = target_->graph_choices();
     inline_views_into_maps(graph);
+    if (choices.keeps_halves) keep_halves(graph);
     fold_scales(graph);
     choose_layouts(graph);
     inline_views(graph);

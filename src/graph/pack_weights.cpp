@@ -16,14 +16,16 @@ Stage pack(Stage& stage, const WeightedSum& sum, const Axis& columns, int64_t wi
   append(axes, axes_used(sum.weight, stage.reduce_axes));
   axes.push_back(lane);
 
+  const bool is_widened = sum.weight->op == Op::Cast && sum.weight->operands[0].dtype() == DType::F16;
+  const Expr& weight = is_widened ? sum.weight->operands[0] : sum.weight;
   const Expr column = panel.var * width + lane.var;
-  const Expr padded = if_then_else(column < columns.extent, substitute(sum.weight, {{columns.var, column}}),
-                                   int_constant(sum.weight.dtype(), 0));
+  const Expr padded = if_then_else(column < columns.extent, substitute(weight, {{columns.var, column}}),
+                                   int_constant(weight.dtype(), 0));
   Stage packing = tabulate("weights", Analyzer(axes).simplify(padded), axes);
   packing.origins = stage.origins;
   const Indices element =
       substitute(vars_of(axes), {{panel.var, columns.var / width}, {lane.var, columns.var % width}});
-  stage.values = {sum.data * packing.output()(element)};
+  stage.values = {sum.data * cast(sum.weight.dtype(), packing.output()(element))};
   return packing;
 }
 

@@ -14,6 +14,9 @@ void inline_views_into_maps(Graph& graph);
 /// The same for every reader, where the reader's addresses stay linear. This comes after layouts are chosen.
 void inline_views(Graph& graph);
 
+/// Makes sums of products read float16 tensors themselves, instead of widened copies.
+void keep_halves(Graph& graph);
+
 /// Moves a constant scale that follows a sum of products, as batch normalisation does, into the weights.
 void fold_scales(Graph& graph);
 

@@ -37,6 +37,8 @@ struct GraphChoices {
   int64_t winograd_tile = 0;
   /// Whether a convolution's filters are worth packing in each run, if they are inputs.
   bool packs_inputs = false;
+  /// Whether products read a model's own float16 as it is.
+  bool keeps_halves = false;
   FusionLimits fusion;
   HalfUse half;
 };

@@ -61,6 +61,18 @@ def test_contractions_in_float16_use_tensor_cores(ptx):
     assert "cp.async" in products[0]
 
 
+def test_a_model_in_float16_uses_them_at_any_precision(ptx):
+    def half(make, *shape):
+        return make(*shape, dtype="float16")
+
+    product = op.MatMul(half(data, 64, 64), half(data, 64, 64))
+    conv = op.Conv(half(data, 1, 8, 8, 8), half(weights, 16, 8, 3, 3), pads=[1] * 4)
+    kernels = ptx(product, conv)
+    assert sum("mma.sync" in kernel for kernel in kernels) == 2
+    assert "mma.sync" in kernels[0]
+    assert "cp.async" in kernels[0]
+
+
 @pytest.mark.parametrize(("precision", "arch"), [("fp32", "sm_90"), ("mixed", "sm_75")])
 def test_other_contractions_do_not(precision, arch):
     y = op.MatMul(data(64, 64), weights(64, 64))

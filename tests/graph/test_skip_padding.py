@@ -2,7 +2,16 @@
 
 import pytest
 from emitted import launches
-from graphs import check, data, op, weights
+from graphs import Graph, assert_close, data, onnx_runtime, op, weights
+
+import kiln
+
+
+def check(y):
+    """These are too large for the interpreter."""
+    graph = Graph(y)
+    feeds = graph.feeds()
+    assert_close(kiln.compile(graph.model).run(feeds).values(), onnx_runtime(graph.model)(feeds))
 
 
 def dilated(dilation, side=9, channels=256, **attributes):

@@ -16,7 +16,9 @@ class CudaTarget : public gpu::GpuTarget {
 
   // Tensor cores are as fast with sums in float32, so the precisions mixed and fp16 are the same.
   GraphChoices graph_choices() const override {
-    return {.packs_inputs = true, .half = info().has_tensor_cores ? HalfUse::Factors : HalfUse::Storage};
+    return {.packs_inputs = true,
+            .keeps_halves = true,
+            .half = info().has_tensor_cores ? HalfUse::Factors : HalfUse::Storage};
   }
 
   void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const override {

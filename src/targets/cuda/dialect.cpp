@@ -94,7 +94,8 @@ class CudaDialect : public gpu::Dialect {
     return fmt::format("{}{}* __restrict__ {}", is_written ? "" : "const ", type({buffer.dtype()}), name);
   }
   std::string head(const GpuKernel& kernel) const override {
-    return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}",
+    // Unless it is told that one group may fill a unit, the assembler spills to make room for another.
+    return fmt::format("extern \"C\" __global__ void __launch_bounds__({}, 1) {}",
                        kernel.group[0] * kernel.group[1] * kernel.group[2], kernel.function.name);
   }
   std::string shared_array(DType dtype, const std::string& name, int64_t size) override {

@@ -30,6 +30,7 @@ class OpenClTarget : public gpu::GpuTarget {
     if (info().has_fast_shared || precision_ == Precision::Fp16) tile = 0;
     return {.winograd_tile = tile,
             .packs_inputs = true,
+            .keeps_halves = !gpu::is_a_cpu(info()),
             .fusion = {.chain_bytes = info().has_fast_shared ? 0 : std::numeric_limits<int64_t>::max(),
                        .inlines_all_padding = true},
             .half = precision_ == Precision::Fp16 ? HalfUse::Sums : HalfUse::Storage};

@@ -98,8 +98,9 @@ BlockRef absorb_epilogue(Schedule& s, BlockRef copy) {
   return copy;
 }
 
-void with_epilogue_if_possible(Schedule& s, FunctionRef<void(Schedule&, bool)> steps) {
-  if (!try_steps(s, [&](Schedule& t) { steps(t, true); })) steps(s, false);
+bool with_epilogue_if_possible(Schedule& s, FunctionRef<void(Schedule&, bool)> steps) {
+  return try_steps(s, [&](Schedule& t) { steps(t, true); }) ||
+         try_steps(s, [&](Schedule& t) { steps(t, false); });
 }
 
 }  // namespace kiln::gpu

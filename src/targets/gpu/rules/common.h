@@ -35,7 +35,8 @@ void inline_maps_into(Schedule& s, BlockRef root);
 
 /// Inlines the copy into the maps that follow it element by element. Returns the last of them.
 BlockRef absorb_epilogue(Schedule& s, BlockRef copy);
-/// Takes the steps with their block's epilogue fused in, or if that is refused, without.
-void with_epilogue_if_possible(Schedule& s, FunctionRef<void(Schedule&, bool)> steps);
+/// Takes the steps with their block's epilogue fused in, or if that is refused, without. Returns false if
+/// both are, as may happen where symbolic extents put a proof out of reach.
+bool with_epilogue_if_possible(Schedule& s, FunctionRef<void(Schedule&, bool)> steps);
 
 }  // namespace kiln::gpu

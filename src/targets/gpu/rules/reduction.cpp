@@ -211,9 +211,11 @@ class Rows {
 };
 
 bool schedule_rows(Schedule& s, BlockRef root, const TargetInfo& target) {
-  const auto rows = Rows::match(s, root, target);
-  if (rows) rows->schedule(s);
-  return rows.has_value();
+  Schedule trial = s;
+  const auto rows = Rows::match(trial, root, target);
+  if (!rows || !try_steps(trial, [&](Schedule& t) { rows->schedule(t); })) return false;
+  s = trial;
+  return true;
 }
 
 }  // namespace

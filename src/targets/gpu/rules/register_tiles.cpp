@@ -67,7 +67,7 @@ bool schedule_register_tiles(Schedule& s, BlockRef block, const TargetInfo& targ
   // A CPU would test the padding for every scalar, so there it is done beforehand.
   if (!is_a_cpu(target)) inline_padding(s, block);
 
-  with_epilogue_if_possible(s, [&](Schedule& t, bool fuses) {
+  return with_epilogue_if_possible(s, [&](Schedule& t, bool fuses) {
     PaddedProduct p(t, block, *product, tile, {.fuses_epilogue = fuses});
     const auto rows = t.split(p.rows, {std::nullopt, tile.rows});
     const int64_t tiles = t.describe(p.columns).extent.as_int().value_or(tile.columns) / tile.columns;
@@ -86,7 +86,6 @@ bool schedule_register_tiles(Schedule& s, BlockRef block, const TargetInfo& targ
     keep_in_registers(t, registers);
     bind_to_grid(t, items, 64, target);
   });
-  return true;
 }
 
 }  // namespace kiln::gpu

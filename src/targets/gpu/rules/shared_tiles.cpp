@@ -146,11 +146,10 @@ bool schedule_in_groups(Schedule& s, BlockRef block, bool uses_tensor_cores, con
   const auto tile = choose_tile(uses_tensor_cores ? kTensorCoreTiles : kPlainTiles, *product, copies, target);
   if (!tile) return false;
   inline_padding(s, block);
-  with_epilogue_if_possible(s, [&](Schedule& t, bool fuses) {
+  return with_epilogue_if_possible(s, [&](Schedule& t, bool fuses) {
     const TileLoops tiles = compute_in_shared_tiles(t, block, *product, *tile, copies, fuses, target);
     t.bind(t.fuse(concatenated(tiles.batch, {tiles.rows, tiles.columns})), ThreadAxis::BlockX);
   });
-  return true;
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
   }
 
   inline_padding(s, block);
-  with_epilogue_if_possible(s, [&](Schedule& t, bool fuses) {
+  return with_epilogue_if_possible(s, [&](Schedule& t, bool fuses) {
     const BlockRef copy = t.cache_write(block);
     const BlockRef result = fuses ? absorb_epilogue(t, copy) : copy;
     const OwnLoops loops = own_loops(t, block);
@@ -62,7 +62,6 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
     if (!taps.empty() && is_short(t, taps.back(), kMaxUnrolledTaps)) t.unroll(taps.back());
     bind_to_grid(t, outer, 128, target);
   });
-  return true;
 }
 
 }  // namespace kiln::gpu
