@@ -1,4 +1,4 @@
-"""Prints the dynamic-shape table of docs/performance.md: MiniLM compiled once, beside fixed-shape builds."""
+"""Prints the speed of MiniLM compiled once beside fixed-shape builds, and its memory over many shapes."""
 
 import argparse
 import itertools

@@ -1,4 +1,4 @@
-"""Prints the start-up tables of docs/performance.md: a saved file's first result, and compile time by depth."""
+"""Prints how soon a saved file gives its first result, and how compile time grows with depth."""
 
 import json
 import subprocess

@@ -3,6 +3,7 @@
 #include "arith/inverse.h"
 #include "arith/simplify.h"
 #include "ir/printer.h"
+#include "schedule/footprint.h"
 #include "schedule/step.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -186,31 +187,28 @@ void Schedule::prefetch(LoopRef loop, const Tensor& tensor, int64_t distance,
   if (distance < 0 || distance > (1 << 20)) {
     step.refuse(fmt::format("the distance {} is out of range", distance), "look a few iterations ahead");
   }
-  const std::vector<Access> uses = filter(accesses_of(site.loop().body, buffer), [](const Access& use) {
-    return use.kind != Access::Kind::Prefetch;
-  });
-  if (uses.empty() || buffer.rank() == 0 || std::ranges::any_of(uses, &Access::writes)) {
+  const std::optional<Footprint> footprint = footprint_of(site, buffer);
+  const bool is_its_own = contains(buffers_written(site.stmt), buffer);
+  if (!footprint || buffer.rank() == 0 || is_its_own) {
     step.refuse(fmt::format("it does not read elements of '{}', or it computes them itself", buffer.name()),
                 "prefetch an input, or a tensor that is computed earlier");
   }
-
-  Analyzer analyzer = site.context();
-  analyzer.bind(site.loop());
-  std::vector<Span> region = region_of(uses, analyzer);
+  std::vector<Span> region = footprint->region;
   for (Span& span : region) span.min = substitute(span.min, {{site.loop().var, site.loop().var + distance}});
 
   std::vector<const For*> spread = concatenated(host.loops(), {&host.loop()});
   spread.erase(spread.begin(), spread.begin() + static_cast<ptrdiff_t>(site.ancestors.size()) + 1);
   const Shape trips = map(spread, &For::count);
-  const Expr share = simplify(ceil_div(element_count(map(region, &Span::extent)), element_count(trips)));
+  const Expr share = simplify(ceil_div(footprint->elements(), element_count(trips)));
   const int64_t line = kCacheLine / size_of(buffer.dtype());
   For fetches{.var = step.new_loop_var("line"), .start = 0, .count = simplify(ceil_div(share, line))};
   const int64_t lines = fetches.count.as_int().value_or(0);
   if (lines > 0 && lines <= kMaxUnrolledPrefetches) fetches.kind = LoopKind::Unrolled;
   const Expr offset = linearize(map(spread, &For::var), trips) * share + fetches.var * line;
   // What is spread over a long stretch would be pushed out of the first level before its use.
-  fetches.body = Evaluate{
-      kiln::prefetch(buffer, map(element_in(region, buffer.shape(), offset), simplify), spread_to ? 2 : 1)};
+  Indices element = map(element_in(region, footprint->shape, offset), simplify);
+  element.insert(element.begin(), buffer.rank() - element.size(), int_constant(DType::I64, 0));
+  fetches.body = Evaluate{kiln::prefetch(buffer, element, spread_to ? 2 : 1)};
   step.commit(replace(step.body(), host.stmt, with_body(host.loop(), sequence({fetches, host.loop().body}))));
 }
 

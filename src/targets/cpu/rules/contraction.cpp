@@ -1,5 +1,6 @@
 // Matmul and convolution. A tile of sums stays in registers while it runs down a panel of the wide
 // operand; the tiles are ordered so that whichever operand is reused stays in the second-level cache.
+#include "schedule/footprint.h"
 #include "support/containers.h"
 #include "support/integer.h"
 #include "targets/cpu/rules.h"
@@ -10,12 +11,12 @@ namespace kiln::cpu {
 namespace {
 
 /// How the operands compare with the cache.
-struct Footprint {
+struct Operands {
   int64_t panels_bytes;
   int64_t row_tile_bytes;
   int64_t row_tiles;
 
-  Footprint(const Contraction& c, const RegisterTile& tile) {
+  Operands(const Contraction& c, const RegisterTile& tile) {
     const int64_t inner_rows = typical(c.extent_of(c.inner_row_axes));
     row_tiles =
         std::max<int64_t>(typical(c.extent_of(c.outer_row_axes)) * ceil_div(inner_rows, tile.rows), 1);
@@ -39,11 +40,11 @@ struct Footprint {
 };
 
 /// A panel that is not constant is copied where that makes it contiguous, or where enough rows reuse it.
-bool needs_packing(const Contraction& c, const Footprint& footprint, const TargetInfo& target) {
+bool needs_packing(const Contraction& c, const Operands& operands, const TargetInfo& target) {
   if (packed_width(c)) return false;
   const bool is_compact =
       typical(element_count(c.panel->buffer().shape())) * size_of(c.panel.dtype()) <= target.l1_bytes;
-  return !c.has_contiguous_panel() || (footprint.row_tiles >= 4 && !is_compact);
+  return !c.has_contiguous_panel() || (operands.row_tiles >= 4 && !is_compact);
 }
 
 /// Copies one panel in each iteration of `loop`, unless the operand cannot be copied.
@@ -59,6 +60,21 @@ bool try_packing(Schedule& s, BlockRef block, const Contraction& c, LoopRef loop
   });
 }
 
+/// A tile's rows are short streams, which the hardware does not learn in time. So what is too large to be in
+/// the cache already is fetched a tile ahead.
+void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const Contraction& c,
+                   const TargetInfo& target) {
+  const Site loop = s.state().find(row_tiles);
+  for (const Buffer& tensor : s.state().function().inputs) {
+    const auto bytes = [&](const Expr& elements) { return typical(elements) * size_of(tensor.dtype()); };
+    if (tensor == c.panel->buffer() || bytes(element_count(tensor.shape())) <= 2 * target.l2_bytes) continue;
+    const auto footprint = footprint_of(loop, tensor);
+    if (footprint && is_const(footprint->elements()) && bytes(footprint->elements()) <= target.l1_bytes) {
+      try_steps(s, [&](Schedule& t) { t.prefetch(row_tiles, tensor, 1, spread_to); });
+    }
+  }
+}
+
 }  // namespace
 
 bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target) {
@@ -66,8 +82,8 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
   const auto c = stage ? match_contraction(*stage) : std::nullopt;
   if (!c) return false;
   const RegisterTile tile = choose_tile(*c, target);
-  const Footprint footprint(*c, tile);
-  const bool packs = needs_packing(*c, footprint, target);
+  const Operands operands(*c, tile);
+  const bool packs = needs_packing(*c, operands, target);
   // With one row nothing would reuse the copy: such a product is better reduced along its rows.
   if (packs && c->inner_row_axes.empty()) return false;
 
@@ -77,11 +93,11 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
   // Small weights stay cached while each row tile visits them all. Otherwise a panel is swept by as many
   // row tiles as stay cached.
   std::vector<LoopRef> outer = concatenated(product.row_tiles, {panels});
-  const bool sweeps = packs || !footprint.panels_stay_cached(target);
+  const bool sweeps = packs || !operands.panels_stay_cached(target);
   if (sweeps) {
-    const int64_t per_sweep = footprint.row_tiles_per_sweep(target);
+    const int64_t per_sweep = operands.row_tiles_per_sweep(target);
     outer = concatenated({panels}, product.row_tiles);
-    if (per_sweep < footprint.row_tiles) {
+    if (per_sweep < operands.row_tiles) {
       const std::vector<LoopRef> sweep = product.group_row_tiles(s, per_sweep);
       outer = {sweep[0], panels, sweep[1]};
     }
@@ -98,6 +114,8 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
     }
     s.prefetch(panels, c->panel->buffer(), 1, steps.back());
   }
+  if (!packs && !steps.empty())
+    prefetch_rows(s, sweeps ? outer.back() : outer[outer.size() - 2], steps.back(), *c, target);
   parallelize(s, concatenated(product.batch, outer), work_of(*stage) / 4);
   return true;
 }

@@ -14,6 +14,7 @@ namespace {
 constexpr int64_t kWarp = 32;
 constexpr int64_t kMmaSteps = 16;
 constexpr int64_t kLanes = 4;
+constexpr int64_t kMostSumsBesideWindows = 64 * kWarp;
 
 constexpr auto kPlainTiles = std::to_array<GroupTile>({
     {{128, 128, 16}, 8, 8},
@@ -26,6 +27,7 @@ constexpr auto kPlainTiles = std::to_array<GroupTile>({
 });
 constexpr auto kTensorCoreTiles = std::to_array<GroupTile>({
     {{128, 128, 32}, 64, 64, true},
+    {{128, 128, 32}, 64, 32, true},
     {{128, 64, 32}, 64, 32, true},
     {{64, 64, 32}, 32, 32, true},
     {{64, 32, 32}, 32, 16, true},
@@ -43,7 +45,9 @@ DType stored_type(const Expr& factor) {
 std::optional<GroupTile> choose_tile(std::span<const GroupTile> tiles, const Product& product, int64_t copies,
                                      const TargetInfo& target) {
   const auto fitting = filter(tiles, [&](const GroupTile& tile) {
-    return tile.warps() * kWarp <= target.max_threads &&
+    // A window's addresses need the registers that the largest tile of sums would take.
+    const bool crowds = product.steps.size() > 1 && tile.own_rows * tile.own_columns > kMostSumsBesideWindows;
+    return !crowds && tile.warps() * kWarp <= target.max_threads &&
            tile.shared_bytes(product, copies) <= target.shared_bytes;
   });
   if (fitting.empty()) return std::nullopt;
@@ -143,7 +147,9 @@ bool schedule_in_groups(Schedule& s, BlockRef block, bool uses_tensor_cores, con
     return false;
   }
   const int64_t copies = target.has_tensor_cores ? 2 : 1;
-  const auto tile = choose_tile(uses_tensor_cores ? kTensorCoreTiles : kPlainTiles, *product, copies, target);
+  const auto tile =
+      choose_tile(uses_tensor_cores ? std::span<const GroupTile>(kTensorCoreTiles) : kPlainTiles, *product,
+                  copies, target);
   if (!tile) return false;
   inline_padding(s, block);
   return with_epilogue_if_possible(s, [&](Schedule& t, bool fuses) {
