@@ -1,0 +1,21 @@
+#pragma once
+
+#include "cli/timing.h"
+#include "support/progress.h"
+
+namespace kiln::cli {
+
+/// Shows long work on one line of the standard error, if that is a terminal. The line is wiped when the work
+/// ends, or when Ctrl-C ends the process.
+class ProgressLine final : public ProgressListener {
+ public:
+  ProgressLine();
+
+ private:
+  void on_progress(const Activity& activity) override;
+  void on_end() noexcept override;
+
+  Stopwatch stopwatch_;
+};
+
+}  // namespace kiln::cli
