@@ -75,6 +75,10 @@ struct CompileOptions {
   std::map<std::string, Array> values;
   /// Tried in order, ahead of the built-in rules.
   std::vector<Rule> rules;
+  /// A database that `kiln tune` has written. Its records decide the choices that rules offer.
+  std::filesystem::path tuning;
+  /// Takes each warning, on the calling thread. If it is empty, they go to standard error.
+  std::function<void(const std::string&)> warn;
   /// For running the model; 0 takes every core that the process may use.
   int threads = 0;
 };

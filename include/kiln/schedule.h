@@ -160,6 +160,10 @@ class Schedule {
   BlockRef tensorize(LoopRef loop, std::string_view intrinsic);
   BlockRef tensorize(BlockRef block, std::string_view intrinsic);
 
+  /// One of `options`, which a rule lists best first: the first, unless tuning has found a better one. A name
+  /// that is asked again gets the same answer, if that is among the options.
+  int64_t choose(std::string_view name, const std::vector<int64_t>& options);
+
   /// Schedules one block with one of the target's rules, by name.
   void apply_rule(std::string_view rule, BlockRef block, std::string_view target = "cpu");
 

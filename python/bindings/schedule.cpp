@@ -187,6 +187,8 @@ void bind_block_steps(Class& type) {
            "Puts a registered intrinsic in place of the nest that starts at a loop, or that fills a block.")
       .def("tensorize", adapt(nb::overload_cast<BlockRef, std::string_view>(&Schedule::tensorize)), "nest"_a,
            "intrinsic"_a)
+      .def("choose", &Schedule::choose, "name"_a, "options"_a,
+           "One of `options`, which are ints, best first: the first, unless tuning has found a better one.")
       .def("apply_rule", adapt(&Schedule::apply_rule), "rule"_a, "block"_a, "target"_a = "cpu",
            "Schedules one block with one of the target's built-in rules, by name.");
 }

@@ -8,6 +8,7 @@
 #include "arith/analyzer.h"
 #include "compute/stage.h"
 #include "kiln/schedule.h"
+#include "support/chooser.h"
 
 namespace kiln {
 
@@ -74,8 +75,12 @@ class ScheduleState {
   /// Whether a layout has left elements of the buffer that nothing writes.
   bool has_holes(const Buffer& buffer) const { return with_holes_.contains(buffer); }
 
+  /// What answers `Schedule::choose`.
+  const Chooser& chooser() const { return chooser_; }
+
  private:
   friend class Step;
+  friend void set_chooser(Schedule& s, Chooser chooser);
 
   void set_body(Stmt body);
 
@@ -83,10 +88,13 @@ class ScheduleState {
   Function function_;
   std::vector<std::string> trace_;
   BufferSet with_holes_;
+  Chooser chooser_;
   // A trace names things, so no name is used twice.
   std::set<std::string> site_names_;
   std::set<std::string> buffer_names_;
 };
+
+void set_chooser(Schedule& s, Chooser chooser);
 
 /// The buffers that a block reads and does not itself write, and those that it writes, less its own scratch.
 std::vector<Buffer> reads_of(const Block& block);

@@ -1,5 +1,6 @@
 #include "targets/apply_rules.h"
 
+#include "schedule/state.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "targets/rule_tools.h"
@@ -24,12 +25,17 @@ std::optional<BlockRef> next_block(const Schedule& s, const std::vector<BlockRef
 bool offer(const Rule& rule, Schedule& s, BlockRef block, const TargetInfo& target) {
   Schedule trial = s;
   try {
-    if (!rule.apply(trial, block, target)) return false;
+    if (rule.apply(trial, block, target)) {
+      s = trial;
+      return true;
+    }
   } catch (const Error&) {
     rethrow_with_context(fmt::format("rule '{}'", rule.name));
   }
-  s = trial;
-  return true;
+  // With another answer the rule might have taken the block, so its questions stay in the search space.
+  const Chooser& chooser = trial.state().chooser();
+  if (chooser.questions().size() > s.state().chooser().questions().size()) set_chooser(s, chooser);
+  return false;
 }
 
 std::vector<std::string> apply_rules(Schedule& s, std::span<const Rule> user_rules,
