@@ -188,10 +188,11 @@ void Schedule::prefetch(LoopRef loop, const Tensor& tensor, int64_t distance,
     step.refuse(fmt::format("the distance {} is out of range", distance), "look a few iterations ahead");
   }
   const std::optional<Footprint> footprint = footprint_of(site, buffer);
-  const bool is_its_own = contains(buffers_written(site.stmt), buffer);
+  // Any other buffer that the loop writes may live inside it, and so have no next iteration.
+  const bool is_its_own = contains(buffers_written(site.stmt), buffer) && !state().is_output(buffer);
   if (!footprint || buffer.rank() == 0 || is_its_own) {
-    step.refuse(fmt::format("it does not read elements of '{}', or it computes them itself", buffer.name()),
-                "prefetch an input, or a tensor that is computed earlier");
+    step.refuse(fmt::format("it does not use elements of '{}', or it computes them for itself", buffer.name()),
+                "prefetch an input, an output, or a tensor that is computed earlier");
   }
   std::vector<Span> region = footprint->region;
   for (Span& span : region) span.min = substitute(span.min, {{site.loop().var, site.loop().var + distance}});

@@ -201,13 +201,21 @@ def test_prefetch(spread):
     program.check()
 
 
-def test_prefetch_refusals():
+def test_prefetch_of_an_output():
     program = matmul()
     s = program.schedule
+    s.prefetch(s.get_loop("i"), program.outputs[0])
+    assert "prefetch(c[i + 1, " in str(s)
+    program.check()
+
+
+def test_prefetch_refusals():
+    s = chain().schedule
+    with refused(s, "it does not use elements of 'b', or it computes them for itself", "an input"):
+        s.prefetch(s.get_loops("b")[0], s.describe("b").writes[0])
+    s = matmul().schedule
     i, j, _ = s.get_loops("c")
     subject = "cannot prefetch in loop 'j' of block 'c'"
-    with refused(s, f"{subject}: it does not read elements of 'c', or it computes them itself", "an input"):
-        s.prefetch(j, program.outputs[0])
     with refused(s, f"{subject}: the distance -1 is out of range", "ahead"):
         s.prefetch(j, 0, -1)
     with refused(s, f"{subject}: loop 'i' of block 'c' is not inside it", "inside"):

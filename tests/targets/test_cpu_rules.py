@@ -105,3 +105,10 @@ def test_winograd_spreads_a_value_that_is_not_finite_no_further_than_its_tiles(s
     assert not np.isfinite(result[..., 3:6, 3:6]).any()
     result[..., :8, :8] = 0
     assert np.isfinite(result).all()
+
+
+def test_every_large_tensor_of_a_product_is_fetched_a_tile_ahead():
+    y = op.Add(op.MatMul(data(700, 64), weights(64, 64)), data(700, 64))
+    small_cache = "cpu:l2=65536"
+    assert emit("trace", y, target=small_cache).count("prefetch(") == 3
+    check(y, target=small_cache)

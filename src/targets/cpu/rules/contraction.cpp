@@ -65,7 +65,7 @@ bool try_packing(Schedule& s, BlockRef block, const Contraction& c, LoopRef loop
 void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const Contraction& c,
                    const TargetInfo& target) {
   const Site loop = s.state().find(row_tiles);
-  for (const Buffer& tensor : s.state().function().inputs) {
+  for (const Buffer& tensor : s.state().function().parameters()) {
     const auto bytes = [&](const Expr& elements) { return typical(elements) * size_of(tensor.dtype()); };
     if (tensor == c.panel->buffer() || bytes(element_count(tensor.shape())) <= 2 * target.l2_bytes) continue;
     const auto footprint = footprint_of(loop, tensor);
