@@ -5,6 +5,22 @@
 #include "support/containers.h"
 
 namespace kiln {
+namespace {
+
+/// A definition holds those that it reads. They are deleted in turn, or a long chain would overflow the stack.
+void delete_definition(const Stage* stage) {
+  thread_local std::vector<const Stage*>* waiting = nullptr;
+  if (waiting != nullptr) return waiting->push_back(stage);
+  std::vector<const Stage*> queue = {stage};
+  waiting = &queue;
+  while (!queue.empty()) {
+    const std::unique_ptr<const Stage> next(queue.back());
+    queue.pop_back();
+  }
+  waiting = nullptr;
+}
+
+}  // namespace
 
 std::vector<Axis> Stage::all_axes() const { return concatenated(axes, reduce_axes); }
 
@@ -50,7 +66,7 @@ Buffer without_definition(const Tensor& tensor) {
 }
 
 std::vector<Tensor> define(Stage stage) {
-  const auto definition = std::make_shared<const Stage>(std::move(stage));
+  const std::shared_ptr<const Stage> definition(new Stage(std::move(stage)), delete_definition);
   return map(definition->outputs, [&](const Buffer& output) {
     return edited(output, [&](TensorNode& node) { node.definition = definition; });
   });

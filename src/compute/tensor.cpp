@@ -8,12 +8,19 @@
 #include "ir/printer.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/integer.h"
+#include "support/limits.h"
 
 namespace kiln {
 namespace {
 
 Shape checked_shape(const Shape& shape, const std::string& name) {
+  if (shape.size() > limits::kRank) {
+    fail<UnsupportedError>("'{}' has rank {}, and the limit is {}", name, shape.size(), limits::kRank);
+  }
   Shape result;
+  // Extents that are zero or symbolic count as one, so that no stride can overflow.
+  int64_t span = 1;
   for (const Expr& extent : shape) {
     if (extent->type != kIndex || extent->reads_memory ||
         !std::ranges::all_of(variables_of(extent), is_dim)) {
@@ -24,8 +31,12 @@ Shape checked_shape(const Shape& shape, const std::string& name) {
     if (result.back().as_int().value_or(0) < 0) {
       fail("'{}' cannot have the negative extent {}", name, to_string(result.back()));
     }
+    span = checked_mul(span, std::max<int64_t>(result.back().as_int().value_or(1), 1));
   }
-  element_count(result);
+  if (span > limits::kElements) {
+    fail<UnsupportedError>("'{}' has the shape {}, and the limit is {} elements", name, to_string(result),
+                           limits::kElements);
+  }
   return result;
 }
 

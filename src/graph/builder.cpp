@@ -37,7 +37,7 @@ Tensor GraphBuilder::input(const Buffer& buffer) {
 }
 
 Tensor GraphBuilder::constant(const std::string& name, Array data) {
-  Buffer buffer = make_buffer(name, data.dtype(), to_shape(data.shape()));
+  Buffer buffer = placeholder(to_shape(data.shape()), data.dtype(), name);
   definitions_.emplace(buffer, Definition{.owner = this, .is_fixed = true});
   graph_.constants.emplace(buffer, std::move(data));
   return buffer;
@@ -99,7 +99,7 @@ std::optional<std::vector<Expr>> GraphBuilder::evaluate(const Stage& stage) {
     if (i % steps == 0) elements.push_back(stage.is_map() ? value : stage.reducer->identity[0]);
     if (!stage.is_map()) value = (*stage.reducer)({elements.back()}, {value})[0];
     elements.back() = cast(value.dtype(), simplify(value));
-    if (elements.back()->reads_memory) return std::nullopt;
+    if (elements.back()->reads_memory || elements.back()->size > kLargestTracked) return std::nullopt;
   }
   return elements;
 }

@@ -64,6 +64,10 @@ class GraphBuilder {
   Expr read_size(const Expr& value, int64_t min, int64_t max, const std::string& origin);
 
  private:
+  /// A value whose formula is larger, or that lies behind more stages, is computed by each run instead.
+  static constexpr int kLargestTracked = 1000;
+  static constexpr int kLongestTrace = 200;
+
   struct Definition {
     GraphBuilder* owner;
     /// None for an input or a constant.
@@ -88,6 +92,7 @@ class GraphBuilder {
   Buffer as_port(const Buffer& buffer);
   void capture_outer_tensors();
   Buffer capture(const Buffer& buffer, BufferMap<Buffer>& captured);
+  void capture_alone(const Buffer& buffer, BufferMap<Buffer>& captured);
   Stage with_captures(Stage stage, BufferMap<Buffer>& captured);
 
   // builder_sizes.cpp
@@ -105,6 +110,7 @@ class GraphBuilder {
   BufferMap<Buffer> ports_;
   std::vector<Expr> required_;
   ExprMap<Expr> traces_;
+  int trace_length_ = 0;
   ExprMap<Expr> sizes_;
 };
 

@@ -27,23 +27,38 @@ Buffer GraphBuilder::as_port(const Buffer& buffer) {
 /// their readers. Any other tensor becomes an input.
 Buffer GraphBuilder::capture(const Buffer& buffer, BufferMap<Buffer>& captured) {
   if (definitions_.contains(buffer)) return buffer;
-  if (const auto found = captured.find(buffer); found != captured.end()) return found->second;
-  const Definition& definition = *find_definition(buffer);
-  const Stage* stage = producer(buffer);
-  if (!definition.is_fixed) {
-    const Buffer port = as_port(buffer);
-    return captured[buffer] = definitions_.contains(port) ? port : input(port);
+  // Depth first, on a stack of its own: a chain may be long.
+  for (std::vector<Buffer> path = {buffer}; !captured.contains(buffer);) {
+    const Stage* stage = producer(path.back());
+    const bool is_repeated = find_definition(path.back())->is_fixed && stage != nullptr && stage->procedure.empty();
+    const std::vector<Buffer> sources = is_repeated ? stage->inputs() : std::vector<Buffer>();
+    const auto missing = std::ranges::find_if(sources, [&](const Buffer& source) { return !captured.contains(source); });
+    if (missing != sources.end()) {
+      path.push_back(*missing);
+    } else {
+      capture_alone(path.back(), captured);
+      path.pop_back();
+    }
   }
-  if (stage == nullptr || !stage->procedure.empty()) {
-    return captured[buffer] = constant(buffer.name(), folded(buffer));
-  }
-  Stage own = with_captures(*stage, captured);
-  for (Buffer& output : own.outputs) {
-    const Buffer original = std::exchange(output, clone(output, output.name()));
-    captured[original] = output;
-  }
-  graph_.stages.push_back(std::move(own));
   return captured.at(buffer);
+}
+
+/// What a repeated stage reads has been captured already.
+void GraphBuilder::capture_alone(const Buffer& buffer, BufferMap<Buffer>& captured) {
+  const Stage* stage = producer(buffer);
+  if (!find_definition(buffer)->is_fixed) {
+    const Buffer port = as_port(buffer);
+    captured[buffer] = definitions_.contains(port) ? port : input(port);
+  } else if (stage == nullptr || !stage->procedure.empty()) {
+    captured[buffer] = constant(buffer.name(), folded(buffer));
+  } else {
+    Stage own = with_captures(*stage, captured);
+    for (Buffer& output : own.outputs) {
+      const Buffer original = std::exchange(output, clone(output, output.name()));
+      captured[original] = output;
+    }
+    graph_.stages.push_back(std::move(own));
+  }
 }
 
 Stage GraphBuilder::with_captures(Stage stage, BufferMap<Buffer>& captured) {

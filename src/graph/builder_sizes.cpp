@@ -3,6 +3,7 @@
 #include "graph/builder.h"
 #include "graph/passes.h"
 #include "support/containers.h"
+#include "support/scope_exit.h"
 
 namespace kiln {
 
@@ -63,8 +64,12 @@ Expr GraphBuilder::trace_load(const Expr& element) {
   const Stage* stage = producer(buffer);
   if (stage == nullptr || !stage->is_map() || *count > kMaxTracked) return element;
   if (!traces_.contains(element)) {
+    if (trace_length_ == kLongestTrace) return element;
+    ++trace_length_;
+    const ScopeExit leave([&] { --trace_length_; });
     const Indices point = delinearize(int_constant(DType::I64, *position), buffer.shape());
-    traces_.emplace(element, trace(stage->value_at(point)));
+    const Expr traced = trace(stage->value_at(point));
+    traces_.emplace(element, traced->size > kLargestTracked ? element : traced);
   }
   return traces_.at(element);
 }

@@ -8,6 +8,7 @@
 #include "arith/typical.h"
 #include "compute/pattern.h"
 #include "support/containers.h"
+#include "support/limits.h"
 
 namespace kiln {
 namespace {
@@ -98,6 +99,15 @@ class Fuser {
     return all;
   }
 
+  /// Counts a stage's operands towards those of the group that began with `founder`, unless that is too many.
+  bool makes_room(size_t founder, size_t stage) {
+    size_t& operands = operands_.try_emplace(founder, stages_[founder].inputs().size()).first->second;
+    const size_t with_stage = operands + stages_[stage].inputs().size();
+    if (with_stage > limits::kKernelOperands) return false;
+    operands = with_stage;
+    return true;
+  }
+
   /// The longest run of maps after the anchor of which only the last is read from outside.
   void gather_epilogue(size_t anchor) {
     Epilogue epilogue(stages_[anchor]);
@@ -105,7 +115,7 @@ class Fuser {
     size_t closed = 1;
     for (std::set<size_t> waiting = readers_of(anchor); !waiting.empty() && members.size() < kMaxStages;) {
       const size_t next = waiting.extract(waiting.begin()).value();
-      if (roots_[next] || !epilogue.take(stages_[next])) break;
+      if (roots_[next] || !makes_room(anchor, next) || !epilogue.take(stages_[next])) break;
       members.push_back(next);
       const auto is_read_inside = [&](size_t member) {
         return member == next || !readers_of(member).empty();
@@ -123,7 +133,8 @@ class Fuser {
     }
     const auto pads = [&](size_t reader) { return is_padding(stages_[reader]) && reader != root; };
     if (limits_.inlines_all_padding && std::ranges::any_of(readers_of(stage), pads)) return false;
-    return stages_[stage].procedure.empty() && stages_[root].procedure.empty() && ++sizes_[root] < kMaxStages;
+    return stages_[stage].procedure.empty() && stages_[root].procedure.empty() && makes_room(root, stage) &&
+           ++sizes_[root] < kMaxStages;
   }
 
   void join_reader(size_t stage) {
@@ -176,6 +187,7 @@ class Fuser {
   std::vector<std::optional<size_t>> roots_;
   std::map<size_t, size_t> anchors_;
   std::map<size_t, size_t> sizes_;
+  std::map<size_t, size_t> operands_;
 };
 
 }  // namespace

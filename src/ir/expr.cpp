@@ -3,6 +3,8 @@
 
 #include "ir/stmt.h"
 #include "support/containers.h"
+#include "support/error.h"
+#include "support/limits.h"
 
 namespace kiln {
 namespace {
@@ -48,6 +50,10 @@ Expr make_node(Op op, Type type, std::vector<Expr> operands, Payload payload) {
     node->variable_bits |= operand->variable_bits;
     node->reads_memory |= operand->reads_memory;
     node->size = std::min(node->size + operand->size, 1 << 29);
+    node->depth = std::max(node->depth, static_cast<int16_t>(operand->depth + 1));
+  }
+  if (node->depth > limits::kExpressionDepth) {
+    fail<UnsupportedError>("an expression nests more than {} deep", limits::kExpressionDepth);
   }
   return Expr(std::move(node));
 }

@@ -73,6 +73,8 @@ struct ExprNode {
   uint64_t variable_bits = 0;
   /// Nodes in the expression written out as a tree; saturates.
   int32_t size = 1;
+  /// Nodes on the longest way down, which bounds every recursion over it.
+  int16_t depth = 1;
   bool reads_memory = false;
 
   Scalar value() const { return std::get<Constant>(payload).value; }

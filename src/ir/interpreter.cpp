@@ -9,6 +9,7 @@
 #include "ir/traverse.h"
 #include "support/containers.h"
 #include "support/integer.h"
+#include "support/progress.h"
 
 namespace kiln {
 namespace {
@@ -38,6 +39,8 @@ class Interpreter {
   }
 
  private:
+  static constexpr int64_t kIterationsPerCheckIn = 4096;
+
   struct Binding {
     int64_t id;
     int lane;
@@ -187,6 +190,7 @@ class Interpreter {
     const bool concurrent = is_concurrent(loop.kind);
     if (concurrent) memory_.begin_loop(loop);
     for (int64_t i = 0; i < count; ++i) {
+      if (++iterations_ % kIterationsPerCheckIn == 0) check_in();
       if (concurrent) memory_.begin_iteration();
       bind(loop.var, {start + i});
       scoped(loop.body);
@@ -230,6 +234,7 @@ class Interpreter {
   std::vector<int64_t> index_stack_;
   std::vector<std::pair<int, Scalar>> lanes_;
   ExprMap<Stmt> descriptions_;
+  int64_t iterations_ = 0;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "ir/traverse.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace kiln {
 namespace {
@@ -260,9 +261,10 @@ std::string summary(const Stmt& stmt) {
 std::string quote_name(std::string_view name) {
   if (is_plain_name(name)) return std::string(name);
   std::string quoted = "`";
-  for (const unsigned char c : name) {
-    const bool is_text = c >= ' ' && c != 127 && c != '`' && c != '\\';
-    quoted += is_text ? std::string(1, static_cast<char>(c)) : fmt::format("\\{:02x}", c);
+  while (!name.empty()) {
+    const size_t length = name.front() == '`' || name.front() == '\\' ? 0 : printable_length(name);
+    quoted += length > 0 ? name.substr(0, length) : fmt::format("\\{:02x}", static_cast<uint8_t>(name.front()));
+    name.remove_prefix(std::max<size_t>(length, 1));
   }
   return quoted + "`";
 }

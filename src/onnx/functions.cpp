@@ -27,11 +27,8 @@ GraphProto with_attributes(GraphProto graph, const std::vector<Attribute>& given
 }  // namespace
 
 const FunctionProto* find_function(const ModelProto& model, const NodeProto& node) {
-  const auto found = std::ranges::find_if(model.functions, [&](const FunctionProto& function) {
-    return function.name == node.op_type && function.domain == node.domain &&
-           function.overload == node.overload;
-  });
-  return found == model.functions.end() ? nullptr : &*found;
+  const auto found = model.functions.find({node.domain, node.op_type, node.overload});
+  return found == model.functions.end() ? nullptr : &found->second;
 }
 
 GraphProto bind_attributes(const FunctionProto& function, const NodeProto& call) {

@@ -5,10 +5,12 @@
 #include "onnx/functions.h"
 #include "onnx/input_shapes.h"
 #include "onnx/input_values.h"
+#include "onnx/node_count.h"
 #include "onnx/node_order.h"
 #include "onnx/operators.h"
 #include "onnx/scope.h"
 #include "support/containers.h"
+#include "support/limits.h"
 
 namespace kiln::onnx {
 namespace {
@@ -17,12 +19,13 @@ namespace {
 std::vector<const NodeProto*> unknown_nodes(const ModelProto& model) {
   std::vector<const NodeProto*> unknown;
   std::vector<const GraphProto*> graphs = {&model.graph};
+  std::set<const FunctionProto*> called;
   for (size_t i = 0; i < graphs.size(); ++i) {
     for (const NodeProto& node : graphs[i]->nodes) {
       append(graphs, subgraphs_of(node));
       if (find_importer(node) != nullptr) continue;
       if (const FunctionProto* function = find_function(model, node)) {
-        append_unique(graphs, &function->body);
+        if (called.insert(function).second) graphs.push_back(&function->body);
       } else {
         unknown.push_back(&node);
       }
@@ -89,7 +92,7 @@ Graph import_model(const Array& bytes, const ImportOptions& options) {
   return with_context(options.source, [&] {
     const ModelProto model = decode_model(bytes);
     check_operators(model);
-    Import import{model, TensorReader(bytes, options.folder)};
+    Import import{model, TensorReader(bytes, options.path), limits::imported_nodes(count_nodes(model))};
     GraphBuilder builder;
     GraphScope scope(import, builder);
     import_inputs(model.graph, options, scope);
@@ -108,7 +111,7 @@ std::vector<std::string> find_unsupported(const Array& bytes, const ImportOption
                          operator_of(*node));
     });
     try {
-      Import import{model, TensorReader(bytes, options.folder), &faults};
+      Import import{model, TensorReader(bytes, options.path), limits::imported_nodes(count_nodes(model)), &faults};
       GraphBuilder builder;
       GraphScope scope(import, builder);
       import_inputs(model.graph, options, scope);

@@ -17,8 +17,8 @@ namespace kiln::onnx {
 struct ImportOptions {
   /// Names the model in errors.
   std::string source;
-  /// Where external data lies. A model that did not come from a file has no folder.
-  std::optional<std::filesystem::path> folder;
+  /// The model's file, if it has one. External data lies beside it.
+  std::optional<std::filesystem::path> path;
   /// Shapes for inputs, by name.
   std::map<std::string, std::vector<int64_t>> shapes;
   /// The least and greatest size of named dimensions. Equal ends fix one.

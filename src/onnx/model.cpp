@@ -6,11 +6,10 @@
 #include "onnx/wire.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/limits.h"
 
 namespace kiln::onnx {
 namespace {
-
-constexpr int kDeepestSubgraph = 24;
 
 GraphProto decode_graph(std::string_view message, int depth);
 
@@ -147,7 +146,7 @@ Initializer decode_initializer(std::string_view message) {
 }
 
 GraphProto decode_graph(std::string_view message, int depth) {
-  if (depth > kDeepestSubgraph) fail<UnsupportedError>("subgraphs nest more than {} deep", kDeepestSubgraph);
+  check_subgraph_depth(depth);
   enum : uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparseInitializer = 15 };
   GraphProto graph;
   for (Fields field(message); field.next();) {
@@ -213,7 +212,10 @@ ModelProto decode_model(const Array& bytes) {
   ModelProto model;
   bool has_opsets = false;
   for (Fields field(message); field.next();) {
-    if (field.number() == kFunction) model.functions.push_back(decode_function(field.bytes()));
+    if (field.number() == kFunction) {
+      FunctionProto function = decode_function(field.bytes());
+      model.functions.try_emplace({function.domain, function.name, function.overload}, std::move(function));
+    }
     if (field.number() != kOpset) continue;
     has_opsets = true;
     if (const auto version = decode_opset(field.bytes())) model.opset = version;
@@ -223,6 +225,12 @@ ModelProto decode_model(const Array& bytes) {
   if (!graph || !has_opsets) fail_as_damaged();
   model.graph = decode_graph(*graph, 0);
   return model;
+}
+
+void check_subgraph_depth(int depth) {
+  if (depth > limits::kSubgraphDepth) {
+    fail<UnsupportedError>("subgraphs nest more than {} deep", limits::kSubgraphDepth);
+  }
 }
 
 std::vector<ValueInfo> fed_inputs(const GraphProto& graph) {

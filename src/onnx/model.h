@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -84,11 +86,14 @@ struct ModelProto {
   /// The version of ONNX's own operators, if the model uses them.
   std::optional<int64_t> opset;
   GraphProto graph;
-  std::vector<FunctionProto> functions;
+  /// By domain, name and overload.
+  std::map<std::array<std::string_view, 3>, FunctionProto> functions;
 };
 
 /// The result refers to `bytes`, but does not keep them alive.
 ModelProto decode_model(const Array& bytes);
+
+void check_subgraph_depth(int depth);
 
 /// The inputs that are not initializers. Older exporters list every initializer as an input too.
 std::vector<ValueInfo> fed_inputs(const GraphProto& graph);

@@ -5,6 +5,7 @@
 #include "onnx/scope.h"
 #include "ops/check.h"
 #include "support/containers.h"
+#include "support/limits.h"
 
 namespace kiln::onnx {
 namespace {
@@ -70,6 +71,10 @@ void Node::ask_for_settings(const std::vector<Expr>& traced) {
 
 std::vector<Expr> Node::known_values(size_t index) {
   const Tensor tensor = input(index);
+  if (const auto count = element_count(tensor.shape()).as_int(); count > limits::kListLength) {
+    fail<UnsupportedError>("'{}' is a list of {} values, and the limit is {}", proto_.inputs[index], *count,
+                           limits::kListLength);
+  }
   if (auto elements = builder_->elements(tensor)) return *std::move(elements);
   const auto loads = few_loads(tensor);
   if (loads) {

@@ -5,6 +5,8 @@
 #include "onnx/operators.h"
 #include "ops/check.h"
 #include "support/containers.h"
+#include "support/limits.h"
+#include "support/progress.h"
 #include "support/scope_exit.h"
 
 namespace kiln::onnx {
@@ -12,7 +14,6 @@ namespace {
 
 constexpr int64_t kOldestOpset = 7;
 constexpr int64_t kNewestOpset = 29;
-constexpr size_t kDeepestCalls = 64;
 
 /// While faults are being listed: the node depends on one that is listed already.
 class PassedOver : public std::exception {};
@@ -74,7 +75,22 @@ void GraphScope::import_nodes() {
   }
 }
 
+void GraphScope::spend_node() {
+  if (--import_.nodes_left >= 0) return;
+  fail<UnsupportedError>("its loops, branches and calls nest so that their bodies are imported too many times");
+}
+
+/// A graph that is passed down through calls may be used twice in each, and so double at every level.
+void GraphScope::spend_nodes(const GraphProto& graph) {
+  for (const NodeProto& node : graph.nodes) {
+    spend_node();
+    for (const GraphProto* subgraph : subgraphs_of(node)) spend_nodes(*subgraph);
+  }
+}
+
 void GraphScope::import_node(const NodeProto& proto) {
+  check_in();
+  spend_node();
   const std::string context = fmt::format("node '{}' ({})", label(proto), proto.op_type);
   with_context(context, [&] {
     const auto inputs =
@@ -104,6 +120,7 @@ void GraphScope::import_or_note(const NodeProto& proto) {
   } catch (const MissingValueError&) {
     pass_over();
   } catch (const UnsupportedError& error) {
+    if (import_.nodes_left < 0) throw;
     append_unique(*import_.faults, std::string(error.what()));
     pass_over();
   }
@@ -138,22 +155,24 @@ std::vector<Tensor> GraphScope::import_body(const std::vector<Tensor>& arguments
 
 std::vector<Tensor> GraphScope::import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
                                                 GraphBuilder& builder) {
+  const ScopeExit leave([&] { --import_.subgraph_depth; });
+  check_subgraph_depth(++import_.subgraph_depth);
   return GraphScope(import_, graph, builder, this, opset_, prefix_).import_body(arguments);
 }
 
 std::vector<Tensor> GraphScope::call(const FunctionProto& function, const NodeProto& proto,
                                      std::vector<Tensor> arguments) {
-  if (contains(import_.calls, &function)) fail("the function calls itself");
-  if (import_.calls.size() == kDeepestCalls) {
-    fail<UnsupportedError>("calls nest more than {} deep", kDeepestCalls);
+  if (import_.call_depth == limits::kCallDepth) {
+    fail<UnsupportedError>("calls nest more than {} deep", limits::kCallDepth);
   }
   if (proto.outputs.size() > function.body.outputs.size()) {
     fail("the function has {} outputs, not {}", function.body.outputs.size(), proto.outputs.size());
   }
-  import_.calls.push_back(&function);
-  const ScopeExit leave([&] { import_.calls.pop_back(); });
+  ++import_.call_depth;
+  const ScopeExit leave([&] { --import_.call_depth; });
   arguments.resize(std::max(arguments.size(), function.body.inputs.size()));
   const GraphProto body = bind_attributes(function, proto);
+  spend_nodes(body);
   return GraphScope(import_, body, builder_, nullptr, function.opset ? function.opset : opset_,
                     label(proto) + "/")
       .import_body(arguments);

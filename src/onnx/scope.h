@@ -30,10 +30,13 @@ auto with_context(std::string_view context, const Action& action) {
 struct Import {
   const ModelProto& model;
   TensorReader tensors;
+  /// How many more nodes may be imported. Negative once that has run out.
+  int64_t nodes_left;
   /// If set, an unsupported node is noted here, and the import goes on with what does not depend on it.
   std::vector<std::string>* faults = nullptr;
-  /// The functions whose bodies are being imported.
-  std::vector<const FunctionProto*> calls;
+  /// How many functions, and how many subgraphs, are being imported.
+  size_t call_depth = 0;
+  int subgraph_depth = 0;
 };
 
 /// The values of one graph, subgraph or function body, by name.
@@ -64,6 +67,8 @@ class GraphScope {
              std::optional<int64_t> opset, std::string prefix);
 
   std::vector<Tensor> import_body(const std::vector<Tensor>& arguments);
+  void spend_node();
+  void spend_nodes(const GraphProto& graph);
   void import_node(const NodeProto& proto);
   void import_or_note(const NodeProto& proto);
   std::vector<Tensor> call(const FunctionProto& function, const NodeProto& proto,

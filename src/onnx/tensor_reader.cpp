@@ -12,6 +12,8 @@
 namespace kiln::onnx {
 namespace {
 
+namespace fs = std::filesystem;
+
 static_assert(std::endian::native == std::endian::little, "ONNX's data is used in place");
 
 // In the order of TensorProto.DataType.
@@ -93,6 +95,17 @@ Array from_integers(DType dtype, const std::vector<int64_t>& shape, const std::v
   return array;
 }
 
+fs::path without_links(const fs::path& path) {
+  std::error_code error;
+  fs::path resolved = fs::canonical(path, error);
+  if (error) fail("{}: cannot read the file: {}", path.string(), error.message());
+  return resolved;
+}
+
+bool lies_in(const fs::path& file, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+}
+
 }  // namespace
 
 DType element_type(int64_t code) {
@@ -169,6 +182,14 @@ Array TensorReader::read(const EncodedTensor& tensor) {
   return from_pieces(dtype, contents.shape, contents.pieces, model_bytes_);
 }
 
+std::optional<fs::path> TensorReader::external_path(const EncodedTensor& tensor) {
+  const Contents contents = decode(tensor);
+  const auto location = contents.external.find("location");
+  if (!contents.is_external || location == contents.external.end()) return std::nullopt;
+  external_file(location->second);  // Refuses one that is out of bounds.
+  return model_path_.value().parent_path() / fs::path(location->second).lexically_normal();
+}
+
 Array TensorReader::read_external(const Contents& contents, DType dtype) {
   const auto location = contents.external.find("location");
   if (location == contents.external.end()) fail("its external data has no location");
@@ -183,16 +204,27 @@ Array TensorReader::read_external(const Contents& contents, DType dtype) {
   return from_bytes(dtype, contents.shape, file.data() + offset, file);
 }
 
-// A model must not reach other files by naming them. Links are followed, as download caches use them.
+// A model must not reach other files, by their names or through links that came with it.
 const Array& TensorReader::external_file(std::string_view location) {
-  if (!folder_) fail("its data is in the file '{}', so the model must be given by its path", location);
-  const std::filesystem::path path = std::filesystem::path(location).lexically_normal();
-  if (path.empty() || path.has_root_path() || *path.begin() == ".." ||
+  if (!model_path_) fail("its data is in the file '{}', so the model must be given by its path", location);
+  const fs::path name = fs::path(location).lexically_normal();
+  if (name.empty() || name.has_root_path() || *name.begin() == ".." ||
       location.find('\0') != std::string_view::npos) {
     fail("its external data '{}' lies outside the model's folder", location);
   }
-  if (!external_files_.contains(path)) external_files_.emplace(path, map_file(*folder_ / path));
-  return external_files_.at(path);
+  if (!external_files_.contains(name)) {
+    const fs::path folder = model_path_->parent_path();
+    const fs::path file = without_links(folder / name);
+    // In a download cache the model is itself a link, into the folder that has its data too.
+    if (!lies_in(file, without_links(folder / ".")) && !lies_in(file, without_links(*model_path_).parent_path())) {
+      fail(
+          "its external data '{}' is a link to '{}', which lies outside the model's folder\n"
+          "  hint: if that is the right file, copy it or make a hard link",
+          location, file.string());
+    }
+    external_files_.emplace(name, map_file(file));
+  }
+  return external_files_.at(name);
 }
 
 }  // namespace kiln::onnx

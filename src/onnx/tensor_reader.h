@@ -19,11 +19,14 @@ std::string_view tensor_name(const EncodedTensor& tensor);
 /// Decodes the tensors of one model. Data that lies in a file as it would in memory is not copied.
 class TensorReader {
  public:
-  /// `folder` is where external data lies.
-  TensorReader(Array model_bytes, std::optional<std::filesystem::path> folder)
-      : model_bytes_(std::move(model_bytes)), folder_(std::move(folder)) {}
+  /// External data lies beside `model_path`.
+  TensorReader(Array model_bytes, std::optional<std::filesystem::path> model_path)
+      : model_bytes_(std::move(model_bytes)), model_path_(std::move(model_path)) {}
 
   Array read(const EncodedTensor& tensor);
+
+  /// The file that has the tensor's data, unless the model itself does.
+  std::optional<std::filesystem::path> external_path(const EncodedTensor& tensor);
 
  private:
   struct Contents;
@@ -33,7 +36,7 @@ class TensorReader {
   const Array& external_file(std::string_view location);
 
   Array model_bytes_;
-  std::optional<std::filesystem::path> folder_;
+  std::optional<std::filesystem::path> model_path_;
   std::map<std::filesystem::path, Array> external_files_;
 };
 

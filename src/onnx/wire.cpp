@@ -1,10 +1,9 @@
 #include "onnx/wire.h"
 
-#include <array>
-#include <bit>
 #include <cstring>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace kiln::onnx {
 namespace {
@@ -27,25 +26,6 @@ float read_float(const char* address) {
   float value = 0;
   std::memcpy(&value, address, sizeof value);
   return value;
-}
-
-bool is_utf8(std::string_view text) {
-  // By the length of a sequence, the least character that needs so many bytes.
-  constexpr std::array<uint32_t, 5> kLeast = {0, 0, 0x80, 0x800, 0x10000};
-  for (size_t i = 0; i < text.size();) {
-    const auto lead = static_cast<uint8_t>(text[i++]);
-    const int length = std::countl_one(lead);
-    if (length == 0) continue;
-    if (length == 1 || length > 4) return false;
-    uint32_t code = lead & (0x7FU >> length);
-    for (int k = 1; k < length; ++k) {
-      if (i == text.size() || (text[i] & 0xC0) != 0x80) return false;
-      code = code << 6 | (text[i++] & 0x3F);
-    }
-    const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-    if (code < kLeast[length] || code > 0x10FFFF || is_surrogate) return false;
-  }
-  return true;
 }
 
 }  // namespace

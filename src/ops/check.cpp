@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "support/containers.h"
-
 namespace kiln::ops {
 namespace {
 
@@ -33,11 +31,11 @@ size_t resolve_axis(int64_t axis, size_t rank) {
 
 std::vector<size_t> resolve_axes(const Axes& axes, size_t rank) {
   std::vector<size_t> positions;
+  std::vector<bool> is_named(rank);
   for (const int64_t axis : axes) {
     const size_t position = resolve_axis(axis, rank);
-    if (contains(positions, position)) {
-      fail("the axes [{}] name axis {} twice", fmt::join(axes, ", "), position);
-    }
+    if (is_named[position]) fail("the axes [{}] name axis {} twice", fmt::join(axes, ", "), position);
+    is_named[position] = true;
     positions.push_back(position);
   }
   return positions;

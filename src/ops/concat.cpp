@@ -1,8 +1,22 @@
 #include "ops/check.h"
 #include "ops/view.h"
 #include "support/containers.h"
+#include "support/limits.h"
 
 namespace kiln::ops {
+namespace {
+
+std::vector<Tensor> joined_in_runs(std::span<const Tensor> parts, int64_t axis) {
+  std::vector<Tensor> runs;
+  while (!parts.empty()) {
+    const auto run = parts.first(std::min(parts.size(), limits::kStageOperands));
+    runs.push_back(concat({run.begin(), run.end()}, axis));
+    parts = parts.subspan(run.size());
+  }
+  return runs;
+}
+
+}  // namespace
 
 Tensor concat(const std::vector<Tensor>& parts, int64_t axis) {
   if (parts.empty()) fail("there is nothing to concatenate");
@@ -20,6 +34,7 @@ Tensor concat(const std::vector<Tensor>& parts, int64_t axis) {
 
   const auto filled = filter(parts, [&](const Tensor& part) { return !is_int(part.shape()[along], 0); });
   if (filled.size() <= 1) return filled.empty() ? parts.front() : filled.front();
+  if (filled.size() > limits::kStageOperands) return concat(joined_in_runs(filled, axis), axis);
   std::vector<Expr> starts = {0};
   for (const Tensor& part : filled) starts.push_back(simplify(starts.back() + part.shape()[along]));
 

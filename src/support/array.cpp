@@ -1,18 +1,23 @@
 #include "kiln/array.h"
 
 #include "support/integer.h"
+#include "support/limits.h"
 #include "support/memory.h"
 
 namespace kiln {
 namespace {
 
 int64_t count_elements(DType dtype, const std::vector<int64_t>& shape) {
+  if (shape.size() > limits::kRank) {
+    fail<UnsupportedError>("an array has rank {}, and the limit is {}", shape.size(), limits::kRank);
+  }
+  // Even an empty array has strides, which must not overflow.
+  int64_t span = size_of(dtype);
   for (const int64_t extent : shape) {
     if (extent < 0) fail("the shape [{}] has a negative extent", fmt::join(shape, ", "));
+    span = checked_mul(span, std::max<int64_t>(extent, 1));
   }
-  const int64_t size = checked_product(shape);
-  checked_mul(size, size_of(dtype));
-  return size;
+  return checked_product(shape);
 }
 
 }  // namespace

@@ -5,13 +5,14 @@
 #include <utility>
 
 #include "kiln/error.h"
+#include "support/text.h"
 
 namespace kiln {
 
-/// Throws `Kind` with a formatted message.
+/// Throws `Kind` with a formatted message, which is safe to print whatever names it quotes.
 template <typename Kind = Error, typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
-  throw Kind(fmt::format(message, std::forward<Args>(args)...));
+  throw Kind(printable(fmt::format(message, std::forward<Args>(args)...), Newlines::Keep));
 }
 
 [[noreturn]] void internal_error(const char* what, const char* file, int line);

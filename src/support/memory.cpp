@@ -5,13 +5,16 @@
 #include <cstdlib>
 
 #include "support/error.h"
+#include "support/error_kinds.h"
 
 namespace kiln {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 
-[[noreturn]] void out_of_memory(size_t bytes) { fail("out of memory: cannot allocate {} bytes", bytes); }
+[[noreturn]] void out_of_memory(size_t bytes) {
+  fail<OutOfMemoryError>("out of memory: cannot allocate {} bytes", bytes);
+}
 
 std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
   const size_t mapped = bytes + 2 * kHugePage;

@@ -9,6 +9,8 @@
 
 #include "support/descriptor.h"
 #include "support/error.h"
+#include "support/held_signals.h"
+#include "support/scope_exit.h"
 
 namespace kiln {
 namespace {
@@ -25,31 +27,55 @@ fs::path temporary_beside(const fs::path& path) {
   return path.parent_path() / fmt::format(".kiln-{:08x}{:08x}.tmp", random(), random());
 }
 
+void check_replaceable(const fs::path& path, const struct stat& old) {
+  if (S_ISDIR(old.st_mode)) cannot_write(path, "it is a directory");
+  if (!S_ISREG(old.st_mode)) cannot_write(path, "it is not a regular file");
+}
+
+bool give_name(const Descriptor& unnamed, const fs::path& name) {
+  const std::string link = fmt::format("/proc/self/fd/{}", unnamed.get());
+  return linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
 }  // namespace
 
-void write_file(const fs::path& path, const std::vector<std::span<const std::byte>>& parts) {
+void write_file(const fs::path& path, const std::vector<std::span<const std::byte>>& parts, Sync sync) {
   struct stat old{};
   const bool replacing = stat(path.c_str(), &old) == 0;
-  if (replacing && S_ISDIR(old.st_mode)) cannot_write(path, "it is a directory");
-  if (replacing && !S_ISREG(old.st_mode)) cannot_write(path, "it is not a regular file");
+  if (replacing) check_replaceable(path, old);
 
   // A symbolic link keeps pointing at the file.
   std::error_code error;
   const fs::path destination = replacing ? fs::canonical(path, error) : path;
   if (error) cannot_write(path, error.message());
 
-  const fs::path temporary = temporary_beside(destination);
-  const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file.valid()) cannot_write(path, last_system_error());
+  const auto fill = [&](const Descriptor& file) {
+    const bool done = file.valid() && (!replacing || fchmod(file.get(), old.st_mode & 0777) == 0) &&
+                      std::ranges::all_of(parts, [&](auto part) { return file.write_all(part); }) &&
+                      (sync == Sync::No || fsync(file.get()) == 0);
+    if (!done) cannot_write(path, last_system_error());
+  };
 
-  const bool done = (!replacing || fchmod(file.get(), old.st_mode & 0777) == 0) &&
-                    std::ranges::all_of(parts, [&](auto part) { return file.write_all(part); }) &&
-                    fsync(file.get()) == 0 && std::rename(temporary.c_str(), destination.c_str()) == 0;
-  if (!done) {
-    const std::string reason = last_system_error();
-    unlink(temporary.c_str());
-    cannot_write(path, reason);
+  // A file without a name goes with its process, however that ends. Not every file system has them.
+  const Descriptor unnamed(open((destination.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+  if (unnamed.valid()) fill(unnamed);
+
+  const HeldSignals held;
+  const fs::path temporary = temporary_beside(destination);
+  const ScopeExit tidy([&] { unlink(temporary.c_str()); });
+  if (!unnamed.valid() || !give_name(unnamed, temporary)) {
+    fill(Descriptor(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)));
   }
+  if (std::rename(temporary.c_str(), destination.c_str()) != 0) cannot_write(path, last_system_error());
+}
+
+void check_writable(const fs::path& path) {
+  if (struct stat old{}; stat(path.c_str(), &old) == 0) return check_replaceable(path, old);
+  if (access((path.parent_path() / ".").c_str(), W_OK) != 0) cannot_write(path, last_system_error());
+}
+
+bool is_temporary(const fs::path& path) {
+  return path.filename().string().starts_with(".kiln-") && path.extension() == ".tmp";
 }
 
 }  // namespace kiln

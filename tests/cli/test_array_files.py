@@ -109,3 +109,12 @@ def test_bad_npz(shell):
     ]:
         (shell / "x.npz").write_bytes(contents)
         assert f"x.npz: {message}" in shell.error("run", "copy.onnx", "--input", "x.npz")
+
+
+def test_an_npz_file_that_claims_gigabytes(shell):
+    numpy.savez_compressed(shell / "x.npz", x=VALUES.astype("float32"))
+    contents = bytearray((shell / "x.npz").read_bytes())
+    size = contents.rindex(b"PK\1\2") + 24
+    contents[size : size + 4] = (4_000_000_000).to_bytes(4, "little")
+    (shell / "x.npz").write_bytes(contents)
+    assert "larger than it could hold" in shell.error("run", "copy.onnx", "--input", "x.npz")

@@ -44,7 +44,7 @@ def test_overloads_and_a_version_of_its_own():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("b = local.F(a)", r"node 'call/b' \(F\): the function calls itself"),
+        ("b = local.F(a)", "the function 'F' calls itself"),
         ("b = Add(a, x)", r"node 'call/b' \(Add\): nothing defines 'x'"),
         ("b = Spindle(a)", r"unsupported operators: Spindle \(node 'b'\)"),
     ],

@@ -1,5 +1,6 @@
 """The forms that an ONNX file may take, and files that are at fault."""
 
+import os
 import re
 
 import numpy as np
@@ -163,10 +164,42 @@ class TestExternalData:
     def test_is_read_from_beside_the_model(self, path):
         assert_runs(path, small_graph())
 
-    def test_may_be_a_link(self, path, tmp_path):
-        link = path.with_name("weights.bin")
-        link.symlink_to(link.rename(tmp_path / "blob"))
+    @staticmethod
+    def move_and_link(file, destination):
+        destination.parent.mkdir(exist_ok=True)
+        file.symlink_to(os.path.relpath(file.rename(destination), file.parent))
+
+    def test_may_be_a_link_within_the_folder(self, path):
+        self.move_and_link(path.with_name("weights.bin"), path.parent / "data/blob")
         assert_runs(path, small_graph())
+
+    def test_may_lie_in_a_download_cache(self, path, tmp_path, monkeypatch):
+        """As Hugging Face's has it, every file of a snapshot is a link into one folder of blobs."""
+        self.move_and_link(path, tmp_path / "blobs/0a")
+        self.move_and_link(path.with_name("weights.bin"), tmp_path / "blobs/1b")
+        assert_runs(path, small_graph())
+        monkeypatch.chdir(path.parent)
+        assert_runs(path.name, small_graph())
+
+    def test_may_be_reached_through_a_linked_folder(self, path, tmp_path):
+        (tmp_path / "latest").symlink_to(path.parent)
+        assert_runs(tmp_path / "latest" / path.name, small_graph())
+
+    @pytest.mark.parametrize("destination", ["secret", "my modèle 2/secret"])
+    def test_may_not_be_a_link_to_elsewhere(self, path, tmp_path, destination):
+        self.move_and_link(path.with_name("weights.bin"), tmp_path / destination)
+        assert_fails(path, f"is a link to '{tmp_path / destination}', which lies outside the model's folder")
+
+    def test_may_not_leave_through_a_linked_folder(self, path, tmp_path):
+        path.with_name("weights.bin").rename(tmp_path / "secret")
+        path.with_name("up").symlink_to("..")
+        self.rewrite(path, location="up/secret")
+        assert_fails(path, "lies outside the model's folder")
+
+    def test_may_not_be_a_pipe(self, path):
+        os.mkfifo(path.with_name("pipe"))
+        self.rewrite(path, location="pipe")
+        assert_fails(path, "it is not a regular file")
 
     @pytest.mark.parametrize("location", ["../copy.bin", "inner/../../copy.bin", "{outside}/copy.bin"])
     def test_must_be_in_the_folder(self, path, tmp_path, location):
