@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -87,12 +88,24 @@ struct MemoryInfo {
 /// A model's inputs, by name.
 using Feeds = std::map<std::string, Array, std::less<>>;
 
+/// The caller's host memory for each of a model's outputs, in their order. An empty span offers none.
+using OutputBuffers = std::span<const std::span<std::byte>>;
+
+/// A shape in which an extent is absent if only running the model decides it.
+using PartialShape = std::vector<std::optional<int64_t>>;
+
 /// A compiled model. Copies share it, and any number of threads may run it at once.
 class Model {
  public:
   /// Maps a .kiln file, which holds native code and needs the trust of a shared library.
   /// With 0 `threads`, a run takes every core that the process may use.
   static Model load(const std::filesystem::path& path, int threads = 0);
+
+  /// The same for the bytes of such a file. They are used where they lie if that is a multiple of 64.
+  static Model from_bytes(const Array& bytes, int threads = 0);
+
+  /// What `save` writes.
+  Array to_bytes() const;
 
   /// Replaces the file at `path` whole, or not at all.
   void save(const std::filesystem::path& path) const;
@@ -102,7 +115,11 @@ class Model {
   void prepare() const;
 
   /// Returns the outputs in the order of `outputs()`. They are the caller's: no later run writes to them.
-  std::vector<Array> run(const Feeds& feeds) const;
+  /// One that fits its buffer is a view of it. No buffer may overlap another, or an input.
+  std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers = {}) const;
+
+  /// Checks the names, types and shapes of `feeds`, and returns the outputs' shapes without running.
+  std::vector<PartialShape> output_shapes(const Feeds& feeds) const;
 
   /// Runs once, and returns a cost for each of `launches()`.
   std::vector<LaunchCost> profile(const Feeds& feeds) const;
@@ -118,6 +135,7 @@ class Model {
 
   /// For Kiln's own use: the program's type is not installed.
   Model(runtime::Program program, int threads);
+  const runtime::Program& program() const;
 
  private:
   struct State;

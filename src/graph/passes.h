@@ -28,8 +28,10 @@ void choose_layouts(Graph& graph);
 void skip_padding(Graph& graph);
 
 /// Rewrites 3 x 3 convolutions with constant filters as Winograd's transforms and matrix products, where
-/// that is estimated to be faster. A tile has up to `largest_tile` outputs along each side.
-void apply_winograd(Graph& graph, int64_t largest_tile);
+/// that is estimated to be faster. A tile has up to `largest_tile` outputs along each side. `choose` takes
+/// one of the sides that a stage could have, which are fastest first; 0 is the direct form.
+void apply_winograd(Graph& graph, int64_t largest_tile,
+                    FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&)> choose);
 
 /// Lays constant weights out as panels, [N / width][K][width], in the order that their kernel reads them.
 /// `panel_width` gives the width that the target wants for a stage. With `inputs_too`, filters that are known

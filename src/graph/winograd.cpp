@@ -114,8 +114,8 @@ std::optional<Convolution> match_convolution(const Stage& stage, const BufferSet
   return matches ? std::optional(conv) : std::nullopt;
 }
 
-/// The basis that takes the least time, if any beats the direct form. The unit is one multiply-add.
-const Basis* choose_basis(const Convolution& conv, int64_t largest_tile) {
+/// The sides of the tiles, and 0 for the direct form, by the time that they take. Its unit is a multiply-add.
+std::vector<int64_t> rank_tiles(const Convolution& conv, int64_t largest_tile) {
   constexpr double kWeightFromMemory = 20;
   constexpr double kTransformedElement = 24;
   const auto number = [](const Expr& extent) { return static_cast<double>(extent.as_int().value_or(1)); };
@@ -126,19 +126,17 @@ const Basis* choose_basis(const Convolution& conv, int64_t largest_tile) {
     return points * inputs * outputs * std::max(rows, kWeightFromMemory);
   };
 
-  const Basis* best = nullptr;
   // Rounding errors grow severalfold, so a small gain is not worth having.
-  double least = 0.85 * product(kTaps * kTaps, images * number(conv.directions[0].position.extent *
-                                                               conv.directions[1].position.extent));
+  const Expr pixels = conv.directions[0].position.extent * conv.directions[1].position.extent;
+  std::vector<std::pair<double, int64_t>> ranking = {{0.85 * product(kTaps * kTaps, images * number(pixels)), 0}};
   for (const Basis* basis : {&kTwoByTwo, &kFourByFour}) {
     const auto points = static_cast<double>(basis->points() * basis->points());
     const double tiles = images * static_cast<double>(conv.tiles(0, *basis) * conv.tiles(1, *basis));
     const double time = product(points, tiles) + points * tiles * (inputs + outputs) * kTransformedElement;
-    if (time >= least || basis->outputs > largest_tile) continue;
-    least = time;
-    best = basis;
+    if (basis->outputs <= largest_tile) ranking.emplace_back(time, basis->outputs);
   }
-  return best;
+  std::ranges::sort(ranking);
+  return map(ranking, &std::pair<double, int64_t>::second);
 }
 
 /// `line[index]`, as selects that fold when the index's loop is unrolled.
@@ -277,13 +275,14 @@ class Rewriter {
 
 }  // namespace
 
-void apply_winograd(Graph& graph, int64_t largest_tile) {
+void apply_winograd(Graph& graph, int64_t largest_tile,
+                    FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&)> choose) {
   const BufferSet foldable = find_foldable(graph);
   std::vector<Stage> stages;
   for (const Stage& stage : graph.stages) {
     const auto conv = match_convolution(stage, foldable);
-    if (const Basis* basis = conv ? choose_basis(*conv, largest_tile) : nullptr) {
-      Rewriter(graph, stages, stage, *conv, *basis).run();
+    if (const int64_t tile = conv ? choose(stage, rank_tiles(*conv, largest_tile)) : 0; tile != 0) {
+      Rewriter(graph, stages, stage, *conv, tile == kTwoByTwo.outputs ? kTwoByTwo : kFourByFour).run();
     } else {
       stages.push_back(stage);
     }

@@ -53,12 +53,13 @@ class Backend {
   /// The int64 at the start of a slot, once the launches so far are done.
   virtual int64_t read_size(const Run& run, SlotId slot) = 0;
 
-  /// Gives memory to an Allocated slot, or to an output. What it held before is lost.
+  /// Gives memory to an Allocated slot, or to an output. What it held before is lost. Unless it is null,
+  /// `buffer` is the caller's host memory for the output, aligned and large enough, which a backend may use.
   virtual void allocate(SlotId slot, int64_t bytes) = 0;
-  virtual void allocate_output(size_t port, int64_t bytes) = 0;
+  virtual void allocate_output(size_t port, int64_t bytes, std::byte* buffer) = 0;
 
   /// An array that no later run writes to. It holds the output once `finish` returns.
-  virtual Array take_output(size_t port, DType dtype, std::vector<int64_t> shape) = 0;
+  virtual Array take_output(size_t port, DType dtype, std::vector<int64_t> shape, std::byte* buffer) = 0;
 
   virtual void finish() = 0;
 

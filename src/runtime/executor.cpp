@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/outputs.h"
 #include "runtime/sizes.h"
 #include "support/containers.h"
+#include "support/error_kinds.h"
 #include "support/integer.h"
+#include "support/progress.h"
 
 namespace kiln::runtime {
 namespace {
@@ -29,24 +32,17 @@ Executor::Executor(const Program& program, std::unique_ptr<Backend> backend)
   }
 }
 
-std::vector<Array> Executor::run(const Feeds& feeds, std::span<LaunchCost> costs) {
-  match_feeds(program_, feeds, run_.inputs);
-  check_inputs_are_reachable();
-  run_.table = &size_cache_.find_or_solve(program_, run_.inputs);
+std::vector<Array> Executor::run(const Feeds& feeds, OutputBuffers buffers, std::span<LaunchCost> costs) {
   run_.is_timed = !costs.empty();
+  buffers_ = buffers;
   costs_ = costs;
   allocated_slots_.assign(program_.slots.size(), false);
   output_bytes_.assign(program_.outputs.size(), kUnallocated);
 
-  // The opening checks are what keep the sizes below from being nonsense.
   const auto& instructions = program_.instructions;
   const auto checks =
       static_cast<size_t>(std::ranges::find_if_not(instructions, is_one_of<Check>) - instructions.begin());
-  execute(0, checks);
-  for (size_t i = 0; i < program_.outputs.size(); ++i) {
-    if (!late_outputs_[i]) output_bytes_[i] = bytes_of(program_.outputs[i]);
-  }
-  bytes_at(program_.arena_bytes);
+  accept(feeds, checks);
 
   // Declared here, so that it outlasts the copies that `abandon` waits for.
   std::vector<Array> outputs(program_.outputs.size());
@@ -60,7 +56,29 @@ std::vector<Array> Executor::run(const Feeds& feeds, std::span<LaunchCost> costs
     backend_->abandon();
     throw;
   }
+  move_into_buffers(outputs, buffers);
   return outputs;
+}
+
+/// Works out the sizes. Whatever is refused here is the caller's to mend.
+void Executor::accept(const Feeds& feeds, size_t opening_checks) {
+  try {
+    match_feeds(program_, feeds, run_.inputs);
+    check_inputs_are_reachable();
+    check_buffers(program_, run_.inputs, buffers_);
+    run_.table = &size_cache_.find_or_solve(program_, run_.inputs);
+
+    // These are what keep the sizes below from being nonsense.
+    execute(0, opening_checks);
+    for (size_t i = 0; i < program_.outputs.size(); ++i) {
+      if (!late_outputs_[i]) output_bytes_[i] = bytes_of(program_.outputs[i]);
+    }
+    bytes_at(program_.arena_bytes);
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error& error) {
+    throw ArgumentError(error.what());
+  }
 }
 
 void Executor::check_inputs_are_reachable() const {
@@ -76,8 +94,20 @@ void Executor::check_inputs_are_reachable() const {
 
 void Executor::allocate_outputs() {
   for (size_t i = 0; i < output_bytes_.size(); ++i) {
-    if (!late_outputs_[i]) backend_->allocate_output(i, output_bytes_[i]);
+    if (!late_outputs_[i]) allocate_output(i, output_bytes_[i]);
   }
+}
+
+void Executor::allocate_output(size_t port, int64_t bytes) {
+  backend_->allocate_output(port, bytes, buffer_for(port, bytes));
+  output_bytes_[port] = bytes;
+}
+
+/// The caller's buffer for an output, if a kernel could write that many bytes to it.
+std::byte* Executor::buffer_for(size_t port, int64_t bytes) const {
+  if (buffers_.empty() || std::cmp_less(buffers_[port].size(), bytes)) return nullptr;
+  std::byte* const start = buffers_[port].data();
+  return reinterpret_cast<uintptr_t>(start) % size_of(program_.outputs[port].dtype) == 0 ? start : nullptr;
 }
 
 Array Executor::take_output(size_t port) {
@@ -85,12 +115,12 @@ Array Executor::take_output(size_t port) {
   const int64_t bytes = bytes_of(output);
   // A branch that was skipped may leave an empty output without memory.
   if (bytes == 0 && output_bytes_[port] == kUnallocated) {
-    backend_->allocate_output(port, 0);
+    allocate_output(port, 0);
   } else if (bytes > output_bytes_[port]) {
     fail("the program is malformed: output '{}' takes {} bytes, but was given {}", output.name, bytes,
          std::max<int64_t>(output_bytes_[port], 0));
   }
-  return backend_->take_output(port, output.dtype, shape_of(output));
+  return backend_->take_output(port, output.dtype, shape_of(output), buffer_for(port, bytes));
 }
 
 void Executor::execute(size_t begin, size_t end) {
@@ -115,6 +145,7 @@ void Executor::execute(size_t begin, size_t end) {
 }
 
 void Executor::launch(const Launch& launch, size_t position) {
+  check_in();
   for (const SlotId slot : launch.buffers) check_allocated(slot);
   if (costs_.empty()) return backend_->launch(run_, launch, position, nullptr);
   LaunchCost& cost = costs_[position];
@@ -125,6 +156,7 @@ void Executor::launch(const Launch& launch, size_t position) {
 
 void Executor::repeat(const Loop& loop, size_t body) {
   for (int64_t trip = 0;; ++trip) {
+    check_in();
     set_dim(loop.counter, trip);
     if (value(loop.condition) == 0) return;
     check_range(loop.counter);
@@ -142,8 +174,7 @@ void Executor::allocate(const Allocate& allocate) {
   const Slot& slot = program_.slots[allocate.slot];
   const int64_t bytes = bytes_at(allocate.bytes);
   if (slot.kind == Slot::Kind::Output) {
-    backend_->allocate_output(slot.port, bytes);
-    output_bytes_[slot.port] = bytes;
+    allocate_output(slot.port, bytes);
   } else {
     backend_->allocate(allocate.slot, bytes);
     allocated_slots_[allocate.slot] = true;

@@ -16,14 +16,18 @@ class Executor {
   /// `program` must outlive the executor.
   Executor(const Program& program, std::unique_ptr<Backend> backend);
 
-  /// If `costs` is not empty, it has an item for each instruction, and each launch adds to its own.
-  std::vector<Array> run(const Feeds& feeds, std::span<LaunchCost> costs = {});
+  /// `Model::run`. If `costs` is not empty, it has an item for each instruction, and each launch adds
+  /// to its own.
+  std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers = {}, std::span<LaunchCost> costs = {});
 
  private:
   static constexpr int64_t kUnallocated = -1;
 
+  void accept(const Feeds& feeds, size_t opening_checks);
   void check_inputs_are_reachable() const;
   void allocate_outputs();
+  void allocate_output(size_t port, int64_t bytes);
+  std::byte* buffer_for(size_t port, int64_t bytes) const;
   Array take_output(size_t port);
 
   void execute(size_t begin, size_t end);
@@ -56,6 +60,7 @@ class Executor {
   SizeTable changed_table_;
   std::vector<bool> allocated_slots_;
   std::vector<int64_t> output_bytes_;
+  OutputBuffers buffers_;
   std::span<LaunchCost> costs_;
 };
 

@@ -26,10 +26,10 @@ ExecutorPool::Node& ExecutorPool::claim() {
   return *node;
 }
 
-std::vector<Array> ExecutorPool::run(const Feeds& feeds, std::span<LaunchCost> costs) {
+std::vector<Array> ExecutorPool::run(const Feeds& feeds, OutputBuffers buffers, std::span<LaunchCost> costs) {
   Node& node = claim();
   const ScopeExit release([&] { node.claimed.store(false, std::memory_order_release); });
-  return node.executor.run(feeds, costs);
+  return node.executor.run(feeds, buffers, costs);
 }
 
 }  // namespace kiln::runtime

@@ -19,7 +19,7 @@ class ExecutorPool {
   ~ExecutorPool();
 
   /// `Executor::run`, from any thread.
-  std::vector<Array> run(const Feeds& feeds, std::span<LaunchCost> costs = {});
+  std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers, std::span<LaunchCost> costs = {});
 
  private:
   struct Node;

@@ -3,6 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
@@ -71,18 +72,34 @@ Header parse_header(Bytes file) {
   return header;
 }
 
-}  // namespace
-
-bool starts_like_kiln_file(Bytes bytes) { return text_of(bytes).starts_with({kMagic.data(), kMagic.size()}); }
-
-void write_kiln_file(const Program& program, const std::filesystem::path& path) {
+/// Calls `use` with the parts of the file, in order.
+auto with_file_parts(const Program& program, const auto& use) {
   const std::vector<std::byte> encoded = encode(program);
   const Bytes code = bytes_of(program.code);
   const Bytes weights = bytes_of(program.weights);
   Header header{.program = describe(encoded), .code = describe(code), .weights = describe(weights)};
   header.checksum = header_checksum(header);
   const std::vector<std::byte> padding(padding_before_weights(header));
-  write_file(path, {header_bytes(header), encoded, code, padding, weights});
+  return use(std::vector<Bytes>{header_bytes(header), encoded, code, padding, weights});
+}
+
+}  // namespace
+
+bool starts_like_kiln_file(Bytes bytes) { return text_of(bytes).starts_with({kMagic.data(), kMagic.size()}); }
+
+void write_kiln_file(const Program& program, const std::filesystem::path& path, Sync sync) {
+  with_file_parts(program, [&](const std::vector<Bytes>& parts) { write_file(path, parts, sync); });
+}
+
+Array kiln_file_bytes(const Program& program) {
+  return with_file_parts(program, [](const std::vector<Bytes>& parts) {
+    int64_t size = 0;
+    for (const Bytes part : parts) size += std::ssize(part);
+    Array file(DType::U8, {size});
+    std::byte* end = file.data();
+    for (const Bytes part : parts) end = std::ranges::copy(part, end).out;
+    return file;
+  });
 }
 
 Program parse_kiln_file(const Array& file) {

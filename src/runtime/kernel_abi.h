@@ -21,4 +21,14 @@ struct KernelContext {
 /// `buffers` holds the inputs and then the outputs, each aligned at least to its element size.
 using KernelEntry = void (*)(void* const* buffers, const int64_t* dims, const KernelContext* context);
 
+/// A function of the system's, such as powf, whose address the runtime fills in. The code names no library
+/// and leaves no symbol to the system's loader, since the libraries' names differ between Linux and Android.
+struct Import {
+  const char* name;
+  void* address;
+};
+
+/// The symbol of an array of `Import`s that ends with a null name. Code that needs none does not have it.
+inline constexpr const char* kImports = "kiln.imports";
+
 }  // namespace kiln::runtime

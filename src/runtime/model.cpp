@@ -1,17 +1,21 @@
 #include "kiln/model.h"
 
+#include <cstring>
 #include <mutex>
 #include <optional>
 
 #include "runtime/cpu/features.h"
 #include "runtime/executor_pool.h"
 #include "runtime/file.h"
+#include "runtime/outputs.h"
 #include "runtime/sizes.h"
 #include "runtime/validate.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/error_kinds.h"
 #include "support/integer.h"
 #include "support/mapped_file.h"
+#include "support/memory.h"
 
 namespace kiln {
 namespace {
@@ -22,7 +26,8 @@ constexpr int kMostThreads = 1024;
 
 int resolve_threads(int threads) {
   if (threads < 0 || threads > kMostThreads) {
-    fail("the number of threads must be 1 to {}, or 0 for every core, but is {}", kMostThreads, threads);
+    fail<ArgumentError>("the number of threads must be 1 to {}, or 0 for every core, but is {}", kMostThreads,
+                        threads);
   }
   return threads == 0 ? available_cores() : threads;
 }
@@ -132,16 +137,32 @@ Model Model::load(const std::filesystem::path& path, int threads) {
   }
 }
 
+Model Model::from_bytes(const Array& bytes, int threads) {
+  if (bytes.cuda_device()) fail("a model's bytes must be in host memory");
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % kAlignment == 0) return {parse_kiln_file(bytes), threads};
+  const Array aligned(bytes.dtype(), bytes.shape());
+  std::memcpy(aligned.data(), bytes.data(), bytes.byte_size());
+  return {parse_kiln_file(aligned), threads};
+}
+
+Array Model::to_bytes() const { return kiln_file_bytes(state_->program); }
+
 void Model::save(const std::filesystem::path& path) const { write_kiln_file(state_->program, path); }
 
 void Model::prepare() const { state_->executors(); }
 
-std::vector<Array> Model::run(const Feeds& feeds) const { return state_->executors().run(feeds); }
+std::vector<Array> Model::run(const Feeds& feeds, OutputBuffers buffers) const {
+  return state_->executors().run(feeds, buffers);
+}
+
+std::vector<PartialShape> Model::output_shapes(const Feeds& feeds) const {
+  return infer_output_shapes(state_->program, feeds);
+}
 
 std::vector<LaunchCost> Model::profile(const Feeds& feeds) const {
   const std::vector<Instruction>& instructions = state_->program.instructions;
   std::vector<LaunchCost> by_instruction(instructions.size());
-  state_->executors().run(feeds, by_instruction);
+  state_->executors().run(feeds, {}, by_instruction);
 
   std::vector<LaunchCost> costs;
   for (size_t i = 0; i < instructions.size(); ++i) {
@@ -150,6 +171,7 @@ std::vector<LaunchCost> Model::profile(const Feeds& feeds) const {
   return costs;
 }
 
+const Program& Model::program() const { return state_->program; }
 const std::string& Model::target() const { return state_->program.target; }
 int Model::threads() const { return state_->threads; }
 const std::vector<PortInfo>& Model::inputs() const { return state_->inputs; }

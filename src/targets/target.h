@@ -49,9 +49,11 @@ class Target {
   virtual ~Target() = default;
 
   virtual const TargetInfo& info() const = 0;
+  /// Names the exact build of whatever, besides Kiln, makes the code.
+  virtual std::string tools() const { return {}; }
   virtual GraphChoices graph_choices() const = 0;
-  /// How many columns of weights the rule for this stage reads side by side.
-  virtual int64_t panel_width(const Stage& stage) const = 0;
+  /// How many columns of weights the rule for this stage can read side by side, best first.
+  virtual std::vector<int64_t> panel_widths(const Stage& stage) const = 0;
   /// In how many parts a reduction is worth taking, each of which runs by itself.
   virtual int64_t reduction_parts(const Stage&) const { return 1; }
   /// In the order in which they are tried. The last takes anything.

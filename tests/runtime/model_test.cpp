@@ -57,9 +57,17 @@ TEST_F(ForeignModel, IsSavedAndDescribedButNotRun) {
 TEST(Library, ResolvesCallsIntoTheSystemLibraries) {
   Assembler as;
   const SizeId one = as.constant(1);
-  as.launch("self_power", {as.input("x", {one}, DType::F16), as.output("y", {one})});
-  const Array three = array_of<uint16_t>(DType::F16, {0x4200});
-  EXPECT_THAT(values_of(as.model().run({{"x", three}})[0]), ElementsAre(27));
+  as.launch("power_of_ones", {as.input("x", {one}, DType::I64), as.output("y", {one})});
+  const Array x = array_of<int64_t>(DType::I64, {0b10101});
+  EXPECT_THAT(values_of(as.model().run({{"x", x}})[0]), ElementsAre(27));
+}
+
+TEST(Library, NamesAFunctionThatTheSystemLacks) {
+  Assembler as = add_weights();
+  std::string code(text_of(bytes_of(as.program.code)));
+  code.replace(code.find("powf"), 4, "poof");
+  as.program.code = array_of(DType::U8, std::vector(code.begin(), code.end()));
+  EXPECT_THAT([&] { as.model().prepare(); }, FailsWith("it calls 'poof', which is not in libm"));
 }
 
 TEST(Library, KeepsTheCodeOfLiveModelsApart) {

@@ -59,8 +59,3 @@ def test_wrong_targets(target, message):
     with pytest.raises(kiln.Error, match=re.escape(message)) as caught:
         emit("graph", RELU, target=target)
     assert caught.type is kiln.Error
-
-
-def test_an_architecture_that_is_not_supported():
-    with pytest.raises(kiln.UnsupportedError, match="cannot compile for"):
-        emit("graph", RELU, target="cpu:arch=aarch64")

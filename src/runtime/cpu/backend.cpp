@@ -67,9 +67,13 @@ class CpuBackend final : public Backend {
   }
 
   void allocate(SlotId slot, int64_t bytes) override { allocated_[slot].reserve(bytes); }
-  void allocate_output(size_t port, int64_t bytes) override { outputs_[port] = allocate_from_heap(bytes); }
 
-  Array take_output(size_t port, DType dtype, std::vector<int64_t> shape) override {
+  void allocate_output(size_t port, int64_t bytes, std::byte* buffer) override {
+    const std::shared_ptr<std::byte> borrowed(std::shared_ptr<void>(), buffer);
+    outputs_[port] = buffer != nullptr ? borrowed : allocate_from_heap(bytes);
+  }
+
+  Array take_output(size_t port, DType dtype, std::vector<int64_t> shape, std::byte* /*buffer*/) override {
     const std::byte* const data = outputs_[port].get();
     return Array::view(dtype, std::move(shape), data, std::move(outputs_[port]));
   }

@@ -44,7 +44,7 @@ std::vector<std::string> detect_features() {
   const unsigned extended = Cpuid(0x80000001).ecx;
   const unsigned saved = saved_register_state();
 
-  std::vector<std::string> features;
+  std::vector<std::string> features = {"sse2"};
   const auto add = [&](const char* name, unsigned present, unsigned state = 0) {
     if (present != 0 && (saved & state) == state) features.emplace_back(name);
   };
@@ -76,6 +76,9 @@ std::vector<std::string> host_cpu_features() {
   static const std::vector<std::string> features = detect_features();
   return features;
 }
+#elif defined(__aarch64__)
+// The calling convention itself uses its registers.
+std::vector<std::string> host_cpu_features() { return {"neon"}; }
 #else
 std::vector<std::string> host_cpu_features() { return {}; }
 #endif

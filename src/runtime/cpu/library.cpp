@@ -4,10 +4,13 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#if defined(__GLIBC__)
-#include <gnu/lib-names.h>
+#if defined(__ANDROID__)
+#include <android/dlext.h>
 #endif
 
+#include <array>
+
+#include "runtime/cpu/architecture.h"
 #include "runtime/cpu/features.h"
 #include "support/bytes.h"
 #include "support/containers.h"
@@ -25,35 +28,38 @@ void check_features(const Program& program) {
   if (missing.empty()) return;
   fail(
       "the model was compiled for '{}', and this CPU lacks {}\n"
-      "  hint: compile it on this machine, or for an older CPU such as 'cpu:arch=x86-64-v2'",
-      program.target, fmt::join(missing, ", "));
+      "  hint: compile it for '{}'",
+      program.target, fmt::join(missing, ", "), host_cpu_target());
 }
 
-/// Generated code names no library, so its calls to powf, __extendhfsf2 and the like resolve only in
-/// the global scope. In a plug-in, such as a Python extension, our own libraries are not in it.
-void make_system_libraries_global() {
-#if defined(__GLIBC__)
-  for (const char* name : {LIBM_SO, LIBGCC_S_SO}) {
-    if (dlopen(name, RTLD_LAZY | RTLD_GLOBAL) == nullptr) cannot_load(dlerror());
-  }
-#endif
+#if defined(__ANDROID__)
+constexpr std::array kSystemLibraries = {"libm.so"};
+
+/// Its loader takes the descriptor itself, and lets an app load one that is in memory.
+void* open_descriptor(const Descriptor& file) {
+  const android_dlextinfo source{.flags = ANDROID_DLEXT_USE_LIBRARY_FD | ANDROID_DLEXT_FORCE_LOAD,
+                                 .library_fd = file.get()};
+  return android_dlopen_ext("/kiln-kernels", RTLD_NOW | RTLD_LOCAL, &source);
 }
+#else
+/// libgcc_s has the conversions of float16 that older x86 processors lack.
+constexpr std::array kSystemLibraries = {"libm.so.6", "libgcc_s.so.1"};
 
 /// Given a path that it has seen, dlopen returns the old library, and descriptors' numbers are reused.
 /// So the path also spells out the file's inode, which is not, in separators that lead nowhere else.
-std::string unique_path(const Descriptor& file) {
+void* open_descriptor(const Descriptor& file) {
   struct stat status{};
   if (fstat(file.get(), &status) != 0) cannot_load(last_system_error());
   std::string path = "/proc/self/fd/";
   for (auto bits = status.st_ino; bits != 0; bits /= 2) path += bits % 2 != 0 ? "./" : "/";
-  return path + std::to_string(file.get());
+  return dlopen((path + std::to_string(file.get())).c_str(), RTLD_NOW | RTLD_LOCAL);
 }
+#endif
 
 std::shared_ptr<void> open_shared_object(std::span<const std::byte> bytes) {
   const Descriptor file(memfd_create("kiln-kernels", MFD_CLOEXEC));
   if (!file.valid() || !file.write_all(bytes)) cannot_load(last_system_error());
-  make_system_libraries_global();
-  void* const handle = dlopen(unique_path(file).c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* const handle = open_descriptor(file);
   if (handle == nullptr) {
     const std::string_view message = dlerror();
     const size_t path_end = message.starts_with("/proc/") ? message.find(' ') + 1 : 0;
@@ -62,12 +68,30 @@ std::shared_ptr<void> open_shared_object(std::span<const std::byte> bytes) {
   return {handle, dlclose};
 }
 
+/// The search of libm takes in libc, which it depends on. The libraries stay open, as the address must last.
+void* system_function(const char* name) {
+  for (const char* library : kSystemLibraries) {
+    void* const handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
+    if (handle == nullptr) cannot_load(dlerror());
+    if (void* const address = dlsym(handle, name)) return address;
+  }
+  cannot_load(fmt::format("it calls '{}', which is not in {}", name, fmt::join(kSystemLibraries, " or ")));
+}
+
+void bind_imports(void* code) {
+  auto* const imports = static_cast<Import*>(dlsym(code, kImports));
+  for (Import* next = imports; next != nullptr && next->name != nullptr; ++next) {
+    next->address = system_function(next->name);
+  }
+}
+
 }  // namespace
 
 Library::Library(const Program& program) {
   check_features(program);
   if (program.kernels.empty()) return;
   handle_ = open_shared_object(bytes_of(program.code));
+  bind_imports(handle_.get());
   entries_ = map(program.kernels, [&](const Kernel& kernel) {
     void* const entry = dlsym(handle_.get(), kernel.symbol.c_str());
     if (entry == nullptr) cannot_load(fmt::format("it has no kernel '{}'", kernel.symbol));

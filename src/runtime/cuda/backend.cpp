@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/outputs.h"
 #include "support/error.h"
 
 namespace kiln::runtime::cuda {
@@ -158,7 +159,7 @@ void CudaBackend::allocate(SlotId slot, int64_t bytes) {
   slots_[slot].reserve(context_, bytes, "an intermediate tensor");
 }
 
-void CudaBackend::allocate_output(size_t port, int64_t bytes) {
+void CudaBackend::allocate_output(size_t port, int64_t bytes, std::byte* /*buffer*/) {
   Output& output = outputs_[port];
   output.address =
       keeps_outputs_on_device_ ? lend(output, bytes) : output.staging.reserve(context_, bytes, "an output");
@@ -180,13 +181,13 @@ Address CudaBackend::lend(Output& output, int64_t bytes) {
   return lent.front()->address();
 }
 
-Array CudaBackend::take_output(size_t port, DType dtype, std::vector<int64_t> shape) {
+Array CudaBackend::take_output(size_t port, DType dtype, std::vector<int64_t> shape, std::byte* buffer) {
   const Output& output = outputs_[port];
-  if (keeps_outputs_on_device_) {
+  if (keeps_outputs_on_device_ && buffer == nullptr) {
     const auto& block = output.lent.front();
     return Array::cuda_view(code_.ordinal(), dtype, std::move(shape), block->data(), block);
   }
-  Array array(dtype, std::move(shape));
+  Array array = host_output(dtype, std::move(shape), buffer);
   if (array.size() > 0) driver().copy_to_host(array.data(), output.address, array.byte_size(), stream_.get());
   return array;
 }

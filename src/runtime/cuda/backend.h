@@ -20,8 +20,8 @@ class CudaBackend final : public Backend {
   void launch(const Run& run, const Launch& launch, size_t position, double* seconds) override;
   int64_t read_size(const Run& run, SlotId slot) override;
   void allocate(SlotId slot, int64_t bytes) override;
-  void allocate_output(size_t port, int64_t bytes) override;
-  Array take_output(size_t port, DType dtype, std::vector<int64_t> shape) override;
+  void allocate_output(size_t port, int64_t bytes, std::byte* buffer) override;
+  Array take_output(size_t port, DType dtype, std::vector<int64_t> shape, std::byte* buffer) override;
   void finish() override;
   void abandon() noexcept override;
 

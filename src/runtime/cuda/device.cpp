@@ -31,6 +31,11 @@ Device describe(int ordinal) {
 
 }  // namespace
 
+std::string target_string(const Device& device) {
+  return fmt::format("cuda:arch=sm_{},units={},max_threads={},shared_memory={}", device.arch,
+                     device.multiprocessors, device.max_threads, device.shared_bytes);
+}
+
 std::vector<Device> list_devices() {
   const Status status = driver().init.unchecked(0);
   if (status == Status::NoDevice) return {};

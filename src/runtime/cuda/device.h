@@ -20,6 +20,9 @@ struct Device {
   int64_t shared_bytes = 0;
 };
 
+/// The full target string.
+std::string target_string(const Device& device);
+
 /// Throws if this machine has no driver.
 std::vector<Device> list_devices();
 

@@ -4,6 +4,7 @@
 
 #include "runtime/opencl/build.h"
 #include "runtime/opencl/tensors.h"
+#include "runtime/outputs.h"
 #include "support/integer.h"
 
 namespace kiln::runtime {
@@ -73,10 +74,13 @@ class OpenClBackend final : public Backend {
   }
 
   void allocate(SlotId slot, int64_t bytes) override { tensors_.reserve_slot(slot, bytes); }
-  void allocate_output(size_t port, int64_t bytes) override { tensors_.reserve_output(port, bytes); }
 
-  Array take_output(size_t port, DType dtype, std::vector<int64_t> shape) override {
-    Array output(dtype, std::move(shape));
+  void allocate_output(size_t port, int64_t bytes, std::byte* /*buffer*/) override {
+    tensors_.reserve_output(port, bytes);
+  }
+
+  Array take_output(size_t port, DType dtype, std::vector<int64_t> shape, std::byte* buffer) override {
+    Array output = host_output(dtype, std::move(shape), buffer);
     if (output.size() == 0) return output;
     check(cl_.clEnqueueReadBuffer(queue_, tensors_.output(port), CL_FALSE, 0, output.byte_size(),
                                   output.data(), 0, nullptr, nullptr),

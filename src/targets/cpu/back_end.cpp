@@ -3,8 +3,10 @@
 #include "lower/pipeline.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/integer.h"
 #include "targets/cpu/codegen.h"
 #include "targets/cpu/rules.h"
+#include "targets/cpu/rules/common.h"
 #include "targets/target.h"
 
 namespace kiln {
@@ -15,10 +17,21 @@ class CpuTarget : public Target {
   explicit CpuTarget(std::string_view text) : cpu_(cpu::parse_target(text)) {}
 
   const TargetInfo& info() const override { return cpu_.info; }
+  std::string tools() const override { return cpu::llvm_build_id(); }
   GraphChoices graph_choices() const override {
     return {.winograd_tile = 4, .fusion = {.chain_bytes = info().l2_bytes / 2}};
   }
-  int64_t panel_width(const Stage& stage) const override { return cpu::panel_width(stage, info()); }
+  std::vector<int64_t> panel_widths(const Stage& stage) const override {
+    const int64_t best = cpu::panel_width(stage, info());
+    if (pattern_of(stage) != Pattern::Contraction) return {best};
+    const int64_t lanes = cpu::lanes_for(stage, info());
+    const int64_t columns = typical(stage.axes[contiguous_axis(stage).value()].extent);
+    std::vector<int64_t> widths = {best};
+    for (int64_t vectors = std::min<int64_t>(ceil_div(columns, lanes), 4); vectors > 0; --vectors) {
+      append_unique(widths, vectors * lanes);
+    }
+    return widths;
+  }
   std::span<const Rule> rules() const override { return cpu::rules(); }
 
   std::vector<EntryPoint> generate(const Function& function, const std::vector<Expr>& dims,
@@ -43,10 +56,10 @@ class CpuTarget : public Target {
   }
 
   void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const override {
-    program.features = cpu_.features;
+    program.features = cpu_.arch.features;
     program.kernels = map(entries, &EntryPoint::description);
     program.code =
-        entries.empty() ? Array(DType::U8, {0}) : cpu::link_objects(map(entries, &EntryPoint::code));
+        entries.empty() ? Array(DType::U8, {0}) : cpu::link_objects(map(entries, &EntryPoint::code), cpu_);
   }
 
  private:

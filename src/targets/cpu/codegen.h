@@ -25,7 +25,9 @@ struct KernelCode {
 KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Target& target,
                          CodeForm form);
 
+std::string llvm_build_id();
+
 /// Links objects into one shared object, in this process.
-Array link_objects(const std::vector<std::string>& objects);
+Array link_objects(std::vector<std::string> objects, const Target& target);
 
 }  // namespace kiln::cpu

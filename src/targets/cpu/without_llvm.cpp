@@ -15,6 +15,8 @@ namespace {
 
 KernelCode generate_code(const Function&, const std::vector<Expr>&, const Target&, CodeForm) { refuse(); }
 
-Array link_objects(const std::vector<std::string>&) { refuse(); }
+std::string llvm_build_id() { refuse(); }
+
+Array link_objects(std::vector<std::string>, const Target&) { refuse(); }
 
 }  // namespace kiln::cpu

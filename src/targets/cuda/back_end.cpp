@@ -1,8 +1,10 @@
 #include "targets/gpu/back_end.h"
 
+#include "support/build_id.h"
 #include "support/integer.h"
 #include "targets/cuda/dialect.h"
 #include "targets/cuda/nvrtc.h"
+#include "targets/cuda/nvrtc_library.h"
 #include "targets/cuda/target.h"
 
 namespace kiln {
@@ -13,6 +15,7 @@ class CudaTarget : public gpu::GpuTarget {
   explicit CudaTarget(std::string_view text) : device_(cuda::parse_target(text)) {}
 
   const TargetInfo& info() const override { return device_.info; }
+  std::string tools() const override { return build_id_at(cuda::find_nvrtc_symbol("nvrtcCompileProgram")); }
 
   // Tensor cores are as fast with sums in float32, so the precisions mixed and fp16 are the same.
   GraphChoices graph_choices() const override {
@@ -39,6 +42,8 @@ class CudaTarget : public gpu::GpuTarget {
   }
 
  private:
+  size_t most_arguments() const override { return 512; }
+
   void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form,
                   EntryPoint& entry) const override {
     gpu::KernelSource source = cuda::print_kernel(kernel, dims, info().has_tensor_cores);

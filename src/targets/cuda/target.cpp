@@ -56,11 +56,6 @@ Device typical_device(std::string_view name) {
 
 }  // namespace
 
-std::string target_string(const Device& device) {
-  return fmt::format("cuda:arch=sm_{},units={},max_threads={},shared_memory={}", device.arch,
-                     device.multiprocessors, device.max_threads, device.shared_bytes);
-}
-
 Target parse_target(std::string_view text) {
   const TargetAttributes attributes(text, {"arch", "units", "max_threads", "shared_memory"});
   const auto units = attributes.count("units");

@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "kiln/compile.h"
-#include "runtime/cuda/device.h"
 
 namespace kiln::cuda {
 
@@ -16,8 +15,5 @@ struct Target {
 
 /// "cuda", with any of its attributes. Without arch=, they are read from the device.
 Target parse_target(std::string_view text);
-
-/// With every attribute.
-std::string target_string(const runtime::cuda::Device& device);
 
 }  // namespace kiln::cuda

@@ -25,7 +25,9 @@ void check_texture(const Buffer& texture, const TargetInfo& target) {
 
 }  // namespace
 
-int64_t GpuTarget::panel_width(const Stage& stage) const { return gpu::panel_width(stage, info()); }
+std::vector<int64_t> GpuTarget::panel_widths(const Stage& stage) const {
+  return gpu::panel_widths(stage, info());
+}
 int64_t GpuTarget::reduction_parts(const Stage& stage) const { return gpu::reduction_parts(stage, info()); }
 std::span<const Rule> GpuTarget::rules() const { return gpu::rules(); }
 
@@ -38,6 +40,11 @@ std::vector<EntryPoint> GpuTarget::generate(const Function& function, const std:
                          .has_half_arithmetic = has_half_arithmetic()};
   return map(lower_for_gpu(function, limits), [&](const GpuKernel& kernel) {
     for (const Buffer& texture : filter(kernel.outputs, is_texture)) check_texture(texture, info());
+    const size_t arguments = kernel.inputs.size() + kernel.outputs.size() + dims.size();
+    if (arguments > most_arguments()) {
+      fail<UnsupportedError>("it takes {} tensors and dimensions, and the target allows a kernel {}", arguments,
+                             most_arguments());
+    }
     EntryPoint entry{
         {.symbol = kernel.function.name, .shared_bytes = static_cast<uint32_t>(kernel.shared_bytes)},
         kernel.inputs,

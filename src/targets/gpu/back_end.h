@@ -8,7 +8,7 @@ namespace kiln::gpu {
 /// What the GPU targets share: the rules, and the road from a schedule to launches.
 class GpuTarget : public Target {
  public:
-  int64_t panel_width(const Stage& stage) const override;
+  std::vector<int64_t> panel_widths(const Stage& stage) const override;
   int64_t reduction_parts(const Stage& stage) const override;
   std::span<const Rule> rules() const override;
   std::vector<EntryPoint> generate(const Function& function, const std::vector<Expr>& dims,
@@ -16,6 +16,8 @@ class GpuTarget : public Target {
 
  protected:
   virtual bool has_half_arithmetic() const { return false; }
+  /// Of one launch, at eight bytes each.
+  virtual size_t most_arguments() const = 0;
   /// Gives the entry point its code, in any form but `Lowered`.
   virtual void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form,
                           EntryPoint& entry) const = 0;

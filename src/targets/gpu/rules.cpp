@@ -2,6 +2,7 @@
 
 #include "arith/typical.h"
 #include "compute/pattern.h"
+#include "support/containers.h"
 #include "support/integer.h"
 #include "targets/gpu/rules/common.h"
 #include "targets/gpu/rules/product.h"
@@ -26,12 +27,12 @@ std::span<const Rule> rules() {
   return all;
 }
 
-int64_t panel_width(const Stage& stage, const TargetInfo& target) {
+std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target) {
   const auto product = match_product(stage);
-  if (product && is_a_cpu(target)) return choose_register_tile(*product, target).columns;
+  if (product && is_a_cpu(target)) return map(register_tiles(*product, target), &TileShape::columns);
   // Neighbouring threads read neighbouring columns, and every row starts a whole vector.
-  return round_up(typical(stage.axes[contiguous_axis(stage).value()].extent),
-                  has_images(target) ? kTexelLanes : 8);
+  return {round_up(typical(stage.axes[contiguous_axis(stage).value()].extent),
+                   has_images(target) ? kTexelLanes : 8)};
 }
 
 int64_t reduction_parts(const Stage& stage, const TargetInfo& target) {

@@ -10,8 +10,8 @@ namespace kiln::gpu {
 /// In the order in which they are tried. All GPU targets have the same, and each reads the target's limits.
 std::span<const Rule> rules();
 
-/// How many columns of weights lie side by side for this stage.
-int64_t panel_width(const Stage& stage, const TargetInfo& target);
+/// How many columns of weights lie side by side for this stage, best first.
+std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target);
 /// In how many parts a reduction should be taken, so that all of the GPU has work.
 int64_t reduction_parts(const Stage& stage, const TargetInfo& target);
 

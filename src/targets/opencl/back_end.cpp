@@ -51,6 +51,9 @@ class OpenClTarget : public gpu::GpuTarget {
  private:
   bool has_half_arithmetic() const override { return precision_ == Precision::Fp16; }
 
+  // The least that the standard allows a device.
+  size_t most_arguments() const override { return 128; }
+
   void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form,
                   EntryPoint& entry) const override {
     if (form == CodeForm::Assembly) {

@@ -4,25 +4,17 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "support/bytes.h"
-#include "support/containers.h"
 #include "support/descriptor.h"
 #include "support/error.h"
 
 namespace kiln::opencl {
 namespace {
 
-Survey survey_here() {
-  try {
-    return {map(runtime::opencl::all_devices(), [](const runtime::opencl::Device& device) {
-      return Survey::Device{device.name, device.driver, device.traits};
-    })};
-  } catch (const Error& error) {
-    return {.absence = error.what()};
-  }
-}
+using runtime::opencl::survey_here;
 
 /// Each string ends with a zero byte. The reason for absence is last, so that it shows that all arrived.
 std::string to_message(const Survey& survey) {

@@ -1,9 +1,8 @@
 // Stand-ins for generated code, so that the runtime is tested without the compiler.
 
-#include <cmath>
-
 #include "runtime/kernel_abi.h"
 
+using kiln::runtime::Import;
 using kiln::runtime::KernelContext;
 
 #define KERNEL(name)                                                                         \
@@ -27,10 +26,12 @@ KERNEL(add) {
   context->parallel_for(context, task, static_cast<const void*>(buffers), dims[0]);
 }
 
-/// (float16 x, y): y = x to the power x. Calls into both libgcc_s and libm.
-KERNEL(self_power) {
-  const auto x = static_cast<float>(*static_cast<_Float16*>(buffers[0]));
-  *floats(buffers[1]) = powf(x, x);
+[[gnu::visibility("default")]] Import imports[] asm("kiln.imports") = {{"powf"}, {"__popcountdi2"}, {}};
+
+/// (int64 x, y): y = 3 to the power of the number of ones in x. Calls into both libm and libgcc_s.
+KERNEL(power_of_ones) {
+  const int ones = reinterpret_cast<int (*)(int64_t)>(imports[1].address)(*integers(buffers[0]));
+  *floats(buffers[1]) = reinterpret_cast<float (*)(float, float)>(imports[0].address)(3, static_cast<float>(ones));
 }
 
 /// (x, count; n)

@@ -1,15 +1,21 @@
 #include <lld/Common/Driver.h>
+#include <llvm/Support/Signals.h>
 #include <llvm/Support/raw_ostream.h>
+#include <llvm/TargetParser/Triple.h>
 
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <mutex>
 
+#include "support/build_id.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/held_signals.h"
 #include "support/mapped_file.h"
+#include "support/scope_exit.h"
 #include "targets/cpu/codegen.h"
+#include "targets/cpu/llvm/imports.h"
 
 LLD_HAS_DRIVER(elf)
 
@@ -46,11 +52,22 @@ class ScratchFolder {
 
 }  // namespace
 
-Array link_objects(const std::vector<std::string>& objects) {
+std::string llvm_build_id() {
+  // A string of LLVM's own: the address of its function might be that of a stub in Kiln.
+  return build_id_at(llvm::Triple::getOSTypeName(llvm::Triple::Linux).data());
+}
+
+Array link_objects(std::vector<std::string> objects, const Target& target) {
+  if (auto imports = define_imports(objects, target)) objects.push_back(std::move(*imports));
+  const HeldSignals held;
   const ScratchFolder folder;
   const std::string output = folder.file("kernels.so");
-  std::vector<std::string> arguments = {"ld.lld", "--shared", "--strip-all", "--threads=1", "-z",
-                                        "now",    "-z",       "noexecstack", "-o",          output};
+  std::vector<std::string> arguments = {"ld.lld",         "--shared",      "--strip-all", "--threads=1",
+                                        "--no-undefined", "-znoexecstack", "-o",          output};
+  if (target.arch.family == runtime::CpuFamily::Arm) {
+    // Pages are 4, 16 or 64 KB, as the system pleases.
+    append(arguments, std::array{"-zmax-page-size=65536", "--fix-cortex-a53-843419"});
+  }
   for (const std::string& object : objects) {
     const std::string& path = arguments.emplace_back(folder.file(fmt::format("{}.o", arguments.size())));
     std::ofstream stream(path, std::ios::binary);
@@ -61,6 +78,8 @@ Array link_objects(const std::vector<std::string>& objects) {
 
   static std::mutex one_link_at_a_time;
   const std::scoped_lock lock(one_link_at_a_time);
+  // LLD takes over a dozen signals, such as SIGUSR1 and SIGTERM, and would keep them.
+  const ScopeExit give_back(llvm::sys::unregisterHandlers);
   std::string messages;
   llvm::raw_string_ostream stream(messages);
   if (lld::lldMain(map(arguments, &std::string::c_str), stream, stream, {{lld::Gnu, &lld::elf::link}})

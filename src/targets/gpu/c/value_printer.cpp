@@ -199,7 +199,11 @@ Text ValuePrinter::texel(const Expr& load, int lane) {
 Text ValuePrinter::load_lane(const Expr& load, int lane) {
   const Buffer& buffer = load->buffer();
   if (buffer->scope == Scope::Local) return {local_element(buffer, load->operands[0], lane)};
-  if (!is_texture(buffer)) return {dialect_.load(place(buffer, load->operands[0], lane)), Binding::Unary};
+  if (!is_texture(buffer)) {
+    const std::string stored = dialect_.load(place(buffer, load->operands[0], lane));
+    // A caller's byte may hold anything, and an index that is proved in range may follow from it.
+    return buffer.dtype() == DType::Bool ? Text{stored + " != 0", Binding::Equality} : Text{stored, Binding::Unary};
+  }
   const std::string all = texel(load, lane).text;
   if (const Expr which = lane_of(load->operands[2], lane); which.defined() && is_const(which)) {
     return {dialect_.lane(all, some_lane(*which.as_int(), kTexelLanes))};

@@ -7,21 +7,25 @@
 #include "compute/pattern.h"
 #include "graph/weights.h"
 #include "support/integer.h"
+#include "targets/choices.h"
 #include "targets/feeders.h"
 
 namespace kiln::gpu {
 namespace {
 
 constexpr int64_t kSmallestGroup = 32;
+constexpr int64_t kLargestGroup = 512;
 
 /// Small groups for few items, so that every unit gets some and the last group is not mostly idle.
-int64_t group_size(int64_t items, int64_t most, const TargetInfo& target) {
+int64_t choose_group_size(Schedule& s, int64_t items, int64_t most, const TargetInfo& target) {
   int64_t size = threads_up_to(most, target);
   const auto is_too_large = [&] {
     return items < size * target.compute_units || (round_up(items, size) - items) * 16 > items;
   };
   while (size > kSmallestGroup && is_too_large()) size /= 2;
-  return std::min(size, static_cast<int64_t>(std::bit_ceil<uint64_t>(items)));
+  const auto all = static_cast<int64_t>(std::bit_ceil<uint64_t>(items));
+  const int64_t largest = std::min(all, threads_up_to(kLargestGroup, target));
+  return choose_afresh(s, "group", scaled_options(std::min(size, all), target.warp_size, largest));
 }
 
 }  // namespace
@@ -75,7 +79,8 @@ void bind_to_grid(Schedule& s, const std::vector<LoopRef>& loops, int64_t most, 
   for (std::vector<LoopRef> outer = loops;; outer.pop_back()) {
     const bool is_bound = try_steps(s, [&](Schedule& t) {
       const LoopRef items = outer.empty() ? t.add_unit_loop(loops[0]) : as_one(t, outer);
-      const auto parts = t.split(items, {std::nullopt, group_size(typical_extent(t, items), most, target)});
+      const int64_t size = choose_group_size(t, typical_extent(t, items), most, target);
+      const auto parts = t.split(items, {std::nullopt, size});
       t.bind(parts[0], ThreadAxis::BlockX);
       t.bind(parts[1], ThreadAxis::ThreadX);
     });

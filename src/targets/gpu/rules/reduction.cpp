@@ -7,6 +7,7 @@
 
 #include "arith/typical.h"
 #include "compute/pattern.h"
+#include "targets/choices.h"
 #include "targets/feeders.h"
 #include "targets/gpu/rules.h"
 #include "targets/gpu/rules/product.h"
@@ -58,7 +59,7 @@ class Rows {
     const int64_t lanes = across ? lanes_along(root_.axes[axes_.back()].extent, leader_.stage) : 1;
     const int64_t teams = std::max<int64_t>(count() / lanes, 1);
     const int64_t members =
-        is_a_cpu(target_) ? 1 : (across ? members_across(teams, depth) : members_along(teams, depth));
+        is_a_cpu(target_) ? 1 : choose_members(s, across ? members_across(teams, depth) : members_along(teams, depth));
     const std::vector<LoopRef> rows = arrange(s, members, across, lanes);
     if (members == 1) return bind_to_grid(s, rows, 128, target_);
 
@@ -144,6 +145,10 @@ class Rows {
   int64_t lanes_along(const Expr& extent, const Stage& stage) const {
     const bool has_filler = has_images(target_) && are_contiguous();
     return has_filler ? kTexelLanes : lanes_dividing(extent, lanes_for(stage, target_));
+  }
+
+  int64_t choose_members(Schedule& s, int64_t best) const {
+    return choose_afresh(s, "members", scaled_options(best, 1, threads_up_to(256, target_)));
   }
 
   /// A warp for each row, less for a short one, and more where rows are long or few.

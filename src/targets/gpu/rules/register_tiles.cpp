@@ -4,6 +4,7 @@
 
 #include "support/containers.h"
 #include "support/integer.h"
+#include "targets/choices.h"
 #include "targets/gpu/rules.h"
 
 namespace kiln::gpu {
@@ -42,27 +43,47 @@ void fetch(Schedule& s, BlockRef copy, LoopRef loop, int64_t lanes) {
   s.vectorize(parts[1]);
 }
 
+TileShape choose_tile(Schedule& s, const Product& product, const TargetInfo& target) {
+  std::vector<TileShape> tiles = register_tiles(product, target);
+  // A CPU's tile is as wide as the panels that its weights have been packed in.
+  const Expr& lane = product.right->operands.back();
+  const auto fits_panel = [&](const TileShape& tile) { return is_int(lane->operands[1], tile.columns); };
+  if (is_a_cpu(target) && lane->op == Op::FloorMod && std::ranges::any_of(tiles, fits_panel)) {
+    tiles = filter(tiles, fits_panel);
+  }
+  narrow_by(s, "columns", tiles, &TileShape::columns);
+  narrow_by(s, "rows", tiles, &TileShape::rows);
+  return tiles[0];
+}
+
+/// The device's compiler unrolls as it sees fit, unless tuning finds that it pays to insist.
+void unroll_steps(Schedule& s, LoopRef steps) {
+  const int64_t extent = s.describe(steps).extent.as_int().value_or(1);
+  const auto divides = [&](int64_t factor) { return factor == 1 || extent % factor == 0; };
+  const int64_t factor = choose_afresh(s, "unroll", filter(std::to_array<int64_t>({1, 2, 4}), divides));
+  if (factor > 1) s.unroll(s.split(steps, {std::nullopt, factor})[1]);
+}
+
 }  // namespace
 
-TileShape choose_register_tile(const Product& product, const TargetInfo& target) {
+std::vector<TileShape> register_tiles(const Product& product, const TargetInfo& target) {
   const int64_t lanes = lanes_for(DType::F32, target);
   const int64_t most_sums = is_a_cpu(target) ? lanes * target.vector_registers * 3 / 4 : kMaxSums;
   const bool reads_vectors = !is_a_cpu(target) && product.has_vectors_of_steps();
-  TileShape best{1, lanes, reads_vectors ? lanes : 1};
+  std::vector<TileShape> tiles;
   for (int64_t columns = lanes; columns <= 4 * lanes; columns *= 2) {
     for (int64_t rows = 1; rows <= kMaxRows && rows * columns <= most_sums; ++rows) {
-      const TileShape tile{rows, columns, best.steps};
-      if (cost_of(product, tile, target) < cost_of(product, best, target)) best = tile;
+      tiles.push_back({rows, columns, reads_vectors ? lanes : 1});
     }
   }
-  return best;
+  return cheapest_first(tiles, [&](const TileShape& tile) { return cost_of(product, tile, target); });
 }
 
 bool schedule_register_tiles(Schedule& s, BlockRef block, const TargetInfo& target) {
   const auto stage = stage_of(s, block);
   const auto product = stage ? match_product(*stage) : std::nullopt;
   if (!product || product->is_vector()) return false;
-  const TileShape tile = choose_register_tile(*product, target);
+  const TileShape tile = choose_tile(s, *product, target);
   const int64_t lanes = lanes_for(DType::F32, target);
   // A CPU would test the padding for every scalar, so there it is done beforehand.
   if (!is_a_cpu(target)) inline_padding(s, block);
@@ -84,6 +105,7 @@ bool schedule_register_tiles(Schedule& s, BlockRef block, const TargetInfo& targ
     fetch(t, p.left, steps[0], tile.steps);
     fetch(t, p.right, steps[0], product->is_row_major() ? lanes : tile.steps);
     keep_in_registers(t, registers);
+    unroll_steps(t, steps[0]);
     bind_to_grid(t, items, 64, target);
   });
 }

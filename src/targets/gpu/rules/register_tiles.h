@@ -4,7 +4,7 @@
 
 namespace kiln::gpu {
 
-/// One thread's tile of sums, and the steps that it reads as one vector.
-TileShape choose_register_tile(const Product& product, const TargetInfo& target);
+/// The tiles of sums that one thread could keep, with the steps that it reads as one vector. Best first.
+std::vector<TileShape> register_tiles(const Product& product, const TargetInfo& target);
 
 }  // namespace kiln::gpu

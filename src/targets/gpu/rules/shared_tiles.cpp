@@ -6,6 +6,7 @@
 #include "ir/builtin_intrinsics.h"
 #include "support/containers.h"
 #include "support/integer.h"
+#include "targets/choices.h"
 #include "targets/gpu/rules.h"
 
 namespace kiln::gpu {
@@ -42,7 +43,7 @@ DType stored_type(const Expr& factor) {
 }
 
 /// Large tiles read less, but may leave units idle or stick far out of the matrix.
-std::optional<GroupTile> choose_tile(std::span<const GroupTile> tiles, const Product& product, int64_t copies,
+std::optional<GroupTile> choose_tile(Schedule& s, std::span<const GroupTile> tiles, const Product& product, int64_t copies,
                                      const TargetInfo& target) {
   const auto fitting = filter(tiles, [&](const GroupTile& tile) {
     // A window's addresses need the registers that the largest tile of sums would take.
@@ -51,13 +52,17 @@ std::optional<GroupTile> choose_tile(std::span<const GroupTile> tiles, const Pro
            tile.shared_bytes(product, copies) <= target.shared_bytes;
   });
   if (fitting.empty()) return std::nullopt;
-  return std::ranges::min(fitting, {}, [&](const GroupTile& tile) {
+  std::vector<GroupTile> ranked = cheapest_first(fitting, [&](const GroupTile& tile) {
     const auto [rows, columns, steps] = tile.shape;
     const int64_t groups =
         product.batches() * ceil_div(product.height(), rows) * ceil_div(product.width(), columns);
     const int64_t per_element_read = tile.uses_tensor_cores ? 64 : 16;
     return ceil_div(groups, target.compute_units) * (rows * columns + per_element_read * (rows + columns));
   });
+  narrow_by(s, "group_rows", ranked, [](const GroupTile& tile) { return tile.shape.rows; });
+  narrow_by(s, "group_columns", ranked, [](const GroupTile& tile) { return tile.shape.columns; });
+  narrow_by(s, "warps", ranked, &GroupTile::warps);
+  return ranked[0];
 }
 
 /// All the threads copy one operand's tile, neighbours along whichever of its two sides is contiguous.
@@ -146,9 +151,9 @@ bool schedule_in_groups(Schedule& s, BlockRef block, bool uses_tensor_cores, con
   if (!product || product->is_vector() || (uses_tensor_cores && !suits_tensor_cores(*product, target))) {
     return false;
   }
-  const int64_t copies = target.has_tensor_cores ? 2 : 1;
+  const int64_t copies = target.has_tensor_cores ? choose_afresh(s, "copies", {2, 1}) : 1;
   const auto tile =
-      choose_tile(uses_tensor_cores ? std::span<const GroupTile>(kTensorCoreTiles) : kPlainTiles, *product,
+      choose_tile(s, uses_tensor_cores ? std::span<const GroupTile>(kTensorCoreTiles) : kPlainTiles, *product,
                   copies, target);
   if (!tile) return false;
   inline_padding(s, block);

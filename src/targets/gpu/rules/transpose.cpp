@@ -3,6 +3,7 @@
 #include "arith/typical.h"
 #include "compute/pattern.h"
 #include "support/containers.h"
+#include "targets/choices.h"
 #include "targets/gpu/rules.h"
 #include "targets/gpu/rules/common.h"
 
@@ -59,7 +60,8 @@ bool schedule_transpose(Schedule& s, BlockRef block, const TargetInfo& target) {
     const std::vector<LoopRef> own = own_loops(t, copy).spatial;
     const std::vector<LoopRef> tile = {own[strided], own[index_of(loads[0]->operands, across)]};
     t.reorder(concatenated(filter(own, [&](LoopRef loop) { return !contains(tile, loop); }), tile));
-    const int64_t rows_at_once = threads_up_to(256, target) / kSide;
+    const auto groups = scaled_options(threads_up_to(256, target), kSide, threads_up_to(512, target));
+    const int64_t rows_at_once = choose_afresh(t, "group", groups) / kSide;
     spread(t, tile[0], tile[1], rows_at_once);
     spread(t, rows[1], columns[1], rows_at_once);
     t.bind(as_one(t, tiles), ThreadAxis::BlockX);

@@ -3,6 +3,7 @@
 #include "arith/typical.h"
 #include "compute/pattern.h"
 #include "support/containers.h"
+#include "targets/choices.h"
 #include "targets/gpu/rules.h"
 #include "targets/gpu/rules/common.h"
 
@@ -15,10 +16,12 @@ constexpr int64_t kMaxUnrolledTaps = 7;
 constexpr int64_t kLargeWindow = 256;
 
 /// Neighbouring outputs share the reads of one row of the window, but fewer threads run.
-int64_t run_length(const Expr& extent, int64_t items, const TargetInfo& target) {
+int64_t choose_run(Schedule& s, LoopRef outputs, int64_t items, const TargetInfo& target) {
+  const int64_t extent = s.describe(outputs).extent.as_int().value_or(1);
   int64_t run = std::clamp<int64_t>(items / threads_to_fill(target), 1, kMaxRun);
-  while (run > 1 && extent.as_int().value_or(1) % run != 0) --run;
-  return run;
+  while (run > 1 && extent % run != 0) --run;
+  const auto runs = std::to_array<int64_t>({run, 4, 2, 3, 7, 1});
+  return choose_afresh(s, "run", filter(runs, [&](int64_t length) { return extent % length == 0; }));
 }
 
 }  // namespace
@@ -48,8 +51,7 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
     outer.pop_back();
     std::vector<LoopRef> registers = {channels[1]};
     if (!outer.empty()) {
-      const auto run =
-          t.split(outer.back(), {std::nullopt, run_length(t.describe(outer.back()).extent, items, target)});
+      const auto run = t.split(outer.back(), {std::nullopt, choose_run(t, outer.back(), items, target)});
       outer.back() = run[0];
       registers.insert(registers.begin(), run[1]);
     }
@@ -59,7 +61,8 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
     keep_in_registers(t, registers);
     keep_in_registers(t, loops_inside(t, result, channels[0]));
     const std::vector<LoopRef> taps = filter(loops.reduction, is_real);
-    if (!taps.empty() && is_short(t, taps.back(), kMaxUnrolledTaps)) t.unroll(taps.back());
+    const bool has_few_taps = !taps.empty() && is_short(t, taps.back(), kMaxUnrolledTaps);
+    if (has_few_taps && choose_afresh(t, "unroll_taps", {1, 0}) == 1) t.unroll(taps.back());
     bind_to_grid(t, outer, 128, target);
   });
 }

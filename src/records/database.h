@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "records/sqlite.h"
+#include "support/chooser.h"
+
+namespace kiln {
+
+/// Decisions, by the key of the kernel or the stage that they are about.
+using Records = std::map<std::string, Decisions>;
+
+/// What became of a candidate.
+enum class Outcome : uint8_t {
+  /// It beat the best before it, but no whole model has confirmed it yet.
+  Won,
+  /// It is, or once was, a record.
+  Kept,
+  Lost,
+  /// It did not compile, crashed, hung or was wrong.
+  Failed,
+};
+
+struct Finding {
+  std::string subject;
+  /// The subject's name in the model that was being tuned.
+  std::string label;
+  Decisions decisions;
+  Outcome outcome = Outcome::Lost;
+  /// The time of what it was up against, over its own.
+  double speedup = 0;
+  /// Why it failed.
+  std::string detail;
+};
+
+/// What tuning has found. docs/tuning.md specifies the file. Any number of processes may share one.
+class Database {
+ public:
+  Database(const std::filesystem::path& path, Sqlite::IfMissing if_missing);
+
+  std::vector<std::string> targets() const;
+
+  /// What the compiler uses.
+  Records records(const std::string& target) const;
+  /// The same, with the latest winner in the place of each record that has been beaten.
+  Records leaders(const std::string& target) const;
+  std::map<std::string, std::set<Decisions>> tried(const std::string& target) const;
+
+  // Each of these is one transaction.
+  void add_trials(const std::string& target, const std::vector<Finding>& findings) const;
+  /// Winners of the same subjects that are not among the records have lost.
+  void set_records(const std::string& target, const std::vector<Finding>& records) const;
+  /// Where both have a row with one key, the later one stays.
+  void merge(const Database& other) const;
+
+ private:
+  bool is_blank() const;
+  void check_version() const;
+  std::vector<Sqlite::Row> select(const std::string& query, const Sqlite::Row& arguments = {}) const;
+  std::vector<std::pair<std::string, Decisions>> select_decisions(const std::string& source,
+                                                                  const std::string& target) const;
+
+  Sqlite file_;
+};
+
+}  // namespace kiln

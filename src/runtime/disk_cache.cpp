@@ -1,0 +1,146 @@
+#include "runtime/disk_cache.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <ctime>
+#include <vector>
+
+#include "support/bytes.h"
+#include "support/descriptor.h"
+#include "support/digest.h"
+#include "support/error.h"
+#include "support/write_file.h"
+
+namespace kiln::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array kShelves = {"models", "opencl"};
+constexpr uint64_t kUsualBytes = uint64_t{4} << 30;
+/// Each store looks at every entry.
+constexpr size_t kMostEntries = 2000;
+/// A temporary file that is this old has lost its writer.
+constexpr time_t kAbandonedSeconds = 3600;
+
+std::string variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+fs::path default_folder() {
+  if (const fs::path cache = variable("XDG_CACHE_HOME"); cache.is_absolute()) return cache / "kiln";
+  if (const fs::path home = variable("HOME"); home.is_absolute()) return home / ".cache/kiln";
+  return {};
+}
+
+uint64_t size_limit() {
+  const std::string text = variable("KILN_CACHE_SIZE");
+  if (text.empty()) return kUsualBytes;
+  constexpr auto kUnits = std::to_array<std::string_view>({"", "K", "M", "G"});
+  uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  const auto* const unit = std::ranges::find(kUnits, end);
+  const auto shift = 10 * (unit - kUnits.begin());
+  if (error != std::errc() || unit == kUnits.end() || count > UINT64_MAX >> shift) {
+    fail("KILN_CACHE_SIZE is '{}', which is not a size such as 500M or 10G", text);
+  }
+  return count << shift;
+}
+
+/// To the nanosecond: the file system's own clock is too coarse to order uses.
+bool mark_as_used(const fs::path& path) {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  return utimensat(AT_FDCWD, path.c_str(), std::array{now, now}.data(), 0) == 0;
+}
+
+bool is_entry(const fs::path& path) {
+  const std::string name = path.filename();
+  return name.size() == kDigestLength && name.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+struct Entry {
+  std::pair<time_t, long> used;
+  uint64_t bytes = 0;
+  fs::path path;
+};
+
+/// Removes abandoned files on the way. Other processes may be adding and removing meanwhile.
+void list_entries(const fs::path& shelf, std::vector<Entry>& entries) {
+  std::error_code error;
+  for (fs::directory_iterator file(shelf, error), end; !error && file != end; file.increment(error)) {
+    struct stat status{};
+    if (lstat(file->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    if (is_entry(file->path())) {
+      entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, static_cast<uint64_t>(status.st_size), file->path()});
+    } else if (is_temporary(file->path()) && std::time(nullptr) - status.st_mtim.tv_sec > kAbandonedSeconds) {
+      unlink(file->path().c_str());
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<DiskCache> DiskCache::open(Shelf shelf) {
+  const fs::path chosen = variable("KILN_CACHE");
+  const fs::path folder = chosen.empty() ? default_folder() : chosen;
+  if (folder.empty() || folder == "off") return std::nullopt;
+  DiskCache cache;
+  cache.root_ = fs::absolute(folder);
+  cache.shelf_ = cache.root_ / kShelves.at(static_cast<size_t>(shelf));
+  cache.most_bytes_ = size_limit();
+  cache.is_users_choice_ = !chosen.empty();
+  return cache;
+}
+
+fs::path DiskCache::path_of(std::string_view key) const { return shelf_ / digest(bytes_of(key)); }
+
+std::optional<fs::path> DiskCache::find(std::string_view key) const {
+  fs::path path = path_of(key);
+  if (std::error_code error; !fs::is_regular_file(path, error)) return std::nullopt;
+  mark_as_used(path);  // It is no matter if the entry is read-only, or another user's.
+  return path;
+}
+
+bool DiskCache::can_store(uint64_t bytes) const {
+  if (bytes > most_bytes_) return false;
+  std::error_code error;
+  fs::create_directories(root_, error);
+  // Entries hold native code and a model's weights, so by default they are the user's alone.
+  const bool exists = !error && (mkdir(shelf_.c_str(), is_users_choice_ ? 0777 : 0700) == 0 || errno == EEXIST);
+  if (exists && access((shelf_ / ".").c_str(), W_OK) == 0) return true;
+  if (!is_users_choice_) return false;
+  fail("{}: cannot {} the folder: {}\n  hint: set KILN_CACHE to a folder that can be written, or to off",
+       shelf_.string(), exists ? "write to" : "make", error ? error.message() : last_system_error());
+}
+
+void DiskCache::store(std::string_view key, FunctionRef<void(const fs::path&)> write) const {
+  const fs::path path = path_of(key);
+  try {
+    write(path);
+  } catch (const Error&) {
+    return;
+  }
+  mark_as_used(path);
+  evict();
+}
+
+/// Touches nothing but entries, since the folder may hold other files.
+void DiskCache::evict() const {
+  std::vector<Entry> entries;
+  for (const char* shelf : kShelves) list_entries(root_ / shelf, entries);
+  std::ranges::sort(entries, std::greater(), &Entry::used);
+  uint64_t bytes = 0;
+  for (size_t count = 0; const Entry& entry : entries) {
+    bytes += entry.bytes;
+    if (++count > kMostEntries || bytes > most_bytes_) unlink(entry.path.c_str());
+  }
+}
+
+}  // namespace kiln::runtime

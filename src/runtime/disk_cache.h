@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "support/function_ref.h"
+
+namespace kiln::runtime {
+
+/// The folder that KILN_CACHE names, which keeps to KILN_CACHE_SIZE by dropping what was used longest ago.
+///
+/// Processes share it without locks: an entry appears whole, and one that is dropped stays mapped for those
+/// who have it. Nothing waits for the disk, so whoever reads an entry must check it.
+class DiskCache {
+ public:
+  enum class Shelf : uint8_t { Models, OpenCl };
+
+  /// Nothing if the cache is off.
+  static std::optional<DiskCache> open(Shelf shelf);
+
+  /// Where the entry for `key` lies, if there is one. This counts as a use of it.
+  std::optional<std::filesystem::path> find(std::string_view key) const;
+
+  /// Whether an entry of this size can be stored. A folder that cannot be written is an error only if
+  /// KILN_CACHE chose it.
+  bool can_store(uint64_t bytes) const;
+
+  /// Has `write` make the entry at a path, and then drops others until all fit. If that fails, as on a full
+  /// disk, there is just no entry.
+  void store(std::string_view key, FunctionRef<void(const std::filesystem::path&)> write) const;
+
+ private:
+  std::filesystem::path path_of(std::string_view key) const;
+  void evict() const;
+
+  std::filesystem::path root_;
+  std::filesystem::path shelf_;
+  uint64_t most_bytes_ = 0;
+  bool is_users_choice_ = false;
+};
+
+}  // namespace kiln::runtime
