@@ -33,8 +33,13 @@ struct Arguments {
   std::vector<std::string> inputs;
   int threads = 0;
   std::optional<int> runs;
-  bool by_launch = false;
   std::optional<double> tolerance;
+
+  // Profiling.
+  bool by_launch = false;
+  bool roofs = false;
+  std::filesystem::path html;
+  std::filesystem::path trace;
 
   // Loop passes.
   std::vector<std::string> passes;

@@ -1,9 +1,12 @@
+#include "cli/main.h"
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
 
 #include "cli/commands.h"
+#include "cli/progress_line.h"
 #include "cli/report.h"
 #include "support/descriptor.h"
 #include "support/error.h"
@@ -25,7 +28,8 @@ class Parser {
  private:
   using Command = std::string (*)(const Arguments&);
 
-  CLI::App& add_command(const char* name, Command command, const char* summary, const char* example);
+  CLI::App& add_command(const char* name, Command command, const char* summary,
+                        std::initializer_list<std::string_view> examples);
   void add_model_options(CLI::App& command, const char* model = "An .onnx or a .kiln file");
   void add_run_options(CLI::App& command);
   void add_timing_options(CLI::App& command);
@@ -56,10 +60,15 @@ CLI::Option* add_path(CLI::App& command, const char* name, std::filesystem::path
 Parser::Parser() {
   app_.set_version_flag("--version", "kiln " KILN_VERSION);
   app_.require_subcommand(0, 1);
+  app_.footer(
+      "To begin:\n"
+      "  kiln compile model.onnx -o model.kiln\n"
+      "  kiln run model.kiln --input in.npz --output out.npz\n\n"
+      "'kiln COMMAND --help' has a command's options, and examples.");
   app_.get_formatter()->column_width(36);
 
   auto& compile = add_command("compile", compile_command, "Compile an ONNX model to a .kiln file",
-                              "kiln compile bert.onnx -o bert.kiln --dim batch=1 --dim seq=1..512");
+                              {"kiln compile bert.onnx -o bert.kiln --dim batch=1 --dim seq=1..512", "kiln compile resnet.onnx --shape image=1x3x224x224 --target cpu:arch=x86-64-v3", "kiln compile resnet.onnx --target adreno --precision mixed --emit source"});
   add_model_options(compile, "An .onnx file");
   add_path(compile, "-o,--output", arguments_.output, "Where to write; by default NAME.kiln in this folder");
   compile.add_option("--emit", arguments_.emit, "Print one stage of the compilation instead")
@@ -67,7 +76,7 @@ Parser::Parser() {
       ->check(CLI::IsMember({"graph", "ir", "trace", "scheduled", "lowered", "source", "asm"}));
 
   auto& run = add_command("run", run_command, "Run a model once",
-                          "kiln run resnet50.kiln --input image=cat.npy --output out.npz");
+                          {"kiln run resnet.kiln --input image=cat.npy --output out.npz", "kiln run bert.onnx --input tokens.npz --json"});
   add_run_options(run);
   add_optional(run, "--runs", arguments_.runs, "Run this many times, and keep the last results")
       ->check(CLI::Range(1, 100'000'000).description(""));
@@ -75,15 +84,18 @@ Parser::Parser() {
            "Write the outputs to an .npz file, or the only one to an .npy");
 
   add_timing_options(add_command("bench", bench_command, "Measure a model's latency",
-                                 "kiln bench resnet50.kiln --threads 2"));
+                                 {"kiln bench resnet.kiln --threads 2", "kiln bench bert.onnx --dim seq=128 --runs 100"}));
 
   auto& profile =
-      add_command("profile", profile_command, "Measure each kernel", "kiln profile resnet50.onnx");
+      add_command("profile", profile_command, "Measure each kernel", {"kiln profile resnet.onnx --html profile.html", "kiln profile bert.kiln --dim seq=128 --by-launch --trace trace.json"});
   add_timing_options(profile);
   profile.add_flag("--by-launch", arguments_.by_launch, "A row for each launch, in the order that they run");
+  profile.add_flag("--roofs", arguments_.roofs, "Measure the device's roofs, and each kernel's share of them");
+  add_path(profile, "--html", arguments_.html, "Write a page with a roofline, the arena and each kernel's code");
+  add_path(profile, "--trace", arguments_.trace, "Write a timeline for Perfetto");
 
   auto& check = add_command("check", check_command, "Name the first node that departs from the interpreter",
-                            "kiln check resnet18.onnx --target opencl");
+                            {"kiln check resnet.onnx --target opencl", "kiln check bert.onnx --input tokens.npz --precision mixed"});
   add_run_options(check);
   add_optional(check, "--tolerance", arguments_.tolerance,
                "As a share of a tensor's largest value; by default 1e-4, or 2e-2 with float16")
@@ -91,13 +103,13 @@ Parser::Parser() {
 
   add_model_options(add_command("inspect", inspect_command,
                                 "List a model's inputs, outputs, kernels and memory",
-                                "kiln inspect resnet50.kiln --json"));
+                                {"kiln inspect bert.onnx", "kiln inspect resnet.kiln --json"}));
 
-  add_command("devices", devices_command, "List this machine's devices, each as a target", "kiln devices")
+  add_command("devices", devices_command, "List this machine's devices, each as a target", {"kiln devices"})
       .add_flag("--json", arguments_.json, "Report in JSON");
 
   auto& opt =
-      add_command("opt", opt_command, "Run loop passes over IR text", "kiln opt loops.kir --pass simplify");
+      add_command("opt", opt_command, "Run loop passes over IR text", {"kiln opt --list", "kiln opt loops.kir --pass lower-blocks,simplify"});
   auto* const file = add_path(opt, "file", arguments_.file, "IR text");
   opt.add_option("--pass", arguments_.passes, "The passes to run, in order")
       ->type_name("P[,P]")
@@ -106,9 +118,10 @@ Parser::Parser() {
   opt.add_flag("--list", arguments_.list_passes, "List the passes")->excludes(file);
 }
 
-CLI::App& Parser::add_command(const char* name, Command command, const char* summary, const char* example) {
+CLI::App& Parser::add_command(const char* name, Command command, const char* summary,
+                              std::initializer_list<std::string_view> examples) {
   return *app_.add_subcommand(name, summary)
-              ->footer(fmt::format("Example:\n  {}", example))
+              ->footer(fmt::format("Examples:\n  {}", fmt::join(examples, "\n  ")))
               ->callback([this, command] { command_ = command; });
 }
 
@@ -169,9 +182,9 @@ int report_error(std::string_view message, int status) {
 }  // namespace
 }  // namespace kiln::cli
 
-int main(int argc, char** argv) {
-  using namespace kiln::cli;
+int kiln::cli::main(int argc, char** argv) {
   try {
+    const ProgressLine progress;
     print(Parser().run(argc, argv));
     return 0;
   } catch (const UsageError& error) {

@@ -14,6 +14,9 @@ namespace {
 
 constexpr std::string_view kSuffix = ".npy";
 
+/// The most that deflate, which is what NumPy uses, can expand its input.
+constexpr uint64_t kGreatestExpansion = 1032;
+
 template <auto Release>
 using Deleter = std::integral_constant<decltype(Release), Release>;
 
@@ -48,9 +51,14 @@ Array unpack(zip_t* archive, const zip_stat_t& status) {
   return bytes;
 }
 
-NamedArray read_array(zip_t* archive, int64_t index) {
+/// Takes the array's size from `room`.
+NamedArray read_array(zip_t* archive, int64_t index, uint64_t& room) {
   zip_stat_t status;
-  if (zip_stat_index(archive, index, 0, &status) != 0) fail("the file is damaged: {}", zip_strerror(archive));
+  if (zip_stat_index(archive, index, ZIP_FL_ENC_RAW, &status) != 0) {
+    fail("the file is damaged: {}", zip_strerror(archive));
+  }
+  if (status.size > room) fail("the file is damaged: its arrays are larger than it could hold");
+  room -= status.size;
   std::string_view name = status.name;
   if (name.ends_with(kSuffix)) name.remove_suffix(kSuffix.size());
   try {
@@ -61,6 +69,8 @@ NamedArray read_array(zip_t* archive, int64_t index) {
 }
 
 void add_entry(zip_t* archive, const std::string& name, std::string_view contents) {
+  // Readers would cut the name short there, and two arrays might then share one.
+  if (name.find('\0') != std::string::npos) fail("cannot put '{}' in an .npz file: its name has a NUL", name);
   Source source = source_over(bytes_of(contents));
   // A model may list one output twice.
   const int64_t index = zip_file_add(archive, name.c_str(), source.get(), ZIP_FL_OVERWRITE);
@@ -85,7 +95,8 @@ std::vector<NamedArray> parse_npz(std::span<const std::byte> file) {
   if (!archive) fail("this is not an .npz file, or it is truncated");
   std::vector<NamedArray> arrays;
   const int64_t count = zip_get_num_entries(archive.get(), 0);
-  for (int64_t i = 0; i < count; ++i) arrays.push_back(read_array(archive.get(), i));
+  uint64_t room = file.size() * kGreatestExpansion;
+  for (int64_t i = 0; i < count; ++i) arrays.push_back(read_array(archive.get(), i, room));
   return arrays;
 }
 

@@ -125,8 +125,12 @@ Model open_model(const Arguments& arguments) {
   return Model::load(arguments.file, options.threads);
 }
 
+Job read_job(const Arguments& arguments) {
+  return is_compiled(arguments.file) ? load_job(arguments) : compile_job(arguments);
+}
+
 Job open_job(const Arguments& arguments) {
-  Job job = is_compiled(arguments.file) ? load_job(arguments) : compile_job(arguments);
+  Job job = read_job(arguments);
   try {
     job.model.prepare();
   } catch (const Error&) {

@@ -18,7 +18,7 @@ void reject_sizes_if_compiled(const Arguments& arguments);
 /// Compiles an ONNX file, or loads a .kiln file. The result may be for another machine.
 Model open_model(const Arguments& arguments);
 
-/// A model whose code is loaded, and the arrays that --input names.
+/// A model, and the arrays that --input names.
 struct Job {
   CompileOptions options;
   Model model;
@@ -26,6 +26,9 @@ struct Job {
 };
 
 /// An ONNX file is specialised on any of those arrays that decides a shape, which then is no feed.
+Job read_job(const Arguments& arguments);
+
+/// The same, with the model's code loaded.
 Job open_job(const Arguments& arguments);
 
 }  // namespace kiln::cli

@@ -2,13 +2,12 @@
 
 #include <fmt/format.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
-#include "cli/report.h"
+#include "support/text.h"
 
 namespace kiln::cli {
 namespace {
@@ -63,12 +62,14 @@ ProgressLine::ProgressLine() {
 
 void ProgressLine::on_progress(const Activity& activity) {
   const size_t width = terminal_width();
-  if (width == 0 || stopwatch_.seconds() < kQuietSeconds) return;
+  if (width == 0 || getpid() != owner_ || stopwatch_.seconds() < kQuietSeconds) return;
   const std::string line = fmt::format("{:5.1f} s  {}", stopwatch_.seconds(), describe(activity));
   is_shown = true;
   write_out(fmt::format("{}{:.{}}", kWipe, line, width - 1));
 }
 
-void ProgressLine::on_end() noexcept { wipe(); }
+void ProgressLine::on_end() noexcept {
+  if (getpid() == owner_) wipe();
+}
 
 }  // namespace kiln::cli

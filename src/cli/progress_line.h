@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include "cli/timing.h"
 #include "support/progress.h"
 
@@ -16,6 +18,8 @@ class ProgressLine final : public ProgressListener {
   void on_end() noexcept override;
 
   Stopwatch stopwatch_;
+  /// The child of a fork leaves the line to its parent.
+  const pid_t owner_ = getpid();
 };
 
 }  // namespace kiln::cli

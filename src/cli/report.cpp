@@ -22,20 +22,6 @@ std::string with_unit(double amount, std::initializer_list<std::string_view> uni
 
 }  // namespace
 
-std::string printable(std::string_view text, Newlines newlines) {
-  std::string result;
-  for (const char character : text) {
-    const auto byte = static_cast<unsigned char>(character);
-    const bool is_control = byte < ' ' || byte == 0x7f;
-    if (is_control && (byte != '\n' || newlines == Newlines::Escape)) {
-      result += fmt::format("\\x{:02x}", byte);
-    } else {
-      result += character;
-    }
-  }
-  return result;
-}
-
 std::string format_bytes(int64_t bytes) {
   return with_unit(static_cast<double>(bytes), {"B", "kB", "MB", "GB"});
 }

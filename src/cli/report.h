@@ -5,12 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "support/text.h"
+
 namespace kiln::cli {
-
-enum class Newlines : uint8_t { Escape, Keep };
-
-/// Names come from the model, so their control characters are spelt out before they reach a terminal.
-std::string printable(std::string_view text, Newlines newlines = Newlines::Escape);
 
 /// Such as "97.4 MB".
 std::string format_bytes(int64_t bytes);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "driver/cache.h"
 #include "support/integer.h"
+#include "support/progress.h"
 
 namespace kiln::cli {
 namespace {
@@ -14,12 +16,17 @@ constexpr int kMostRuns = 100'000;
 }  // namespace
 
 void repeat(std::optional<int> runs, FunctionRef<void()> run) {
+  wait_for_cache();  // Its writer would take a core from what is being timed.
+  Activity activity("running", runs.value_or(0));
   const Stopwatch stopwatch;
   const auto is_enough = [&](int done) {
     return runs ? done == *runs
                 : done == kMostRuns || (done >= kFewestRuns && stopwatch.seconds() >= kSeconds);
   };
-  for (int done = 0; !is_enough(done); ++done) run();
+  for (int done = 0; !is_enough(done); ++done) {
+    run();
+    activity.advance();
+  }
 }
 
 double percentile(std::vector<double> samples, int percent) {

@@ -19,35 +19,6 @@ Scalar element(const Array& array, int64_t i) {
   return read_scalar(array.dtype(), array.data() + i * size_of(array.dtype()));
 }
 
-std::optional<std::string> compare(const Array& actual, const Array& expected, double tolerance) {
-  if (actual.shape() != expected.shape()) {
-    return fmt::format("its shape is [{}] instead of [{}]", fmt::join(actual.shape(), ", "),
-                       fmt::join(expected.shape(), ", "));
-  }
-  const DType dtype = expected.dtype();
-  double largest = 0;
-  for (int64_t i = 0; is_float(dtype) && i < expected.size(); ++i) {
-    if (const double value = element(expected, i).real(); std::isfinite(value)) {
-      largest = std::max(largest, std::abs(value));
-    }
-  }
-  const auto agree = [&](Scalar a, Scalar b) {
-    if (a.bits == b.bits || !is_float(dtype)) return a.bits == b.bits;
-    return (std::isnan(a.real()) && std::isnan(b.real())) ||
-           std::abs(a.real() - b.real()) <= tolerance * largest;
-  };
-  int64_t count = 0;
-  int64_t first = 0;
-  for (int64_t i = 0; i < expected.size(); ++i) {
-    if (!agree(element(actual, i), element(expected, i)) && count++ == 0) first = i;
-  }
-  if (count == 0) return std::nullopt;
-  return fmt::format("{} of its {} elements differ; the first, at {}, is {} instead of {}", count,
-                     expected.size(), to_string(delinearize(first, to_shape(expected.shape()))),
-                     to_string(make_const(dtype, element(actual, first))),
-                     to_string(make_const(dtype, element(expected, first))));
-}
-
 class Checker {
  public:
   Checker(const OnnxSource& source, const CompileOptions& options, const Feeds& feeds, double tolerance)
@@ -127,6 +98,35 @@ class Checker {
 };
 
 }  // namespace
+
+std::optional<std::string> compare(const Array& actual, const Array& expected, double tolerance) {
+  if (actual.shape() != expected.shape()) {
+    return fmt::format("its shape is [{}] instead of [{}]", fmt::join(actual.shape(), ", "),
+                       fmt::join(expected.shape(), ", "));
+  }
+  const DType dtype = expected.dtype();
+  double largest = 0;
+  for (int64_t i = 0; is_float(dtype) && i < expected.size(); ++i) {
+    if (const double value = element(expected, i).real(); std::isfinite(value)) {
+      largest = std::max(largest, std::abs(value));
+    }
+  }
+  const auto agree = [&](Scalar a, Scalar b) {
+    if (a.bits == b.bits || !is_float(dtype)) return a.bits == b.bits;
+    return (std::isnan(a.real()) && std::isnan(b.real())) ||
+           std::abs(a.real() - b.real()) <= tolerance * largest;
+  };
+  int64_t count = 0;
+  int64_t first = 0;
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    if (!agree(element(actual, i), element(expected, i)) && count++ == 0) first = i;
+  }
+  if (count == 0) return std::nullopt;
+  return fmt::format("{} of its {} elements differ; the first, at {}, is {} instead of {}", count,
+                     expected.size(), to_string(delinearize(first, to_shape(expected.shape()))),
+                     to_string(make_const(dtype, element(actual, first))),
+                     to_string(make_const(dtype, element(expected, first))));
+}
 
 std::optional<Departure> find_departure(const OnnxSource& source, const CompileOptions& options,
                                         const Feeds& feeds, double tolerance) {

@@ -16,8 +16,11 @@ struct Departure {
   std::string difference;
 };
 
-/// Runs a model both ways, and if their outputs differ, finds the first node whose value does. Floats may
-/// differ by `tolerance` times the largest finite magnitude in their tensor, and nothing else at all.
+/// How two arrays differ, in words. Floats may differ by `tolerance` times the largest finite magnitude that
+/// is expected, and nothing else at all.
+std::optional<std::string> compare(const Array& actual, const Array& expected, double tolerance);
+
+/// Runs a model both ways, and if their outputs differ, finds the first node whose value does.
 std::optional<Departure> find_departure(const OnnxSource& source, const CompileOptions& options,
                                         const Feeds& feeds, double tolerance);
 

@@ -2,13 +2,18 @@
 #include "kiln/compile.h"
 
 #include "driver/assemble.h"
+#include "driver/cache.h"
 #include "driver/images.h"
 #include "driver/import.h"
+#include "driver/listing.h"
 #include "driver/parallel.h"
+#include "driver/tuning.h"
+#include "driver/warn.h"
 #include "graph/narrow_precision.h"
 #include "schedule/state.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/progress.h"
 #include "targets/apply_rules.h"
 
 namespace kiln {
@@ -19,11 +24,17 @@ constexpr auto kStages =
 
 class Compiler {
  public:
-  explicit Compiler(const CompileOptions& options)
-      : options_(options), target_(make_target(options.target, options.precision)) {}
+  /// Unless it is given `tuning`, it reads the database that the options name.
+  explicit Compiler(const CompileOptions& options, Tuning* tuning = nullptr)
+      : options_(options),
+        target_(make_target(options.target, options.precision)),
+        tuning_(tuning != nullptr ? *tuning : own_tuning_.emplace(options, target_->info())) {}
 
   Plan plan(Graph graph) const {
-    return make_plan(std::move(graph), [&](Graph& part) { return optimize(part); }, target_->info());
+    const Activity activity("optimising the graph");
+    Plan plan = make_plan(std::move(graph), [&](Graph& part) { return optimize(part); }, target_->info());
+    pass_on_warnings();
+    return plan;
   }
 
   Plan plan(const Schedule& schedule) const;
@@ -31,7 +42,14 @@ class Compiler {
   Model to_model(Plan plan) const {
     schedule(plan);
     const auto code = generate(plan, CodeForm::Binary);
+    tuning_.locate(plan, code);
     return {assemble(std::move(plan), code, *target_), options_.threads};
+  }
+
+  Listings to_listings(Plan plan) const {
+    schedule(plan);
+    const bool on_gpu = target_->info().max_threads > 0;
+    return list_kernels(plan, generate(plan, on_gpu ? CodeForm::Source : CodeForm::Assembly));
   }
 
   std::string to_text(Plan plan, std::string_view stage) const {
@@ -66,6 +84,10 @@ class Compiler {
  private:
   bool has_images() const { return target_->info().max_image_width > 0; }
 
+  void pass_on_warnings() const {
+    for (const std::string& warning : tuning_.take_warnings()) warn(options_, warning);
+  }
+
   std::vector<Group> optimize(Graph& graph) const {
     const GraphChoices choices = target_->graph_choices();
     inline_views_into_maps(graph);
@@ -74,9 +96,13 @@ class Compiler {
     choose_layouts(graph);
     inline_views(graph);
     skip_padding(graph);
-    apply_winograd(graph, choices.winograd_tile);
-    pack_weights(
-        graph, [&](const Stage& stage) { return target_->panel_width(stage); }, choices.packs_inputs);
+    apply_winograd(graph, choices.winograd_tile, [&](const Stage& stage, const std::vector<int64_t>& tiles) {
+      return tuning_.choose("winograd", stage, stage.origins, tiles);
+    });
+    const auto panel_width = [&](const Stage& stage) {
+      return tuning_.choose("panel", stage, stage.origins, target_->panel_widths(stage));
+    };
+    pack_weights(graph, panel_width, choices.packs_inputs);
     split_reductions(graph, [&](const Stage& stage) { return target_->reduction_parts(stage); });
     fold_constants(graph);
     std::vector<Group> groups = fuse(graph, choices.fusion);
@@ -86,11 +112,15 @@ class Compiler {
 
   /// `job` on every kernel, on all cores. An error names the nodes that the kernel is for.
   template <typename Job>
-  static auto for_each_kernel(const Plan& plan, const Job& job) {
+  auto for_each_kernel(const Plan& plan, const char* work, const Job& job) const {
+    Activity activity(work, std::ssize(plan.kernels));
     return map_in_parallel(plan.kernels.size(), [&](size_t i) {
       try {
-        return job(i);
+        auto result = job(i);
+        activity.advance();
+        return result;
       } catch (const Error&) {
+        tuning_.blame(plan.kernels[i]);
         const auto call = std::ranges::find_if(
             plan.calls, [&](const Call& own) { return contains(map(own.choices, &Choice::kernel), i); });
         rethrow_with_context(fmt::format("the kernel for '{}'", fmt::join(call->origins, "', '")));
@@ -99,27 +129,33 @@ class Compiler {
   }
 
   void schedule(Plan& plan) const {
-    const auto rules = for_each_kernel(plan, [&](size_t i) -> std::vector<std::string> {
-      Schedule& s = plan.kernels[i].schedule;
-      if (!s.state().trace().empty()) return {"manual"};
-      return apply_rules(s, options_.rules, target_->rules(), target_->info());
+    const auto rules = for_each_kernel(plan, "scheduling kernels", [&](size_t i) -> std::vector<std::string> {
+      if (!plan.kernels[i].schedule.state().trace().empty()) return {"manual"};
+      std::vector<std::string> used;
+      tuning_.schedule(plan.kernels[i], [&](Schedule& s) {
+        used = apply_rules(s, options_.rules, target_->rules(), target_->info());
+      });
+      return used;
     });
     for (size_t i = 0; Kernel & kernel : plan.kernels) {
       kernel.rules = rules[i++];
       kernel.function = kernel.schedule.state().function();
       kernel.function.name = kernel.name;
     }
-    if (has_images()) keep_in_images(plan, target_->info());
+    if (has_images()) keep_in_images(plan, target_->info(), tuning_);
+    pass_on_warnings();
   }
 
   std::vector<std::vector<EntryPoint>> generate(const Plan& plan, CodeForm form) const {
-    return for_each_kernel(plan, [&](size_t i) {
+    return for_each_kernel(plan, "generating code", [&](size_t i) {
       return target_->generate(plan.kernels[i].function, plan.kernels[i].dims, form);
     });
   }
 
   const CompileOptions& options_;
   std::unique_ptr<Target> target_;
+  std::optional<Tuning> own_tuning_;
+  Tuning& tuning_;
 };
 
 Plan Compiler::plan(const Schedule& schedule) const {
@@ -159,7 +195,19 @@ Precision parse_precision(std::string_view name) {
 TargetInfo describe_target(std::string_view target) { return make_target(target)->info(); }
 
 Model compile(const OnnxSource& source, const CompileOptions& options) {
+  return through_cache(source, options, [&](const CompileOptions& own) {
+    const Compiler compiler(own);
+    return compiler.to_model(compiler.plan(import_graph(source, own)));
+  });
+}
+
+Listings list_kernels(const OnnxSource& source, const CompileOptions& options) {
   const Compiler compiler(options);
+  return compiler.to_listings(compiler.plan(import_graph(source, options)));
+}
+
+Model compile_with(const OnnxSource& source, const CompileOptions& options, Tuning& tuning) {
+  const Compiler compiler(options, &tuning);
   return compiler.to_model(compiler.plan(import_graph(source, options)));
 }
 

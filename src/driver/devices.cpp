@@ -1,67 +1,9 @@
-#include "kiln/devices.h"
+#include "runtime/devices.h"
 
-#include "runtime/cpu/features.h"
-#include "runtime/cuda/driver.h"
-#include "support/error.h"
-#include "targets/cpu/target.h"
-#include "targets/cuda/target.h"
 #include "targets/opencl/survey.h"
 
 namespace kiln {
-namespace {
 
-void add_cpu(DeviceList& list) {
-  const TargetInfo info = cpu::parse_target("cpu").info;
-  const int cores = runtime::available_cores();
-  list.devices.push_back(
-      {.kind = "cpu",
-       .name = fmt::format("this machine, {} core{}", cores, cores == 1 ? "" : "s"),
-       .targets = {fmt::format("{},l1={},l2={}", info.name, info.l1_bytes, info.l2_bytes)}});
-}
-
-void add_opencl(DeviceList& list) {
-  const opencl::Survey& survey = opencl::survey_devices();
-  if (survey.devices.empty()) list.absences.push_back(survey.absence);
-  for (int number = 0; const auto& [name, driver, traits] : survey.devices) {
-    std::vector<std::string> targets = {target_string("opencl", traits)};
-    if (traits.max_image_width != 0) {
-      runtime::opencl::Traits textured = traits;
-      textured.has_fast_local = false;  // The texture cache does that job.
-      targets.push_back(target_string("adreno", textured));
-    }
-    list.devices.push_back({"opencl", number++, name, driver, std::move(targets)});
-  }
-}
-
-void add_cuda(DeviceList& list) {
-  try {
-    const auto version = runtime::cuda::driver_version();
-    if (!version) {
-      list.absences.emplace_back("there is no NVIDIA driver");
-      return;
-    }
-    const std::vector<runtime::cuda::Device> devices = runtime::cuda::list_devices();
-    if (devices.empty()) list.absences.emplace_back("the NVIDIA driver finds no device");
-    for (const runtime::cuda::Device& device : devices) {
-      list.devices.push_back({"cuda",
-                              device.ordinal,
-                              device.name,
-                              "CUDA " + to_string(*version),
-                              {cuda::target_string(device)}});
-    }
-  } catch (const Error& error) {
-    list.absences.emplace_back(error.what());
-  }
-}
-
-}  // namespace
-
-DeviceList list_devices() {
-  DeviceList list;
-  add_cpu(list);
-  add_cuda(list);
-  add_opencl(list);
-  return list;
-}
+DeviceList list_devices() { return runtime::list_devices(opencl::survey_devices); }
 
 }  // namespace kiln

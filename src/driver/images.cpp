@@ -12,12 +12,24 @@ using adreno::ImageLayout;
 
 /// TVM's authors found float32 filters larger than 1 x 1 about a tenth faster in buffers.
 bool wants_weights_in_image(const Stage& stage, const Buffer& weights) {
-  const auto factors = factors_of(stage);
-  return factors && !(weights.dtype() == DType::F32 && pattern_of(stage) == Pattern::Contraction &&
-                      slides(stage, factors->first));
+  return !(weights.dtype() == DType::F32 && pattern_of(stage) == Pattern::Contraction &&
+           slides(stage, factors_of(stage).value().first));
 }
 
-BufferMap<ImageLayout> choose_layouts(const Plan& plan, const TargetInfo& target) {
+/// The nodes of the calls that write or read each buffer.
+BufferMap<std::vector<std::string>> find_users(const Plan& plan) {
+  BufferMap<std::vector<std::string>> users;
+  for (const Call& call : plan.calls) {
+    for (const Buffer& buffer : concatenated(call.inputs, call.outputs)) append(users[buffer], call.origins);
+  }
+  return users;
+}
+
+BufferMap<ImageLayout> choose_layouts(const Plan& plan, const TargetInfo& target, Tuning& tuning) {
+  const BufferMap<std::vector<std::string>> users = find_users(plan);
+  const auto takes_image = [&](std::string_view kind, const Stage& stage, const Buffer& buffer, bool wanted) {
+    return tuning.choose(kind, stage, users.at(buffer), {wanted ? 1 : 0, wanted ? 0 : 1}) == 1;
+  };
   // An image's sides are needed when a run begins.
   std::vector<Expr> early;
   for (const Port& input : plan.inputs) append(early, filter(input.buffer.shape(), is_dim));
@@ -28,8 +40,9 @@ BufferMap<ImageLayout> choose_layouts(const Plan& plan, const TargetInfo& target
   for (const Call& call : plan.calls) {
     for (const Stage& stage : call.group.stages) {
       for (const Buffer& input : stage.inputs()) {
-        if (!plan.constants.contains(input) || !wants_weights_in_image(stage, input)) continue;
-        if (const auto layout = adreno::choose_image_layout(input, false, target)) {
+        if (!plan.constants.contains(input) || !factors_of(stage)) continue;
+        const auto layout = adreno::choose_image_layout(input, false, target);
+        if (layout && takes_image("weights_image", stage, input, wants_weights_in_image(stage, input))) {
           layouts.emplace(input, *layout);
         }
       }
@@ -42,10 +55,10 @@ BufferMap<ImageLayout> choose_layouts(const Plan& plan, const TargetInfo& target
         return adreno::channel_axis(function.outputs[i]) == layout->axis &&
                adreno::writes_whole_texels(function, function.outputs[i]);
       };
-      const bool suits = layout &&
+      const bool suits = layout && !plan.pinned.contains(output) &&
                          std::ranges::all_of(variables_of(element_count(output.shape())), is_early) &&
                          std::ranges::all_of(call.choices, writes_it);
-      if (suits) {
+      if (suits && takes_image("image", call.group.stages.back(), output, true)) {
         layouts.emplace(output, *layout);
       } else {
         plain.insert(output);
@@ -80,8 +93,8 @@ void keep_temporaries_in_images(Kernel& kernel, const TargetInfo& target) {
 
 }  // namespace
 
-void keep_in_images(Plan& plan, const TargetInfo& target) {
-  const BufferMap<ImageLayout> layouts = choose_layouts(plan, target);
+void keep_in_images(Plan& plan, const TargetInfo& target, Tuning& tuning) {
+  const BufferMap<ImageLayout> layouts = choose_layouts(plan, target, tuning);
   BufferSet packed;
   // Calls that shared a kernel still do, if their tensors lie alike.
   std::vector<Kernel> kernels;

@@ -3,6 +3,7 @@
 #include "onnx/importer.h"
 #include "support/error.h"
 #include "support/mapped_file.h"
+#include "support/progress.h"
 
 namespace kiln {
 namespace {
@@ -18,7 +19,7 @@ onnx::ImportOptions import_options(const OnnxSource& source, const CompileOption
   for (const auto& [name, range] : options.dims) settings.dims[name] = {range.min, range.max};
   if (const auto* path = std::get_if<std::filesystem::path>(&source)) {
     settings.source = path->string();
-    settings.folder = path->parent_path();
+    settings.path = *path;
   }
   return settings;
 }
@@ -27,6 +28,7 @@ onnx::ImportOptions import_options(const OnnxSource& source, const CompileOption
 
 Graph import_graph(const OnnxSource& source, const CompileOptions& options,
                    const std::vector<std::string>& outputs) {
+  const Activity activity("importing");
   onnx::ImportOptions settings = import_options(source, options);
   settings.outputs = outputs;
   return onnx::import_model(bytes_of(source), settings);

@@ -11,6 +11,7 @@
 #include "schedule/state.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/progress.h"
 
 namespace kiln {
 namespace {
@@ -80,6 +81,7 @@ Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize, co
   plan.constants = std::move(unnested.constants);
   std::unordered_map<std::string, size_t> kernels;
   for (Group& group : unnested.groups) {
+    check_in();
     Call call{.inputs = group.inputs(), .outputs = group.outputs(), .flops = flops_of(group.stages)};
     for (const Variant& variant : variants_of(group, target)) {
       const std::string name = kernel_name(kernels.size(), group);

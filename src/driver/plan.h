@@ -17,6 +17,8 @@ struct Kernel {
   std::vector<Expr> dims;
 
   // Once it has been scheduled.
+  /// What tuning records know it by. It is empty where there are none.
+  std::string key;
   std::vector<std::string> rules;
   Function function;
 };

@@ -53,6 +53,13 @@ void SizeTable::declare(const Expr& dim) {
   program_.dims.push_back({name_of(dim), dim->variable().min, dim->variable().max});
 }
 
+Expr SizeTable::abbreviated(const Expr& size) {
+  if (size->operands.empty()) return size;
+  const auto [entry, is_new] = abbreviations_.try_emplace(size);
+  if (is_new) ids_.emplace(entry->second = make_var("size"), add(size));
+  return entry->second;
+}
+
 runtime::SizeId SizeTable::add(const Expr& size) {
   if (const auto found = ids_.find(size); found != ids_.end()) return found->second;
   if (size->op == Op::Var) {

@@ -17,9 +17,14 @@ class SizeTable {
   /// Of an int64 or a boolean expression.
   runtime::SizeId add(const Expr& size);
 
+  /// The same size as a short expression, which only this table can read. One that builds on all those
+  /// before it, as an offset in the arena does, would otherwise grow as deep as the model is long.
+  Expr abbreviated(const Expr& size);
+
  private:
   runtime::Program& program_;
   ExprMap<runtime::SizeId> ids_;
+  ExprMap<Expr> abbreviations_;
 };
 
 }  // namespace kiln

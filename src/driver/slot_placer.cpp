@@ -110,11 +110,10 @@ void SlotPlacer::place_in_arena(const std::vector<Intermediate>& tensors) {
   Expr arena = 0;
   for (const auto& [tensor, below] : plan_arena(map(tensors, &Intermediate::lifetime))) {
     Expr offset = 0;
-    for (const size_t other : below) offset = max(offset, ends[other]);
+    for (const size_t other : below) offset = sizes_.abbreviated(max(offset, ends[other]));
     add_slot(tensors[tensor].buffer, Slot::Kind::Arena, 0, offset, tensors[tensor].bytes);
     ends[tensor] = offset + tensors[tensor].bytes;
-    arena = max(arena, ends[tensor]);
-    sizes_.add(arena);
+    arena = sizes_.abbreviated(max(arena, ends[tensor]));
   }
   program_.arena_bytes = sizes_.add(arena);
 }
@@ -134,8 +133,8 @@ void SlotPlacer::place_in_images(const std::vector<Intermediate>& tensors) {
       program_.images.push_back({tensors[i].buffer.dtype()});
     }
     auto& [tallest, widest] = sides[numbers[i]];
-    program_.images[first + numbers[i]].height = sizes_.add(tallest = max(tallest, height));
-    program_.images[first + numbers[i]].width = sizes_.add(widest = max(widest, width));
+    program_.images[first + numbers[i]].height = sizes_.add(tallest = sizes_.abbreviated(max(tallest, height)));
+    program_.images[first + numbers[i]].width = sizes_.add(widest = sizes_.abbreviated(max(widest, width)));
     add_slot(tensors[i].buffer, Slot::Kind::Image, first + numbers[i], 0, bytes_of(tensors[i].buffer));
   }
 }

@@ -18,7 +18,7 @@ def test_help_and_version(shell):
     assert shell.output("--version") == f"kiln {kiln.__version__}\n"
     for command in ["compile", "run", "bench", "profile", "inspect", "opt"]:
         assert command in shell.output("--help")
-        assert f"Example:\n  kiln {command}" in shell.output(command, "--help")
+        assert f"Examples:\n  kiln {command}" in shell.output(command, "--help")
 
 
 @pytest.mark.parametrize("model", ["dense.onnx", "dense.kiln", "déjà vu.bin"])

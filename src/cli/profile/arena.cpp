@@ -1,0 +1,62 @@
+#include "cli/profile/arena.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace kiln::cli {
+namespace {
+
+using namespace runtime;
+
+/// The launches in a loop's body, from `first` up to but not including `end`.
+struct Body {
+  size_t first = 0;
+  size_t end = 0;
+};
+
+bool is_launch(const Instruction& instruction) { return std::holds_alternative<Launch>(instruction); }
+
+bool is_outsider(const Program& program, const Slot& slot) {
+  return slot.kind == Slot::Kind::Allocated || (slot.kind == Slot::Kind::Image && !program.images[slot.port].is_constant);
+}
+
+}  // namespace
+
+ArenaUse trace_arena(const Program& program, const Recording& run) {
+  std::vector<const Launch*> launches;
+  std::vector<Body> loops;
+  for (auto at = program.instructions.begin(); at != program.instructions.end(); ++at) {
+    if (const auto* launch = std::get_if<Launch>(&*at)) launches.push_back(launch);
+    if (const auto* loop = std::get_if<Loop>(&*at)) {
+      loops.push_back({launches.size(), launches.size() + std::count_if(at + 1, at + 1 + loop->length, is_launch)});
+    }
+  }
+
+  std::set<size_t> taken;
+  for (const Event& event : run.events) taken.insert(event.launch);
+  std::map<SlotId, Tenant> tenants;
+  std::set<SlotId> outsiders;
+  for (const size_t launch : taken) {
+    for (const SlotId id : launches[launch]->buffers) {
+      const Slot& slot = program.slots[id];
+      if (is_outsider(program, slot)) outsiders.insert(id);
+      if (slot.kind != Slot::Kind::Arena) continue;
+      const Tenant arrival{run.sizes[slot.offset], run.sizes[slot.bytes], launch};
+      tenants.try_emplace(id, arrival).first->second.last = launch;
+    }
+  }
+
+  ArenaUse use{run.sizes[program.arena_bytes], {}, std::vector<int64_t>(launches.size()), outsiders.size()};
+  for (auto& [id, tenant] : tenants) {
+    // What a loop reads from before it must last through every trip.
+    for (const auto& [first, end] : loops) {
+      if (tenant.first < first && tenant.last >= first) tenant.last = std::max(tenant.last, end - 1);
+    }
+    for (size_t launch = tenant.first; launch <= tenant.last; ++launch) use.live_bytes[launch] += tenant.bytes;
+    use.tenants.push_back(tenant);
+  }
+  return use;
+}
+
+}  // namespace kiln::cli

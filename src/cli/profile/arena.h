@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/profile/recorder.h"
+
+namespace kiln::cli {
+
+/// Where a tensor lay in the arena, and from which launch to which.
+struct Tenant {
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  size_t first = 0;
+  size_t last = 0;
+};
+
+struct ArenaUse {
+  int64_t bytes = 0;
+  std::vector<Tenant> tenants;
+  /// For each launch, the bytes that are in use.
+  std::vector<int64_t> live_bytes;
+  /// How many intermediate tensors are elsewhere: in images, or allocated once their sizes are known.
+  size_t outsiders = 0;
+};
+
+ArenaUse trace_arena(const runtime::Program& program, const Recording& run);
+
+}  // namespace kiln::cli

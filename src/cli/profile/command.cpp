@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <functional>
+
+#include "cli/commands.h"
+#include "cli/feeds.h"
+#include "cli/open_model.h"
+#include "cli/profile/profile.h"
+#include "support/bytes.h"
+#include "support/error.h"
+#include "support/write_file.h"
+
+namespace kiln::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kRunsInTimeline = 10;
+
+LaunchCost operator+(const LaunchCost& a, const LaunchCost& b) {
+  return {a.seconds + b.seconds, a.flops + b.flops, a.bytes_moved + b.bytes_moved};
+}
+
+/// Ahead of the long work, and so that neither file is written unless both can be.
+void check_destinations(const Arguments& arguments) {
+  for (const fs::path& path : {arguments.html, arguments.trace}) {
+    if (path.empty()) continue;
+    if (std::error_code no_such_file; fs::equivalent(arguments.file, path, no_such_file)) {
+      fail<UsageError>("the output would overwrite the model, {}", arguments.file.string());
+    }
+    check_writable(path);
+  }
+  if (!arguments.html.empty() && !arguments.trace.empty() &&
+      fs::weakly_canonical(fs::absolute(arguments.html)) == fs::weakly_canonical(fs::absolute(arguments.trace))) {
+    fail<UsageError>("--html and --trace name the same file");
+  }
+}
+
+Recorder load(const Model& model, const fs::path& file) {
+  try {
+    return Recorder(model);
+  } catch (const Error&) {
+    rethrow_with_context(file.string());
+  }
+}
+
+void measure(Profile& profile, const Arguments& arguments) {
+  Recorder recorder = load(profile.model, arguments.file);
+  const Recording cold = recorder.run(profile.feeds);
+  profile.costs = cold.costs;
+  profile.arena = trace_arena(profile.model.program(), cold);
+
+  std::vector<std::vector<double>> seconds(profile.costs.size());
+  repeat(arguments.runs, [&] {
+    const Recording& run = profile.last_runs.emplace_back(recorder.run(profile.feeds));
+    for (size_t i = 0; i < seconds.size(); ++i) seconds[i].push_back(run.costs[i].seconds);
+    if (++profile.runs > kRunsInTimeline) profile.last_runs.pop_front();
+  });
+  for (size_t i = 0; i < seconds.size(); ++i) profile.costs[i].seconds = percentile(std::move(seconds[i]), 50);
+}
+
+void gather_rows(Profile& profile, bool by_launch) {
+  for (const LaunchGroup& group : by_launch ? group_by_launch(profile.model) : group_by_kernel(profile.model)) {
+    LaunchCost cost;
+    for (const size_t launch : group.launches) cost = cost + profile.costs[launch];
+    profile.rows.push_back({group, cost});
+    profile.total = profile.total + cost;
+  }
+  if (!by_launch) std::ranges::sort(profile.rows, std::greater(), [](const Row& row) { return row.cost.seconds; });
+}
+
+/// A machine may run a .kiln file and yet lack the compiler for it. A page then says so, and does without.
+void add_roofs(Profile& profile, const CompileOptions& options, bool are_required) {
+  try {
+    profile.roofs = measure_roofs(
+        {.target = profile.model.target(), .precision = options.precision, .threads = options.threads});
+  } catch (const Error& error) {
+    if (are_required) rethrow_with_context("cannot measure the roofs");
+    profile.roofs_fault = error.what();
+  }
+}
+
+}  // namespace
+
+std::string profile_command(const Arguments& arguments) {
+  check_destinations(arguments);
+  auto [options, model, feeds] = with_invented_feeds(read_job(arguments), arguments);
+  Profile profile{arguments.file.filename().string(), model, feeds};
+  measure(profile, arguments);
+  gather_rows(profile, arguments.by_launch);
+
+  const bool has_page = !arguments.html.empty();
+  if (has_page || arguments.roofs) add_roofs(profile, options, arguments.roofs);
+  if (has_page && !is_compiled(arguments.file)) {
+    options.warn = [](const std::string& /*given by the first compile*/) {};
+    profile.listings = list_kernels(arguments.file, options);
+  }
+
+  if (has_page) write_file(arguments.html, {bytes_of(page_of(profile))});
+  if (!arguments.trace.empty()) write_file(arguments.trace, {bytes_of(timeline_of(profile))});
+  return arguments.json ? to_text(figures_of(profile)) : table_of(profile);
+}
+
+}  // namespace kiln::cli

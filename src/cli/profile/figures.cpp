@@ -1,0 +1,105 @@
+#include "cli/profile/profile.h"
+#include "cli/report.h"
+#include "support/containers.h"
+
+namespace kiln::cli {
+namespace {
+
+double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+/// What the table, the JSON and the page all show of a cost.
+struct Rates {
+  Rates(const Profile& profile, const LaunchCost& cost)
+      : share(ratio(cost.seconds, profile.total.seconds)),
+        gigaflops(ratio(1e-9 * static_cast<double>(cost.flops), cost.seconds)),
+        gigabytes(ratio(1e-9 * static_cast<double>(cost.bytes_moved), cost.seconds)),
+        intensity(ratio(static_cast<double>(cost.flops), static_cast<double>(cost.bytes_moved))) {}
+
+  double share;
+  double gigaflops;
+  double gigabytes;
+  double intensity;
+};
+
+/// For several launches, each has the roof that is over it.
+double share_of_roof(const Profile& profile, const Roofs& roofs, const Row& row) {
+  double least = 0;
+  for (const size_t launch : row.group.launches) least += roofs.seconds_for(profile.costs[launch]);
+  return ratio(least, row.cost.seconds);
+}
+
+Row total_of(const Profile& profile) {
+  Row total{{{.kernel = "total"}}, profile.total};
+  for (const Row& row : profile.rows) append(total.group.launches, row.group.launches);
+  return total;
+}
+
+Json to_json(const Profile& profile, const Row& row) {
+  const Rates rates(profile, row.cost);
+  Json figures = {{"launches", row.group.launches.size()},
+                  {"seconds", row.cost.seconds},
+                  {"share", rates.share},
+                  {"flops", row.cost.flops},
+                  {"bytes_moved", row.cost.bytes_moved},
+                  {"gflops_per_second", rates.gigaflops},
+                  {"gb_per_second", rates.gigabytes},
+                  {"flops_per_byte", rates.intensity}};
+  if (profile.roofs) figures["share_of_roof"] = share_of_roof(profile, *profile.roofs, row);
+  return figures;
+}
+
+int64_t peak_bytes(const ArenaUse& arena) { return arena.live_bytes.empty() ? 0 : std::ranges::max(arena.live_bytes); }
+
+}  // namespace
+
+Json figures_of(const Profile& profile) {
+  Json figures = {{"target", profile.model.target()}, {"threads", profile.model.threads()}, {"runs", profile.runs}};
+  figures.update(to_json(profile, total_of(profile)));
+  figures.erase("share");
+  figures["arena_bytes"] = profile.arena.bytes;
+  figures["peak_live_bytes"] = peak_bytes(profile.arena);
+  if (const auto& roofs = profile.roofs) {
+    figures["roofs"] = {{"gflops_per_second", 1e-9 * roofs->flops_per_second},
+                        {"memory_gb_per_second", 1e-9 * roofs->memory_bytes_per_second},
+                        {"cache_gb_per_second", 1e-9 * roofs->cache_bytes_per_second},
+                        {"memory_test_bytes", roofs->memory_test_bytes}};
+  }
+  figures["kernels"] = map(profile.rows, [&](const Row& row) {
+    Json kernel = {{"name", row.group.info.kernel}};
+    kernel.update(to_json(profile, row));
+    kernel.update({{"rules", row.group.info.rules}, {"nodes", row.group.info.nodes}});
+    return kernel;
+  });
+  return figures;
+}
+
+std::string table_of(const Profile& profile) {
+  const auto& roofs = profile.roofs;
+  Table table(roofs ? "<>>>>>>><<" : "<>>>>>><<");
+  const auto add_cells = [&](std::vector<std::string> cells, const std::string& of_roof) {
+    if (roofs) cells.insert(cells.end() - 2, of_roof);
+    table.add_row(cells);
+  };
+  add_cells({"kernel", "launches", "ms", "share", "GFLOP/s", "GB/s", "FLOP/B", "rules", "nodes"}, "roof");
+  for (const Row& row : concatenated(profile.rows, {total_of(profile)})) {
+    const auto& [info, launches] = row.group;
+    const Rates rates(profile, row.cost);
+    add_cells({info.kernel, std::to_string(launches.size()), fmt::format("{:.3f}", 1e3 * row.cost.seconds),
+               fmt::format("{:.1f}%", 100 * rates.share), fmt::format("{:.1f}", rates.gigaflops),
+               fmt::format("{:.1f}", rates.gigabytes), fmt::format("{:.1f}", rates.intensity),
+               fmt::format("{}", fmt::join(info.rules, "+")), abridge(info.nodes)},
+              roofs ? fmt::format("{:.0f}%", 100 * share_of_roof(profile, *roofs, row)) : "");
+  }
+
+  std::string text = table.to_string();
+  text += fmt::format("\narena: {}, of which at most {} is in use\n", format_bytes(profile.arena.bytes),
+                      format_bytes(peak_bytes(profile.arena)));
+  if (roofs) {
+    text += fmt::format("roofs, as measured: {:.1f} GFLOP/s, {:.1f} GB/s from memory, {:.1f} GB/s from cache\n",
+                        1e-9 * roofs->flops_per_second, 1e-9 * roofs->memory_bytes_per_second,
+                        1e-9 * roofs->cache_bytes_per_second);
+  }
+  return text;
+}
+
+}  // namespace kiln::cli

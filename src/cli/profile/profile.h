@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/json.h"
+#include "cli/kernels.h"
+#include "cli/profile/arena.h"
+#include "cli/profile/roofs.h"
+#include "driver/listing.h"
+
+namespace kiln::cli {
+
+/// A kernel, or one launch of it.
+struct Row {
+  LaunchGroup group;
+  LaunchCost cost;
+};
+
+/// What `kiln profile` has found. Each report is a view of it.
+struct Profile {
+  std::string file;
+  Model model;
+  Feeds feeds;
+
+  size_t runs = 0;
+  std::deque<Recording> last_runs;
+  /// For each launch, with its median time.
+  std::vector<LaunchCost> costs;
+  std::vector<Row> rows;
+  LaunchCost total;
+  ArenaUse arena;
+
+  /// Absent unless asked for.
+  std::optional<Roofs> roofs;
+  /// Why a page has none.
+  std::string roofs_fault;
+  /// Absent for a .kiln file, and unless a page is asked for.
+  std::optional<Listings> listings;
+};
+
+// figures.cpp
+Json figures_of(const Profile& profile);
+std::string table_of(const Profile& profile);
+
+// page.cpp
+std::string page_of(const Profile& profile);
+
+// timeline.cpp
+/// In the Trace Event format, which Perfetto and chrome://tracing open.
+std::string timeline_of(const Profile& profile);
+
+}  // namespace kiln::cli

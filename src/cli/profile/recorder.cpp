@@ -1,0 +1,64 @@
+#include "cli/profile/recorder.h"
+
+#include <utility>
+
+namespace kiln::cli {
+
+using namespace runtime;
+
+class Recorder::Tap final : public Backend {
+ public:
+  explicit Tap(Recorder& recorder) : recorder_(recorder), device_(recorder.code_->make_backend()) {}
+
+  void begin(const Run& run) override {
+    recorder_.recording_.sizes = run.table->sizes;
+    device_->begin(run);
+  }
+
+  void launch(const Run& run, const Launch& launch, size_t position, double* /*sum*/) override {
+    std::deque<Event>& events = recorder_.recording_.events;
+    events.push_back({recorder_.launch_numbers_[position], recorder_.clock_.seconds()});
+    device_->launch(run, launch, position, &events.back().seconds);
+  }
+
+  int64_t read_size(const Run& run, SlotId slot) override { return device_->read_size(run, slot); }
+  void allocate(SlotId slot, int64_t bytes) override { device_->allocate(slot, bytes); }
+  void allocate_output(size_t port, int64_t bytes, std::byte* buffer) override {
+    device_->allocate_output(port, bytes, buffer);
+  }
+  Array take_output(size_t port, DType dtype, std::vector<int64_t> shape, std::byte* buffer) override {
+    return device_->take_output(port, dtype, std::move(shape), buffer);
+  }
+  void finish() override { device_->finish(); }
+  void abandon() noexcept override { device_->abandon(); }
+
+ private:
+  Recorder& recorder_;
+  const std::unique_ptr<Backend> device_;
+};
+
+Recorder::Recorder(const Model& model)
+    : model_(model),
+      code_(load_code(model_.program(), model_.threads())),
+      executor_(model_.program(), std::make_unique<Tap>(*this)) {
+  for (size_t launches = 0; const Instruction& instruction : model_.program().instructions) {
+    launch_numbers_.push_back(launches);
+    if (std::holds_alternative<Launch>(instruction)) ++launches;
+  }
+}
+
+Recording Recorder::run(const Feeds& feeds) {
+  const std::vector<Instruction>& instructions = model_.program().instructions;
+  std::vector<LaunchCost> by_instruction(instructions.size());
+  recording_ = {.start = clock_.seconds()};
+  executor_.run(feeds, {}, by_instruction);
+  recording_.seconds = clock_.seconds() - recording_.start;
+
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    if (std::holds_alternative<Launch>(instructions[i])) recording_.costs.push_back(by_instruction[i]);
+  }
+  for (const Event& event : recording_.events) recording_.costs[event.launch].seconds += event.seconds;
+  return std::move(recording_);
+}
+
+}  // namespace kiln::cli

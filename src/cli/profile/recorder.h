@@ -1,0 +1,52 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "cli/timing.h"
+#include "runtime/executor.h"
+
+namespace kiln::cli {
+
+/// A launch that took place. One in a loop has an event for each trip.
+struct Event {
+  /// A position in `Model::launches()`.
+  size_t launch = 0;
+  /// When the host asked for it, in seconds since the recorder was made.
+  double start = 0;
+  double seconds = 0;
+};
+
+struct Recording {
+  double start = 0;
+  double seconds = 0;
+  /// A deque, since a device writes each one's time where it lies, when the run ends.
+  std::deque<Event> events;
+  /// For each of `Model::launches()`.
+  std::vector<LaunchCost> costs;
+  /// The values of the program's sizes when the run began.
+  std::vector<int64_t> sizes;
+};
+
+/// Runs a model as `Model::profile` does, and notes each launch on its way to the device.
+class Recorder {
+ public:
+  /// Loads the model's code.
+  explicit Recorder(const Model& model);
+
+  Recording run(const Feeds& feeds);
+
+ private:
+  class Tap;
+
+  const Model model_;
+  const std::unique_ptr<runtime::LoadedCode> code_;
+  const Stopwatch clock_;
+  /// For each instruction, how many launches come before it.
+  std::vector<size_t> launch_numbers_;
+  Recording recording_;
+  runtime::Executor executor_;
+};
+
+}  // namespace kiln::cli

@@ -1,0 +1,88 @@
+#include "cli/profile/roofs.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "cli/timing.h"
+#include "driver/import.h"
+#include "graph/builder.h"
+#include "kiln/ops.h"
+#include "support/progress.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr int64_t kColumns = 512;
+constexpr int64_t kRowBytes = kColumns * sizeof(float);
+/// Whole tiles of every usual height.
+constexpr int64_t kFewestRows = 48;
+constexpr int64_t kMostProductRows = kFewestRows << 8;
+/// 403 MB, which is past the caches of nearly every processor.
+constexpr int64_t kMostSumRows = kFewestRows << 12;
+constexpr double kSecondsPerSize = 0.05;
+/// A slow device, or an emulator, gets no larger size after a run that takes this long.
+constexpr double kLongRunSeconds = 0.2;
+
+Array filled(int64_t rows) {
+  Array array(DType::F32, {rows, kColumns});
+  std::ranges::fill(array.values<float>(), 1.0F / kColumns);
+  return array;
+}
+
+/// Of an input "x" with any number of rows.
+Model compile_test(const CompileOptions& options, FunctionRef<Tensor(GraphBuilder&, const Tensor&)> define) {
+  GraphBuilder builder;
+  const Tensor x = builder.input(placeholder({dim("rows", kFewestRows), kColumns}, DType::F32, "x"));
+  const Tensor y = builder.add({define(builder, x)}, "roof")[0];
+  builder.output(clone(y, "y"), y);
+  return compile_graph(std::move(builder).finish(), options);
+}
+
+double best_seconds(const Model& model, const Feeds& feeds) {
+  double best = std::numeric_limits<double>::infinity();
+  const Stopwatch stopwatch;
+  for (int runs = 0; runs < 3 || stopwatch.seconds() < kSecondsPerSize; ++runs) {
+    double seconds = 0;
+    for (const LaunchCost& cost : model.profile(feeds)) seconds += cost.seconds;
+    best = std::min(best, seconds);
+    check_in();
+  }
+  return std::max(best, 1e-9);
+}
+
+/// Calls `note` with each size and its rows per second, from the smallest up.
+void climb(const Model& model, int64_t most_rows, FunctionRef<void(int64_t, double)> note) {
+  for (int64_t rows = kFewestRows; rows <= most_rows; rows *= 4) {
+    const double seconds = best_seconds(model, {{"x", filled(rows)}});
+    note(rows, static_cast<double>(rows) / seconds);
+    if (seconds > kLongRunSeconds) break;
+  }
+}
+
+}  // namespace
+
+double Roofs::seconds_for(const LaunchCost& cost) const {
+  return std::max(static_cast<double>(cost.flops) / flops_per_second,
+                  static_cast<double>(cost.bytes_moved) / memory_bytes_per_second);
+}
+
+Roofs measure_roofs(const CompileOptions& options) {
+  const Activity activity("measuring the roofs");
+  Roofs roofs;
+  const Model product = compile_test(options, [](GraphBuilder& builder, const Tensor& x) {
+    return ops::matmul(x, builder.constant("w", filled(kColumns)));
+  });
+  climb(product, kMostProductRows, [&](int64_t /*rows*/, double rate) {
+    roofs.flops_per_second = std::max(roofs.flops_per_second, rate * 2 * kColumns * kColumns);
+  });
+
+  const Model sum = compile_test(options, [](GraphBuilder&, const Tensor& x) { return ops::reduce_sum(x, {1}); });
+  climb(sum, kMostSumRows, [&](int64_t rows, double rate) {
+    roofs.memory_test_bytes = rows * kRowBytes;
+    roofs.memory_bytes_per_second = rate * kRowBytes;
+    roofs.cache_bytes_per_second = std::max(roofs.cache_bytes_per_second, roofs.memory_bytes_per_second);
+  });
+  return roofs;
+}
+
+}  // namespace kiln::cli

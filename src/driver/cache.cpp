@@ -1,0 +1,95 @@
+#include "driver/cache.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <thread>
+
+#include "driver/cache_key.h"
+#include "driver/warn.h"
+#include "runtime/disk_cache.h"
+#include "runtime/file.h"
+#include "support/held_signals.h"
+
+namespace kiln {
+namespace {
+
+using runtime::DiskCache;
+
+std::atomic<int> stores_under_way = 0;
+
+/// A copy of a program shares its weights.
+void store_in_background(const DiskCache& cache, const std::string& key, const runtime::Program& program) {
+  [[maybe_unused]] static const int registered =
+      std::atexit(wait_for_cache) | pthread_atfork(nullptr, nullptr, [] { stores_under_way = 0; });
+  const auto finish = [] {
+    --stores_under_way;
+    stores_under_way.notify_all();
+  };
+  const auto store = [=] {
+    try {
+      cache.store(key, [&](const std::filesystem::path& path) { write_kiln_file(program, path, Sync::No); });
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next compile tries again.
+    }
+    finish();
+  };
+  ++stores_under_way;
+  try {
+    const HeldSignals held;  // The thread inherits this, and so leaves signals to the caller's own threads.
+    std::thread(store).detach();
+  } catch (const std::system_error&) {
+    store();
+  }
+}
+
+/// Nothing if a file or a tool is at fault. The compile then says so, in its own order and words.
+std::optional<CacheKey> make_key(const OnnxSource& source, const CompileOptions& options) {
+  try {
+    return CacheKey(source, options, *make_target(options.target, options.precision));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// Nothing if the entry is missing or damaged.
+std::optional<Model> load(const DiskCache& cache, const CacheKey& key, int threads) {
+  wait_for_cache();
+  const auto path = cache.find(key.text());
+  try {
+    return path ? std::optional(Model::load(*path, threads)) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Model through_cache(const OnnxSource& source, const CompileOptions& options,
+                    FunctionRef<Model(const CompileOptions&)> compile) {
+  // A rule is a function, which no key can describe.
+  const auto cache = options.rules.empty() ? DiskCache::open(DiskCache::Shelf::Models) : std::nullopt;
+  const auto key = cache ? make_key(source, options) : std::nullopt;
+  if (!cache || !key) return compile(options);
+  if (auto model = load(*cache, *key, options.threads)) return *model;
+
+  // An entry would not give the warning again.
+  bool has_warned = false;
+  CompileOptions watched = options;
+  watched.warn = [&](const std::string& warning) {
+    has_warned = true;
+    warn(options, warning);
+  };
+  Model model = compile(watched);
+  const runtime::Program& program = model.program();
+  if (!has_warned && key->is_current() && cache->can_store(program.code.byte_size() + program.weights.byte_size())) {
+    store_in_background(*cache, key->text(), program);
+  }
+  return model;
+}
+
+void wait_for_cache() {
+  while (const int count = stores_under_way) stores_under_way.wait(count);
+}
+
+}  // namespace kiln

@@ -1,0 +1,91 @@
+#include "driver/cache_key.h"
+
+#include <fmt/ranges.h>
+#include <sys/stat.h>
+
+#include "driver/parallel.h"
+#include "onnx/external_files.h"
+#include "support/build_id.h"
+#include "support/bytes.h"
+#include "support/digest.h"
+#include "support/error.h"
+#include "support/integer.h"
+#include "support/mapped_file.h"
+#include "support/progress.h"
+
+namespace kiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Changes when the file does.
+std::string stamp_of(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return {};
+  return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+/// A model may take gigabytes, so this is in parts, on every core.
+std::string digest_of_contents(std::span<const std::byte> bytes) {
+  constexpr size_t kPart = 16 << 20;
+  const auto parts = map_in_parallel(ceil_div(std::ssize(bytes), kPart), [&](size_t i) {
+    check_in();
+    return digest(bytes.subspan(i * kPart, std::min(kPart, bytes.size() - i * kPart)));
+  });
+  return fmt::format("{}", fmt::join(parts, ""));
+}
+
+}  // namespace
+
+CacheKey::CacheKey(const OnnxSource& source, const CompileOptions& options, const Target& target) {
+  const Activity activity("reading the model");
+  add(build_id_at(reinterpret_cast<const void*>(&stamp_of)));
+  add_target(target);
+  add_options(options);
+  add_source(source);
+}
+
+bool CacheKey::is_current() const {
+  return std::ranges::all_of(stamps_, [](const auto& file) { return stamp_of(file.first) == file.second; });
+}
+
+/// Each value goes with its length, so that no name can pass for several.
+template <typename... Values>
+void CacheKey::add(const Values&... values) {
+  ((text_ += fmt::format("{}:{}", fmt::formatted_size("{}", values), values)), ...);
+}
+
+void CacheKey::add_file(const fs::path& path) {
+  stamps_.emplace_back(path, stamp_of(path));
+  add(digest_of_contents(bytes_of(map_file(path))));
+}
+
+void CacheKey::add_source(const OnnxSource& source) {
+  const auto* const path = std::get_if<fs::path>(&source);
+  if (path == nullptr) return add(digest_of_contents(std::get<std::span<const std::byte>>(source)));
+  add_file(*path);
+  for (const fs::path& file : onnx::external_files(*path)) add_file(file);
+}
+
+// These two name every field, so that a new one does not compile until it has been thought of.
+
+void CacheKey::add_options(const CompileOptions& options) {
+  const auto& [target, precision, shapes, dims, values, rules, tuning, warn, threads] = options;
+  add(static_cast<int>(precision), shapes.size(), dims.size(), values.size(), tuning.empty());
+  for (const auto& [name, shape] : shapes) add(name, shape);
+  for (const auto& [name, range] : dims) add(name, range.min, range.max);
+  for (const auto& [name, value] : values) {
+    if (value.cuda_device()) fail("the value of '{}' must be in host memory", name);
+    add(name, to_string(value.dtype()), value.shape(), digest_of_contents(bytes_of(value)));
+  }
+  if (!tuning.empty()) add_file(tuning);
+}
+
+void CacheKey::add_target(const Target& target) {
+  const auto& [name, vector_bytes, registers, l1, l2, threads, shared, fast_shared, units, warp, tensor_cores, width,
+               height] = target.info();
+  add(name, vector_bytes, registers, l1, l2, threads, shared, fast_shared, units, warp, tensor_cores, width, height);
+  add(target.tools());
+}
+
+}  // namespace kiln
