@@ -8,19 +8,27 @@ KILN := .venv/bin/kiln
 NINJA := ninja -C build
 
 BUILD_PACKAGES := ca-certificates ccache clang-19 cmake libcli11-dev libfmt-dev libgmock-dev libgtest-dev \
-  liblld-19-dev libprotozero-dev libxxhash-dev libzip-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
+  liblld-19-dev libprotozero-dev libsqlite3-dev libxxhash-dev libzip-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
   nlohmann-json3-dev opencl-c-headers python3-dev python3-venv zlib1g-dev
-TEST_PACKAGES := ocl-icd-libopencl1 oclgrind pocl-opencl-icd
+TEST_PACKAGES := ocl-icd-libopencl1 oclgrind pkgconf pocl-opencl-icd
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
-.PHONY: build demo test test-full test-programs bench gpu-bundle docs lint format tidy packages lint-packages test-packages
+.PHONY: build wheel demo test test-full test-programs bench gpu-bundle docs lint format tidy packages lint-packages test-packages
 
 build: build/build.ninja
-	@$(NINJA) kiln kiln_python
+	@$(NINJA) kiln kiln_python kiln_c_runtime kiln_compiler
 	@ln -sf ../../build/kiln $(KILN)
 	@echo "$(CURDIR)/python" > "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/kiln.pth"
+
+# auditwheel adds the few shared libraries that not every Linux has, and tags the wheel with the glibc it needs.
+wheel: build/build.ninja .venv/wheel-requirements.txt
+	@$(NINJA) kiln_wheel
+	@rm -rf build/wheel/*.whl dist/kiln_compiler-*.whl
+	$(PYTHON) -m pip wheel --quiet --disable-pip-version-check --no-deps --no-build-isolation -w build/wheel . \
+	  --config-settings cmake.source-dir=cmake/wheel_from_build
+	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair -w dist build/wheel/*.whl
 
 demo: build
 ifdef MODEL
@@ -32,7 +40,7 @@ endif
 
 test: GTEST_FLAGS = --gtest_filter='-*Slow*'
 test: PYTEST_FLAGS = -m 'not slow'
-test-full: .venv/examples-requirements.txt
+test-full: wheel .venv/examples-requirements.txt
 test test-full: test-programs
 	build/kiln_runtime_tests --gtest_brief=1 $(GTEST_FLAGS)
 	build/kiln_tests --gtest_brief=1 $(GTEST_FLAGS)
@@ -114,7 +122,8 @@ lint-packages: | packages
 .venv/requirements.txt: requirements.txt | packages
 .venv/bench-requirements.txt: bench/requirements.txt | .venv/requirements.txt
 .venv/examples-requirements.txt: examples/requirements.txt | .venv/requirements.txt
-.venv/requirements.txt .venv/bench-requirements.txt .venv/examples-requirements.txt:
+.venv/wheel-requirements.txt: python/wheel-requirements.txt | .venv/requirements.txt
+.venv/requirements.txt .venv/wheel-requirements.txt .venv/bench-requirements.txt .venv/examples-requirements.txt:
 	@echo "Installing Python packages into .venv:" $$(grep -v '^#' $<)
 	@[ -x .venv/bin/pip ] || python3 -m venv .venv
 	@$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<

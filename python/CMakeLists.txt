@@ -5,11 +5,15 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(kiln_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${bindings})
-target_link_libraries(kiln_python PRIVATE kiln_driver)
+target_link_libraries(kiln_python PRIVATE kiln_cli)
 target_include_directories(kiln_python PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(kiln_python PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(kiln_python PRIVATE ${KILN_COMMON_HEADERS} <nanobind/nanobind.h>)
 
 # The extension lands in the package, so that the checkout can be imported as it stands.
-set_target_properties(kiln_python PROPERTIES
-  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/kiln)
+if(NOT SKBUILD)
+  set_target_properties(kiln_python PROPERTIES
+    OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/kiln)
+endif()
+
+include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)

@@ -15,7 +15,7 @@ file(GLOB_RECURSE compiler_tests CONFIGURE_DEPENDS *.cpp)
 file(GLOB runtime_tests CONFIGURE_DEPENDS runtime/*.cpp support/*.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS runtime/kernels/*.cpp)
 list(REMOVE_ITEM compiler_tests ${runtime_tests} ${kernels})
-list(FILTER compiler_tests EXCLUDE REGEX "/tests/opencl(_shim)?/[^/]*$")
+list(FILTER compiler_tests EXCLUDE REGEX "/tests/(fuzz|opencl|opencl_shim)/[^/]*$")
 # The CUDA emulator has a Makefile of its own.
 list(FILTER compiler_tests EXCLUDE REGEX "/tests/cuda_emu/")
 
@@ -32,5 +32,6 @@ target_link_options(kiln_test_kernels PRIVATE -nostdlib)
 add_dependencies(kiln_runtime_tests kiln_test_kernels)
 target_compile_definitions(kiln_runtime_tests PRIVATE KILN_TEST_KERNELS="$<TARGET_FILE:kiln_test_kernels>")
 
+add_subdirectory(fuzz)
 add_subdirectory(opencl)
 add_subdirectory(opencl_shim)

@@ -15,6 +15,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/bindings.h"
+#include "bindings/interruptible.h"
 #include "bindings/rules.h"
 #include "driver/import.h"
 #include "driver/tools.h"
@@ -61,7 +62,7 @@ auto with_source(nb::object model, const auto& function) {
   } else if (!nb::try_cast(model, source.emplace<std::filesystem::path>())) {
     fail("the model must be a path, bytes or an onnx.ModelProto, not {}", nb::inst_name(model).c_str());
   }
-  const nb::gil_scoped_release release;
+  const Interruptible interruptible;
   return function(source);
 }
 
@@ -107,12 +108,12 @@ std::string emit_stage(nb::object model, std::string_view stage, const CompileOp
 // These two copy the schedule, since another thread may take a step while the GIL is released.
 
 Model build_schedule(Schedule schedule, const CompileOptions& options) {
-  const nb::gil_scoped_release release;
+  const Interruptible interruptible;
   return build(schedule, options);
 }
 
 std::string emit_schedule(Schedule schedule, std::string_view stage, const CompileOptions& options) {
-  const nb::gil_scoped_release release;
+  const Interruptible interruptible;
   return emit(schedule, stage, options);
 }
 

@@ -5,14 +5,18 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstring>
 #include <map>
 
 #include "bindings/arrays.h"
 #include "bindings/bindings.h"
 #include "bindings/exprs.h"
+#include "bindings/interruptible.h"
+#include "runtime/cpu/features.h"
 #include "support/containers.h"
 #include "support/error.h"
 
@@ -25,7 +29,7 @@ nb::dict run(const Model& model, nb::handle mapping) {
   const Feeds feeds = to_feeds(mapping, CudaTensors::Accept);
   std::vector<Array> arrays;
   {
-    const nb::gil_scoped_release release;
+    const Interruptible interruptible;
     arrays = model.run(feeds);
   }
   nb::dict outputs;
@@ -45,6 +49,20 @@ Model load(const std::filesystem::path& path, int threads) {
   return model;
 }
 
+/// A model that takes every core here takes every core where it arrives.
+nb::tuple pickled(const Model& model) {
+  const Array file = model.to_bytes();
+  const int threads = model.threads() == runtime::available_cores() ? 0 : model.threads();
+  return nb::make_tuple(nb::bytes(file.data(), file.byte_size()), threads);
+}
+
+void unpickle(Model& model, const std::tuple<nb::bytes, int>& state) {
+  const auto& [bytes, threads] = state;
+  const Array file(DType::U8, {static_cast<int64_t>(bytes.size())});
+  std::memcpy(file.data(), bytes.data(), bytes.size());
+  new (&model) Model(Model::from_bytes(file, threads));
+}
+
 std::map<std::string, std::pair<int64_t, int64_t>> dim_ranges(const Model& model) {
   std::map<std::string, std::pair<int64_t, int64_t>> ranges;
   for (const auto& [name, min, max] : model.dims()) ranges[name] = {min, max};
@@ -52,7 +70,7 @@ std::map<std::string, std::pair<int64_t, int64_t>> dim_ranges(const Model& model
 }
 
 std::string describe(const std::vector<PortInfo>& ports) {
-  return fmt::format("{}", fmt::join(map(ports, [](const PortInfo& port) { return to_string(port); }), ", "));
+  return fmt::format("{}", fmt::join(map(ports, [](const PortInfo& port) { return printable(to_string(port)); }), ", "));
 }
 
 void bind_port(nb::module_& module) {
@@ -64,7 +82,7 @@ void bind_port(nb::module_& module) {
       .def_prop_ro(
           "shape", [](const PortInfo& port) { return nb::tuple(nb::cast(port.shape)); },
           "An int for each fixed extent, and a str for each that depends on named dimensions.")
-      .def("__repr__", [](const PortInfo& port) { return fmt::format("<kiln.Port {}>", to_string(port)); })
+      .def("__repr__", [](const PortInfo& port) { return fmt::format("<kiln.Port {}>", printable(to_string(port))); })
       .attr("__module__") = "kiln";
 }
 
@@ -88,6 +106,8 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("memory", &Model::memory, "The sizes of the code, the weights and the activations.")
       .def_prop_ro("target", &Model::target, "The target that the model was compiled for.")
       .def_prop_ro("threads", &Model::threads, "The most threads that one run uses.")
+      .def("__getstate__", pickled)
+      .def("__setstate__", unpickle)
       .def("__repr__",
            [](const Model& model) {
              return fmt::format("<kiln.Model ({}) -> ({})>", describe(model.inputs()),

@@ -14,4 +14,5 @@ NB_MODULE(_core, module) {
   bind_schedule(module);
   bind_rules(module);
   bind_compile(module);
+  bind_command(module);
 }

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, Protocol, TypeAlias
+from functools import partial
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy
 from numpy.typing import ArrayLike
@@ -33,6 +34,10 @@ def as_source(model: OnnxModel) -> Source:
 
 def _as_arrays(values: Mapping[str, ArrayLike] | None) -> Values:
     return {name: numpy.array(value) for name, value in (values or {}).items()}
+
+
+def _compile(source: Source, values: Values, **options: Any) -> Outcome:
+    return _core.compile(source, _core.CompileOptions(values=values, **options))
 
 
 def compile(
@@ -70,12 +75,9 @@ def compile(
         Error: The file, the model or an option is at fault.
     """
     source, given = as_source(model), _as_arrays(values)
-
-    def compile_for(source: Source, values: Values) -> Outcome:
-        return _core.compile(
-            source, _core.CompileOptions(target, shapes, dims, precision, threads, rules, values)
-        )
-
+    compile_for = partial(
+        _compile, target=target, shapes=shapes, dims=dims, precision=precision, threads=threads, rules=rules
+    )
     outcome = compile_for(source, given)
     return (
         outcome

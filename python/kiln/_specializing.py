@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -39,20 +40,21 @@ def declared_ports(source: Source) -> tuple[list[DeclaredPort], list[DeclaredPor
     return inputs, outputs
 
 
-def _lasting(source: Source) -> Callable[[], Source]:
-    """Gives the model as it is now, whatever becomes of its file. Only a path can have external data."""
-    if isinstance(source, bytes):
-        return lambda: source
-    path = os.path.abspath(source)
+class _LastingFile:
+    """A model as it is now, whatever becomes of its file. Only a path can have external data."""
 
-    def identity() -> tuple[int, ...] | None:
-        status = os.stat(path) if os.path.exists(path) else None
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = os.path.abspath(path)
+        self._original = self._identity()
+        with open(path, "rb") as file:
+            self._contents = file.read()
+
+    def source(self) -> Source:
+        return self._path if self._identity() == self._original else self._contents
+
+    def _identity(self) -> tuple[int, ...] | None:
+        status = os.stat(self._path) if os.path.exists(self._path) else None
         return status and (status.st_ino, status.st_size, status.st_mtime_ns)
-
-    original = identity()
-    with open(path, "rb") as file:
-        contents = file.read()
-    return lambda: path if identity() == original else contents
 
 
 class SpecializingModel:
@@ -71,14 +73,13 @@ class SpecializingModel:
     ) -> None:
         inputs, self.outputs = declared_ports(source)
         self.inputs = [port for port in inputs if port.name not in given]
-        self._source = _lasting(source)
+        self._source = source if isinstance(source, bytes) else _LastingFile(source)
         self._compile_for = compile_for
         self._given = given
         # More may come to light, since one value may choose the branch that needs another.
         self._deciding = tuple(needed)
         self._variants: OrderedDict[object, _core.Model] = OrderedDict()
-        self._variants_lock = threading.Lock()
-        self._compiling = threading.Lock()
+        self._make_locks()
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
         """Like `Model.run`."""
@@ -100,6 +101,22 @@ class SpecializingModel:
     def __repr__(self) -> str:
         return f"<kiln.SpecializingModel on {', '.join(self._deciding)}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the variants, which are compiled again for the machine that needs them."""
+        locks = ("_variants_lock", "_compiling")
+        return {name: part for name, part in vars(self).items() if name not in locks} | {
+            "_variants": OrderedDict()
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._make_locks()
+
+    def _make_locks(self) -> None:
+        self._variants_lock = threading.Lock()
+        self._compiling = threading.Lock()
+        _living.add(self)
+
     def _find_or_compile(self, feeds: Mapping[str, Any]) -> tuple[_core.Model, Values]:
         if not hasattr(feeds, "keys"):
             raise _core.Error(
@@ -112,7 +129,8 @@ class SpecializingModel:
                 return model, values
             # Runs of other variants go on meanwhile, and runs of this one wait instead of compiling it again.
             with self._compiling:
-                outcome = self._recall(key) or self._compile_for(self._source(), {**self._given, **values})
+                source = self._source if isinstance(self._source, bytes) else self._source.source()
+                outcome = self._recall(key) or self._compile_for(source, {**self._given, **values})
                 if isinstance(outcome, _core.Model):
                     self._remember(key, outcome)
                     return outcome, values
@@ -138,3 +156,13 @@ class SpecializingModel:
             self._variants[key] = model
             if len(self._variants) > MOST_VARIANTS:
                 self._variants.popitem(last=False)
+
+
+def _renew_locks() -> None:
+    """The threads that held any are not in the child of a fork."""
+    for model in list(_living):
+        model._make_locks()
+
+
+_living: weakref.WeakSet[SpecializingModel] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_renew_locks)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <unistd.h>
+
+#include "bindings/bindings.h"
+#include "support/progress.h"
+
+namespace kiln::python {
+
+/// Releases the GIL for long work, and runs Python's signal handlers whenever the work checks in. What one of
+/// them raises, such as KeyboardInterrupt, stops it.
+class Interruptible final : public ProgressListener {
+  void on_progress(const Activity& /*activity*/) override {
+    // Handlers run only on the main thread, so the others need not wait for the GIL.
+    if (gettid() != getpid()) return;
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  }
+
+  const nb::gil_scoped_release release_;
+  const Activity whole_{"working"};
+};
+
+}  // namespace kiln::python
