@@ -17,6 +17,8 @@ foreach(architecture IN LISTS LLVM_TARGETS_TO_BUILD)
 endforeach()
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/unused_llvm.c CONTENT "${unused}")
 add_library(kiln_unused_llvm STATIC EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/unused_llvm.c)
+# Polly's archives are another package, which then need not be installed.
+set_property(TARGET LLVMExtensions PROPERTY INTERFACE_LINK_LIBRARIES LLVMSupport)
 
 # LLD's own targets would bring the shared library with them, so its archives are named as files.
 llvm_map_components_to_libnames(archives ${architectures} DebugInfoDWARF LTO Option Passes)
