@@ -42,13 +42,15 @@ class DecodingStep(torch.nn.Module):
 def vision_model(name: str, side: int = 224, batch: int = 1, **options: bool | None) -> Example:
     model = torchvision.models.get_model(name, **options)
     # Without real statistics the activations fade to subnormals, which would time the wrong thing.
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = None
-            module.bias.fill_(1.0)
-    model.train()(torch.randn(4, 3, side, side))
+    norms = [module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.momentum = None
+        norm.bias.fill_(1.0)
+    if norms:
+        model.train()(torch.randn(4, 3, side, side))
+    # A wrong result would not show through a parameter that starts at or near zero.
     for parameter in model.parameters():
-        if not parameter.any():
+        if parameter.abs().max() < 1e-5:
             parameter.normal_(std=0.02)
     return model, {"image": torch.randn(batch, 3, side, side)}
 

@@ -1,20 +1,23 @@
-"""Prints how soon a saved file gives its first result, and how compile time grows with depth."""
+"""Measures how soon, and in how much memory, a new process gets its first result.
 
+Kiln starts from a saved file, and ONNX Runtime from the ONNX file. Both are in the page cache.
+"""
+
+import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import models
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
+import results
+import selection
 
 import kiln
 
-DEPTHS = (100, 1000)
 OPEN = {
     "kiln": "model = kiln.load(path, threads=2); model.run(feeds)",
     "onnxruntime": "settings = onnxruntime.SessionOptions(); settings.intra_op_num_threads = 2;"
@@ -23,65 +26,39 @@ OPEN = {
 # VmHWM, since the peak that getrusage gives is inherited from the parent.
 FIRST_RESULT = """
 import re, sys, time, numpy, {engine}
+peak = lambda: 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 path, feeds = sys.argv[1], dict(numpy.load(sys.argv[2]))
-start = time.perf_counter()
+before, start = peak(), time.perf_counter()
 {open}
-print([time.perf_counter() - start, int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])])
+print([time.perf_counter() - start, peak() - before, peak()])
 """
 
 
-def first_result(engine: str, path: Path, inputs: Path) -> tuple[float, float]:
-    """Seconds, and the peak resident megabytes of a new process; the best of three."""
-    command = [
-        sys.executable,
-        "-c",
-        FIRST_RESULT.format(engine=engine, open=OPEN[engine]),
-        str(path),
-        str(inputs),
-    ]
-    seconds, kilobytes = np.min([json.loads(subprocess.check_output(command)) for _ in range(3)], axis=0)
-    return seconds, kilobytes / 1e3
-
-
-def residual_network(depth: int) -> onnx.ModelProto:
-    """Blocks of a convolution, a batch norm, an addition and a ReLU."""
-    rng = np.random.default_rng(0)
-    nodes, weights = [], []
-    for i in range(depth):
-        shapes = {"w": (32, 32, 3, 3), "scale": (32,), "shift": (32,), "mean": (32,), "variance": (32,)}
-        weights += [
-            numpy_helper.from_array(rng.uniform(0.1, 1, shape).astype("float32"), f"{name}{i}")
-            for name, shape in shapes.items()
-        ]
-        statistics = [f"{name}{i}" for name in list(shapes)[1:]]
-        nodes += [
-            helper.make_node("Conv", [f"x{i}", f"w{i}"], [f"c{i}"], pads=[1] * 4),
-            helper.make_node("BatchNormalization", [f"c{i}", *statistics], [f"n{i}"]),
-            helper.make_node("Add", [f"n{i}", f"x{i}"], [f"s{i}"]),
-            helper.make_node("Relu", [f"s{i}"], [f"x{i + 1}"]),
-        ]
-    first, last = (
-        helper.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, (1, 32, 28, 28)) for i in (0, depth)
-    )
-    graph = helper.make_graph(nodes, "residual", [first], [last], weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+def first_result(engine: str, path: Path, inputs: Path) -> dict[str, float]:
+    """The better of two processes. The seconds and the added bytes leave out Python and its imports."""
+    command = [sys.executable, "-c", FIRST_RESULT.format(engine=engine, open=OPEN[engine]), path, inputs]
+    best = np.min([json.loads(subprocess.check_output(command)) for _ in range(2)], axis=0)
+    return dict(zip(("seconds", "added_bytes", "peak_bytes"), best, strict=True))
 
 
 def main() -> None:
-    print("| Model | Kiln, s | ONNX Runtime, s | Kiln, MB | ONNX Runtime, MB |\n|---|---|---|---|---|")
-    for name in sys.argv[1:] or models.MODELS:
+    parser = argparse.ArgumentParser(description=__doc__)
+    selection.add_names(parser, default=["common"])
+    names = selection.expanded(parser.parse_args().names)
+    os.environ["KILN_CACHE"] = "off"
+
+    for name in names:
         path, _ = models.load(name)
         with tempfile.TemporaryDirectory() as folder:
             saved = Path(folder) / "model.kiln"
             kiln.compile(path).save(saved)
-            ours = first_result("kiln", saved, path.with_suffix(".npz"))
-        theirs = first_result("onnxruntime", path, path.with_suffix(".npz"))
-        print(f"| {name} | {ours[0]:.2f} | {theirs[0]:.2f} | {ours[1]:.0f} | {theirs[1]:.0f} |", flush=True)
-    for depth in DEPTHS:
-        model = residual_network(depth).SerializeToString()
-        start = time.perf_counter()
-        kiln.compile(model)
-        print(f"{depth} residual blocks compile in {time.perf_counter() - start:.2f} s")
+            record = {
+                engine: first_result(engine, file, path.with_suffix(".npz"))
+                | {"file_bytes": file.stat().st_size}
+                for engine, file in (("kiln", saved), ("onnxruntime", path))
+            }
+        results.write("startup", name, record)
+        print(f"{name} from a saved file: {record['kiln']['seconds']:.2f} s", flush=True)
 
 
 if __name__ == "__main__":

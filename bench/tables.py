@@ -1,0 +1,172 @@
+"""The tables of docs/performance.md, as Markdown, from the saved measurements."""
+
+import statistics
+from collections.abc import Iterable
+
+import results
+import turns
+
+TITLES = {"kiln": "Kiln", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "apache-tvm": "TVM"}
+HEADINGS = {"common": "Common models", "families": "Other families", "workloads": "Other workloads"}
+MEAN = "Geometric mean"
+
+# Its cells by column. It may lack some.
+Row = dict[str, str]
+
+
+def markdown(rows: list[Row]) -> str:
+    if not rows:
+        return ""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    alignment = ["---", *["--:"] * (len(columns) - 1)]
+    lines = [columns, alignment, *([row.get(column, "") for column in columns] for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def threads_text(threads: int) -> str:
+    return f"{threads} thread{'s' * (threads != 1)}"
+
+
+def thread_counts() -> list[int]:
+    return sorted({record["threads"] for record in results.read("latency").values()})
+
+
+def latencies(threads: int, groups: Iterable[str] = HEADINGS) -> dict[str, dict]:
+    records = results.read("latency").values()
+    return {one["model"]: one for one in records if one["threads"] == threads and one["group"] in groups}
+
+
+def peers_of(records: Iterable[dict]) -> list[str]:
+    return list(dict.fromkeys(name for record in records for name in record["seconds"] if name != "kiln"))
+
+
+def speedup_of(record: dict) -> float:
+    """Over the faster peer."""
+    seconds = record["seconds"]
+    return min(turns.median_ratio(seconds[peer], seconds["kiln"]) for peer in peers_of([record]))
+
+
+def speedups(threads: int, group: str) -> dict[str, float]:
+    """The other workloads are too unlike for a mean."""
+    each = {name: speedup_of(record) for name, record in latencies(threads, [group]).items()}
+    has_mean = len(each) > 1 and group != "workloads"
+    return each | ({MEAN: statistics.geometric_mean(each.values())} if has_mean else {})
+
+
+def peak_of(records: Iterable[dict]) -> float:
+    return max(record["peak"] for record in records)
+
+
+def setting() -> str:
+    records = [*results.read("latency").values(), *results.read("tvm").values()]
+    if not records:
+        return ""
+    versions = (f"{TITLES[name]} {version}" for one in records for name, version in one["versions"].items())
+    peaks = (
+        f"{peak_of(latencies(n).values()) / 1e9:.0f} GFLOP/s on {threads_text(n)}" for n in thread_counts()
+    )
+    facts = {
+        "Processor": "; ".join(dict.fromkeys(record["machine"] for record in records)),
+        "Measured float32 peak": ", ".join(peaks),
+        "Engines": ", ".join(dict.fromkeys(versions)),
+        "Timing": turns.METHOD,
+    }
+    return "\n".join(f"- **{name}:** {text}" for name, text in facts.items() if text)
+
+
+def latency(threads: int) -> str:
+    records = latencies(threads)
+    peak = peak_of(records.values())
+    tvm = {name: one for name, one in results.read("tvm").items() if name in records and threads == 1}
+
+    def cells(name: str) -> Row:
+        flops, seconds = records[name]["flops"], records[name]["seconds"]
+        row = {"GFLOP": f"{flops / 1e9:.2f}"}
+        row |= {f"{TITLES[engine]}, ms": f"{min(rounds) * 1e3:.1f}" for engine, rounds in seconds.items()}
+        if tvm:
+            untuned = tvm.get(name, {})
+            ran = "seconds" in untuned
+            row["TVM untuned, ms"] = f"{untuned['seconds'] * 1e3:.0f}" if ran else "-" * bool(untuned)
+        return row | {"Kiln's share of peak": f"{flops / min(seconds['kiln']) / peak:.0%}"}
+
+    rows = []
+    for group, heading in HEADINGS.items():
+        each = speedups(threads, group)
+        rows += [{"Model": f"*{heading}*"}] if each else []
+        for name, speedup in each.items():
+            text = f"{speedup:.2f}" + " (a loss)" * (round(speedup, 2) < 1)
+            if name == MEAN:
+                rows.append({"Model": f"**{name}**", "Speed-up": f"**{text}**"})
+            else:
+                rows.append({"Model": name, **cells(name), "Speed-up": text})
+    notes = [f"- TVM on {name}: {one['failure']}" for name, one in tvm.items() if "failure" in one]
+    return "\n".join([markdown(rows), "", *notes]).strip()
+
+
+def first_results() -> str:
+    """From the ONNX file, on the most threads."""
+    records = latencies(max(thread_counts(), default=0), ["common"])
+    seconds = {name: record["first_result"] for name, record in records.items()}
+    if len(seconds) > 1:
+        engines = [name for name in TITLES if all(name in each for each in seconds.values())]
+        seconds["**Total**"] = {name: sum(each[name] for each in seconds.values()) for name in engines}
+    return markdown(
+        [
+            {"Model": name} | {f"{TITLES[engine]}, s": f"{value:.2f}" for engine, value in each.items()}
+            for name, each in seconds.items()
+        ]
+    )
+
+
+def startup() -> str:
+    columns = {"seconds": "ms", "added_bytes": "MB added", "peak_bytes": "MB in all", "file_bytes": "file MB"}
+
+    def cells(record: dict) -> Row:
+        return {
+            f"{TITLES[engine]}, {unit}": f"{figures[key] * (1e3 if unit == 'ms' else 1e-6):.0f}"
+            for key, unit in columns.items()
+            for engine, figures in record.items()
+        }
+
+    return markdown([{"Model": name} | cells(record) for name, record in results.read("startup").items()])
+
+
+def depth() -> str:
+    def cells(shallow: dict, deep: dict) -> Row:
+        return {
+            "Nodes": f"{shallow['nodes']:,}",
+            "Compile, s": f"{shallow['seconds']:.2f}",
+            "Nodes, deep": f"{deep['nodes']:,}",
+            "Compile, deep, s": f"{deep['seconds']:.2f}",
+            "Growth": f"{deep['seconds'] / shallow['seconds']:.1f}x",
+        }
+
+    return markdown([{"Network": name} | cells(**record) for name, record in results.read("depth").items()])
+
+
+def avx2() -> str:
+    records = results.read("avx2")
+    if not records:
+        return ""
+    peak = peak_of(records.values())
+    rates = {title: record["flops"] / record["seconds"] for title, record in records.items()}
+    share = f"Share of the AVX2 peak, {peak / 1e9:.0f} GFLOP/s"
+    return markdown(
+        [
+            {"Layer": title, "GFLOP/s": f"{rate / 1e9:.1f}", share: f"{rate / peak:.0%}"}
+            for title, rate in rates.items()
+        ]
+    )
+
+
+def measured() -> dict[str, str]:
+    """Each table that has measurements, by the name that marks its place in the page."""
+    each = {
+        "setting": setting(),
+        **{f"latency, {threads_text(threads)}": latency(threads) for threads in thread_counts()},
+        "first result from ONNX": first_results(),
+        "first result from a saved file": startup(),
+        "compile time by depth": depth(),
+        "x86-64-v3": avx2(),
+    }
+    return {name: text for name, text in each.items() if text}
