@@ -96,7 +96,7 @@ class Compiler {
     choose_layouts(graph);
     inline_views(graph);
     skip_padding(graph);
-    apply_winograd(graph, choices.winograd_tile, [&](const Stage& stage, const std::vector<int64_t>& tiles) {
+    apply_winograd(graph, choices.winograd, [&](const Stage& stage, const std::vector<int64_t>& tiles) {
       return tuning_.choose("winograd", stage, stage.origins, tiles);
     });
     const auto panel_width = [&](const Stage& stage) {

@@ -131,8 +131,9 @@ class Fuser {
     if (const auto anchor = anchors_.find(root); anchor != anchors_.end()) {
       return is_padding(stages_[stage]) && readers_of(stage) == std::set{anchor->second};
     }
+    // Padding is folded into a reader that takes each element several times, so what it pads must be stored.
     const auto pads = [&](size_t reader) { return is_padding(stages_[reader]) && reader != root; };
-    if (limits_.inlines_all_padding && std::ranges::any_of(readers_of(stage), pads)) return false;
+    if (std::ranges::any_of(readers_of(stage), pads)) return false;
     return stages_[stage].procedure.empty() && stages_[root].procedure.empty() && makes_room(root, stage) &&
            ++sizes_[root] < kMaxStages;
   }

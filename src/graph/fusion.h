@@ -17,8 +17,6 @@ struct Group {
 struct FusionLimits {
   /// Attention is one kernel if its scores take more bytes than this.
   int64_t chain_bytes = 0;
-  /// Where padding costs nothing, what it pads is read many times, and so must stay a kernel's result.
-  bool inlines_all_padding = false;
 };
 
 /// Groups stages into kernels, in an order that can run. A contraction or a window takes its padding and

@@ -27,10 +27,17 @@ void choose_layouts(Graph& graph);
 /// Takes apart the convolutions that would mostly multiply padding, and leaves those products out.
 void skip_padding(Graph& graph);
 
-/// Rewrites 3 x 3 convolutions with constant filters as Winograd's transforms and matrix products, where
-/// that is estimated to be faster. A tile has up to `largest_tile` outputs along each side. `choose` takes
-/// one of the sides that a stage could have, which are fastest first; 0 is the direct form.
-void apply_winograd(Graph& graph, int64_t largest_tile,
+struct WinogradLimits {
+  /// Of a tile of outputs; 0 for no Winograd at all.
+  int64_t largest_side = 0;
+  /// Otherwise only 3 x 3, with unit strides.
+  bool takes_any_window = false;
+};
+
+/// Rewrites convolutions with constant filters as Winograd's transforms and matrix products. `choose` takes
+/// one of the tiles that a stage could have, which are fastest first. A tile's sides are the digits of its
+/// number: 43 is 4 x 3 outputs, and 0 is the direct form.
+void apply_winograd(Graph& graph, const WinogradLimits& limits,
                     FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&)> choose);
 
 /// Lays constant weights out as panels, [N / width][K][width], in the order that their kernel reads them.

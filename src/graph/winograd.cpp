@@ -1,142 +1,143 @@
-// Winograd's minimal filtering, F(m x m, 3 x 3): tiles of the input and the filters are moved to a basis
-// in which the convolution is one matrix product for each of (m + 2)^2 points.
-#include <array>
-
+// Winograd's minimal filtering: tiles of the input and the filters are moved to a basis in which the
+// convolution is one matrix product for each point of a tile.
 #include "arith/simplify.h"
 #include "compute/pattern.h"
 #include "graph/passes.h"
 #include "graph/weights.h"
+#include "graph/winograd_basis.h"
 #include "support/containers.h"
 #include "support/integer.h"
 
 namespace kiln {
 namespace {
 
-constexpr int64_t kTaps = 3;
+using Line = WinogradBasis::Line;
 
-using Line = std::vector<Expr>;
+constexpr size_t kMostDirections = 2;
+/// A transform is unrolled along both sides of a tile.
+constexpr int64_t kMostPoints = 9;
 
-/// The three transforms along one axis. Those of the data are factored, so that their sums are shared.
-struct Basis {
-  int64_t outputs;
-  std::vector<std::array<double, kTaps>> filter;
-  Line (*input)(const Line&);
-  Line (*output)(const Line&);
-
-  int64_t points() const { return outputs + kTaps - 1; }
-};
-
-/// Interpolation at 0, 1, -1 and infinity.
-const Basis kTwoByTwo = {
-    2,
-    {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}},
-    [](const Line& d) -> Line { return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]}; },
-    [](const Line& m) -> Line { return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; },
-};
-
-/// The same with 2 and -2.
-const Basis kFourByFour = {
-    4,
-    {{1.0 / 4, 0, 0},
-     {-1.0 / 6, -1.0 / 6, -1.0 / 6},
-     {-1.0 / 6, 1.0 / 6, -1.0 / 6},
-     {1.0 / 24, 1.0 / 12, 1.0 / 6},
-     {1.0 / 24, -1.0 / 12, 1.0 / 6},
-     {0, 0, 1}},
-    [](const Line& d) -> Line {
-      const Expr even_at_1 = fma(d[2], -4.0, d[4]);
-      const Expr odd_at_1 = fma(d[1], -4.0, d[3]);
-      const Expr even_at_2 = d[4] - d[2];
-      const Expr odd_at_2 = d[3] - d[1];
-      return {
-          fma(d[0] - d[2], 4.0, even_at_2), even_at_1 + odd_at_1,           even_at_1 - odd_at_1,
-          fma(odd_at_2, 2.0, even_at_2),    fma(odd_at_2, -2.0, even_at_2), fma(odd_at_2, -4.0, d[5] - d[3])};
-    },
-    [](const Line& m) -> Line {
-      const Expr even_at_1 = m[1] + m[2];
-      const Expr odd_at_1 = m[1] - m[2];
-      const Expr even_at_2 = m[3] + m[4];
-      const Expr odd_at_2 = m[3] - m[4];
-      return {m[0] + even_at_1 + even_at_2, fma(odd_at_2, 2.0, odd_at_1), fma(even_at_2, 4.0, even_at_1),
-              fma(odd_at_2, 8.0, odd_at_1) + m[5]};
-    },
-};
-
-/// One of the two directions in which the window slides.
+/// An axis along which the window slides.
 struct Direction {
   Axis position;
   Axis tap;
-  /// Which index of the data is `position + tap`.
+  int64_t stride;
+  /// Which index of the data is `position * stride + tap`.
   size_t dimension;
+
+  int64_t taps() const { return tap.extent.as_int().value(); }
+  int64_t tiles(int64_t side) const { return ceil_div(position.extent.as_int().value(), side); }
+  WinogradBasis basis(int64_t side) const { return {side, taps(), stride}; }
 };
 
-/// A float32 convolution with constant 3 x 3 filters and unit strides, channels last.
+/// A float32 convolution with constant filters, channels last.
 struct Convolution {
   WeightedSum sum;
+  /// The axes of the result before its channels.
+  std::vector<Axis> places;
   std::vector<Direction> directions;
-  std::vector<Axis> batch;
   Axis inputs;
   Axis outputs;
-
-  int64_t tiles(size_t direction, const Basis& basis) const {
-    return ceil_div(directions[direction].position.extent.as_int().value(), basis.outputs);
-  }
 };
 
-std::optional<Convolution> match_convolution(const Stage& stage, const BufferSet& foldable) {
-  const auto sum = match_weighted_sum(stage, foldable);
-  if (!sum || sum->data->op != Op::Load || sum->data.dtype() != DType::F32 || stage.reduce_axes.size() != 3 ||
-      pattern_of(stage) != Pattern::Contraction) {
-    return std::nullopt;
-  }
-  Convolution conv{.sum = *sum, .inputs = stage.reduce_axes[2], .outputs = stage.axes.back()};
-  const Indices& indices = sum->data->operands;
-  for (const Axis& axis : std::span(stage.axes).first(stage.axes.size() - 1)) {
-    const Axis& tap = stage.reduce_axes[std::min<size_t>(conv.directions.size(), 1)];
-    const size_t dimension = index_of(indices, simplify(axis.var + tap.var));
-    if (dimension < indices.size() && is_const(axis.extent) && is_int(tap.extent, kTaps)) {
-      conv.directions.push_back({axis, tap, dimension});
-    } else {
-      conv.batch.push_back(axis);
-    }
-  }
+/// How many outputs a tile has in each direction. Empty for the direct form.
+using Tile = std::vector<int64_t>;
+
+std::optional<Direction> match_direction(const Axis& tap, const Convolution& conv) {
+  const Indices& indices = conv.sum.data->operands;
   const auto is_used_once = [&](const Expr& var) {
     return filter(indices, [&](const Expr& index) { return uses(index, var); }).size() == 1;
   };
-  const auto is_plain = [&](const Direction& d) {
-    return is_used_once(d.position.var) && is_used_once(d.tap.var);
-  };
-  const bool matches = conv.directions.size() == 2 && std::ranges::all_of(conv.directions, is_plain) &&
+  if (!is_const(tap.extent) || !is_used_once(tap.var)) return std::nullopt;
+  for (const Axis& axis : conv.places) {
+    if (!is_const(axis.extent) || !is_used_once(axis.var)) continue;
+    for (const int64_t stride : {1, 2}) {
+      const size_t dimension = index_of(indices, simplify(axis.var * stride + tap.var));
+      if (dimension < indices.size()) return Direction{axis, tap, stride, dimension};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Convolution> match_convolution(const Stage& stage, const BufferSet& foldable) {
+  const auto sum = match_weighted_sum(stage, foldable);
+  const std::vector<Axis> summed = sum ? axes_used(sum->weight, stage.reduce_axes) : std::vector<Axis>();
+  if (summed.empty() || sum->data->op != Op::Load || sum->data.dtype() != DType::F32 ||
+      pattern_of(stage) != Pattern::Contraction) {
+    return std::nullopt;
+  }
+  Convolution conv{.sum = *sum,
+                   .places = {stage.axes.begin(), stage.axes.end() - 1},
+                   .inputs = summed.back(),
+                   .outputs = stage.axes.back()};
+  for (const Axis& tap : stage.reduce_axes) {
+    const bool is_idle = is_int(tap.extent, 1) && !uses(stage.values[0], tap.var);
+    if (is_idle || equal(tap.var, conv.inputs.var)) continue;
+    const auto direction = match_direction(tap, conv);
+    if (!direction || direction->taps() < 2 || !uses(sum->weight, tap.var)) return std::nullopt;
+    conv.directions.push_back(*direction);
+  }
+  const Indices& indices = sum->data->operands;
+  const bool matches = !conv.directions.empty() && conv.directions.size() <= kMostDirections &&
                        equal(indices.back(), conv.inputs.var) && !uses(indices, conv.outputs.var) &&
-                       axes_used(sum->weight, stage.axes).size() == 1 &&
-                       axes_used(sum->weight, stage.all_axes()).size() == 4 &&
-                       uses(sum->weight, conv.outputs.var);
+                       axes_used(sum->weight, conv.places).empty() && uses(sum->weight, conv.outputs.var);
   return matches ? std::optional(conv) : std::nullopt;
 }
 
-/// The sides of the tiles, and 0 for the direct form, by the time that they take. Its unit is a multiply-add.
-std::vector<int64_t> rank_tiles(const Convolution& conv, int64_t largest_tile) {
-  constexpr double kWeightFromMemory = 20;
-  constexpr double kTransformedElement = 24;
+bool is_three_by_three(const Convolution& conv) {
+  const auto is_plain = [](const Direction& own) { return own.taps() == 3 && own.stride == 1; };
+  return conv.directions.size() == 2 && std::ranges::all_of(conv.directions, is_plain);
+}
+
+/// In multiply-adds.
+double time_of(const Convolution& conv, const Tile& tile) {
+  constexpr double kWeightFromMemory = 16;
+  constexpr double kTransformedElement = 18;
+  // Rounding errors grow severalfold, so a small gain is not worth having.
+  constexpr double kDirectDiscount = 0.85;
   const auto number = [](const Expr& extent) { return static_cast<double>(extent.as_int().value_or(1)); };
+  double rows = 1;
+  for (const Axis& axis : conv.places) rows *= number(axis.extent);
+  double points = 1;
+  for (size_t i = 0; i < conv.directions.size(); ++i) {
+    const Direction& direction = conv.directions[i];
+    const int64_t side = tile.empty() ? 1 : tile[i];
+    points *= static_cast<double>(direction.basis(side).points());
+    rows *= static_cast<double>(direction.tiles(side)) / number(direction.position.extent);
+  }
   const double inputs = number(conv.inputs.extent);
   const double outputs = number(conv.outputs.extent);
-  const double images = number(element_count(extents_of(conv.batch)));
-  const auto product = [&](double points, double rows) {
-    return points * inputs * outputs * std::max(rows, kWeightFromMemory);
-  };
+  const double product = points * inputs * outputs * std::max(rows, kWeightFromMemory);
+  if (tile.empty()) return kDirectDiscount * product;
+  return product + points * rows * (inputs + outputs) * kTransformedElement;
+}
 
-  // Rounding errors grow severalfold, so a small gain is not worth having.
-  const Expr pixels = conv.directions[0].position.extent * conv.directions[1].position.extent;
-  std::vector<std::pair<double, int64_t>> ranking = {{0.85 * product(kTaps * kTaps, images * number(pixels)), 0}};
-  for (const Basis* basis : {&kTwoByTwo, &kFourByFour}) {
-    const auto points = static_cast<double>(basis->points() * basis->points());
-    const double tiles = images * static_cast<double>(conv.tiles(0, *basis) * conv.tiles(1, *basis));
-    const double time = product(points, tiles) + points * tiles * (inputs + outputs) * kTransformedElement;
-    if (basis->outputs <= largest_tile) ranking.emplace_back(time, basis->outputs);
+/// The ways to compute it, the fastest first.
+std::vector<Tile> rank_tiles(const Convolution& conv, const WinogradLimits& limits) {
+  std::vector<Tile> tiles = {{}};
+  if (!limits.takes_any_window && !is_three_by_three(conv)) return tiles;
+  for (const Direction& direction : conv.directions) {
+    std::vector<Tile> longer;
+    for (int64_t side = 2; side <= limits.largest_side; ++side) {
+      const WinogradBasis basis = direction.basis(side);
+      if (!basis.is_accurate() || basis.points() > kMostPoints) break;
+      for (const Tile& tile : tiles) longer.push_back(concatenated(tile, {side}));
+    }
+    tiles = std::move(longer);
   }
-  std::ranges::sort(ranking);
-  return map(ranking, &std::pair<double, int64_t>::second);
+  tiles.emplace_back();
+  std::ranges::sort(tiles, {}, [&](const Tile& tile) { return std::pair(time_of(conv, tile), tile); });
+  // Tuning tries only the most promising, and always the direct form.
+  constexpr size_t kMostOptions = 4;
+  tiles.resize(std::min(tiles.size(), kMostOptions));
+  append_unique(tiles, Tile());
+  return tiles;
+}
+
+int64_t as_digits(const Tile& tile) {
+  int64_t digits = 0;
+  for (const int64_t side : tile) digits = 10 * digits + side;
+  return digits;
 }
 
 /// `line[index]`, as selects that fold when the index's loop is unrolled.
@@ -146,14 +147,23 @@ Expr pick(const Line& line, const Expr& index) {
   return value;
 }
 
+Line line_along(const Expr& element, const Axis& point) {
+  Line line;
+  for (int64_t i = 0; i < point.extent.as_int(); ++i) line.push_back(substitute(element, {{point.var, i}}));
+  return line;
+}
+
 class Rewriter {
  public:
   Rewriter(Graph& graph, std::vector<Stage>& stages, const Stage& original, const Convolution& conv,
-           const Basis& basis)
-      : graph_(graph), stages_(stages), original_(original), conv_(conv), basis_(basis) {
-    for (size_t i = 0; i < 2; ++i) {
-      points_[i] = {make_var(i == 0 ? "a" : "b"), basis.points()};
-      tiles_[i] = {make_var("t" + name_of(conv.directions[i].position.var)), conv.tiles(i, basis)};
+           const Tile& tile)
+      : graph_(graph), stages_(stages), original_(original), conv_(conv), tiles_(conv.places) {
+    for (size_t i = 0; i < tile.size(); ++i) {
+      const Direction& direction = conv.directions[i];
+      const size_t place = index_of(vars_of(conv.places), direction.position.var);
+      tiles_[place] = {make_var("t" + name_of(direction.position.var)), direction.tiles(tile[i])};
+      sides_.push_back({direction, direction.basis(tile[i]), place});
+      points_.push_back({make_var(i == 0 ? "a" : "b"), sides_[i].basis.points()});
     }
   }
 
@@ -164,6 +174,12 @@ class Rewriter {
   }
 
  private:
+  struct Side : Direction {
+    WinogradBasis basis;
+    /// Where the direction is among the convolution's places.
+    size_t place;
+  };
+
   /// Adds a stage, and returns its element at the axes.
   Expr add(const std::string& name, const Expr& value, const std::vector<Axis>& axes,
            const std::vector<Axis>& summed = {}) {
@@ -180,35 +196,30 @@ class Rewriter {
 
   /// The axes of the matrix products' operands: a matrix of tiles by channels for each point.
   std::vector<Axis> spread(const Axis& channels) const {
-    return concatenated(concatenated({points_[0], points_[1]}, conv_.batch),
-                        {tiles_[0], tiles_[1], channels});
+    return concatenated(concatenated(points_, tiles_), {channels});
   }
 
-  /// The axes of a tile that is transformed in one direction only.
+  /// The axes of a tile that is transformed in the first of its two directions.
   std::vector<Axis> halfway(const Axis& rows, const Axis& channels) const {
-    return concatenated(conv_.batch, {tiles_[0], tiles_[1], rows, points_[1], channels});
-  }
-
-  Line line_along(const Expr& element, const Axis& point) const {
-    Line line;
-    for (int64_t i = 0; i < basis_.points(); ++i) line.push_back(substitute(element, {{point.var, i}}));
-    return line;
+    return concatenated(tiles_, {rows, points_[1], channels});
   }
 
   /// The data, with zeros beyond it to fill the last tiles, as a function of a tile and a point in it.
   Expr padded_input() {
     Indices at = conv_.sum.data->operands;
-    std::vector<Axis> axes = conv_.batch;
+    std::vector<Axis> axes = conv_.places;
     Expr inside = true;
     Substitution in_tile;
-    for (size_t i = 0; i < 2; ++i) {
-      const Direction& direction = conv_.directions[i];
-      const Axis& own =
-          axes.emplace_back(Axis{direction.position.var, tiles_[i].extent * basis_.outputs + (kTaps - 1)});
-      const Expr needed = direction.position.extent + (kTaps - 1);
+    for (size_t i = 0; i < sides_.size(); ++i) {
+      const Side& side = sides_[i];
+      const Axis& tile = tiles_[side.place];
+      const auto inputs_for = [&](const Expr& outputs) { return (outputs - 1) * side.stride + side.taps(); };
+      Axis& own = axes[side.place];
+      own.extent = inputs_for(tile.extent * side.basis.outputs);
+      const Expr needed = inputs_for(side.position.extent);
       if (!equal(own.extent, needed)) inside = inside & (own.var < needed);
-      at[direction.dimension] = own.var;
-      in_tile.emplace(own.var, tiles_[i].var * basis_.outputs + points_[i].var);
+      at[side.dimension] = own.var;
+      in_tile.emplace(own.var, tile.var * (side.basis.outputs * side.stride) + points_[i].var);
     }
     Expr element = conv_.sum.data->buffer()(at);
     if (is_true(inside)) return substitute(element, in_tile);
@@ -225,42 +236,53 @@ class Rewriter {
                       in_tile);
   }
 
-  Expr transform_input(const Expr& tile) {
-    const Expr rows = add("winograd_rows", pick(basis_.input(line_along(tile, points_[0])), points_[0].var),
-                          halfway(points_[0], conv_.inputs));
-    return add("winograd_input", pick(basis_.input(line_along(rows, points_[1])), points_[1].var),
-               spread(conv_.inputs));
+  Expr transform_input(Expr tile) {
+    const auto along = [&](size_t i) {
+      return pick(sides_[i].basis.transform_input(line_along(tile, points_[i])), points_[i].var);
+    };
+    if (sides_.size() > 1) tile = add("winograd_rows", along(0), halfway(points_[0], conv_.inputs));
+    return add("winograd_input", along(sides_.size() - 1), spread(conv_.inputs));
+  }
+
+  Buffer filter_matrix(const WinogradBasis& basis) {
+    const Buffer matrix = make_buffer("basis", DType::F32, {basis.points(), basis.taps});
+    const Array& values = graph_.constants[matrix] = Array(DType::F32, {basis.points(), basis.taps});
+    float* next = values.values<float>().data();
+    for (const auto& row : basis.filter_matrix()) {
+      next = std::ranges::transform(row, next, [](double x) { return static_cast<float>(x); }).out;
+    }
+    return matrix;
   }
 
   Expr transform_filters() {
-    const Buffer matrix = make_buffer("basis", DType::F32, {basis_.points(), kTaps});
-    const Array& values = graph_.constants[matrix] = Array(DType::F32, {basis_.points(), kTaps});
-    float* next = values.values<float>().data();
-    for (const auto& row : basis_.filter) {
-      next = std::ranges::transform(row, next, [](double x) { return static_cast<float>(x); }).out;
+    std::vector<Axis> axes =
+        concatenated(concatenated({conv_.inputs}, map(sides_, &Side::tap)), {conv_.outputs});
+    Expr filters = add("filters", conv_.sum.weight, axes);
+    for (size_t i = 0; i < sides_.size(); ++i) {
+      const Axis tap = std::exchange(axes[1 + i], points_[i]);
+      filters =
+          add("filters", filters * filter_matrix(sides_[i].basis)(points_[i].var, tap.var), axes, {tap});
     }
-
-    const Axis& down = conv_.directions[0].tap;
-    const Axis& across = conv_.directions[1].tap;
-    const Expr taps = add("filters", conv_.sum.weight, {conv_.inputs, down, across, conv_.outputs});
-    const Expr half = add("filters", taps * matrix(points_[0].var, down.var),
-                          {conv_.inputs, points_[0], across, conv_.outputs}, {down});
-    return add("filters", half * matrix(points_[1].var, across.var),
-               {conv_.inputs, points_[0], points_[1], conv_.outputs}, {across});
+    return filters;
   }
 
-  void transform_output(const Expr& products) {
-    const Axis row{make_var("row"), basis_.outputs};
-    const Expr rows = add("winograd_rows", pick(basis_.output(line_along(products, points_[0])), row.var),
-                          halfway(row, conv_.outputs));
-    const Expr& y = conv_.directions[0].position.var;
-    const Expr& x = conv_.directions[1].position.var;
-    const Expr here = substitute(rows, {{tiles_[0].var, y / basis_.outputs},
-                                        {tiles_[1].var, x / basis_.outputs},
-                                        {row.var, y % basis_.outputs}});
+  void transform_output(Expr products) {
+    const auto along = [&](size_t i, const Expr& output) {
+      return pick(sides_[i].basis.transform_output(line_along(products, points_[i])), output);
+    };
+    const auto within_tile = [](const Side& side) { return side.position.var % side.basis.outputs; };
+    Substitution here;
+    for (const Side& side : sides_)
+      here.emplace(tiles_[side.place].var, side.position.var / side.basis.outputs);
+    if (sides_.size() > 1) {
+      const Axis row{make_var("row"), sides_[0].basis.outputs};
+      products = add("winograd_rows", along(0, row.var), halfway(row, conv_.outputs));
+      here.emplace(row.var, within_tile(sides_[0]));
+    }
+    products = substitute(products, here);
     stages_.push_back({.outputs = original_.outputs,
                        .axes = original_.axes,
-                       .values = {pick(basis_.output(line_along(here, points_[1])), x % basis_.outputs)},
+                       .values = {along(sides_.size() - 1, within_tile(sides_.back()))},
                        .origins = original_.origins});
   }
 
@@ -268,23 +290,27 @@ class Rewriter {
   std::vector<Stage>& stages_;
   const Stage& original_;
   const Convolution& conv_;
-  const Basis& basis_;
-  std::array<Axis, 2> points_;
-  std::array<Axis, 2> tiles_;
+  std::vector<Side> sides_;
+  std::vector<Axis> points_;
+  /// The convolution's places, with tiles instead of positions.
+  std::vector<Axis> tiles_;
 };
 
 }  // namespace
 
-void apply_winograd(Graph& graph, int64_t largest_tile,
+void apply_winograd(Graph& graph, const WinogradLimits& limits,
                     FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&)> choose) {
   const BufferSet foldable = find_foldable(graph);
   std::vector<Stage> stages;
   for (const Stage& stage : graph.stages) {
     const auto conv = match_convolution(stage, foldable);
-    if (const int64_t tile = conv ? choose(stage, rank_tiles(*conv, largest_tile)) : 0; tile != 0) {
-      Rewriter(graph, stages, stage, *conv, tile == kTwoByTwo.outputs ? kTwoByTwo : kFourByFour).run();
-    } else {
+    const std::vector<Tile> tiles = conv ? rank_tiles(*conv, limits) : std::vector<Tile>(1);
+    const int64_t chosen = tiles.size() > 1 ? choose(stage, map(tiles, as_digits)) : 0;
+    const Tile& tile = *std::ranges::find(tiles, chosen, as_digits);
+    if (tile.empty()) {
       stages.push_back(stage);
+    } else {
+      Rewriter(graph, stages, stage, *conv, tile).run();
     }
   }
   graph.stages = std::move(stages);

@@ -33,8 +33,7 @@ struct EntryPoint {
 
 /// What the graph passes should do for a target.
 struct GraphChoices {
-  /// Of the largest tile of outputs; 0 for no Winograd at all.
-  int64_t winograd_tile = 0;
+  WinogradLimits winograd;
   /// Whether a convolution's filters are worth packing in each run, if they are inputs.
   bool packs_inputs = false;
   /// Whether products read a model's own float16 as it is.

@@ -7,7 +7,7 @@
 namespace kiln {
 namespace {
 
-constexpr int64_t kMaxChoices = 8;
+constexpr int64_t kMaxChoices = 9;
 
 /// What the stage's selects compare with a constant.
 std::vector<Expr> selectors_of(const Stage& stage) {

@@ -7,8 +7,6 @@ from graphs import Graph, assert_close, data, each, onnx_runtime, op, weights
 
 import kiln
 
-# The greatest error over the greatest result, by the side of a tile.
-ERROR_BOUNDS = {2: 3e-6, 4: 3e-5}
 SAME = [1, 1, 1, 1]
 
 
@@ -19,61 +17,76 @@ def conv(batch, channels, height, width, filters=None, taps=(3, 3), **attributes
     return op.Conv(x, filters, weights(channels), **attributes)
 
 
-def tile_side(y):
-    """None for a direct convolution."""
-    shapes = [shape for launch in launches(y) for name, shape in launch.arguments if name == "winograd"]
-    return shapes[0][0] - 2 if shapes else None
+def tile_points(y):
+    """How many inputs a tile has in each direction that the window slides in. None for a direct convolution."""
+    arguments = [argument for launch in launches(y) for argument in launch.arguments]
+    shapes = [shape for name, shape in arguments if name == "winograd"]
+    return tuple(shapes[0][:-4]) if shapes else None
 
 
-def assert_accurate(y, side, sizes=({},), target="cpu"):
-    assert tile_side(y) == side
+def assert_accurate(y, points, sizes=({},), target="cpu"):
+    assert tile_points(y) == points
     graph = Graph(y)
     compiled, reference = kiln.compile(graph.model, target=target), onnx_runtime(graph.model)
     for size in sizes:
         feeds = graph.feeds(**size)
         expected = reference(feeds)
-        bound = ERROR_BOUNDS[side] * np.abs(expected[0]).max()
+        bound = (3e-6 if max(points) <= 5 else 3e-5) * np.abs(expected[0]).max()
         assert_close(compiled.run(feeds).values(), expected, (0, bound))
 
 
 @pytest.mark.parametrize(
-    ("side", "shape", "pads"),
+    ("points", "shape", "pads"),
     [
-        (4, (1, 64, 16, 16), SAME),
-        (4, (1, 77, 17, 23), [0, 0, 0, 0]),
-        (4, (3, 48, 15, 13), [2, 0, 1, 1]),
-        (2, (1, 128, 8, 10), SAME),
-        (2, (1, 131, 9, 12), [0, 0, 0, 0]),
-        (2, (2, 128, 6, 7), [0, 1, 1, 0]),
+        ((8, 8), (1, 96, 30, 30), SAME),
+        ((6, 6), (1, 64, 16, 16), SAME),
+        ((7, 5), (1, 77, 17, 23), [0, 0, 0, 0]),
+        ((6, 8), (3, 48, 15, 13), [2, 0, 1, 1]),
+        ((5, 4), (1, 131, 9, 12), [0, 0, 0, 0]),
+        ((4, 4), (2, 128, 6, 7), [0, 1, 1, 0]),
     ],
 )
-def test_sizes_and_paddings(side, shape, pads):
-    assert_accurate(conv(*shape, pads=pads), side)
+def test_sizes_and_paddings(points, shape, pads):
+    assert_accurate(conv(*shape, pads=pads), points)
+
+
+@pytest.mark.parametrize(
+    ("points", "shape", "window"),
+    [
+        ((7, 7), (1, 192, 35, 35), {"strides": [2, 2]}),
+        ((8, 7), (1, 192, 34, 33), {"strides": [1, 2], "pads": SAME}),
+        ((8, 8), (1, 64, 21, 19), {"taps": (5, 5), "pads": [2, 2, 2, 2]}),
+        ((9, 9), (1, 128, 40, 37), {"taps": (5, 5), "strides": [2, 2]}),
+        ((8,), (1, 128, 17, 17), {"taps": (1, 7), "pads": [0, 3, 0, 3]}),
+        ((8,), (1, 128, 19, 17), {"taps": (3, 1)}),
+        ((4, 8), (1, 128, 19, 17), {"taps": (2, 4)}),
+    ],
+)
+def test_other_windows_and_strides(points, shape, window):
+    assert_accurate(conv(*shape, **window), points)
 
 
 def test_with_a_residual_and_an_activation(target):
     y = conv(1, 52, 14, 15, pads=SAME)
     y = op.Relu(op.Add(op.Conv(y, weights(52, 52, 3, 3), pads=SAME), y))
-    assert_accurate(y, 4, target=target)
+    assert_accurate(y, (5, 7), target=target)
 
 
 def test_symbolic_batch():
-    assert_accurate(conv("n", 48, 15, 14, pads=SAME), 4, each(n=[1, 3]))
+    assert_accurate(conv("n", 48, 15, 14, pads=SAME), (5, 7), each(n=[1, 3]))
 
 
 def test_padding_that_is_not_zero():
     x = op.Pad(op.Conv(data(1, 8, 15, 15), weights(64, 8, 1, 1)), [0, 0, 1, 1, 0, 0, 1, 1], 1.0)
-    assert_accurate(op.Conv(x, weights(64, 64, 3, 3)), 4)
+    assert_accurate(op.Conv(x, weights(64, 64, 3, 3)), (5, 7))
 
 
 @pytest.mark.parametrize(
     "y",
     [
-        pytest.param(conv(1, 64, 32, 32, strides=[2, 2]), id="strided"),
-        pytest.param(conv(1, 64, 32, 32, strides=[1, 2]), id="strided one way"),
+        pytest.param(conv(1, 64, 32, 32, strides=[3, 3]), id="windows that do not overlap"),
         pytest.param(conv(1, 64, 32, 32, dilations=[2, 2]), id="dilated"),
-        pytest.param(conv(1, 64, 32, 32, taps=(5, 5)), id="5 x 5"),
-        pytest.param(conv(1, 64, 32, 32, taps=(3, 1)), id="3 x 1"),
+        pytest.param(conv(1, 64, 32, 32, taps=(9, 9)), id="more taps than float32 has digits for"),
         pytest.param(conv(1, 64, 32, 32, group=64), id="depthwise"),
         pytest.param(conv(1, 128, 32, 32, group=2), id="grouped"),
         pytest.param(conv(1, 64, 32, 32, filters=data(64, 64, 3, 3)), id="filters that are an input"),
@@ -83,4 +96,4 @@ def test_padding_that_is_not_zero():
     ],
 )
 def test_other_convolutions_stay_direct(y):
-    assert tile_side(y) is None
+    assert tile_points(y) is None

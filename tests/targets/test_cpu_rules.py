@@ -103,7 +103,9 @@ def test_winograd_spreads_a_value_that_is_not_finite_no_further_than_its_tiles(s
     feeds["x0"][0, 5, 5, 0] = special
     [result] = kiln.compile(graph.model).run(feeds).values()
     assert not np.isfinite(result[..., 3:6, 3:6]).any()
-    result[..., :8, :8] = 0
+    last = 5 + 6  # A tile that holds the value starts no later than it does, and has at most six outputs.
+    assert min(result.shape[-2:]) > last
+    result[..., :last, :last] = 0
     assert np.isfinite(result).all()
 
 

@@ -3,10 +3,8 @@
 #include "lower/pipeline.h"
 #include "support/containers.h"
 #include "support/error.h"
-#include "support/integer.h"
 #include "targets/cpu/codegen.h"
 #include "targets/cpu/rules.h"
-#include "targets/cpu/rules/common.h"
 #include "targets/target.h"
 
 namespace kiln {
@@ -19,18 +17,11 @@ class CpuTarget : public Target {
   const TargetInfo& info() const override { return cpu_.info; }
   std::string tools() const override { return cpu::llvm_build_id(); }
   GraphChoices graph_choices() const override {
-    return {.winograd_tile = 4, .fusion = {.chain_bytes = info().l2_bytes / 2}};
+    return {.winograd = {.largest_side = 6, .takes_any_window = true},
+            .fusion = {.chain_bytes = info().l2_bytes / 2}};
   }
   std::vector<int64_t> panel_widths(const Stage& stage) const override {
-    const int64_t best = cpu::panel_width(stage, info());
-    if (pattern_of(stage) != Pattern::Contraction) return {best};
-    const int64_t lanes = cpu::lanes_for(stage, info());
-    const int64_t columns = typical(stage.axes[contiguous_axis(stage).value()].extent);
-    std::vector<int64_t> widths = {best};
-    for (int64_t vectors = std::min<int64_t>(ceil_div(columns, lanes), 4); vectors > 0; --vectors) {
-      append_unique(widths, vectors * lanes);
-    }
-    return widths;
+    return cpu::panel_widths(stage, info());
   }
   std::span<const Rule> rules() const override { return cpu::rules(); }
 

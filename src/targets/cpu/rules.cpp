@@ -1,5 +1,6 @@
 #include "targets/cpu/rules.h"
 
+#include "support/containers.h"
 #include "targets/cpu/rules/common.h"
 #include "targets/cpu/rules/register_tile.h"
 
@@ -14,9 +15,12 @@ std::span<const Rule> rules() {
   return all;
 }
 
-int64_t panel_width(const Stage& stage, const TargetInfo& target) {
+std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target) {
   const auto contraction = match_contraction(stage);
-  return contraction ? choose_tile(*contraction, target).columns : lanes_for(stage, target);
+  if (!contraction) return {lanes_for(stage, target)};
+  std::vector<int64_t> widths;
+  for (const RegisterTile& tile : rank_tiles(*contraction, target)) append_unique(widths, tile.columns);
+  return widths;
 }
 
 }  // namespace kiln::cpu

@@ -10,8 +10,8 @@ namespace kiln::cpu {
 /// In the order in which they are tried.
 std::span<const Rule> rules();
 
-/// How many columns of constant weights the rule for this stage reads at once.
-int64_t panel_width(const Stage& stage, const TargetInfo& target);
+/// How many columns of constant weights the rule for this stage can read at once, best first.
+std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target);
 
 bool schedule_attention(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target);

@@ -28,11 +28,10 @@ class OpenClTarget : public gpu::GpuTarget {
     // F(4x4) takes more registers than a GPU's thread has, and more digits than float16 has.
     int64_t tile = gpu::is_a_cpu(info()) && precision_ == Precision::Fp32 ? 4 : 2;
     if (info().has_fast_shared || precision_ == Precision::Fp16) tile = 0;
-    return {.winograd_tile = tile,
+    return {.winograd = {.largest_side = tile},
             .packs_inputs = true,
             .keeps_halves = !gpu::is_a_cpu(info()),
-            .fusion = {.chain_bytes = info().has_fast_shared ? 0 : std::numeric_limits<int64_t>::max(),
-                       .inlines_all_padding = true},
+            .fusion = {.chain_bytes = info().has_fast_shared ? 0 : std::numeric_limits<int64_t>::max()},
             .half = precision_ == Precision::Fp16 ? HalfUse::Sums : HalfUse::Storage};
   }
 

@@ -159,11 +159,15 @@ llvm::Value* ExprEmitter::float_operation(Op op, llvm::ArrayRef<llvm::Value*> x)
     case Op::Le: return b_.CreateFCmpOLE(a, b);
     case Op::Min:
     case Op::Max: {
-      // This select is one x86 instruction, and passes on a NaN in `b`. One in `a` needs a second.
+      // This select is one x86 instruction, and passes on a NaN in `b`, but not one in `a`.
       if (is_number(b)) std::swap(a, b);
-      llvm::Value* const ordered =
-          b_.CreateSelect(op == Op::Min ? b_.CreateFCmpOLT(a, b) : b_.CreateFCmpOGT(a, b), a, b);
-      return is_number(a) ? ordered : b_.CreateSelect(b_.CreateFCmpUNO(a, a), a, ordered);
+      if (is_number(a)) {
+        return b_.CreateSelect(op == Op::Min ? b_.CreateFCmpOLT(a, b) : b_.CreateFCmpOGT(a, b), a, b);
+      }
+      llvm::Value* const result = op == Op::Min ? b_.CreateMinimum(a, b) : b_.CreateMaximum(a, b);
+      // Ordering the two zeros would take several more.
+      if (auto* call = llvm::dyn_cast<llvm::Instruction>(result)) call->setHasNoSignedZeros(true);
+      return result;
     }
     // Only float64 gets this far: lower-math has taken the others.
     case Op::Tanh: return call_per_lane("tanh", a);

@@ -5,6 +5,7 @@
 
 #include "support/containers.h"
 #include "support/integer.h"
+#include "targets/choices.h"
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"
 #include "targets/cpu/rules/reduction.h"
@@ -23,7 +24,7 @@ std::optional<Product> match_product(const Schedule& s, BlockRef block, const Ta
   const auto stage = is_untouched(s, block) ? stage_of(s, block) : std::nullopt;
   const auto c = stage ? match_contraction(*stage) : std::nullopt;
   if (!c || c->inner_row_axes.empty()) return std::nullopt;
-  return Product{block, *c, choose_tile(*c, target)};
+  return Product{block, *c, rank_tiles(*c, target).front()};
 }
 
 /// The first product after `block` that depends on it.
@@ -35,13 +36,14 @@ std::optional<Product> next_product(const Schedule& s, BlockRef block, const Tar
 }
 
 /// Whole tiles of both products, and few enough that two strips take a third of the cache.
-int64_t rows_per_strip(const Product& first, const Product& second, const TargetInfo& target) {
+int64_t rows_per_strip(Schedule& s, const Product& first, const Product& second, const TargetInfo& target) {
   const Contraction& c = first.contraction;
   const int64_t row_bytes = typical(c.extent_of({c.column_axis})) * size_of(c.stage.output().dtype());
   const int64_t fitting = target.l2_bytes / 6 / std::max<int64_t>(row_bytes, 1);
   const int64_t unit = std::lcm(first.tile.rows, second.tile.rows);
-  return unit * even_piece(ceil_div(typical(c.extent_of(c.inner_row_axes)), unit),
-                           std::max<int64_t>(fitting / unit, 1));
+  const int64_t units = std::max<int64_t>(ceil_div(typical(c.extent_of(c.inner_row_axes)), unit), 1);
+  const int64_t best = even_piece(units, std::max<int64_t>(fitting / unit, 1));
+  return unit * choose_afresh(s, "strip", scaled_options(best, 1, units));
 }
 
 /// Returns the one loop over batches and strips.
@@ -68,7 +70,7 @@ bool schedule_attention(Schedule& s, BlockRef block, const TargetInfo& target) {
   const std::vector<Site> writers = s.state().writers_of(second->contraction.scalars->buffer());
   if (writers.size() != 1) return false;
   const BlockRef middle = ref_of(writers[0].block());
-  const int64_t strip = rows_per_strip(*first, *second, target);
+  const int64_t strip = rows_per_strip(s, *first, *second, target);
 
   // Whether the three parts agree on their rows is for `merge` to prove.
   bool has_rows = false;

@@ -3,12 +3,17 @@
 #include "schedule/footprint.h"
 #include "support/containers.h"
 #include "support/integer.h"
+#include "targets/choices.h"
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"
 #include "targets/cpu/rules/tiled_product.h"
 
 namespace kiln::cpu {
 namespace {
+
+bool choose_whether(Schedule& s, std::string_view name, bool is_likely) {
+  return choose_afresh(s, name, {is_likely ? 1 : 0, is_likely ? 0 : 1}) == 1;
+}
 
 /// How the operands compare with the cache.
 struct Operands {
@@ -67,7 +72,9 @@ void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const Cont
   const Site loop = s.state().find(row_tiles);
   for (const Buffer& tensor : s.state().function().parameters()) {
     const auto bytes = [&](const Expr& elements) { return typical(elements) * size_of(tensor.dtype()); };
-    if (tensor == c.panel->buffer() || bytes(element_count(tensor.shape())) <= 2 * target.l2_bytes) continue;
+    const int64_t size = bytes(element_count(tensor.shape()));
+    if (tensor == c.panel->buffer() || size <= target.l2_bytes / 4) continue;
+    if (!choose_whether(s, "prefetch_rows", size > 2 * target.l2_bytes)) continue;
     const auto footprint = footprint_of(loop, tensor);
     if (footprint && is_const(footprint->elements()) && bytes(footprint->elements()) <= target.l1_bytes) {
       try_steps(s, [&](Schedule& t) { t.prefetch(row_tiles, tensor, 1, spread_to); });
@@ -81,7 +88,7 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
   const auto stage = stage_of(s, block);
   const auto c = stage ? match_contraction(*stage) : std::nullopt;
   if (!c) return false;
-  const RegisterTile tile = choose_tile(*c, target);
+  const RegisterTile tile = choose_tile(s, *c, target);
   const Operands operands(*c, tile);
   const bool packs = needs_packing(*c, operands, target);
   // With one row nothing would reuse the copy: such a product is better reduced along its rows.
@@ -93,9 +100,10 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
   // Small weights stay cached while each row tile visits them all. Otherwise a panel is swept by as many
   // row tiles as stay cached.
   std::vector<LoopRef> outer = concatenated(product.row_tiles, {panels});
-  const bool sweeps = packs || !operands.panels_stay_cached(target);
+  const bool sweeps = packs || choose_whether(s, "sweep", !operands.panels_stay_cached(target));
   if (sweeps) {
-    const int64_t per_sweep = operands.row_tiles_per_sweep(target);
+    const int64_t per_sweep = choose_afresh(
+        s, "sweep_tiles", scaled_options(operands.row_tiles_per_sweep(target), 1, operands.row_tiles));
     outer = concatenated({panels}, product.row_tiles);
     if (per_sweep < operands.row_tiles) {
       const std::vector<LoopRef> sweep = product.group_row_tiles(s, per_sweep);
@@ -112,10 +120,12 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
     if (outer[0] == panels) {
       outer[0] = panels = as_one(s, concatenated(std::exchange(product.batch, {}), {panels}));
     }
-    s.prefetch(panels, c->panel->buffer(), 1, steps.back());
+    const int64_t distance = choose_afresh(s, "prefetch", {1, 0, 2});
+    if (distance > 0) s.prefetch(panels, c->panel->buffer(), distance, steps.back());
   }
-  if (!packs && !steps.empty())
+  if (!packs && !steps.empty()) {
     prefetch_rows(s, sweeps ? outer.back() : outer[outer.size() - 2], steps.back(), *c, target);
+  }
   parallelize(s, concatenated(product.batch, outer), work_of(*stage) / 4);
   return true;
 }

@@ -1,10 +1,9 @@
 #include "targets/cpu/rules/register_tile.h"
 
-#include <limits>
-
 #include "arith/access.h"
 #include "support/containers.h"
 #include "support/integer.h"
+#include "targets/choices.h"
 #include "targets/cpu/rules/common.h"
 
 namespace kiln::cpu {
@@ -81,29 +80,33 @@ std::optional<int64_t> packed_width(const Contraction& contraction) {
   return is_packed ? lane->operands[1].as_int() : std::nullopt;
 }
 
-RegisterTile choose_tile(const Contraction& contraction, const TargetInfo& target) {
+std::vector<RegisterTile> rank_tiles(const Contraction& contraction, const TargetInfo& target) {
   const int64_t lanes = lanes_for(contraction.stage, target);
   const int64_t all_rows = std::max<int64_t>(typical(contraction.extent_of(contraction.inner_row_axes)), 1);
   const int64_t all_vectors =
       std::max<int64_t>(ceil_div(typical(contraction.extent_of({contraction.column_axis})), lanes), 1);
   const int64_t given = packed_width(contraction).value_or(0);
-  const bool is_given = given % lanes == 0 && given >= lanes && given <= kMaxVectors * lanes;
+  const int64_t most_vectors = std::min(kMaxVectors, all_vectors);
+  const bool is_given = given % lanes == 0 && given >= lanes && given <= most_vectors * lanes;
 
-  RegisterTile best{1, lanes};
-  double least = std::numeric_limits<double>::infinity();
-  for (int64_t vectors = std::min(kMaxVectors, all_vectors); vectors >= 1; --vectors) {
+  std::vector<RegisterTile> tiles;
+  for (int64_t vectors = most_vectors; vectors >= 1; --vectors) {
     if (is_given && vectors * lanes != given) continue;
     // Beside the sums, registers hold one row of the panel and one broadcast scalar.
     const int64_t most_rows =
         std::min({(target.vector_registers - vectors - 1) / vectors, kMaxRows, all_rows});
-    for (int64_t rows = most_rows; rows >= 1; --rows) {
-      const double cycles = cycles_for(all_rows, all_vectors, rows, vectors);
-      if (cycles >= least) continue;
-      least = cycles;
-      best = {rows, vectors * lanes};
-    }
+    for (int64_t rows = most_rows; rows >= 1; --rows) tiles.push_back({rows, vectors * lanes});
   }
-  return best;
+  return cheapest_first(tiles, [&](const RegisterTile& tile) {
+    return cycles_for(all_rows, all_vectors, tile.rows, tile.columns / lanes);
+  });
+}
+
+RegisterTile choose_tile(Schedule& s, const Contraction& contraction, const TargetInfo& target) {
+  std::vector<RegisterTile> tiles = rank_tiles(contraction, target);
+  narrow_by(s, "columns", tiles, &RegisterTile::columns);
+  narrow_by(s, "rows", tiles, &RegisterTile::rows);
+  return tiles.front();
 }
 
 }  // namespace kiln::cpu

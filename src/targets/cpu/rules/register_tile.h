@@ -34,9 +34,12 @@ struct RegisterTile {
   int64_t columns;
 };
 
-/// The tile that takes the fewest cycles for the whole product, its smaller last tiles counted. If the
-/// weights have been packed, their panels decide the columns.
-RegisterTile choose_tile(const Contraction& contraction, const TargetInfo& target);
+/// The tiles that fit the registers, by the cycles that the whole product takes, its smaller last tiles
+/// counted. If the weights have been packed, their panels decide the columns.
+std::vector<RegisterTile> rank_tiles(const Contraction& contraction, const TargetInfo& target);
+
+/// The first of those, unless tuning has found a better one.
+RegisterTile choose_tile(Schedule& s, const Contraction& contraction, const TargetInfo& target);
 
 /// The width of the panels that the contraction reads, if they are packed.
 std::optional<int64_t> packed_width(const Contraction& contraction);

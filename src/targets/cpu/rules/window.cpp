@@ -1,6 +1,7 @@
 // Pooling and depthwise convolution. One vector of channels, for a short run of neighbouring outputs,
 // stays in registers. Padding is inlined, and lowering keeps its tests out of the interior.
 #include "support/containers.h"
+#include "targets/choices.h"
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"
 
@@ -26,8 +27,10 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
 
   std::vector<LoopRef> registers = {channels[1]};
   if (!outer.empty()) {
-    const auto run = s.split(
-        outer.back(), {std::nullopt, even_piece(typical_extent(s, outer.back()), kMaxRun)}, Tail::Peel);
+    const int64_t width = typical_extent(s, outer.back());
+    const auto lengths =
+        scaled_options(even_piece(width, kMaxRun), 1, std::min(width, target.vector_registers / int64_t{2}));
+    const auto run = s.split(outer.back(), {std::nullopt, choose_afresh(s, "run", lengths)}, Tail::Peel);
     outer.back() = run[0];
     registers.insert(registers.begin(), run[1]);
   }
@@ -38,7 +41,10 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
 
   // Neighbouring outputs then share the loads of one row of the window.
   const std::vector<LoopRef> taps = filter(loops.reduction, is_real);
-  if (!taps.empty() && is_short(s, taps.back(), kMaxUnrolledTaps)) s.unroll(taps.back());
+  if (!taps.empty() && is_short(s, taps.back(), kMaxUnrolledTaps) &&
+      choose_afresh(s, "unroll", {1, 0}) == 1) {
+    s.unroll(taps.back());
+  }
   if (outer.size() > 1) outer.pop_back();
   parallelize_outer(s, outer, work_of(*stage));
   return true;
