@@ -23,7 +23,7 @@ CASES = {
     "matmul, 1024 x 1024 x 1024": ("MatMul", (1024, 1024), (1024, 1024)),
     "matmul, 128 x 768 x 768": ("MatMul", (128, 768), (768, 768)),
     "1 x 1 convolution, 512 channels, 28 x 28": ("Conv", (1, 512, 28, 28), (512, 512, 1, 1)),
-    "5 x 5 convolution, 128 channels, 44 x 44": ("Conv", (1, 128, 44, 44), (128, 128, 5, 5)),
+    "9 x 9 convolution, 64 channels, 64 x 64": ("Conv", (1, 64, 64, 64), (64, 64, 9, 9)),
     "3 x 3 convolution, 128 channels, 56 x 56, which Winograd shortens": (
         "Conv",
         (1, 128, 56, 56),
