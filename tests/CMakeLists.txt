@@ -19,7 +19,7 @@ list(FILTER compiler_tests EXCLUDE REGEX "/tests/(fuzz|opencl|opencl_shim)/[^/]*
 # The CUDA emulator has a Makefile of its own.
 list(FILTER compiler_tests EXCLUDE REGEX "/tests/cuda_emu/")
 
-kiln_test_program(kiln_tests SOURCES ${compiler_tests} USES kiln_driver)
+kiln_test_program(kiln_tests SOURCES ${compiler_tests} USES kiln_tuner)
 
 # These link the runtime alone, which shows that it needs neither the compiler nor LLVM.
 kiln_test_program(kiln_runtime_tests SOURCES ${runtime_tests} USES kiln_runtime)

@@ -17,6 +17,7 @@ void bind_handles(nb::module_& module);
 void bind_schedule(nb::module_& module);
 void bind_rules(nb::module_& module);
 void bind_compile(nb::module_& module);
+void bind_tune(nb::module_& module);
 void bind_command(nb::module_& module);
 
 }  // namespace kiln::python

@@ -17,6 +17,7 @@
 #include "bindings/bindings.h"
 #include "bindings/interruptible.h"
 #include "bindings/rules.h"
+#include "bindings/source.h"
 #include "driver/import.h"
 #include "driver/tools.h"
 #include "onnx/importer.h"
@@ -33,13 +34,21 @@ using Shapes = std::map<std::string, std::vector<int64_t>>;
 using Range = std::pair<int64_t, int64_t>;
 using Dims = std::map<std::string, std::variant<int64_t, Range>>;
 
+void warn_in_python(const std::string& warning) {
+  const nb::gil_scoped_acquire gil;
+  // Level 3 is the caller of kiln.compile or kiln.tune.
+  if (PyErr_WarnFormat(PyExc_UserWarning, 3, "%s", warning.c_str()) != 0) throw nb::python_error();
+}
+
 CompileOptions make_options(std::string target, std::optional<Shapes> shapes, const std::optional<Dims>& dims,
                             std::string_view precision, int threads, const std::vector<nb::callable>& rules,
-                            nb::handle values) {
+                            nb::handle values, const std::optional<std::filesystem::path>& tuning) {
   CompileOptions options{.target = std::move(target),
                          .precision = parse_precision(precision),
                          .shapes = std::move(shapes).value_or(Shapes()),
                          .rules = map(rules, to_rule),
+                         .tuning = tuning.value_or(""),
+                         .warn = warn_in_python,
                          .threads = threads};
   if (!values.is_none()) {
     for (const auto& [name, value] : to_feeds(values)) options.values.emplace(name, value);
@@ -54,14 +63,7 @@ CompileOptions make_options(std::string target, std::optional<Shapes> shapes, co
 
 /// Calls `function`, without the GIL, on a path, on bytes, or on the bytes of an onnx.ModelProto.
 auto with_source(nb::object model, const auto& function) {
-  if (nb::hasattr(model, "SerializeToString")) model = model.attr("SerializeToString")();
-  OnnxSource source;
-  if (nb::isinstance<nb::bytes>(model)) {
-    const auto bytes = nb::borrow<nb::bytes>(model);
-    source = std::span(static_cast<const std::byte*>(bytes.data()), bytes.size());
-  } else if (!nb::try_cast(model, source.emplace<std::filesystem::path>())) {
-    fail("the model must be a path, bytes or an onnx.ModelProto, not {}", nb::inst_name(model).c_str());
-  }
+  const OnnxSource source = to_source(model);
   const Interruptible interruptible;
   return function(source);
 }
@@ -119,7 +121,7 @@ std::string emit_schedule(Schedule schedule, std::string_view stage, const Compi
 
 std::vector<nb::object> interpret_model(nb::object model, const nb::dict& feeds, std::optional<Shapes> shapes,
                                         const std::optional<Dims>& dims) {
-  const CompileOptions options = make_options("cpu", std::move(shapes), dims, "fp32", 1, {}, nb::none());
+  const CompileOptions options = make_options("cpu", std::move(shapes), dims, "fp32", 1, {}, nb::none(), {});
   const Feeds inputs = to_feeds(feeds);
   return map(with_source(std::move(model),
                          [&](const OnnxSource& source) { return interpret(source, inputs, options); }),
@@ -137,7 +139,8 @@ auto onnx_operators() {
 void bind_compile(nb::module_& module) {
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::new_(&make_options), "target"_a = "cpu", "shapes"_a = nb::none(), "dims"_a = nb::none(),
-           "precision"_a = "fp32", "threads"_a = 0, "rules"_a = nb::tuple(), "values"_a = nb::none());
+           "precision"_a = "fp32", "threads"_a = 0, "rules"_a = nb::tuple(), "values"_a = nb::none(),
+           "tuning"_a = nb::none());
   module.def("compile", compile_model, "model"_a.none(), "options"_a);
   module.def("declared_ports", declared_ports, "model"_a);
   module.def("find_unsupported", unsupported_nodes, "model"_a);

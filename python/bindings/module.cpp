@@ -14,5 +14,6 @@ NB_MODULE(_core, module) {
   bind_schedule(module);
   bind_rules(module);
   bind_compile(module);
+  bind_tune(module);
   bind_command(module);
 }

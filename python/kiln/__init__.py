@@ -70,6 +70,7 @@ from kiln._models import Rule, build, compile, emit, load
 from kiln._session import GraphOptimizationLevel, InferenceSession, SessionOptions, get_available_providers
 from kiln._specializing import SpecializingModel
 from kiln._tensors import compute, reduce
+from kiln._tuning import TunedChoice, TuneReport, merge_tuning, tune
 
 __all__ = [
     "Argument",
@@ -94,6 +95,8 @@ __all__ = [
     "SpecializingModel",
     "TargetInfo",
     "Tensor",
+    "TuneReport",
+    "TunedChoice",
     "UnsupportedError",
     "__version__",
     "abs",
@@ -120,6 +123,7 @@ __all__ = [
     "log",
     "max",
     "maximum",
+    "merge_tuning",
     "min",
     "minimum",
     "ops",
@@ -138,6 +142,7 @@ __all__ = [
     "tanh",
     "trunc_div",
     "trunc_mod",
+    "tune",
 ]
 
 

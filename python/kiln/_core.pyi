@@ -390,6 +390,7 @@ class CompileOptions:
         threads: int = 0,
         rules: Sequence[Rule] = (),
         values: Mapping[str, _Input] | None = None,
+        tuning: Path | None = None,
     ) -> None: ...
 
 _Declared: TypeAlias = list[tuple[str, str | None, list[int | str | None] | None]]
@@ -405,6 +406,33 @@ def interpret(
 ) -> list[NDArray[Any]]: ...
 def onnx_operators() -> list[tuple[str, list[str]]]: ...
 def run_passes(text: str, passes: Sequence[str]) -> str: ...
+
+# tune.cpp
+
+def tune(
+    model: OnnxModel | Schedule,
+    db: Path,
+    options: CompileOptions,
+    budget: float,
+    time_limit: float,
+    inputs: Mapping[str, _Input],
+    ray: str | None,
+    rules: Sequence[Rule],
+    show: Callable[[str, int, int], None],
+    count: Callable[[Model], Sequence[float]] | None = None,
+) -> dict[str, Any]: ...
+def merge_tuning(db: Path, others: Sequence[Path]) -> None: ...
+def can_fork_for(target: str) -> bool: ...
+
+class _Seat:
+    def __init__(
+        self,
+        job: bytes,
+        folder: Path,
+        rules: Sequence[Rule],
+        count: Callable[[Model], Sequence[float]] | None,
+    ) -> None: ...
+    def play(self, match: bytes) -> bytes: ...
 
 # command.cpp
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 import numpy
 from numpy.typing import ArrayLike
 
-from kiln import _core
+from kiln import _core, _pickling  # noqa: F401
 from kiln._specializing import Outcome, Source, SpecializingModel, Values
 
 
@@ -32,7 +32,7 @@ def as_source(model: OnnxModel) -> Source:
     return model
 
 
-def _as_arrays(values: Mapping[str, ArrayLike] | None) -> Values:
+def as_arrays(values: Mapping[str, ArrayLike] | None) -> Values:
     return {name: numpy.array(value) for name, value in (values or {}).items()}
 
 
@@ -50,6 +50,7 @@ def compile(
     precision: str = "fp32",
     threads: int = 0,
     rules: Sequence[Rule] = (),
+    tuning: Path | None = None,
 ) -> _core.Model | SpecializingModel:
     """Compiles an ONNX model. The GIL is released meanwhile.
 
@@ -69,14 +70,22 @@ def compile(
         threads: The most threads that one run uses; 0 takes every core that the process may use.
         rules: Functions `rule(schedule, block, target)`, tried in order ahead of the built-in rules. Each
             returns whether it took the block, and may be called from any thread.
+        tuning: A database that `tune` has written. A record that no longer applies is skipped with a warning.
 
     Raises:
         UnsupportedError: The model is valid, but Kiln cannot compile it yet.
         Error: The file, the model or an option is at fault.
     """
-    source, given = as_source(model), _as_arrays(values)
+    source, given = as_source(model), as_arrays(values)
     compile_for = partial(
-        _compile, target=target, shapes=shapes, dims=dims, precision=precision, threads=threads, rules=rules
+        _compile,
+        target=target,
+        shapes=shapes,
+        dims=dims,
+        precision=precision,
+        threads=threads,
+        rules=rules,
+        tuning=tuning and os.path.abspath(tuning),
     )
     outcome = compile_for(source, given)
     return (
@@ -93,13 +102,14 @@ def build(
     precision: str = "fp32",
     threads: int = 0,
     rules: Sequence[Rule] = (),
+    tuning: Path | None = None,
 ) -> _core.Model:
     """Compiles a tensor program. The other arguments are those of `compile`.
 
     If the schedule has no step, the rules schedule a copy of it. Otherwise it is compiled as it stands,
     and takes no other precision than "fp32".
     """
-    options = _core.CompileOptions(target, precision=precision, threads=threads, rules=rules)
+    options = _core.CompileOptions(target, precision=precision, threads=threads, rules=rules, tuning=tuning)
     return _core.build(schedule, options)
 
 
@@ -113,9 +123,12 @@ def emit(
     values: Mapping[str, ArrayLike] | None = None,
     precision: str = "fp32",
     rules: Sequence[Rule] = (),
+    tuning: Path | None = None,
 ) -> str:
     """Returns the text of one stage of compiling a model or a schedule. The options are `compile`'s."""
-    options = _core.CompileOptions(target, shapes, dims, precision, rules=rules, values=_as_arrays(values))
+    options = _core.CompileOptions(
+        target, shapes, dims, precision, rules=rules, values=as_arrays(values), tuning=tuning
+    )
     return _core.emit(model, stage, options)
 
 

@@ -7,25 +7,12 @@
 #include "support/error.h"
 
 namespace kiln::cli {
-namespace {
-
-double default_tolerance(const Job& job) {
-  constexpr double kForFloat32 = 1e-4;
-  constexpr double kForFloat16 = 2e-2;
-  const auto is_half = [](const PortInfo& port) { return port.dtype == DType::F16; };
-  const bool has_halves = job.options.precision != Precision::Fp32 ||
-                          std::ranges::any_of(job.model.inputs(), is_half) ||
-                          std::ranges::any_of(job.model.outputs(), is_half);
-  return has_halves ? kForFloat16 : kForFloat32;
-}
-
-}  // namespace
 
 std::string check_command(const Arguments& arguments) {
   const std::string file = arguments.file.string();
   if (is_compiled(arguments.file)) fail("{}: this is a compiled model, not an ONNX file", file);
   const Job job = with_invented_feeds(open_job(arguments), arguments);
-  const double tolerance = arguments.tolerance.value_or(default_tolerance(job));
+  const double tolerance = arguments.tolerance.value_or(usual_tolerance(job.model, job.options.precision));
   if (const auto found = find_departure(arguments.file, job.options, job.feeds, tolerance)) {
     fail("{}: node '{}' ({}) is the first to depart from the interpreter, on {}\n  '{}': {}", file,
          found->node, found->op_type, job.model.target(), found->value, found->difference);

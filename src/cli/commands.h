@@ -27,6 +27,7 @@ struct Arguments {
   std::vector<std::string> shapes;
   std::vector<std::string> dims;
   std::vector<std::string> values;
+  std::filesystem::path tuning;
   std::string emit;
 
   // Running.
@@ -41,6 +42,13 @@ struct Arguments {
   std::filesystem::path html;
   std::filesystem::path trace;
 
+  // Tuning.
+  std::filesystem::path database;
+  std::vector<std::string> other_databases;
+  std::string budget = "60s";
+  std::optional<std::string> time_limit;
+  std::optional<std::string> ray;
+
   // Loop passes.
   std::vector<std::string> passes;
   bool list_passes = false;
@@ -53,6 +61,8 @@ std::string bench_command(const Arguments& arguments);
 std::string profile_command(const Arguments& arguments);
 std::string check_command(const Arguments& arguments);
 std::string inspect_command(const Arguments& arguments);
+std::string tune_command(const Arguments& arguments);
+std::string merge_command(const Arguments& arguments);
 std::string devices_command(const Arguments& arguments);
 std::string opt_command(const Arguments& arguments);
 

@@ -33,6 +33,7 @@ class Parser {
   void add_model_options(CLI::App& command, const char* model = "An .onnx or a .kiln file");
   void add_run_options(CLI::App& command);
   void add_timing_options(CLI::App& command);
+  void add_tuning_commands();
 
   CLI::App app_{"Kiln compiles ONNX models to native code, and runs them.", "kiln"};
   Arguments arguments_;
@@ -67,8 +68,11 @@ Parser::Parser() {
       "'kiln COMMAND --help' has a command's options, and examples.");
   app_.get_formatter()->column_width(36);
 
-  auto& compile = add_command("compile", compile_command, "Compile an ONNX model to a .kiln file",
-                              {"kiln compile bert.onnx -o bert.kiln --dim batch=1 --dim seq=1..512", "kiln compile resnet.onnx --shape image=1x3x224x224 --target cpu:arch=x86-64-v3", "kiln compile resnet.onnx --target adreno --precision mixed --emit source"});
+  auto& compile =
+      add_command("compile", compile_command, "Compile an ONNX model to a .kiln file",
+                  {"kiln compile bert.onnx -o bert.kiln --dim batch=1 --dim seq=1..512",
+                   "kiln compile resnet.onnx --shape image=1x3x224x224 --target cpu:arch=x86-64-v3",
+                   "kiln compile resnet.onnx --target adreno --precision mixed --emit source"});
   add_model_options(compile, "An .onnx file");
   add_path(compile, "-o,--output", arguments_.output, "Where to write; by default NAME.kiln in this folder");
   compile.add_option("--emit", arguments_.emit, "Print one stage of the compilation instead")
@@ -76,26 +80,32 @@ Parser::Parser() {
       ->check(CLI::IsMember({"graph", "ir", "trace", "scheduled", "lowered", "source", "asm"}));
 
   auto& run = add_command("run", run_command, "Run a model once",
-                          {"kiln run resnet.kiln --input image=cat.npy --output out.npz", "kiln run bert.onnx --input tokens.npz --json"});
+                          {"kiln run resnet.kiln --input image=cat.npy --output out.npz",
+                           "kiln run bert.onnx --input tokens.npz --json"});
   add_run_options(run);
   add_optional(run, "--runs", arguments_.runs, "Run this many times, and keep the last results")
       ->check(CLI::Range(1, 100'000'000).description(""));
   add_path(run, "-o,--output", arguments_.output,
            "Write the outputs to an .npz file, or the only one to an .npy");
 
-  add_timing_options(add_command("bench", bench_command, "Measure a model's latency",
-                                 {"kiln bench resnet.kiln --threads 2", "kiln bench bert.onnx --dim seq=128 --runs 100"}));
+  add_timing_options(
+      add_command("bench", bench_command, "Measure a model's latency",
+                  {"kiln bench resnet.kiln --threads 2", "kiln bench bert.onnx --dim seq=128 --runs 100"}));
 
-  auto& profile =
-      add_command("profile", profile_command, "Measure each kernel", {"kiln profile resnet.onnx --html profile.html", "kiln profile bert.kiln --dim seq=128 --by-launch --trace trace.json"});
+  auto& profile = add_command("profile", profile_command, "Measure each kernel",
+                              {"kiln profile resnet.onnx --html profile.html",
+                               "kiln profile bert.kiln --dim seq=128 --by-launch --trace trace.json"});
   add_timing_options(profile);
   profile.add_flag("--by-launch", arguments_.by_launch, "A row for each launch, in the order that they run");
-  profile.add_flag("--roofs", arguments_.roofs, "Measure the device's roofs, and each kernel's share of them");
-  add_path(profile, "--html", arguments_.html, "Write a page with a roofline, the arena and each kernel's code");
+  profile.add_flag("--roofs", arguments_.roofs,
+                   "Measure the device's roofs, and each kernel's share of them");
+  add_path(profile, "--html", arguments_.html,
+           "Write a page with a roofline, the arena and each kernel's code");
   add_path(profile, "--trace", arguments_.trace, "Write a timeline for Perfetto");
 
   auto& check = add_command("check", check_command, "Name the first node that departs from the interpreter",
-                            {"kiln check resnet.onnx --target opencl", "kiln check bert.onnx --input tokens.npz --precision mixed"});
+                            {"kiln check resnet.onnx --target opencl",
+                             "kiln check bert.onnx --input tokens.npz --precision mixed"});
   add_run_options(check);
   add_optional(check, "--tolerance", arguments_.tolerance,
                "As a share of a tensor's largest value; by default 1e-4, or 2e-2 with float16")
@@ -105,11 +115,13 @@ Parser::Parser() {
                                 "List a model's inputs, outputs, kernels and memory",
                                 {"kiln inspect bert.onnx", "kiln inspect resnet.kiln --json"}));
 
+  add_tuning_commands();
+
   add_command("devices", devices_command, "List this machine's devices, each as a target", {"kiln devices"})
       .add_flag("--json", arguments_.json, "Report in JSON");
 
-  auto& opt =
-      add_command("opt", opt_command, "Run loop passes over IR text", {"kiln opt --list", "kiln opt loops.kir --pass lower-blocks,simplify"});
+  auto& opt = add_command("opt", opt_command, "Run loop passes over IR text",
+                          {"kiln opt --list", "kiln opt loops.kir --pass lower-blocks,simplify"});
   auto* const file = add_path(opt, "file", arguments_.file, "IR text");
   opt.add_option("--pass", arguments_.passes, "The passes to run, in order")
       ->type_name("P[,P]")
@@ -138,6 +150,7 @@ void Parser::add_model_options(CLI::App& command, const char* model) {
   add_list(command, "--shape", arguments_.shapes, "INPUT=1x3x224x224", "Fix the shape of an input");
   add_list(command, "--dim", arguments_.dims, "NAME=N|MIN..MAX", "Fix or bound a named dimension");
   add_list(command, "--value", arguments_.values, "INPUT=1,2,3|FILE.npy", "Fix the value of an input");
+  add_path(command, "--tuning", arguments_.tuning, "Use what 'kiln tune' has found");
   command.add_flag("--json", arguments_.json, "Report in JSON");
 }
 
@@ -152,6 +165,29 @@ void Parser::add_timing_options(CLI::App& command) {
   add_run_options(command);
   add_optional(command, "--runs", arguments_.runs, "How many runs to time; by default, two seconds' worth")
       ->check(CLI::Range(1, 100'000'000).description(""));
+}
+
+void Parser::add_tuning_commands() {
+  auto& tune = add_command("tune", tune_command, "Search for better choices than the rules' own",
+                           {"kiln tune resnet.onnx --db tuning.db --budget 60s",
+                            "kiln tune bert.onnx --db tuning.db --input tokens.npz --ray auto",
+                            "kiln compile resnet.onnx --tuning tuning.db"});
+  add_run_options(tune);
+  tune.remove_option(tune.get_option("--tuning"));
+  tune.get_option("model")->description("An .onnx file");
+  add_path(tune, "--db", arguments_.database, "Where the results go; a second search carries on from them")
+      ->required();
+  tune.add_option("--budget", arguments_.budget, "Such as 90s or 5m; by default 60s")->type_name("TIME");
+  add_optional(tune, "--time-limit", arguments_.time_limit, "For compiling and running candidates once")
+      ->type_name("TIME");
+  add_optional(tune, "--ray", arguments_.ray, "Do the work on a Ray cluster's machines")
+      ->type_name("ADDRESS");
+
+  auto& merge = add_command("merge", merge_command, "Add tuning databases to another",
+                            {"kiln merge monday.db tuesday.db --db all.db"});
+  merge.add_option("databases", arguments_.other_databases, "What to add")->type_name("FILE")->required();
+  add_path(merge, "--db", arguments_.database, "What to add them to; it is made if it is missing")
+      ->required();
 }
 
 std::string Parser::run(int argc, char** argv) {

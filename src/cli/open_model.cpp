@@ -4,8 +4,10 @@
 #include <map>
 
 #include "cli/feeds.h"
+#include "cli/progress_line.h"
 #include "cli/value_option.h"
 #include "driver/import.h"
+#include "driver/warn.h"
 #include "onnx/importer.h"
 #include "runtime/file.h"
 #include "support/bytes.h"
@@ -54,6 +56,11 @@ class SizeOption {
   size_t equals_;
 };
 
+void warn_on_a_clear_line(const std::string& warning) {
+  wipe_progress_line();
+  warn({}, warning);
+}
+
 Job load_job(const Arguments& arguments) {
   const CompileOptions options = parse_compile_options(arguments);
   const Model model = open_model(arguments);
@@ -83,7 +90,8 @@ bool is_compiled(const std::filesystem::path& path) {
 }
 
 CompileOptions parse_compile_options(const Arguments& arguments) {
-  CompileOptions options{.threads = arguments.threads};
+  CompileOptions options{
+      .tuning = arguments.tuning, .warn = warn_on_a_clear_line, .threads = arguments.threads};
   if (arguments.target) options.target = *arguments.target;
   if (arguments.precision) options.precision = parse_precision(*arguments.precision);
   for (const std::string& text : arguments.shapes) {
@@ -121,6 +129,9 @@ Model open_model(const Arguments& arguments) {
   }
   if (!options.values.empty()) {
     fail<UsageError>("{} is already compiled, so --value cannot change it", arguments.file.string());
+  }
+  if (!options.tuning.empty()) {
+    fail<UsageError>("{} is already compiled, so --tuning cannot change it", arguments.file.string());
   }
   return Model::load(arguments.file, options.threads);
 }

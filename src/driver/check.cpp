@@ -128,6 +128,15 @@ std::optional<std::string> compare(const Array& actual, const Array& expected, d
                      to_string(make_const(dtype, element(expected, first))));
 }
 
+double usual_tolerance(const Model& model, Precision precision) {
+  constexpr double kForFloat32 = 1e-4;
+  constexpr double kForFloat16 = 2e-2;
+  const auto is_half = [](const PortInfo& port) { return port.dtype == DType::F16; };
+  const bool has_halves = precision != Precision::Fp32 || std::ranges::any_of(model.inputs(), is_half) ||
+                          std::ranges::any_of(model.outputs(), is_half);
+  return has_halves ? kForFloat16 : kForFloat32;
+}
+
 std::optional<Departure> find_departure(const OnnxSource& source, const CompileOptions& options,
                                         const Feeds& feeds, double tolerance) {
   return Checker(source, options, feeds, tolerance).run();

@@ -20,6 +20,9 @@ struct Departure {
 /// is expected, and nothing else at all.
 std::optional<std::string> compare(const Array& actual, const Array& expected, double tolerance);
 
+/// The tolerance for `compare` that suits a model's types.
+double usual_tolerance(const Model& model, Precision precision);
+
 /// Runs a model both ways, and if their outputs differ, finds the first node whose value does.
 std::optional<Departure> find_departure(const OnnxSource& source, const CompileOptions& options,
                                         const Feeds& feeds, double tolerance);

@@ -43,6 +43,7 @@ class Compiler {
     schedule(plan);
     const auto code = generate(plan, CodeForm::Binary);
     tuning_.locate(plan, code);
+    pass_on_warnings();
     return {assemble(std::move(plan), code, *target_), options_.threads};
   }
 
@@ -146,9 +147,10 @@ class Compiler {
     pass_on_warnings();
   }
 
-  std::vector<std::vector<EntryPoint>> generate(const Plan& plan, CodeForm form) const {
+  std::vector<std::vector<EntryPoint>> generate(Plan& plan, CodeForm form) const {
     return for_each_kernel(plan, "generating code", [&](size_t i) {
-      return target_->generate(plan.kernels[i].function, plan.kernels[i].dims, form);
+      Kernel& kernel = plan.kernels[i];
+      return tuning_.remember(kernel, [&] { return target_->generate(kernel.function, kernel.dims, form); });
     });
   }
 
@@ -195,10 +197,12 @@ Precision parse_precision(std::string_view name) {
 TargetInfo describe_target(std::string_view target) { return make_target(target)->info(); }
 
 Model compile(const OnnxSource& source, const CompileOptions& options) {
-  return through_cache(source, options, [&](const CompileOptions& own) {
-    const Compiler compiler(own);
-    return compiler.to_model(compiler.plan(import_graph(source, own)));
-  });
+  return compile_through_cache(source, options).model;
+}
+
+Model compile_afresh(const OnnxSource& source, const CompileOptions& options) {
+  const Compiler compiler(options);
+  return compiler.to_model(compiler.plan(import_graph(source, options)));
 }
 
 Listings list_kernels(const OnnxSource& source, const CompileOptions& options) {
@@ -209,6 +213,11 @@ Listings list_kernels(const OnnxSource& source, const CompileOptions& options) {
 Model compile_with(const OnnxSource& source, const CompileOptions& options, Tuning& tuning) {
   const Compiler compiler(options, &tuning);
   return compiler.to_model(compiler.plan(import_graph(source, options)));
+}
+
+Model compile_with(const Schedule& schedule, const CompileOptions& options, Tuning& tuning) {
+  const Compiler compiler(options, &tuning);
+  return compiler.to_model(compiler.plan(schedule));
 }
 
 Model compile_graph(Graph graph, const CompileOptions& options) {

@@ -32,18 +32,19 @@ std::string tuning_target(const TargetInfo& target) {
 }
 
 Tuning::Tuning(const CompileOptions& options, const TargetInfo& target)
-    : is_active_(!options.tuning.empty()), precision_(options.precision) {
+    : is_active_(!options.tuning.empty()), precision_(options.precision), path_(options.tuning) {
   if (!is_active_) return;
   const Database database(options.tuning, Sqlite::IfMissing::Fail);
   records_ = database.records(tuning_target(target));
-  if (const auto others = database.targets(); records_.empty() && !others.empty()) {
+  known_ = database.subjects(tuning_target(target));
+  if (const auto others = database.targets(); known_.empty() && !others.empty()) {
     warnings_.insert(fmt::format("{} has no records for the target {}, only for {}", options.tuning.string(),
                                  tuning_target(target), fmt::join(others, " and ")));
   }
 }
 
-Tuning::Tuning(const CompileOptions& options, Records records, const Records& candidates)
-    : precision_(options.precision), records_(std::move(records)) {
+Tuning::Tuning(const CompileOptions& options, Records records, const Records& candidates, CodeMemo& memo)
+    : precision_(options.precision), records_(std::move(records)), memo_(&memo) {
   for (const auto& [key, decisions] : candidates) {
     records_[key] = decisions;
     candidates_.insert(key);
@@ -57,7 +58,8 @@ int64_t Tuning::choose(std::string_view kind, const Stage& stage, const std::vec
   Chooser chooser(decisions_for(key));
   const int64_t answer = chooser.choose(kind, options);
   const std::string label = stage.origins.empty() ? stage.output().name() : stage.origins[0];
-  const bool is_new = subjects_.try_emplace(key, Subject{std::string(kind), label, chooser.questions()}).second;
+  const bool is_new =
+      subjects_.try_emplace(key, Subject{std::string(kind), label, chooser.questions()}).second;
   if (is_new && !chooser.unused().empty()) skip_record(label, no_longer_offered(chooser.unused()));
   nodes_[key].insert(nodes.begin(), nodes.end());
   return answer;
@@ -91,8 +93,31 @@ void Tuning::schedule(Kernel& kernel, FunctionRef<void(Schedule&)> apply_rules) 
                         Subject{"kernel", kernel.name, kernel.schedule.state().chooser().questions()});
 }
 
+std::vector<EntryPoint> Tuning::remember(Kernel& kernel, FunctionRef<std::vector<EntryPoint>()> generate) {
+  if (memo_ == nullptr) return generate();
+  const std::string key =
+      fmt::format("{} {} {}", kernel.name, kernel.key, digest(bytes_of(structural_key(kernel.function))));
+  std::unique_lock lock(mutex_);
+  if (const auto entry = memo_->entries.find(key); entry != memo_->entries.end()) {
+    kernel.function = entry->second.function;
+    kernel.dims = entry->second.dims;
+    return entry->second.code;
+  }
+  lock.unlock();
+  std::vector<EntryPoint> code = generate();
+  lock.lock();
+  memo_->entries.emplace(key, CodeMemo::Entry{kernel.function, kernel.dims, code});
+  return code;
+}
+
 void Tuning::locate(const Plan& plan, const std::vector<std::vector<EntryPoint>>& code) {
   if (!is_active_) return;
+  const auto is_known = [&](const auto& entry) { return known_.contains(entry.first); };
+  if (!known_.empty() && std::ranges::none_of(subjects_, is_known)) {
+    warnings_.insert(fmt::format(
+        "{} has nothing on any kernel of this model; tune it with the same shapes, dimensions and precision",
+        path_.string()));
+  }
   size_t launch = 0;
   for (const Call& call : plan.calls) {
     std::vector<std::string> stages;

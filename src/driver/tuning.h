@@ -27,6 +27,19 @@ using Subjects = std::map<std::string, Subject>;
 /// The target as records name it, and as `kiln devices` prints it: with all that the rules read.
 std::string tuning_target(const TargetInfo& target);
 
+/// The code of kernels that have been compiled, for the next compilation of the same model for the same
+/// target.
+struct CodeMemo {
+  /// The entry points are in terms of this function's buffers and dimensions.
+  struct Entry {
+    Function function;
+    std::vector<Expr> dims;
+    std::vector<EntryPoint> code;
+  };
+
+  std::map<std::string, Entry> entries;
+};
+
 /// Answers the questions of one compilation from records, and keeps what was asked.
 class Tuning {
  public:
@@ -35,7 +48,7 @@ class Tuning {
 
   /// For the search. A record that does not apply in full is skipped, but of a candidate, whatever applies is
   /// taken: a change to one answer may take away a later question.
-  Tuning(const CompileOptions& options, Records records, const Records& candidates);
+  Tuning(const CompileOptions& options, Records records, const Records& candidates, CodeMemo& memo);
 
   /// One of `options` for a stage. `nodes` are those whose kernels the choice affects.
   int64_t choose(std::string_view kind, const Stage& stage, const std::vector<std::string>& nodes,
@@ -43,6 +56,10 @@ class Tuning {
 
   /// Has `apply_rules` schedule the kernel with its record's decisions. Any thread may call it.
   void schedule(Kernel& kernel, FunctionRef<void(Schedule&)> apply_rules);
+
+  /// The result of `generate`, or what that gave for an equal kernel, which `kernel` then becomes. Any thread
+  /// may call it.
+  std::vector<EntryPoint> remember(Kernel& kernel, FunctionRef<std::vector<EntryPoint>()> generate);
 
   /// Finds the launches of each subject. `code` has the entry points of each kernel.
   void locate(const Plan& plan, const std::vector<std::vector<EntryPoint>>& code);
@@ -64,6 +81,10 @@ class Tuning {
   Precision precision_;
   Records records_;
   std::set<std::string> candidates_;
+  CodeMemo* memo_ = nullptr;
+  /// The database that the options name, and all the subjects that it has for the target.
+  std::filesystem::path path_;
+  std::set<std::string> known_;
 
   std::mutex mutex_;
   Subjects subjects_;
@@ -72,8 +93,9 @@ class Tuning {
   std::string culprit_;
 };
 
-/// Like `compile`, with these answers and no cache.
+// Like `compile` and `build`, with these answers and no cache.
 Model compile_with(const OnnxSource& source, const CompileOptions& options, Tuning& tuning);
+Model compile_with(const Schedule& schedule, const CompileOptions& options, Tuning& tuning);
 
 /// Such as "rows=4, sweep=2".
 std::string to_string(const Decisions& decisions);

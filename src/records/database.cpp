@@ -27,7 +27,7 @@ constexpr auto kTables = std::to_array<const char*>({
   subject TEXT NOT NULL,
   decisions TEXT NOT NULL,
   label TEXT NOT NULL,
-  outcome TEXT NOT NULL CHECK (outcome IN ('won', 'kept', 'lost', 'failed')),
+  outcome TEXT NOT NULL CHECK (outcome IN ('begun', 'won', 'kept', 'lost', 'failed')),
   speedup REAL NOT NULL,
   detail TEXT NOT NULL,
   written_at REAL NOT NULL,
@@ -35,7 +35,7 @@ constexpr auto kTables = std::to_array<const char*>({
 ) STRICT)",
 });
 
-constexpr auto kOutcomes = std::to_array<const char*>({"won", "kept", "lost", "failed"});
+constexpr auto kOutcomes = std::to_array<const char*>({"begun", "won", "kept", "lost", "failed"});
 
 double now() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
@@ -53,6 +53,8 @@ std::optional<Decisions> parse_decisions(const std::string& text) {
 std::string as_text(const Sqlite::Value& value) {
   return std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
 }
+
+std::string first_text(const Sqlite::Row& row) { return as_text(row.at(0)); }
 
 int number_from(const Sqlite& file, const std::string& query) {
   return static_cast<int>(std::get<double>(file.run(query).at(0).at(0)));
@@ -105,8 +107,15 @@ std::vector<std::pair<std::string, Decisions>> Database::select_decisions(const 
 }
 
 std::vector<std::string> Database::targets() const {
-  return map(select("DISTINCT target FROM records ORDER BY target"),
-             [](const Sqlite::Row& row) { return as_text(row[0]); });
+  return map(select("target FROM records UNION SELECT target FROM trials ORDER BY target"), first_text);
+}
+
+std::set<std::string> Database::subjects(const std::string& target) const {
+  const auto keys =
+      map(select("subject FROM records WHERE target = ?1 UNION SELECT subject FROM trials WHERE target = ?1",
+                 {target}),
+          first_text);
+  return {keys.begin(), keys.end()};
 }
 
 Records Database::records(const std::string& target) const {
@@ -123,18 +132,24 @@ Records Database::leaders(const std::string& target) const {
   return best;
 }
 
-std::map<std::string, std::set<Decisions>> Database::tried(const std::string& target) const {
-  std::map<std::string, std::set<Decisions>> all;
-  for (const auto& [subject, decisions] : select_decisions("trials", target)) all[subject].insert(decisions);
+Trials Database::trials(const std::string& target, Unfinished unfinished) const {
+  const char* source =
+      unfinished == Unfinished::Included ? "trials" : "(SELECT * FROM trials WHERE outcome != 'begun')";
+  Trials all;
+  for (const auto& [subject, decisions] : select_decisions(source, target)) all[subject].insert(decisions);
   return all;
 }
 
 void Database::add_trials(const std::string& target, const std::vector<Finding>& findings) const {
   file_.transact([&] {
     for (const auto& [subject, label, decisions, outcome, speedup, detail] : findings) {
-      file_.run("INSERT OR REPLACE INTO trials VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-                {target, subject, to_text(decisions), label, kOutcomes[static_cast<size_t>(outcome)], speedup,
-                 detail, now()});
+      file_.run(
+          "INSERT OR REPLACE INTO trials SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE ?5 = 'won' OR NOT "
+          "EXISTS "
+          "(SELECT * FROM trials WHERE target = ?1 AND subject = ?2 AND decisions = ?3 AND outcome != "
+          "'begun')",
+          {target, subject, to_text(decisions), label, kOutcomes[static_cast<size_t>(outcome)], speedup,
+           detail, now()});
     }
   });
 }
@@ -152,9 +167,29 @@ void Database::set_records(const std::string& target, const std::vector<Finding>
   });
 }
 
+void Database::reject_winners(const std::string& target, const std::vector<std::string>& subjects) const {
+  file_.transact([&] {
+    for (const std::string& subject : subjects) {
+      file_.run(
+          "UPDATE trials SET outcome = 'lost', written_at = ?3 WHERE target = ?1 AND subject = ?2 AND "
+          "outcome = 'won'",
+          {target, subject, now()});
+    }
+  });
+}
+
+void Database::forget(const std::string& target, const std::vector<std::string>& subjects) const {
+  file_.transact([&] {
+    for (const std::string& subject : subjects) {
+      file_.run("DELETE FROM records WHERE target = ?1 AND subject = ?2", {target, subject});
+      file_.run("DELETE FROM trials WHERE target = ?1 AND subject = ?2", {target, subject});
+    }
+  });
+}
+
 void Database::merge(const Database& other) const {
   const std::vector<Sqlite::Row> records = other.select("* FROM records");
-  const std::vector<Sqlite::Row> trials = other.select("* FROM trials");
+  const std::vector<Sqlite::Row> trials = other.select("* FROM trials WHERE outcome != 'begun'");
   file_.transact([&] {
     for (const Sqlite::Row& row : records) {
       file_.run(
@@ -165,7 +200,8 @@ void Database::merge(const Database& other) const {
     for (const Sqlite::Row& row : trials) {
       file_.run(
           "INSERT OR REPLACE INTO trials SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS (SELECT * "
-          "FROM trials WHERE target = ?1 AND subject = ?2 AND decisions = ?3 AND written_at >= ?8)",
+          "FROM trials WHERE target = ?1 AND subject = ?2 AND decisions = ?3 AND written_at >= ?8 AND "
+          "outcome != 'begun')",
           row);
     }
   });

@@ -11,8 +11,13 @@ namespace kiln {
 /// Decisions, by the key of the kernel or the stage that they are about.
 using Records = std::map<std::string, Decisions>;
 
+/// The candidates that have been tried, by the same keys.
+using Trials = std::map<std::string, std::set<Decisions>>;
+
 /// What became of a candidate.
 enum class Outcome : uint8_t {
+  /// A tuner is trying it, or was when it was killed.
+  Begun,
   /// It beat the best before it, but no whole model has confirmed it yet.
   Won,
   /// It is, or once was, a record.
@@ -34,23 +39,32 @@ struct Finding {
   std::string detail;
 };
 
+enum class Unfinished : uint8_t { Included, Excluded };
+
 /// What tuning has found. docs/tuning.md specifies the file. Any number of processes may share one.
 class Database {
  public:
   Database(const std::filesystem::path& path, Sqlite::IfMissing if_missing);
 
   std::vector<std::string> targets() const;
+  /// All that have a record or a trial.
+  std::set<std::string> subjects(const std::string& target) const;
 
   /// What the compiler uses.
   Records records(const std::string& target) const;
   /// The same, with the latest winner in the place of each record that has been beaten.
   Records leaders(const std::string& target) const;
-  std::map<std::string, std::set<Decisions>> tried(const std::string& target) const;
+  Trials trials(const std::string& target, Unfinished unfinished) const;
 
   // Each of these is one transaction.
+
+  /// A trial that has finished is replaced only by a win.
   void add_trials(const std::string& target, const std::vector<Finding>& findings) const;
   /// Winners of the same subjects that are not among the records have lost.
   void set_records(const std::string& target, const std::vector<Finding>& records) const;
+  void reject_winners(const std::string& target, const std::vector<std::string>& subjects) const;
+  /// Deletes records and trials alike.
+  void forget(const std::string& target, const std::vector<std::string>& subjects) const;
   /// Where both have a row with one key, the later one stays.
   void merge(const Database& other) const;
 

@@ -66,9 +66,8 @@ void Sqlite::transact(FunctionRef<void()> changes) const {
 }
 
 void Sqlite::fail_with_last_error() const {
-  const int cause = sqlite3_errcode(connection_.get()) == SQLITE_CANTOPEN
-                        ? sqlite3_system_errno(connection_.get())
-                        : 0;
+  const int cause =
+      sqlite3_errcode(connection_.get()) == SQLITE_CANTOPEN ? sqlite3_system_errno(connection_.get()) : 0;
   fail("{}: cannot use the tuning database: {}", path_.string(),
        cause != 0 ? std::generic_category().message(cause) : sqlite3_errmsg(connection_.get()));
 }

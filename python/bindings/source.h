@@ -1,0 +1,25 @@
+#pragma once
+
+#include <nanobind/stl/filesystem.h>
+
+#include "bindings/bindings.h"
+#include "kiln/compile.h"
+#include "support/error.h"
+
+namespace kiln::python {
+
+/// Takes a path, bytes or an onnx.ModelProto. `model` becomes what the result refers to, and must outlive it.
+inline OnnxSource to_source(nb::object& model) {
+  if (nb::hasattr(model, "SerializeToString")) model = model.attr("SerializeToString")();
+  if (nb::isinstance<nb::bytes>(model)) {
+    const auto bytes = nb::borrow<nb::bytes>(model);
+    return std::span(static_cast<const std::byte*>(bytes.data()), bytes.size());
+  }
+  std::filesystem::path path;
+  if (!nb::try_cast(model, path)) {
+    fail("the model must be a path, bytes or an onnx.ModelProto, not {}", nb::inst_name(model).c_str());
+  }
+  return path;
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,138 @@
+#include "tuner/machine.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "kiln/devices.h"
+#include "runtime/backend.h"
+#include "runtime/cpu/architecture.h"
+#include "runtime/opencl/api.h"
+#include "support/bytes.h"
+#include "support/containers.h"
+#include "support/digest.h"
+#include "support/error.h"
+#include "support/progress.h"
+#include "targets/cpu/target.h"
+#include "tuner/referee.h"
+
+namespace kiln::tuner {
+namespace {
+
+using runtime::target_kind;
+
+/// The right to time things on a device, among one user's tuners. An OpenCL device may be the CPU.
+class DeviceLock {
+ public:
+  DeviceLock(std::string_view target, const std::string& device) {
+    std::string name = fmt::format("kiln-tuning-{}", getuid());
+    if (target_kind(target) == "cuda") {
+      const auto value_of = [](const char* variable) { return getenv(variable) ? getenv(variable) : ""; };
+      const std::string gpu = fmt::format("{} {}", value_of("CUDA_VISIBLE_DEVICES"),
+                                          device.empty() ? value_of("KILN_DEVICE") : device);
+      name += "-" + digest(bytes_of(gpu)).substr(0, 8);
+    }
+    const std::string path = std::filesystem::temp_directory_path() / (name + ".lock");
+    file_ = Descriptor(open(path.c_str(), O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+    while (!file_.valid() || flock(file_.get(), LOCK_EX) != 0) {
+      if (!file_.valid() || errno != EINTR) {
+        fail("cannot lock {}: {}\n  hint: set TMPDIR to a folder that can be written", path,
+             last_system_error());
+      }
+      check_in();
+    }
+  }
+  DeviceLock(const DeviceLock&) = delete;
+  DeviceLock& operator=(const DeviceLock&) = delete;
+
+  /// Closing is not enough: a child may have inherited the file.
+  ~DeviceLock() { flock(file_.get(), LOCK_UN); }
+
+ private:
+  Descriptor file_;
+};
+
+std::string in_a_child(const Job& job, FunctionRef<std::string()> look) {
+  if (target_kind(job.options.target) == "cpu" || !can_fork_for(job.options.target)) return look();
+  return Child(job.fork, [&](const std::string&) { return look(); }).ask({});
+}
+
+/// An older level of the same processor is timed as well as its own, so only the caches must be equal.
+bool is_like_this_cpu(const std::string& target) {
+  const cpu::Target wanted = cpu::parse_target(target);
+  const runtime::Architecture& host = runtime::host_architecture();
+  const auto [l1, l2] = runtime::host_caches();
+  return wanted.arch.family == host.family && wanted.info.l1_bytes == l1 && wanted.info.l2_bytes == l2 &&
+         std::ranges::all_of(wanted.arch.features,
+                             [&](const auto& name) { return contains(host.features, name); });
+}
+
+}  // namespace
+
+std::vector<Result> ThisMachine::play(const std::vector<Match>& matches) {
+  const DeviceLock lock(job_.options.target, device_);
+  return map(matches, [&](const Match& match) { return play_one(match); });
+}
+
+/// The champion goes first by itself, so that a crash or a hang after that is the challenger's.
+Result ThisMachine::play_one(const Match& match) {
+  if (!match.challenger) return ask(match);
+  Result crowning = ask({match.champion});
+  if (crowning.failure) return crowning;
+  return ask(match);
+}
+
+Result ThisMachine::ask(const Match& match) {
+  if (!child_) {
+    std::optional<Referee> referee;  // Only the child, which never returns from here, has one.
+    child_.emplace(job_.fork, [&](const std::string& question) {
+      if (!referee) {
+        setenv("KILN_CACHE", "off", 1);
+        if (!device_.empty()) setenv("KILN_DEVICE", device_.c_str(), 1);
+        referee.emplace(job_);
+      }
+      return encode(referee->play(decode_match(question)));
+    });
+  }
+  Result result;
+  try {
+    result = decode_result(child_->ask(encode(match), match.time_limit));
+  } catch (const ChildLost& loss) {
+    result.failure = {.reason = loss.what(), .is_champions = !match.challenger};
+  }
+  // A kernel that has run wild may have damaged anything, and an error on a GPU may stick.
+  if (result.failure && result.failure->culprit.empty()) child_.reset();
+  return result;
+}
+
+bool can_fork_for(std::string_view target) {
+  if (target_kind(target) == "cpu") return true;
+  const auto is_loaded = [](const char* library) {
+    return dlopen(library, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+  };
+  if (target_kind(target) == "cuda") return !is_loaded("libcuda.so.1");
+  return !runtime::opencl::is_open() && !is_loaded("libOpenCL.so.1");
+}
+
+std::string resolve_target(const Job& job) {
+  return in_a_child(
+      job, [&] { return tuning_target(make_target(job.options.target, job.options.precision)->info()); });
+}
+
+std::string find_device(const Job& job) {
+  const std::string& target = job.options.target;
+  if (target_kind(target) == "cpu") {
+    if (!is_like_this_cpu(target)) fail("it is {}", runtime::host_cpu_target());
+    return {};
+  }
+  return in_a_child(job, [&] {
+    std::vector<std::string> others;
+    for (const DeviceInfo& device : list_devices().devices) {
+      if (contains(device.targets, target)) return std::to_string(device.number);
+      append(others, device.targets);
+    }
+    fail("it has {}", fmt::join(others, " and "));
+  });
+}
+
+}  // namespace kiln::tuner
