@@ -114,3 +114,10 @@ def test_every_large_tensor_of_a_product_is_fetched_a_tile_ahead():
     small_cache = "cpu:l2=65536"
     assert emit("trace", y, target=small_cache).count("prefetch(") == 3
     check(y, target=small_cache)
+
+
+@pytest.mark.parametrize(("depth", "turns"), [(64, 16), (18, 9), (33, 33)])
+def test_a_small_tile_takes_several_steps_a_turn_where_they_divide_the_depth(depth, turns):
+    y = op.MatMul(data(12, depth), weights(depth, 16))
+    assert re.search(rf"^ *for k(_0)? in range\({turns}\)", emit("scheduled", y), re.MULTILINE)
+    check(y)

@@ -65,6 +65,24 @@ bool try_packing(Schedule& s, BlockRef block, const Contraction& c, LoopRef loop
   });
 }
 
+/// Counting and prefetching take a dozen instructions a turn, which the multiply-adds of a small tile do not
+/// hide. So a turn takes several steps. Returns the loop over the turns.
+LoopRef unroll_steps(Schedule& s, LoopRef steps, int64_t multiply_adds) {
+  constexpr int64_t kSmallTile = 12;
+  constexpr int64_t kLeastTurns = 8;
+  const int64_t count = s.describe(steps).extent.as_int().value_or(0);
+  std::vector<int64_t> factors = {1};
+  for (const int64_t factor : {2, 4}) {
+    if (count % factor != 0 || count < kLeastTurns * factor) break;
+    factors.insert(multiply_adds <= kSmallTile ? factors.begin() : factors.end(), factor);
+  }
+  const int64_t factor = choose_afresh(s, "unroll", factors);
+  if (factor == 1) return steps;
+  const std::vector<LoopRef> parts = s.split(steps, {std::nullopt, factor});
+  s.unroll(parts[1]);
+  return parts[0];
+}
+
 /// A tile's rows are short streams, which the hardware does not learn in time. So what is too large to be in
 /// the cache already is fetched a tile ahead.
 void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const Contraction& c,
@@ -89,6 +107,7 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
   const auto c = stage ? match_contraction(*stage) : std::nullopt;
   if (!c) return false;
   const RegisterTile tile = choose_tile(s, *c, target);
+  const int64_t lanes = lanes_for(*stage, target);
   const Operands operands(*c, tile);
   const bool packs = needs_packing(*c, operands, target);
   // With one row nothing would reuse the copy: such a product is better reduced along its rows.
@@ -112,8 +131,9 @@ bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target)
   }
   product.run_in_order(s, outer);
 
-  const auto steps = filter(product.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
-  if (packs && try_packing(s, block, *c, panels, lanes_for(*stage, target))) {
+  auto steps = filter(product.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
+  if (!steps.empty()) steps.back() = unroll_steps(s, steps.back(), tile.rows * tile.columns / lanes);
+  if (packs && try_packing(s, block, *c, panels, lanes)) {
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
   } else if (sweeps && packed_width(*c) && !steps.empty()) {
     // The sweep over one panel hides the fetch of the next, which may be the next batch's first.
