@@ -33,6 +33,6 @@ def test_the_records_apply(tmp_path, bring):
     db = tmp_path / "tuning.db"
     bring(SAMPLES / "tuning.db", db)
     # One record is about a kernel, and the other about the panels of the product's weights.
-    for stage, sign in [("trace", "[None, 7]"), ("graph", "weights: float32[1, 2, 16]")]:
+    for stage, sign in [("trace", "[None, 7]"), ("graph", "weights: float32[4, 2, 4]")]:
         assert sign in emitted(stage, db)
         assert sign not in emitted(stage, None)
