@@ -1,39 +1,29 @@
 """The README's commands and snippets, run as a new user would run them."""
 
+import os
 import re
-import shlex
-import subprocess
 
-import numpy as np
 import pytest
-from manual import ROOT, fenced_blocks
+from manual import ROOT, commands_in, fenced_blocks, follow_the_readme
 
 
-@pytest.fixture
-def beside_the_examples(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
+def test_the_commands_and_snippets_run(tmp_path):
+    follow_the_readme(tmp_path, os.environ | {"PATH": f"{ROOT}/.venv/bin:{os.environ['PATH']}"})
 
 
-def blocks_in(language):
-    return [text for own, text in fenced_blocks("README.md") if own == language]
+def test_no_code_escapes_that_test():
+    """All but the commands that set Kiln up, which `make test-full` itself goes through."""
+    blocks = fenced_blocks("README.md")
+    assert (ROOT / "README.md").read_text().count("```") == 2 * len(blocks)
+    assert {language for language, _ in blocks} <= {"sh", "python", "text"}
+    known = ("kiln ", "make ", "pip install ", "source ")
+    assert [command for command in commands_in("README.md") if not command.startswith(known)] == []
 
 
-@pytest.mark.usefixtures("beside_the_examples")
-def test_the_commands_read_the_sample_digits():
-    for command in re.findall(r"^kiln (.*)$", "".join(blocks_in("sh")), re.MULTILINE):
-        subprocess.run([ROOT / ".venv/bin/kiln", *shlex.split(command)], check=True, capture_output=True)
-    assert np.load("out.npz")["probabilities"].argmax(axis=1).tolist() == list(range(10))
-
-
-@pytest.mark.usefixtures("beside_the_examples")
-def test_the_snippets_run():
-    names = {}
-    exec("".join(blocks_in("python")), names)
-    assert names["outputs"]["probabilities"].shape == (4, 10)
-    rng = np.random.default_rng(0)
-    a, b = (rng.integers(-3, 4, shape).astype("float32") for shape in ((3, 512), (512, 256)))
-    np.testing.assert_array_equal(names["matmul"].run({"a": a, "b": b})["c"], a @ b)
+def test_the_make_targets_exist():
+    targets = " ".join(re.findall(r"^([a-z][\w -]*):(?!=)", (ROOT / "Makefile").read_text(), re.MULTILINE))
+    named = {command.split()[1] for command in commands_in("README.md") if command.startswith("make ")}
+    assert {"test"} <= named <= set(targets.split())
 
 
 @pytest.mark.parametrize(

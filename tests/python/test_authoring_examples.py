@@ -2,20 +2,15 @@
 
 import re
 import runpy
-import subprocess
 import sys
 import textwrap
 
 import graphs
 import pytest
 from graphs import data, op
-from manual import ROOT, fenced_blocks
+from manual import ROOT, fenced_blocks, output_of
 
 import kiln
-
-
-def output_of(*command):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def test_the_matmul_tutorial_checks_and_times_every_step():
