@@ -2,6 +2,7 @@
 
 #include <zip.h>
 
+#include <limits>
 #include <tuple>
 
 #include "cli/npy.h"
@@ -69,8 +70,13 @@ NamedArray read_array(zip_t* archive, int64_t index, uint64_t& room) {
 }
 
 void add_entry(zip_t* archive, const std::string& name, std::string_view contents) {
-  // Readers would cut the name short there, and two arrays might then share one.
-  if (name.find('\0') != std::string::npos) fail("cannot put '{}' in an .npz file: its name has a NUL", name);
+  // libzip would store these under another name: it cuts one short, or takes it for another encoding.
+  if (std::ranges::any_of(name, [](unsigned char c) { return c < ' '; })) {
+    fail("cannot put '{}' in an .npz file: its name has a control character", printable(name));
+  }
+  if (name.size() > std::numeric_limits<uint16_t>::max()) {
+    fail("cannot put an array in an .npz file: its name has {} bytes", name.size());
+  }
   Source source = source_over(bytes_of(contents));
   // A model may list one output twice.
   const int64_t index = zip_file_add(archive, name.c_str(), source.get(), ZIP_FL_OVERWRITE);

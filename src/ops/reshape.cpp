@@ -1,6 +1,7 @@
 #include "ops/check.h"
 #include "ops/view.h"
 #include "support/containers.h"
+#include "support/limits.h"
 
 namespace kiln::ops {
 namespace {
@@ -54,6 +55,10 @@ std::vector<Group> match_axes(const Shape& from, const Shape& to) {
 }
 
 Shape resolve_shape(const Shape& from, const Shape& requested) {
+  // Ahead of the tensor's own check, since what follows takes more than linear time.
+  if (requested.size() > limits::kRank) {
+    fail<UnsupportedError>("the new shape has rank {}, and the limit is {}", requested.size(), limits::kRank);
+  }
   Shape shape = map(requested, simplify);
   const Expr count = element_count(from);
   const auto is_open = [](const Expr& extent) { return is_int(extent, -1); };

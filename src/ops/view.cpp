@@ -71,15 +71,16 @@ Tensor reverse(const Tensor& x, int64_t axis) {
 std::vector<Tensor> split(const Tensor& x, int64_t axis, const std::vector<Expr>& lengths) {
   const size_t along = resolve_axis(axis, x.rank());
   std::vector<Tensor> parts;
+  const std::string listed = to_string(lengths);
   Expr start = 0;
   for (const Expr& length : lengths) {
     require((length >= 0) & (length <= x.shape()[along]), "one of the lengths {} does not fit axis {}",
-            to_string(lengths), axis);
+            listed, axis);
     parts.push_back(strided(x, along, start, length, 1, "split"));
     start = simplify(start + length);
   }
-  require(start == x.shape()[along], "the lengths {} do not add up to the {} cells of axis {}",
-          to_string(lengths), to_string(x.shape()[along]), axis);
+  require(start == x.shape()[along], "the lengths {} do not add up to the {} cells of axis {}", listed,
+          to_string(x.shape()[along]), axis);
   return parts;
 }
 
@@ -90,7 +91,7 @@ Tensor tile(const Tensor& x, const std::vector<Expr>& repeats) {
   Shape shape;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     require(repeats[axis] >= 0, "one of the repeats {} is negative", to_string(repeats));
-    shape.push_back(simplify(x.shape()[axis] * repeats[axis]));
+    shape.push_back(simplify(element_count({x.shape()[axis], repeats[axis]})));
   }
   const auto element = [&](Indices at) {
     for (size_t axis = 0; axis < x.rank(); ++axis) {

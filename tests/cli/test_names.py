@@ -47,8 +47,10 @@ def test_ir_text_reads_back():
 @pytest.mark.parametrize("command", ["inspect", "run", "bench", "profile", "check"])
 def test_in_reports(shell, command):
     onnx.save(graph().model, shell / "odd.onnx")
-    numpy.savez(shell / "in.npz", **graph().feeds(**{f"n{NAME}": 2}))
-    options = [] if command == "inspect" else ["--input", "in.npz"]
+    options = []
+    for number, (name, array) in enumerate(graph().feeds(**{f"n{NAME}": 2}).items()):
+        numpy.save(shell / f"{number}.npy", array)
+        options += [] if command == "inspect" else ["--input", f"{name}={number}.npy"]
     options += ["--runs", "1"] if command in ("bench", "profile") else []
     text = shell.output(command, "odd.onnx", *options)
     assert_is_text(text)
@@ -66,7 +68,7 @@ def test_in_errors_and_descriptions():
         assert_is_text(text)
 
 
-@pytest.mark.parametrize("name", [NAME, "/é/中", "../../escaped"])
+@pytest.mark.parametrize("name", [NAME.translate(dict.fromkeys(range(32))), "/é/中", "../../escaped"])
 def test_in_an_npz_file(shell, name):
     onnx.save(Graph(op.Neg([1, 2], name=name)).model, shell / "odd.onnx")
     before = set(shell.contents())
@@ -76,7 +78,7 @@ def test_in_an_npz_file(shell, name):
         assert {key: list(array) for key, array in arrays.items()} == {f"{name}_0": [-1, -2]}
 
 
-@pytest.mark.parametrize("name", ["cut\0short", "long" * 20_000], ids=["nul", "long"])
+@pytest.mark.parametrize("name", ["cut\0short", NAME, "long" * 20_000], ids=["nul", "escape", "long"])
 def test_a_name_that_an_npz_file_cannot_hold(shell, name):
     onnx.save(Graph(op.Neg([1, 2], name=name)).model, shell / "odd.onnx")
     assert "in an .npz file" in shell.error("run", "odd.onnx", "-o", "out.npz")

@@ -14,7 +14,22 @@ from onnx import TensorProto
 
 import kiln
 
-INT64 = [-(2**63), 1 - 2**63, -(2**62), -(2**32), -(2**31), -8, -1, 0, 1, 7, 2**31, 2**32 + 1, 2**62, 2**63 - 1]
+INT64 = [
+    -(2**63),
+    1 - 2**63,
+    -(2**62),
+    -(2**32),
+    -(2**31),
+    -8,
+    -1,
+    0,
+    1,
+    7,
+    2**31,
+    2**32 + 1,
+    2**62,
+    2**63 - 1,
+]
 INT32 = [-(2**31), 1 - 2**31, -(2**30), -65536, -8, -2, -1, 0, 1, 7, 65536, 2**30, 2**31 - 2, 2**31 - 1]
 FLOATS = [np.nan, np.inf, -np.inf, 3e38, -3e38, 2.0**63, -(2.0**63), 2.0**31, -(2.0**31), 1e9, -9, 0, 0.5, 9]
 COUNT = len(INT64)
@@ -58,7 +73,9 @@ def test_indices(machine):
         op.ReverseSequence(x, wild, batch_axis=1, time_axis=0),
         op.MaxUnpool(data(1, 1, COUNT), op.Reshape(wild, [1, 1, -1]), kernel_shape=[2], strides=[2]),
         op.NegativeLogLikelihoodLoss(data(COUNT, 5), wild, weights(5), reduction="none"),
-        op.RNN(data(3, COUNT, 2), weights(1, 2, 2), weights(1, 2, 2), None, given(np.clip(INT32, 0, 3), "int32")),
+        op.RNN(
+            data(3, COUNT, 2), weights(1, 2, 2), weights(1, 2, 2), None, given(np.clip(INT32, 0, 3), "int32")
+        ),
     ]
     assert_as_interpreted(machine, outputs)
 
@@ -88,7 +105,13 @@ def test_division(machine):
         edges = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
         edges = np.concatenate([edges, np.array([-1, 0, 7]).astype(dtype)])
         a, b = given(edges[:, np.newaxis]), given(edges)
-        outputs += [op.Div(a, b), op.Mod(a, b), op.Mod(a, b, fmod=1), op.Div(a, edges[2]), op.Mod(a, edges[3])]
+        outputs += [
+            op.Div(a, b),
+            op.Mod(a, b),
+            op.Mod(a, b, fmod=1),
+            op.Div(a, edges[2]),
+            op.Mod(a, edges[3]),
+        ]
     assert_as_interpreted(machine, outputs)
 
 
@@ -121,7 +144,9 @@ def random_index(rng, sources, depth):
 
 @everywhere
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
-def test_indices_that_are_computed(machine, seed):
+def test_indices_that_are_computed(machine, seed, monkeypatch):
+    # Oclgrind cannot run the llvm.abs that its own optimiser makes.
+    monkeypatch.setenv("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable")
     rng = random.Random(seed)
     x, sources = data(7), [given(INT64), given(INT64[::-1]), op.Range(0, COUNT, 1)]
     indices = [random_index(rng, sources, rng.randint(1, 4)) for _ in range(12)]
@@ -135,7 +160,7 @@ def test_indices_that_are_computed(machine, seed):
         pytest.param(lambda x, n: op.Expand(x, op.Concat(n, n, [4], axis=0)), id="Expand"),
         pytest.param(lambda x, n: op.Reshape(x, op.Concat(n, n, axis=0)), id="Reshape"),
         pytest.param(lambda x, n: op.Pad(x, op.Concat(n, op.Neg(n), axis=0), mode="edge"), id="Pad"),
-        pytest.param(lambda x, n: op.Slice(x, n, op.Neg(n), [0], n), id="Slice"),
+        pytest.param(lambda x, n: op.Slice(x, op.Neg(n), n, [0], [2]), id="Slice"),
         pytest.param(lambda x, n: op.TopK(x, n, outputs=2)[0], id="TopK"),
     ],
 )

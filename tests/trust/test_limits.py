@@ -6,7 +6,7 @@ import subprocess
 import large_models as large
 import numpy as np
 import pytest
-from graphs import Graph, check, data, op
+from graphs import Graph, check, data, op, weights
 from large_models import constant, links, model_of
 from onnx.helper import make_node
 from opencl_tools import KILN
@@ -56,9 +56,16 @@ REFUSED = {
         one(op.Expand(data(1), op.ArgMax(op.Sin(large.counting(2**30))))),
         "bytes, and the limit is 2147",
     ),
+    "tiles that wrap around": (one(op.Tile(data(4), [2**62 + 1])), "does not fit 64 bits"),
+    "padding that wraps around": (one(op.Pad(data(4), [2**63 - 1] * 2)), "pads of axis 0 are too large"),
+    "a window's padding that does": (
+        one(op.ConvTranspose(data(1, 1, 4), weights(1, 1, 2), pads=[2**63 - 1] * 2)),
+        "must not exceed 2147483647",
+    ),
     "an input's rank": (one(op.Neg(data(*[1] * 65))), "has rank 65, and the limit is 64"),
     "an initializer's rank": (lambda: large.with_initializer_shape(*[0] * 999), "has rank 999"),
     "a reshape's rank": (one(op.Reshape(data(1), [1] * 50_000)), "has rank 50000"),
+    "an expansion's rank": (one(op.Expand(data(1), [1] * 50_000)), "has rank 50000"),
     "many new axes": (one(op.Unsqueeze(data(1), np.arange(50_000))), "has rank 50001"),
     "a long list": (one(op.Squeeze(data(1), np.zeros(70_000, "int64"))), "a list of 70000 values"),
     "deep subgraphs": (lambda: large.nested_ifs(25), "subgraphs nest more than 24 deep"),
@@ -100,7 +107,11 @@ def test_the_greatest_rank():
 
 def test_a_concat_of_thousands():
     x = data(2, 3)
-    check(op.Concat(*[x, op.Neg(x)] * 1100, axis=1))
+    check(op.Concat(*[x, op.Neg(x)] * 70, axis=1))
+    graph = Graph(op.Concat(*[x, op.Neg(x)] * 1100, axis=1))
+    (array,) = graph.feeds().values()
+    (result,) = kiln._core.interpret(graph.model, graph.feeds())
+    np.testing.assert_array_equal(result, np.hstack([array, -array] * 1100))
 
 
 def test_an_expression_is_bounded_in_depth():
@@ -135,7 +146,9 @@ def sizes(length):
 def weights_of_a_branch(length):
     """All are constant, and read only inside an If."""
     read = large.branch(make_node("Slice", ["w", "zero", "four"], ["t"]))
-    choice = make_node("If", ["c"], ["y"], then_branch=read, else_branch=large.branch(make_node("Neg", ["x"], ["e"])))
+    choice = make_node(
+        "If", ["c"], ["y"], then_branch=read, else_branch=large.branch(make_node("Neg", ["x"], ["e"]))
+    )
     start = [constant("start", np.resize(X, 260)), constant("zero", [0]), constant("four", [4])]
     return model_of([*start, *links(length, [("Neg",)], "start", "w"), choice])
 

@@ -46,7 +46,9 @@ def test_eight_callers_and_two_models_get_the_bits_of_one_thread(saved, threads)
     jobs = []
     for path, graph in saved.items():
         alone, shared = kiln.load(path, threads=1), kiln.load(path, threads=threads)
-        jobs += [(shared, feeds, bits(alone.run(feeds))) for feeds in (graph.feeds(n=n) for n in (2, 77, 197))]
+        jobs += [
+            (shared, feeds, bits(alone.run(feeds))) for feeds in (graph.feeds(n=n) for n in (2, 77, 197))
+        ]
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(lambda job: bits(job[0].run(job[1])) == job[2], jobs * 40))
 
@@ -61,6 +63,18 @@ def test_models_come_and_go_while_others_run(saved):
 
 def in_a_fresh_process(script, *arguments):
     return subprocess.Popen([sys.executable, "-c", script, *arguments], stdout=subprocess.PIPE, text=True)
+
+
+def test_eight_threads_on_one_core(saved):
+    """As under a quota, a worker may stop anywhere in its share, for a long time."""
+    script = """if True:
+        import kiln, numpy, os, sys
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        feeds = {"x0": numpy.random.default_rng(0).standard_normal((197, 64), "float32")}
+        models = [kiln.load(sys.argv[1], threads=threads) for threads in (0, 8)]
+        results = {y.tobytes() for model in models * 100 for y in model.run(feeds).values()}
+        print(models[0].threads, len(results))"""
+    assert in_a_fresh_process(script, next(iter(saved))).communicate()[0] == "1 1\n"
 
 
 def test_an_idle_model_uses_no_processor(saved):
@@ -117,7 +131,8 @@ def test_loading_leaks_nothing(saved):
 
 def test_ctrl_c_stops_a_run_and_the_model_runs_again(tmp_path):
     text = """g (int64 n, float[2] x) => (float y) {
-        y = Loop<body = b (int64 i, bool c, float[2] s) => (bool d, float t) { d = Identity(c) t = Neg(s) }>(n, "", x)
+        y = Loop<body = b (int64 i, bool c, float[2] s) => (bool d, float t) {
+            d = Identity(c)  t = Neg(s) }>(n, "", x)
     }"""
     kiln.compile(parse(text)).save(tmp_path / "loop.kiln")
     script = """if True:

@@ -155,7 +155,7 @@ Outputs import_causal_conv(Node& node) {
   const int64_t dilation = node.integer("dilation", 1);
   ops::require((taps > 0) & (dilation > 0), "the kernel's size and its dilation must be positive");
 
-  const Expr history = simplify((taps - 1) * dilation);
+  const Expr history = simplify(element_count({taps - 1, dilation}));
   const Tensor past = node.optional_input(3);
   if (past.defined()) ops::check_shape(past, {x.shape()[0], x.shape()[1], history}, "the past state");
   const Tensor all = past.defined() ? ops::concat({past, x}, 2) : ops::pad(x, {{}, {}, {history, 0}});

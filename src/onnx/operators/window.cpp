@@ -33,14 +33,23 @@ ops::Padding share_out(const Expr& total, AutoPad mode) {
   return mode == AutoPad::SameUpper ? ops::Padding{half, rest} : ops::Padding{rest, half};
 }
 
+// The bound keeps the arithmetic of extents from wrapping.
+Ints read_cell_counts(Node& node, std::string_view name) {
+  Ints counts = node.list(name);
+  if (std::ranges::any_of(counts, [](int64_t count) { return count < 0; })) {
+    fail("the {} [{}] must not be negative", name, fmt::join(counts, ", "));
+  }
+  if (std::ranges::any_of(counts, [](int64_t count) { return count > Node::kLargestSize; })) {
+    fail("the {} [{}] must not exceed {}", name, fmt::join(counts, ", "), Node::kLargestSize);
+  }
+  return counts;
+}
+
 // With the explicit pads, which auto_pad overrides.
 ops::Window declared_window(Node& node) {
   ops::Window window = {node.list("strides"), node.list("dilations")};
-  const Ints pads = node.list("pads");
+  const Ints pads = read_cell_counts(node, "pads");
   if (pads.size() % 2 != 0) fail("the pads [{}] must come in pairs", fmt::join(pads, ", "));
-  if (std::ranges::any_of(pads, [](int64_t pad) { return pad < 0; })) {
-    fail("the pads [{}] must not be negative", fmt::join(pads, ", "));
-  }
   if (read_auto_pad(node) != AutoPad::Explicit) return window;
   for (size_t i = 0; i < pads.size() / 2; ++i) window.pads.push_back({pads[i], pads[pads.size() / 2 + i]});
   return window;
@@ -78,7 +87,7 @@ Tensor with_bias(Node& node, const Tensor& result) {
 Tensor import_conv(Node& node) { return with_bias(node, convolve(node, node.input(0), node.input(1))); }
 
 Ints per_spatial_axis(Node& node, std::string_view name, size_t count) {
-  Ints values = node.list(name);
+  Ints values = read_cell_counts(node, name);
   if (!values.empty() && values.size() != count) {
     fail("{} has {} entries, but the input has {} spatial axes", name, values.size(), count);
   }
