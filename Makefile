@@ -11,6 +11,9 @@ BUILD_PACKAGES := ca-certificates ccache clang-19 cmake libcli11-dev libfmt-dev 
   liblld-19-dev libprotozero-dev libsqlite3-dev libxxhash-dev libzip-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
   nlohmann-json3-dev opencl-c-headers python3-dev python3-venv zlib1g-dev
 TEST_PACKAGES := ocl-icd-libopencl1 oclgrind pkgconf pocl-opencl-icd
+SANITIZER_PACKAGES := libclang-rt-19-dev llvm-19
+EMULATION_PACKAGES := g++-aarch64-linux-gnu qemu-user
+BROWSER_PACKAGES := chromium fonts-liberation
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
@@ -41,6 +44,7 @@ endif
 test: GTEST_FLAGS = --gtest_filter='-*Slow*'
 test: PYTEST_FLAGS = -m 'not slow'
 test-full: wheel .venv/examples-requirements.txt
+test test-full bench: export KILN_CACHE = off
 test test-full: test-programs
 	build/kiln_runtime_tests --gtest_brief=1 $(GTEST_FLAGS)
 	build/kiln_tests --gtest_brief=1 $(GTEST_FLAGS)
@@ -49,8 +53,38 @@ test test-full: test-programs
 test-programs: build test-packages
 	@$(NINJA) kiln_runtime_tests kiln_tests kiln_authoring_example kiln_opencl_shim kiln_opencl_samples
 
+# Each sanitizer has a build of its own. The first also has the coverage that guides the fuzzers.
+.PHONY: sanitize fuzz sanitizer-packages
+build-asan/build.ninja: SANITIZER_FLAGS = -fsanitize=address,undefined,fuzzer-no-link -D_GLIBCXX_ASSERTIONS
+# A test has an operator new of its own.
+build-tsan/build.ninja: SANITIZER_FLAGS = -fsanitize=thread -fno-sanitize-link-c++-runtime
+build-asan/build.ninja build-tsan/build.ninja: | sanitizer-packages
+	cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DKILN_PYTHON=OFF \
+	  '-DCMAKE_CXX_FLAGS_RELEASE=-O1 -g1 -fno-sanitize-recover=all $(SANITIZER_FLAGS)' \
+	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld-19
+
+test-full: sanitize
+# LLVM's library is not instrumented, so it does not take back the marks that its headers put on memory.
+sanitize: export ASAN_OPTIONS = allow_user_poisoning=0:allocator_may_return_null=1
+# A test starts threads after a fork.
+sanitize: export TSAN_OPTIONS = die_after_fork=0:allocator_may_return_null=1
+sanitize: build-asan/build.ninja build-tsan/build.ninja
+	@ninja -C build-asan kiln_runtime_tests kiln_tests kiln_fuzz
+	@ninja -C build-tsan kiln_runtime_tests
+	build-asan/kiln_runtime_tests --gtest_brief=1
+	build-asan/kiln_tests --gtest_brief=1 --gtest_filter='-*Slow*'
+	build-tsan/kiln_runtime_tests --gtest_brief=1
+
+FUZZ_SECONDS ?= 600
+fuzz: build build-asan/build.ninja
+	@ninja -C build-asan kiln_fuzz
+	$(PYTHON) tests/fuzz/run.py build-asan/kiln_fuzz $(FUZZERS) --seconds $(FUZZ_SECONDS) --jobs $(JOBS)
+
+# Each part saves its measurements, and the report has the latest of every part: make bench PARTS=avx2
+PARTS ?= latency startup depth avx2 untuned_tvm
 bench: build .venv/bench-requirements.txt
-	$(PYTHON) bench/latency.py
+	@for part in $(PARTS); do $(PYTHON) bench/$$part.py || exit; done
+	@$(PYTHON) bench/report.py
 
 # For a GPU machine with no LLVM and no network. It has glibc and libstdc++; the other libraries travel.
 BUNDLE := dist/kiln-gpu
@@ -115,6 +149,19 @@ packages:
 
 test-packages: | packages
 	$(call install_packages,$(TEST_PACKAGES))
+
+sanitizer-packages: | packages
+	$(call install_packages,$(SANITIZER_PACKAGES))
+
+.PHONY: emulation-packages
+test-full: emulation-packages
+emulation-packages: | packages
+	$(call install_packages,$(EMULATION_PACKAGES))
+
+.PHONY: browser-packages
+test-full: browser-packages
+browser-packages: | packages
+	$(call install_packages,$(BROWSER_PACKAGES))
 
 lint-packages: | packages
 	$(call install_packages,$(LINT_PACKAGES))
