@@ -60,12 +60,16 @@ def unsupported():
         }""")
 
 
+def xxh3(data):
+    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    function.argtypes, function.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
+    return function(bytes(data), len(data))
+
+
 def demand_a_missing_feature(path):
-    """Makes a file for x86-64-v2 need 'sse9.9', following the layout that docs/runtime.md gives."""
-    xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
-    xxh3.argtypes, xxh3.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
+    """Makes a file for x86-64-v2 need 'sse9.9', following the layout that docs/formats.md gives."""
     file = bytearray(path.read_bytes().replace(b"sse4.2", b"sse9.9", 1))
     (program_size,) = struct.unpack_from("<Q", file, 16)
-    struct.pack_into("<Q", file, 24, xxh3(bytes(file[72:]), program_size))
-    struct.pack_into("<Q", file, 64, xxh3(bytes(file), 64))
+    struct.pack_into("<Q", file, 24, xxh3(file[72 : 72 + program_size]))
+    struct.pack_into("<Q", file, 64, xxh3(file[:64]))
     path.write_bytes(file)
