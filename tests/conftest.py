@@ -7,7 +7,7 @@ from pathlib import Path
 import emulator
 import pytest
 
-pytest.register_assert_rewrite("graphs")
+pytest.register_assert_rewrite("browser", "command", "graphs")
 
 # Tests leave the user's caches alone. PoCL's own spares them most of the time that building kernels takes.
 os.environ["KILN_CACHE"] = "off"

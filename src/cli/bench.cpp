@@ -42,7 +42,7 @@ std::string json_report(const Model& model, const Feeds& feeds, const std::vecto
 
 std::string bench_command(const Arguments& arguments) {
   const auto [options, model, feeds] = with_invented_feeds(open_job(arguments), arguments);
-  model.run(feeds);  // The first run allocates the arena and starts the threads.
+  repeat(1, [&] { model.run(feeds); });  // The first run allocates the arena and starts the threads.
 
   std::vector<double> seconds;
   repeat(arguments.runs, [&] {

@@ -4,6 +4,7 @@
 #include "cli/open_model.h"
 #include "cli/report.h"
 #include "cli/timing.h"
+#include "driver/cache.h"
 #include "support/bytes.h"
 #include "support/error.h"
 #include "support/write_file.h"
@@ -35,8 +36,9 @@ std::string compile_command(const Arguments& arguments) {
   }
   if (!arguments.emit.empty()) return emit_stage(arguments, options);
 
+  check_writable(output);
   const Stopwatch stopwatch;
-  const Model model = compile(arguments.file, options);
+  const auto [model, is_from_cache] = compile_through_cache(arguments.file, options);
   const double seconds = stopwatch.seconds();
   model.save(output);
 
@@ -47,11 +49,12 @@ std::string compile_command(const Arguments& arguments) {
                     {"bytes", bytes},
                     {"target", model.target()},
                     {"kernels", kernels},
+                    {"cached", is_from_cache},
                     {"seconds", seconds}});
   }
-  return fmt::format("{}: {}, {} kernel{} for {}, compiled in {}\n", printable(output.string()),
+  return fmt::format("{}: {}, {} kernel{} for {}, {} in {}\n", printable(output.string()),
                      format_bytes(bytes), kernels, kernels == 1 ? "" : "s", model.target(),
-                     format_duration(seconds));
+                     is_from_cache ? "taken from the cache" : "compiled", format_duration(seconds));
 }
 
 }  // namespace kiln::cli

@@ -23,13 +23,9 @@ void write_out(std::string_view text) {
   [[maybe_unused]] const auto written = write(STDERR_FILENO, text.data(), text.size());
 }
 
-void wipe() {
-  if (is_shown.exchange(false)) write_out(kWipe);
-}
-
 /// The process dies of the signal, so that a shell's loop stops too.
 void wipe_and_die(int number) {
-  wipe();
+  wipe_progress_line();
   std::signal(number, SIG_DFL);
   std::raise(number);
 }
@@ -69,7 +65,11 @@ void ProgressLine::on_progress(const Activity& activity) {
 }
 
 void ProgressLine::on_end() noexcept {
-  if (getpid() == owner_) wipe();
+  if (getpid() == owner_) wipe_progress_line();
+}
+
+void wipe_progress_line() {
+  if (is_shown.exchange(false)) write_out(kWipe);
 }
 
 }  // namespace kiln::cli

@@ -22,4 +22,7 @@ class ProgressLine final : public ProgressListener {
   const pid_t owner_ = getpid();
 };
 
+/// Makes room for a message. The line comes back below it.
+void wipe_progress_line();
+
 }  // namespace kiln::cli

@@ -7,6 +7,7 @@
 #include "cli/npz.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
+#include "cli/timing.h"
 #include "support/bytes.h"
 #include "support/error.h"
 #include "support/write_file.h"
@@ -81,7 +82,7 @@ std::string run_command(const Arguments& arguments) {
   reject_sizes_if_compiled(arguments);
   const auto [options, model, feeds] = open_job(arguments);
   std::vector<Array> arrays;
-  for (int run = 0; run < arguments.runs.value_or(1); ++run) arrays = model.run(feeds);
+  repeat(arguments.runs.value_or(1), [&] { arrays = model.run(feeds); });
   std::vector<NamedArray> outputs;
   outputs.reserve(arrays.size());
   for (size_t i = 0; i < arrays.size(); ++i) outputs.push_back({model.outputs()[i].name, arrays[i]});

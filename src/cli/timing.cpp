@@ -17,7 +17,7 @@ constexpr int kMostRuns = 100'000;
 
 void repeat(std::optional<int> runs, FunctionRef<void()> run) {
   wait_for_cache();  // Its writer would take a core from what is being timed.
-  Activity activity("running", runs.value_or(0));
+  Activity activity("running", runs > 1 ? runs.value_or(0) : 0);
   const Stopwatch stopwatch;
   const auto is_enough = [&](int done) {
     return runs ? done == *runs

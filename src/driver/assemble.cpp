@@ -8,6 +8,23 @@
 namespace kiln {
 namespace {
 
+bool is_lookup(const Expr& load) {
+  return std::ranges::any_of(load->operands, [](const Expr& index) { return !loads_of(index).empty(); });
+}
+
+/// A tensor counts whole, but for a table such as an embedding, of which only what is looked up moves.
+Expr bytes_moved(const Buffer& buffer, const Group& group) {
+  std::optional<Expr> lookups;
+  for (const Stage& stage : group.stages) {
+    for (const Expr& load : stage.loads()) {
+      if (load->buffer() != buffer) continue;
+      if (!stage.is_map() || !is_lookup(load)) return bytes_of(buffer);
+      lookups = lookups.value_or(0) + element_count(extents_of(stage.axes));
+    }
+  }
+  return lookups ? min(bytes_of(buffer), *lookups * int64_t{size_of(buffer.dtype())}) : bytes_of(buffer);
+}
+
 class Assembler {
  public:
   Assembler(Plan plan, const std::vector<std::vector<EntryPoint>>& code)
@@ -108,7 +125,7 @@ class Assembler {
     const auto buffers =
         map(concatenated(entry.inputs, entry.outputs), [&](const Buffer& own) { return arguments.at(own); });
     Expr traffic = 0;
-    for (const Buffer& buffer : buffers) traffic = traffic + bytes_of(buffer);
+    for (const Buffer& buffer : buffers) traffic = traffic + bytes_moved(buffer, call.group);
     return {.kernel = static_cast<uint32_t>(first_entries_[choice.kernel] + number),
             .buffers = map(buffers, [&](const Buffer& buffer) { return slots_.at(buffer); }),
             .dims = map(dims, in_this_call),

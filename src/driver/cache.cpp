@@ -30,7 +30,7 @@ void store_in_background(const DiskCache& cache, const std::string& key, const r
   const auto store = [=] {
     try {
       cache.store(key, [&](const std::filesystem::path& path) { write_kiln_file(program, path, Sync::No); });
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next compile tries again.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next compile tries again.
     }
     finish();
   };
@@ -65,27 +65,24 @@ std::optional<Model> load(const DiskCache& cache, const CacheKey& key, int threa
 
 }  // namespace
 
-Model through_cache(const OnnxSource& source, const CompileOptions& options,
-                    FunctionRef<Model(const CompileOptions&)> compile) {
+Compiled compile_through_cache(const OnnxSource& source, const CompileOptions& options) {
   // A rule is a function, which no key can describe.
   const auto cache = options.rules.empty() ? DiskCache::open(DiskCache::Shelf::Models) : std::nullopt;
   const auto key = cache ? make_key(source, options) : std::nullopt;
-  if (!cache || !key) return compile(options);
-  if (auto model = load(*cache, *key, options.threads)) return *model;
+  if (!cache || !key) return {compile_afresh(source, options)};
+  if (const auto model = load(*cache, *key, options.threads)) return {*model, true};
 
-  // An entry would not give the warning again.
-  bool has_warned = false;
+  bool is_to_be_stored = cache->can_store();
   CompileOptions watched = options;
   watched.warn = [&](const std::string& warning) {
-    has_warned = true;
+    is_to_be_stored = false;  // An entry would not give the warning again.
     warn(options, warning);
   };
-  Model model = compile(watched);
+  const Model model = compile_afresh(source, watched);
   const runtime::Program& program = model.program();
-  if (!has_warned && key->is_current() && cache->can_store(program.code.byte_size() + program.weights.byte_size())) {
-    store_in_background(*cache, key->text(), program);
-  }
-  return model;
+  const bool fits = program.code.byte_size() + program.weights.byte_size() <= cache->most_bytes();
+  if (is_to_be_stored && fits && key->is_current()) store_in_background(*cache, key->text(), program);
+  return {model};
 }
 
 void wait_for_cache() {

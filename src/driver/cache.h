@@ -1,14 +1,20 @@
 #pragma once
 
-#include "support/function_ref.h"
-#include "targets/target.h"
+#include "kiln/compile.h"
 
 namespace kiln {
 
-/// The model as an earlier compile left it on disk, or else what `compile` makes of these options. That is
-/// stored in the background, so that the first run need not wait.
-Model through_cache(const OnnxSource& source, const CompileOptions& options,
-                    FunctionRef<Model(const CompileOptions&)> compile);
+struct Compiled {
+  Model model;
+  bool is_from_cache = false;
+};
+
+/// The model as an earlier compile left it on disk, or else a new one. That is stored in the background, so
+/// that the first run need not wait.
+Compiled compile_through_cache(const OnnxSource& source, const CompileOptions& options);
+
+/// `compile` with no cache.
+Model compile_afresh(const OnnxSource& source, const CompileOptions& options);
 
 /// Returns once nothing is being stored. A process waits for that before it exits.
 void wait_for_cache();

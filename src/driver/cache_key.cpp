@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "driver/parallel.h"
+#include "driver/tuning.h"
 #include "onnx/external_files.h"
 #include "support/build_id.h"
 #include "support/bytes.h"
@@ -22,7 +23,8 @@ namespace fs = std::filesystem;
 std::string stamp_of(const fs::path& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return {};
-  return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                     status.st_ctim.tv_nsec);
 }
 
 /// A model may take gigabytes, so this is in parts, on every core.
@@ -42,6 +44,7 @@ CacheKey::CacheKey(const OnnxSource& source, const CompileOptions& options, cons
   add(build_id_at(reinterpret_cast<const void*>(&stamp_of)));
   add_target(target);
   add_options(options);
+  if (!options.tuning.empty()) add_records(options.tuning, target.info());
   add_source(source);
 }
 
@@ -67,6 +70,20 @@ void CacheKey::add_source(const OnnxSource& source) {
   for (const fs::path& file : onnx::external_files(*path)) add_file(file);
 }
 
+/// Not the file's bytes, which change with every trial, and with the records of other targets.
+void CacheKey::add_records(const fs::path& path, const TargetInfo& target) {
+  stamps_.emplace_back(path, stamp_of(path));
+  const Database database(path, Sqlite::IfMissing::Fail);
+  const Records records = database.records(tuning_target(target));
+  // These decide whether there is a warning that the database does not apply.
+  add(database.subjects(tuning_target(target)), database.targets().empty());
+  add(records.size());
+  for (const auto& [subject, decisions] : records) {
+    add(subject, decisions.size());
+    for (const auto& [name, answer] : decisions) add(name, answer);
+  }
+}
+
 // These two name every field, so that a new one does not compile until it has been thought of.
 
 void CacheKey::add_options(const CompileOptions& options) {
@@ -78,13 +95,13 @@ void CacheKey::add_options(const CompileOptions& options) {
     if (value.cuda_device()) fail("the value of '{}' must be in host memory", name);
     add(name, to_string(value.dtype()), value.shape(), digest_of_contents(bytes_of(value)));
   }
-  if (!tuning.empty()) add_file(tuning);
 }
 
 void CacheKey::add_target(const Target& target) {
-  const auto& [name, vector_bytes, registers, l1, l2, threads, shared, fast_shared, units, warp, tensor_cores, width,
-               height] = target.info();
-  add(name, vector_bytes, registers, l1, l2, threads, shared, fast_shared, units, warp, tensor_cores, width, height);
+  const auto& [name, vector_bytes, registers, l1, l2, threads, shared, fast_shared, units, warp, tensor_cores,
+               width, height] = target.info();
+  add(name, vector_bytes, registers, l1, l2, threads, shared, fast_shared, units, warp, tensor_cores, width,
+      height);
   add(target.tools());
 }
 

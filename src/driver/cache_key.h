@@ -23,6 +23,7 @@ class CacheKey {
   void add(const Values&... values);
   void add_file(const std::filesystem::path& path);
   void add_source(const OnnxSource& source);
+  void add_records(const std::filesystem::path& path, const TargetInfo& target);
   void add_options(const CompileOptions& options);
   void add_target(const Target& target);
 

@@ -78,7 +78,9 @@ void list_entries(const fs::path& shelf, std::vector<Entry>& entries) {
     struct stat status{};
     if (lstat(file->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
     if (is_entry(file->path())) {
-      entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, static_cast<uint64_t>(status.st_size), file->path()});
+      entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
+                         static_cast<uint64_t>(status.st_size),
+                         file->path()});
     } else if (is_temporary(file->path()) && std::time(nullptr) - status.st_mtim.tv_sec > kAbandonedSeconds) {
       unlink(file->path().c_str());
     }
@@ -108,12 +110,12 @@ std::optional<fs::path> DiskCache::find(std::string_view key) const {
   return path;
 }
 
-bool DiskCache::can_store(uint64_t bytes) const {
-  if (bytes > most_bytes_) return false;
+bool DiskCache::can_store() const {
   std::error_code error;
   fs::create_directories(root_, error);
   // Entries hold native code and a model's weights, so by default they are the user's alone.
-  const bool exists = !error && (mkdir(shelf_.c_str(), is_users_choice_ ? 0777 : 0700) == 0 || errno == EEXIST);
+  const bool exists =
+      !error && (mkdir(shelf_.c_str(), is_users_choice_ ? 0777 : 0700) == 0 || errno == EEXIST);
   if (exists && access((shelf_ / ".").c_str(), W_OK) == 0) return true;
   if (!is_users_choice_) return false;
   fail("{}: cannot {} the folder: {}\n  hint: set KILN_CACHE to a folder that can be written, or to off",
@@ -138,8 +140,12 @@ void DiskCache::evict() const {
   std::ranges::sort(entries, std::greater(), &Entry::used);
   uint64_t bytes = 0;
   for (size_t count = 0; const Entry& entry : entries) {
-    bytes += entry.bytes;
-    if (++count > kMostEntries || bytes > most_bytes_) unlink(entry.path.c_str());
+    if (count == kMostEntries || entry.bytes > most_bytes_ - bytes) {
+      unlink(entry.path.c_str());
+    } else {
+      bytes += entry.bytes;
+      ++count;
+    }
   }
 }
 

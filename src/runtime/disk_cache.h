@@ -23,9 +23,10 @@ class DiskCache {
   /// Where the entry for `key` lies, if there is one. This counts as a use of it.
   std::optional<std::filesystem::path> find(std::string_view key) const;
 
-  /// Whether an entry of this size can be stored. A folder that cannot be written is an error only if
-  /// KILN_CACHE chose it.
-  bool can_store(uint64_t bytes) const;
+  /// Makes the folder. One that cannot be written is an error only if KILN_CACHE chose it.
+  bool can_store() const;
+
+  uint64_t most_bytes() const { return most_bytes_; }
 
   /// Has `write` make the entry at a path, and then drops others until all fit. If that fails, as on a full
   /// disk, there is just no entry.

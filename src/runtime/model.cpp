@@ -16,6 +16,7 @@
 #include "support/integer.h"
 #include "support/mapped_file.h"
 #include "support/memory.h"
+#include "support/process_mutex.h"
 
 namespace kiln {
 namespace {
@@ -113,7 +114,7 @@ struct Model::State {
   std::vector<PortInfo> inputs;
   std::vector<PortInfo> outputs;
 
-  std::mutex loading;
+  ProcessMutex loading;
   std::atomic<bool> is_loaded = false;
   std::unique_ptr<ExecutorPool> loaded;
 };

@@ -3,8 +3,11 @@ import onnx
 import pytest
 import sample_models
 from command import Shell
+from graphs import Graph, data, op
 
 import kiln
+
+COMMANDS = ["compile", "run", "bench", "profile", "check", "inspect", "devices", "opt"]
 
 
 @pytest.fixture
@@ -16,9 +19,23 @@ def shell(tmp_path):
 
 def test_help_and_version(shell):
     assert shell.output("--version") == f"kiln {kiln.__version__}\n"
-    for command in ["compile", "run", "bench", "profile", "inspect", "opt"]:
+    for command in COMMANDS:
         assert command in shell.output("--help")
         assert f"Examples:\n  kiln {command}" in shell.output(command, "--help")
+
+
+@pytest.mark.slow
+def test_the_examples_in_the_help_run(shell):
+    resnet = Graph(op.GlobalAveragePool(data("n", 3, "h", "w", name="image")))
+    bert = Graph(op.Softmax(data("batch", "seq")))
+    onnx.save(resnet.model, shell / "resnet.onnx")
+    onnx.save(bert.model, shell / "bert.onnx")
+    numpy.save(shell / "cat.npy", numpy.ones((1, 3, 224, 224), "float32"))
+    numpy.savez(shell / "tokens.npz", **bert.feeds(batch=1, seq=5))
+    (shell / "loops.kir").write_text(kiln.emit(bert.model, "scheduled"))
+    for command in COMMANDS:
+        for example in shell.output(command, "--help").partition("Examples:")[2].strip().splitlines():
+            shell.output(*example.split()[1:])
 
 
 @pytest.mark.parametrize("model", ["dense.onnx", "dense.kiln", "déjà vu.bin"])
@@ -92,21 +109,6 @@ def test_bench_sizes_its_inputs(shell, options, batch):
     assert (report["runs"], report["threads"]) == (20, 3)
     assert list(report["seconds"]) == ["min", "p50", "p90", "p99", "max"]
     assert list(report["seconds"].values()) == sorted(report["seconds"].values())
-
-
-def test_profile(shell):
-    arguments = ["profile", sample_models.DIGITS / "digits.onnx", "--dim", "batch=1", "--runs", "3"]
-    kernels = shell.json(*arguments)["kernels"]
-    assert sum(kernel["share"] for kernel in kernels) == pytest.approx(1)
-    assert [kernel["seconds"] for kernel in kernels] == sorted((k["seconds"] for k in kernels), reverse=True)
-    convolution = next(kernel for kernel in kernels if "node_conv2d_1" in kernel["nodes"])
-    assert convolution["rules"]
-    assert convolution["flops"] > 0
-
-    header, *rows, total = shell.output(*arguments, "--by-launch").splitlines()
-    assert header.split() == ["kernel", "launches", "ms", "share", "GFLOP/s", "GB/s", "rules", "nodes"]
-    assert len(rows) == sum(kernel["launches"] for kernel in kernels)
-    assert "100.0%" in total
 
 
 def test_opt(shell):

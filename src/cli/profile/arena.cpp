@@ -18,7 +18,8 @@ struct Body {
 bool is_launch(const Instruction& instruction) { return std::holds_alternative<Launch>(instruction); }
 
 bool is_outsider(const Program& program, const Slot& slot) {
-  return slot.kind == Slot::Kind::Allocated || (slot.kind == Slot::Kind::Image && !program.images[slot.port].is_constant);
+  return slot.kind == Slot::Kind::Allocated ||
+         (slot.kind == Slot::Kind::Image && !program.images[slot.port].is_constant);
 }
 
 }  // namespace
@@ -29,7 +30,8 @@ ArenaUse trace_arena(const Program& program, const Recording& run) {
   for (auto at = program.instructions.begin(); at != program.instructions.end(); ++at) {
     if (const auto* launch = std::get_if<Launch>(&*at)) launches.push_back(launch);
     if (const auto* loop = std::get_if<Loop>(&*at)) {
-      loops.push_back({launches.size(), launches.size() + std::count_if(at + 1, at + 1 + loop->length, is_launch)});
+      loops.push_back(
+          {launches.size(), launches.size() + std::count_if(at + 1, at + 1 + loop->length, is_launch)});
     }
   }
 
@@ -53,7 +55,8 @@ ArenaUse trace_arena(const Program& program, const Recording& run) {
     for (const auto& [first, end] : loops) {
       if (tenant.first < first && tenant.last >= first) tenant.last = std::max(tenant.last, end - 1);
     }
-    for (size_t launch = tenant.first; launch <= tenant.last; ++launch) use.live_bytes[launch] += tenant.bytes;
+    for (size_t launch = tenant.first; launch <= tenant.last; ++launch)
+      use.live_bytes[launch] += tenant.bytes;
     use.tenants.push_back(tenant);
   }
   return use;

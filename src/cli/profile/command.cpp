@@ -15,6 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kRunsInTimeline = 10;
+/// A model with long loops gets fewer runs there.
+constexpr size_t kEventsInTimeline = 100'000;
 
 LaunchCost operator+(const LaunchCost& a, const LaunchCost& b) {
   return {a.seconds + b.seconds, a.flops + b.flops, a.bytes_moved + b.bytes_moved};
@@ -30,7 +32,8 @@ void check_destinations(const Arguments& arguments) {
     check_writable(path);
   }
   if (!arguments.html.empty() && !arguments.trace.empty() &&
-      fs::weakly_canonical(fs::absolute(arguments.html)) == fs::weakly_canonical(fs::absolute(arguments.trace))) {
+      fs::weakly_canonical(fs::absolute(arguments.html)) ==
+          fs::weakly_canonical(fs::absolute(arguments.trace))) {
     fail<UsageError>("--html and --trace name the same file");
   }
 }
@@ -45,34 +48,48 @@ Recorder load(const Model& model, const fs::path& file) {
 
 void measure(Profile& profile, const Arguments& arguments) {
   Recorder recorder = load(profile.model, arguments.file);
-  const Recording cold = recorder.run(profile.feeds);
+  Recording cold;
+  repeat(1, [&] { cold = recorder.run(profile.feeds); });
   profile.costs = cold.costs;
   profile.arena = trace_arena(profile.model.program(), cold);
+  const size_t runs_to_keep =
+      std::clamp<size_t>(kEventsInTimeline / (cold.events.size() + 1), 1, kRunsInTimeline);
 
   std::vector<std::vector<double>> seconds(profile.costs.size());
   repeat(arguments.runs, [&] {
     const Recording& run = profile.last_runs.emplace_back(recorder.run(profile.feeds));
     for (size_t i = 0; i < seconds.size(); ++i) seconds[i].push_back(run.costs[i].seconds);
-    if (++profile.runs > kRunsInTimeline) profile.last_runs.pop_front();
+    if (++profile.runs > runs_to_keep) profile.last_runs.pop_front();
   });
-  for (size_t i = 0; i < seconds.size(); ++i) profile.costs[i].seconds = percentile(std::move(seconds[i]), 50);
+  for (size_t i = 0; i < seconds.size(); ++i)
+    profile.costs[i].seconds = percentile(std::move(seconds[i]), 50);
 }
 
 void gather_rows(Profile& profile, bool by_launch) {
-  for (const LaunchGroup& group : by_launch ? group_by_launch(profile.model) : group_by_kernel(profile.model)) {
+  for (const LaunchGroup& group :
+       by_launch ? group_by_launch(profile.model) : group_by_kernel(profile.model)) {
     LaunchCost cost;
     for (const size_t launch : group.launches) cost = cost + profile.costs[launch];
     profile.rows.push_back({group, cost});
     profile.total = profile.total + cost;
   }
-  if (!by_launch) std::ranges::sort(profile.rows, std::greater(), [](const Row& row) { return row.cost.seconds; });
+  if (!by_launch)
+    std::ranges::sort(profile.rows, std::greater(), [](const Row& row) { return row.cost.seconds; });
+}
+
+/// Roughly what a run keeps going back to.
+int64_t model_bytes(const Profile& profile) {
+  int64_t bytes = profile.model.memory().weight_bytes + profile.arena.bytes;
+  for (const auto& [name, feed] : profile.feeds) bytes += static_cast<int64_t>(feed.byte_size());
+  return bytes;
 }
 
 /// A machine may run a .kiln file and yet lack the compiler for it. A page then says so, and does without.
 void add_roofs(Profile& profile, const CompileOptions& options, bool are_required) {
   try {
     profile.roofs = measure_roofs(
-        {.target = profile.model.target(), .precision = options.precision, .threads = options.threads});
+        {.target = profile.model.target(), .precision = options.precision, .threads = options.threads},
+        model_bytes(profile));
   } catch (const Error& error) {
     if (are_required) rethrow_with_context("cannot measure the roofs");
     profile.roofs_fault = error.what();

@@ -48,12 +48,15 @@ Json to_json(const Profile& profile, const Row& row) {
   return figures;
 }
 
-int64_t peak_bytes(const ArenaUse& arena) { return arena.live_bytes.empty() ? 0 : std::ranges::max(arena.live_bytes); }
+int64_t peak_bytes(const ArenaUse& arena) {
+  return arena.live_bytes.empty() ? 0 : std::ranges::max(arena.live_bytes);
+}
 
 }  // namespace
 
 Json figures_of(const Profile& profile) {
-  Json figures = {{"target", profile.model.target()}, {"threads", profile.model.threads()}, {"runs", profile.runs}};
+  Json figures = {
+      {"target", profile.model.target()}, {"threads", profile.model.threads()}, {"runs", profile.runs}};
   figures.update(to_json(profile, total_of(profile)));
   figures.erase("share");
   figures["arena_bytes"] = profile.arena.bytes;
@@ -73,31 +76,39 @@ Json figures_of(const Profile& profile) {
   return figures;
 }
 
+std::vector<Cells> cells_of(const Profile& profile) {
+  std::vector<Cells> lines = {{"kernel", "launches", "ms", "share", "GFLOP/s", "GB/s", "FLOP/B"}};
+  if (profile.roofs) lines.back().emplace_back("roof");
+  for (const Row& row : concatenated(profile.rows, {total_of(profile)})) {
+    const Rates rates(profile, row.cost);
+    lines.push_back({row.group.info.kernel, std::to_string(row.group.launches.size()),
+                     fmt::format("{:.3f}", 1e3 * row.cost.seconds), fmt::format("{:.1f}%", 100 * rates.share),
+                     fmt::format("{:.1f}", rates.gigaflops), fmt::format("{:.1f}", rates.gigabytes),
+                     fmt::format("{:.1f}", rates.intensity)});
+    if (!profile.roofs) continue;
+    lines.back().push_back(fmt::format("{:.0f}%", 100 * share_of_roof(profile, *profile.roofs, row)));
+  }
+  return lines;
+}
+
 std::string table_of(const Profile& profile) {
   const auto& roofs = profile.roofs;
+  const std::vector<Cells> lines = cells_of(profile);
   Table table(roofs ? "<>>>>>>><<" : "<>>>>>><<");
-  const auto add_cells = [&](std::vector<std::string> cells, const std::string& of_roof) {
-    if (roofs) cells.insert(cells.end() - 2, of_roof);
-    table.add_row(cells);
-  };
-  add_cells({"kernel", "launches", "ms", "share", "GFLOP/s", "GB/s", "FLOP/B", "rules", "nodes"}, "roof");
-  for (const Row& row : concatenated(profile.rows, {total_of(profile)})) {
-    const auto& [info, launches] = row.group;
-    const Rates rates(profile, row.cost);
-    add_cells({info.kernel, std::to_string(launches.size()), fmt::format("{:.3f}", 1e3 * row.cost.seconds),
-               fmt::format("{:.1f}%", 100 * rates.share), fmt::format("{:.1f}", rates.gigaflops),
-               fmt::format("{:.1f}", rates.gigabytes), fmt::format("{:.1f}", rates.intensity),
-               fmt::format("{}", fmt::join(info.rules, "+")), abridge(info.nodes)},
-              roofs ? fmt::format("{:.0f}%", 100 * share_of_roof(profile, *roofs, row)) : "");
+  table.add_row(concatenated(lines.front(), Cells{"rules", "nodes"}));
+  for (size_t i = 1; const Row& row : concatenated(profile.rows, {total_of(profile)})) {
+    const LaunchInfo& info = row.group.info;
+    table.add_row(
+        concatenated(lines[i++], {fmt::format("{}", fmt::join(info.rules, "+")), abridge(info.nodes)}));
   }
 
   std::string text = table.to_string();
   text += fmt::format("\narena: {}, of which at most {} is in use\n", format_bytes(profile.arena.bytes),
                       format_bytes(peak_bytes(profile.arena)));
   if (roofs) {
-    text += fmt::format("roofs, as measured: {:.1f} GFLOP/s, {:.1f} GB/s from memory, {:.1f} GB/s from cache\n",
+    text += fmt::format("roofs, as measured: {:.1f} GFLOP/s, {:.1f} GB/s over {}, {:.1f} GB/s from cache\n",
                         1e-9 * roofs->flops_per_second, 1e-9 * roofs->memory_bytes_per_second,
-                        1e-9 * roofs->cache_bytes_per_second);
+                        format_bytes(roofs->memory_test_bytes), 1e-9 * roofs->cache_bytes_per_second);
   }
   return text;
 }

@@ -13,7 +13,7 @@ constexpr std::string_view kStyle =
 #include "cli/profile/page/style.css.inc"
     ;
 constexpr std::string_view kScript =
-    // clang-format off: they run in this order.
+// clang-format off: they run in this order.
 #include "cli/profile/page/tools.js.inc"
 #include "cli/profile/page/plots.js.inc"
 #include "cli/profile/page/report.js.inc"
@@ -31,23 +31,28 @@ Json timeline_data(const Profile& profile) {
   Json launches(profile.costs.size(), nullptr);
   for (size_t row = 0; row < profile.rows.size(); ++row) {
     for (const size_t launch : profile.rows[row].group.launches) {
-      launches[launch] = {{"row", row}, {"seconds", profile.costs[launch].seconds}, {"live", profile.arena.live_bytes[launch]}};
+      launches[launch] = {{"row", row},
+                          {"seconds", profile.costs[launch].seconds},
+                          {"live", profile.arena.live_bytes[launch]}};
     }
   }
   const auto tenants = map(profile.arena.tenants, [](const Tenant& tenant) {
-    return Json{{"offset", tenant.offset}, {"bytes", tenant.bytes}, {"first", tenant.first}, {"last", tenant.last}};
+    return Json{
+        {"offset", tenant.offset}, {"bytes", tenant.bytes}, {"first", tenant.first}, {"last", tenant.last}};
   });
   return {{"launches", launches}, {"tenants", tenants}, {"outsiders", profile.arena.outsiders}};
 }
 
 Json page_data(const Profile& profile) {
   const auto inputs = map(profile.model.inputs(), [&](const PortInfo& input) {
-    return fmt::format("{}: {}[{}]", input.name, to_string(input.dtype), fmt::join(profile.feeds.at(input.name).shape(), ", "));
+    return fmt::format("{}: {}[{}]", input.name, to_string(input.dtype),
+                       fmt::join(profile.feeds.at(input.name).shape(), ", "));
   });
   Json data = {{"file", profile.file},
                {"inputs", inputs},
                {"weight_bytes", profile.model.memory().weight_bytes},
                {"figures", figures_of(profile)},
+               {"cells", cells_of(profile)},
                {"timeline", timeline_data(profile)}};
   make_printable(data);
   data["roofs_fault"] = profile.roofs_fault;

@@ -40,7 +40,10 @@ struct Profile {
 };
 
 // figures.cpp
+using Cells = std::vector<std::string>;
 Json figures_of(const Profile& profile);
+/// What the terminal's table and the page's share: the headings, each row, and the total.
+std::vector<Cells> cells_of(const Profile& profile);
 std::string table_of(const Profile& profile);
 
 // page.cpp

@@ -66,7 +66,7 @@ double Roofs::seconds_for(const LaunchCost& cost) const {
                   static_cast<double>(cost.bytes_moved) / memory_bytes_per_second);
 }
 
-Roofs measure_roofs(const CompileOptions& options) {
+Roofs measure_roofs(const CompileOptions& options, int64_t model_bytes) {
   const Activity activity("measuring the roofs");
   Roofs roofs;
   const Model product = compile_test(options, [](GraphBuilder& builder, const Tensor& x) {
@@ -76,11 +76,15 @@ Roofs measure_roofs(const CompileOptions& options) {
     roofs.flops_per_second = std::max(roofs.flops_per_second, rate * 2 * kColumns * kColumns);
   });
 
-  const Model sum = compile_test(options, [](GraphBuilder&, const Tensor& x) { return ops::reduce_sum(x, {1}); });
+  const Model sum =
+      compile_test(options, [](GraphBuilder&, const Tensor& x) { return ops::reduce_sum(x, {1}); });
   climb(sum, kMostSumRows, [&](int64_t rows, double rate) {
-    roofs.memory_test_bytes = rows * kRowBytes;
-    roofs.memory_bytes_per_second = rate * kRowBytes;
-    roofs.cache_bytes_per_second = std::max(roofs.cache_bytes_per_second, roofs.memory_bytes_per_second);
+    const double bytes_per_second = rate * kRowBytes;
+    roofs.cache_bytes_per_second = std::max(roofs.cache_bytes_per_second, bytes_per_second);
+    if (roofs.memory_test_bytes < model_bytes || bytes_per_second > roofs.memory_bytes_per_second) {
+      roofs.memory_test_bytes = rows * kRowBytes;
+      roofs.memory_bytes_per_second = bytes_per_second;
+    }
   });
   return roofs;
 }

@@ -4,14 +4,15 @@
 
 namespace kiln::cli {
 
-/// The best rates that Kiln's own kernels reach on a device. They are measured, and are not its maker's peaks.
+/// The best rates that Kiln's own kernels reach on a device. They are measured, and are not its maker's
+/// peaks.
 struct Roofs {
   /// Of a matrix product.
   double flops_per_second = 0;
-  /// Of summing an array, at the largest size that was tried.
+  /// Of summing an array, at the fastest size that could hold the model's data, or else at the largest.
   double memory_bytes_per_second = 0;
   int64_t memory_test_bytes = 0;
-  /// The same at the size for which it was fastest.
+  /// The same at any size.
   double cache_bytes_per_second = 0;
 
   /// The least time that they allow for this work, if its data comes from memory.
@@ -19,6 +20,6 @@ struct Roofs {
 };
 
 /// Compiles and times two small programs, for the target, the precision and the threads of `options`.
-Roofs measure_roofs(const CompileOptions& options);
+Roofs measure_roofs(const CompileOptions& options, int64_t model_bytes);
 
 }  // namespace kiln::cli

@@ -7,17 +7,24 @@
 namespace kiln::cli {
 namespace {
 
-/// The format takes microseconds. Eighths of one are exact both in binary and in nanoseconds, so that rounding
-/// cannot make slices overlap.
+/// The format takes microseconds. Eighths of one are exact both in binary and in nanoseconds, so that
+/// rounding cannot make slices overlap.
 double timestamp(double seconds) { return std::floor(seconds * 8e6) / 8; }
 
 Json slice(const std::string& name, const char* category, double start, double end, const Json& details) {
-  return {{"name", name}, {"cat", category}, {"ph", "X"}, {"pid", 1}, {"tid", 1},
-          {"ts", timestamp(start)}, {"dur", timestamp(end) - timestamp(start)}, {"args", details}};
+  return {{"name", name},
+          {"cat", category},
+          {"ph", "X"},
+          {"pid", 1},
+          {"tid", 1},
+          {"ts", timestamp(start)},
+          {"dur", timestamp(end) - timestamp(start)},
+          {"args", details}};
 }
 
 Json arena_counter(double time, int64_t bytes) {
-  return {{"name", "arena"}, {"ph", "C"}, {"pid", 1}, {"ts", timestamp(time)}, {"args", {{"live bytes", bytes}}}};
+  return {
+      {"name", "arena"}, {"ph", "C"}, {"pid", 1}, {"ts", timestamp(time)}, {"args", {{"live bytes", bytes}}}};
 }
 
 Json title(const char* kind, const std::string& name) {
@@ -29,8 +36,9 @@ Json title(const char* kind, const std::string& name) {
 std::string timeline_of(const Profile& profile) {
   const bool on_cpu = runtime::target_kind(profile.model.target()) == "cpu";
   const std::vector<LaunchInfo> launches = profile.model.launches();
-  Json events = {title("process_name", fmt::format("{} on {}", profile.file, profile.model.target())),
-                 title("thread_name", on_cpu ? "kernels" : "kernels (the device's durations, laid end to end)")};
+  Json events = {
+      title("process_name", fmt::format("{} on {}", profile.file, profile.model.target())),
+      title("thread_name", on_cpu ? "kernels" : "kernels (the device's durations, laid end to end)")};
 
   const double origin = profile.last_runs.front().start;
   double time = 0;

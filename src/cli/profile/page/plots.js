@@ -3,11 +3,14 @@ const PLOT = { width: 660, height: 360, left: 56, right: 648, top: 12, bottom: 3
 
 /** A scale maps a value to a position, and has the ticks of its axis. */
 function logScale(values, from, to) {
-  const low = Math.floor(Math.log10(least(values) / 1.3));
-  const high = Math.log10(most(values) * 1.8);
-  const scale = (value) => from + ((to - from) * (Math.log10(value) - low)) / (high - low);
-  const ticks = Array.from({ length: Math.floor(high) - low + 1 }, (_, i) => 10 ** (low + i));
-  return Object.assign(scale, { ticks, low: 10 ** low });
+  const [low, high] = [least(values) / 1.6, most(values) * 1.9];
+  const decades = Math.log10(high / low);
+  const scale = (value) => from + ((to - from) * Math.log10(value / low)) / decades;
+  const ticks = [];
+  for (let power = 10 ** Math.floor(Math.log10(low)); power <= high; power *= 10) {
+    ticks.push(...(decades > 3.5 ? [1] : [1, 2, 5]).map((factor) => factor * power));
+  }
+  return Object.assign(scale, { ticks: ticks.filter((tick) => tick >= low && tick <= high), low });
 }
 
 function linearScale(high, from, to) {
@@ -17,7 +20,8 @@ function linearScale(high, from, to) {
   return Object.assign((value) => from + ((to - from) * value) / high, { ticks });
 }
 
-const label = (x, y, anchor, text, attributes = {}) => svg("text", { x, y, "text-anchor": anchor, ...attributes }, text);
+const label = (x, y, anchor, text, attributes = {}) =>
+  svg("text", { x, y, "text-anchor": anchor, ...attributes }, text);
 
 /** `across` and `up` each have a scale, a format for its ticks, and a title. */
 function plot(description, across, up, ...marks) {
@@ -46,14 +50,14 @@ function plot(description, across, up, ...marks) {
 
 // The roofline.
 
-function drawRoof(x, y, peak, bandwidth, name) {
+function drawRoof(x, y, peak, bandwidth, kind, source) {
   const start = Math.max(x.low, y.low / bandwidth);
   const [x0, y0, x1, y1] = [x(start), y(start * bandwidth), x(peak / bandwidth), y(peak)];
   const [textX, textY] = [x0 + 0.12 * (x1 - x0), y0 + 0.12 * (y1 - y0)];
   const slope = (Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI;
   return [
-    svg("polyline", { class: `roof ${name}`, points: `${x0},${y0} ${x1},${y1} ${PLOT.right},${y1}` }),
-    label(textX, textY - 6, "start", `${name} ${bandwidth.toFixed(1)} GB/s`, {
+    svg("polyline", { class: `roof ${kind}`, points: `${x0},${y0} ${x1},${y1} ${PLOT.right},${y1}` }),
+    label(textX, textY - 6, "start", `${bandwidth.toFixed(1)} GB/s ${source}`, {
       transform: `rotate(${slope} ${textX} ${textY})`,
     }),
   ];
@@ -67,14 +71,15 @@ function explainRoofs(roofs) {
     : " They are not the maker's peaks, which may be far higher, and they leave out copies to and from the host." +
       " Sums that other hardware takes, such as tensor cores at another precision, have another roof.";
   return (
-    `The roofs were measured ${where} with Kiln's own kernels: a matrix product, and the sum of ` +
-    `${bytes(roofs.memory_test_bytes)} (memory) or of the size that ran fastest (cache).${caveat}`
+    `The roofs were measured ${where} with Kiln's own kernels: a matrix product, and the sum of an ` +
+    `array that stands for this model's data.${caveat}`
   );
 }
 
 function drawRoofline() {
   const { roofs, kernels } = figures;
-  const rows = [...kernels.keys()].filter((row) => kernels[row].gflops_per_second > 0 && kernels[row].flops_per_byte > 0);
+  const computes = (row) => kernels[row].gflops_per_second > 0 && kernels[row].flops_per_byte > 0;
+  const rows = [...kernels.keys()].filter(computes);
   const absent = kernels.filter((kernel) => kernel.seconds > 0).length - rows.length;
   show(
     "roofline-note",
@@ -96,28 +101,27 @@ function drawRoofline() {
   const lines = [];
   if (roofs) {
     if (roofs.cache_gb_per_second > 1.4 * roofs.memory_gb_per_second) {
-      lines.push(...drawRoof(x, y, peak, roofs.cache_gb_per_second, "cache"));
+      lines.push(...drawRoof(x, y, peak, roofs.cache_gb_per_second, "cache", "from cache"));
     }
-    lines.push(...drawRoof(x, y, peak, roofs.memory_gb_per_second, "memory"));
-    lines.push(label(PLOT.right, y(peak) - 7, "end", `${peak.toFixed(1)} GFLOP/s`));
+    const source = `over ${bytes(roofs.memory_test_bytes)}`;
+    lines.push(...drawRoof(x, y, peak, roofs.memory_gb_per_second, "memory", source));
+    const ridge = x(peak / roofs.memory_gb_per_second);
+    lines.push(label(ridge, y(peak) - 7, "end", `${peak.toFixed(1)} GFLOP/s`));
   }
   // The smallest go on top, so that each can be pointed at.
-  const circles = rows
-    .sort((a, b) => kernels[b].share - kernels[a].share)
-    .map((row) => {
-      const { name, seconds, share, flops_per_byte: intensity, gflops_per_second: rate } = kernels[row];
-      return svg("circle", {
-        class: "mark",
-        cx: x(intensity),
-        cy: y(rate),
-        r: Math.max(3, 26 * Math.sqrt(share)),
-        ...standsFor(row),
-        ...tip(name, `${duration(seconds)}, ${percent(share)}`, `${short(rate)} GFLOP/s at ${short(intensity)} FLOP/B`),
-      });
-    });
+  const [circles, names] = [[], []];
+  for (const row of rows.sort((a, b) => kernels[b].share - kernels[a].share)) {
+    const { name, seconds, share, flops_per_byte: intensity, gflops_per_second: rate } = kernels[row];
+    const [cx, cy, r] = [x(intensity), y(rate), Math.max(3.5, 26 * Math.sqrt(share))];
+    const speed = `${short(rate)} GFLOP/s at ${short(intensity)} FLOP/B`;
+    const hint = tip(name, `${duration(seconds)}, ${percent(share)}`, speed);
+    circles.push(svg("circle", { class: "mark", cx, cy, r, ...standsFor(row), ...hint }));
+    const [edge, anchor] = cx > PLOT.width / 2 ? [cx + r, "end"] : [cx - r, "start"];
+    names.push(label(edge, cy + r + 14, anchor, name, { class: "name", "data-row": row }));
+  }
   const across = { scale: x, format: short, title: "FLOP per byte" };
   const up = { scale: y, format: short, title: "GFLOP/s" };
-  show("roofline", plot("Each kernel's speed against its arithmetic intensity", across, up, circles, lines));
+  show("roofline", plot("Each kernel's speed against its intensity", across, up, lines, circles, names));
 }
 
 // The arena.
@@ -132,8 +136,9 @@ function drawArena() {
   }
   show(
     "arena-note",
-    "Each box is a tensor, at its offset for as long as it is needed, in the colour of the kernel that writes it. " +
-      `The line is the bytes in use, and the strip is the launches. A launch in a loop has all its trips at once.${elsewhere}`,
+    "Each box is a tensor, at its offset for as long as it is needed, in the colour of the kernel that " +
+      "writes it. The line is the bytes in use, and the strip is the launches. A launch in a loop has all " +
+      `its trips at once.${elsewhere}`,
   );
 
   const starts = [0];

@@ -14,57 +14,62 @@ function drawSummary() {
     ["Weights", bytes(data.weight_bytes), "as compiled"],
     ["Arena", bytes(figures.arena_bytes), `at most ${bytes(figures.peak_live_bytes)} in use`],
   ];
-  show("summary", tiles.map(([name, ...lines]) => html("div", {}, html("dt", {}, name), lines.map((line) => html("dd", {}, line)))));
+  const tile = ([name, figure, note]) =>
+    html("div", {}, html("dt", {}, name), html("dd", {}, figure), html("dd", {}, note));
+  show("summary", tiles.map(tile));
 }
 
 function drawRules() {
-  const shares = ruleTimes.filter(([, seconds]) => seconds > 0).map(([rule, seconds]) => [rule, seconds / figures.seconds]);
-  show("rules", shares.map(([rule, share]) => html("div", { style: `flex: ${share}; ${paint(rule)}`, ...tip(rule, percent(share)) })));
-  show("legend", shares.map(([rule, share]) => html("li", { class: "dotted", style: paint(rule) }, rule, html("span", {}, percent(share)))));
+  const shares = ruleTimes.filter(([, time]) => time > 0).map(([rule, time]) => [rule, time / figures.seconds]);
+  const segment = ([rule, share]) =>
+    html("div", { style: `flex: ${share}; ${paint(rule)}`, ...tip(rule, percent(share)) });
+  const key = ([rule, share]) =>
+    html("li", { class: "dotted", style: paint(rule) }, rule, html("span", {}, percent(share)));
+  show("rules", shares.map(segment));
+  show("legend", shares.map(key));
 }
 
-// The table. Its columns are those of the terminal's.
+// The table. Its cells are those of the terminal's.
 
-const COLUMNS = [
-  { title: "launches", key: "launches", format: String },
-  { title: "ms", key: "seconds", format: (seconds) => (1e3 * seconds).toFixed(3) },
-  { title: "share", key: "share", format: percent },
-  { title: "GFLOP/s", key: "gflops_per_second", format: (rate) => rate.toFixed(1) },
-  { title: "GB/s", key: "gb_per_second", format: (rate) => rate.toFixed(1) },
-  { title: "FLOP/B", key: "flops_per_byte", format: (intensity) => intensity.toFixed(1) },
-  ...(figures.roofs ? [{ title: "roof", key: "share_of_roof", format: (share) => percent(share, 0) }] : []),
+/** The figure behind each column after the first. */
+const SORT_KEYS = [
+  "launches", "seconds", "share", "gflops_per_second", "gb_per_second", "flops_per_byte", "share_of_roof",
 ];
 
 /** With no `order`, the rows are as the command listed them. */
 function drawTable(order) {
   const { kernels } = figures;
-  const longest = most(kernels.map((kernel) => kernel.seconds));
-  const cells = (row) => COLUMNS.map(({ key, format }) => html("td", {}, format(row[key])));
-  const heading = (title, key) =>
-    html("th", { click: () => drawTable(key), ...(key && key === order ? { "aria-sort": "descending" } : {}) }, title);
+  const [titles, ...lines] = data.cells.map((cells) => cells.slice(1));
+  const longest = most(kernels.map((kernel) => kernel.seconds)) || 1;
+  const numbers = (texts) => texts.map((text) => html("td", {}, text));
+  const heading = (title, key) => {
+    const sorted = key && key === order ? { "aria-sort": "descending" } : {};
+    return html("th", { click: () => drawTable(key), ...sorted }, title);
+  };
   const line = (row) => {
-    const kernel = kernels[row];
+    const { name, seconds } = kernels[row];
     const keydown = (event) => event.key === "Enter" && event.currentTarget.click();
     return html(
       "tr",
-      { class: kernel.seconds > 0 ? "" : "idle", tabindex: 0, keydown, ...standsFor(row) },
-      html("td", { class: "dotted", title: kernel.name }, kernel.name),
-      html("td", { class: "bar" }, html("div", { style: `--length: ${percent(kernel.seconds / (longest || 1))}` })),
-      cells(kernel),
+      { class: seconds > 0 ? "" : "idle", tabindex: 0, keydown, ...standsFor(row) },
+      html("td", { class: "dotted", title: name }, name),
+      html("td", { class: "bar" }, html("div", { style: `--length: ${percent(seconds / longest)}` })),
+      numbers(lines[row]),
     );
   };
   const rows = [...kernels.keys()].sort((a, b) => (order ? kernels[b][order] - kernels[a][order] : 0));
+  const headings = titles.map((title, column) => heading(title, SORT_KEYS[column]));
   show(
     "kernels",
-    html("thead", {}, html("tr", {}, heading("kernel"), heading(""), COLUMNS.map(({ title, key }) => heading(title, key)))),
+    html("thead", {}, html("tr", {}, heading("kernel"), heading(""), headings)),
     html("tbody", {}, rows.map(line)),
-    html("tfoot", {}, html("tr", {}, html("td", {}, "total"), html("td"), cells({ ...figures, share: figures.seconds > 0 ? 1 : 0 }))),
+    html("tfoot", {}, html("tr", {}, numbers(["total", "", ...lines.at(-1)]))),
   );
   show(
     "kernels-note",
-    "FLOPs count a multiply-add as two, and any other formula as one for each element. Bytes count each of a kernel's " +
-      "tensors once, and whole, so they overstate one that reads only a part. ",
-    figures.roofs ? "Roof is the speed as a share of the solid roof; data in cache can take it past 100%." : "",
+    "FLOPs count a multiply-add as two, and any other formula as one for each element. Bytes count each " +
+      "tensor once, and of a table only what is looked up. ",
+    figures.roofs ? "Roof is the speed as a share of the solid roof; data in cache can pass 100%." : "",
   );
   markChosen();
 }
@@ -81,14 +86,23 @@ function chosenRow() {
 
 function markChosen() {
   const row = String(chosenRow());
-  for (const node of document.querySelectorAll("[data-row]")) node.classList.toggle("chosen", node.dataset.row === row);
+  for (const node of document.querySelectorAll("[data-row]")) {
+    node.classList.toggle("chosen", node.dataset.row === row);
+  }
+}
+
+/** Splitting by this leaves plain text, and then a comment, a call or a number, in turn. */
+const TOKENS = /(# .*|^\s*\/\/.*)|(\b[A-Za-z_]\w*(?=\())|(\b\d[\d.]*\b)/m;
+
+function highlighted(code) {
+  const kinds = ["", "comment", "call", "number"];
+  const part = (text, i) => (i % 4 === 0 ? text : html("span", { class: kinds[i % 4] }, text));
+  return code.split(TOKENS).flatMap((text, i) => (text ? [part(text, i)] : []));
 }
 
 function listingOf(kernel) {
   if (!data.listings) {
-    const reason =
-      "There is no trace or code to show: a .kiln file keeps only what it needs to run, and not how its kernels " +
-      "were scheduled, or a listing of each. Profile the ONNX file to see them.";
+    const reason = "A .kiln file keeps no traces or listings. Profile the ONNX file to see them.";
     return [html("p", { class: "note" }, reason)];
   }
   const open = (key) => {
@@ -99,22 +113,22 @@ function listingOf(kernel) {
     html("button", { role: "tab", "aria-selected": key === openTab, click: () => open(key) }, title),
   );
   const text = data.listings[kernel.name][openTab] || "The rule took no step.";
-  return [html("div", { class: "tabs", role: "tablist" }, tabs), html("pre", {}, text)];
+  return [html("div", { class: "tabs", role: "tablist" }, tabs), html("pre", {}, highlighted(text))];
 }
 
 function drawDetail() {
   const kernel = figures.kernels[chosenRow()];
   if (!kernel) return show("detail", html("p", { class: "note" }, "This model has no kernels."));
   const work = `${duration(kernel.seconds)} for ${operations(kernel.flops)} on ${bytes(kernel.bytes_moved)}`;
-  const chips = (id, names) => html("ul", { id, class: "chips" }, names.map((name) => html("li", {}, name)));
+  const items = (names) => names.map((name) => html("li", {}, name));
   show(
     "detail",
     html("h2", { class: "dotted", style: paint(ruleOf(kernel)) }, kernel.name),
     html("p", {}, kernel.seconds > 0 ? work : "It did not run on these inputs."),
-    html("h3", {}, "Rule"),
-    chips("rule-names", kernel.rules),
-    html("h3", {}, "ONNX nodes"),
-    chips("nodes", kernel.nodes),
+    html("h3", {}, kernel.rules.length === 1 ? "Rule" : "Rules"),
+    html("ul", { id: "rule-names", class: "chips" }, items(kernel.rules)),
+    html("h3", {}, counted(kernel.nodes.length, "ONNX node")),
+    html("ul", { id: "nodes" }, items(kernel.nodes)),
     listingOf(kernel),
   );
   markChosen();

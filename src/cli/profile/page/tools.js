@@ -60,7 +60,9 @@ const ruleOf = (kernel) => kernel.rules.join("+");
 /** Each set of rules with its time, the longest first. */
 const ruleTimes = (() => {
   const times = new Map();
-  for (const kernel of figures.kernels) times.set(ruleOf(kernel), (times.get(ruleOf(kernel)) ?? 0) + kernel.seconds);
+  for (const kernel of figures.kernels) {
+    times.set(ruleOf(kernel), (times.get(ruleOf(kernel)) ?? 0) + kernel.seconds);
+  }
   return [...times].sort((a, b) => b[1] - a[1]);
 })();
 

@@ -50,6 +50,14 @@ class ScratchFolder {
   std::filesystem::path path_;
 };
 
+/// LLD's state is global, so one link runs at a time, and a fork waits for it to end.
+std::mutex& linker_mutex() {
+  static std::mutex mutex;
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+  return mutex;
+}
+
 }  // namespace
 
 std::string llvm_build_id() {
@@ -76,8 +84,7 @@ Array link_objects(std::vector<std::string> objects, const Target& target) {
     }
   }
 
-  static std::mutex one_link_at_a_time;
-  const std::scoped_lock lock(one_link_at_a_time);
+  const std::scoped_lock lock(linker_mutex());
   // LLD takes over a dozen signals, such as SIGUSR1 and SIGTERM, and would keep them.
   const ScopeExit give_back(llvm::sys::unregisterHandlers);
   std::string messages;

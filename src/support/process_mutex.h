@@ -1,0 +1,26 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <atomic>
+
+namespace kiln {
+
+/// A mutex that the child of a fork finds free, whichever thread held it. It suits work that can begin again.
+class ProcessMutex {
+ public:
+  void lock() {
+    const pid_t self = getpid();
+    while (holder_.exchange(self) == self) holder_.wait(self);
+  }
+
+  void unlock() {
+    holder_ = 0;
+    holder_.notify_all();
+  }
+
+ private:
+  std::atomic<pid_t> holder_ = 0;
+};
+
+}  // namespace kiln
