@@ -18,6 +18,7 @@ def build_for_aarch64():
     folder = ROOT / "build/aarch64"
     folder.mkdir(exist_ok=True)
     options = ["--toolchain", ROOT / "cmake/aarch64-linux-gnu.cmake", "-DKILN_RUNTIME_ONLY=ON"]
+    options.append("-DCMAKE_CXX_FLAGS_RELEASE=-O1")  # GCC takes minutes longer at -O3.
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         subprocess.run(["cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", *options], check=True)

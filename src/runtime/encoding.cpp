@@ -92,7 +92,7 @@ void read(std::span<const std::byte>& in, T& value) {
     read(in, count);
     // The list grows as its items arrive, so a false count claims no memory.
     for (uint32_t i = 0; i < count; ++i) {
-      value.push_back({});
+      value.resize(value.size() + 1);
       read(in, value.back());
     }
   } else if constexpr (std::same_as<T, Instruction>) {

@@ -1,13 +1,16 @@
 """Code for each architecture runs on a processor that has no more than it asks for, and on no lesser one."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 import qemu
 from graphs import Graph, assert_close, data, given, onnx_runtime, op, weights
+from manual import output_of
 from networks import conv_bn, inverted_residual, residual_network, transformer_layer
 from onnx import helper
-from sample_kernels import SAMPLES
+from sample_kernels import SAMPLES, WINOGRAD
 from sample_models import DIGITS, DTYPES
 
 import kiln
@@ -17,6 +20,14 @@ pytestmark = pytest.mark.slow
 INF, NAN = float("inf"), float("nan")
 # qemu's names. The Cortex-A53 has ARMv8.0 and nothing later.
 PROCESSORS = {"cortex-a53": "aarch64", "Haswell": "x86-64-v3", "Nehalem": "x86-64-v2"}
+# Add a function only if Android's C library has it at API level 30.
+ANDROID_FUNCTIONS = """
+    access aligned_alloc clock_gettime close dlclose dlerror dlopen dlsym fchmod free fstat fsync getenv
+    getpid linkat lstat madvise memchr memcmp memcpy memfd_create memmove memset mkdir mmap munmap open
+    pthread_mutex_lock pthread_mutex_unlock pthread_setname_np pthread_sigmask rename sched_getaffinity
+    sched_yield sigaddset sigemptyset snprintf stat strcmp strlen syscall sysconf time tolower unlink
+    utimensat write
+"""
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +63,15 @@ def test_a_machine_names_its_own_target(machine):
     assert f"--target {machine.target},l1=" in machine.call().stdout
 
 
+def test_the_runtime_calls_only_what_android_has():
+    """Names that start with an underscore are the toolchain's own, and Android's has others."""
+    library = qemu.build_for_aarch64() / "libkiln_runtime.so"
+    listing = output_of("aarch64-linux-gnu-nm", "--dynamic", "--undefined-only", library)
+    called = set(re.findall(r" U ([^_]\w*)", listing))
+    assert "mmap" in called
+    assert called - set(ANDROID_FUNCTIONS.split()) == set()
+
+
 def test_a_convolutional_network(machine):
     wide = conv_bn(op.Relu(conv_bn(data(1, 32, 28, 28), 32, 32, 3)), 32, 12, 1)
     outputs = residual_network(data(2, 3, 61, 47)), inverted_residual(wide)
@@ -66,11 +86,17 @@ def test_a_transformer_of_any_length(machine):
 def test_a_trained_network(machine):
     feeds = {"image": np.load(DIGITS / "samples.npz")["image"][:8]}
     model = kiln.compile(DIGITS / "digits.onnx", target=machine.target)
-    assert_close(machine.run(model, feeds), onnx_runtime(onnx.load(DIGITS / "digits.onnx"))(feeds), (1e-4, 1e-4))
+    assert_close(
+        machine.run(model, feeds), onnx_runtime(onnx.load(DIGITS / "digits.onnx"))(feeds), (1e-4, 1e-4)
+    )
 
 
 def test_every_rule(machine):
     check_on(machine, *(sample.output() for sample in SAMPLES.values()))
+
+
+def test_winograd(machine):
+    check_on(machine, WINOGRAD.output(), tolerance=(1e-4, 1e-4))
 
 
 def test_weights_and_activations_in_float16(machine):

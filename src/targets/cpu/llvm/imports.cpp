@@ -58,7 +58,8 @@ std::optional<std::string> define_imports(const std::vector<std::string>& object
   std::vector<llvm::Constant*> entries;
   for (const std::string& name : names) {
     const size_t offset = entries.size() * sizeof(runtime::Import) + offsetof(runtime::Import, address);
-    define_jump(*module, name, llvm::ConstantExpr::getGetElementPtr(b.getInt8Ty(), table, b.getInt64(offset)));
+    define_jump(*module, name,
+                llvm::ConstantExpr::getGetElementPtr(b.getInt8Ty(), table, b.getInt64(offset)));
     entries.push_back(llvm::ConstantStruct::get(entry, b.CreateGlobalString(name, "", 0, module.get()),
                                                 llvm::Constant::getNullValue(b.getPtrTy())));
   }
