@@ -23,7 +23,8 @@ def product_loops(assembly):
         pytest.param(op.MatMul(data(128, 192), weights(192, 96)), id="matmul"),
         pytest.param(op.MatMul(data(197, 77), weights(77, 77)), id="matmul with tails"),
         pytest.param(
-            op.Conv(channels_last(data(1, 16, 16, 32)), weights(48, 32, 5, 5), pads=[2] * 4), id="conv"
+            op.Conv(channels_last(data(1, 31, 31, 32)), weights(48, 32, 3, 3), pads=[1] * 4, strides=[2, 2]),
+            id="conv",
         ),
     ],
 )
