@@ -16,7 +16,7 @@ def test_no_code_escapes_that_test():
     blocks = fenced_blocks("README.md")
     assert (ROOT / "README.md").read_text().count("```") == 2 * len(blocks)
     assert {language for language, _ in blocks} <= {"sh", "python", "text"}
-    known = ("kiln ", "make ", "pip install ", "source ")
+    known = ("kiln ", "make ", "pip install dist/")
     assert [command for command in commands_in("README.md") if not command.startswith(known)] == []
 
 

@@ -78,8 +78,9 @@ struct kiln_context {
   void check_results_fit() const {
     for (size_t i = 0; i < buffers_.size(); ++i) {
       if (buffers_[i].data() == nullptr || results_[i].byte_size() <= buffers_[i].size()) continue;
-      fail("output '{}' has the shape [{}] and takes {} bytes, but its buffer has {}", model_.outputs()[i].name,
-           fmt::join(results_[i].shape(), ", "), results_[i].byte_size(), buffers_[i].size());
+      fail("output '{}' has the shape [{}] and takes {} bytes, but its buffer has {}",
+           model_.outputs()[i].name, fmt::join(results_[i].shape(), ", "), results_[i].byte_size(),
+           buffers_[i].size());
     }
   }
 

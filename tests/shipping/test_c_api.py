@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import itertools
+import resource
 from concurrent.futures import ThreadPoolExecutor
 
 import c_api
@@ -112,18 +113,33 @@ def test_outputs_fill_the_start_of_their_buffers_and_nothing_else(make, kind, of
 
 
 def test_cpu_kernels_write_straight_into_a_buffer(make):
-    """The run fails after the first output's kernel, so it never gets as far as a copy."""
+    """A copy would come from fresh memory, whose pages fault when they are first written."""
+
+    def page_faults(context):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        context.run({"x": x})
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    vector = data("n", name="x")
+    case = make(Graph(op.Mul(op.Unsqueeze(vector, [1]), vector, name="y")).model)
+    x, buffer = np.full(6000, 3, "float32"), np.ones((6000, 6000), "float32")
+    with_buffer, without = Context(case.model), Context(case.model)
+    with_buffer.set_output("y_0", buffer)
+    with_buffer.run({"x": x[:1000]})  # This starts the workers.
+    assert page_faults(with_buffer) < page_faults(without) / 2
+    assert (buffer == 9).all()
+
+
+def test_a_failed_run_leaves_the_context_fit_for_another(make):
     x = data(2, 4, name="x")
-    y = op.Neg(x, name="y")
-    k = op.Cast(op.Reshape(op.ReduceMax(y), [1]), to=onnx.TensorProto.INT64)
-    graph = Graph(y, op.TopK(x, k, outputs=2)[0])
-    case = make(graph.model)
+    k = op.Cast(op.Reshape(op.ReduceMax(x), [1]), to=onnx.TensorProto.INT64)
+    case = make(Graph(op.TopK(x, k, outputs=2)[0]).model)
     context = Context(case.model)
-    buffer = np.zeros(8, "float32")
-    context.set_output("y_0", buffer)
     with fails(Status.RUN_FAILED, "TopK"):
-        context.run({"x": np.full((2, 4), -100, "float32")})
-    assert buffer.tolist() == [100] * 8
+        context.run({"x": np.full((2, 4), 100, "float32")})
+    feeds = {"x": np.arange(-5, 3, dtype="float32").reshape(2, 4)}
+    context.run(feeds)
+    case.assert_outputs(context, feeds)
 
 
 def test_shapes_are_known_before_a_run(dense):
