@@ -29,6 +29,8 @@ Stage: TypeAlias = Literal["graph", "ir", "trace", "scheduled", "lowered", "sour
 def as_source(model: OnnxModel) -> Source:
     if hasattr(model, "SerializeToString"):
         return model.SerializeToString()
+    if isinstance(model, str | os.PathLike) and (path := os.fsdecode(model)).endswith(".kiln"):
+        raise _core.Error(f"{path}: a .kiln file is compiled already\n  hint: kiln.load opens it")
     return model
 
 

@@ -69,15 +69,19 @@ std::vector<NamedArray> read_input_option(const Names& inputs, const std::string
   return read_arrays(inputs, text.substr(0, equals), text.substr(equals + 1));
 }
 
+void check_name(const std::string& name, const Names& known, std::string_view kind) {
+  if (contains(known, name)) return;
+  if (known.empty()) fail("the model has no {} '{}', nor any other", kind, name);
+  fail("the model has no {} '{}'; it has '{}'", kind, name, fmt::join(known, "', '"));
+}
+
 /// For an ONNX file, the compiler has checked the names, and the dimensions that it fixed are gone.
 void check_size_names(const Model& model, const CompileOptions& options) {
   for (const auto& [name, shape] : options.shapes) {
-    if (!contains(map(model.inputs(), &PortInfo::name), name)) fail("the model has no input '{}'", name);
+    check_name(name, map(model.inputs(), &PortInfo::name), "input");
   }
   for (const auto& [name, range] : options.dims) {
-    if (!contains(map(model.dims(), &DimInfo::name), name)) {
-      fail("the model has no free dimension '{}'", name);
-    }
+    check_name(name, map(model.dims(), &DimInfo::name), "free dimension");
   }
 }
 

@@ -53,6 +53,14 @@ def test_a_wrong_input(shell, change, message):
     assert message in shell.error("run", "dense.onnx", "--dim", "batch=1..8", "-i", "in.npz", "-o", "out.npz")
 
 
+def test_a_wrong_name_for_a_size_gets_the_right_ones(shell):
+    shell.output("compile", "dense.onnx")
+    assert "no free dimension 'n'; it has 'batch'" in shell.error("bench", "dense.kiln", "--dim", "n=2")
+    assert "no input 'y'; it has 'x', 'bias'" in shell.error("bench", "dense.kiln", "--shape", "y=2x3")
+    shell.output("compile", "dense.onnx", "--dim", "batch=2")
+    assert "no free dimension 'n', nor any other" in shell.error("bench", "dense.kiln", "--dim", "n=2")
+
+
 def test_a_damaged_kiln_file(shell):
     shell.output("compile", "dense.onnx")
     whole = (shell / "dense.kiln").read_bytes()

@@ -37,6 +37,13 @@ def test_a_file_that_is_not_a_model_is_named(tmp_path, open_model, contents):
     assert raised.type is kiln.Error
 
 
+@pytest.mark.parametrize("open_model", [kiln.compile, kiln.InferenceSession])
+def test_a_compiled_file_is_not_taken_for_a_damaged_one(dense, tmp_path, open_model):
+    dense.save(tmp_path / "dense.kiln")
+    with raises("compiled already\n  hint: kiln.load"):
+        open_model(tmp_path / "dense.kiln")
+
+
 def test_a_path_need_not_be_utf8(tmp_path):
     with raises("cannot read the file"):
         kiln.load(tmp_path / "\udcff.kiln")
