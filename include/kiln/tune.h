@@ -40,6 +40,9 @@ struct TuneReport {
   std::vector<std::string> failures;
   /// Whether the search ran out of candidates before it ran out of time.
   bool is_complete = false;
+  /// How many winners gain too little, all together, to show in the whole model's time. They are not used,
+  /// but a later search starts from them.
+  int64_t unconfirmed = 0;
   /// The whole model's time without records, over its time with them.
   double speedup = 1;
   /// Those of the slowest subject first.

@@ -125,6 +125,7 @@ nb::dict to_dict(const TuneReport& report) {
   fields["tried"] = report.tried;
   fields["failures"] = report.failures;
   fields["is_complete"] = report.is_complete;
+  fields["unconfirmed"] = report.unconfirmed;
   fields["speedup"] = report.speedup;
   fields["choices"] = map(report.choices, [](const TunedChoice& own) {
     return nb::make_tuple(own.subject, own.name, own.untuned, own.tuned, own.share, own.speedup);

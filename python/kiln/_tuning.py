@@ -41,6 +41,8 @@ class TuneReport(NamedTuple):
         tried: How many candidates this call has tried.
         failures: Those that did not compile, crashed, hung or were wrong, each with the reason.
         is_complete: Whether the search ran out of candidates before it ran out of time.
+        unconfirmed: How many winners gain too little, all together, to show in the whole model's time. They
+            are not used, but a later search starts from them.
         speedup: The whole model's time without records, over its time with them.
         choices: Those of the slowest subject first.
     """
@@ -49,6 +51,7 @@ class TuneReport(NamedTuple):
     tried: int
     failures: list[str]
     is_complete: bool
+    unconfirmed: int
     speedup: float
     choices: list[TunedChoice]
 
@@ -115,7 +118,8 @@ def _search(
     compile_options = _core.CompileOptions(**options, rules=rules)
     with _progress_line() as show:
         fields = _core.tune(source, db, compile_options, budget, time_limit, inputs, ray, rules, show)
-    return TuneReport(**fields | {"choices": [TunedChoice(*choice) for choice in fields["choices"]]})
+    fields["choices"] = [TunedChoice(*choice) for choice in fields["choices"]]
+    return TuneReport(**fields)
 
 
 class _Show(Protocol):

@@ -74,6 +74,7 @@ std::string json_report(const TuneReport& report) {
                   {"tried", report.tried},
                   {"failures", report.failures},
                   {"is_complete", report.is_complete},
+                  {"unconfirmed", report.unconfirmed},
                   {"speedup", report.speedup},
                   {"choices", choices}});
 }
@@ -92,6 +93,11 @@ std::string text_report(const TuneReport& report, const std::string& database) {
   }
   text += fmt::format("tried {} candidate{} on {}; {}\n", report.tried, report.tried == 1 ? "" : "s",
                       report.target, report.is_complete ? "none is left" : "more time would try more");
+  if (report.unconfirmed > 0) {
+    text += fmt::format(
+        "{} won, but the whole model's gain was within the noise; the next search starts from there\n",
+        report.unconfirmed);
+  }
   if (report.choices.empty()) return text + "the rules' own choices stand\n";
   return text +
          fmt::format("the model is {:.2f}x as fast with --tuning {}\n", report.speedup, printable(database));

@@ -226,7 +226,11 @@ void Search::confirm() {
                             }));
     } else {
       // A gain too small to be sure of is left for a later search to add to.
-      if (verdict.speedup() <= 1) database_.reject_winners(target_, winners);
+      if (verdict.speedup() > 1) {
+        report_.unconfirmed = std::ssize(winners);
+      } else {
+        database_.reject_winners(target_, winners);
+      }
       champion_ = records;
       survey_ = race->challenger;
       race.reset();

@@ -30,6 +30,7 @@ def main(folder, *names):
         cluster.add_node(**node)
         for name in names:
             (Path(folder) / name).mkdir()
+            print(name, flush=True)
             getattr(test_ray, name)(cluster.address, Path(folder) / name)
     finally:
         cluster.shutdown()

@@ -2,18 +2,18 @@
 
 import pytest
 from graphs import Graph, data, op, weights
-from tuning_tools import code_bytes, query, tune_by_count
+from tuning_tools import query, tune_by_count
 
 import kiln
 
 MODEL = Graph(op.MatMul(data(48, 64), weights(64, 32))).model
 
 
-def test_a_new_record_is_not_hidden_by_an_old_entry(tmp_path, monkeypatch):
-    db = tmp_path / "db"
-    tune_by_count(code_bytes, MODEL, db)
-    tuned, untuned = (kiln.compile(MODEL, tuning=tuning).memory.code_bytes for tuning in (db, None))
-    assert tuned < untuned
+def test_a_new_record_is_not_hidden_by_an_old_entry(db, tmp_path, monkeypatch):
+    untuned = kiln.compile(MODEL).memory.code_bytes
+    tune_by_count(lambda model: [2 if model.memory.code_bytes == untuned else 1], MODEL, db)
+    tuned = kiln.compile(MODEL, tuning=db).memory.code_bytes
+    assert tuned != untuned
 
     def compile_twice():
         """The second compile waits for what the first stores."""

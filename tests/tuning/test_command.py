@@ -72,8 +72,9 @@ def test_a_bad_call_changes_nothing(db, arguments, status, message):
 def test_python_shows_progress_on_a_terminal_and_only_there():
     script = """
 import sys, time, kiln
-kiln.tune("product.onnx", sys.argv[1], rules=[lambda *_: time.sleep(0.2) or True], budget=77)
+kiln.tune("sum.onnx", sys.argv[1], rules=[lambda *_: time.sleep(0.2) or True], budget=77)
 """
+    onnx.save(sums(16).model, "sum.onnx")
     command = [sys.executable, "-c", script]
     assert subprocess.run([*command, "piped.db"], capture_output=True, check=True).stderr == b""
     terminal, its_end = pty.openpty()

@@ -116,6 +116,24 @@ def test_a_kernel_that_gains_at_anothers_expense_is_not_kept(db):
     assert (report.choices, query(db, "SELECT * FROM records")) == ([], [])
 
 
+def test_a_gain_that_the_whole_model_does_not_show_waits_for_the_next_search(db):
+    turns = itertools.count()
+
+    def quiet(model):
+        return [laggards_cost_more(model)[0], 100]
+
+    def disturbed(model):
+        """Something else slows the tuned model in two turns of five."""
+        first, second = quiet(model)
+        return [first, second + 10 * (first == 1 and next(turns) % 5 < 2)]
+
+    model = sums(16, 32).model
+    report = tune_by_count(disturbed, model, db, rules=[laggard])
+    assert (report.unconfirmed, report.choices) == (1, [])
+    report = tune_by_count(quiet, model, db, rules=[laggard])
+    assert (report.unconfirmed, report.tried, [choice.tuned for choice in report.choices]) == (0, 0, [3])
+
+
 def test_a_record_that_slows_this_model_is_withdrawn(db):
     tune_by_count(laggards_cost_more, sums(64).model, db, rules=[laggard])
 
