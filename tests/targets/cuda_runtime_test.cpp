@@ -138,6 +138,25 @@ TEST_F(CudaRuntime, GraphsFollowMemoryThatHasGrown) {
   EXPECT_EQ(take_calls()["cuGraphInstantiateWithFlags"], 2);
 }
 
+TEST_F(CudaRuntime, AGraphHoldsTheBranchesThatItsShapesTake) {
+  CudaWriter w = triple();
+  // Above a size of 4, a third launch writes 4 x instead.
+  const Launch last = std::get<Launch>(w.program.instructions.back());
+  const SizeId n = last.dims[0];
+  const SlotId twice = last.buffers[0];
+  w.emit(Branch{w.apply(Size::Kind::Less, w.constant(4), n), 1});
+  w.map("add", {twice, twice, last.buffers[2]}, n);
+
+  const Model model = w.model();
+  for (int run = 0; run < 3; ++run) {
+    expect_tripled(model, 4);
+    EXPECT_THAT(values_of(model.run({{"x", ramp(5)}})[0]), ElementsAre(4, 8, 12, 16, 20));
+  }
+  auto calls = take_calls();
+  EXPECT_EQ(calls["cuLaunchKernel"], 2 + 3);
+  EXPECT_EQ(calls["cuGraphLaunch"], 4);
+}
+
 TEST_F(CudaRuntime, TheCacheOfGraphsIsBounded) {
   const Model model = triple().model();
   for (int64_t run = 2; run < 102; ++run) expect_tripled(model, run / 2);

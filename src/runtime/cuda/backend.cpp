@@ -16,16 +16,14 @@ constexpr size_t kMostKnownShapes = 32;
 /// A loop of runs holds one result while it makes the next.
 constexpr size_t kMostLentBlocks = 2;
 
-bool is_straight(const Instruction& instruction) {
-  return std::holds_alternative<Launch>(instruction) || std::holds_alternative<Check>(instruction);
-}
+bool is_loop(const Instruction& instruction) { return std::holds_alternative<Loop>(instruction); }
 
 }  // namespace
 
 CudaBackend::CudaBackend(const Code& code)
     : code_(code),
       context_(code.context()),
-      is_straight_(std::ranges::all_of(code.program().instructions, is_straight)),
+      has_loops_(std::ranges::any_of(code.program().instructions, is_loop)),
       inputs_(code.program().inputs.size()),
       outputs_(code.program().outputs.size()),
       slots_(code.program().slots.size()),
@@ -77,7 +75,7 @@ void CudaBackend::bind(Input& input, const Array& array) {
 }
 
 bool CudaBackend::replay(const Run& run) {
-  if (!is_straight_) return false;
+  if (has_loops_) return false;
   const auto known = std::ranges::find(known_shapes_, run.table->dims, &KnownShapes::dims);
   if (known == known_shapes_.end()) {
     new_dims_ = run.table->dims;
@@ -86,9 +84,13 @@ bool CudaBackend::replay(const Run& run) {
   known_shapes_.splice(known_shapes_.begin(), known_shapes_, known);
 
   size_t count = 0;
-  for (const Instruction& instruction : run.program.instructions) {
-    const auto* launch = std::get_if<Launch>(&instruction);
+  const std::vector<Instruction>& instructions = run.program.instructions;
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    const auto* launch = std::get_if<Launch>(&instructions[i]);
     if (launch != nullptr && resolve(run, *launch, calls_[count])) ++count;
+    // The dims decide each branch, so it goes the way that it went when the graph was built.
+    const auto* branch = std::get_if<Branch>(&instructions[i]);
+    if (branch != nullptr && run.value(branch->condition) == 0) i += branch->length;
   }
   if (count == 0) return true;
   const auto calls = std::span(calls_).first(count);

@@ -63,8 +63,8 @@ class CudaBackend final : public Backend {
 
   const Code& code_;
   CUctx_st* const context_;
-  /// Whether every run makes each launch once, in order.
-  const bool is_straight_;
+  /// A graph holds each launch at most once.
+  const bool has_loops_;
   Owned<CUstream_st> stream_;
   Owned<CUevent_st> inputs_ready_;
   Memory arena_;
