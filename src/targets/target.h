@@ -9,11 +9,9 @@
 #include "graph/passes.h"
 #include "kiln/compile.h"
 #include "runtime/program.h"
+#include "targets/code_form.h"
 
 namespace kiln {
-
-/// How far to take a scheduled function. Short of `Binary`, the result is text.
-enum class CodeForm : uint8_t { Lowered, Source, Assembly, Binary };
 
 /// The code of one launch.
 struct EntryPoint {

@@ -36,10 +36,7 @@ class CpuTarget : public Target {
       entry.code = to_string(lowered);
       return {entry};
     }
-    cpu::CodeForm own = cpu::CodeForm::Object;
-    if (form == CodeForm::Source) own = cpu::CodeForm::LlvmText;
-    if (form == CodeForm::Assembly) own = cpu::CodeForm::Assembly;
-    cpu::KernelCode code = cpu::generate_code(lowered, dims, cpu_, own);
+    cpu::KernelCode code = cpu::generate_code(lowered, dims, cpu_, form);
     entry.code = std::move(code.code);
     entry.scratch_bytes = code.scratch_bytes;
     entry.worker_scratch_bytes = code.worker_scratch_bytes;

@@ -5,13 +5,12 @@
 
 #include "ir/stmt.h"
 #include "kiln/array.h"
+#include "targets/code_form.h"
 #include "targets/cpu/target.h"
 
 namespace kiln::cpu {
 
 // No header outside llvm/ includes LLVM's, which are slow to compile.
-
-enum class CodeForm : uint8_t { Object, LlvmText, Assembly };
 
 struct KernelCode {
   std::string code;
@@ -21,7 +20,7 @@ struct KernelCode {
 };
 
 /// Compiles a lowered function to a `KernelEntry` of its name, which is passed `dims` in this order.
-/// Several threads may call this at once.
+/// Its `Source` is LLVM IR, and its `Binary` an object file. Several threads may call this at once.
 KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Target& target,
                          CodeForm form);
 

@@ -44,7 +44,7 @@ KernelCode generate_code(const Function& function, const std::vector<Expr>& dims
                          CodeForm form) {
   const std::unique_ptr<llvm::TargetMachine> machine = make_machine(target);
   llvm::LLVMContext context;
-  context.setDiscardValueNames(form == CodeForm::Object);
+  context.setDiscardValueNames(form == CodeForm::Binary);
   const std::unique_ptr<llvm::Module> module = make_module(function.name, context, *machine);
   const ScratchBytes scratch = emit_kernel(*module, function, dims);
 

@@ -65,7 +65,7 @@ std::optional<std::string> define_imports(const std::vector<std::string>& object
   }
   entries.push_back(llvm::Constant::getNullValue(entry));
   table->setInitializer(llvm::ConstantArray::get(layout, entries));
-  return write_code(*module, *machine, CodeForm::Object);
+  return write_code(*module, *machine, CodeForm::Binary);
 }
 
 }  // namespace kiln::cpu

@@ -66,12 +66,12 @@ std::unique_ptr<llvm::Module> make_module(const std::string& name, llvm::LLVMCon
 std::string write_code(llvm::Module& module, llvm::TargetMachine& machine, CodeForm form) {
   llvm::SmallString<0> code;
   llvm::raw_svector_ostream stream(code);
-  if (form == CodeForm::LlvmText) {
+  if (form == CodeForm::Source) {
     module.print(stream, nullptr);
   } else {
     llvm::legacy::PassManager passes;
     const auto kind =
-        form == CodeForm::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+        form == CodeForm::Binary ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
     if (machine.addPassesToEmitFile(passes, stream, nullptr, kind)) {
       fail<InternalError>("LLVM cannot write code for this target");
     }
