@@ -4,6 +4,7 @@
 #include "driver/slot_placer.h"
 #include "support/containers.h"
 #include "support/memory.h"
+#include "targets/traits.h"
 
 namespace kiln {
 namespace {
@@ -41,7 +42,7 @@ class Assembler {
     for (size_t time = 0; time < plan_.calls.size(); ++time) {
       append(plan_.calls[time].outputs, arguments[time].temporaries);
     }
-    const int64_t alignment = target.info().max_threads > 0 ? runtime::kDeviceAlignment : int64_t{kAlignment};
+    const int64_t alignment = is_gpu(target.info()) ? runtime::kDeviceAlignment : int64_t{kAlignment};
     SlotPlacer(program_, sizes_, slots_, alignment).place(plan_, flow_);
 
     for (const auto& [condition, message] : plan_.requirements) {

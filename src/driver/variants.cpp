@@ -5,6 +5,7 @@
 #include "compute/loop_nests.h"
 #include "compute/pattern.h"
 #include "support/containers.h"
+#include "targets/traits.h"
 
 namespace kiln {
 namespace {
@@ -103,7 +104,7 @@ std::vector<Variant> variants_of(const Group& group, const TargetInfo& target) {
     if (pattern_of(stage) == Pattern::Contraction) return by_row_count(stage);
   }
   for (const Stage& stage : group.stages) {
-    if (target.max_threads > 0 && pattern_of(stage) == Pattern::Reduction) return by_row_length(stage);
+    if (is_gpu(target) && pattern_of(stage) == Pattern::Reduction) return by_row_length(stage);
   }
   return {{}};
 }

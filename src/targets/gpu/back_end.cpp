@@ -6,15 +6,16 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "targets/gpu/rules.h"
-#include "targets/gpu/rules/common.h"
+#include "targets/traits.h"
 
 namespace kiln::gpu {
 namespace {
 
 /// A schedule may ask for any texture. Sides that are symbolic are checked when a run brings them.
 void check_texture(const Buffer& texture, const TargetInfo& target) {
-  if (!has_images(target))
+  if (!has_images(target)) {
     fail("'{}' is a texture, which this target does not have; use adreno", texture.name());
+  }
   const auto [height, width] = image_size(texture);
   if (width.as_int() > target.max_image_width || height.as_int() > target.max_image_height) {
     fail("'{}' is a texture of {} x {} texels, but the target allows {} x {}\n  hint: choose another scope",

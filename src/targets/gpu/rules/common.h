@@ -2,12 +2,12 @@
 
 #include "kiln/compile.h"
 #include "targets/tiles.h"
+#include "targets/traits.h"
 
 namespace kiln::gpu {
 
 // Moves that several GPU rules make.
 
-inline bool has_images(const TargetInfo& target) { return target.max_image_width > 0; }
 /// OpenCL also runs on CPUs, which want wide vectors and no barriers.
 inline bool is_a_cpu(const TargetInfo& target) { return target.vector_bytes > 16; }
 
