@@ -3,14 +3,11 @@
 #include <map>
 
 #include "ir/printer.h"
+#include "support/bytes.h"
 #include "support/containers.h"
 
 namespace kiln {
 namespace {
-
-std::string_view contents(const Array& array) {
-  return {reinterpret_cast<const char*>(array.data()), array.byte_size()};
-}
 
 class Unnester {
  public:
@@ -86,7 +83,7 @@ class Unnester {
     for (const auto& [id, other] : by_size_[data.byte_size()]) {
       const Array& earlier = result_.constants.at(other);
       if (other.dtype() == buffer.dtype() && other->scope == buffer->scope &&
-          equal(other.shape(), buffer.shape()) && contents(earlier) == contents(data)) {
+          equal(other.shape(), buffer.shape()) && text_of(bytes_of(earlier)) == text_of(bytes_of(data))) {
         return other;
       }
     }

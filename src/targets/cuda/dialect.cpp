@@ -104,8 +104,7 @@ class CudaDialect : public gpu::Dialect {
   std::string index_along(ThreadAxis axis) const override { return std::string(to_string(axis)); }
 
   std::vector<std::string> barrier(const Function& kernel) override {
-    const auto is_async = [](const Store* store) { return store->value->op == Op::Async; };
-    if (std::ranges::none_of(find_all<Store>(kernel.body), is_async)) return {"__syncthreads();"};
+    if (!gpu::holds_async_copy(kernel.body)) return {"__syncthreads();"};
     need(kAsyncCopies);
     return {"kiln_wait_for_copies();", "__syncthreads();"};
   }

@@ -97,8 +97,7 @@ class KernelPrinter {
     const std::string start = values.whole(loop.start).text;
     const std::string end = values.named(loop.start + loop.count).as(Binding::Shift);
     // Unrolled, such a loop would keep every step's addresses in registers, and spill.
-    const auto is_async = [](const Store* store) { return store->value->op == Op::Async; };
-    if (std::ranges::any_of(find_all<Store>(loop.body), is_async)) add("#pragma unroll 1");
+    if (holds_async_copy(loop.body)) add("#pragma unroll 1");
     append_braced(lines_, fmt::format("for ({0} {1} = {2}; {1} < {3}; ++{1})", type, name, start, end),
                   lines_of(loop.body));
   }

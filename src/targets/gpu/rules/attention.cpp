@@ -11,7 +11,6 @@
 namespace kiln::gpu {
 namespace {
 
-constexpr int64_t kWarp = 32;
 constexpr GroupTile kPlainTile = {{16, 64, 16}, 2, 4};
 constexpr GroupTile kTensorCoreTile = {{16, 64, 32}, 16, 16, true};
 

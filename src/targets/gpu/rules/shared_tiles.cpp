@@ -12,7 +12,6 @@
 namespace kiln::gpu {
 namespace {
 
-constexpr int64_t kWarp = 32;
 constexpr int64_t kMmaSteps = 16;
 constexpr int64_t kLanes = 4;
 constexpr int64_t kMostSumsBesideWindows = 64 * kWarp;

@@ -4,7 +4,10 @@
 
 namespace kiln::gpu {
 
-/// How a group shares out a tile of the result. Its threads are 32 along x, and warps along y.
+/// On every target, whatever its own `warp_size`.
+inline constexpr int64_t kWarp = 32;
+
+/// How a group shares out a tile of the result. Its threads are a warp along x, and warps along y.
 struct GroupTile {
   TileShape shape;
   /// Of each thread, or with tensor cores of each warp.
