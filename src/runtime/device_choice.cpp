@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 
+#include "support/environment.h"
 #include "support/error.h"
 
 namespace kiln::runtime {
 
 size_t choose_device(std::string_view kind, std::span<const std::string> names) {
-  const char* const variable = std::getenv("KILN_DEVICE");
-  const std::string_view wanted = variable == nullptr ? "" : variable;
+  const std::string wanted = environment_variable("KILN_DEVICE");
   if (wanted.empty()) return 0;
 
   for (size_t i = 0; i < names.size(); ++i) {

@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdlib>
 #include <ctime>
 #include <vector>
 
 #include "support/bytes.h"
 #include "support/descriptor.h"
 #include "support/digest.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/write_file.h"
 
@@ -28,19 +28,15 @@ constexpr size_t kMostEntries = 2000;
 /// A temporary file that is this old has lost its writer.
 constexpr time_t kAbandonedSeconds = 3600;
 
-std::string variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 fs::path default_folder() {
-  if (const fs::path cache = variable("XDG_CACHE_HOME"); cache.is_absolute()) return cache / "kiln";
-  if (const fs::path home = variable("HOME"); home.is_absolute()) return home / ".cache/kiln";
+  if (const fs::path cache = environment_variable("XDG_CACHE_HOME"); cache.is_absolute())
+    return cache / "kiln";
+  if (const fs::path home = environment_variable("HOME"); home.is_absolute()) return home / ".cache/kiln";
   return {};
 }
 
 uint64_t size_limit() {
-  const std::string text = variable("KILN_CACHE_SIZE");
+  const std::string text = environment_variable("KILN_CACHE_SIZE");
   if (text.empty()) return kUsualBytes;
   constexpr auto kUnits = std::to_array<std::string_view>({"", "K", "M", "G"});
   uint64_t count = 0;
@@ -90,7 +86,7 @@ void list_entries(const fs::path& shelf, std::vector<Entry>& entries) {
 }  // namespace
 
 std::optional<DiskCache> DiskCache::open(Shelf shelf) {
-  const fs::path chosen = variable("KILN_CACHE");
+  const fs::path chosen = environment_variable("KILN_CACHE");
   const fs::path folder = chosen.empty() ? default_folder() : chosen;
   if (folder.empty() || folder == "off") return std::nullopt;
   DiskCache cache;

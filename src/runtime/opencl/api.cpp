@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <vector>
 
+#include "support/environment.h"
 #include "support/error.h"
 
 namespace kiln::runtime::opencl {
@@ -30,8 +30,8 @@ std::vector<std::string> usual_libraries() {
 }
 
 void* open_library() {
-  if (const char* path = std::getenv("KILN_OPENCL_LIBRARY"); path != nullptr && *path != '\0') {
-    void* const library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (const std::string path = environment_variable("KILN_OPENCL_LIBRARY"); !path.empty()) {
+    void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) {
       fail("cannot open the OpenCL library that KILN_OPENCL_LIBRARY names: {}", dlerror());
     }

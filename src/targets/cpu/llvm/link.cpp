@@ -10,6 +10,7 @@
 
 #include "support/build_id.h"
 #include "support/containers.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/held_signals.h"
 #include "support/mapped_file.h"
@@ -26,9 +27,8 @@ namespace {
 class ScratchFolder {
  public:
   ScratchFolder() {
-    const char* const parent = std::getenv("TMPDIR");
-    std::string pattern =
-        fmt::format("{}/kiln-XXXXXX", parent != nullptr && *parent != '\0' ? parent : "/tmp");
+    const std::string parent = environment_variable("TMPDIR");
+    std::string pattern = fmt::format("{}/kiln-XXXXXX", parent.empty() ? "/tmp" : parent);
     const std::string wanted = pattern;
     if (mkdtemp(pattern.data()) == nullptr) {
       fail("cannot make the temporary folder {}: {}; set TMPDIR to one that can be written", wanted,
