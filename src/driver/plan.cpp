@@ -153,8 +153,9 @@ std::string to_string(const Plan& plan) {
     std::string kernel = call.choices.empty() ? "nothing" : "";
     for (const Choice& choice : call.choices) {
       kernel += plan.kernels[choice.kernel].name;
-      if (&choice != &call.choices.back())
+      if (&choice != &call.choices.back()) {
         kernel += fmt::format(" if {}, else ", to_string(choice.condition));
+      }
     }
     const auto images = map(filter(call.outputs, is_texture), describe);
     text += fmt::format("\n{}({}){}{}", kernel, fmt::join(map(call.inputs, describe), ", "),

@@ -83,8 +83,7 @@ void* open_library() {
   }
   fail(
       "compiling for CUDA needs NVRTC 12 or 13, which is not on the library path, in the CUDA toolkit or "
-      "among "
-      "Python's packages\n"
+      "among Python's packages\n"
       "  hint: pip install {}, or set KILN_NVRTC_LIBRARY to the path of libnvrtc.so",
       prefers_12 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc");
 }

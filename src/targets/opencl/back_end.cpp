@@ -15,9 +15,8 @@ class OpenClTarget : public gpu::GpuTarget {
       : device_(opencl::parse_target(text)), precision_(precision) {
     if (precision == Precision::Fp16 && !device_.has_half) {
       fail(
-          "the precision fp16 needs the extension cl_khr_fp16, which the target '{}' lacks\n  hint: the "
-          "precision "
-          "mixed needs no extension",
+          "the precision fp16 needs the extension cl_khr_fp16, which the target '{}' lacks\n"
+          "  hint: the precision mixed needs no extension",
           info().name);
     }
   }
