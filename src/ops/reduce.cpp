@@ -56,7 +56,9 @@ Tensor reduce_sum(const Tensor& x, const Axes& axes, bool keep_dims) {
 }
 
 Tensor reduce_mean(const Tensor& x, const Axes& axes, bool keep_dims) {
-  const Tensor sums = reduce_sum(widen(x), axes, keep_dims);
+  // The mean of narrow integers fits their type, but neither their sum nor their count need do so.
+  const DType whole = is_signed(x.dtype()) ? DType::I64 : DType::U64;
+  const Tensor sums = reduce_sum(is_integer(x.dtype()) ? cast(x, whole) : widen(x), axes, keep_dims);
   const Expr count = cast(sums.dtype(), reduced_count(x, axes));
   return cast(unary(sums, [&](const Expr& total) { return quotient(total, count); }, "mean"), x.dtype());
 }
@@ -86,8 +88,10 @@ Tensor argmin(const Tensor& x, int64_t axis, bool keep_dims) {
 Tensor lp_norm(const Tensor& x, int64_t p, FunctionRef<Tensor(const Tensor&)> add_up) {
   if (p < 1) fail("the order of a norm must be positive, but is {}", p);
   const auto order = static_cast<double>(p);
-  const Tensor magnitudes = p % 2 == 0 ? widen(x) : unary(widen(x), &abs, "abs");
-  if (p == 1) return cast(add_up(magnitudes), x.dtype());
+  if (p == 1) return cast(add_up(unary(widen(x), &abs, "abs")), x.dtype());
+  // The powers of integers may overflow where their norm does not.
+  const Tensor real = cast(x, real_type(x.dtype()));
+  const Tensor magnitudes = p % 2 == 0 ? real : unary(real, &abs, "abs");
   return cast(power(add_up(power(magnitudes, order)), 1 / order), x.dtype());
 }
 
@@ -100,7 +104,8 @@ Tensor reduce_sum_square(const Tensor& x, const Axes& axes, bool keep_dims) {
 }
 
 Tensor reduce_log_sum(const Tensor& x, const Axes& axes, bool keep_dims) {
-  return cast(unary_real(reduce_sum(widen(x), axes, keep_dims), &log, "log"), x.dtype());
+  const Tensor sums = reduce_sum(cast(x, real_type(x.dtype())), axes, keep_dims);
+  return cast(unary(sums, &log, "log"), x.dtype());
 }
 
 Tensor reduce_log_sum_exp(const Tensor& x, const Axes& axes, bool keep_dims) {

@@ -172,3 +172,8 @@ def test_prelu_broadcasts_its_slope():
 
 def test_dropout_is_the_identity():
     check(*op.Dropout(data(3, 7), 0.5, False, outputs=2))
+
+
+def test_float16_operands_add_up_in_float32():
+    x = given([40_000, 1], "float16")
+    check(op.Mean(x, x, x), op.Sum(x, x, op.Neg(x)), oracle=lambda x: [x, x])

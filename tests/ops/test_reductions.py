@@ -47,6 +47,13 @@ def test_integers_and_booleans():
     check(op.ReduceMax(flags, [1]), op.ReduceMin(flags, [1]))
 
 
+def test_integers_whose_sum_overflows():
+    x = given([[2**30] * 4, [-(2**30)] * 4], "int32")
+    check(op.ReduceMean(x, [1], keepdims=0), oracle=lambda x: [x[:, 0]])
+    check(op.ReduceL2(given([40_000] * 4, "int32")), oracle=lambda x: [np.int32([80_000])])
+    check(op.ReduceLogSum(given([2**30] * 4, "int32")), oracle=lambda x: [np.int32([np.log(2.0**32)])])
+
+
 def test_float16_adds_up_in_float32():
     x = given(np.ones(70_000, np.float16))
     check(op.ReduceMean(x, keepdims=0), oracle=lambda x: [np.float16(1)])

@@ -3,8 +3,10 @@
 #include <limits>
 
 #include "onnx/operators.h"
+#include "ops/check.h"
 #include "ops/generate.h"
 #include "ops/math.h"
+#include "support/containers.h"
 
 namespace kiln::onnx {
 namespace {
@@ -36,10 +38,16 @@ OperatorImporter variadic(Binary combine) {
   return [=](Node& node) { return fold(node.inputs(), combine, node.stage_name()); };
 }
 
+Tensor wide_sum(const std::vector<Tensor>& inputs) {
+  ops::check_same_type(inputs);
+  return fold(map(inputs, ops::widen), operator+, "sum");
+}
+
+Tensor import_sum(Node& node) { return ops::cast(wide_sum(node.inputs()), node.input(0).dtype()); }
+
 Tensor import_mean(Node& node) {
-  const std::vector<Tensor> inputs = node.inputs();
-  return ops::unary_real(
-      fold(inputs, operator+, "sum"), [&](const Expr& total) { return total / inputs.size(); }, "mean");
+  const auto mean = [&](const Expr& total) { return total / node.input_count(); };
+  return ops::cast(ops::unary_real(wide_sum(node.inputs()), mean, "mean"), node.input(0).dtype());
 }
 
 Tensor import_mod(Node& node) {
@@ -164,7 +172,7 @@ OperatorTable elementwise_operators() {
       {"Sinh", unary_real(math::sinh)},
       {"Sqrt", unary_real(sqrt)},
       {"Sub", binary(operator-)},
-      {"Sum", variadic(operator+)},
+      {"Sum", import_sum},
       {"Tan", unary_real(math::tan)},
       {"Tanh", unary_real(tanh)},
       {"Where", [](Node& node) { return ops::where(node.input(0), node.input(1), node.input(2)); }},
