@@ -8,13 +8,6 @@
 namespace kiln {
 namespace {
 
-/// Whether `load` varies along a spatial axis along which `other` does not.
-bool has_own_axis(const Stage& stage, const Expr& load, const Expr& other) {
-  return std::ranges::any_of(stage.axes, [&](const Axis& axis) {
-    return !is_int(axis.extent, 1) && uses(load, axis.var) && !uses(other, axis.var);
-  });
-}
-
 int64_t cost_of(const Expr& value, std::unordered_set<const ExprNode*>& seen) {
   constexpr int64_t kExpensive = 12;
   if (value->operands.empty() || is_index(value) || !seen.insert(value.operator->()).second) return 0;
@@ -34,6 +27,12 @@ std::optional<Factors> factors_of(const Stage& stage) {
   const std::vector<Expr> second = loads_of(stage.values[0]->operands[1]);
   if (first.size() != 1 || second.size() != 1) return std::nullopt;
   return Factors{first[0], second[0]};
+}
+
+bool has_own_axis(const Stage& stage, const Expr& load, const Expr& other) {
+  return std::ranges::any_of(stage.axes, [&](const Axis& axis) {
+    return !is_int(axis.extent, 1) && uses(load, axis.var) && !uses(other, axis.var);
+  });
 }
 
 bool slides(const Stage& stage, const Expr& load) {
@@ -78,6 +77,10 @@ bool is_padding(const Stage& stage) {
   if (!stage.is_map() || stage.values[0]->op != Op::IfThenElse) return false;
   const std::vector<Expr>& parts = stage.values[0]->operands;
   return !parts[0]->reads_memory && parts[1]->op == Op::Load && is_const(parts[2]);
+}
+
+bool is_cast_of_half(const Expr& value) {
+  return value->op == Op::Cast && value->operands[0].dtype() == DType::F16;
 }
 
 int64_t cost_of(const Expr& value) {

@@ -18,6 +18,9 @@ struct Factors {
 };
 std::optional<Factors> factors_of(const Stage& stage);
 
+/// Whether `load` varies along a spatial axis along which `other` does not.
+bool has_own_axis(const Stage& stage, const Expr& load, const Expr& other);
+
 /// Whether an index of the load adds a reduction axis to a spatial one.
 bool slides(const Stage& stage, const Expr& load);
 
@@ -29,6 +32,9 @@ bool is_view(const Stage& stage);
 
 /// A map that reads one tensor inside a region that its indices decide, and is a constant outside.
 bool is_padding(const Stage& stage);
+
+/// Whether the value is a float16 in another type. What stores it can then keep the cast's operand instead.
+bool is_cast_of_half(const Expr& value);
 
 /// The arithmetic in an expression, roughly in multiplications. Index arithmetic is free.
 int64_t cost_of(const Expr& value);

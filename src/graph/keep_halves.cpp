@@ -11,7 +11,7 @@ void keep_halves(Graph& graph) {
   // For a tensor that is a widened one, perhaps padded, the same in float16.
   BufferMap<Buffer> halves;
   const auto half_of = [&](const Expr& value) {
-    if (value->op == Op::Cast && value->operands[0].dtype() == DType::F16) return value->operands[0];
+    if (is_cast_of_half(value)) return value->operands[0];
     return value->op == Op::Load && halves.contains(value->buffer())
                ? halves.at(value->buffer())(value->operands)
                : Expr();

@@ -38,7 +38,7 @@ Array to_halves(const Array& floats) {
 
 /// `value` as float16. What was that already, if perhaps padded, is not rounded again.
 Expr narrowed(const Expr& value) {
-  if (value->op == Op::Cast && value->operands[0].dtype() == DType::F16) return value->operands[0];
+  if (is_cast_of_half(value)) return value->operands[0];
   if (value->op != Op::IfThenElse) return cast(DType::F16, value);
   return if_then_else(value->operands[0], narrowed(value->operands[1]), narrowed(value->operands[2]));
 }
@@ -67,12 +67,8 @@ bool stretches(const Expr& value) {
 
 /// Whether each factor has a spatial axis that the other lacks.
 bool multiplies_matrices(const Stage& stage) {
-  const Factors factors = factors_of(stage).value();
-  const auto has_own_axis = [&](const Expr& load, const Expr& other) {
-    return std::ranges::any_of(
-        stage.axes, [&](const Axis& axis) { return uses(load, axis.var) && !uses(other, axis.var); });
-  };
-  return has_own_axis(factors.first, factors.second) && has_own_axis(factors.second, factors.first);
+  const auto [first, second] = factors_of(stage).value();
+  return has_own_axis(stage, first, second) && has_own_axis(stage, second, first);
 }
 
 class Narrower {
@@ -206,12 +202,15 @@ class Narrower {
   std::vector<Group>& groups_;
   Graph& graph_;
   HalfUse use_;
-  /// What products read, what other reductions read, what keeps its type, what follows from a product, and
-  /// what may overflow.
+  /// What products read.
   BufferSet factors_;
+  /// What other reductions read.
   BufferSet terms_;
+  /// What keeps its type.
   BufferSet fixed_;
+  /// What follows from a product.
   BufferSet activations_;
+  /// What may overflow.
   BufferSet large_;
   BufferMap<Buffer> halves_;
 };

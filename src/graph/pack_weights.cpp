@@ -16,8 +16,7 @@ Stage pack(Stage& stage, const WeightedSum& sum, const Axis& columns, int64_t wi
   append(axes, axes_used(sum.weight, stage.reduce_axes));
   axes.push_back(lane);
 
-  const bool is_widened = sum.weight->op == Op::Cast && sum.weight->operands[0].dtype() == DType::F16;
-  const Expr& weight = is_widened ? sum.weight->operands[0] : sum.weight;
+  const Expr& weight = is_cast_of_half(sum.weight) ? sum.weight->operands[0] : sum.weight;
   const Expr column = panel.var * width + lane.var;
   const Expr padded = if_then_else(column < columns.extent, substitute(weight, {{columns.var, column}}),
                                    int_constant(weight.dtype(), 0));

@@ -36,8 +36,9 @@ class Splitter {
   /// The taps that see any of the image, the widest last; nothing if that would not pay.
   std::optional<std::vector<Tap>> find_taps() const {
     const int64_t count = element_count(extents_of(window_)).as_int().value();
-    if (window_.empty() || count > kMaxTaps || is_int(element_count(extents_of(depth_)), 1))
+    if (window_.empty() || count > kMaxTaps || is_int(element_count(extents_of(depth_)), 1)) {
       return std::nullopt;
+    }
     std::vector<Tap> taps;
     double useful = 0;
     for (int64_t i = 0; i < count; ++i) {

@@ -21,11 +21,6 @@ std::optional<Walk> walk_of(const Linear& value, const std::vector<Axis>& axes) 
   return Walk{value.constant(), map(axes, [&](const Axis& axis) { return value.coefficient(axis.var); })};
 }
 
-std::vector<Expr> factors_in(const Expr& value) {
-  return value->op == Op::Mul ? concatenated(factors_in(value->operands[0]), factors_in(value->operands[1]))
-                              : std::vector{value};
-}
-
 /// Weights lie in a mapped file at any alignment.
 template <typename T>
 T read(const std::byte* data, int64_t position) {
@@ -124,7 +119,7 @@ std::optional<Array> evaluate_strided(const Stage& stage, const BufferMap<Array>
     guards = conjuncts(value->operands[0]);
     value = Expr(value->operands[1]);
   }
-  const std::vector<Expr> factors = factors_in(value);
+  const std::vector<Expr> factors = factors_of(value);
   if ((sums || factors.size() > 1) && value.dtype() != DType::F32) return std::nullopt;
 
   std::vector<Linear> positions = {address_of(stage.output(), vars_of(stage.axes), analyzer)};
