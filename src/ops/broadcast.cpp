@@ -69,8 +69,7 @@ Expr read_broadcast(const Tensor& x, const Shape& shape, const Indices& indices)
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   check_broadcasts_to(x, shape, "the input");
-  const std::string listed = to_string(shape);
-  for (const Expr& extent : shape) require(extent >= 0, "the shape {} has a negative extent", listed);
+  check_extents(shape, "the shape");
   if (can_prove_equal(x.shape(), shape)) return x;
   return compute(shape, [&](const Indices& at) { return read_broadcast(x, shape, at); }, "broadcast");
 }

@@ -71,6 +71,11 @@ void check_shape(const Tensor& x, const Shape& shape, std::string_view what) {
   require(agrees, "{} must have the shape {}, but has {}", what, to_string(shape), to_string(x.shape()));
 }
 
+void check_extents(const Shape& shape, std::string_view what) {
+  const std::string listed = to_string(shape);
+  for (const Expr& extent : shape) require(extent >= 0, "{} {} has a negative extent", what, listed);
+}
+
 void check_float(const Tensor& x, std::string_view what) {
   if (!is_float(x.dtype())) fail("{} must have a floating-point type, but is {}", what, to_string(x.dtype()));
 }

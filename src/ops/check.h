@@ -58,6 +58,7 @@ Axes axes_from(size_t first, size_t rank);
 void check_rank(const Tensor& x, size_t rank, std::string_view what);
 void check_min_rank(const Tensor& x, size_t rank, std::string_view what);
 void check_shape(const Tensor& x, const Shape& shape, std::string_view what);
+void check_extents(const Shape& shape, std::string_view what);
 void check_float(const Tensor& x, std::string_view what);
 void check_integer(const Tensor& x, std::string_view what);
 void check_same_type(const std::vector<Tensor>& operands);

@@ -128,9 +128,7 @@ Tensor plain_conv_transpose(const Tensor& x, const Tensor& weight, const Window&
 // Each cell collects from the windows that hold it, so nothing is scattered.
 Tensor col2im(const Tensor& columns, const Shape& image, const Shape& kernel, const Window& window) {
   check_rank(columns, 3, "the input");
-  for (const Expr& extent : image) {
-    require(extent >= 0, "the image {} has a negative extent", to_string(image));
-  }
+  check_extents(image, "the image");
   const Expr tap_count = element_count(kernel);
   const Shape shape = concatenated({columns.shape()[0], simplify(columns.shape()[1] / tap_count)}, image);
   const WindowAxes axes = window_axes(placeholder(shape), kernel, window);

@@ -23,6 +23,14 @@ Indices part_of(const Indices& items, size_t first, size_t count) {
 
 }  // namespace
 
+void check_indices_fit(const Tensor& indices, const Tensor& x, size_t along) {
+  for (size_t i = 0; i < x.rank(); ++i) {
+    if (i == along) continue;
+    require(indices.shape()[i] <= x.shape()[i], "the indices {} are longer than the input {} along axis {}",
+            to_string(indices.shape()), to_string(x.shape()), i);
+  }
+}
+
 Tensor gather(const Tensor& x, const Tensor& indices, int64_t axis) {
   const size_t along = resolve_axis(axis, x.rank());
   const auto element = [&](const Indices& at) {
@@ -35,11 +43,7 @@ Tensor gather(const Tensor& x, const Tensor& indices, int64_t axis) {
 Tensor gather_elements(const Tensor& x, const Tensor& indices, int64_t axis) {
   check_rank(indices, x.rank(), "the indices");
   const size_t along = resolve_axis(axis, x.rank());
-  for (size_t i = 0; i < x.rank(); ++i) {
-    if (i == along) continue;
-    require(indices.shape()[i] <= x.shape()[i], "the indices {} are longer than the input {} along axis {}",
-            to_string(indices.shape()), to_string(x.shape()), i);
-  }
+  check_indices_fit(indices, x, along);
   const auto element = [&](const Indices& at) {
     return x(spliced(at, along, 1, {read_index(indices, at, x, along)}));
   };

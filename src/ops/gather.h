@@ -9,6 +9,9 @@ namespace kiln::ops {
 /// NumPy's `take_along_axis`, without broadcasting: the result has the shape of `indices`.
 Tensor gather_elements(const Tensor& x, const Tensor& indices, int64_t axis);
 
+/// Requires that `indices`, of the rank of `x`, are no longer than it along any axis but one.
+void check_indices_fit(const Tensor& indices, const Tensor& x, size_t along);
+
 /// The last axis of `indices` holds tuples, which index the axes of `x` after the first `batch_rank`.
 Tensor gather_nd(const Tensor& x, const Tensor& indices, int64_t batch_rank);
 

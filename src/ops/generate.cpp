@@ -7,9 +7,7 @@
 namespace kiln::ops {
 
 Tensor full(const Shape& shape, const Expr& value) {
-  for (const Expr& extent : shape) {
-    require(extent >= 0, "the shape {} has a negative extent", to_string(shape));
-  }
+  check_extents(shape, "the shape");
   return compute(shape, [&](const Indices&) { return value; }, "fill");
 }
 

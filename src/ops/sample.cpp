@@ -102,9 +102,7 @@ Tensor affine_grid(const Tensor& theta, const Shape& image, bool align_corners) 
   const size_t axes = image.size() - 2;
   check_float(theta, "theta");
   check_shape(theta, {image[0], axes, axes + 1}, "theta");
-  for (const Expr& extent : image) {
-    require(extent >= 0, "the size {} has a negative extent", to_string(image));
-  }
+  check_extents(image, "the size");
 
   const auto real = [&](const Expr& value) { return cast(accumulator_type(theta.dtype()), value); };
   const auto element = [&](const Indices& at) {

@@ -3,6 +3,7 @@
 #include "compute/stage.h"
 #include "ops/check.h"
 #include "ops/elementwise.h"
+#include "ops/gather.h"
 #include "ops/generate.h"
 #include "ops/view.h"
 #include "support/containers.h"
@@ -135,11 +136,7 @@ Tensor scatter_elements(const Tensor& x, const Tensor& indices, const Tensor& up
   check_shape(updates, indices.shape(), "the updates");
   check_same_type({x, updates});
   const size_t along = resolve_axis(axis, x.rank());
-  for (size_t i = 0; i < x.rank(); ++i) {
-    if (i == along) continue;
-    require(indices.shape()[i] <= x.shape()[i], "the indices {} are longer than the input {} along axis {}",
-            to_string(indices.shape()), to_string(x.shape()), i);
-  }
+  check_indices_fit(indices, x, along);
   const auto target = [&](const Indices& at) { return from_front(indices(at), x.shape()[along]); };
   return Scatter{along, target}(x, updates, how);
 }

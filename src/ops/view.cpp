@@ -63,6 +63,11 @@ Tensor slice(const Tensor& x, int64_t axis, const Expr& start, const Expr& stop,
   return strided(x, along, first, length, can_prove(length <= 1) ? 1 : step, "slice");
 }
 
+Tensor row_of(const Tensor& x, size_t axis, const Expr& position) {
+  const auto element = [&](const Indices& at) { return x(spliced(at, axis, 0, {position})); };
+  return compute(spliced(x.shape(), axis, 1, {}), element, "row");
+}
+
 Tensor reverse(const Tensor& x, int64_t axis) {
   const size_t along = resolve_axis(axis, x.rank());
   return strided(x, along, x.shape()[along] - 1, x.shape()[along], -1, "reverse");

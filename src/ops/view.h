@@ -21,6 +21,9 @@ Tensor unsqueeze(const Tensor& x, const Axes& axes);
 /// A matrix whose rows are the axes before `first_column_axis`.
 Tensor flatten(const Tensor& x, size_t first_column_axis);
 
+/// What lies at `position`, which must be in range, along `axis`. The result lacks that axis.
+Tensor row_of(const Tensor& x, size_t axis, const Expr& position);
+
 Tensor reverse(const Tensor& x, int64_t axis);
 
 /// Consecutive parts that together make up `axis`.

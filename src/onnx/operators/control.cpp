@@ -108,11 +108,6 @@ Ints one_for_each(Node& node, std::string_view name, size_t count) {
   return entries;
 }
 
-Tensor row_of(const Tensor& x, size_t axis, const Expr& position) {
-  const auto element = [&](const Indices& at) { return x(ops::spliced(at, axis, 0, {position})); };
-  return compute(ops::spliced(x.shape(), axis, 1, {}), element, "row");
-}
-
 /// The extent that each tensor has along its axis.
 Expr common_length(const Tensors& tensors, const Ints& axes) {
   Expr length;
@@ -140,7 +135,7 @@ Tensors run_scan(Node& node, const Scan& scan, const Tensors& operands, const Ex
       const Tensor& sequence = operands[scan.state_count + i];
       const Expr position = scan.directions[i] != 0 ? length - 1 - step : step;
       arguments.push_back(
-          node.add(row_of(sequence, ops::resolve_axis(scan.axes[i], sequence.rank()), position)));
+          node.add(ops::row_of(sequence, ops::resolve_axis(scan.axes[i], sequence.rank()), position)));
     }
     const Tensors results = node.import_subgraph(*scan.body, arguments, node.builder());
     return Iteration{part_of(results, 0, scan.state_count),
@@ -163,7 +158,7 @@ Outputs scan_batch(Node& node, const Scan& scan, const Tensors& operands) {
     const Expr length = lengths.defined() ? node.read_size(cast(DType::I64, lengths(item))) : longest;
     ops::require(length <= longest, "a length is above that of the sequences, {}", to_string(longest));
     Tensors results =
-        run_scan(node, scan, map(operands, [&](const Tensor& x) { return row_of(x, 0, item); }), length);
+        run_scan(node, scan, map(operands, [&](const Tensor& x) { return ops::row_of(x, 0, item); }), length);
     for (Tensor& stack : std::span(results).subspan(scan.state_count)) {
       const auto padded = [&](const Indices& at) {
         return if_then_else(at[0] < stack.shape()[0], stack(at), constant(stack.dtype(), 0));

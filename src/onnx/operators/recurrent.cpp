@@ -70,11 +70,6 @@ std::vector<ops::Activation> read_activations(Node& node, const Texts& usual, in
   return {all.begin() + pass * each, all.begin() + (pass + 1) * each};
 }
 
-Tensor row_of(const Tensor& x, const Expr& index) {
-  const auto element = [&](const Indices& at) { return x(concatenated({index}, at)); };
-  return compute(ops::spliced(x.shape(), 0, 1, {}), element, "row");
-}
-
 Tensor stack(const Tensors& parts, int64_t axis) {
   return ops::concat(map(parts, [&](const Tensor& part) { return ops::unsqueeze(part, {axis}); }), axis);
 }
@@ -124,7 +119,7 @@ class Layer {
   Tensor weights(size_t index, int64_t pass, const Shape& shape, std::string_view name) {
     ops::check_same_type({node_.input(0), node_.input(index)});
     ops::check_shape(node_.input(index), concatenated({passes_}, shape), name);
-    return ops::widen(row_of(node_.input(index), pass));
+    return ops::widen(ops::row_of(node_.input(index), 0, pass));
   }
 
   Tensors initial_state(int64_t pass) {
@@ -173,7 +168,7 @@ class Layer {
     const Tensors results =
         node_.loop(steps, initial_state(pass), [&](const Expr& step, const Tensors& state) {
           const Expr time = is_reversed ? steps - 1 - step : step;
-          const Tensors next = kind_.step(cell, row_of(inputs, time), state);
+          const Tensors next = kind_.step(cell, ops::row_of(inputs, 0, time), state);
           Iteration iteration = {.rows = {while_running(time, next[0], zeros(next[0].shape()))}};
           for (size_t i = 0; i < next.size(); ++i) {
             iteration.carried.push_back(while_running(time, next[i], state[i]));
