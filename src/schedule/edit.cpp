@@ -40,6 +40,16 @@ Stmt with_predicate(const Stmt& body, const Expr& condition) {
   return map_children(body, [&](const Stmt& child) { return with_predicate(child, condition); });
 }
 
+Stmt with_identity_of(const Stmt& nest, const Block& old) {
+  return rewrite(nest, [&](const Stmt& stmt) -> Stmt {
+    if (stmt.as<Block>() == nullptr) return stmt;
+    Block same = *stmt.as<Block>();
+    same.id = old.id;
+    same.name = old.name;
+    return same;
+  });
+}
+
 Stmt with_unique_names(const Stmt& stmt, std::set<std::string>& taken) {
   // Blocks choose first: users look them up by the names of their tensors.
   std::unordered_map<int64_t, std::string> names;

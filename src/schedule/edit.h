@@ -21,6 +21,9 @@ Stmt insert_after(const Stmt& body, const Stmt& loop_or_block, const Stmt& addit
 /// Adds a condition to the predicate of each block that is inside no other.
 Stmt with_predicate(const Stmt& body, const Expr& condition);
 
+/// Gives the one block of `nest` the identity and the name of `old`, whose handle then stays valid.
+Stmt with_identity_of(const Stmt& nest, const Block& old);
+
 /// Renames loops and blocks so that each has a name that is not yet taken, and takes it.
 Stmt with_unique_names(const Stmt& stmt, std::set<std::string>& taken);
 

@@ -126,13 +126,7 @@ void Schedule::group_einsum(BlockRef block, const std::vector<int64_t>& groups) 
   result.outputs = stage.outputs;
   result.values = {product.output()(substitute(element, pair_up(vars_of(stage.axes), vars_of(result.axes))))};
 
-  nests.push_back(rewrite(step.adopt(to_loop_nest(product)), [&](const Stmt& stmt) -> Stmt {
-    if (stmt.as<Block>() == nullptr) return stmt;
-    Block same = *stmt.as<Block>();
-    same.id = site.block().id;
-    same.name = site.block().name;
-    return same;
-  }));
+  nests.push_back(with_identity_of(step.adopt(to_loop_nest(product)), site.block()));
   nests.push_back(step.adopt(to_loop_nest(result)));
   step.commit(replace(step.body(), site.root(), sequence(nests)));
 }

@@ -17,10 +17,7 @@ BlockRef Schedule::decompose_padding(BlockRef block, LoopRef loop) {
     step.refuse("it is not if_then_else(a condition on indices, a value, a constant)",
                 "take this step on a block that pads");
   }
-  if (!site.is_under(target.loop())) {
-    step.refuse(fmt::format("it is not under loop '{}'", name_of(target.loop().var)),
-                "choose one of its own loops");
-  }
+  step.require_under(site, target);
 
   const Expr inside = substitute(parts[0], bindings_of(site.block()));
   const auto part = [&](const Expr& condition, const Expr& value) {

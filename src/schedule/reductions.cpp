@@ -14,10 +14,7 @@ BlockRef Schedule::decompose_reduction(BlockRef block, LoopRef loop) {
   const Site target = step.take(loop);
   const Block& reduction = site.block();
   if (reduction.init.empty()) step.refuse("it has no init", "take this step once, on a reduction");
-  if (!site.is_under(target.loop())) {
-    step.refuse(fmt::format("it is not under loop '{}'", name_of(target.loop().var)),
-                "choose one of its own loops");
-  }
+  step.require_under(site, target);
   for (const For* outer : target.loops()) {
     if (!drives_reduction(reduction, outer->var)) continue;
     step.refuse(fmt::format("the init would run in every step of loop '{}'", name_of(outer->var)),
@@ -136,13 +133,7 @@ BlockRef Schedule::rfactor(LoopRef loop, int axis) {
   for (auto own = loops.end(); own-- != outermost + 1;) {
     if (!reduces(*own)) nest = with_body(**own, nest);
   }
-  nest = rewrite(step.adopt(fresh_copy(nest)), [&](const Stmt& stmt) -> Stmt {
-    if (stmt.as<Block>() == nullptr) return stmt;
-    Block same = *stmt.as<Block>();
-    same.id = old.id;
-    same.name = old.name;
-    return same;
-  });
+  nest = with_identity_of(step.adopt(fresh_copy(nest)), old);
 
   const Stmt partials = step.adopt(partial);
   const Stmt body = edit_at(replace(step.body(), site.stmt, partials), (*outermost)->id(),

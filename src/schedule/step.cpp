@@ -83,6 +83,11 @@ void Step::require_outermost(const Site& site) const {
          "take this step before blockize");
 }
 
+void Step::require_under(const Site& block, const Site& loop) const {
+  if (block.is_under(loop.loop())) return;
+  refuse(fmt::format("it is not under loop '{}'", name_of(loop.loop().var)), "choose one of its own loops");
+}
+
 Stage Step::require_definition(const Site& block) const {
   require_outermost(block);
   std::optional<Stage> stage = as_stage(block.block());

@@ -33,6 +33,7 @@ class Step {
   // Conditions that many primitives share.
   void require_serial(const Site& loop) const;
   void require_outermost(const Site& site) const;
+  void require_under(const Site& block, const Site& loop) const;
   /// The block is the only writer of its buffers, and computes each element by one definition.
   Stage require_definition(const Site& block) const;
   void require_temporary(const Buffer& buffer) const;
