@@ -133,7 +133,8 @@ void SlotPlacer::place_in_images(const std::vector<Intermediate>& tensors) {
       program_.images.push_back({tensors[i].buffer.dtype()});
     }
     auto& [tallest, widest] = sides[numbers[i]];
-    program_.images[first + numbers[i]].height = sizes_.add(tallest = sizes_.abbreviated(max(tallest, height)));
+    program_.images[first + numbers[i]].height =
+        sizes_.add(tallest = sizes_.abbreviated(max(tallest, height)));
     program_.images[first + numbers[i]].width = sizes_.add(widest = sizes_.abbreviated(max(widest, width)));
     add_slot(tensors[i].buffer, Slot::Kind::Image, first + numbers[i], 0, bytes_of(tensors[i].buffer));
   }

@@ -5,6 +5,7 @@
 #include "ir/printer.h"
 #include "support/bytes.h"
 #include "support/containers.h"
+#include "support/error.h"
 
 namespace kiln {
 namespace {

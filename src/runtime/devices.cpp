@@ -39,11 +39,8 @@ void add_cuda(DeviceList& list) {
     const std::vector<cuda::Device> devices = cuda::list_devices();
     if (devices.empty()) list.absences.emplace_back("the NVIDIA driver finds no device");
     for (const cuda::Device& device : devices) {
-      list.devices.push_back({"cuda",
-                              device.ordinal,
-                              device.name,
-                              "CUDA " + to_string(*version),
-                              {target_string(device)}});
+      list.devices.push_back(
+          {"cuda", device.ordinal, device.name, "CUDA " + to_string(*version), {target_string(device)}});
     }
   } catch (const Error& error) {
     list.absences.emplace_back(error.what());

@@ -43,8 +43,8 @@ std::vector<EntryPoint> GpuTarget::generate(const Function& function, const std:
     for (const Buffer& texture : filter(kernel.outputs, is_texture)) check_texture(texture, info());
     const size_t arguments = kernel.inputs.size() + kernel.outputs.size() + dims.size();
     if (arguments > most_arguments()) {
-      fail<UnsupportedError>("it takes {} tensors and dimensions, and the target allows a kernel {}", arguments,
-                             most_arguments());
+      fail<UnsupportedError>("it takes {} tensors and dimensions, and the target allows a kernel {}",
+                             arguments, most_arguments());
     }
     EntryPoint entry{
         {.symbol = kernel.function.name, .shared_bytes = static_cast<uint32_t>(kernel.shared_bytes)},

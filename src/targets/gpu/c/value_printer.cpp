@@ -202,7 +202,8 @@ Text ValuePrinter::load_lane(const Expr& load, int lane) {
   if (!is_texture(buffer)) {
     const std::string stored = dialect_.load(place(buffer, load->operands[0], lane));
     // A caller's byte may hold anything, and an index that is proved in range may follow from it.
-    return buffer.dtype() == DType::Bool ? Text{stored + " != 0", Binding::Equality} : Text{stored, Binding::Unary};
+    return buffer.dtype() == DType::Bool ? Text{stored + " != 0", Binding::Equality}
+                                         : Text{stored, Binding::Unary};
   }
   const std::string all = texel(load, lane).text;
   if (const Expr which = lane_of(load->operands[2], lane); which.defined() && is_const(which)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "support/function_ref.h"
 #include "targets/gpu/c/operations.h"
 #include "targets/gpu/c/symbols.h"

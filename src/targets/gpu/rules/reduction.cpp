@@ -58,8 +58,9 @@ class Rows {
     const int64_t depth = typical(element_count(extents_of(leader_.stage.reduce_axes)));
     const int64_t lanes = across ? lanes_along(root_.axes[axes_.back()].extent, leader_.stage) : 1;
     const int64_t teams = std::max<int64_t>(count() / lanes, 1);
-    const int64_t members =
-        is_a_cpu(target_) ? 1 : choose_members(s, across ? members_across(teams, depth) : members_along(teams, depth));
+    const int64_t members = is_a_cpu(target_) ? 1
+                                              : choose_members(s, across ? members_across(teams, depth)
+                                                                         : members_along(teams, depth));
     const std::vector<LoopRef> rows = arrange(s, members, across, lanes);
     if (members == 1) return bind_to_grid(s, rows, 128, target_);
 

@@ -42,8 +42,8 @@ DType stored_type(const Expr& factor) {
 }
 
 /// Large tiles read less, but may leave units idle or stick far out of the matrix.
-std::optional<GroupTile> choose_tile(Schedule& s, std::span<const GroupTile> tiles, const Product& product, int64_t copies,
-                                     const TargetInfo& target) {
+std::optional<GroupTile> choose_tile(Schedule& s, std::span<const GroupTile> tiles, const Product& product,
+                                     int64_t copies, const TargetInfo& target) {
   const auto fitting = filter(tiles, [&](const GroupTile& tile) {
     // A window's addresses need the registers that the largest tile of sums would take.
     const bool crowds = product.steps.size() > 1 && tile.own_rows * tile.own_columns > kMostSumsBesideWindows;
