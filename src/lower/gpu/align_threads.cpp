@@ -32,8 +32,7 @@ Stmt with_blocks_outermost(const Stmt& launch) {
     if (!is_block_loop(stmt)) return;
     fail(
         "loop '{}' is bound to {}, but is not among the outermost loops of its kernel, and groups cannot "
-        "wait "
-        "for each other\n  hint: reorder it outwards",
+        "wait for each other\n  hint: reorder it outwards",
         name_of(stmt.as<For>()->var), to_string(*stmt.as<For>()->axis));
   });
   chain = concatenated(filter(chain, is_block_loop), filter(chain, std::not_fn(is_block_loop)));

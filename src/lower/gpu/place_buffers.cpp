@@ -94,9 +94,8 @@ class Placer {
     const Axes axes = group_.remaining(entered());
     if (is_texture(buffer)) {
       fail(
-          "'{}' is a texture, so one kernel must write it and others read it\n  hint: do not compute it "
-          "inside "
-          "the loops of its consumer",
+          "'{}' is a texture, so one kernel must write it and others read it\n"
+          "  hint: do not compute it inside the loops of its consumer",
           buffer.name());
     }
     if (buffer->scope == Scope::Warp) return suits_warps(scope, buffer) ? Scope::Warp : Scope::Shared;
@@ -104,9 +103,8 @@ class Placer {
     const bool is_own = is_private(scope, buffer, axes);
     if (buffer->scope == Scope::Local && !is_own) {
       fail(
-          "'{}' is local, but a thread may use elements that another writes\n  hint: make it shared, or bind "
-          "the "
-          "loops of its producer and of its consumers alike",
+          "'{}' is local, but a thread may use elements that another writes\n"
+          "  hint: make it shared, or bind the loops of its producer and of its consumers alike",
           buffer.name());
     }
     if (buffer->scope == Scope::Local) return Scope::Local;
