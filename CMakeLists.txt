@@ -29,8 +29,8 @@ include(cmake/ccache.cmake)
 include(cmake/layer.cmake)
 
 # Each layer links only the layers above it.
-kiln_layer(support USES fmt::fmt-header-only)
-kiln_layer(runtime USES kiln_support Threads::Threads ${CMAKE_DL_LIBS})
+kiln_layer(support STANDALONE)
+kiln_layer(runtime STANDALONE USES kiln_support Threads::Threads ${CMAKE_DL_LIBS})
 
 if(KILN_RUNTIME_ONLY)
   include(cmake/c_runtime.cmake)
@@ -38,7 +38,7 @@ if(KILN_RUNTIME_ONLY)
 endif()
 
 # What a program that links the installed kiln::compiler needs besides.
-set(KILN_COMPILER_LIBRARIES sqlite3)
+set(KILN_COMPILER_LIBRARIES fmt sqlite3)
 if(KILN_LLVM)
   include(cmake/llvm.cmake)
   list(APPEND KILN_COMPILER_LIBRARIES lldELF lldCommon LLVM-${LLVM_VERSION_MAJOR} z zstd)

@@ -6,10 +6,10 @@ file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/capi/*.cpp)
 set(exports ${PROJECT_SOURCE_DIR}/src/capi/exports.map)
 add_library(kiln_c_runtime SHARED ${sources})
 add_library(kiln::runtime ALIAS kiln_c_runtime)
-target_link_libraries(kiln_c_runtime PRIVATE kiln_runtime)
+target_link_libraries(kiln_c_runtime PRIVATE kiln_runtime fmt::fmt-header-only)
 target_include_directories(kiln_c_runtime INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_precompile_headers(kiln_c_runtime REUSE_FROM kiln_precompiled)
+target_precompile_headers(kiln_c_runtime REUSE_FROM kiln_precompiled_standalone)
 set_source_files_properties(src/capi/model.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 # The interface only grows, so the SOVERSION never does.
 set_target_properties(kiln_c_runtime PROPERTIES

@@ -22,7 +22,7 @@ list(FILTER compiler_tests EXCLUDE REGEX "/tests/cuda_emu/")
 kiln_test_program(kiln_tests SOURCES ${compiler_tests} USES kiln_tuner)
 
 # These link the runtime alone, which shows that it needs neither the compiler nor LLVM.
-kiln_test_program(kiln_runtime_tests SOURCES ${runtime_tests} USES kiln_runtime)
+kiln_test_program(kiln_runtime_tests SOURCES ${runtime_tests} USES kiln_runtime fmt::fmt)
 
 # Hand-written kernels, linked as generated code is: against no library.
 add_library(kiln_test_kernels MODULE ${kernels})

@@ -1,5 +1,5 @@
 add_executable(kiln_opencl_samples samples.cpp)
 target_include_directories(kiln_opencl_samples PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(kiln_opencl_samples PRIVATE -O1)
-target_link_libraries(kiln_opencl_samples PRIVATE kiln_runtime)
+target_link_libraries(kiln_opencl_samples PRIVATE kiln_runtime fmt::fmt)
 set_target_properties(kiln_opencl_samples PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
