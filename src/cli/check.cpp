@@ -10,7 +10,7 @@ namespace kiln::cli {
 
 std::string check_command(const Arguments& arguments) {
   const std::string file = arguments.file.string();
-  if (is_compiled(arguments.file)) fail("{}: this is a compiled model, not an ONNX file", file);
+  reject_if_compiled(arguments);
   const Job job = with_invented_feeds(open_job(arguments), arguments);
   const double tolerance = arguments.tolerance.value_or(usual_tolerance(job.model, job.options.precision));
   if (const auto found = find_departure(arguments.file, job.options, job.feeds, tolerance)) {

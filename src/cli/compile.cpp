@@ -26,17 +26,12 @@ std::string emit_stage(const Arguments& arguments, const CompileOptions& options
 
 std::string compile_command(const Arguments& arguments) {
   const CompileOptions options = parse_compile_options(arguments);
-  if (is_compiled(arguments.file)) {
-    fail("{}: this is a compiled model, not an ONNX file", arguments.file.string());
-  }
+  reject_if_compiled(arguments);
   const fs::path output =
       arguments.output.empty() ? arguments.file.filename().replace_extension(".kiln") : arguments.output;
-  if (std::error_code no_such_file; fs::equivalent(arguments.file, output, no_such_file)) {
-    fail<UsageError>("the output would overwrite the model, {}", arguments.file.string());
-  }
+  if (arguments.emit.empty() || !arguments.output.empty()) check_destination(arguments, output);
   if (!arguments.emit.empty()) return emit_stage(arguments, options);
 
-  check_writable(output);
   const Stopwatch stopwatch;
   const auto [model, is_from_cache] = compile_through_cache(arguments.file, options);
   const double seconds = stopwatch.seconds();

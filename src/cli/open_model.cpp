@@ -14,6 +14,7 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/mapped_file.h"
+#include "support/write_file.h"
 
 namespace kiln::cli {
 namespace {
@@ -87,6 +88,18 @@ Job compile_job(const Arguments& arguments) {
 
 bool is_compiled(const std::filesystem::path& path) {
   return path.extension() == ".kiln" || runtime::starts_like_kiln_file(bytes_of(map_file(path)));
+}
+
+void reject_if_compiled(const Arguments& arguments) {
+  if (is_compiled(arguments.file))
+    fail("{}: this is a compiled model, not an ONNX file", arguments.file.string());
+}
+
+void check_destination(const Arguments& arguments, const std::filesystem::path& path) {
+  if (std::error_code no_such_file; std::filesystem::equivalent(arguments.file, path, no_such_file)) {
+    fail<UsageError>("the output would overwrite the model, {}", arguments.file.string());
+  }
+  check_writable(path);
 }
 
 CompileOptions parse_compile_options(const Arguments& arguments) {

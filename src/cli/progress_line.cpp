@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "support/environment.h"
 #include "support/text.h"
 
 namespace kiln::cli {
@@ -32,9 +33,8 @@ void wipe_and_die(int number) {
 
 /// 0 unless the standard error is a terminal that can wipe a line.
 size_t terminal_width() {
-  const char* const kind = std::getenv("TERM");
   winsize size{};
-  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || (kind != nullptr && std::string_view(kind) == "dumb")) {
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || environment_variable("TERM") == "dumb") {
     return 0;
   }
   return size.ws_col > 0 ? size.ws_col : 80;

@@ -80,6 +80,8 @@ void save(const std::filesystem::path& path, const std::vector<NamedArray>& outp
 
 std::string run_command(const Arguments& arguments) {
   reject_sizes_if_compiled(arguments);
+  const bool saving = !arguments.output.empty();
+  if (saving) check_destination(arguments, arguments.output);
   const auto [options, model, feeds] = open_job(arguments);
   std::vector<Array> arrays;
   repeat(arguments.runs.value_or(1), [&] { arrays = model.run(feeds); });
@@ -87,7 +89,6 @@ std::string run_command(const Arguments& arguments) {
   outputs.reserve(arrays.size());
   for (size_t i = 0; i < arrays.size(); ++i) outputs.push_back({model.outputs()[i].name, arrays[i]});
 
-  const bool saving = !arguments.output.empty();
   if (saving) save(arguments.output, outputs);
   return arguments.json ? json_report(outputs, !saving) : text_report(outputs);
 }

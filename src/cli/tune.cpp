@@ -110,8 +110,7 @@ std::string tune_command(const Arguments& arguments) {
   TuneOptions tune_options{.budget_seconds = parse_duration("--budget", arguments.budget)};
   if (arguments.time_limit)
     tune_options.time_limit_seconds = parse_duration("--time-limit", *arguments.time_limit);
-  if (is_compiled(arguments.file))
-    fail("{}: this is a compiled model, not an ONNX file", arguments.file.string());
+  reject_if_compiled(arguments);
   if (arguments.ray && !connect_to_ray) hand_over_to_python();
   tune_options.inputs = read_inputs(arguments, options);
 

@@ -25,11 +25,7 @@ LaunchCost operator+(const LaunchCost& a, const LaunchCost& b) {
 /// Ahead of the long work, and so that neither file is written unless both can be.
 void check_destinations(const Arguments& arguments) {
   for (const fs::path& path : {arguments.html, arguments.trace}) {
-    if (path.empty()) continue;
-    if (std::error_code no_such_file; fs::equivalent(arguments.file, path, no_such_file)) {
-      fail<UsageError>("the output would overwrite the model, {}", arguments.file.string());
-    }
-    check_writable(path);
+    if (!path.empty()) check_destination(arguments, path);
   }
   if (!arguments.html.empty() && !arguments.trace.empty() &&
       fs::weakly_canonical(fs::absolute(arguments.html)) ==
