@@ -1,5 +1,6 @@
 """Compiling, building and loading models."""
 
+import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -67,8 +68,8 @@ def compile(
         shapes: Fixed shapes for inputs, by name.
         dims: For named dimensions, a size, or the least and the greatest size.
         values: Fixed values for inputs, by name. The model no longer takes those inputs.
-        precision: "fp32"; "mixed", which stores float16 and computes in float32; or "fp16", which does both
-            in float16. Inputs and outputs keep their types.
+        precision: "fp32"; "mixed", which stores float16 and computes in float32; or "fp16", with which
+            OpenCL computes in float16 too. Inputs and outputs keep their types.
         threads: The most threads that one run uses; 0 takes every core that the process may use.
         rules: Functions `rule(schedule, block, target)`, tried in order ahead of the built-in rules. Each
             returns whether it took the block, and may be called from any thread.
@@ -82,11 +83,11 @@ def compile(
     compile_for = partial(
         _compile,
         target=target,
-        shapes=shapes,
-        dims=dims,
+        shapes=copy.deepcopy(shapes),
+        dims=copy.deepcopy(dims),
         precision=precision,
         threads=threads,
-        rules=rules,
+        rules=tuple(rules),
         tuning=tuning and os.path.abspath(tuning),
     )
     outcome = compile_for(source, given)

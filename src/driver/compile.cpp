@@ -15,6 +15,7 @@
 #include "support/error.h"
 #include "support/progress.h"
 #include "targets/apply_rules.h"
+#include "targets/traits.h"
 
 namespace kiln {
 namespace {
@@ -49,7 +50,7 @@ class Compiler {
 
   Listings to_listings(Plan plan) const {
     schedule(plan);
-    const bool on_gpu = target_->info().max_threads > 0;
+    const bool on_gpu = is_gpu(target_->info());
     return list_kernels(plan, generate(plan, on_gpu ? CodeForm::Source : CodeForm::Assembly));
   }
 
@@ -60,7 +61,7 @@ class Compiler {
     const auto program_of = [](const Kernel& kernel) { return kernel.schedule.to_string(); };
     if (stage == "ir") return each_kernel(program_of);
     // What goes to an image depends on how its kernel is scheduled.
-    if (stage != "graph" || has_images()) schedule(plan);
+    if (stage != "graph" || has_images(target_->info())) schedule(plan);
     if (stage == "graph") return to_string(plan);
     if (stage == "scheduled") return each_kernel(program_of);
     if (stage == "trace") {
@@ -83,8 +84,6 @@ class Compiler {
   }
 
  private:
-  bool has_images() const { return target_->info().max_image_width > 0; }
-
   void pass_on_warnings() const {
     for (const std::string& warning : tuning_.take_warnings()) warn(options_, warning);
   }
@@ -143,7 +142,7 @@ class Compiler {
       kernel.function = kernel.schedule.state().function();
       kernel.function.name = kernel.name;
     }
-    if (has_images()) keep_in_images(plan, target_->info(), tuning_);
+    if (has_images(target_->info())) keep_in_images(plan, target_->info(), tuning_);
     pass_on_warnings();
   }
 
@@ -170,7 +169,7 @@ Plan Compiler::plan(const Schedule& schedule) const {
   // A GPU runs each stage as a launch anyway, so there a program gains by being treated as a model.
   const bool is_narrowed = options_.precision != Precision::Fp32;
   const bool is_untouched = schedule.state().trace().empty();
-  if (is_untouched && (is_narrowed || (target_->info().max_threads > 0 && options_.rules.empty()))) {
+  if (is_untouched && (is_narrowed || (is_gpu(target_->info()) && options_.rules.empty()))) {
     if (std::optional<Graph> graph = as_graph(schedule)) return plan(std::move(*graph));
   }
   if (is_narrowed) {

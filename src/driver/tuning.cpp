@@ -7,6 +7,7 @@
 #include "support/containers.h"
 #include "support/digest.h"
 #include "support/error.h"
+#include "targets/traits.h"
 
 namespace kiln {
 namespace {
@@ -26,7 +27,7 @@ Decisions Subject::decisions() const {
 }
 
 std::string tuning_target(const TargetInfo& target) {
-  if (target.max_threads > 0) return target.name;
+  if (is_gpu(target)) return target.name;
   const size_t caches = std::min(target.name.find(",l1="), target.name.find(",l2="));
   return fmt::format("{},l1={},l2={}", target.name.substr(0, caches), target.l1_bytes, target.l2_bytes);
 }

@@ -11,6 +11,7 @@
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/digest.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/progress.h"
 #include "targets/cpu/target.h"
@@ -27,9 +28,9 @@ class DeviceLock {
   DeviceLock(std::string_view target, const std::string& device) {
     std::string name = fmt::format("kiln-tuning-{}", getuid());
     if (target_kind(target) == "cuda") {
-      const auto value_of = [](const char* variable) { return getenv(variable) ? getenv(variable) : ""; };
-      const std::string gpu = fmt::format("{} {}", value_of("CUDA_VISIBLE_DEVICES"),
-                                          device.empty() ? value_of("KILN_DEVICE") : device);
+      const std::string chosen = device.empty() ? environment_variable("KILN_DEVICE") : device;
+      const std::string gpu =
+          environment_variable("CUDA_VISIBLE_DEVICES") + " " + (chosen.empty() ? "0" : chosen);
       name += "-" + digest(bytes_of(gpu)).substr(0, 8);
     }
     const std::string path = std::filesystem::temp_directory_path() / (name + ".lock");
