@@ -23,6 +23,17 @@ def test_a_short_mask_padded_keys_and_queries_that_see_nothing():
     check_by_reference(y, opset=24, sizes=each(keys=[5, 19], covered=[5, 7]))
 
 
+def test_in_opset_23_a_mask_of_one_key_is_for_all_keys():
+    query, key, value, mask = data(1, 2, 4, 8), data(1, 2, 5, 8), data(1, 2, 5, 8), data(4, 1)
+    graph = Graph(op.Attention(query, key, value, mask), opset=23)
+    feeds = graph.feeds()
+    q, k, v, _ = feeds.values()
+    # What is added to a whole row changes no weight.
+    weights = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(8))
+    [result] = kiln.compile(graph.model).run(feeds).values()
+    np.testing.assert_allclose(result, weights / weights.sum(3, keepdims=True) @ v, rtol=1e-4, atol=1e-5)
+
+
 @pytest.mark.parametrize("heads", [4, 2])
 def test_long_attention_is_one_kernel(heads):
     y = op.Attention(data(1, 4, 700, 16), data(1, heads, 700, 16), data(1, heads, 700, 16), is_causal=1)

@@ -1,6 +1,7 @@
 #include "ops/attention.h"
 
 #include "onnx/operators.h"
+#include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/elementwise.h"
 #include "ops/generate.h"
@@ -42,6 +43,14 @@ ops::AttentionOptions read_attention_options(Node& node) {
   return options;
 }
 
+/// Before opset 24 a mask's last axis broadcasts; since then, a short one hides the other keys.
+Tensor repeat_single_key(const Tensor& mask, const Expr& keys) {
+  if (mask.rank() == 0 || !is_int(mask.shape().back(), 1)) return mask;
+  Shape shape = mask.shape();
+  shape.back() = keys;
+  return compute(shape, [&](const Indices& at) { return ops::read_broadcast(mask, shape, at); }, "mask");
+}
+
 Outputs import_attention(Node& node) {
   ops::AttentionOptions options = read_attention_options(node);
   Tensor key = input_by_head(node, 1, "kv_num_heads");
@@ -52,6 +61,8 @@ Outputs import_attention(Node& node) {
     value = ops::concat({node.input(5), value}, 2);
     options.first_position = node.input(4).shape()[2];
   }
+  if (options.mask.defined() && node.opset() < 24)
+    options.mask = repeat_single_key(options.mask, key.shape()[2]);
   const auto [output, steps] = ops::attention(input_by_head(node, 0, "q_num_heads"), key, value, options);
   const int64_t step = node.integer("qk_matmul_output_mode", 0);
   if (step < 0 || step >= std::ssize(steps)) {
