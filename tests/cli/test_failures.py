@@ -112,6 +112,7 @@ def test_other_failures(shell, arguments, message):
         ("compile dense.onnx --dim batch=-1", "--dim batch=-1: write it as"),
         ("compile dense.onnx --dim batch=1 --dim batch=2", "--dim is given twice for 'batch'"),
         ("compile dense.onnx -o dense.onnx", "would overwrite the model"),
+        ("run dense.onnx -i in.npz -o dense.onnx", "would overwrite the model"),
         ("run dense.onnx --threads -1", "--threads"),
         ("run dense.onnx -i in.npz -i in.npz", "input 'x' is given twice"),
         ("run dense.onnx -i x.npy", "say which this is"),
