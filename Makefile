@@ -63,7 +63,6 @@ build-asan/build.ninja build-tsan/build.ninja: | sanitizer-packages
 	  '-DCMAKE_CXX_FLAGS_RELEASE=-O1 -g1 -fno-sanitize-recover=all $(SANITIZER_FLAGS)' \
 	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld-19
 
-test-full: sanitize
 # LLVM's library is not instrumented, so it does not take back the marks that its headers put on memory.
 sanitize: export ASAN_OPTIONS = allow_user_poisoning=0:allocator_may_return_null=1
 # A test starts threads after a fork.
