@@ -70,7 +70,8 @@ std::map<std::string, std::pair<int64_t, int64_t>> dim_ranges(const Model& model
 }
 
 std::string describe(const std::vector<PortInfo>& ports) {
-  return fmt::format("{}", fmt::join(map(ports, [](const PortInfo& port) { return printable(to_string(port)); }), ", "));
+  return fmt::format(
+      "{}", fmt::join(map(ports, [](const PortInfo& port) { return printable(to_string(port)); }), ", "));
 }
 
 void bind_port(nb::module_& module) {
@@ -82,7 +83,8 @@ void bind_port(nb::module_& module) {
       .def_prop_ro(
           "shape", [](const PortInfo& port) { return nb::tuple(nb::cast(port.shape)); },
           "An int for each fixed extent, and a str for each that depends on named dimensions.")
-      .def("__repr__", [](const PortInfo& port) { return fmt::format("<kiln.Port {}>", printable(to_string(port))); })
+      .def("__repr__",
+           [](const PortInfo& port) { return fmt::format("<kiln.Port {}>", printable(to_string(port))); })
       .attr("__module__") = "kiln";
 }
 

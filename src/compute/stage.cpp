@@ -7,7 +7,8 @@
 namespace kiln {
 namespace {
 
-/// A definition holds those that it reads. They are deleted in turn, or a long chain would overflow the stack.
+/// A definition holds those that it reads. They are deleted in turn, or a long chain would overflow the
+/// stack.
 void delete_definition(const Stage* stage) {
   thread_local std::vector<const Stage*>* waiting = nullptr;
   if (waiting != nullptr) return waiting->push_back(stage);

@@ -30,9 +30,11 @@ Buffer GraphBuilder::capture(const Buffer& buffer, BufferMap<Buffer>& captured) 
   // Depth first, on a stack of its own: a chain may be long.
   for (std::vector<Buffer> path = {buffer}; !captured.contains(buffer);) {
     const Stage* stage = producer(path.back());
-    const bool is_repeated = find_definition(path.back())->is_fixed && stage != nullptr && stage->procedure.empty();
+    const bool is_repeated =
+        find_definition(path.back())->is_fixed && stage != nullptr && stage->procedure.empty();
     const std::vector<Buffer> sources = is_repeated ? stage->inputs() : std::vector<Buffer>();
-    const auto missing = std::ranges::find_if(sources, [&](const Buffer& source) { return !captured.contains(source); });
+    const auto missing =
+        std::ranges::find_if(sources, [&](const Buffer& source) { return !captured.contains(source); });
     if (missing != sources.end()) {
       path.push_back(*missing);
     } else {

@@ -28,7 +28,8 @@ double product_of(const Shape& shape) {
 double bytes_of(const Buffer& buffer) { return product_of(buffer.shape()) * size_of(buffer.dtype()); }
 
 /// A small file can ask for any amount of work, so it is all counted before any is done.
-void check_cost(const Graph& graph, const BufferSet& foldable, const BufferMap<std::vector<size_t>>& readers) {
+void check_cost(const Graph& graph, const BufferSet& foldable,
+                const BufferMap<std::vector<size_t>>& readers) {
   int64_t weight_bytes = 0;
   for (const auto& [buffer, data] : graph.constants) weight_bytes += static_cast<int64_t>(data.byte_size());
   const auto folds = [&](size_t stage) { return foldable.contains(graph.stages[stage].output()); };
@@ -39,8 +40,9 @@ void check_cost(const Graph& graph, const BufferSet& foldable, const BufferMap<s
     const Stage& stage = graph.stages[i];
     const auto hold = [&](double amount, int64_t limit, std::string_view unit) {
       if (amount <= static_cast<double>(limit)) return;
-      fail<UnsupportedError>("node '{}': computing the constants up to here takes {:.0f} {}, and the limit is {}",
-                             fmt::join(stage.origins, "', '"), amount, unit, limit);
+      fail<UnsupportedError>(
+          "node '{}': computing the constants up to here takes {:.0f} {}, and the limit is {}",
+          fmt::join(stage.origins, "', '"), amount, unit, limit);
     };
     for (const Buffer& output : stage.outputs) bytes += bytes_of(output);
     steps += product_of(extents_of(stage.all_axes()));

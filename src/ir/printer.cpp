@@ -263,7 +263,8 @@ std::string quote_name(std::string_view name) {
   std::string quoted = "`";
   while (!name.empty()) {
     const size_t length = name.front() == '`' || name.front() == '\\' ? 0 : printable_length(name);
-    quoted += length > 0 ? name.substr(0, length) : fmt::format("\\{:02x}", static_cast<uint8_t>(name.front()));
+    quoted +=
+        length > 0 ? name.substr(0, length) : fmt::format("\\{:02x}", static_cast<uint8_t>(name.front()));
     name.remove_prefix(std::max<size_t>(length, 1));
   }
   return quoted + "`";

@@ -111,7 +111,8 @@ std::vector<std::string> find_unsupported(const Array& bytes, const ImportOption
                          operator_of(*node));
     });
     try {
-      Import import{model, TensorReader(bytes, options.path), limits::imported_nodes(count_nodes(model)), &faults};
+      Import import{model, TensorReader(bytes, options.path), limits::imported_nodes(count_nodes(model)),
+                    &faults};
       GraphBuilder builder;
       GraphScope scope(import, builder);
       import_inputs(model.graph, options, scope);

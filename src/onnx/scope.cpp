@@ -77,7 +77,8 @@ void GraphScope::import_nodes() {
 
 void GraphScope::spend_node() {
   if (--import_.nodes_left >= 0) return;
-  fail<UnsupportedError>("its loops, branches and calls nest so that their bodies are imported too many times");
+  fail<UnsupportedError>(
+      "its loops, branches and calls nest so that their bodies are imported too many times");
 }
 
 /// A graph that is passed down through calls may be used twice in each, and so double at every level.

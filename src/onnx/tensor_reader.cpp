@@ -216,7 +216,8 @@ const Array& TensorReader::external_file(std::string_view location) {
     const fs::path folder = model_path_->parent_path();
     const fs::path file = without_links(folder / name);
     // In a download cache the model is itself a link, into the folder that has its data too.
-    if (!lies_in(file, without_links(folder / ".")) && !lies_in(file, without_links(*model_path_).parent_path())) {
+    if (!lies_in(file, without_links(folder / ".")) &&
+        !lies_in(file, without_links(*model_path_).parent_path())) {
       fail(
           "its external data '{}' is a link to '{}', which lies outside the model's folder\n"
           "  hint: if that is the right file, copy it or make a hard link",

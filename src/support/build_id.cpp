@@ -15,7 +15,9 @@ namespace {
 using Bytes = std::span<const std::byte>;
 using Segment = ElfW(Phdr);
 
-std::span<const Segment> segments_of(const dl_phdr_info& object) { return {object.dlpi_phdr, object.dlpi_phnum}; }
+std::span<const Segment> segments_of(const dl_phdr_info& object) {
+  return {object.dlpi_phdr, object.dlpi_phnum};
+}
 
 Bytes contents(const dl_phdr_info& object, const Segment& segment) {
   return {reinterpret_cast<const std::byte*>(object.dlpi_addr + segment.p_vaddr), segment.p_filesz};
@@ -29,9 +31,10 @@ dl_phdr_info object_at(const void* address) {
   const auto visit = [](dl_phdr_info* object, size_t /*size*/, void* data) -> int {
     auto& [wanted, found] = *static_cast<Search*>(data);
     found = *object;
-    return std::ranges::any_of(segments_of(found), [&, offset = wanted - found.dlpi_addr](const Segment& segment) {
-      return segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz;
-    });
+    return std::ranges::any_of(
+        segments_of(found), [&, offset = wanted - found.dlpi_addr](const Segment& segment) {
+          return segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz;
+        });
   };
   KILN_ASSERT(dl_iterate_phdr(visit, &search) != 0);
   return search.found;

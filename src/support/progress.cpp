@@ -34,7 +34,8 @@ void check_in() {
   listener->due_ = Clock::now() + kInterval;
 }
 
-ProgressListener::ProgressListener() : outer_(std::exchange(listener, this)), due_(Clock::now() + kInterval) {}
+ProgressListener::ProgressListener()
+    : outer_(std::exchange(listener, this)), due_(Clock::now() + kInterval) {}
 
 ProgressListener::~ProgressListener() { listener = outer_; }
 

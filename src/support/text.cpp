@@ -54,7 +54,8 @@ std::string printable(std::string_view text, Newlines newlines) {
   std::string result;
   while (!text.empty()) {
     const size_t length = text.front() == '\n' && newlines == Newlines::Keep ? 1 : printable_length(text);
-    result += length > 0 ? text.substr(0, length) : fmt::format("\\x{:02x}", static_cast<uint8_t>(text.front()));
+    result +=
+        length > 0 ? text.substr(0, length) : fmt::format("\\x{:02x}", static_cast<uint8_t>(text.front()));
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;

@@ -57,7 +57,8 @@ void write_file(const fs::path& path, const std::vector<std::span<const std::byt
   };
 
   // A file without a name goes with its process, however that ends. Not every file system has them.
-  const Descriptor unnamed(open((destination.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+  const Descriptor unnamed(
+      open((destination.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
   if (unnamed.valid()) fill(unnamed);
 
   const HeldSignals held;

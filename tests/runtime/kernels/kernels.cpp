@@ -31,7 +31,8 @@ KERNEL(add) {
 /// (int64 x, y): y = 3 to the power of the number of ones in x. Calls into both libm and libgcc_s.
 KERNEL(power_of_ones) {
   const int ones = reinterpret_cast<int (*)(int64_t)>(imports[1].address)(*integers(buffers[0]));
-  *floats(buffers[1]) = reinterpret_cast<float (*)(float, float)>(imports[0].address)(3, static_cast<float>(ones));
+  *floats(buffers[1]) =
+      reinterpret_cast<float (*)(float, float)>(imports[0].address)(3, static_cast<float>(ones));
 }
 
 /// (x, count; n)
