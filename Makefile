@@ -56,12 +56,15 @@ test-programs: build test-packages
 # Each sanitizer has a build of its own. The first also has the coverage that guides the fuzzers.
 .PHONY: sanitize fuzz sanitizer-packages
 build-asan/build.ninja: SANITIZER_FLAGS = -fsanitize=address,undefined,fuzzer-no-link -D_GLIBCXX_ASSERTIONS
-# A test has an operator new of its own.
-build-tsan/build.ninja: SANITIZER_FLAGS = -fsanitize=thread -fno-sanitize-link-c++-runtime
+build-tsan/build.ninja: SANITIZER_FLAGS = -fsanitize=thread
+# A test has an operator new of its own, which clashes with that of the static library.
+build-tsan/build.ninja: SANITIZER_LIBRARY = -shared-libsan \
+  -Wl,-rpath,$(dir $(shell clang-19 -print-file-name=libclang_rt.tsan-$$(uname -m).so))
 build-asan/build.ninja build-tsan/build.ninja: | sanitizer-packages
 	cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DKILN_PYTHON=OFF \
 	  '-DCMAKE_CXX_FLAGS_RELEASE=-O1 -g1 -fno-sanitize-recover=all $(SANITIZER_FLAGS)' \
-	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld-19
+	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
+	  '-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld-19 $(SANITIZER_LIBRARY)'
 
 # LLVM's library is not instrumented, so it does not take back the marks that its headers put on memory.
 sanitize: export ASAN_OPTIONS = allow_user_poisoning=0:allocator_may_return_null=1
