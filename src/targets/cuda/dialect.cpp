@@ -91,7 +91,7 @@ class CudaDialect : public gpu::Dialect {
   }
 
   std::string parameter(const Buffer& buffer, const std::string& name, bool is_written) override {
-    return fmt::format("{}{}* __restrict__ {}", is_written ? "" : "const ", type({buffer.dtype()}), name);
+    return fmt::format("{}{}* __restrict__ {}", is_written ? "" : "const ", stored(buffer.dtype()), name);
   }
   std::string head(const GpuKernel& kernel) const override {
     // Unless it is told that one group may fill a unit, the assembler spills to make room for another.
@@ -99,7 +99,7 @@ class CudaDialect : public gpu::Dialect {
                        kernel.group[0] * kernel.group[1] * kernel.group[2], kernel.function.name);
   }
   std::string shared_array(DType dtype, const std::string& name, int64_t size) override {
-    return fmt::format("__shared__ __align__(16) {} {}[{}];", type({dtype}), name, size);
+    return fmt::format("__shared__ __align__(16) {} {}[{}];", stored(dtype), name, size);
   }
   std::string index_along(ThreadAxis axis) const override { return std::string(to_string(axis)); }
 
@@ -111,6 +111,9 @@ class CudaDialect : public gpu::Dialect {
 
  private:
   std::string_view function_qualifier() const override { return "__device__ inline"; }
+
+  /// A caller's boolean may be any byte, and the compiler would take a bool for 0 or 1.
+  std::string stored(DType dtype) { return type({dtype == DType::Bool ? DType::U8 : dtype}); }
 
   std::string element(const Place& place, std::string_view qualifier) {
     if (place.lanes == 1) return fmt::format("{}[{}]", place.name, place.index);
