@@ -83,7 +83,7 @@ def test_a_trace_prints_as_it_was_read(make_program, trace):
 
 def test_those_traces_use_every_primitive():
     methods = {name for name in vars(kiln.Schedule) if not name.startswith(("_", "get_"))}
-    not_steps = {"apply_rule", "copy", "describe", "interpret", "replay", "trace"}
+    not_steps = {"apply_rule", "choose", "copy", "describe", "interpret", "replay", "trace"}
     used = {name for _, trace in TRACES for name in re.findall(r"^(?:.* = )?(\w+)\(", trace, re.MULTILINE)}
     assert used == methods - not_steps
 
