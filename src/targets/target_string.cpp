@@ -32,8 +32,8 @@ std::optional<std::string_view> TargetAttributes::text(std::string_view name) co
 }
 
 std::optional<int64_t> TargetAttributes::bytes(std::string_view name, int64_t least) const {
-  return integer(name, least, std::numeric_limits<int64_t>::max(),
-                 fmt::format("a size in bytes, {} or more", least));
+  // Rules multiply these, so they stay far from overflow.
+  return integer(name, least, int64_t{1} << 40, fmt::format("a size in bytes, from {} to 1 TiB", least));
 }
 
 std::optional<int> TargetAttributes::count(std::string_view name, int least, int most) const {

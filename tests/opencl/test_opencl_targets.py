@@ -116,7 +116,7 @@ def test_gpus_come_first_and_any_device_can_be_chosen(sample, tmp_path):
         ("opencl:max_image_width=8", "'max_image_width=8' is not an attribute of the target opencl"),
         ("adreno:max_threads=0", "max_threads is a whole number from 1 to 2147483647, not '0'"),
         ("adreno:max_image_height=4294967297", "max_image_height is a whole number"),
-        ("adreno:local_memory=16k", "local_memory is a size in bytes, 1024 or more, not '16k'"),
+        ("adreno:local_memory=16k", "local_memory is a size in bytes, from 1024 to 1 TiB, not '16k'"),
         ("adreno:fp16=yes", "fp16 is 0 or 1, not 'yes'"),
         ("adreno:units=1,units=2", "units is given twice"),
         ("opencl:vector_bytes=48", "vector_bytes is 16, 32 or 64, not '48'"),

@@ -50,8 +50,9 @@ def test_a_model_names_its_target_in_full():
         ("cpu:l1=2048,", "'' is not an attribute"),
         ("cpu:l3=2048", "'l3=2048' is not an attribute"),
         ("cpu:arch=pentium", "'pentium' is not an architecture; choose from x86-64, "),
-        ("cpu:l1=32k", "l1 is a size in bytes, 1024 or more, not '32k'"),
-        ("cpu:l2=1023", "l2 is a size in bytes, 1024 or more, not '1023'"),
+        ("cpu:l1=32k", "l1 is a size in bytes, from 1024 to 1 TiB, not '32k'"),
+        ("cpu:l2=1023", "l2 is a size in bytes, from 1024 to 1 TiB, not '1023'"),
+        (f"cpu:l2={2**63 - 1}", "l2 is a size in bytes"),
         ("cpu:l2=99999999999999999999", "l2 is a size in bytes"),
     ],
 )
