@@ -83,7 +83,7 @@ def test_a_new_process_runs_a_model_that_it_is_sent(dense):
 def in_a_fork(action):
     child = multiprocessing.get_context("fork").Process(target=action, daemon=True)
     child.start()
-    child.join(120)
+    child.join(60)
     assert child.exitcode == 0
 
 

@@ -12,6 +12,7 @@
 
 #include "runtime/cpu/architecture.h"
 #include "runtime/cpu/features.h"
+#include "runtime/cpu/fork_safe_lock.h"
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/descriptor.h"
@@ -19,6 +20,12 @@
 
 namespace kiln::runtime {
 namespace {
+
+/// The system's loader, and the tables that loading fills on first use. A fork must find neither half
+/// changed.
+struct Loader {
+  static void after_fork() {}
+};
 
 [[noreturn]] void cannot_load(std::string_view reason) { fail("cannot load the model's code: {}", reason); }
 
@@ -56,6 +63,11 @@ void* open_descriptor(const Descriptor& file) {
 }
 #endif
 
+void close_shared_object(void* handle) {
+  const ForkSafeLock<Loader> lock;
+  dlclose(handle);
+}
+
 std::shared_ptr<void> open_shared_object(std::span<const std::byte> bytes) {
   const Descriptor file(memfd_create("kiln-kernels", MFD_CLOEXEC));
   if (!file.valid() || !file.write_all(bytes)) cannot_load(last_system_error());
@@ -65,7 +77,7 @@ std::shared_ptr<void> open_shared_object(std::span<const std::byte> bytes) {
     const size_t path_end = message.starts_with("/proc/") ? message.find(' ') + 1 : 0;
     cannot_load(message.substr(path_end));
   }
-  return {handle, dlclose};
+  return {handle, close_shared_object};
 }
 
 /// The search of libm takes in libc, which it depends on. The libraries stay open, as the address must last.
@@ -88,6 +100,7 @@ void bind_imports(void* code) {
 }  // namespace
 
 Library::Library(const Program& program) {
+  const ForkSafeLock<Loader> lock;
   check_features(program);
   if (program.kernels.empty()) return;
   handle_ = open_shared_object(bytes_of(program.code));

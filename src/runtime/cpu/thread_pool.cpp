@@ -7,10 +7,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <mutex>
 #include <thread>
 
 #include "runtime/cpu/features.h"
+#include "runtime/cpu/fork_safe_lock.h"
 #include "support/error.h"
 
 namespace kiln::runtime {
@@ -55,30 +55,28 @@ void futex(void* word, int operation, uint32_t value) {
   syscall(SYS_futex, word, operation, value, nullptr, nullptr, 0);
 }
 
+/// Used only under its lock.
 struct Pool {
-  std::mutex mutex;
   /// A stack.
   std::vector<Worker*> idle;
   size_t started = 0;
   const size_t spare_cores = static_cast<size_t>(available_cores()) - 1;
-};
 
-/// Never destroyed: other threads may still be running models while the process exits.
-Pool& pool() {
-  static Pool* const instance = [] {
-    const auto forget_workers = [] {
-      pool().idle.clear();
-      pool().started = 0;
-      pool().mutex.unlock();
-    };
-    auto* const created = new Pool;
-    const int status =
-        pthread_atfork([] { pool().mutex.lock(); }, [] { pool().mutex.unlock(); }, forget_workers);
-    if (status != 0) fail("cannot start the thread pool: {}", std::generic_category().message(status));
-    return created;
-  }();
-  return *instance;
-}
+  /// Never destroyed: other threads may still be running models while the process exits.
+  static Pool& get() {
+    if (instance == nullptr) instance = new Pool;
+    return *instance;
+  }
+
+  /// A child has none of its parent's threads.
+  static void after_fork() {
+    if (instance == nullptr) return;
+    instance->idle.clear();
+    instance->started = 0;
+  }
+
+  static inline Pool* instance = nullptr;
+};
 
 Worker* start_worker() {
   auto worker = std::make_unique<Worker>();
@@ -125,8 +123,8 @@ void Worker::serve() {
 
 void borrow_workers(std::vector<Worker*>& borrowed, size_t wanted) {
   if (borrowed.size() >= wanted) return;
-  auto& [mutex, idle, started, spare_cores] = pool();
-  const std::scoped_lock lock(mutex);
+  const ForkSafeLock<Pool> lock;
+  auto& [idle, started, spare_cores] = Pool::get();
   for (; borrowed.size() < wanted && !idle.empty(); idle.pop_back()) borrowed.push_back(idle.back());
   for (; borrowed.size() < wanted && started < std::max(wanted, spare_cores); ++started) {
     idle.reserve(started + 1);  // So that returning a worker cannot fail.
@@ -136,8 +134,9 @@ void borrow_workers(std::vector<Worker*>& borrowed, size_t wanted) {
 
 void return_workers(std::vector<Worker*>& borrowed) {
   if (borrowed.empty()) return;
-  const std::scoped_lock lock(pool().mutex);
-  pool().idle.insert(pool().idle.end(), borrowed.rbegin(), borrowed.rend());
+  const ForkSafeLock<Pool> lock;
+  std::vector<Worker*>& idle = Pool::get().idle;
+  idle.insert(idle.end(), borrowed.rbegin(), borrowed.rend());
   borrowed.clear();
 }
 
