@@ -53,34 +53,37 @@ test test-full: test-programs
 test-programs: build test-packages
 	@$(NINJA) kiln_runtime_tests kiln_tests kiln_authoring_example kiln_opencl_shim kiln_opencl_samples
 
-# Each sanitizer has a build of its own. The first also has the coverage that guides the fuzzers.
+# Each sanitizer has a build of its own. The tests take longer to optimise than to run; the fuzzers do not.
 .PHONY: sanitize fuzz sanitizer-packages
-build-asan/build.ninja: SANITIZER_FLAGS = -fsanitize=address,undefined,fuzzer-no-link -D_GLIBCXX_ASSERTIONS
-build-tsan/build.ninja: SANITIZER_FLAGS = -fsanitize=thread
+build-asan/build.ninja: SANITIZER_FLAGS = -O0 -fsanitize=address,undefined -D_GLIBCXX_ASSERTIONS
+build-fuzz/build.ninja: SANITIZER_FLAGS = -O1 -fsanitize=address,undefined,fuzzer-no-link -D_GLIBCXX_ASSERTIONS
+build-tsan/build.ninja: SANITIZER_FLAGS = -O0 -fsanitize=thread
 # A test has an operator new of its own, which clashes with that of the static library.
 build-tsan/build.ninja: SANITIZER_LIBRARY = -shared-libsan \
   -Wl,-rpath,$(dir $(shell clang-19 -print-file-name=libclang_rt.tsan-$$(uname -m).so))
-build-asan/build.ninja build-tsan/build.ninja: | sanitizer-packages
+build-asan/build.ninja build-fuzz/build.ninja build-tsan/build.ninja: | sanitizer-packages
 	cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DKILN_PYTHON=OFF \
-	  '-DCMAKE_CXX_FLAGS_RELEASE=-O1 -g1 -fno-sanitize-recover=all $(SANITIZER_FLAGS)' \
+	  '-DCMAKE_CXX_FLAGS_RELEASE=-g1 -fno-sanitize-recover=all $(SANITIZER_FLAGS)' \
 	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
 	  '-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld-19 $(SANITIZER_LIBRARY)'
 
+test-full: sanitize
+sanitize: export KILN_FUZZ_CASES = 10
 # LLVM's library is not instrumented, so it does not take back the marks that its headers put on memory.
 sanitize: export ASAN_OPTIONS = allow_user_poisoning=0:allocator_may_return_null=1
 # A test starts threads after a fork.
 sanitize: export TSAN_OPTIONS = die_after_fork=0:allocator_may_return_null=1
 sanitize: build-asan/build.ninja build-tsan/build.ninja
-	@ninja -C build-asan kiln_runtime_tests kiln_tests kiln_fuzz
+	@ninja -C build-asan kiln_runtime_tests kiln_tests
 	@ninja -C build-tsan kiln_runtime_tests
 	build-asan/kiln_runtime_tests --gtest_brief=1
 	build-asan/kiln_tests --gtest_brief=1 --gtest_filter='-*Slow*'
 	build-tsan/kiln_runtime_tests --gtest_brief=1
 
 FUZZ_SECONDS ?= 600
-fuzz: build build-asan/build.ninja
-	@ninja -C build-asan kiln_fuzz
-	$(PYTHON) tests/fuzz/run.py build-asan/kiln_fuzz $(FUZZERS) --seconds $(FUZZ_SECONDS) --jobs $(JOBS)
+fuzz: build build-fuzz/build.ninja
+	@ninja -C build-fuzz kiln_fuzz
+	$(PYTHON) tests/fuzz/run.py build-fuzz/kiln_fuzz $(FUZZERS) --seconds $(FUZZ_SECONDS) --jobs $(JOBS)
 
 # Each part saves its measurements, and the report has the latest of every part: make bench PARTS=avx2
 PARTS ?= latency startup depth avx2 untuned_tvm
