@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 ROUNDS = 9
 # Slow models stop early, once they have had the fewest rounds and used this much time.
-FEWEST_ROUNDS = 3
+FEWEST_ROUNDS = 7
 ENOUGH_SECONDS = 6
 TURN_SECONDS = 0.08
 # Long enough for an engine's spinning threads to fall asleep before the next one's turn.
