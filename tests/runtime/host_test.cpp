@@ -48,9 +48,25 @@ TEST(AvailableCores, FollowTheAffinityMask) {
   });
 }
 
-using Cgroup = FolderTest;
+class Cgroup : public FolderTest {
+ protected:
+  /// Shows the group `top` of a hierarchy at `place`.
+  void mount(std::string_view type, std::string_view top, std::string_view place, std::string_view options) {
+    mounts_ += fmt::format("35 24 0:30 {} {} rw shared:9 - {} none rw,{}\n", top, place, type, options);
+    put("proc/self/mountinfo", mounts_);
+  }
+
+  void put_v1_quota(const std::filesystem::path& group, int microseconds) {
+    put(group / "cpu.cfs_period_us", "100000\n");
+    put(group / "cpu.cfs_quota_us", fmt::format("{}\n", microseconds));
+  }
+
+ private:
+  std::string mounts_ = "24 1 8:1 / / rw - ext4 /dev/sda1 rw\n";
+};
 
 TEST_F(Cgroup, V2TakesTheTightestAncestorRoundedUp) {
+  mount("cgroup2", "/", "/sys/fs/cgroup", "nsdelegate");
   put("proc/self/cgroup", "0::/pod/app\n");
   put("sys/fs/cgroup/pod/app/cpu.max", "max 100000\n");
   EXPECT_EQ(cgroup_core_limit(folder), std::nullopt);
@@ -60,12 +76,44 @@ TEST_F(Cgroup, V2TakesTheTightestAncestorRoundedUp) {
 }
 
 TEST_F(Cgroup, V1IsFoundWhenOnlyTheContainersGroupIsMounted) {
+  mount("cgroup", "/other", "/sys/fs/cgroup/cpuset", "cpuset");
+  mount("cgroup", "/docker/abc", "/sys/fs/cgroup/cpu,cpuacct", "cpu,cpuacct");
   put("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/abc\n");
-  put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
-  put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  put_v1_quota("sys/fs/cgroup/cpu,cpuacct", -1);
   EXPECT_EQ(cgroup_core_limit(folder), std::nullopt);
-  put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
+  put_v1_quota("sys/fs/cgroup/cpu,cpuacct", 50000);
   EXPECT_EQ(cgroup_core_limit(folder), 1);
+}
+
+TEST_F(Cgroup, V1IsFoundInAChildOfTheContainersGroup) {
+  mount("cgroup", "/docker/abc", "/sys/fs/cgroup/cpu", "cpu");
+  put("proc/self/cgroup", "4:cpu:/docker/abc/worker\n");
+  put_v1_quota("sys/fs/cgroup/cpu", 800000);
+  put_v1_quota("sys/fs/cgroup/cpu/worker", 200000);
+  EXPECT_EQ(cgroup_core_limit(folder), 2);
+}
+
+TEST_F(Cgroup, V2IsFoundBesideV1) {
+  mount("cgroup", "/", "/sys/fs/cgroup/memory", "memory");
+  mount("cgroup2", "/", "/sys/fs/cgroup/unified", "nsdelegate");
+  put("proc/self/cgroup", "3:memory:/other\n0::/app\n");
+  put("sys/fs/cgroup/unified/other/cpu.max", "100000 100000\n");
+  put("sys/fs/cgroup/unified/app/cpu.max", "400000 100000\n");
+  EXPECT_EQ(cgroup_core_limit(folder), 4);
+}
+
+TEST_F(Cgroup, MayBeMountedAnywhere) {
+  mount("cgroup2", "/", "/my\\040groups", "nsdelegate");
+  put("proc/self/cgroup", "0::/\n");
+  put("my groups/cpu.max", "500000 100000\n");
+  EXPECT_EQ(cgroup_core_limit(folder), 5);
+}
+
+TEST_F(Cgroup, AnotherGroupsQuotaDoesNotCount) {
+  mount("cgroup2", "/docker/ab", "/neighbour", "nsdelegate");
+  put("proc/self/cgroup", "0::/docker/abc\n");
+  put("neighbour/cpu.max", "100000 100000\n");
+  EXPECT_EQ(cgroup_core_limit(folder), std::nullopt);
 }
 
 TEST_F(Cgroup, MayBeAbsent) { EXPECT_EQ(cgroup_core_limit(folder), std::nullopt); }

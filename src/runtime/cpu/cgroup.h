@@ -6,7 +6,7 @@
 namespace kiln::runtime {
 
 /// The tightest CPU quota on this process's cgroup (v1 or v2) and its ancestors, in cores, rounded up.
-/// `root` is the folder that holds proc/ and sys/.
+/// `root` stands for /, under which lie proc/ and the mounts that it lists.
 std::optional<int> cgroup_core_limit(const std::filesystem::path& root = "/");
 
 }  // namespace kiln::runtime
