@@ -26,7 +26,7 @@ std::string Node::stage_name() const {
 }
 
 Tensor Node::input(size_t index) {
-  if (!has_input(index)) fail("input {} is missing", index);
+  if (!has_input(index)) fail<MalformedModelError>("input {} is missing", index);
   used_inputs_[index] = true;
   return inputs_[index];
 }
@@ -95,7 +95,8 @@ std::vector<Tensor> Node::loop(
 
 void Node::check_all_used() const {
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (has_input(i) && !used_inputs_[i]) fail("the operator takes no input {} in opset {}", i, opset_);
+    if (has_input(i) && !used_inputs_[i])
+      fail<MalformedModelError>("the operator takes no input {} in opset {}", i, opset_);
   }
   for (size_t i = 0; i < used_attributes_.size(); ++i) {
     if (used_attributes_[i]) continue;

@@ -12,6 +12,7 @@
 #include "onnx/model.h"
 #include "onnx/tensor_reader.h"
 #include "support/error.h"
+#include "support/error_kinds.h"
 
 namespace kiln::onnx {
 
@@ -83,13 +84,13 @@ class Node {
     const AttributeValue* attribute = take_attribute(name);
     if (attribute == nullptr) return std::nullopt;
     if (const auto* value = std::get_if<Value>(attribute)) return *value;
-    fail("the attribute '{}' has the wrong type", name);
+    fail<MalformedModelError>("the attribute '{}' has the wrong type", name);
   }
 
   template <typename Value>
   Value required(std::string_view name) {
     if (auto value = find<Value>(name)) return *std::move(value);
-    fail("the attribute '{}' is missing", name);
+    fail<MalformedModelError>("the attribute '{}' is missing", name);
   }
 
   int64_t integer(std::string_view name, int64_t otherwise) {

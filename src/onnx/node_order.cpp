@@ -5,6 +5,7 @@
 
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/error_kinds.h"
 
 namespace kiln::onnx {
 
@@ -50,7 +51,8 @@ std::vector<const NodeProto*> execution_order(const std::vector<NodeProto>& node
   std::vector<State> states(nodes.size(), State::Unseen);
   std::vector<Visit> path;
   const auto visit = [&](size_t node) {
-    if (states[node] == State::Open) fail("node '{}' depends on its own output", label_of(nodes[node]));
+    if (states[node] == State::Open)
+      fail<MalformedModelError>("node '{}' depends on its own output", label_of(nodes[node]));
     if (states[node] == State::Placed) return;
     states[node] = State::Open;
     path.push_back({node});

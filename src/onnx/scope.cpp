@@ -5,6 +5,7 @@
 #include "onnx/operators.h"
 #include "ops/check.h"
 #include "support/containers.h"
+#include "support/error_kinds.h"
 #include "support/limits.h"
 #include "support/progress.h"
 #include "support/scope_exit.h"
@@ -35,12 +36,12 @@ GraphScope::GraphScope(Import& import, const GraphProto& graph, GraphBuilder& bu
       opset_(opset),
       prefix_(std::move(prefix)) {
   for (const auto& [name, tensor] : graph.initializers) {
-    if (!initializers_.emplace(name, tensor).second) fail("'{}' is defined twice", name);
+    if (!initializers_.emplace(name, tensor).second) fail<MalformedModelError>("'{}' is defined twice", name);
   }
 }
 
 int64_t GraphScope::opset() const {
-  if (!opset_) fail("the model does not say which version of ONNX's operators it uses");
+  if (!opset_) fail<MalformedModelError>("the model does not say which version of ONNX's operators it uses");
   if (*opset_ < kOldestOpset || *opset_ > kNewestOpset) {
     fail<UnsupportedError>("opset {} is not supported, only {} to {}", *opset_, kOldestOpset, kNewestOpset);
   }
@@ -51,7 +52,7 @@ std::string GraphScope::label(const NodeProto& node) const { return prefix_ + la
 
 void GraphScope::define(std::string_view name, const Tensor& value) {
   if (initializers_.contains(name) || !values_.emplace(name, value).second) {
-    fail("'{}' is defined twice", name);
+    fail<MalformedModelError>("'{}' is defined twice", name);
   }
 }
 
@@ -61,7 +62,7 @@ Tensor GraphScope::value(std::string_view name) {
   if (lost_.contains(name)) throw PassedOver();
   const auto initializer = initializers_.find(name);
   if (initializer == initializers_.end()) {
-    if (outer_ == nullptr) fail("nothing defines '{}'", name);
+    if (outer_ == nullptr) fail<MalformedModelError>("nothing defines '{}'", name);
     return outer_->value(name);
   }
   Array data = with_context(fmt::format("initializer '{}'", name),
@@ -143,13 +144,14 @@ void GraphScope::define_outputs(const NodeProto& proto, const std::vector<Tensor
 std::vector<Tensor> GraphScope::import_body(const std::vector<Tensor>& arguments) {
   const std::vector<ValueInfo> inputs = fed_inputs(graph_);
   if (inputs.size() != arguments.size()) {
-    fail("its body takes {} inputs, but is given {}", inputs.size(), arguments.size());
+    fail<MalformedModelError>("its body takes {} inputs, but is given {}", inputs.size(), arguments.size());
   }
   for (size_t i = 0; i < inputs.size(); ++i) define(inputs[i].name, arguments[i]);
   import_nodes();
   return map(graph_.outputs, [&](const ValueInfo& output) {
     Tensor result = value(output.name);
-    if (!result.defined()) fail("its output '{}' is an input that is left out", output.name);
+    if (!result.defined())
+      fail<MalformedModelError>("its output '{}' is an input that is left out", output.name);
     return result;
   });
 }
@@ -167,7 +169,8 @@ std::vector<Tensor> GraphScope::call(const FunctionProto& function, const NodePr
     fail<UnsupportedError>("calls nest more than {} deep", limits::kCallDepth);
   }
   if (proto.outputs.size() > function.body.outputs.size()) {
-    fail("the function has {} outputs, not {}", function.body.outputs.size(), proto.outputs.size());
+    fail<MalformedModelError>("the function has {} outputs, not {}", function.body.outputs.size(),
+                              proto.outputs.size());
   }
   ++import_.call_depth;
   const ScopeExit leave([&] { --import_.call_depth; });

@@ -1,5 +1,7 @@
 #include "support/error.h"
 
+#include "support/error_kinds.h"
+
 namespace kiln {
 
 void internal_error(const char* what, const char* file, int line) {
@@ -15,6 +17,12 @@ void rethrow_with_context(std::string_view context) {
     fail<ScheduleError>("{}: {}", context, error.what());
   } catch (const InternalError& error) {
     fail<InternalError>("{}: {}", context, error.what());
+  } catch (const ArgumentError& error) {
+    fail<ArgumentError>("{}: {}", context, error.what());
+  } catch (const MalformedModelError& error) {
+    fail<MalformedModelError>("{}: {}", context, error.what());
+  } catch (const OutOfMemoryError& error) {
+    fail<OutOfMemoryError>("{}: {}", context, error.what());
   } catch (const Error& error) {
     fail("{}: {}", context, error.what());
   }

@@ -4,10 +4,17 @@
 
 namespace kiln {
 
-// Errors that have a status of their own in the C interface. To C++ and Python they are just `Error`.
+// Errors that Kiln itself tells apart, as by a status of their own in the C interface. To C++ and Python they
+// are just `Error`. `rethrow_with_context` must name each.
 
 /// The caller's arguments or inputs are at fault, and nothing has been done with them.
 class ArgumentError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// An ONNX model is damaged or ill-formed, so that no inputs could suit it.
+class MalformedModelError : public Error {
  public:
   using Error::Error;
 };

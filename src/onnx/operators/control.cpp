@@ -55,6 +55,7 @@ Outputs import_if(Node& node) {
       try {
         return import_branch(taken_if, builder);
       } catch (const Error& error) {
+        // An error of a narrower kind, such as a damaged weight or a lack of memory, is no matter of fit.
         if (typeid(error) != typeid(Error)) throw;
         throw UnfitBranch(error, taken_if);
       }
