@@ -1,9 +1,8 @@
 #include "driver/slot_placer.h"
 
-#include <cstring>
-
 #include "arith/simplify.h"
 #include "arith/typical.h"
+#include "driver/growing_block.h"
 #include "lower/gpu/passes.h"
 #include "support/containers.h"
 #include "support/integer.h"
@@ -72,13 +71,13 @@ void SlotPlacer::place_weights(Plan& plan) {
       end = checked_add(end, aligned_bytes_of(input).as_int().value());
     }
   }
-  program_.weights = Array(DType::U8, {end});
+  GrowingBlock weights(end);
   for (const auto& [buffer, offset] : offsets) {
     // Each is released as it is copied, so that the weights are never held twice.
     const Array data = plan.constants.extract(buffer).mapped();
-    std::byte* const gap = std::copy_n(data.data(), data.byte_size(), program_.weights.data() + offset);
-    std::memset(gap, 0, aligned_bytes_of(buffer).as_int().value() - data.byte_size());
+    weights.put(offset, {data.data(), data.byte_size()});
   }
+  program_.weights = std::move(weights).finish();
 }
 
 /// In order of first use.

@@ -1,6 +1,7 @@
 #include "support/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -10,27 +11,33 @@
 namespace kiln {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
+/// The heap keeps what is released, so a model's weights would stay reserved after they had been copied.
+constexpr size_t kLargeBlock = size_t{256} << 10;
 
-[[noreturn]] void out_of_memory(size_t bytes) {
-  fail<OutOfMemoryError>("out of memory: cannot allocate {} bytes", bytes);
-}
-
-std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
-  const size_t mapped = bytes + 2 * kHugePage;
-  void* const base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+std::shared_ptr<std::byte> map_pages(size_t bytes) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t alignment = bytes >= kHugePage ? kHugePage : page;
+  const size_t kept = (bytes + page - 1) / page * page;
+  const size_t spare = alignment - page;
+  void* const base = mmap(nullptr, kept + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (base == MAP_FAILED) out_of_memory(bytes);
-  void* start = base;
-  size_t room = mapped;
-  std::align(kHugePage, bytes, start, room);
-  madvise(start, bytes, MADV_HUGEPAGE);  // Only advice: small pages are slower, not wrong.
-  return {static_cast<std::byte*>(start), [=](std::byte*) { munmap(base, mapped); }};
+
+  // What aligning leaves over goes back, since it would count against a cap on the address space.
+  const size_t before = -reinterpret_cast<uintptr_t>(base) % alignment;
+  std::byte* const start = static_cast<std::byte*>(base) + before;
+  if (before > 0) munmap(base, before);
+  if (before < spare) munmap(start + kept, spare - before);
+  if (bytes >= kHugePage)
+    madvise(start, kept, MADV_HUGEPAGE);  // Only advice: small pages are slower, not wrong.
+  return {start, [kept](std::byte* data) { munmap(data, kept); }};
 }
 
 }  // namespace
 
+void out_of_memory(size_t bytes) { fail<OutOfMemoryError>("out of memory: cannot allocate {} bytes", bytes); }
+
 std::shared_ptr<std::byte> allocate(size_t bytes) {
-  return bytes >= kHugePage ? map_huge_pages(bytes) : allocate_from_heap(bytes);
+  return bytes >= kLargeBlock ? map_pages(bytes) : allocate_from_heap(bytes);
 }
 
 std::shared_ptr<std::byte> allocate_from_heap(size_t bytes) {
