@@ -83,8 +83,19 @@ struct CompileOptions {
   int threads = 0;
 };
 
-/// An ONNX file, or its bytes.
-using OnnxSource = std::variant<std::filesystem::path, std::span<const std::byte>>;
+/// An ONNX file and its external data, copied to memory. To compile one model several times, as for several
+/// `values`, compile its snapshot: each result then has the same weights, whatever becomes of the files.
+struct OnnxSnapshot {
+  std::filesystem::path path;
+  Array bytes;
+  /// By their paths from the model's folder.
+  std::map<std::filesystem::path, Array> external_data;
+};
+
+OnnxSnapshot take_snapshot(const std::filesystem::path& path);
+
+/// An ONNX file, its bytes, or a snapshot.
+using OnnxSource = std::variant<std::filesystem::path, std::span<const std::byte>, OnnxSnapshot>;
 
 Model compile(const OnnxSource& source, const CompileOptions& options = {});
 

@@ -15,6 +15,8 @@ struct DeviceInfo {
   std::string driver;
   /// Strings that compile for this very device, on any machine.
   std::vector<std::string> targets;
+  /// An OpenCL device may be the CPU under another name.
+  bool is_gpu = false;
 };
 
 struct DeviceList {

@@ -97,9 +97,13 @@ using PartialShape = std::vector<std::optional<int64_t>>;
 /// A compiled model. Copies share it, and any number of threads may run it at once.
 class Model {
  public:
-  /// Maps a .kiln file, which holds native code and needs the trust of a shared library.
-  /// With 0 `threads`, a run takes every core that the process may use.
+  /// Reads a .kiln file, which holds native code and needs the trust of a shared library. Later writes to
+  /// the file change nothing. With 0 `threads`, a run takes every core that the process may use.
   static Model load(const std::filesystem::path& path, int threads = 0);
+
+  /// Maps the file instead, so that processes share its weights. While the model lives, the file may be
+  /// replaced by a rename, as `save` does, but never written into.
+  static Model load_shared(const std::filesystem::path& path, int threads = 0);
 
   /// The same for the bytes of such a file. They are used where they lie if that is a multiple of 64.
   static Model from_bytes(const Array& bytes, int threads = 0);
@@ -107,7 +111,8 @@ class Model {
   /// What `save` writes.
   Array to_bytes() const;
 
-  /// Replaces the file at `path` whole, or not at all.
+  /// Replaces the file at `path` whole, or not at all. It refuses a file that the model was compiled from,
+  /// and an extension that stands for another format.
   void save(const std::filesystem::path& path) const;
 
   /// Checks that this machine can run the code, and loads it. The first run does so if nothing has;
@@ -136,6 +141,8 @@ class Model {
   /// For Kiln's own use: the program's type is not installed.
   Model(runtime::Program program, int threads);
   const runtime::Program& program() const;
+  /// Notes a file that `save` must spare. Only for a model that no other thread has yet.
+  void add_source(const std::filesystem::path& path);
 
  private:
   struct State;

@@ -98,9 +98,14 @@ typedef struct kiln_model_info {
   const kiln_dim* const* dims;
 } kiln_model_info;
 
-/// Maps a .kiln file, which holds native code and needs the trust of a shared library. A run takes up to
-/// `threads` threads, its caller included; with 0, every core that the process may use.
+/// Reads a .kiln file, which holds native code and needs the trust of a shared library. Later writes to the
+/// file change nothing. A run takes up to `threads` threads, its caller included; with 0, every core that the
+/// process may use.
 KILN_API kiln_status kiln_model_load(const char* path, int threads, kiln_model** model);
+
+/// Maps the file instead, so that processes share its weights. Until the model and all its contexts have been
+/// freed, the file may be replaced by a rename, but never written into.
+KILN_API kiln_status kiln_model_load_shared(const char* path, int threads, kiln_model** model);
 
 /// The same for the bytes of such a file, which it copies.
 KILN_API kiln_status kiln_model_load_memory(const void* bytes, size_t size, int threads, kiln_model** model);

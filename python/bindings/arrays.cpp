@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "bindings/exit.h"
 #include "support/error.h"
 
 namespace kiln::python {
@@ -26,6 +27,13 @@ std::optional<DType> from_dlpack(nb::dlpack::dtype type) {
     if (to_dlpack(static_cast<DType>(i)) == type) return static_cast<DType>(i);
   }
   return std::nullopt;
+}
+
+/// PyTorch may keep a negation or a conjugation as a flag, which DLPack drops. Other tensors pass as they
+/// are.
+nb::object with_signs_applied(nb::handle value) {
+  if (!nb::hasattr(value, "resolve_neg")) return nb::borrow(value);
+  return value.attr("resolve_conj")().attr("resolve_neg")();
 }
 
 std::optional<Array> share(nb::handle value) {
@@ -65,7 +73,7 @@ Array share_on_cuda(nb::handle value, std::string_view name) {
   constexpr int kLegacyStream = 1;
   nb::object capsule;
   try {
-    capsule = value.attr("__dlpack__")(nb::arg("stream") = kLegacyStream);
+    capsule = with_signs_applied(value).attr("__dlpack__")(nb::arg("stream") = kLegacyStream);
   } catch (const nb::python_error& error) {
     fail("input '{}' cannot be read through DLPack: {}", name, nb::str(error.value()).c_str());
   }
@@ -105,7 +113,9 @@ nb::dict to_dict(nb::handle mapping) {
 
 }  // namespace
 
-Array to_array(nb::handle value, std::string_view name) {
+Array to_array(nb::handle given, std::string_view name) {
+  const DelayExit delay;
+  const nb::object value = with_signs_applied(given);
   if (auto array = share(value)) return *std::move(array);
   if (is_on_cuda(value)) fail("input '{}' is on a CUDA device, but is needed on the host", name);
   const nb::object dense = make_dense(value, name);
@@ -115,6 +125,7 @@ Array to_array(nb::handle value, std::string_view name) {
 }
 
 Feeds to_feeds(nb::handle mapping, CudaTensors cuda) {
+  const DelayExit delay;
   const nb::dict dict = to_dict(mapping);
   Feeds feeds;
   for (const auto [key, value] : dict) {
@@ -131,6 +142,14 @@ nb::object to_numpy(Array array) { return share_with<nb::numpy>(std::move(array)
 nb::object to_python(Array array) {
   // A run has ended by the time it returns, so there is no stream for a consumer to wait for.
   return array.cuda_device() ? share_with<nb::array_api>(std::move(array)) : to_numpy(std::move(array));
+}
+
+nb::bytes copy_to_bytes(const Array& array) { return nb::bytes(array.data(), array.byte_size()); }
+
+Array copy_from_bytes(const nb::bytes& bytes) {
+  Array array(DType::U8, {static_cast<int64_t>(bytes.size())});
+  std::copy_n(static_cast<const std::byte*>(bytes.data()), bytes.size(), array.data());
+  return array;
 }
 
 }  // namespace kiln::python

@@ -23,4 +23,8 @@ nb::object to_numpy(Array array);
 /// The same, or a DLPack tensor if the data are on a CUDA device.
 nb::object to_python(Array array);
 
+// For pickles.
+nb::bytes copy_to_bytes(const Array& array);
+Array copy_from_bytes(const nb::bytes& bytes);
+
 }  // namespace kiln::python

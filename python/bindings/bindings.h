@@ -19,5 +19,7 @@ void bind_rules(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_tune(nb::module_& module);
 void bind_command(nb::module_& module);
+void bind_snapshot(nb::module_& module);
+void bind_exit();
 
 }  // namespace kiln::python

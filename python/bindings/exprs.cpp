@@ -7,6 +7,7 @@
 #include <functional>
 #include <limits>
 
+#include "bindings/exit.h"
 #include "ir/expr.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -150,6 +151,7 @@ void bind_functions(nb::module_& module) {
 }  // namespace
 
 DType to_dtype(nb::handle dtype) {
+  const DelayExit delay;
   const nb::object name =
       nb::isinstance<nb::str>(dtype) ? nb::borrow(dtype) : numpy("dtype")(dtype).attr("name");
   return parse_dtype(nb::cast<std::string_view>(name));
@@ -164,7 +166,9 @@ nb::object extent_to_python(const Expr& extent) {
 
 nb::tuple shape_to_python(const Shape& shape) { return nb::tuple(nb::cast(map(shape, extent_to_python))); }
 
-std::vector<Expr> returned_exprs(nb::handle result, std::string_view role) {
+std::vector<Expr> call_for_exprs(const nb::callable& function, nb::handle arguments, std::string_view role) {
+  const DelayExit delay;
+  const nb::object result = function(*arguments);
   OneOrMore<Expr> exprs;
   if (!nb::try_cast(result, exprs)) {
     fail("{} must return expressions or numbers, but it returned {}", role, nb::repr(result).c_str());

@@ -30,7 +30,7 @@ nb::object to_numpy_dtype(DType dtype);
 nb::object extent_to_python(const Expr& extent);
 nb::tuple shape_to_python(const Shape& shape);
 
-/// The expression, or the sequence of them, that an author's function returned. `role` names the function.
-std::vector<Expr> returned_exprs(nb::handle result, std::string_view role);
+/// The expression, or the sequence of them, that an author's function returns. `role` names the function.
+std::vector<Expr> call_for_exprs(const nb::callable& function, nb::handle arguments, std::string_view role);
 
 }  // namespace kiln::python

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "bindings/bindings.h"
+#include "bindings/exit.h"
 #include "support/progress.h"
 
 namespace kiln::python {
@@ -11,13 +11,14 @@ namespace kiln::python {
 /// them raises, such as KeyboardInterrupt, stops it.
 class Interruptible final : public ProgressListener {
   void on_progress(const Activity& /*activity*/) override {
+    stop_if_exiting();
     // Handlers run only on the main thread, so the others need not wait for the GIL.
     if (gettid() != getpid()) return;
     const nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
 
-  const nb::gil_scoped_release release_;
+  const WithoutGil release_;
   const Activity whole_{"working"};
 };
 

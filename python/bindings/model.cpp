@@ -9,7 +9,6 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
 #include <map>
 
 #include "bindings/arrays.h"
@@ -39,8 +38,8 @@ nb::dict run(const Model& model, nb::handle mapping) {
   return outputs;
 }
 
-Model load(const std::filesystem::path& path, int threads) {
-  Model model = Model::load(path, threads);
+Model load(const std::filesystem::path& path, int threads, bool share) {
+  Model model = share ? Model::load_shared(path, threads) : Model::load(path, threads);
   try {
     model.prepare();
   } catch (const Error&) {
@@ -51,16 +50,13 @@ Model load(const std::filesystem::path& path, int threads) {
 
 /// A model that takes every core here takes every core where it arrives.
 nb::tuple pickled(const Model& model) {
-  const Array file = model.to_bytes();
   const int threads = model.threads() == runtime::available_cores() ? 0 : model.threads();
-  return nb::make_tuple(nb::bytes(file.data(), file.byte_size()), threads);
+  return nb::make_tuple(copy_to_bytes(model.to_bytes()), threads);
 }
 
 void unpickle(Model& model, const std::tuple<nb::bytes, int>& state) {
   const auto& [bytes, threads] = state;
-  const Array file(DType::U8, {static_cast<int64_t>(bytes.size())});
-  std::memcpy(file.data(), bytes.data(), bytes.size());
-  new (&model) Model(Model::from_bytes(file, threads));
+  new (&model) Model(Model::from_bytes(copy_from_bytes(bytes), threads));
 }
 
 std::map<std::string, std::pair<int64_t, int64_t>> dim_ranges(const Model& model) {
@@ -92,7 +88,7 @@ void bind_port(nb::module_& module) {
 
 void bind_model(nb::module_& module) {
   bind_port(module);
-  const nb::call_guard<nb::gil_scoped_release> without_gil;
+  const nb::call_guard<WithoutGil> without_gil;
   nb::class_<Model>(module, "Model", "A compiled model. Any number of threads may run it at once.")
       .def("run", run, "feeds"_a.none(),
            "Runs the model on a mapping from input names to NumPy arrays or DLPack tensors.\n\n"
@@ -116,7 +112,7 @@ void bind_model(nb::module_& module) {
                                 describe(model.outputs()));
            })
       .attr("__module__") = "kiln";
-  module.def("load", load, "path"_a, "threads"_a, without_gil);
+  module.def("load", load, "path"_a, "threads"_a, "share"_a, without_gil);
 }
 
 }  // namespace kiln::python

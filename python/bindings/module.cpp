@@ -13,7 +13,9 @@ NB_MODULE(_core, module) {
   bind_handles(module);
   bind_schedule(module);
   bind_rules(module);
+  bind_snapshot(module);
   bind_compile(module);
   bind_tune(module);
   bind_command(module);
+  bind_exit();
 }

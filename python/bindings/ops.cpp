@@ -32,7 +32,7 @@ ops::PadMode parse_pad_mode(std::string_view name) {
 Tensor elementwise(const std::vector<Tensor>& inputs, const nb::callable& value, const std::string& name) {
   const std::string role = fmt::format("the function of '{}'", name);
   const auto call = [&](const std::vector<Expr>& elements) {
-    const std::vector<Expr> results = returned_exprs(value(*nb::cast(elements)), role);
+    const std::vector<Expr> results = call_for_exprs(value, nb::cast(elements), role);
     if (results.size() != 1) fail("{} must return one value, not {}", role, results.size());
     return results[0];
   };

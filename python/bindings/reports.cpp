@@ -52,6 +52,7 @@ void bind_devices(nb::module_& module) {
       .def_ro("name", &DeviceInfo::name)
       .def_ro("driver", &DeviceInfo::driver)
       .def_ro("targets", &DeviceInfo::targets, "Strings that compile for this very device, on any machine.")
+      .def_ro("is_gpu", &DeviceInfo::is_gpu, "An OpenCL device may be the CPU under another name.")
       .def("__repr__",
            [](const DeviceInfo& device) {
              return fmt::format("<kiln.Device {} {}: {}>", device.kind, device.number, device.name);

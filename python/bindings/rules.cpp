@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "bindings/exit.h"
 #include "bindings/handles.h"
 #include "support/error.h"
 
@@ -29,6 +30,7 @@ std::string rule_name(nb::handle function) {
 Rule to_rule(const nb::callable& function) {
   const std::string name = rule_name(function);
   return {name, [name, shared = share(function)](Schedule& s, BlockRef block, const TargetInfo& target) {
+            stop_if_exiting();
             const nb::gil_scoped_acquire gil;
             // The function may keep its arguments, so Python owns copies of them.
             const nb::object own = nb::cast(Schedule(s));

@@ -5,6 +5,7 @@
 
 #include "bindings/adapt.h"
 #include "bindings/arrays.h"
+#include "bindings/exit.h"
 #include "bindings/exprs.h"
 #include "bindings/handles.h"
 #include "schedule/state.h"
@@ -54,7 +55,7 @@ void prefetch(Schedule& s, LoopArg loop, const TensorOrIndex& tensor, int64_t di
 void transform_layout(Schedule& s, BlockArg block, const nb::callable& index_map,
                       std::optional<double> pad_value) {
   const auto call = [&](const Indices& indices) {
-    return returned_exprs(index_map(*nb::cast(indices)), "an index map");
+    return call_for_exprs(index_map, nb::cast(indices), "an index map");
   };
   s.transform_layout(resolve(s, block), call, pad_value);
 }
@@ -75,7 +76,7 @@ nb::dict interpret(Schedule s, nb::handle mapping) {
   });
   std::vector<Array> arrays;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil release;
     arrays = s.interpret(inputs);
   }
   nb::dict outputs;

@@ -3,13 +3,17 @@
 #include <nanobind/stl/filesystem.h>
 
 #include "bindings/bindings.h"
+#include "bindings/exit.h"
 #include "kiln/compile.h"
 #include "support/error.h"
 
 namespace kiln::python {
 
-/// Takes a path, bytes or an onnx.ModelProto. `model` becomes what the result refers to, and must outlive it.
+/// Takes a path, bytes, an onnx.ModelProto or a snapshot. `model` becomes what the result refers to, and must
+/// outlive it.
 inline OnnxSource to_source(nb::object& model) {
+  const DelayExit delay;
+  if (nb::isinstance<OnnxSnapshot>(model)) return nb::cast<OnnxSnapshot>(model);
   if (nb::hasattr(model, "SerializeToString")) model = model.attr("SerializeToString")();
   if (nb::isinstance<nb::bytes>(model)) {
     const auto bytes = nb::borrow<nb::bytes>(model);

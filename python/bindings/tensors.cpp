@@ -26,9 +26,7 @@ Expr read(const Tensor& tensor, nb::handle key) {
 std::vector<Tensor> compute_with(const Shape& shape, const nb::callable& elements, const std::string& name,
                                  const std::vector<std::string>& axis_names) {
   const std::string role = fmt::format("the function of '{}'", name);
-  const auto call = [&](const Indices& indices) {
-    return returned_exprs(elements(*nb::cast(indices)), role);
-  };
+  const auto call = [&](const Indices& indices) { return call_for_exprs(elements, nb::cast(indices), role); };
   return compute_tuple(shape, call, name, axis_names);
 }
 
@@ -36,7 +34,7 @@ std::vector<Expr> reduce_with(const std::vector<Expr>& values, const OneOrMore<E
                               const std::vector<Expr>& identity, const nb::callable& combine) {
   return kiln::reduce(values, as_list(axis), identity,
                       [&](const std::vector<Expr>& a, const std::vector<Expr>& b) {
-                        return returned_exprs(combine(a, b), "a reducer");
+                        return call_for_exprs(combine, nb::make_tuple(a, b), "a reducer");
                       });
 }
 

@@ -8,6 +8,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/bindings.h"
+#include "bindings/exit.h"
 #include "bindings/rules.h"
 #include "bindings/source.h"
 #include "driver/warn.h"
@@ -111,6 +112,7 @@ class Reporter final : public ProgressListener {
 
  private:
   void on_progress(const Activity& activity) override {
+    stop_if_exiting();
     const nb::gil_scoped_acquire gil;
     show_(activity.name(), activity.done(), activity.total());
   }
@@ -149,7 +151,7 @@ nb::dict tune_model(nb::object model, const fs::path& database, const CompileOpt
 
   TuneReport report;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil release;
     const Reporter reporter(show);
     report = tuner::tune(job, database, tune_options, connect);
   }
@@ -172,7 +174,7 @@ class Seat {
     const Match match = decode_match(view_of(message));
     std::string reply;
     {
-      const nb::gil_scoped_release release;
+      const WithoutGil release;
       reply = encode(machine_->play({match})[0]);
     }
     return to_bytes(reply);
@@ -192,7 +194,7 @@ void bind_tune(nb::module_& module) {
   };
   module.def("tune", tune_model, "model"_a.none(), "db"_a, "options"_a, "budget"_a, "time_limit"_a,
              "inputs"_a, "ray"_a.none(), "rules"_a, "show"_a, "count"_a = nb::none());
-  module.def("merge_tuning", merge_tuning, "db"_a, "others"_a, nb::call_guard<nb::gil_scoped_release>());
+  module.def("merge_tuning", merge_tuning, "db"_a, "others"_a, nb::call_guard<WithoutGil>());
   module.def("can_fork_for", can_fork_for, "target"_a);
   nb::class_<Seat>(module, "_Seat")
       .def(nb::init<const nb::bytes&, const fs::path&, const std::vector<nb::callable>&, nb::object>(),

@@ -67,7 +67,8 @@ from kiln._core import (
     trunc_mod,
 )
 from kiln._models import Rule, build, compile, emit, load
-from kiln._session import GraphOptimizationLevel, InferenceSession, SessionOptions, get_available_providers
+from kiln._providers import get_available_providers
+from kiln._session import GraphOptimizationLevel, InferenceSession, SessionOptions
 from kiln._specializing import SpecializingModel
 from kiln._tensors import compute, reduce
 from kiln._tuning import TunedChoice, TuneReport, merge_tuning, tune

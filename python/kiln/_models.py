@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from kiln import _core, _pickling  # noqa: F401
 from kiln._specializing import Outcome, Source, SpecializingModel, Values
@@ -27,7 +27,7 @@ Rule: TypeAlias = Callable[[_core.Schedule, _core.Block, _core.TargetInfo], bool
 Stage: TypeAlias = Literal["graph", "ir", "trace", "scheduled", "lowered", "source", "asm"]
 
 
-def as_source(model: OnnxModel) -> Source:
+def as_source(model: OnnxModel) -> Path | bytes:
     if hasattr(model, "SerializeToString"):
         return model.SerializeToString()
     if isinstance(model, str | os.PathLike) and (path := os.fsdecode(model)).endswith(".kiln"):
@@ -35,8 +35,15 @@ def as_source(model: OnnxModel) -> Source:
     return model
 
 
+def as_array(value: Any) -> NDArray[Any]:
+    """A copy. PyTorch may keep a negation or a conjugation as a flag, which NumPy cannot take."""
+    if hasattr(value, "resolve_neg"):
+        value = value.resolve_conj().resolve_neg()
+    return numpy.asarray(value).copy()
+
+
 def as_arrays(values: Mapping[str, ArrayLike] | None) -> Values:
-    return {name: numpy.array(value) for name, value in (values or {}).items()}
+    return {name: as_array(value) for name, value in (values or {}).items()}
 
 
 def _compile(source: Source, values: Values, **options: Any) -> Outcome:
@@ -91,11 +98,11 @@ def compile(
         tuning=tuning and os.path.abspath(tuning),
     )
     outcome = compile_for(source, given)
-    return (
-        outcome
-        if isinstance(outcome, _core.Model)
-        else SpecializingModel(source, compile_for, given, outcome)
-    )
+    if isinstance(outcome, _core.Model):
+        return outcome
+    # Variants are compiled later, and all must have the weights that the files hold now.
+    lasting = source if isinstance(source, bytes) else _core.take_snapshot(source)
+    return SpecializingModel(lasting, compile_for, given, outcome)
 
 
 def build(
@@ -135,10 +142,16 @@ def emit(
     return _core.emit(model, stage, options)
 
 
-def load(path: Path, *, threads: int = 0) -> _core.Model:
+def load(path: Path, *, threads: int = 0, share: bool = False) -> _core.Model:
     """Loads a .kiln file, which holds native code and needs the trust of a shared library.
+
+    Args:
+        path: The file, which is read whole, so that later writes to it change nothing.
+        threads: As for `compile`.
+        share: Maps the file instead, so that processes share its weights. While the model lives, the file may
+            be replaced by a rename, as `save` does, but never written into.
 
     Raises:
         Error: The file is missing or damaged, or its code needs what this machine lacks.
     """
-    return _core.load(path, threads)
+    return _core.load(os.fspath(path), threads, share)

@@ -3,23 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
 from kiln import _core
 from kiln._models import OnnxModel, as_source, compile
+from kiln._providers import CPU, Provider, choose_target, provider_of
 from kiln._specializing import DeclaredPort, declared_ports
 
-Provider: TypeAlias = str | tuple[str, Mapping[str, Any]]
-
-_TARGETS = {
-    "CUDAExecutionProvider": "cuda",
-    "OpenCLExecutionProvider": "opencl",
-    "AdrenoExecutionProvider": "adreno",
-    "CPUExecutionProvider": "cpu",
-}
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 
@@ -58,36 +51,17 @@ class NodeArg:
     shape: list[int | str | None]
 
 
-def get_available_providers() -> list[str]:
-    """The providers that this machine has a device for, in ONNX Runtime's order: the CPU comes last."""
-    kinds = {target.partition(":")[0] for device in _core.devices() for target in device.targets}
-    return [provider for provider, target in _TARGETS.items() if target in kinds]
-
-
 def _node_arg(port: DeclaredPort) -> NodeArg:
     element = None if port.dtype is None else _TYPE_NAMES.get(port.dtype.name, port.dtype.name)
     return NodeArg(port.name, element and f"tensor({element})", list(port.shape or ()))
 
 
-def _choose_provider(providers: Sequence[Provider]) -> str:
-    """The first that this machine has."""
-    for provider in providers:
-        name, options = (provider, {}) if isinstance(provider, str) else provider
-        if name != "CPUExecutionProvider" and (name not in _TARGETS or name not in get_available_providers()):
-            continue
-        if unknown := {
-            key: value for key, value in options.items() if (key, str(value)) != ("device_id", "0")
-        }:
-            raise _core.Error(f"{name} cannot take the options {unknown}; KILN_DEVICE chooses a device")
-        return name
-    raise _core.Error(f"none of the providers {list(providers)} is here, only {get_available_providers()}")
-
-
 class InferenceSession:
     """A compiled model with the interface of onnxruntime.InferenceSession.
 
-    It runs on the first of `providers` that this machine has, and by default on the CPU. `options` are those
-    of `compile`, such as `dims`; a `target` among them takes the place of the providers.
+    It runs on the first of `providers` that this machine has, and by default on the CPU. Each that it lacks
+    gives a warning. `options` are those of `compile`, such as `dims`; a `target` among them takes the place
+    of the providers.
     """
 
     def __init__(
@@ -100,10 +74,13 @@ class InferenceSession:
     ) -> None:
         source = as_source(path_or_bytes)
         self._options = sess_options or SessionOptions()
-        wanted = list(providers or ["CPUExecutionProvider"])
+        wanted = list(providers or ())
         if provider_options:
-            wanted = [(str(name), settings) for name, settings in zip(wanted, provider_options, strict=True)]
-        self._target: str = options.pop("target", None) or _TARGETS[_choose_provider(wanted)]
+            wanted = [
+                (str(name), settings)
+                for name, settings in zip(wanted or [CPU], provider_options, strict=True)
+            ]
+        self._target = choose_target(wanted, options.pop("target", None))
         options.setdefault("threads", self._options.intra_op_num_threads)
         self._model = compile(source, target=self._target, **options)
         inputs, self._outputs = declared_ports(source)
@@ -144,7 +121,7 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         """The one provider that runs the model."""
-        return [provider for provider, target in _TARGETS.items() if target == self._target.partition(":")[0]]
+        return [provider_of(self._target)]
 
     def get_session_options(self) -> SessionOptions:
         """The options that the session was made with."""

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from kiln import _core
 
 Values: TypeAlias = Mapping[str, NDArray[Any]]
-Source: TypeAlias = str | os.PathLike[str] | bytes
+# No write to a file can change it.
+LastingSource: TypeAlias = bytes | _core.Snapshot
+Source: TypeAlias = str | os.PathLike[str] | LastingSource
 # A model, or else the inputs that need values.
 Outcome: TypeAlias = _core.Model | list[str]
 
@@ -40,23 +42,6 @@ def declared_ports(source: Source) -> tuple[list[DeclaredPort], list[DeclaredPor
     return inputs, outputs
 
 
-class _LastingFile:
-    """A model as it is now, whatever becomes of its file. Only a path can have external data."""
-
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = os.path.abspath(path)
-        self._original = self._identity()
-        with open(path, "rb") as file:
-            self._contents = file.read()
-
-    def source(self) -> Source:
-        return self._path if self._identity() == self._original else self._contents
-
-    def _identity(self) -> tuple[int, ...] | None:
-        status = os.stat(self._path) if os.path.exists(self._path) else None
-        return status and (status.st_ino, status.st_size, status.st_mtime_ns)
-
-
 class SpecializingModel:
     """What `compile` returns when the value of an input decides a shape or an axis.
 
@@ -66,14 +51,14 @@ class SpecializingModel:
 
     def __init__(
         self,
-        source: Source,
+        source: LastingSource,
         compile_for: Callable[[Source, Values], Outcome],
         given: Values,
         needed: list[str],
     ) -> None:
         inputs, self.outputs = declared_ports(source)
         self.inputs = [port for port in inputs if port.name not in given]
-        self._source = source if isinstance(source, bytes) else _LastingFile(source)
+        self._source = source
         self._compile_for = compile_for
         self._given = given
         # More may come to light, since one value may choose the branch that needs another.
@@ -129,8 +114,7 @@ class SpecializingModel:
                 return model, values
             # Runs of other variants go on meanwhile, and runs of this one wait instead of compiling it again.
             with self._compiling:
-                source = self._source if isinstance(self._source, bytes) else self._source.source()
-                outcome = self._recall(key) or self._compile_for(source, {**self._given, **values})
+                outcome = self._recall(key) or self._compile_for(self._source, {**self._given, **values})
                 if isinstance(outcome, _core.Model):
                     self._remember(key, outcome)
                     return outcome, values

@@ -6,13 +6,14 @@ Unlike the rest of Kiln, this module needs the onnx package.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy
 import onnx
 from onnx import helper
 from onnx.backend import base
 
 from kiln import _core
-from kiln._session import InferenceSession, get_available_providers
+from kiln._models import as_array
+from kiln._providers import get_available_providers
+from kiln._session import InferenceSession
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -66,7 +67,7 @@ def run_node(
     opset_version: int | None = None,
 ) -> tuple[Any, ...]:
     """Runs one node on an array for each input that it names. `outputs_info` is not needed."""
-    feeds = dict(zip(filter(None, node.input), map(numpy.asarray, inputs), strict=True))
+    feeds = dict(zip(filter(None, node.input), map(as_array, inputs), strict=True))
     ports = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(feed.dtype), feed.shape)
         for name, feed in feeds.items()

@@ -4,6 +4,7 @@
 
 #include "capi/dtype.h"
 #include "capi/status.h"
+#include "support/input_file.h"
 #include "support/mapped_file.h"
 #include "support/memory.h"
 
@@ -45,6 +46,23 @@ Array view_of(const void* bytes, size_t size) {
   return Array::view(DType::U8, {static_cast<int64_t>(size)}, non_null(bytes, "bytes"));
 }
 
+kiln_status load_with(Array (*open)(const std::filesystem::path&), const char* path, int threads,
+                      kiln_model** model) {
+  Array file;
+  const kiln_status reading = give(model, "model", KILN_CANNOT_READ, [&] {
+    file = open(non_null(path, "path"));
+    return nullptr;
+  });
+  if (reading != KILN_OK) return reading;
+  return give(model, "model", KILN_INVALID_MODEL, [&] {
+    try {
+      return new kiln_model(Model::from_bytes(file, threads));
+    } catch (const Error&) {
+      rethrow_with_context(path);
+    }
+  });
+}
+
 }  // namespace
 }  // namespace kiln::capi
 
@@ -56,21 +74,11 @@ kiln_model::kiln_model(Model loaded) : model(std::move(loaded)), info(describe(m
 const char* kiln_version() { return KILN_VERSION; }
 
 kiln_status kiln_model_load(const char* path, int threads, kiln_model** model) {
-  Array file;
-  const kiln_status reading = give(model, "model", KILN_CANNOT_READ, [&] {
-    file = map_file(non_null(path, "path"));
-    return nullptr;
-  });
-  if (reading != KILN_OK) return reading;
-  return give(model, "model", KILN_INVALID_MODEL, [&] {
-    try {
-      return new kiln_model(Model::from_bytes(file, threads));
-    } catch (const ArgumentError&) {
-      throw;
-    } catch (const Error&) {
-      rethrow_with_context(path);
-    }
-  });
+  return load_with(read_file, path, threads, model);
+}
+
+kiln_status kiln_model_load_shared(const char* path, int threads, kiln_model** model) {
+  return load_with(map_file, path, threads, model);
 }
 
 kiln_status kiln_model_load_memory(const void* bytes, size_t size, int threads, kiln_model** model) {

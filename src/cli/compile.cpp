@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/destination.h"
 #include "cli/json.h"
 #include "cli/kernels.h"
 #include "cli/open_model.h"
@@ -29,7 +30,9 @@ std::string compile_command(const Arguments& arguments) {
   reject_if_compiled(arguments);
   const fs::path output =
       arguments.output.empty() ? arguments.file.filename().replace_extension(".kiln") : arguments.output;
-  if (arguments.emit.empty() || !arguments.output.empty()) check_destination(arguments, output);
+  if (arguments.emit.empty() || !arguments.output.empty()) {
+    check_destination(arguments, output, arguments.emit.empty() ? FileFormat::Kiln : FileFormat::Text);
+  }
   if (!arguments.emit.empty()) return emit_stage(arguments, options);
 
   const Stopwatch stopwatch;

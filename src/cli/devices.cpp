@@ -11,7 +11,7 @@ namespace {
 
 std::string text_report(const DeviceList& list) {
   std::string text;
-  for (const auto& [kind, number, name, driver, targets] : list.devices) {
+  for (const auto& [kind, number, name, driver, targets, is_gpu] : list.devices) {
     text += fmt::format("{} {}: {}\n", kind, number, printable(name));
     if (!driver.empty()) text += fmt::format("  {}\n", printable(driver));
     for (const std::string& target : targets) text += fmt::format("  --target {}\n", target);

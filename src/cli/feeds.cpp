@@ -11,6 +11,7 @@
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/foreign_files.h"
 #include "support/mapped_file.h"
 
 namespace kiln::cli {
@@ -39,6 +40,7 @@ std::vector<NamedArray> read_arrays(const Names& inputs, std::optional<std::stri
   const Array file = map_file(path);
   NamedArray tensor;
   try {
+    reject_lfs_pointer(bytes_of(file));
     if (path.extension() == ".pb") {
       tensor = parse_tensor(file, path);
     } else if (name) {

@@ -14,7 +14,6 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/mapped_file.h"
-#include "support/write_file.h"
 
 namespace kiln::cli {
 namespace {
@@ -93,13 +92,6 @@ bool is_compiled(const std::filesystem::path& path) {
 void reject_if_compiled(const Arguments& arguments) {
   if (is_compiled(arguments.file))
     fail("{}: this is a compiled model, not an ONNX file", arguments.file.string());
-}
-
-void check_destination(const Arguments& arguments, const std::filesystem::path& path) {
-  if (std::error_code no_such_file; std::filesystem::equivalent(arguments.file, path, no_such_file)) {
-    fail<UsageError>("the output would overwrite the model, {}", arguments.file.string());
-  }
-  check_writable(path);
 }
 
 CompileOptions parse_compile_options(const Arguments& arguments) {

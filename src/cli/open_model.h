@@ -13,9 +13,6 @@ bool is_compiled(const std::filesystem::path& path);
 /// For commands that work on the ONNX file itself.
 void reject_if_compiled(const Arguments& arguments);
 
-/// Refuses, before any work is done, a destination that is the model or that cannot be written.
-void check_destination(const Arguments& arguments, const std::filesystem::path& path);
-
 CompileOptions parse_compile_options(const Arguments& arguments);
 
 /// For commands that invent no inputs, where --shape and --dim mean something only to the compiler.

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <set>
 
 #include "cli/commands.h"
+#include "cli/destination.h"
 #include "cli/feeds.h"
 #include "cli/json.h"
 #include "cli/npy.h"
@@ -8,7 +10,9 @@
 #include "cli/open_model.h"
 #include "cli/report.h"
 #include "cli/timing.h"
+#include "driver/import.h"
 #include "support/bytes.h"
+#include "support/containers.h"
 #include "support/error.h"
 #include "support/write_file.h"
 
@@ -67,12 +71,31 @@ std::string json_report(const std::vector<NamedArray>& outputs, bool with_values
   return to_text({{"outputs", std::move(list)}});
 }
 
+size_t count_outputs(const std::filesystem::path& model) {
+  if (is_compiled(model)) return Model::load_shared(model).outputs().size();
+  const auto names = map(read_outline(model).outputs, &onnx::DeclaredPort::name);
+  return std::set(names.begin(), names.end()).size();
+}
+
+/// The extension chooses the format, so one that is unknown asks for what Kiln cannot write.
+void check_output(const Arguments& arguments) {
+  const std::filesystem::path extension = arguments.output.extension();
+  check_is_not_read(arguments, arguments.output);
+  if (!extension.empty() && extension != ".npz" && extension != ".npy") {
+    fail<UsageError>(
+        "{}: outputs cannot be written as {}\n  hint: end the name in .npz or .npy, or print them with "
+        "--json",
+        arguments.output.string(), extension.string());
+  }
+  check_writable(arguments.output);
+  if (extension != ".npy") return;
+  if (const size_t count = count_outputs(arguments.file); count != 1) {
+    fail<UsageError>("the model has {} outputs and an .npy file holds one; write an .npz file", count);
+  }
+}
+
 void save(const std::filesystem::path& path, const std::vector<NamedArray>& outputs) {
   if (path.extension() != ".npy") return write_file(path, {bytes_of(make_npz(outputs))});
-  if (outputs.size() != 1) {
-    fail<UsageError>("the model has {} outputs and an .npy file holds one; write an .npz file",
-                     outputs.size());
-  }
   write_file(path, {bytes_of(npy_header(outputs[0].array)), bytes_of(outputs[0].array)});
 }
 
@@ -81,7 +104,7 @@ void save(const std::filesystem::path& path, const std::vector<NamedArray>& outp
 std::string run_command(const Arguments& arguments) {
   reject_sizes_if_compiled(arguments);
   const bool saving = !arguments.output.empty();
-  if (saving) check_destination(arguments, arguments.output);
+  if (saving) check_output(arguments);
   const auto [options, model, feeds] = open_job(arguments);
   std::vector<Array> arrays;
   repeat(arguments.runs.value_or(1), [&] { arrays = model.run(feeds); });

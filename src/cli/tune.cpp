@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "cli/commands.h"
+#include "cli/destination.h"
 #include "cli/feeds.h"
 #include "cli/json.h"
 #include "cli/open_model.h"
@@ -111,6 +112,7 @@ std::string tune_command(const Arguments& arguments) {
   if (arguments.time_limit)
     tune_options.time_limit_seconds = parse_duration("--time-limit", *arguments.time_limit);
   reject_if_compiled(arguments);
+  check_is_not_read(arguments, arguments.database);
   if (arguments.ray && !connect_to_ray) hand_over_to_python();
   tune_options.inputs = read_inputs(arguments, options);
 

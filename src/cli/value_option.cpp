@@ -4,7 +4,9 @@
 
 #include "cli/commands.h"
 #include "cli/npy.h"
+#include "support/bytes.h"
 #include "support/error.h"
+#include "support/foreign_files.h"
 #include "support/mapped_file.h"
 
 namespace kiln::cli {
@@ -29,6 +31,7 @@ std::optional<Array> parse_list(std::string_view text, DType dtype) {
 Array read_npy(const std::string& path) {
   const Array file = map_file(path);
   try {
+    reject_lfs_pointer(bytes_of(file));
     return parse_npy(file);
   } catch (const Error&) {
     rethrow_with_context(path);

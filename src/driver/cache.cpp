@@ -7,7 +7,9 @@
 #include <thread>
 
 #include "driver/cache_key.h"
+#include "driver/source_files.h"
 #include "driver/warn.h"
+#include "graph/builder.h"
 #include "runtime/disk_cache.h"
 #include "runtime/file.h"
 #include "support/held_signals.h"
@@ -29,7 +31,9 @@ void store_in_background(const DiskCache& cache, const std::string& key, const r
   };
   const auto store = [=] {
     try {
-      cache.store(key, [&](const std::filesystem::path& path) { write_kiln_file(program, path, Sync::No); });
+      cache.store(key, [&](const std::filesystem::path& path) {
+        write_kiln_file(program, path, Sync::No, Readers::Owner);
+      });
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next compile tries again.
     }
     finish();
@@ -63,13 +67,25 @@ std::optional<Model> load(const DiskCache& cache, const CacheKey& key, int threa
   }
 }
 
-}  // namespace
-
-Compiled compile_through_cache(const OnnxSource& source, const CompileOptions& options) {
+bool is_cacheable(const OnnxSource& source, const CompileOptions& options) {
+  // An entry holds the weights. Those that came in memory, perhaps decrypted, must not reach the disk.
+  if (std::holds_alternative<std::span<const std::byte>>(source)) return false;
+  // So too a value that is longer than any that decides a shape.
+  const auto is_weight = [](const auto& value) { return value.second.size() > GraphBuilder::kMaxTracked; };
+  if (std::ranges::any_of(options.values, is_weight)) return false;
   // A rule is a function, which no key can describe.
-  const auto cache = options.rules.empty() ? DiskCache::open(DiskCache::Shelf::Models) : std::nullopt;
+  return options.rules.empty();
+}
+
+Compiled find_or_compile(const OnnxSource& source, const CompileOptions& options, const SourceFiles& files) {
+  const auto compile_one_version = [&](const CompileOptions& own) {
+    Model model = compile_afresh(source, own);
+    files.check_unchanged();
+    return model;
+  };
+  const auto cache = is_cacheable(source, options) ? DiskCache::open(DiskCache::Shelf::Models) : std::nullopt;
   const auto key = cache ? make_key(source, options) : std::nullopt;
-  if (!cache || !key) return {compile_afresh(source, options)};
+  if (!cache || !key) return {compile_one_version(options)};
   if (const auto model = load(*cache, *key, options.threads)) return {*model, true};
 
   bool is_to_be_stored = cache->can_store();
@@ -78,11 +94,21 @@ Compiled compile_through_cache(const OnnxSource& source, const CompileOptions& o
     is_to_be_stored = false;  // An entry would not give the warning again.
     warn(options, warning);
   };
-  const Model model = compile_afresh(source, watched);
+  const Model model = compile_one_version(watched);
   const runtime::Program& program = model.program();
   const bool fits = program.code.byte_size() + program.weights.byte_size() <= cache->most_bytes();
   if (is_to_be_stored && fits && key->is_current()) store_in_background(*cache, key->text(), program);
   return {model};
+}
+
+}  // namespace
+
+Compiled compile_through_cache(const OnnxSource& source, const CompileOptions& options) {
+  const SourceFiles files(source);
+  Compiled compiled = find_or_compile(source, options, files);
+  for (const std::filesystem::path& path : files.paths()) compiled.model.add_source(path);
+  if (!options.tuning.empty()) compiled.model.add_source(options.tuning);
+  return compiled;
 }
 
 void wait_for_cache() {

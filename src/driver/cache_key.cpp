@@ -1,9 +1,9 @@
 #include "driver/cache_key.h"
 
 #include <fmt/ranges.h>
-#include <sys/stat.h>
 
 #include "driver/parallel.h"
+#include "driver/source_files.h"
 #include "driver/tuning.h"
 #include "onnx/external_files.h"
 #include "support/build_id.h"
@@ -19,14 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Changes when the file does.
-std::string stamp_of(const fs::path& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return {};
-  return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec,
-                     status.st_ctim.tv_nsec);
-}
-
 /// A model may take gigabytes, so this is in parts, on every core.
 std::string digest_of_contents(std::span<const std::byte> bytes) {
   constexpr size_t kPart = 16 << 20;
@@ -41,16 +33,14 @@ std::string digest_of_contents(std::span<const std::byte> bytes) {
 
 CacheKey::CacheKey(const OnnxSource& source, const CompileOptions& options, const Target& target) {
   const Activity activity("reading the model");
-  add(build_id_at(reinterpret_cast<const void*>(&stamp_of)));
+  add(build_id_at(reinterpret_cast<const void*>(&digest_of_contents)));
   add_target(target);
   add_options(options);
   if (!options.tuning.empty()) add_records(options.tuning, target.info());
   add_source(source);
 }
 
-bool CacheKey::is_current() const {
-  return std::ranges::all_of(stamps_, [](const auto& file) { return stamp_of(file.first) == file.second; });
-}
+bool CacheKey::is_current() const { return database_.empty() || stamp_of(database_) == database_stamp_; }
 
 /// Each value goes with its length, so that no name can pass for several.
 template <typename... Values>
@@ -58,21 +48,27 @@ void CacheKey::add(const Values&... values) {
   ((text_ += fmt::format("{}:{}", fmt::formatted_size("{}", values), values)), ...);
 }
 
-void CacheKey::add_file(const fs::path& path) {
-  stamps_.emplace_back(path, stamp_of(path));
-  add(digest_of_contents(bytes_of(map_file(path))));
-}
+void CacheKey::add_contents(const Array& file) { add(digest_of_contents(bytes_of(file))); }
 
+/// A snapshot has the key of its files.
 void CacheKey::add_source(const OnnxSource& source) {
-  const auto* const path = std::get_if<fs::path>(&source);
-  if (path == nullptr) return add(digest_of_contents(std::get<std::span<const std::byte>>(source)));
-  add_file(*path);
-  for (const fs::path& file : onnx::external_files(*path)) add_file(file);
+  if (const auto* snapshot = std::get_if<OnnxSnapshot>(&source)) {
+    add_contents(snapshot->bytes);
+    for (const auto& [name, file] : snapshot->external_data) add_contents(file);
+    return;
+  }
+  const auto& path = std::get<fs::path>(source);
+  const Array model = map_file(path);
+  add_contents(model);
+  for (const fs::path& name : onnx::external_names(model)) {
+    add_contents(map_file(onnx::find_external_file(path, name)));
+  }
 }
 
 /// Not the file's bytes, which change with every trial, and with the records of other targets.
 void CacheKey::add_records(const fs::path& path, const TargetInfo& target) {
-  stamps_.emplace_back(path, stamp_of(path));
+  database_ = path;
+  database_stamp_ = stamp_of(path);
   const Database database(path, Sqlite::IfMissing::Fail);
   const Records records = database.records(tuning_target(target));
   // These decide whether there is a warning that the database does not apply.

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <string>
-#include <vector>
 
 #include "targets/target.h"
 
@@ -11,24 +10,26 @@ namespace kiln {
 /// All that decides the result of a compile, but for a user's rules.
 class CacheKey {
  public:
+  /// `source` is a file or a snapshot.
   CacheKey(const OnnxSource& source, const CompileOptions& options, const Target& target);
 
   const std::string& text() const { return text_; }
 
-  /// Whether no file has changed since it went into the key.
+  /// Whether the tuning database is as it was when its records went into the key.
   bool is_current() const;
 
  private:
   template <typename... Values>
   void add(const Values&... values);
-  void add_file(const std::filesystem::path& path);
+  void add_contents(const Array& file);
   void add_source(const OnnxSource& source);
   void add_records(const std::filesystem::path& path, const TargetInfo& target);
   void add_options(const CompileOptions& options);
   void add_target(const Target& target);
 
   std::string text_;
-  std::vector<std::pair<std::filesystem::path, std::string>> stamps_;
+  std::filesystem::path database_;
+  std::string database_stamp_;
 };
 
 }  // namespace kiln

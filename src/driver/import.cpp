@@ -10,6 +10,7 @@ namespace {
 
 Array bytes_of(const OnnxSource& source) {
   if (const auto* path = std::get_if<std::filesystem::path>(&source)) return map_file(*path);
+  if (const auto* snapshot = std::get_if<OnnxSnapshot>(&source)) return snapshot->bytes;
   const auto bytes = std::get<std::span<const std::byte>>(source);
   return Array::view(DType::U8, {static_cast<int64_t>(bytes.size())}, bytes.data());
 }
@@ -20,6 +21,10 @@ onnx::ImportOptions import_options(const OnnxSource& source, const CompileOption
   if (const auto* path = std::get_if<std::filesystem::path>(&source)) {
     settings.source = path->string();
     settings.path = *path;
+  } else if (const auto* snapshot = std::get_if<OnnxSnapshot>(&source)) {
+    settings.source = snapshot->path.string();
+    settings.path = snapshot->path;
+    settings.external_data = &snapshot->external_data;
   }
   return settings;
 }

@@ -92,7 +92,8 @@ Graph import_model(const Array& bytes, const ImportOptions& options) {
   return with_context(options.source, [&] {
     const ModelProto model = decode_model(bytes);
     check_operators(model);
-    Import import{model, TensorReader(bytes, options.path), limits::imported_nodes(count_nodes(model))};
+    Import import{model, TensorReader(bytes, options.path, options.external_data),
+                  limits::imported_nodes(count_nodes(model))};
     GraphBuilder builder;
     GraphScope scope(import, builder);
     import_inputs(model.graph, options, scope);
@@ -111,8 +112,8 @@ std::vector<std::string> find_unsupported(const Array& bytes, const ImportOption
                          operator_of(*node));
     });
     try {
-      Import import{model, TensorReader(bytes, options.path), limits::imported_nodes(count_nodes(model)),
-                    &faults};
+      Import import{model, TensorReader(bytes, options.path, options.external_data),
+                    limits::imported_nodes(count_nodes(model)), &faults};
       GraphBuilder builder;
       GraphScope scope(import, builder);
       import_inputs(model.graph, options, scope);

@@ -11,6 +11,7 @@
 #include "graph/graph.h"
 #include "kiln/array.h"
 #include "kiln/error.h"
+#include "onnx/tensor_reader.h"
 
 namespace kiln::onnx {
 
@@ -19,6 +20,8 @@ struct ImportOptions {
   std::string source;
   /// The model's file, if it has one. External data lies beside it.
   std::optional<std::filesystem::path> path;
+  /// If set, it stands in for those files.
+  const ExternalData* external_data = nullptr;
   /// Shapes for inputs, by name.
   std::map<std::string, std::vector<int64_t>> shapes;
   /// The least and greatest size of named dimensions. Equal ends fix one.

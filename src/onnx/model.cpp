@@ -4,8 +4,10 @@
 #include <unordered_set>
 
 #include "onnx/wire.h"
+#include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/foreign_files.h"
 #include "support/limits.h"
 
 namespace kiln::onnx {
@@ -202,13 +204,8 @@ FunctionProto decode_function(std::string_view message) {
   return function;
 }
 
-}  // namespace
-
-ModelProto decode_model(const Array& bytes) {
+ModelProto decode_model_message(std::string_view message) {
   enum : uint8_t { kGraph = 7, kOpset = 8, kFunction = 25 };
-  if (bytes.size() == 0) fail("the file is empty");
-  const std::string_view message(reinterpret_cast<const char*>(bytes.data()), bytes.byte_size());
-
   ModelProto model;
   bool has_opsets = false;
   for (Fields field(message); field.next();) {
@@ -225,6 +222,18 @@ ModelProto decode_model(const Array& bytes) {
   if (!graph || !has_opsets) fail_as_damaged();
   model.graph = decode_graph(*graph, 0);
   return model;
+}
+
+}  // namespace
+
+ModelProto decode_model(const Array& bytes) {
+  if (bytes.size() == 0) fail("the file is empty");
+  try {
+    return decode_model_message(text_of(bytes_of(bytes)));
+  } catch (const Error&) {
+    reject_foreign_file(bytes_of(bytes));
+    throw;
+  }
 }
 
 void check_subgraph_depth(int depth) {

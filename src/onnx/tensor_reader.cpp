@@ -4,10 +4,15 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <typeinfo>
 
+#include "onnx/external_files.h"
 #include "onnx/wire.h"
+#include "support/bytes.h"
 #include "support/error.h"
-#include "support/mapped_file.h"
+#include "support/error_kinds.h"
+#include "support/foreign_files.h"
+#include "support/input_file.h"
 
 namespace kiln::onnx {
 namespace {
@@ -23,6 +28,11 @@ constexpr auto kTypeNames = std::to_array<std::string_view>(
      "uint32",         "uint64",     "complex64",      "complex128", "bfloat16",  "float8e4m3fn",
      "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
      "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"});
+
+/// A process may have only some 65,000 mappings, so smaller tensors are copied.
+constexpr size_t kWorthMapping = size_t{1} << 20;
+/// Enough of a file's start to tell what it is.
+constexpr size_t kTellingBytes = 64;
 
 using Entries = std::map<std::string_view, std::string_view>;
 
@@ -95,15 +105,18 @@ Array from_integers(DType dtype, const std::vector<int64_t>& shape, const std::v
   return array;
 }
 
-fs::path without_links(const fs::path& path) {
-  std::error_code error;
-  fs::path resolved = fs::canonical(path, error);
-  if (error) fail("{}: cannot read the file: {}", path.string(), error.message());
-  return resolved;
+/// A pointer is long enough to pass for a small tensor.
+void check_is_data(const fs::path& name, const Array& start) {
+  try {
+    reject_lfs_pointer(bytes_of(start));
+  } catch (const Error&) {
+    rethrow_with_context(name.string());
+  }
 }
 
-bool lies_in(const fs::path& file, const fs::path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+void check_holds(const fs::path& name, size_t file_size, size_t offset, size_t length) {
+  if (offset <= file_size && length <= file_size - offset) return;
+  fail("it needs {} bytes at offset {} of '{}', which has only {}", length, offset, name.string(), file_size);
 }
 
 }  // namespace
@@ -127,6 +140,18 @@ std::string_view tensor_name(const EncodedTensor& tensor) {
     if (field.number() == kName) name = field.text();
   }
   return name;
+}
+
+std::optional<fs::path> external_name(const EncodedTensor& tensor) {
+  enum : uint8_t { kExternal = 13, kLocation = 14 };
+  Entries entries;
+  bool is_external = false;
+  for (Fields field(tensor.bytes); field.next();) {
+    if (field.number() == kExternal) add_entry(entries, field.bytes());
+    if (field.number() == kLocation) is_external = field.integer() != 0;
+  }
+  if (!is_external || !entries.contains("location")) return std::nullopt;
+  return fs::path(entries.at("location")).lexically_normal();
 }
 
 struct TensorReader::Contents {
@@ -175,57 +200,46 @@ TensorReader::Contents TensorReader::decode(const EncodedTensor& tensor) {
 }
 
 Array TensorReader::read(const EncodedTensor& tensor) {
-  const Contents contents = decode(tensor);
-  const DType dtype = element_type(contents.type);
-  if (contents.is_external) return read_external(contents, dtype);
-  if (!contents.integers.empty()) return from_integers(dtype, contents.shape, contents.integers);
-  return from_pieces(dtype, contents.shape, contents.pieces, model_bytes_);
-}
-
-std::optional<fs::path> TensorReader::external_path(const EncodedTensor& tensor) {
-  const Contents contents = decode(tensor);
-  const auto location = contents.external.find("location");
-  if (!contents.is_external || location == contents.external.end()) return std::nullopt;
-  external_file(location->second);  // Refuses one that is out of bounds.
-  return model_path_.value().parent_path() / fs::path(location->second).lexically_normal();
+  try {
+    const Contents contents = decode(tensor);
+    const DType dtype = element_type(contents.type);
+    if (contents.is_external) return read_external(contents, dtype);
+    if (!contents.integers.empty()) return from_integers(dtype, contents.shape, contents.integers);
+    return from_pieces(dtype, contents.shape, contents.pieces, model_bytes_);
+  } catch (const Error& error) {
+    if (typeid(error) != typeid(Error)) throw;
+    throw MalformedModelError(error.what());
+  }
 }
 
 Array TensorReader::read_external(const Contents& contents, DType dtype) {
   const auto location = contents.external.find("location");
   if (location == contents.external.end()) fail("its external data has no location");
-  const Array& file = external_file(location->second);
+  if (!model_path_) {
+    fail("its data is in the file '{}', so the model must be given by its path", location->second);
+  }
   const size_t offset = parse_size(contents.external, "offset", 0);
   const size_t length = parse_size(contents.external, "length", byte_size(dtype, contents.shape));
   check_byte_size(dtype, contents.shape, length);
-  if (offset > file.byte_size() || length > file.byte_size() - offset) {
-    fail("it needs {} bytes at offset {} of '{}', which has only {}", length, offset, location->second,
-         file.byte_size());
-  }
-  return from_bytes(dtype, contents.shape, file.data() + offset, file);
+  const Array bytes = external_bytes(fs::path(location->second).lexically_normal(), offset, length);
+  return from_bytes(dtype, contents.shape, bytes.data(), bytes);
 }
 
-// A model must not reach other files, by their names or through links that came with it.
-const Array& TensorReader::external_file(std::string_view location) {
-  if (!model_path_) fail("its data is in the file '{}', so the model must be given by its path", location);
-  const fs::path name = fs::path(location).lexically_normal();
-  if (name.empty() || name.has_root_path() || *name.begin() == ".." ||
-      location.find('\0') != std::string_view::npos) {
-    fail("its external data '{}' lies outside the model's folder", location);
+Array TensorReader::external_bytes(const fs::path& name, size_t offset, size_t length) {
+  if (held_ != nullptr) {
+    if (!held_->contains(name)) fail("the snapshot lacks its external data '{}'", name.string());
+    const Array& file = held_->at(name);
+    check_is_data(name, file);
+    check_holds(name, file.byte_size(), offset, length);
+    return byte_slice(file, offset, length);
   }
-  if (!external_files_.contains(name)) {
-    const fs::path folder = model_path_->parent_path();
-    const fs::path file = without_links(folder / name);
-    // In a download cache the model is itself a link, into the folder that has its data too.
-    if (!lies_in(file, without_links(folder / ".")) &&
-        !lies_in(file, without_links(*model_path_).parent_path())) {
-      fail(
-          "its external data '{}' is a link to '{}', which lies outside the model's folder\n"
-          "  hint: if that is the right file, copy it or make a hard link",
-          location, file.string());
-    }
-    external_files_.emplace(name, map_file(file));
-  }
-  return external_files_.at(name);
+  const bool is_new = !external_files_.contains(name);
+  if (is_new) external_files_.emplace(name, find_external_file(*model_path_, name));
+  const InputFile file(external_files_.at(name));
+  if (is_new) check_is_data(name, file.read(0, std::min(file.size(), kTellingBytes)));
+  check_holds(name, file.size(), offset, length);
+  // A mapping for each tensor, and not one for the file, is given back as soon as that tensor is packed.
+  return length >= kWorthMapping ? file.map(offset, length) : file.read(offset, length);
 }
 
 }  // namespace kiln::onnx

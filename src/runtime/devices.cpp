@@ -25,7 +25,7 @@ void add_opencl(DeviceList& list, const opencl::Survey& survey) {
       textured.has_fast_local = false;  // The texture cache does that job.
       targets.push_back(target_string("adreno", textured));
     }
-    list.devices.push_back({"opencl", number++, name, driver, std::move(targets)});
+    list.devices.push_back({"opencl", number++, name, driver, std::move(targets), traits.is_gpu});
   }
 }
 
@@ -39,8 +39,12 @@ void add_cuda(DeviceList& list) {
     const std::vector<cuda::Device> devices = cuda::list_devices();
     if (devices.empty()) list.absences.emplace_back("the NVIDIA driver finds no device");
     for (const cuda::Device& device : devices) {
-      list.devices.push_back(
-          {"cuda", device.ordinal, device.name, "CUDA " + to_string(*version), {target_string(device)}});
+      list.devices.push_back({"cuda",
+                              device.ordinal,
+                              device.name,
+                              "CUDA " + to_string(*version),
+                              {target_string(device)},
+                              true});
     }
   } catch (const Error& error) {
     list.absences.emplace_back(error.what());

@@ -83,17 +83,41 @@ void list_entries(const fs::path& shelf, std::vector<Entry>& entries) {
   }
 }
 
+/// Makes whatever is missing of the path, for its owner alone. A failure leaves its cause in `errno`.
+bool make_folder(const fs::path& folder) {
+  const auto make = [&] { return mkdir(folder.c_str(), 0700) == 0 || errno == EEXIST; };
+  return make() || (errno == ENOENT && make_folder(folder.parent_path()) && make());
+}
+
+/// A shelf that Kiln did not just make may be open to others. If it holds other files too, it is not Kiln's
+/// to close, and only the entries are.
+void make_private(const fs::path& shelf) {
+  if (struct stat status{}; stat(shelf.c_str(), &status) != 0 || (status.st_mode & 0077) == 0) return;
+  bool holds_other_files = false;
+  std::error_code error;
+  for (fs::directory_iterator file(shelf, error), end; !error && file != end; file.increment(error)) {
+    struct stat status{};
+    const bool is_own = (is_entry(file->path()) || is_temporary(file->path())) &&
+                        lstat(file->path().c_str(), &status) == 0 && S_ISREG(status.st_mode);
+    if (is_own) chmod(file->path().c_str(), 0600);
+    holds_other_files |= !is_own;
+  }
+  if (!holds_other_files) chmod(shelf.c_str(), 0700);
+}
+
 }  // namespace
 
 std::optional<DiskCache> DiskCache::open(Shelf shelf) {
-  const fs::path chosen = environment_variable("KILN_CACHE");
+  if (!switch_variable("KILN_CACHE").value_or(true)) return std::nullopt;
+  const fs::path chosen = path_variable("KILN_CACHE");
   const fs::path folder = chosen.empty() ? default_folder() : chosen;
-  if (folder.empty() || folder == "off") return std::nullopt;
+  if (folder.empty()) return std::nullopt;
   DiskCache cache;
   cache.root_ = fs::absolute(folder);
   cache.shelf_ = cache.root_ / kShelves.at(static_cast<size_t>(shelf));
   cache.most_bytes_ = size_limit();
   cache.is_users_choice_ = !chosen.empty();
+  make_private(cache.shelf_);
   return cache;
 }
 
@@ -107,15 +131,11 @@ std::optional<fs::path> DiskCache::find(std::string_view key) const {
 }
 
 bool DiskCache::can_store() const {
-  std::error_code error;
-  fs::create_directories(root_, error);
-  // Entries hold native code and a model's weights, so by default they are the user's alone.
-  const bool exists =
-      !error && (mkdir(shelf_.c_str(), is_users_choice_ ? 0777 : 0700) == 0 || errno == EEXIST);
+  const bool exists = make_folder(shelf_);
   if (exists && access((shelf_ / ".").c_str(), W_OK) == 0) return true;
   if (!is_users_choice_) return false;
   fail("{}: cannot {} the folder: {}\n  hint: set KILN_CACHE to a folder that can be written, or to off",
-       shelf_.string(), exists ? "write to" : "make", error ? error.message() : last_system_error());
+       shelf_.string(), exists ? "write to" : "make", last_system_error());
 }
 
 void DiskCache::store(std::string_view key, FunctionRef<void(const fs::path&)> write) const {

@@ -11,8 +11,8 @@ namespace kiln::runtime {
 
 /// The folder that KILN_CACHE names, which keeps to KILN_CACHE_SIZE by dropping what was used longest ago.
 ///
-/// Processes share it without locks: an entry appears whole, and one that is dropped stays mapped for those
-/// who have it. Nothing waits for the disk, so whoever reads an entry must check it.
+/// One user's processes share it without locks, since an entry appears whole. Nothing waits for the disk, so
+/// whoever reads an entry must check it. Entries hold code and weights, so only their owner may read them.
 class DiskCache {
  public:
   enum class Shelf : uint8_t { Models, OpenCl };

@@ -11,6 +11,7 @@
 #include "runtime/encoding.h"
 #include "support/bytes.h"
 #include "support/error.h"
+#include "support/foreign_files.h"
 #include "support/write_file.h"
 
 namespace kiln::runtime {
@@ -57,7 +58,10 @@ size_t padding_before_weights(const Header& header) {
 }
 
 Header parse_header(Bytes file) {
-  if (!starts_like_kiln_file(file)) fail("this is not a .kiln file");
+  if (!starts_like_kiln_file(file)) {
+    reject_foreign_file(file);
+    fail("this is not a .kiln file");
+  }
   Header header;
   if (file.size() < sizeof(header)) fail("the file is truncated: it ends in its header");
   std::memcpy(&header, file.data(), sizeof(header));
@@ -87,8 +91,8 @@ auto with_file_parts(const Program& program, const auto& use) {
 
 bool starts_like_kiln_file(Bytes bytes) { return text_of(bytes).starts_with({kMagic.data(), kMagic.size()}); }
 
-void write_kiln_file(const Program& program, const std::filesystem::path& path, Sync sync) {
-  with_file_parts(program, [&](const std::vector<Bytes>& parts) { write_file(path, parts, sync); });
+void write_kiln_file(const Program& program, const std::filesystem::path& path, Sync sync, Readers readers) {
+  with_file_parts(program, [&](const std::vector<Bytes>& parts) { write_file(path, parts, sync, readers); });
 }
 
 Array kiln_file_bytes(const Program& program) {

@@ -13,7 +13,8 @@ namespace kiln::runtime {
 
 bool starts_like_kiln_file(std::span<const std::byte> bytes);
 
-void write_kiln_file(const Program& program, const std::filesystem::path& path, Sync sync = Sync::Yes);
+void write_kiln_file(const Program& program, const std::filesystem::path& path, Sync sync = Sync::Yes,
+                     Readers readers = Readers::Usual);
 Array kiln_file_bytes(const Program& program);
 
 /// Checks every byte of `file`, which must be aligned to 64. The code and the weights stay in it.

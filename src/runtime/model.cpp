@@ -11,8 +11,10 @@
 #include "runtime/sizes.h"
 #include "runtime/validate.h"
 #include "support/containers.h"
+#include "support/destination.h"
 #include "support/error.h"
 #include "support/error_kinds.h"
+#include "support/input_file.h"
 #include "support/integer.h"
 #include "support/mapped_file.h"
 #include "support/memory.h"
@@ -90,6 +92,16 @@ std::optional<int64_t> image_pool_bytes(const Program& program, const FixedSizes
   return bytes;
 }
 
+Model load_with(Array (*open)(const std::filesystem::path&), const std::filesystem::path& path, int threads) {
+  threads = resolve_threads(threads);
+  const Array file = open(path);
+  try {
+    return {parse_kiln_file(file), threads};
+  } catch (const Error&) {
+    rethrow_with_context(path.string());
+  }
+}
+
 }  // namespace
 
 std::string to_string(const PortInfo& port) {
@@ -113,6 +125,7 @@ struct Model::State {
   int threads = 1;
   std::vector<PortInfo> inputs;
   std::vector<PortInfo> outputs;
+  std::vector<std::filesystem::path> sources;
 
   ProcessMutex loading;
   std::atomic<bool> is_loaded = false;
@@ -129,13 +142,11 @@ Model::Model(Program program, int threads) : state_(std::make_shared<State>()) {
 }
 
 Model Model::load(const std::filesystem::path& path, int threads) {
-  threads = resolve_threads(threads);
-  const Array file = map_file(path);
-  try {
-    return {parse_kiln_file(file), threads};
-  } catch (const Error&) {
-    rethrow_with_context(path.string());
-  }
+  return load_with(read_file, path, threads);
+}
+
+Model Model::load_shared(const std::filesystem::path& path, int threads) {
+  return load_with(map_file, path, threads);
 }
 
 Model Model::from_bytes(const Array& bytes, int threads) {
@@ -148,7 +159,15 @@ Model Model::from_bytes(const Array& bytes, int threads) {
 
 Array Model::to_bytes() const { return kiln_file_bytes(state_->program); }
 
-void Model::save(const std::filesystem::path& path) const { write_kiln_file(state_->program, path); }
+void Model::save(const std::filesystem::path& path) const {
+  check_spares(path, state_->sources);
+  check_extension(path, FileFormat::Kiln);
+  write_kiln_file(state_->program, path);
+}
+
+void Model::add_source(const std::filesystem::path& path) {
+  state_->sources.push_back(std::filesystem::absolute(path));
+}
 
 void Model::prepare() const { state_->executors(); }
 

@@ -39,7 +39,8 @@ bool give_name(const Descriptor& unnamed, const fs::path& name) {
 
 }  // namespace
 
-void write_file(const fs::path& path, const std::vector<std::span<const std::byte>>& parts, Sync sync) {
+void write_file(const fs::path& path, const std::vector<std::span<const std::byte>>& parts, Sync sync,
+                Readers readers) {
   struct stat old{};
   const bool replacing = stat(path.c_str(), &old) == 0;
   if (replacing) check_replaceable(path, old);
@@ -49,8 +50,11 @@ void write_file(const fs::path& path, const std::vector<std::span<const std::byt
   const fs::path destination = replacing ? fs::canonical(path, error) : path;
   if (error) cannot_write(path, error.message());
 
+  const bool keeps_mode = replacing && readers == Readers::Usual;
+  const mode_t usual_mode = replacing ? old.st_mode & 0777 : 0666;
+  const mode_t mode = readers == Readers::Owner ? 0600 : usual_mode;
   const auto fill = [&](const Descriptor& file) {
-    const bool done = file.valid() && (!replacing || fchmod(file.get(), old.st_mode & 0777) == 0) &&
+    const bool done = file.valid() && (!keeps_mode || fchmod(file.get(), mode) == 0) &&
                       std::ranges::all_of(parts, [&](auto part) { return file.write_all(part); }) &&
                       (sync == Sync::No || fsync(file.get()) == 0);
     if (!done) cannot_write(path, last_system_error());
@@ -58,14 +62,14 @@ void write_file(const fs::path& path, const std::vector<std::span<const std::byt
 
   // A file without a name goes with its process, however that ends. Not every file system has them.
   const Descriptor unnamed(
-      open((destination.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+      open((destination.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode));
   if (unnamed.valid()) fill(unnamed);
 
   const HeldSignals held;
   const fs::path temporary = temporary_beside(destination);
   const ScopeExit tidy([&] { unlink(temporary.c_str()); });
   if (!unnamed.valid() || !give_name(unnamed, temporary)) {
-    fill(Descriptor(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)));
+    fill(Descriptor(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)));
   }
   if (std::rename(temporary.c_str(), destination.c_str()) != 0) cannot_write(path, last_system_error());
 }

@@ -33,7 +33,8 @@ class DeviceLock {
           environment_variable("CUDA_VISIBLE_DEVICES") + " " + (chosen.empty() ? "0" : chosen);
       name += "-" + digest(bytes_of(gpu)).substr(0, 8);
     }
-    const std::string path = std::filesystem::temp_directory_path() / (name + ".lock");
+    const std::string folder = path_variable("TMPDIR");
+    const std::string path = fmt::format("{}/{}.lock", folder.empty() ? "/tmp" : folder, name);
     file_ = Descriptor(open(path.c_str(), O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
     while (!file_.valid() || flock(file_.get(), LOCK_EX) != 0) {
       if (!file_.valid() || errno != EINTR) {

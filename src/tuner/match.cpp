@@ -2,11 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "onnx/external_files.h"
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
-#include "support/mapped_file.h"
 #include "support/write_file.h"
 
 using Json = nlohmann::json;
@@ -92,17 +90,17 @@ std::string encode(const Job& job) {
   const auto* const source = std::get_if<OnnxSource>(&job.program);
   if (source == nullptr) fail("only an ONNX model can be tuned on other machines, and not a tensor program");
   Json json = {{"options", job.options}, {"inputs", job.inputs}};
-  const auto* const path = std::get_if<fs::path>(source);
-  const std::string name = path != nullptr ? path->filename() : "model.onnx";
-  json["model"] = name;
-  if (path == nullptr) {
-    json["files"][name] = as_binary(std::get<std::span<const std::byte>>(*source));
-    return to_message(json);
-  }
-  json["files"][name] = as_binary(bytes_of(map_file(*path)));
-  for (const fs::path& file : onnx::external_files(*path)) {
-    json["files"][file.lexically_proximate(path->parent_path())] = as_binary(bytes_of(map_file(file)));
-  }
+  const auto add_files = [&](const OnnxSnapshot& snapshot) {
+    json["model"] = snapshot.path.filename();
+    json["files"][snapshot.path.filename()] = as_binary(bytes_of(snapshot.bytes));
+    for (const auto& [name, file] : snapshot.external_data) json["files"][name] = as_binary(bytes_of(file));
+  };
+  std::visit(
+      Overloaded{add_files, [&](const fs::path& path) { add_files(take_snapshot(path)); },
+                 [&](std::span<const std::byte> bytes) {
+                   add_files({"model.onnx", Array::view(DType::U8, {std::ssize(bytes)}, bytes.data())});
+                 }},
+      *source);
   return to_message(json);
 }
 

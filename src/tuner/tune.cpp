@@ -3,6 +3,7 @@
 #include "driver/import.h"
 #include "schedule/state.h"
 #include "support/containers.h"
+#include "support/destination.h"
 #include "support/error.h"
 #include "tuner/clock.h"
 #include "tuner/search.h"
@@ -18,6 +19,12 @@ void check_seconds(const TuneOptions& options) {
   if (!(options.time_limit_seconds >= 0)) {
     fail("the time limit must be a number of seconds, but is {}", options.time_limit_seconds);
   }
+}
+
+/// A file that is there already is judged by what it holds.
+void check_name(const std::filesystem::path& database) {
+  std::error_code no_such_file;
+  if (!std::filesystem::exists(database, no_such_file)) check_extension(database, FileFormat::Database);
 }
 
 /// Whatever is wrong with the program shows here, in the words and with the type that compiling would give
@@ -38,6 +45,7 @@ TuneReport tuner::tune(Job job, const std::filesystem::path& database, const Tun
                        const Connect& connect) {
   const double start = now();
   check_seconds(options);
+  check_name(database);
   if (!connect && !can_fork_for(job.options.target)) {
     fail(
         "cannot tune for '{}' in a process that has loaded its driver, which does not survive a fork\n"
@@ -63,6 +71,7 @@ TuneReport tune(const Schedule& schedule, const std::filesystem::path& database,
 }
 
 void merge_tuning(const std::filesystem::path& database, const std::vector<std::filesystem::path>& others) {
+  check_name(database);
   const auto sources = map(others, [](const auto& path) { return Database(path, Sqlite::IfMissing::Fail); });
   const Database merged(database, Sqlite::IfMissing::Create);
   for (const Database& source : sources) merged.merge(source);

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -176,14 +177,66 @@ def test_processes_share_a_cache_that_is_too_small_for_them(shell, monkeypatch):
 
 def test_a_model_outlives_its_entry(shell):
     kiln.compile(shell / "dense.onnx")
-    model = kiln.compile((shell / "dense.onnx").read_bytes(), threads=3)
+    model = kiln.compile(shell / "dense.onnx", threads=3)
     (entry,) = shell.entries()
-    with open("/proc/self/maps") as mappings:
-        assert str(entry) in mappings.read()
-    shutil.rmtree(shell / "cache")
+    entry.write_bytes(b"")
     feeds = sample_models.dense_feeds(3)
     sample_models.assert_dense_outputs(model.run(feeds), feeds)
     assert model.threads == 3
+
+
+def test_weights_that_came_in_memory_stay_off_the_disk(shell):
+    script = """if True:
+        import kiln, numpy, onnx
+        kiln.compile(open("dense.onnx", "rb").read())
+        kiln.InferenceSession(onnx.load("dense.onnx"))
+        kiln.compile("dense.onnx", values={"x": numpy.ones((100, 3), "float32")})"""
+    subprocess.run([sys.executable, "-c", script], cwd=shell.folder, check=True)
+    assert list(shell.contents()) == [shell / "dense.onnx"]
+
+
+def test_the_variants_of_a_file_are_kept(shell):
+    onnx.save(parse("g (float[6] x, int64[2] to) => (float[?] y) { y = Reshape(x, to) }"), shell / "m.onnx")
+    script = "import kiln, numpy; kiln.compile('m.onnx').specialize({'to': numpy.array([2, 3])})"
+    subprocess.run([sys.executable, "-c", script], cwd=shell.folder, check=True)
+    assert len(shell.entries()) == 1
+
+
+def mode_of(path):
+    return path.stat().st_mode & 0o777
+
+
+def test_only_its_owner_can_read_it(shell, monkeypatch):
+    monkeypatch.setenv("KILN_CACHE", "a/b")
+    command = [KILN, "bench", "dense.onnx", "--target", "opencl", "--dim", "batch=1", "--runs", "1"]
+    subprocess.run(command, cwd=shell.folder, umask=0, check=True)
+    paths = [shell / "a", *(shell / "a").rglob("*")]
+    assert {path.parent.name for path in paths if path.is_file()} == {"models", "opencl"}
+    assert {(path.is_file(), mode_of(path)) for path in paths} == {(False, 0o700), (True, 0o600)}
+
+
+@pytest.mark.parametrize("has_other_files", [False, True])
+def test_a_cache_that_is_open_to_others_is_closed(shell, has_other_files):
+    shell.is_hit()
+    (entry,) = shell.entries()
+    entry.chmod(0o644)
+    entry.parent.chmod(0o755)
+    if has_other_files:
+        entry.with_name("notes.txt").touch()
+    assert shell.is_hit()
+    assert (mode_of(entry), mode_of(entry.parent)) == (0o600, 0o755 if has_other_files else 0o700)
+
+
+@pytest.mark.parametrize(
+    ("word", "is_on"),
+    [*((word, False) for word in ["0", "OFF", "False", "no", "off "]), ("", True), ("1", True), ("On", True)],
+)
+def test_a_switch_is_no_folder(shell, monkeypatch, word, is_on):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(shell / "usual"))
+    monkeypatch.setenv("KILN_CACHE", word)
+    shell.is_hit()
+    made = {path.name for path in shell.folder.iterdir()} - {"dense.onnx", "out.kiln"}
+    assert made == ({"usual"} if is_on else set())
 
 
 def test_rules_of_ones_own_bypass_it(shell):

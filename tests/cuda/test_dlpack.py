@@ -77,6 +77,12 @@ def test_outputs_stay_on_the_device_if_an_input_is_there(add):
     np.testing.assert_array_equal(add(X, X), 2 * X)
 
 
+def test_a_tensor_that_is_negated_by_a_flag_keeps_its_sign(add):
+    lazy, resolved = OnDevice(-X), OnDevice(X)
+    lazy.resolve_conj, lazy.resolve_neg = lambda: lazy, lambda: resolved
+    np.testing.assert_array_equal(download(add(lazy, X)), 2 * X)
+
+
 def test_outputs_can_be_fed_back_and_none_is_overwritten(add):
     sums = [OnDevice(X)]
     for _ in range(5):

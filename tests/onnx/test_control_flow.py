@@ -84,6 +84,51 @@ def test_a_branch_that_cannot_run_is_at_fault_only_if_taken():
         model.run({"x": floats(5), "c": np.True_})
 
 
+def truncate_weight(graph, branch):
+    graph.initializer[0].raw_data = b"1234"
+
+
+def lose_weight_file(graph, branch):
+    graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
+    graph.initializer[0].external_data.add(key="location", value="absent.data")
+
+
+def truncate_constant(graph, branch):
+    branch.node[0].attribute[0].t.dims[0] = 6
+
+
+def misname_input(graph, branch):
+    branch.node[1].input[0] = "nobody"
+
+
+def drop_attribute(graph, branch):
+    del branch.node[2].attribute[:]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (truncate_weight, "initializer 'w'.* takes 20 bytes, but the data has 4"),
+        (lose_weight_file, "absent.data: cannot read the file"),
+        (truncate_constant, "takes 24 bytes"),
+        (misname_input, "nothing defines 'nobody'"),
+        (drop_attribute, "the attribute 'to' is missing"),
+    ],
+)
+def test_damage_in_a_branch_fails_the_compile(tmp_path, damage, message):
+    model = parse("""g (float[5] x, bool c) => (y) {
+        y = If(c) <then_branch = a () => (p) { k = Constant<value = float[5] {1, 2, 3, 4, 5}>()
+                                               s = Sum(x, w, k)
+                                               p = Cast<to = 1>(s) },
+                   else_branch = b () => (q) { q = Neg(x) }>
+    }""")
+    model.graph.initializer.append(numpy_helper.from_array(floats(5), "w"))
+    damage(model.graph, model.graph.node[0].attribute[0].g)
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(kiln.Error, match=message):
+        kiln.compile(tmp_path / "m.onnx")
+
+
 def test_a_loop_of_a_given_length_stacks_its_rows():
     text = """g (int64 trips, float[n] x) => (float[n] last, float[?, n] rows, int64[?] steps) {
         start = Sigmoid(x)

@@ -127,7 +127,8 @@ def test_a_fork_runs_a_model_that_another_thread_was_loading(dense):
 
 def test_a_fork_compiles_while_its_parent_fills_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("KILN_CACHE", str(tmp_path))
-    model = kiln.compile(RESHAPE)
+    onnx.save(RESHAPE, tmp_path / "m.onnx")
+    model = kiln.compile(tmp_path / "m.onnx")
     assert reshaped(model, 2, 3) == (2, 3)
 
     def compile_another():

@@ -1,5 +1,6 @@
 """The interfaces of ONNX Runtime and of ONNX's test runner."""
 
+import sys
 import unittest
 
 import numpy as np
@@ -8,6 +9,7 @@ import onnxruntime
 import pytest
 from graphs import assert_close
 from onnx import helper
+from opencl_tools import call, shim
 from text_models import floats, parse
 
 import kiln
@@ -43,14 +45,45 @@ def test_threads_and_compile_options_reach_the_model():
 
 
 def test_the_first_provider_that_is_here_is_taken():
-    session = kiln.InferenceSession(
-        MODEL, providers=["AbacusExecutionProvider", ("CPUExecutionProvider", {})]
-    )
+    with pytest.warns(match="AbacusExecutionProvider is not used.*runs on CPUExecutionProvider") as seen:
+        session = kiln.InferenceSession(
+            MODEL, providers=["AbacusExecutionProvider", ("CPUExecutionProvider", {})]
+        )
+    assert [warning.filename for warning in seen] == [__file__]
     assert session.get_providers() == ["CPUExecutionProvider"]
     with pytest.raises(kiln.Error, match="the model has no output 'total'"):
         session.run(["total"], {})
     with pytest.raises(kiln.Error, match="none of the providers"):
         kiln.InferenceSession(MODEL, providers=["AbacusExecutionProvider"])
+
+
+def test_a_target_that_displaces_a_provider_warns():
+    with pytest.warns(match="CUDAExecutionProvider is not used, since target='cpu'"):
+        kiln.InferenceSession(MODEL, providers=["CUDAExecutionProvider"], target="cpu")
+
+
+@pytest.mark.filterwarnings("error")
+def test_providers_that_are_here_give_no_warning():
+    kiln.InferenceSession(MODEL, providers=kiln.get_available_providers())
+    kiln.InferenceSession(MODEL, providers=["CPUExecutionProvider"], target="cpu:arch=x86-64")
+
+
+CL_DEVICE_TYPE, CL_DEVICE_NAME, CPU, GPU = 0x1000, 0x102B, 2, 4
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "order"),
+    [
+        (CPU, "Xeon", "CPU Adreno OpenCL"),
+        (CPU | GPU, "Simulator", "CPU Adreno OpenCL"),
+        (GPU, "Mali-G78", "OpenCL CPU Adreno"),
+        (GPU, "QUALCOMM Adreno(TM) 740", "Adreno OpenCL CPU"),
+    ],
+)
+def test_only_a_real_gpu_comes_before_the_cpu(kind, name, order):
+    script = "import kiln; print(*kiln.get_available_providers())"
+    listed = call([sys.executable, "-c", script], shim(info={CL_DEVICE_TYPE: kind, CL_DEVICE_NAME: name}))
+    assert listed.replace("ExecutionProvider", "").removeprefix("CUDA ").strip() == order
 
 
 def test_the_backend_runs_a_node():

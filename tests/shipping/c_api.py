@@ -57,6 +57,7 @@ FUNCTIONS = {
     "last_error": (c_char_p,),
     "list_devices": (c_int32, pointers(DeviceList)),
     "model_load": (c_int32, c_char_p, c_int, POINTER(c_void_p)),
+    "model_load_shared": (c_int32, c_char_p, c_int, POINTER(c_void_p)),
     "model_load_memory": (c_int32, c_void_p, c_size_t, c_int, POINTER(c_void_p)),
     "model_borrow_memory": (c_int32, c_void_p, c_size_t, c_int, POINTER(c_void_p)),
     "model_describe": (c_int32, c_void_p, pointers(Info)),

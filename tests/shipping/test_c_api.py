@@ -5,6 +5,7 @@ import ctypes
 import itertools
 import resource
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import c_api
 import numpy as np
@@ -247,6 +248,21 @@ def test_loading_from_memory(dense, loader, offset):
     memory[:] = 0  # Only a borrower reads its weights from here.
     context.run(feeds)
     assert context.output("y_0").any() == (loader == "model_load_memory")
+
+
+@pytest.mark.parametrize("loader", ["model_load", "model_load_shared"])
+def test_only_a_shared_model_stays_in_its_file(dense, tmp_path, loader):
+    path = tmp_path / "copy.kiln"
+    path.write_bytes(dense.path.read_bytes())
+    model = get(loader, str(path), 1)
+    assert (str(path) in Path("/proc/self/maps").read_text()) == (loader == "model_load_shared")
+    if loader == "model_load":
+        path.write_bytes(b"")
+    context = Context(model)
+    raw["model_free"](model)
+    feeds = DENSE.feeds(batch=2)
+    context.run(feeds)
+    dense.assert_outputs(context, feeds)
 
 
 def test_failures_to_load(dense, tmp_path):

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "support/bytes.h"
+#include "support/input_file.h"
 #include "support/mapped_file.h"
 #include "support/scope_exit.h"
 #include "support/write_file.h"
@@ -15,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 using MapFile = FolderTest;
+using ReadFile = FolderTest;
 using WriteFile = FolderTest;
 
 TEST_F(MapFile, GivesTheBytesForAsLongAsAnySliceLives) {
@@ -30,6 +32,20 @@ TEST_F(MapFile, NamesThePathAndTheReason) {
   EXPECT_THAT([&] { map_file(folder / "absent"); }, FailsWith("absent: cannot read the file: No such file"));
   EXPECT_THAT([&] { map_file(folder); }, FailsWith("it is a directory"));
   EXPECT_THAT([&] { map_file(folder / "pipe"); }, FailsWith("it is not a regular file"));
+}
+
+TEST_F(ReadFile, KeepsTheBytesThroughLaterWrites) {
+  const Array bytes = read_file(put("a", "old bytes"));
+  put("a", "new");
+  EXPECT_EQ(text_of(bytes_of(bytes)), "old bytes");
+}
+
+TEST_F(ReadFile, GivesPartsFromAnyOffset) {
+  const InputFile file(put("a", std::string(70'000, '-') + "kiln-fired"));
+  EXPECT_EQ(text_of(bytes_of(file.read(70'005, 4))), "fire");
+  EXPECT_EQ(text_of(bytes_of(file.map(70'005, 4))), "fire");
+  put("a", "short");
+  EXPECT_THAT([&] { file.read(0, 10); }, FailsWith("truncated while it was being read"));
 }
 
 TEST_F(WriteFile, JoinsItsPartsAndLeavesNothingElse) {

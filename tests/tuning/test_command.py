@@ -55,7 +55,7 @@ def test_tuning_merging_and_compiling(db):
         ("tune product.onnx --db tuning.db --time-limit 5ms", 2, "--time-limit 5ms"),
         ("tune product.onnx --db tuning.db --target abacus", 1, "abacus"),
         ("tune missing.onnx --db tuning.db", 1, "missing.onnx"),
-        ("tune product.onnx --db product.onnx", 1, "file is not a database"),
+        ("tune product.onnx --db product.onnx", 2, "would overwrite the model"),
         ("tune product.onnx --db missing/tuning.db", 1, "No such file"),
         ("compile product.onnx --tuning tuning.db", 1, "No such file"),
         ("merge missing.db --db tuning.db", 1, "missing.db"),

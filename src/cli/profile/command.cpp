@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "cli/commands.h"
+#include "cli/destination.h"
 #include "cli/feeds.h"
 #include "cli/open_model.h"
 #include "cli/profile/profile.h"
@@ -24,14 +25,13 @@ LaunchCost operator+(const LaunchCost& a, const LaunchCost& b) {
 
 /// Ahead of the long work, and so that neither file is written unless both can be.
 void check_destinations(const Arguments& arguments) {
-  for (const fs::path& path : {arguments.html, arguments.trace}) {
-    if (!path.empty()) check_destination(arguments, path);
-  }
   if (!arguments.html.empty() && !arguments.trace.empty() &&
       fs::weakly_canonical(fs::absolute(arguments.html)) ==
           fs::weakly_canonical(fs::absolute(arguments.trace))) {
     fail<UsageError>("--html and --trace name the same file");
   }
+  if (!arguments.html.empty()) check_destination(arguments, arguments.html, FileFormat::Page);
+  if (!arguments.trace.empty()) check_destination(arguments, arguments.trace, FileFormat::Timeline);
 }
 
 Recorder load(const Model& model, const fs::path& file) {

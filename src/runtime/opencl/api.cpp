@@ -30,7 +30,7 @@ std::vector<std::string> usual_libraries() {
 }
 
 void* open_library() {
-  if (const std::string path = environment_variable("KILN_OPENCL_LIBRARY"); !path.empty()) {
+  if (const std::string path = path_variable("KILN_OPENCL_LIBRARY"); !path.empty()) {
     void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) {
       fail("cannot open the OpenCL library that KILN_OPENCL_LIBRARY names: {}", dlerror());

@@ -33,7 +33,7 @@ std::optional<std::string> CacheEntry::load() const {
 void CacheEntry::store(std::string_view binary) const {
   if (!cache_ || !cache_->can_store()) return;
   cache_->store(key_, [&](const std::filesystem::path& path) {
-    write_file(path, {bytes_of(checksum(binary)), bytes_of(binary)}, Sync::No);
+    write_file(path, {bytes_of(checksum(binary)), bytes_of(binary)}, Sync::No, Readers::Owner);
   });
 }
 

@@ -36,7 +36,8 @@ std::array<size_t, 3> max_group_of(cl_device_id device) {
 
 Traits traits_of(const Device& device) {
   cl_device_id id = device.id;
-  const bool is_cpu = (property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0;
+  const auto type = property<cl_device_type>(id, CL_DEVICE_TYPE);
+  const bool is_cpu = (type & CL_DEVICE_TYPE_CPU) != 0;
   const cl_uint lanes = is_cpu ? property<cl_uint>(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT) : 4;
   Traits traits{
       .max_threads = static_cast<int>(
@@ -46,6 +47,7 @@ Traits traits_of(const Device& device) {
       .units = limit<int, cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS),
       .vector_bytes = static_cast<int>(std::clamp(lanes, 4U, 16U) * sizeof(float)),
       .has_fast_local = property<cl_device_local_mem_type>(id, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL,
+      .is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0 && !is_cpu,  // A simulator claims every type.
   };
   if (property<cl_bool>(id, CL_DEVICE_IMAGE_SUPPORT) != CL_FALSE) {
     traits.max_image_width = limit<int, size_t>(id, CL_DEVICE_IMAGE2D_MAX_WIDTH);
@@ -62,7 +64,6 @@ Device describe(cl_platform_id platform, std::string_view platform_name, cl_devi
       .name = property<std::string>(id, CL_DEVICE_NAME),
       .driver = fmt::format("{}, {}, driver {}", platform_name, property<std::string>(id, CL_DEVICE_VERSION),
                             property<std::string>(id, CL_DRIVER_VERSION)),
-      .is_gpu = (property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
       .max_group = max_group_of(id),
       .max_allocation = limit<int64_t, cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
       .alignment = std::max(1U, property<cl_uint>(id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8),
@@ -110,7 +111,8 @@ std::vector<Device> find_devices() {
     }
   }
   if (devices.empty()) fail("there is no OpenCL device: {}", fmt::join(reasons, "; "));
-  return concatenated(filter(devices, &Device::is_gpu), filter(devices, std::not_fn(&Device::is_gpu)));
+  const auto is_gpu = [](const Device& device) { return device.traits.is_gpu; };
+  return concatenated(filter(devices, is_gpu), filter(devices, std::not_fn(is_gpu)));
 }
 
 }  // namespace

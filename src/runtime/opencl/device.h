@@ -9,7 +9,7 @@
 
 namespace kiln::runtime::opencl {
 
-/// What a target string says of a device.
+/// What a compiler needs to know of a device. All but `is_gpu` is in its target string.
 struct Traits {
   int max_threads = 0;
   int64_t local_memory = 0;
@@ -21,6 +21,7 @@ struct Traits {
   int vector_bytes = 0;
   /// Whether local memory is a store of its own, and not just a part of the global one.
   bool has_fast_local = false;
+  bool is_gpu = false;
 };
 
 /// The full target string of the kind "opencl" or "adreno".
@@ -32,7 +33,6 @@ struct Device {
   std::string name;
   /// The platform's name, and the versions of the device and of its driver.
   std::string driver;
-  bool is_gpu = false;
   Traits traits;
   std::array<size_t, 3> max_group = {};
   int64_t max_allocation = 0;

@@ -1,0 +1,51 @@
+#include "support/foreign_files.h"
+
+#include "support/bytes.h"
+#include "support/error.h"
+
+namespace kiln {
+namespace {
+
+bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+bool has_at(std::string_view file, size_t offset, std::string_view magic) {
+  return file.size() >= offset && file.substr(offset).starts_with(magic);
+}
+
+/// `torch.save` puts this entry first. TorchScript puts it late, and so late in the directory at the end.
+bool is_torch_archive(std::string_view file) {
+  const size_t span = std::min<size_t>(file.size(), 1 << 20);
+  return file.starts_with("PK\3\4") &&
+         (has(file.substr(0, span), "data.pkl") || has(file.substr(file.size() - span), "data.pkl"));
+}
+
+/// Before version 1.6, `torch.save` began with a pickle of this number.
+bool is_torch_pickle(std::string_view file) {
+  return file.starts_with('\x80') && has(file.substr(0, 32), "\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19");
+}
+
+}  // namespace
+
+void reject_lfs_pointer(std::span<const std::byte> file) {
+  if (!text_of(file).starts_with("version https://git-lfs.github.com/spec/")) return;
+  fail(
+      "this is a Git LFS pointer, and not the file that it stands for\n"
+      "  hint: run 'git lfs pull' in its repository, or download the file itself");
+}
+
+void reject_foreign_file(std::span<const std::byte> file) {
+  reject_lfs_pointer(file);
+  const std::string_view text = text_of(file);
+  if (has_at(text, 4, "ORTM")) {
+    fail(
+        "this is a model in ONNX Runtime's own .ort format, which Kiln does not read\n"
+        "  hint: compile the .onnx file that it was converted from");
+  }
+  if (is_torch_archive(text) || is_torch_pickle(text)) {
+    fail(
+        "this is a PyTorch checkpoint, which Kiln does not read\n"
+        "  hint: load it in PyTorch, export the model with torch.onnx.export, and compile that");
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+
+#include "kiln/array.h"
+#include "support/descriptor.h"
+
+namespace kiln {
+
+/// A regular file that is open for reading. Errors name its path, and what it gives outlives it.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+
+  /// As it was when it was opened.
+  size_t size() const { return size_; }
+
+  /// A copy of some of the bytes, aligned to 64.
+  Array read(size_t offset, size_t count) const;
+
+  /// A read-only view of them. A later write to the file shows in it, and a truncation makes it fault.
+  Array map(size_t offset, size_t count) const;
+
+ private:
+  [[noreturn]] void cannot_read(std::string_view reason) const;
+
+  std::filesystem::path path_;
+  Descriptor descriptor_;
+  size_t size_ = 0;
+};
+
+/// A copy of the whole file.
+Array read_file(const std::filesystem::path& path);
+
+}  // namespace kiln
