@@ -42,10 +42,12 @@ def call_under_oclgrind(command, *options):
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "log"
         oclgrind = ["oclgrind", "--data-races", "--check-api", "--max-errors", "5", "--log", log, *options]
-        printed = call([*oclgrind, *command], {"KILN_OPENCL_LIBRARY": "", "KILN_DEVICE": "Oclgrind"})
-        assert log.exists(), "Oclgrind ran nothing"
-        assert not log.read_text(), f"Oclgrind found a fault:\n{log.read_text()}"
-    return printed
+        try:
+            return call([*oclgrind, *command], {"KILN_OPENCL_LIBRARY": "", "KILN_DEVICE": "Oclgrind"})
+        finally:
+            # A run that refuses its data has still run its kernels.
+            assert log.exists(), "Oclgrind ran nothing"
+            assert not log.read_text(), f"Oclgrind found a fault:\n{log.read_text()}"
 
 
 def _run_through(caller, model, feeds):

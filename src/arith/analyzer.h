@@ -92,6 +92,7 @@ class Analyzer {
   struct Digits;
   std::optional<Digits> split_digits(const Linear& value, int64_t multiple);
   Linear recombine(Linear sum);
+  std::optional<Linear> join_two_digits(const Linear& sum);
   Linear pinned(const Expr& atom);
 
   // simplify.cpp

@@ -20,6 +20,14 @@ bool has_all_terms(const Linear& sum, const Linear& part) {
       part.terms(), [&](const Term& term) { return sum.coefficient(term.atom) == term.coefficient; });
 }
 
+/// The remainders among the factors of the terms.
+std::vector<Expr> remainders(const Linear& sum) {
+  const auto is_remainder = [](const Expr& factor) { return factor->op == Op::FloorMod && is_index(factor); };
+  std::vector<Expr> found;
+  for (const Term& term : sum.terms()) append(found, filter(factors_of(term.atom), is_remainder));
+  return found;
+}
+
 }  // namespace
 
 Linear Analyzer::pinned(const Expr& atom) {
@@ -100,26 +108,32 @@ Linear Analyzer::modulo(const Linear& a, const Linear& b) {
   return pinned(make_atom(Op::FloorMod, rest, b));
 }
 
-/// x / c * c + x % c is x, and likewise for any two adjacent digits of x.
 Linear Analyzer::recombine(Linear sum) {
-  if (sum.terms().size() < 2) return sum;
-  const auto remainders = [](const Linear& of) {
-    std::vector<Expr> found;
-    for (const Term& term : of.terms()) {
-      append(found, filter(factors_of(term.atom),
-                           [](const Expr& f) { return f->op == Op::FloorMod && is_index(f); }));
-    }
-    return found;
-  };
+  // Joining uses up a remainder, which takes several nodes. But it may bring others to the surface, so the
+  // steps are counted.
+  int64_t steps = 0;
+  for (const Term& term : sum.terms()) steps += term.atom->size;
+  for (; steps > 0 && sum.terms().size() > 1; --steps) {
+    std::optional<Linear> joined = join_two_digits(sum);
+    if (!joined) break;
+    sum = *std::move(joined);
+  }
+  return sum;
+}
+
+/// x / c * c + x % c is x, and likewise for any two adjacent digits of x.
+std::optional<Linear> Analyzer::join_two_digits(const Linear& sum) {
   const std::vector<Expr> candidates = remainders(sum);
   for (const Expr& low : candidates) {
     const Linear x = Linear::of(low->operands[0]);
     const Linear radix = Linear::of(low->operands[1]);
     const Linear weight = sum.split_by(Term{low, 1}).first;
+    // A product that was too large to expand hides its factors.
+    if (weight.is_zero()) continue;
     const Linear without_low = sum - weight * Term{low, 1};
     const Linear quotient = divide(x, radix);
     if (!quotient.is_constant() && has_all_terms(without_low, weight * radix * quotient)) {
-      return recombine(without_low - weight * radix * quotient + weight * x);
+      return without_low - weight * radix * quotient + weight * x;
     }
     // The quotient may be that of another number with the same last digit, such as x % (c * d).
     for (const Term& term : without_low.terms()) {
@@ -128,19 +142,19 @@ Linear Analyzer::recombine(Linear sum) {
       const Linear above = weight * radix * Term{term.atom, 1};
       if (!is_index(term.atom) || !has_all_terms(without_low, above)) continue;
       const Linear other = Linear::of(term.atom->operands[0]);
-      if (modulo(other - x, radix).is_zero()) return recombine(without_low - above + weight * other);
+      if (modulo(other - x, radix).is_zero()) return without_low - above + weight * other;
     }
     for (const Expr& high : candidates) {
       const Linear above = weight * radix * Term{high, 1};
       if (identical(high, low) || !has_all_terms(without_low, above)) continue;
       const Linear span = Linear::of(high->operands[1]);
       if (range(radix).min > 0 && range(span).min > 0 && (modulo(quotient, span) - Term{high, 1}).is_zero()) {
-        const Linear joined = without_low - above + weight * modulo(x, radix * span);
-        if (remainders(joined).size() < candidates.size()) return recombine(joined);
+        Linear joined = without_low - above + weight * modulo(x, radix * span);
+        if (remainders(joined).size() < candidates.size()) return joined;
       }
     }
   }
-  return sum;
+  return std::nullopt;
 }
 
 }  // namespace kiln

@@ -79,6 +79,16 @@ bool is_padding(const Stage& stage) {
   return !parts[0]->reads_memory && parts[1]->op == Op::Load && is_const(parts[2]);
 }
 
+bool falls_back_on(const Stage& stage, const Buffer& buffer) {
+  if (!stage.is_map()) return false;
+  const auto is_ours = [&](const Expr& node) { return node->op == Op::Load && node->buffer() == buffer; };
+  bool found = false;
+  walk(stage.values[0], [&](const Expr& node) {
+    found |= node->op == Op::IfThenElse && node->operands[0]->op == Op::Load && is_ours(node->operands[1]);
+  });
+  return found;
+}
+
 bool is_cast_of_half(const Expr& value) {
   return value->op == Op::Cast && value->operands[0].dtype() == DType::F16;
 }

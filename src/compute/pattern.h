@@ -33,6 +33,10 @@ bool is_view(const Stage& stage);
 /// A map that reads one tensor inside a region that its indices decide, and is a constant outside.
 bool is_padding(const Stage& stage);
 
+/// Whether a map takes an element of `buffer` only where a tensor of flags says so, and elsewhere has another
+/// way to its result.
+bool falls_back_on(const Stage& stage, const Buffer& buffer);
+
 /// Whether the value is a float16 in another type. What stores it can then keep the cast's operand instead.
 bool is_cast_of_half(const Expr& value);
 

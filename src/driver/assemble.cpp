@@ -45,9 +45,7 @@ class Assembler {
     const int64_t alignment = is_gpu(target.info()) ? runtime::kDeviceAlignment : int64_t{kAlignment};
     SlotPlacer(program_, sizes_, slots_, alignment).place(plan_, flow_);
 
-    for (const auto& [condition, message] : plan_.requirements) {
-      program_.instructions.emplace_back(runtime::Check{sizes_.add(condition), message});
-    }
+    for (const Requirement& requirement : plan_.requirements) flow_.check(requirement);
     for (size_t time = 0; time < plan_.calls.size(); ++time) write_call(time, arguments[time]);
     flow_.advance_to(plan_.calls.size());
     target.link(entries, program_);

@@ -92,7 +92,7 @@ class Compiler {
     const GraphChoices choices = target_->graph_choices();
     inline_views_into_maps(graph);
     if (choices.keeps_halves) keep_halves(graph);
-    fold_scales(graph);
+    if (choices.rounds_loosely) round_exactly(graph);
     choose_layouts(graph);
     inline_views(graph);
     skip_padding(graph);

@@ -49,9 +49,7 @@ void FlowWriter::advance_to(size_t time) {
   for (; next_marker_ < flow_.markers.size() && flow_.markers[next_marker_].position <= time;
        ++next_marker_) {
     std::visit(
-        Overloaded{[&](const Requirement& check) {
-                     instructions.emplace_back(runtime::Check{sizes_.add(check.condition), check.message});
-                   },
+        Overloaded{[&](const Requirement& requirement) { check(requirement); },
                    [&](const SizeRead& read) {
                      instructions.emplace_back(
                          runtime::ReadSize{slots_.at(read.source), position_of(read.dim)});
@@ -59,6 +57,13 @@ void FlowWriter::advance_to(size_t time) {
                    [&](const BodyStart& start) { start_body(start); }, [&](const BodyEnd&) { end_body(); }},
         flow_.markers[next_marker_].action);
   }
+}
+
+void FlowWriter::check(const Requirement& requirement) {
+  runtime::Check instruction{sizes_.add(requirement.condition), requirement.message};
+  for (const auto& [number, text] : requirement.details)
+    instruction.details.push_back({sizes_.add(number), text});
+  program_.instructions.emplace_back(std::move(instruction));
 }
 
 void FlowWriter::allocate(const Buffer& output, const Expr& bytes, bool keeps_contents) {

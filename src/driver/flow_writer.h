@@ -32,6 +32,8 @@ class FlowWriter {
   /// Writes the markers up to `time`, which may be the number of groups.
   void advance_to(size_t time);
 
+  void check(const Requirement& requirement);
+
   /// Gives an output of a group its memory, if it has none from the start of the run.
   void allocate(const Buffer& output, const Expr& bytes, bool keeps_contents);
 

@@ -19,6 +19,9 @@ namespace {
 Expr flops_of(const std::vector<Stage>& stages) {
   Expr total = 0;
   for (const Stage& stage : stages) {
+    // A fallback seldom runs.
+    const auto falls_back = [&](const Stage& reader) { return falls_back_on(reader, stage.output()); };
+    if (stage.reducer != nullptr && std::ranges::any_of(stages, falls_back)) continue;
     const bool computes = stage.is_map() && !is_padding(stage) && cost_of(stage.values[0]) > 0;
     const int64_t per_point = (computes || stage.reducer != nullptr ? 1 : 0) + (factors_of(stage) ? 1 : 0);
     total = total + element_count(extents_of(stage.all_axes())) * per_point;

@@ -146,21 +146,33 @@ std::vector<Tensor> GraphBuilder::add(const std::vector<Tensor>& results, const 
 
 void GraphBuilder::add_control(std::vector<HostStep> steps, const std::vector<Buffer>& outputs,
                                const std::string& origin) {
+  // Bad data would otherwise show first as a strange size, or as a loop that does not end.
+  append_data_checks();
   Stage stage = control_stage(std::move(steps), outputs);
   stage.origins = {origin};
   append_stage(std::move(stage));
 }
 
-void GraphBuilder::require(const Expr& condition, const std::string& message) {
-  const Expr simplified = simplify(condition);
-  if (is_false(simplified)) fail("{}", message);
-  if (is_true(simplified) || index_of(required_, simplified) < required_.size()) return;
-  required_.push_back(simplified);
-  if (uses_dim_since(simplified, beginning_)) {
-    append_stage(control_stage({Requirement{simplified, message}}, {}));
+void GraphBuilder::require(Requirement requirement) {
+  const Expr condition = requirement.condition = simplify(requirement.condition);
+  if (is_false(condition)) fail("{}", requirement.describe(&simplify));
+  if (is_true(condition) || index_of(required_, condition) < required_.size()) return;
+  required_.push_back(condition);
+  const auto is_late = [&](const Expr& size) { return uses_dim_since(size, beginning_); };
+  if (is_late(condition) || std::ranges::any_of(requirement.details, is_late, &Requirement::Detail::number)) {
+    append_stage(control_stage({std::move(requirement)}, {}));
   } else {
-    graph_.requirements.push_back({simplified, message});
+    graph_.requirements.push_back(std::move(requirement));
   }
+}
+
+void GraphBuilder::require_of_data(const Tensor& fault, const Expr& found, Requirement requirement) {
+  data_checks_.emplace_back(SizeRead{as_port(fault), found});
+  data_checks_.emplace_back(std::move(requirement));
+}
+
+void GraphBuilder::append_data_checks() {
+  if (!data_checks_.empty()) append_stage(control_stage(std::exchange(data_checks_, {}), {}));
 }
 
 void GraphBuilder::output(const Buffer& destination, const Tensor& tensor) {
@@ -176,6 +188,7 @@ void GraphBuilder::output(const Buffer& destination, const Tensor& tensor) {
 }
 
 Graph GraphBuilder::finish() && {
+  append_data_checks();
   remove_dead_stages(graph_);
   if (outer_ != nullptr) capture_outer_tensors();
   return std::move(graph_);

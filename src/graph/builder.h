@@ -42,7 +42,11 @@ class GraphBuilder {
   std::optional<std::vector<Expr>> elements(const Tensor& tensor);
 
   /// Fails now if the condition is false, and adds a check to each run unless it is proved.
-  void require(const Expr& condition, const std::string& message);
+  void require(Requirement requirement);
+
+  /// Has each run read `fault`, an int64 scalar, into the dimension `found`, and then check the requirement.
+  /// That waits for the device, so it is put off until the host must wait anyway.
+  void require_of_data(const Tensor& fault, const Expr& found, Requirement requirement);
 
   /// Makes the graph write `tensor` to `destination`, whatever shape that has elsewhere.
   void output(const Buffer& destination, const Tensor& tensor);
@@ -54,6 +58,13 @@ class GraphBuilder {
   /// An expression over tensors that have been added, with all put in that is known of them. It still reads
   /// inputs, and tensors that are not small maps.
   Expr trace(const Expr& value);
+
+  /// An element of a tensor that has been added, with the maps behind it written out. Nothing, if that would
+  /// be a long formula.
+  std::optional<Expr> unfold(const Expr& element);
+
+  /// The data of a tensor that follows from constants alone, and otherwise null.
+  const Array* fixed_data(const Tensor& tensor);
 
   /// The model's inputs that a tensor depends on.
   std::vector<Buffer> inputs_behind(const Tensor& tensor);
@@ -67,6 +78,7 @@ class GraphBuilder {
   /// A value whose formula is larger, or that lies behind more stages, is computed by each run instead.
   static constexpr int kLargestTracked = 1000;
   static constexpr int kLongestTrace = 200;
+  static constexpr int kLongestUnfolding = 24;
 
   struct Definition {
     GraphBuilder* owner;
@@ -82,6 +94,7 @@ class GraphBuilder {
   // builder.cpp
   void add_stage(Stage stage);
   void append_stage(Stage stage);
+  void append_data_checks();
   const Definition* find_definition(const Buffer& buffer) const;
   const Stage* producer(const Buffer& buffer) const;
   std::optional<std::vector<Expr>> evaluate(const Stage& stage);
@@ -109,6 +122,8 @@ class GraphBuilder {
   BufferMap<Array> folded_;
   BufferMap<Buffer> ports_;
   std::vector<Expr> required_;
+  /// Those that have been put off.
+  std::vector<HostStep> data_checks_;
   ExprMap<Expr> traces_;
   int trace_length_ = 0;
   ExprMap<Expr> sizes_;

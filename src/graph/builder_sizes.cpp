@@ -50,6 +50,23 @@ const Array& GraphBuilder::folded(const Buffer& buffer) {
   return owner.folded_.at(buffer);
 }
 
+const Array* GraphBuilder::fixed_data(const Tensor& tensor) {
+  return find_definition(tensor)->is_fixed ? &folded(tensor) : nullptr;
+}
+
+std::optional<Expr> GraphBuilder::unfold(const Expr& element) {
+  const auto definition = [&](const Expr& node) {
+    const Stage* stage = node->op == Op::Load ? producer(node->buffer()) : nullptr;
+    return stage != nullptr && stage->is_map() ? stage->value_at(node->operands) : node;
+  };
+  Expr value = element;
+  for (int step = 0; step < kLongestUnfolding && value->size <= kLargestTracked; ++step) {
+    const Expr before = std::exchange(value, rewrite(value, definition));
+    if (identical(value, before)) return value;
+  }
+  return std::nullopt;
+}
+
 Expr GraphBuilder::trace_load(const Expr& element) {
   const Buffer& buffer = element->buffer();
   const auto count = element_count(buffer.shape()).as_int();

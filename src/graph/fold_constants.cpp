@@ -2,6 +2,7 @@
 #include "graph/passes.h"
 #include "graph/strided.h"
 #include "ir/interpreter.h"
+#include "lower/passes.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/limits.h"
@@ -14,7 +15,8 @@ std::vector<Array> evaluate(const Stage& stage, const BufferMap<Array>& constant
   check_in();
   if (const auto result = evaluate_strided(stage, constants)) return {*result};
   const std::vector<Buffer> inputs = stage.inputs();
-  return interpret(to_function("constant", {stage}, inputs, stage.outputs),
+  // Lowering keeps long sums accurate.
+  return interpret(lower_blocks(to_function("constant", {stage}, inputs, stage.outputs)),
                    map(inputs, [&](const Buffer& input) { return constants.at(input); }));
 }
 
@@ -78,6 +80,19 @@ void fold_constants(Graph& graph) {
     }
   }
   graph.stages = std::move(remaining);
+}
+
+Array evaluate_constant(const Graph& graph, const Stage& stage) {
+  const BufferSet foldable = find_foldable(graph);
+  Graph part{
+      .outputs = {{"", stage.output()}},
+      .stages = filter(graph.stages, [&](const Stage& own) { return foldable.contains(own.output()); }),
+      .constants = graph.constants};
+  part.stages.push_back(stage);
+  remove_dead_stages(part);
+  part.outputs.clear();
+  fold_constants(part);
+  return part.constants.at(stage.output());
 }
 
 }  // namespace kiln

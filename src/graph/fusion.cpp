@@ -30,6 +30,8 @@ class Epilogue {
   /// Takes a map if each of its points needs one element of the anchor, and vectors stay whole.
   bool take(const Stage& stage) {
     if (!stage.is_map()) return false;
+    if (elements_.size() == 1 && falls_back_on(stage, anchor_.output())) is_fallback_ = true;
+    if (is_fallback_) return take_in_place(stage);
     const auto is_ours = [&](const Access& access) { return elements_.contains(access.buffer); };
     const std::vector<Access> reads = filter(accesses_of(Evaluate{stage.values[0]}), is_ours);
     Analyzer over_stage(stage.axes);
@@ -59,7 +61,21 @@ class Epilogue {
   }
 
  private:
+  /// A fallback is computed in the tiles of the map that chooses it, so the maps after that must keep them.
+  bool take_in_place(const Stage& stage) {
+    Analyzer analyzer(stage.axes);
+    const Indices own = analyzer.simplify(vars_of(stage.axes));
+    const auto is_in_place = [&](const Expr& load) {
+      return !elements_.contains(load->buffer()) || (equal(load->buffer().shape(), stage.output().shape()) &&
+                                                     equal(analyzer.simplify(load->operands), own));
+    };
+    if (!std::ranges::all_of(stage.loads(), is_in_place)) return false;
+    elements_.emplace(stage.output(), vars_of(anchor_.axes));
+    return true;
+  }
+
   const Stage& anchor_;
+  bool is_fallback_ = false;
   Analyzer analyzer_;
   /// Where each tensor has the element that follows from the anchor's element at its axes.
   BufferMap<Indices> elements_;
@@ -129,7 +145,10 @@ class Fuser {
 
   bool may_join(size_t stage, size_t root) {
     if (const auto anchor = anchors_.find(root); anchor != anchors_.end()) {
-      return is_padding(stages_[stage]) && readers_of(stage) == std::set{anchor->second};
+      if (is_padding(stages_[stage])) return readers_of(stage) == std::set{anchor->second};
+      // What a fallback stands in for is computed beside it.
+      const Stage& reader = stages_[*readers_of(stage).begin()];
+      return stages_[stage].is_map() && falls_back_on(reader, stages_[anchor->second].output());
     }
     // Padding is folded into a reader that takes each element several times, so what it pads must be stored.
     const auto pads = [&](size_t reader) { return is_padding(stages_[reader]) && reader != root; };

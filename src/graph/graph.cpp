@@ -6,6 +6,12 @@
 
 namespace kiln {
 
+std::string Requirement::describe(ExprRewrite value_of) const {
+  std::string text = message;
+  for (const Detail& detail : details) text += to_string(value_of(detail.number)) + detail.text;
+  return text;
+}
+
 bool Graph::is_output(const Buffer& buffer) const {
   return std::ranges::find(outputs, buffer, &Port::buffer) != outputs.end() || contains(operands, buffer);
 }

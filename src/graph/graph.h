@@ -16,8 +16,18 @@ struct Port {
 
 /// A condition on symbolic dimensions that is checked before each run.
 struct Requirement {
+  /// Continues the message with the value of a size, and the text after that.
+  struct Detail {
+    Expr number;
+    std::string text;
+  };
+
   Expr condition;
   std::string message;
+  std::vector<Detail> details;
+
+  /// The message with its details, each as `value_of` has it.
+  std::string describe(ExprRewrite value_of) const;
 };
 
 /// A model as a list of compute definitions in an order that can run. Passes see no operator names:

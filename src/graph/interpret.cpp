@@ -4,6 +4,7 @@
 #include "compute/loop_nests.h"
 #include "graph/control.h"
 #include "ir/interpreter.h"
+#include "lower/passes.h"
 #include "support/containers.h"
 #include "support/error.h"
 
@@ -28,19 +29,22 @@ class GraphInterpreter {
   /// A dimension of a branch that has not run is 0, and no result depends on it.
   int64_t value_of(const Expr& dim) { return dims_.try_emplace(dim, 0).first->second; }
 
-  bool holds(const Expr& condition) {
+  Expr evaluate(const Expr& size) {
     const auto fix = [&](const Expr& node) {
       return is_dim(node) ? int_constant(DType::I64, value_of(node)) : node;
     };
-    return simplify(rewrite(condition, fix)).as_int().value() != 0;
+    return simplify(rewrite(size, fix));
   }
+
+  bool holds(const Expr& condition) { return evaluate(condition).as_int().value() != 0; }
 
   void execute(const std::vector<HostStep>& steps) {
     for (const HostStep& step : steps) std::visit([&](const auto& kind) { execute(kind); }, step.kind());
   }
 
   void execute(const Requirement& requirement) {
-    if (!holds(requirement.condition)) fail("{}", requirement.message);
+    if (holds(requirement.condition)) return;
+    fail("{}", requirement.describe([&](const Expr& size) { return evaluate(size); }));
   }
 
   void execute(const SizeRead& read) { dims_[read.dim] = values_.at(read.source).values<int64_t>()[0]; }
@@ -91,7 +95,8 @@ class GraphInterpreter {
     }
     append(body, stages);
 
-    const Function function = to_function("model", body, inputs, outputs);
+    // Lowering keeps long sums accurate.
+    const Function function = lower_blocks(to_function("model", body, inputs, outputs));
     for (const Expr& dim : dims_of(function)) value_of(dim);
     const std::vector<Array> results = interpret(function, arguments, Checks::Strict, dims_);
     for (size_t i = 0; i < outputs.size(); ++i) values_[outputs[i]] = results[i];

@@ -17,8 +17,9 @@ void inline_views(Graph& graph);
 /// Makes sums of products read float16 tensors themselves, instead of widened copies.
 void keep_halves(Graph& graph);
 
-/// Moves a constant scale that follows a sum of products, as batch normalisation does, into the weights.
-void fold_scales(Graph& graph);
+/// Makes a float32 quotient or square root exact where a floor, a cast to integers or a comparison would
+/// magnify its last digit. It is for devices that may round them wrongly.
+void round_exactly(Graph& graph);
 
 /// Chooses the order of each tensor's dimensions in memory. The axes of a stage's weights go last, which
 /// makes convolutions channels-last, and every other stage follows its input.
@@ -34,9 +35,10 @@ struct WinogradLimits {
   bool takes_any_window = false;
 };
 
-/// Rewrites convolutions with constant filters as Winograd's transforms and matrix products. `choose` takes
-/// one of the tiles that a stage could have, which are fastest first. A tile's sides are the digits of its
-/// number: 43 is 4 x 3 outputs, and 0 is the direct form.
+/// Rewrites convolutions with constant filters as Winograd's transforms and matrix products, under a guard
+/// that leaves to the direct form the tiles whose data would cost too many digits. `choose` takes one of the
+/// tiles that a stage could have, which are fastest first. A tile's sides are the digits of its number: 43 is
+/// 4 x 3 outputs, and 0 is the direct form.
 void apply_winograd(Graph& graph, const WinogradLimits& limits,
                     FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&)> choose);
 
@@ -59,5 +61,8 @@ enum class HalfUse : uint8_t {
 
 /// Computes all that depends on constants alone.
 void fold_constants(Graph& graph);
+
+/// The result of one more stage, which reads only what `graph` computes from constants.
+Array evaluate_constant(const Graph& graph, const Stage& stage);
 
 }  // namespace kiln

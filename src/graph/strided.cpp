@@ -38,7 +38,8 @@ class StridedLoop {
         walks_(std::move(walks)),
         sources_(std::move(sources)),
         sums_(sums),
-        row_(extents_.back()) {}
+        row_(extents_.back()),
+        totals_(sums ? extents_.back() : 0) {}
 
   void run(const Array& output, size_t depth = 0) {
     if (depth + 1 == extents_.size()) return run_row(output);
@@ -93,7 +94,14 @@ class StridedLoop {
       if (stride != 0 && stride != 1) scale(stride);
     }
     float* const row = output + walks_[0].position;
-    for (int64_t i = begin; i < end; ++i) row[i] = sums_ ? row[i] + product[i] : product[i];
+    if (!sums_) {
+      std::copy(product + begin, product + std::max(begin, end), row + begin);
+      return;
+    }
+    // The steps of one row follow each other, and its totals are kept in float64 meanwhile.
+    if (std::exchange(summed_row_, row) != row) std::ranges::fill(totals_, 0);
+    double* const totals = totals_.data();
+    for (int64_t i = begin; i < end; ++i) row[i] = static_cast<float>(totals[i] += product[i]);
   }
 
   std::vector<int64_t> extents_;
@@ -101,6 +109,8 @@ class StridedLoop {
   std::vector<const std::byte*> sources_;
   bool sums_;
   std::vector<float> row_;
+  std::vector<double> totals_;
+  const float* summed_row_ = nullptr;
 };
 
 }  // namespace

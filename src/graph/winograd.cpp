@@ -1,88 +1,27 @@
 // Winograd's minimal filtering: tiles of the input and the filters are moved to a basis in which the
 // convolution is one matrix product for each point of a tile.
-#include "arith/simplify.h"
+//
+// Its error follows the largest inputs of the tile, and not those of an output's own window. So a guard
+// measures each tile in each run, and where the bound of winograd_bound.h does not hold, the direct form
+// computes it.
+#include <limits>
+
 #include "compute/pattern.h"
+#include "graph/convolution.h"
 #include "graph/passes.h"
-#include "graph/weights.h"
-#include "graph/winograd_basis.h"
+#include "graph/winograd_bound.h"
 #include "support/containers.h"
-#include "support/integer.h"
 
 namespace kiln {
 namespace {
 
 using Line = WinogradBasis::Line;
 
-constexpr size_t kMostDirections = 2;
 /// A transform is unrolled along both sides of a tile.
 constexpr int64_t kMostPoints = 9;
 
-/// An axis along which the window slides.
-struct Direction {
-  Axis position;
-  Axis tap;
-  int64_t stride;
-  /// Which index of the data is `position * stride + tap`.
-  size_t dimension;
-
-  int64_t taps() const { return tap.extent.as_int().value(); }
-  int64_t tiles(int64_t side) const { return ceil_div(position.extent.as_int().value(), side); }
-  WinogradBasis basis(int64_t side) const { return {side, taps(), stride}; }
-};
-
-/// A float32 convolution with constant filters, channels last.
-struct Convolution {
-  WeightedSum sum;
-  /// The axes of the result before its channels.
-  std::vector<Axis> places;
-  std::vector<Direction> directions;
-  Axis inputs;
-  Axis outputs;
-};
-
 /// How many outputs a tile has in each direction. Empty for the direct form.
 using Tile = std::vector<int64_t>;
-
-std::optional<Direction> match_direction(const Axis& tap, const Convolution& conv) {
-  const Indices& indices = conv.sum.data->operands;
-  const auto is_used_once = [&](const Expr& var) {
-    return filter(indices, [&](const Expr& index) { return uses(index, var); }).size() == 1;
-  };
-  if (!is_const(tap.extent) || !is_used_once(tap.var)) return std::nullopt;
-  for (const Axis& axis : conv.places) {
-    if (!is_const(axis.extent) || !is_used_once(axis.var)) continue;
-    for (const int64_t stride : {1, 2}) {
-      const size_t dimension = index_of(indices, simplify(axis.var * stride + tap.var));
-      if (dimension < indices.size()) return Direction{axis, tap, stride, dimension};
-    }
-  }
-  return std::nullopt;
-}
-
-std::optional<Convolution> match_convolution(const Stage& stage, const BufferSet& foldable) {
-  const auto sum = match_weighted_sum(stage, foldable);
-  const std::vector<Axis> summed = sum ? axes_used(sum->weight, stage.reduce_axes) : std::vector<Axis>();
-  if (summed.empty() || sum->data->op != Op::Load || sum->data.dtype() != DType::F32 ||
-      pattern_of(stage) != Pattern::Contraction) {
-    return std::nullopt;
-  }
-  Convolution conv{.sum = *sum,
-                   .places = {stage.axes.begin(), stage.axes.end() - 1},
-                   .inputs = summed.back(),
-                   .outputs = stage.axes.back()};
-  for (const Axis& tap : stage.reduce_axes) {
-    const bool is_idle = is_int(tap.extent, 1) && !uses(stage.values[0], tap.var);
-    if (is_idle || equal(tap.var, conv.inputs.var)) continue;
-    const auto direction = match_direction(tap, conv);
-    if (!direction || direction->taps() < 2 || !uses(sum->weight, tap.var)) return std::nullopt;
-    conv.directions.push_back(*direction);
-  }
-  const Indices& indices = sum->data->operands;
-  const bool matches = !conv.directions.empty() && conv.directions.size() <= kMostDirections &&
-                       equal(indices.back(), conv.inputs.var) && !uses(indices, conv.outputs.var) &&
-                       axes_used(sum->weight, conv.places).empty() && uses(sum->weight, conv.outputs.var);
-  return matches ? std::optional(conv) : std::nullopt;
-}
 
 bool is_three_by_three(const Convolution& conv) {
   const auto is_plain = [](const Direction& own) { return own.taps() == 3 && own.stride == 1; };
@@ -127,6 +66,19 @@ std::vector<Tile> rank_tiles(const Convolution& conv, const WinogradLimits& limi
   }
   tiles.emplace_back();
   std::ranges::sort(tiles, {}, [&](const Tile& tile) { return std::pair(time_of(conv, tile), tile); });
+  return tiles;
+}
+
+std::vector<WinogradBasis> bases_of(const Convolution& conv, const Tile& tile) {
+  std::vector<WinogradBasis> bases;
+  for (size_t i = 0; i < tile.size(); ++i) bases.push_back(conv.directions[i].basis(tile[i]));
+  return bases;
+}
+
+/// Those of the ranked tiles that are worth offering.
+std::vector<Tile> shortlist(std::vector<Tile> tiles, const Convolution& conv, const WinogradBound& bound) {
+  std::erase_if(
+      tiles, [&](const Tile& tile) { return !tile.empty() && !bound.usually_holds(bases_of(conv, tile)); });
   // Tuning tries only the most promising, and always the direct form.
   constexpr size_t kMostOptions = 4;
   tiles.resize(std::min(tiles.size(), kMostOptions));
@@ -153,6 +105,11 @@ Line line_along(const Expr& element, const Axis& point) {
   return line;
 }
 
+/// Input channels, taps and output channels.
+std::vector<Axis> filter_axes(const Convolution& conv) {
+  return concatenated(concatenated({conv.inputs}, map(conv.directions, &Direction::tap)), {conv.outputs});
+}
+
 class Rewriter {
  public:
   Rewriter(Graph& graph, std::vector<Stage>& stages, const Stage& original, const Convolution& conv,
@@ -167,10 +124,20 @@ class Rewriter {
     }
   }
 
-  void run() {
-    const Expr inputs = transform_input(padded_input());
-    const Expr filters = transform_filters();
-    transform_output(add("winograd", inputs * filters, spread(conv_.outputs), {conv_.inputs}));
+  /// `weights` lie along `filter_axes`.
+  void run(const Array& weights, const WinogradBound& bound) {
+    const Expr filters = constant_along("filters", weights, filter_axes(conv_));
+    const Padded data = padded_input();
+    const Expr is_unsafe = guard(data, bound);
+    const Expr inputs = transform_input(in_tile(stored(data), points_));
+    const Expr products =
+        add("winograd", inputs * transform_filters(filters), spread(conv_.outputs), {conv_.inputs});
+    const Expr transformed = transform_output(products);
+    const Expr direct = compute_directly(filters);
+    stages_.push_back({.outputs = original_.outputs,
+                       .axes = original_.axes,
+                       .values = {if_then_else(of_own_tile(is_unsafe), direct, transformed)},
+                       .origins = original_.origins});
   }
 
  private:
@@ -180,18 +147,79 @@ class Rewriter {
     size_t place;
   };
 
+  /// The data, with zeros beyond it to fill the last tiles. `axes` are the convolution's places, grown to
+  /// count inputs.
+  struct Padded {
+    std::vector<Axis> axes;
+    Expr inside;
+    Expr element;
+    /// The same as a load, if a tensor has it already.
+    Expr ready;
+  };
+
   /// Adds a stage, and returns its element at the axes.
   Expr add(const std::string& name, const Expr& value, const std::vector<Axis>& axes,
-           const std::vector<Axis>& summed = {}) {
-    Stage stage = tabulate(name, value, concatenated(axes, summed));
-    if (!summed.empty()) {
-      stage.reduce_axes.assign(stage.axes.end() - std::ssize(summed), stage.axes.end());
-      stage.axes.resize(axes.size());
-      stage.outputs = {make_buffer(name, value.dtype(), extents_of(axes))};
-      stage.reducer = simple_reducer(Op::Add, value.dtype());
+           const std::vector<Axis>& reduced = {}, Op op = Op::Add) {
+    return add_all(name, {value}, axes, reduced,
+                   reduced.empty() ? nullptr : simple_reducer(op, value.dtype()))[0];
+  }
+
+  std::vector<Expr> add_all(const std::string& name, const std::vector<Expr>& values,
+                            const std::vector<Axis>& axes, const std::vector<Axis>& reduced,
+                            ReducerPtr reducer) {
+    const auto fresh = [](const Axis& axis) { return Axis{make_var(name_of(axis.var)), axis.extent}; };
+    Stage stage{.axes = map(axes, fresh),
+                .reduce_axes = map(reduced, fresh),
+                .reducer = std::move(reducer),
+                .origins = original_.origins};
+    stage.values =
+        substitute(values, pair_up(vars_of(concatenated(axes, reduced)), vars_of(stage.all_axes())));
+    stage.outputs =
+        map(values, [&](const Expr& value) { return make_buffer(name, value.dtype(), extents_of(axes)); });
+    return map(stages_.emplace_back(std::move(stage)).outputs,
+               [&](const Buffer& output) { return output(vars_of(axes)); });
+  }
+
+  Expr constant_along(const std::string& name, const Array& data, const std::vector<Axis>& axes) {
+    const Buffer buffer = make_buffer(name, data.dtype(), extents_of(axes));
+    graph_.constants.emplace(buffer, data);
+    return buffer(vars_of(axes));
+  }
+
+  Expr constant_along(const std::string& name, const std::vector<double>& values,
+                      const std::vector<Axis>& axes) {
+    const Array data(DType::F32, static_shape(extents_of(axes)).value());
+    std::ranges::transform(values, data.values<float>().data(),
+                           [](double x) { return static_cast<float>(x); });
+    return constant_along(name, data, axes);
+  }
+
+  /// From a function of the padded input's place to one of a tile, and of steps from its corner.
+  Expr in_tile(const Expr& element, const std::vector<Axis>& steps) const {
+    Substitution there;
+    for (size_t i = 0; i < sides_.size(); ++i) {
+      const Side& side = sides_[i];
+      there.emplace(side.position.var,
+                    tiles_[side.place].var * (side.basis.outputs * side.stride) + steps[i].var);
     }
-    stage.origins = original_.origins;
-    return stages_.emplace_back(std::move(stage)).output()(vars_of(axes));
+    return substitute(element, there);
+  }
+
+  /// From a function of a tile to one of the outputs in it.
+  Expr of_own_tile(const Expr& element) const {
+    Substitution here;
+    for (const Side& side : sides_)
+      here.emplace(tiles_[side.place].var, side.position.var / side.basis.outputs);
+    return substitute(element, here);
+  }
+
+  /// The stage behind the data, if that pads with zeros.
+  std::optional<Stage> zero_padding() const {
+    const auto stage =
+        std::ranges::find(stages_.rbegin(), stages_.rend(), conv_.sum.data->buffer(), &Stage::output);
+    const bool pads = stage != stages_.rend() && is_padding(*stage) &&
+                      equal(stage->values[0]->operands[2], constant(DType::F32, 0));
+    return pads ? std::optional(*stage) : std::nullopt;
   }
 
   /// The axes of the matrix products' operands: a matrix of tiles by channels for each point.
@@ -204,36 +232,73 @@ class Rewriter {
     return concatenated(tiles_, {rows, points_[1], channels});
   }
 
-  /// The data, with zeros beyond it to fill the last tiles, as a function of a tile and a point in it.
-  Expr padded_input() {
+  Padded padded_input() const {
     Indices at = conv_.sum.data->operands;
-    std::vector<Axis> axes = conv_.places;
-    Expr inside = true;
-    Substitution in_tile;
-    for (size_t i = 0; i < sides_.size(); ++i) {
-      const Side& side = sides_[i];
-      const Axis& tile = tiles_[side.place];
+    Padded data{conv_.places, true};
+    for (const Side& side : sides_) {
       const auto inputs_for = [&](const Expr& outputs) { return (outputs - 1) * side.stride + side.taps(); };
-      Axis& own = axes[side.place];
-      own.extent = inputs_for(tile.extent * side.basis.outputs);
+      Axis& own = data.axes[side.place];
+      own.extent = inputs_for(tiles_[side.place].extent * side.basis.outputs);
       const Expr needed = inputs_for(side.position.extent);
-      if (!equal(own.extent, needed)) inside = inside & (own.var < needed);
+      if (!equal(own.extent, needed)) data.inside = data.inside & (own.var < needed);
       at[side.dimension] = own.var;
-      in_tile.emplace(own.var, tile.var * (side.basis.outputs * side.stride) + points_[i].var);
     }
-    Expr element = conv_.sum.data->buffer()(at);
-    if (is_true(inside)) return substitute(element, in_tile);
-
-    const auto padding =
-        std::ranges::find(stages_.rbegin(), stages_.rend(), element->buffer(), &Stage::output);
-    if (padding != stages_.rend() && is_padding(*padding) &&
-        equal(padding->values[0]->operands[2], constant(DType::F32, 0))) {
+    data.element = conv_.sum.data->buffer()(at);
+    if (is_true(data.inside)) data.ready = data.element;
+    if (const auto padding = zero_padding()) {
       const Substitution there = pair_up(vars_of(padding->axes), at);
-      inside = inside & substitute(padding->values[0]->operands[0], there);
-      element = substitute(padding->values[0]->operands[1], there);
+      data.inside = data.inside & substitute(padding->values[0]->operands[0], there);
+      data.element = substitute(padding->values[0]->operands[1], there);
     }
-    return substitute(add("pad", if_then_else(inside, element, 0.0), concatenated(axes, {conv_.inputs})),
-                      in_tile);
+    return data;
+  }
+
+  Expr stored(const Padded& data) {
+    if (data.ready.defined()) return data.ready;
+    return add("pad", if_then_else(data.inside, data.element, 0.0), concatenated(data.axes, {conv_.inputs}));
+  }
+
+  /// For each tile, whether its energy is too much for its weakest window.
+  Expr guard(const Padded& data, const WinogradBound& bound) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    const Expr size = abs(if_then_else(data.inside, data.element, 0.0));
+    const Expr at_least = size * constant_along("least_weights", bound.least_by_channel(), {conv_.inputs});
+    const Expr at_most = size * constant_along("most_weights", bound.most_by_channel(), {conv_.inputs});
+    // A square may underflow, but only zeros may pass for zeros.
+    const Expr square = fma(at_most, at_most, min(size, 0x1p-100));
+    const auto add_pairs = [](const std::vector<Expr>& a, const std::vector<Expr>& b) {
+      return std::vector{a[0] + b[0], a[1] + b[1]};
+    };
+    const Expr zero = constant(DType::F32, 0);
+    const std::vector<Expr> sums = add_all("winograd_levels", {at_least, square}, data.axes, {conv_.inputs},
+                                           make_reducer({zero, zero}, add_pairs));
+
+    const std::vector<Axis> taps = map(conv_.directions, &Direction::tap);
+    Substitution in_window;
+    Substitution in_own_tile;
+    std::vector<Axis> outputs;
+    for (const Side& side : sides_) {
+      in_window.emplace(side.position.var, side.position.var * side.stride + side.tap.var);
+      const Expr& output = outputs.emplace_back(Axis{make_var("output"), side.basis.outputs}).var;
+      const Expr position = tiles_[side.place].var * side.basis.outputs + output;
+      in_own_tile.emplace(side.position.var, min(position, side.position.extent - 1));
+    }
+    const Expr tap_weight = constant_along("tap_weights", bound.least_by_tap(), taps);
+    const Expr window =
+        add("winograd_windows", substitute(sums[0], in_window) * tap_weight, conv_.places, taps);
+    const Expr energy = add("winograd_energy", in_tile(sums[1], points_), tiles_, points_);
+    const Expr weakest = add("winograd_weakest", substitute(window, in_own_tile), tiles_, outputs, Op::Min);
+    const Expr room = weakest * bound.largest_ratio(map(sides_, &Side::basis));
+    return add("winograd_unsafe", ~((energy <= room * room) & (energy < kInfinity)), tiles_);
+  }
+
+  /// The convolution as it was, with padding of its own to fuse with.
+  Expr compute_directly(const Expr& filters) {
+    Expr data = conv_.sum.data;
+    if (const auto padding = zero_padding()) {
+      data = add("pad", padding->values[0], padding->axes)->buffer()(data->operands);
+    }
+    return add(original_.output().name(), data * filters, original_.axes, original_.reduce_axes);
   }
 
   Expr transform_input(Expr tile) {
@@ -244,46 +309,29 @@ class Rewriter {
     return add("winograd_input", along(sides_.size() - 1), spread(conv_.inputs));
   }
 
-  Buffer filter_matrix(const WinogradBasis& basis) {
-    const Buffer matrix = make_buffer("basis", DType::F32, {basis.points(), basis.taps});
-    const Array& values = graph_.constants[matrix] = Array(DType::F32, {basis.points(), basis.taps});
-    float* next = values.values<float>().data();
-    for (const auto& row : basis.filter_matrix()) {
-      next = std::ranges::transform(row, next, [](double x) { return static_cast<float>(x); }).out;
-    }
-    return matrix;
-  }
-
-  Expr transform_filters() {
-    std::vector<Axis> axes =
-        concatenated(concatenated({conv_.inputs}, map(sides_, &Side::tap)), {conv_.outputs});
-    Expr filters = add("filters", conv_.sum.weight, axes);
+  Expr transform_filters(Expr filters) {
+    std::vector<Axis> axes = filter_axes(conv_);
     for (size_t i = 0; i < sides_.size(); ++i) {
       const Axis tap = std::exchange(axes[1 + i], points_[i]);
-      filters =
-          add("filters", filters * filter_matrix(sides_[i].basis)(points_[i].var, tap.var), axes, {tap});
+      std::vector<double> matrix;
+      for (const auto& row : sides_[i].basis.filter_matrix()) append(matrix, row);
+      filters = add("filters", filters * constant_along("basis", matrix, {points_[i], tap}), axes, {tap});
     }
     return filters;
   }
 
-  void transform_output(Expr products) {
+  Expr transform_output(Expr products) {
     const auto along = [&](size_t i, const Expr& output) {
       return pick(sides_[i].basis.transform_output(line_along(products, points_[i])), output);
     };
     const auto within_tile = [](const Side& side) { return side.position.var % side.basis.outputs; };
-    Substitution here;
-    for (const Side& side : sides_)
-      here.emplace(tiles_[side.place].var, side.position.var / side.basis.outputs);
     if (sides_.size() > 1) {
       const Axis row{make_var("row"), sides_[0].basis.outputs};
       products = add("winograd_rows", along(0, row.var), halfway(row, conv_.outputs));
-      here.emplace(row.var, within_tile(sides_[0]));
+      products = substitute(products, {{row.var, within_tile(sides_[0])}});
     }
-    products = substitute(products, here);
-    stages_.push_back({.outputs = original_.outputs,
-                       .axes = original_.axes,
-                       .values = {along(sides_.size() - 1, within_tile(sides_.back()))},
-                       .origins = original_.origins});
+    products = of_own_tile(products);
+    return along(sides_.size() - 1, within_tile(sides_.back()));
   }
 
   Graph& graph_;
@@ -296,22 +344,31 @@ class Rewriter {
   std::vector<Axis> tiles_;
 };
 
+using TileChoice = FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&)>;
+
+/// Appends the stages of Winograd's form, unless the direct one is better.
+bool try_rewriting(Graph& graph, std::vector<Stage>& stages, const Stage& stage, const Convolution& conv,
+                   const WinogradLimits& limits, TileChoice choose) {
+  std::vector<Tile> tiles = rank_tiles(conv, limits);
+  if (tiles.size() == 1) return false;
+  const Array weights = evaluate_constant(graph, tabulate("filters", conv.sum.weight, filter_axes(conv)));
+  const WinogradBound bound(weights);
+  tiles = shortlist(std::move(tiles), conv, bound);
+  const int64_t chosen = tiles.size() > 1 ? choose(stage, map(tiles, as_digits)) : 0;
+  const Tile& tile = *std::ranges::find(tiles, chosen, as_digits);
+  if (tile.empty()) return false;
+  Rewriter(graph, stages, stage, conv, tile).run(weights, bound);
+  return true;
+}
+
 }  // namespace
 
-void apply_winograd(Graph& graph, const WinogradLimits& limits,
-                    FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&)> choose) {
+void apply_winograd(Graph& graph, const WinogradLimits& limits, TileChoice choose) {
   const BufferSet foldable = find_foldable(graph);
   std::vector<Stage> stages;
   for (const Stage& stage : graph.stages) {
     const auto conv = match_convolution(stage, foldable);
-    const std::vector<Tile> tiles = conv ? rank_tiles(*conv, limits) : std::vector<Tile>(1);
-    const int64_t chosen = tiles.size() > 1 ? choose(stage, map(tiles, as_digits)) : 0;
-    const Tile& tile = *std::ranges::find(tiles, chosen, as_digits);
-    if (tile.empty()) {
-      stages.push_back(stage);
-    } else {
-      Rewriter(graph, stages, stage, *conv, tile).run();
-    }
+    if (!conv || !try_rewriting(graph, stages, stage, *conv, limits, choose)) stages.push_back(stage);
   }
   graph.stages = std::move(stages);
   remove_dead_stages(graph);

@@ -4,6 +4,7 @@
 #include "graph/winograd_basis.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "support/containers.h"
 #include "support/integer.h"
@@ -133,6 +134,35 @@ Phase phase_of(const WinogradBasis& basis, int64_t first) {
 }  // namespace
 
 bool WinogradBasis::is_accurate() const { return phase_of(*this, 0).points() <= kMostPoints; }
+
+double WinogradBasis::amplification() const {
+  const auto unit = [&](int64_t position) {
+    Line line(points(), constant(DType::F64, 0));
+    line[position] = constant(DType::F64, 1);
+    return line;
+  };
+  const auto square = [](const Expr& number) { return std::pow(number->value().real(), 2); };
+  const auto filters = filter_matrix();
+  std::vector<Line> from_input;
+  std::vector<Line> from_product;
+  std::vector<double> filter_power;
+  for (int64_t i = 0; i < points(); ++i) {
+    from_input.push_back(transform_input(unit(i)));
+    from_product.push_back(transform_output(unit(i)));
+    filter_power.push_back(std::inner_product(filters[i].begin(), filters[i].end(), filters[i].begin(), 0.0));
+  }
+  // The roundings at different points are independent, so their squares add up.
+  double largest = 0;
+  for (const Line& input : from_input) {
+    for (int64_t output = 0; output < outputs; ++output) {
+      double power = 0;
+      for (int64_t i = 0; i < points(); ++i)
+        power += square(input[i]) * filter_power[i] * square(from_product[i][output]);
+      largest = std::max(largest, power);
+    }
+  }
+  return std::sqrt(largest);
+}
 
 std::vector<std::vector<double>> WinogradBasis::filter_matrix() const {
   std::vector<std::vector<double>> rows;

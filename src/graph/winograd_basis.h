@@ -22,6 +22,9 @@ struct WinogradBasis {
   /// Whether float32 has the digits for it.
   bool is_accurate() const;
 
+  /// The most by which an output magnifies the rounding of what one input adds to the products.
+  double amplification() const;
+
   /// `points()` rows of `taps` numbers.
   std::vector<std::vector<double>> filter_matrix() const;
   Line transform_input(const Line& inputs) const;

@@ -61,6 +61,15 @@ Shape to_shape(const std::vector<int64_t>& extents) {
   return map(extents, [](int64_t extent) { return int_constant(DType::I64, extent); });
 }
 
+Expr is_in_bounds(const Buffer& buffer, const Indices& indices) {
+  Expr holds = true;
+  for (size_t i = 0; i < indices.size(); ++i) {
+    const Expr index = cast(DType::I64, indices[i]);
+    holds = holds & (index >= 0) & (index < buffer.shape()[i]);
+  }
+  return holds;
+}
+
 Expr linearize(const Indices& indices, const Shape& shape) {
   KILN_ASSERT(indices.size() == shape.size());
   Expr position = int_constant(DType::I64, 0);

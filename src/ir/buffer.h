@@ -64,6 +64,9 @@ Expr element_count(const Shape& shape);
 std::optional<std::vector<int64_t>> static_shape(const Shape& shape);
 Shape to_shape(const std::vector<int64_t>& extents);
 
+/// Whether each index lies within its extent.
+Expr is_in_bounds(const Buffer& buffer, const Indices& indices);
+
 /// The row-major position of `indices`, and back.
 Expr linearize(const Indices& indices, const Shape& shape);
 Indices delinearize(const Expr& position, const Shape& shape);

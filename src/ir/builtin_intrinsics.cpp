@@ -47,20 +47,22 @@ func implementation(a: float16[{m}, 16], b: float16[{b_shape}]) -> (c: float32[{
       unrolled for j in range({n} // 8) {{
         alloc sums: float32[4] local
         unrolled for h in range(2) {{
-          vector for l in range(2) {{ sums[h * 2 + l] = c[i * 16 + h * 8 + lane // 4, j * 8 + lane % 4 * 2 + l] }}
+          vector for l in range(2) {{ sums[h * 2 + l] = {start} }}
         }}
         sums[ramp(0, 1, 4)] = mma(rows[ramp(0, 1, 8)], columns[ramp(j * 4, 1, 4)], sums[ramp(0, 1, 4)])
         unrolled for h in range(2) {{
-          vector for l in range(2) {{ c[i * 16 + h * 8 + lane // 4, j * 8 + lane % 4 * 2 + l] = sums[h * 2 + l] }}
+          vector for l in range(2) {{ {finish} sums[h * 2 + l] }}
         }}
       }}
     }}
   }}
 }})";
 
-std::string matrix_product(int64_t m, int64_t n, bool is_row_major) {
+std::string matrix_product(int64_t m, int64_t n, bool is_row_major, bool is_long) {
+  constexpr std::string_view kTotal = "c[i * 16 + h * 8 + lane // 4, j * 8 + lane % 4 * 2 + l]";
   return fmt::format(
-      kMatrixProduct, fmt::arg("m", m), fmt::arg("n", n),
+      kMatrixProduct, fmt::arg("m", m), fmt::arg("n", n), fmt::arg("start", is_long ? "0.0" : kTotal),
+      fmt::arg("finish", is_long ? fmt::format("reduce sum {} with", kTotal) : fmt::format("{} =", kTotal)),
       fmt::arg("b_shape", is_row_major ? fmt::format("16, {}", n) : fmt::format("{}, 16", n)),
       fmt::arg("b_element", is_row_major ? "vk, vj" : "vj, vk"),
       fmt::arg("b_fragments",
@@ -70,8 +72,8 @@ std::string matrix_product(int64_t m, int64_t n, bool is_row_major) {
 
 }  // namespace
 
-std::string mma_intrinsic_name(int64_t rows, int64_t columns, bool is_row_major) {
-  return fmt::format("mma_{}x{}_{}", rows, columns, is_row_major ? "kn" : "nk");
+std::string mma_intrinsic_name(int64_t rows, int64_t columns, bool is_row_major, bool is_long) {
+  return fmt::format("mma_{}x{}_{}{}", rows, columns, is_row_major ? "kn" : "nk", is_long ? "_long" : "");
 }
 
 std::optional<std::string> builtin_intrinsic(std::string_view name) {
@@ -79,8 +81,9 @@ std::optional<std::string> builtin_intrinsic(std::string_view name) {
   for (const int64_t rows : {16, 32, 64}) {
     for (const int64_t columns : {16, 32, 64}) {
       for (const bool is_row_major : {true, false}) {
-        if (name == mma_intrinsic_name(rows, columns, is_row_major)) {
-          return matrix_product(rows, columns, is_row_major);
+        const bool is_long = name.ends_with("_long");
+        if (name == mma_intrinsic_name(rows, columns, is_row_major, is_long)) {
+          return matrix_product(rows, columns, is_row_major, is_long);
         }
       }
     }

@@ -2,6 +2,7 @@
 
 #include "ir/reduction.h"
 #include "ir/traverse.h"
+#include "lower/long_sums.h"
 #include "lower/passes.h"
 #include "support/containers.h"
 
@@ -57,7 +58,7 @@ Stmt without_blocks(const Stmt& stmt) {
 }
 
 Function lower_blocks(const Function& function) {
-  const Stmt body = without_blocks(rewrite(function.body, serialize_reduction));
+  const Stmt body = compensate_long_sums(without_blocks(rewrite(function.body, serialize_reduction)));
   return function.with_body(rewrite(body, [](const Stmt& stmt) {
     return stmt.as<Reduce>() != nullptr ? lower_step(*stmt.as<Reduce>()) : stmt;
   }));

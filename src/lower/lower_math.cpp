@@ -11,6 +11,7 @@ namespace kiln {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr int kExponentBias = 127;
 // ln 2 in two parts. The first has so few digits that its product with an exponent is exact.
 constexpr double kLn2High = 0.693359375;
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
@@ -25,18 +26,38 @@ Expr polynomial(const Expr& x, std::initializer_list<double> coefficients) {
 
 Expr clamp(const Expr& x, double low, double high) { return min(max(x, low), high); }
 
-/// 2^n * e^r, where x = n ln 2 + r.
+/// e^x as 2^(n - 1) * 2e^r, where x = n ln 2 + r. Halving the power lets n reach 128.
+struct Exponential {
+  Expr twice_exp_r;
+  /// An int32 with n - 1 + `bias` in its low bits.
+  Expr biased_power;
+
+  Exponential(const Expr& x, int bias) {
+    const double shifter = 0x1.8p23 + bias - 1;
+    const Expr shifted = fma(x, std::numbers::log2e, shifter);
+    const Expr n = shifted - shifter;
+    const Expr r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
+    twice_exp_r = polynomial(r, {2.0, 1.999999414, 0.999982966, 0.333352752, 0.0837961982, 0.01658056738});
+    biased_power = bitcast(DType::I32, shifted);
+  }
+};
+
+/// The float whose exponent field is the low bits of an int32. A field of 0 makes it zero.
+Expr with_exponent(const Expr& field) { return bitcast(DType::F32, field << 23); }
+
+/// A subnormal result needs the power in two factors. At the lower bound the first is zero, so the huge
+/// negative numbers of a mask give zero without an underflow, which many CPUs are slow at.
 Expr exp_f32(const Expr& x) {
-  // Adding this leaves n + 126 in the low bits: the exponent field of 2^(n - 1). Halving the scale lets
-  // n reach 128, and makes it zero at the low end, so that no result is subnormal and slow.
-  constexpr double kShifter = 12582912.0 + 126;
-  const Expr bounded = clamp(x, -87.5, 88.8);
-  const Expr shifted = fma(bounded, std::numbers::log2e, kShifter);
-  const Expr n = shifted - kShifter;
-  const Expr r = fma(n, -kLn2Low, fma(n, -kLn2High, bounded));
-  const Expr twice_exp_r =
-      polynomial(r, {2.0, 1.999999414, 0.999982966, 0.333352752, 0.0837961982, 0.01658056738});
-  return twice_exp_r * bitcast(DType::F32, bitcast(DType::I32, shifted) << 23);
+  const Exponential e(clamp(x, -174.7, 88.8), 2 * kExponentBias);
+  const Expr half = e.biased_power >> 1;
+  return e.twice_exp_r * with_exponent(half) * with_exponent(e.biased_power - half);
+}
+
+/// 1 / (1 + e^-x), with every term times 2^-32, so that e^-x overflows only once the result is zero.
+Expr sigmoid_f32(const Expr& x) {
+  constexpr double kOne = 0x1p-32;
+  const Exponential e(clamp(-x, -32.0, 111.0), kExponentBias - 32);
+  return kOne / fma(e.twice_exp_r, with_exponent(e.biased_power), kOne);
 }
 
 /// e ln 2 + 2 atanh((m - 1) / (m + 1)), where x = m * 2^e and m is within a factor of sqrt 2 of one.
@@ -67,7 +88,7 @@ Expr approximate(Op op, const Expr& x) {
   switch (op) {
     case Op::Exp: return exp_f32(x);
     case Op::Log: return log_f32(x);
-    case Op::Sigmoid: return 1.0 / (1.0 + exp_f32(-x));
+    case Op::Sigmoid: return sigmoid_f32(x);
     case Op::Tanh:
       return saturating_ratio(x, 9.0, {1.0, 0.133810267, 0.0034955896, 2.06091063e-05, 1.33546916e-08},
                               {1.0, 0.467143416, 0.0258769877, 0.000328563736, 7.77657135e-07});

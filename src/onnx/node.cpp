@@ -9,6 +9,10 @@
 
 namespace kiln::onnx {
 
+std::string describe_node(std::string_view label, const NodeProto& proto) {
+  return fmt::format("node '{}' ({})", label, proto.op_type);
+}
+
 Node::Node(const NodeProto& proto, std::vector<Tensor> inputs, GraphScope& scope)
     : proto_(proto),
       inputs_(std::move(inputs)),

@@ -22,6 +22,9 @@ using Texts = std::vector<std::string_view>;
 
 class GraphScope;
 
+/// How errors name a node: "node 'embed' (Gather)".
+std::string describe_node(std::string_view label, const NodeProto& proto);
+
 /// A node as the function that imports it sees it. It records what is asked for, so that no input or
 /// attribute can be ignored by mistake.
 class Node {
@@ -33,6 +36,7 @@ class Node {
 
   int64_t opset() const { return opset_; }
   const std::string& label() const { return label_; }
+  std::string description() const { return describe_node(label_, proto_); }
   /// The operator's name in lower case, for a stage that does all its work.
   std::string stage_name() const;
 

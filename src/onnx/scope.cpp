@@ -93,14 +93,14 @@ void GraphScope::spend_nodes(const GraphProto& graph) {
 void GraphScope::import_node(const NodeProto& proto) {
   check_in();
   spend_node();
-  const std::string context = fmt::format("node '{}' ({})", label(proto), proto.op_type);
+  const std::string context = describe_node(label(proto), proto);
   with_context(context, [&] {
     const auto inputs =
         map(proto.inputs, [&](std::string_view name) { return name.empty() ? Tensor() : value(name); });
     if (const OperatorImporter* importer = find_importer(proto)) {
       Node node(proto, inputs, *this);
       const ops::DeferredChecks checks([&](const Expr& condition, const std::string& message) {
-        node.builder().require(condition, fmt::format("{}: {}", context, message));
+        node.builder().require({condition, fmt::format("{}: {}", context, message)});
       });
       const Outputs outputs = (*importer)(node);
       node.check_all_used();

@@ -1,6 +1,7 @@
 #include "ops/math.h"
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 namespace kiln::ops::math {
@@ -49,10 +50,21 @@ bool is_small_whole(double exponent) { return std::abs(exponent) <= 8 && exponen
 
 Expr power(const Expr& x, double exponent) {
   if (exponent == 0) return constant(x.dtype(), 1);
-  if (exponent == 0.5) return sqrt(x);
-  if (exponent == -0.5) return 1 / sqrt(x);
+  if (std::abs(exponent) == 0.5) {
+    // Unlike a square root, a power is positive for -0 and for minus infinity.
+    const Expr root = select(x == -std::numeric_limits<double>::infinity(), -x, abs(sqrt(x)));
+    return exponent > 0 ? root : 1 / root;
+  }
   if (!is_small_whole(exponent)) return pow(x, constant(x.dtype(), exponent));
   return whole_power(exponent < 0 ? 1 / x : x, static_cast<int>(std::abs(exponent)));
+}
+
+RunningSum add_compensated(const RunningSum& sum, const Expr& term) {
+  const Expr addend = term + sum.error;
+  const Expr total = sum.total + addend;
+  // An infinite total has no error, and looking for one would make NaN of it.
+  return {total,
+          select(abs(total) < std::numeric_limits<double>::infinity(), addend - (total - sum.total), 0)};
 }
 
 // In both, the quotient is near 1, and undoes the error of rounding u.

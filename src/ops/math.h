@@ -33,4 +33,12 @@ Expr asinh(const Expr& x);
 Expr acosh(const Expr& x);
 Expr atanh(const Expr& x);
 
+/// A step of Kahan's summation, for sums whose order is fixed. `error` is what earlier steps have rounded
+/// off.
+struct RunningSum {
+  Expr total;
+  Expr error;
+};
+RunningSum add_compensated(const RunningSum& sum, const Expr& term);
+
 }  // namespace kiln::ops::math

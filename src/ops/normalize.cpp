@@ -101,10 +101,9 @@ Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, cons
   };
   const auto factor_at = [&](const Indices& c) { return read(scale, c) / sqrt(read(variance, c) + epsilon); };
   const Tensor factor = compute(scale.shape(), factor_at, "scale", {"c"});
-  const auto shift_at = [&](const Indices& c) { return read(bias, c) - read(mean, c) * factor(c); };
-  const Tensor shift = compute(scale.shape(), shift_at, "shift", {"c"});
+  // The mean goes first. Scaled and joined with the bias, a large one would cancel the digits of x.
   const auto element = [&](const Indices& at) {
-    return cast(x.dtype(), read(x, at) * factor(at[1]) + shift(at[1]));
+    return cast(x.dtype(), (read(x, at) - read(mean, {at[1]})) * factor(at[1]) + read(bias, {at[1]}));
   };
   return compute(x.shape(), element, "batch_norm");
 }

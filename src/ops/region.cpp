@@ -29,9 +29,10 @@ Tensor reduce_bins(const Shape& shape, DType dtype, Op op, FunctionRef<Shape(con
     const Buffer partial = make_buffer("partial", dtype, {1}, Scope::Local);
     const Indices steps = {make_var("down"), make_var("across")};
     const Shape extents = counts(at);
-    const Stmt step = Store{partial, {0}, make(op, {partial(0), value(at, steps)})};
+    const ReducerPtr reducer = simple_reducer(op, dtype);
+    const Stmt step = Reduce{reducer, {partial}, {0}, {value(at, steps)}};
     const Expr is_empty = (extents[0] <= 0) | (extents[1] <= 0);
-    return sequence({Alloc{partial}, Store{partial, {0}, simple_reducer(op, dtype)->identity.front()},
+    return sequence({Alloc{partial}, Store{partial, {0}, reducer->identity.front()},
                      loop_nest({{steps[0], extents[0]}, {steps[1], extents[1]}}, step),
                      Store{result, at, select(is_empty, constant(dtype, 0), partial(0))}});
   };

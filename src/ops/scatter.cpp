@@ -5,6 +5,7 @@
 #include "ops/elementwise.h"
 #include "ops/gather.h"
 #include "ops/generate.h"
+#include "ops/math.h"
 #include "ops/view.h"
 #include "support/containers.h"
 
@@ -13,6 +14,7 @@ namespace {
 
 // Up to this many updates, each element looks through them all, which needs no procedure.
 constexpr int64_t kFewUpdates = 8;
+constexpr int64_t kShortSum = 128;
 
 Expr from_front(const Expr& index, const Expr& extent) {
   const Expr wide = cast(DType::I64, index);
@@ -34,6 +36,12 @@ Expr combine(Update how, const Expr& old, const Expr& update) {
   KILN_UNREACHABLE();
 }
 
+Stmt add_compensated(const Tensor& totals, const Tensor& errors, const Indices& at, const Expr& term) {
+  const Expr before = make_var("before", term->type);
+  const math::RunningSum sum = math::add_compensated({before, errors(at)}, term);
+  return sequence({Let{before, totals(at)}, Store{totals, at, sum.total}, Store{errors, at, sum.error}});
+}
+
 /// Updates move along one axis, so each line along it is independent of the others.
 struct Scatter {
   size_t axis = 0;
@@ -48,20 +56,29 @@ struct Scatter {
 
   Tensor in_order(const Tensor& x, const Tensor& updates, Update how) const {
     const Tensor result = placeholder(x.shape(), x.dtype(), "scatter");
+    // Many updates may fall on one element, and then each keeps what its additions have rounded off.
+    const bool compensates =
+        how == Update::Add && is_float(x.dtype()) && !can_prove(updates.shape()[axis] <= kShortSum);
+    const Tensor errors = placeholder(x.shape(), x.dtype(), "scatter_errors");
     const auto scatter_line = [&](const Indices& line) {
       const auto at = [&](const Expr& place) { return spliced(line, axis, 0, {place}); };
       const Expr cell = make_var("cell");
-      const Stmt copy = loop_nest({{cell, x.shape()[axis]}}, Store{result, at(cell), x(at(cell))});
+      const Stmt clear = compensates ? Store{errors, at(cell), constant(x.dtype(), 0)} : Stmt();
+      const Stmt copy =
+          loop_nest({{cell, x.shape()[axis]}}, sequence({Store{result, at(cell), x(at(cell))}, clear}));
 
       const Expr update = make_var("update");
       const Expr place = make_var("place");
-      const Stmt store = Store{result, at(place), combine(how, result(at(place)), updates(at(update)))};
+      const Stmt store = compensates
+                             ? add_compensated(result, errors, at(place), updates(at(update)))
+                             : Store{result, at(place), combine(how, result(at(place)), updates(at(update)))};
       const Stmt apply =
           sequence({Let{place, target(at(update))}, guarded(is_within(place, x.shape()[axis]), store)});
       return sequence({copy, guarded(has_updates(x, updates, at(0)),
                                      loop_nest({{update, updates.shape()[axis]}}, apply))});
     };
-    return compute_procedure({result}, spliced(x.shape(), axis, 1, {}), scatter_line).front();
+    const auto outputs = compensates ? std::vector{result, errors} : std::vector{result};
+    return compute_procedure(outputs, spliced(x.shape(), axis, 1, {}), scatter_line).front();
   }
 
   /// Whether `updates`, which may be the smaller, reaches the line through `at`.

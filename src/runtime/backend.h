@@ -43,7 +43,7 @@ class Backend {
 
   /// Offered when the dims alone decide every launch, and no kernel is timed. A backend that has recorded
   /// a run with these dims may queue all of it again, and return true. If it returns false, the launches
-  /// follow, and it may record them up to the first `take_output` or `finish`.
+  /// follow, and it may record them up to the first `read_size`, `take_output` or `finish`.
   virtual bool replay(const Run& /*run*/) { return false; }
 
   /// `position` is the launch's place among the instructions. Unless `seconds` is null, the kernel's time

@@ -31,7 +31,8 @@ auto fields(Is<CodeRange> auto& r) { return std::tie(r.offset, r.size); }
 auto fields(Is<Kernel> auto& r) {
   return std::tie(r.symbol, r.rules, r.group, r.shared_bytes, r.cubin, r.ptx);
 }
-auto fields(Is<Check> auto& r) { return std::tie(r.condition, r.message); }
+auto fields(Is<Detail> auto& r) { return std::tie(r.number, r.text); }
+auto fields(Is<Check> auto& r) { return std::tie(r.condition, r.message, r.details); }
 auto fields(Is<Branch> auto& r) { return std::tie(r.condition, r.length); }
 auto fields(Is<Loop> auto& r) { return std::tie(r.condition, r.counter, r.length); }
 auto fields(Is<ReadSize> auto& r) { return std::tie(r.slot, r.dim); }
@@ -73,21 +74,28 @@ Instruction blank_instruction(size_t index) {
   }
 }
 
+struct Source {
+  std::span<const std::byte> bytes;
+  uint64_t format;
+};
+
 /// Takes what it reads off the front of `in`.
 template <typename T>
-void read(std::span<const std::byte>& in, T& value) {
+void read(Source& in, T& value) {
   if constexpr (std::same_as<T, bool>) {
     uint8_t byte = 0;
     read(in, byte);
     if (byte > 1) fail("the program is malformed: it has the truth value {}", byte);
     value = byte != 0;
   } else if constexpr (std::is_scalar_v<T>) {
-    if (in.size() < sizeof(T)) fail("the program is malformed: it ends too soon");
-    std::memcpy(&value, in.data(), sizeof(T));
-    in = in.subspan(sizeof(T));
+    if (in.bytes.size() < sizeof(T)) fail("the program is malformed: it ends too soon");
+    std::memcpy(&value, in.bytes.data(), sizeof(T));
+    in.bytes = in.bytes.subspan(sizeof(T));
   } else if constexpr (FixedList<T>) {
     for (auto& item : value) read(in, item);
   } else if constexpr (std::ranges::range<T>) {
+    // Format 1 has no details.
+    if (std::same_as<T, std::vector<Detail>> && in.format == 1) return;
     uint32_t count = 0;
     read(in, count);
     // The list grows as its items arrive, so a false count claims no memory.
@@ -113,10 +121,11 @@ std::vector<std::byte> encode(const Program& program) {
   return bytes;
 }
 
-Program decode(std::span<const std::byte> bytes) {
+Program decode(std::span<const std::byte> bytes, uint64_t format) {
+  Source in{bytes, format};
   Program program;
-  read(bytes, program);
-  if (!bytes.empty()) fail("the program is malformed: {} bytes follow its end", bytes.size());
+  read(in, program);
+  if (!in.bytes.empty()) fail("the program is malformed: {} bytes follow its end", in.bytes.size());
   return program;
 }
 

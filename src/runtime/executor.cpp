@@ -18,13 +18,27 @@ bool is_one_of(const Instruction& instruction) {
   return (std::holds_alternative<Kinds>(instruction) || ...);
 }
 
+/// Where the instructions start that are in no body, and only check what the kernels have left.
+size_t start_of_closing_checks(const std::vector<Instruction>& instructions) {
+  size_t start = 0;
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    const Instruction& instruction = instructions[i];
+    if (const auto* branch = std::get_if<Branch>(&instruction)) i += branch->length;
+    if (const auto* loop = std::get_if<Loop>(&instruction)) i += loop->length;
+    if (!is_one_of<ReadSize, Check>(instruction)) start = i + 1;
+  }
+  return start;
+}
+
 }  // namespace
 
 Executor::Executor(const Program& program, std::unique_ptr<Backend> backend)
     : program_(program),
       backend_(std::move(backend)),
       late_outputs_(outputs_allocated_by_instructions(program)),
-      is_repeatable_(std::ranges::none_of(program.instructions, is_one_of<ReadSize, Allocate>)),
+      closing_checks_(start_of_closing_checks(program.instructions)),
+      is_repeatable_(std::ranges::none_of(std::span(program.instructions).first(closing_checks_),
+                                          is_one_of<ReadSize, Allocate>)),
       run_{.program = program, .inputs = std::vector<const Array*>(program.inputs.size())} {
   const auto late = sizes_depending_on(program, dims_set_by_instructions(program));
   for (SizeId size = 0; size < late.size(); ++size) {
@@ -49,7 +63,8 @@ std::vector<Array> Executor::run(const Feeds& feeds, OutputBuffers buffers, std:
   try {
     backend_->begin(run_);
     allocate_outputs();
-    if (!is_repeatable_ || run_.is_timed || !backend_->replay(run_)) execute(checks, instructions.size());
+    const bool is_replayed = is_repeatable_ && !run_.is_timed && backend_->replay(run_);
+    execute(is_replayed ? closing_checks_ : checks, instructions.size());
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = take_output(i);
     backend_->finish();
   } catch (...) {
@@ -126,9 +141,7 @@ Array Executor::take_output(size_t port) {
 void Executor::execute(size_t begin, size_t end) {
   for (size_t i = begin; i < end; ++i) {
     std::visit(Overloaded{
-                   [&](const Check& check) {
-                     if (value(check.condition) == 0) fail("{}", check.message);
-                   },
+                   [&](const Check& check) { enforce(check, run_.table->sizes); },
                    [&](const Launch& call) { launch(call, i); },
                    [&](const Branch& branch) {
                      if (value(branch.condition) == 0) i += branch.length;

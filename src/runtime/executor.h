@@ -50,6 +50,8 @@ class Executor {
   std::vector<SizeId> late_sizes_;
   /// For each output, whether it waits for an Allocate.
   const std::vector<bool> late_outputs_;
+  /// Where the checks of the data start, which follow the last launch. A replay leaves them to be done.
+  const size_t closing_checks_;
   /// Whether runs with the same input shapes make the same launches on the same memory.
   const bool is_repeatable_;
   SizeCache size_cache_;

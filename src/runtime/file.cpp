@@ -21,7 +21,6 @@ using Bytes = std::span<const std::byte>;
 
 /// A transfer that drops the high bit or rewrites line ends spoils this first.
 constexpr std::array<char, 8> kMagic = {'\x89', 'K', 'I', 'L', 'N', '\r', '\n', '\0'};
-constexpr uint64_t kVersion = 1;
 
 /// The largest page in common use.
 constexpr size_t kWeightAlignment = 16384;
@@ -33,7 +32,7 @@ struct Section {
 
 struct Header {
   std::array<char, 8> magic = kMagic;
-  uint64_t version = kVersion;
+  uint64_t version = kFormat;
   Section program;
   Section code;
   Section weights;
@@ -65,10 +64,11 @@ Header parse_header(Bytes file) {
   Header header;
   if (file.size() < sizeof(header)) fail("the file is truncated: it ends in its header");
   std::memcpy(&header, file.data(), sizeof(header));
-  if (header.version != kVersion) {
+  if (header.version < 1 || header.version > kFormat) {
     fail(
-        "the file is in format {}, and this release of Kiln reads format {}\n  hint: compile the model again",
-        header.version, kVersion);
+        "the file is in format {}, and this release of Kiln reads formats 1 to {}\n"
+        "  hint: use a later release, or compile the model again",
+        header.version, kFormat);
   }
   if (header.checksum != header_checksum(header)) {
     fail("the file is damaged: the checksum of its header is wrong");
@@ -121,7 +121,7 @@ Program parse_kiln_file(const Array& file) {
     return bytes;
   };
 
-  Program program = decode(bytes_of(take_section(header.program, "program")));
+  Program program = decode(bytes_of(take_section(header.program, "program")), header.version);
   program.code = take_section(header.code, "code");
   const Array padding = take(padding_before_weights(header), "padding");
   if (text_of(bytes_of(padding)).find_first_not_of('\0') != std::string_view::npos) {

@@ -25,7 +25,7 @@ std::vector<PartialShape> infer_output_shapes(const Program& program, const Feed
   for (const Instruction& instruction : program.instructions) {
     const auto* const opening_check = std::get_if<Check>(&instruction);
     if (opening_check == nullptr) break;
-    if (sizes[opening_check->condition] == 0) fail("{}", opening_check->message);
+    enforce(*opening_check, sizes);
   }
 
   const std::vector<bool> late = sizes_depending_on(program, dims_set_by_instructions(program));

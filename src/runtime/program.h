@@ -88,10 +88,17 @@ struct Kernel {
   CodeRange ptx;
 };
 
-/// Stops the run with `message` unless the condition is non-zero.
+/// Continues a message with a number that only the run knows, and the text after that.
+struct Detail {
+  SizeId number = 0;
+  std::string text;
+};
+
+/// Stops the run with `message` and its details, unless the condition is non-zero.
 struct Check {
   SizeId condition = 0;
   std::string message;
+  std::vector<Detail> details;
 };
 
 struct Launch {

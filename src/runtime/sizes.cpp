@@ -69,6 +69,13 @@ int64_t evaluate(const Size& size, std::span<const int64_t> dims, std::span<cons
   }
 }
 
+void enforce(const Check& check, std::span<const int64_t> sizes) {
+  if (sizes[check.condition] != 0) return;
+  std::string message = check.message;
+  for (const auto& [number, text] : check.details) message += fmt::format("{}{}", sizes[number], text);
+  fail("{}", message);
+}
+
 std::vector<bool> dims_set_by_inputs(const Program& program) {
   std::vector<bool> set(program.dims.size());
   for (const Port& input : program.inputs) {

@@ -18,6 +18,9 @@ std::optional<size_t> as_dim(const Size& size);
 /// The value of one size, given those of the dims and of the sizes before it. Overflow is an error.
 int64_t evaluate(const Size& size, std::span<const int64_t> dims, std::span<const int64_t> earlier);
 
+/// Fails with the check's message, unless it holds for these values of the sizes.
+void enforce(const Check& check, std::span<const int64_t> sizes);
+
 /// Which dims are an extent of some input.
 std::vector<bool> dims_set_by_inputs(const Program& program);
 

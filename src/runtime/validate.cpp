@@ -116,7 +116,10 @@ void check_instructions(const Program& program) {
       body_ends.push_back(i + length + 1);
     };
     std::visit(Overloaded{
-                   [&](const Check& check) { check_size(program, check.condition); },
+                   [&](const Check& check) {
+                     check_size(program, check.condition);
+                     for (const Detail& detail : check.details) check_size(program, detail.number);
+                   },
                    [&](const Launch& launch) { check_launch(program, launch); },
                    [&](const Branch& branch) { open_body(branch.condition, branch.length); },
                    [&](const Loop& loop) {

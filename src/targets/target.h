@@ -36,6 +36,8 @@ struct GraphChoices {
   bool packs_inputs = false;
   /// Whether products read a model's own float16 as it is.
   bool keeps_halves = false;
+  /// Whether float32 division and square roots may be a few ulps off.
+  bool rounds_loosely = false;
   FusionLimits fusion;
   HalfUse half;
 };

@@ -34,7 +34,37 @@ std::map<size_t, int64_t> periods_of(const Stage& stage, const std::vector<Expr>
   return periods;
 }
 
+/// It runs seldom, so it gets little code: a row of the tile at a time, or all of a small tile.
+void compute_fallback(Schedule& s, BlockRef block, LoopRef tile, int64_t lanes, Tail tail) {
+  constexpr int64_t kMostSums = 9;
+  inline_padding(s, block);
+  s.compute_at(block, tile);
+  s.set_scope(block, Scope::Local);
+  OwnLoops loops = own_loops(s, block);
+  const std::vector<LoopRef> channels = s.split(loops.spatial.back(), {std::nullopt, lanes}, tail);
+  loops.spatial.back() = channels[0];
+  std::vector<LoopRef> registers = {channels[1]};
+  for (int64_t sums = 1; !loops.spatial.empty() && is_short(s, loops.spatial.back(), kMostSums / sums);) {
+    sums *= typical_extent(s, loops.spatial.back());
+    registers.insert(registers.begin(), loops.spatial.back());
+    loops.spatial.pop_back();
+  }
+  s.reorder(concatenated(concatenated(loops.spatial, loops.reduction), registers));
+  keep_in_registers(s, registers);
+}
+
 }  // namespace
+
+std::optional<BlockRef> chooser_of(const Schedule& s, BlockRef block) {
+  const std::vector<BlockRef> consumers = s.get_consumers(block);
+  if (consumers.size() != 1 || contains(s.get_output_blocks(), block) || !is_untouched(s, consumers[0])) {
+    return std::nullopt;
+  }
+  const auto own = stage_of(s, block);
+  const auto reader = stage_of(s, consumers[0]);
+  const bool chooses = own && !own->is_map() && reader && falls_back_on(*reader, own->output());
+  return chooses ? std::optional(consumers[0]) : std::nullopt;
+}
 
 std::optional<std::vector<LoopRef>> tile_transform(Schedule& s, BlockRef block, int64_t lanes, Tail tail) {
   const auto stage = stage_of(s, block);
@@ -43,7 +73,9 @@ std::optional<std::vector<LoopRef>> tile_transform(Schedule& s, BlockRef block, 
   // A producer that also chooses, and serves only this block, is the transform's first half.
   std::vector<Expr> selectors = selectors_of(*stage);
   std::vector<BlockRef> halves;
+  std::vector<BlockRef> fallbacks;
   for (const BlockRef producer : s.get_producers(block)) {
+    if (is_untouched(s, producer) && chooser_of(s, producer)) fallbacks.push_back(producer);
     const auto half = stage_of(s, producer);
     const bool is_ours = is_untouched(s, producer) && s.get_consumers(producer).size() == 1 &&
                          !contains(s.get_output_blocks(), producer);
@@ -86,6 +118,9 @@ std::optional<std::vector<LoopRef>> tile_transform(Schedule& s, BlockRef block, 
       }
       t.vectorize(t.split(own.back(), {std::nullopt, lanes}, tail)[1]);
     });
+  }
+  for (const BlockRef fallback : fallbacks) {
+    try_steps(s, [&](Schedule& t) { compute_fallback(t, fallback, outer.back(), lanes, tail); });
   }
   keep_in_registers(s, tile);
   return outer;

@@ -43,6 +43,42 @@ TEST(AlgebraFuzz, SimplifyKeepsEveryValue) {
   });
 }
 
+/// Sizes as a window with open extents makes them: products of sums and quotients of several symbols.
+Expr random_size(Random& random, const std::vector<Expr>& symbols, int depth) {
+  if (depth == 0)
+    return random.percent(80) ? random.pick(symbols) + random.between(-1, 1) : random.between(1, 4);
+  const Expr a = random_size(random, symbols, depth - 1);
+  const Expr b = random_size(random, symbols, static_cast<int>(random.below(depth)));
+  switch (random.between(0, 6)) {
+    case 0: return a + b;
+    case 1:
+    case 2: return a * b;
+    case 3: return a / b;
+    case 4: return a % b;
+    default: {
+      const Expr weight = random_size(random, symbols, std::min(depth - 1, 1));
+      return a / b * b * weight + a % b * weight;
+    }
+  }
+}
+
+TEST(AlgebraFuzz, EndsOnProductsAndQuotientsOfSeveralSymbols) {
+  const std::vector<Expr> symbols = {dim("h", 0, 5), dim("w", 1, 5), dim("k", 1, 5), dim("l", 0, 5)};
+  for_each_seed(kCases / 5, [&](Random& random) {
+    const Expr original = random_size(random, symbols, 4);
+    const Expr result = Analyzer().simplify(original);
+    for (int trial = 0; trial < 8; ++trial) {
+      const auto values = map(symbols, [&](const Expr& symbol) {
+        return int_constant(DType::I64, random.between(symbol->variable().min, symbol->variable().max));
+      });
+      const Substitution point = pair_up(symbols, values);
+      if (substitute(original, point).as_int().value() != substitute(result, point).as_int().value()) {
+        fail("{} is not {} at {}", to_string(original), to_string(result), to_string(values));
+      }
+    }
+  });
+}
+
 TEST(AlgebraFuzz, ProofsAreSound) {
   fuzz_claim(0.3, [](IndexSpace& space, Random& random) {
     // A bound that is only just true, or only just false, is where a slip would show.

@@ -37,15 +37,16 @@ def test_the_figures_add_up(shell):
 
 
 def test_work_and_memory_are_counted(shell):
-    hidden = op.MatMul(data(8, 32), weights(32, 64), name="first")
-    onnx.save(Graph(op.MatMul(hidden, weights(64, 128), name="second")).model, shell / "m.onnx")
+    # Every CPU's panels divide 192 columns, so no filler is counted.
+    hidden = op.MatMul(data(8, 32), weights(32, 192), name="first")
+    onnx.save(Graph(op.MatMul(hidden, weights(192, 128), name="second")).model, shell / "m.onnx")
     report = shell.json("profile", "m.onnx", "--runs", "1", "--by-launch")
     first, second = report["kernels"]
     assert (first["nodes"], second["nodes"]) == (["first"], ["second"])
-    assert (first["flops"], second["flops"]) == (2 * 8 * 32 * 64, 2 * 8 * 64 * 128)
-    assert first["bytes_moved"] == 4 * (8 * 32 + 32 * 64 + 8 * 64)
+    assert (first["flops"], second["flops"]) == (2 * 8 * 32 * 192, 2 * 8 * 192 * 128)
+    assert first["bytes_moved"] == 4 * (8 * 32 + 32 * 192 + 8 * 192)
     assert first["gflops_per_second"] == pytest.approx(first["flops"] / first["seconds"] / 1e9)
-    assert report["arena_bytes"] == report["peak_live_bytes"] == 4 * 8 * 64
+    assert report["arena_bytes"] == report["peak_live_bytes"] == 4 * 8 * 192
 
 
 @pytest.mark.parametrize(("count", "rows_read"), [(5, 5), (3000, 1000)])
@@ -53,7 +54,8 @@ def test_of_a_table_only_what_is_looked_up_is_counted(shell, count, rows_read):
     onnx.save(Graph(op.Gather(weights(1000, 16), data("n", dtype="int64"))).model, shell / "m.onnx")
     shell.output("compile", "m.onnx")
     report = shell.json("profile", "m.kiln", "--dim", f"n={count}", "--runs", "1")
-    assert report["bytes_moved"] == count * 8 + (rows_read + count) * 16 * 4
+    checking = count * 8 + 8
+    assert report["bytes_moved"] == checking + count * 8 + (rows_read + count) * 16 * 4
 
 
 def test_the_table_has_the_figures_of_the_json(shell):

@@ -1,4 +1,4 @@
-"""Random graphs give what ONNX Runtime gives.
+"""Random graphs give what ONNX Runtime gives, and on hostile data what float64 gives, element by element.
 
 KILN_FUZZ_SEED sets the first seed, KILN_FUZZ_CASES the number of graphs, and KILN_FUZZ_TARGET the target,
 which is otherwise drawn from the CPUs that this machine can stand in for.
@@ -11,6 +11,7 @@ import onnx
 import pytest
 from conftest import runnable_targets
 from graphs import assert_close, onnx_runtime
+from hostile_graph import HostileGraph
 from random_graph import RandomGraph
 from random_indexing import INDEXING_LAYERS
 from random_layers import LAYERS
@@ -43,12 +44,30 @@ def check_graph(seed):
             assert_close([got], [want], (0, precision * scale), f"the graph at {size}")
 
 
+def check_hostile_graph(seed):
+    g = HostileGraph(seed)
+    model, target = g.graph.model, os.environ.get("KILN_FUZZ_TARGET") or draw_target(g)
+    print(target, [node.op_type for node in model.graph.node], g.result.shape)
+    (got,) = kiln.compile(model, target=target).run(g.graph.feeds()).values()
+    assert got.shape == g.result.shape
+    with np.errstate(invalid="ignore"):
+        wrong = g.result.wrong_elements(got)
+    assert not wrong.any(), (
+        wrong.sum(),
+        got[wrong][:4],
+        g.result.exact[wrong][:4],
+        g.result.bound[wrong][:4],
+    )
+
+
+@pytest.mark.parametrize("check", [check_graph, check_hostile_graph])
 @pytest.mark.parametrize("seed", QUICK_SEEDS)
-def test_random_graph(seed):
-    check_graph(seed)
+def test_random_graph(check, seed):
+    check(seed)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("check", [check_graph, check_hostile_graph])
 @pytest.mark.parametrize("seed", SLOW_SEEDS)
-def test_more_random_graphs(seed):
-    check_graph(seed)
+def test_more_random_graphs(check, seed):
+    check(seed)

@@ -43,6 +43,16 @@ def on(*targets, slow=()):
     return pytest.mark.parametrize("gpu", cases)
 
 
+everywhere = pytest.mark.parametrize(
+    "machine",
+    [
+        "cpu",
+        pytest.param(DESKTOP, id="desktop"),
+        *(pytest.param(gpu, id=NAMES[gpu], marks=pytest.mark.slow) for gpu in (ADRENO, CPU_DEVICE, CUDA)),
+    ],
+)
+
+
 def run(model, feeds, precision="fp32"):
     """The outputs, from the stand-in that checks the most. Oclgrind has no arithmetic in float16."""
     if not model.target.startswith(("adreno", "opencl")):

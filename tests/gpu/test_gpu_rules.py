@@ -46,7 +46,7 @@ def test_injective(gpu):
         gpu,
         op.Relu(op.Add(data(7, 33), data(33))),
         op.Sigmoid(op.Mul(data(7, 33), data(7, 33))),
-        op.Concat(data(3, 5), op.Gather(data(9, 6), given([8, -1, 0])), axis=1),
+        op.Concat(data(3, 5), op.Gather(data(9, 6), op.Clip(given([8, -1, 0]), -9, 8)), axis=1),
     )
     assert rules_of(model.launches) == {"injective"}
 

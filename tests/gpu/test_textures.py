@@ -125,13 +125,15 @@ def winograd(inputs, outputs, height, width):
 
 
 def assert_is_winograd(model):
-    assert sum(launch.rules == ["transform"] for launch in model.launches) == 2
+    transforms = [launch.rules for launch in model.launches if "transform" in launch.rules[0]]
+    assert transforms == [["transform"], ["guarded-transform"]]
 
 
 def test_winograd():
     model = check(ADRENO, winograd(57, 55, 8, 10))
     assert_is_winograd(model)
-    assert all(map(writes_an_image, model.launches[:-2]))
+    guard = ("levels", "windows", "weakest", "unsafe")
+    assert all(writes_an_image(launch) for launch in model.launches[:-2] if not launch.kernel.endswith(guard))
 
 
 @pytest.mark.slow

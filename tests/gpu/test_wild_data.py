@@ -1,14 +1,15 @@
 """No value in a tensor makes a kernel stray or trap, on any target.
 
 Oclgrind checks every access, the CUDA emulator puts guard pages round its memory, and an index this far
-out would fault on a CPU. The results are held to the interpreter, which checks each index too.
+out would fault on a CPU. The results are held to the interpreter, which checks each index too. A run that
+refuses its data does so after its kernels.
 """
 
 import random
 
 import numpy as np
 import pytest
-from gpu_checks import ADRENO, CPU_DEVICE, CUDA, DESKTOP, NAMES, run
+from gpu_checks import CUDA, everywhere, run
 from graphs import Graph, assert_close, data, given, op, weights
 from onnx import TensorProto
 
@@ -34,15 +35,6 @@ INT32 = [-(2**31), 1 - 2**31, -(2**30), -65536, -8, -2, -1, 0, 1, 7, 65536, 2**3
 FLOATS = [np.nan, np.inf, -np.inf, 3e38, -3e38, 2.0**63, -(2.0**63), 2.0**31, -(2.0**31), 1e9, -9, 0, 0.5, 9]
 COUNT = len(INT64)
 
-everywhere = pytest.mark.parametrize(
-    "machine",
-    [
-        "cpu",
-        pytest.param(DESKTOP, id="desktop"),
-        *(pytest.param(gpu, id=NAMES[gpu], marks=pytest.mark.slow) for gpu in (ADRENO, CPU_DEVICE, CUDA)),
-    ],
-)
-
 
 def shuffled(values, *shape, dtype):
     return given(np.random.default_rng(shape).choice(np.array(values, dtype), shape), dtype)
@@ -54,6 +46,13 @@ def assert_as_interpreted(machine, outputs, edit=lambda feeds: None):
     expected = kiln._core.interpret(graph.model, feeds)
     edit(feeds)
     assert_close(run(kiln.compile(graph.model, target=machine), feeds).values(), expected)
+
+
+def assert_refused(machine, outputs, message):
+    graph = Graph(*outputs)
+    model = kiln.compile(graph.model, target=machine)
+    with pytest.raises(kiln.Error, match=message):
+        run(model, graph.feeds())
 
 
 @everywhere
@@ -69,15 +68,14 @@ def test_indices(machine):
         op.ScatterElements(x, table, data(7, COUNT), axis=1, reduction="add"),
         op.ScatterND(x, pairs, data(40)),
         op.ScatterND(x, op.Unsqueeze(wild, [1]), data(COUNT, COUNT)),
-        op.OneHot(wild, np.int64(5), [0.0, 1.0]),
         op.ReverseSequence(x, wild, batch_axis=1, time_axis=0),
         op.MaxUnpool(data(1, 1, COUNT), op.Reshape(wild, [1, 1, -1]), kernel_shape=[2], strides=[2]),
         op.NegativeLogLikelihoodLoss(data(COUNT, 5), wild, weights(5), reduction="none"),
-        op.RNN(
-            data(3, COUNT, 2), weights(1, 2, 2), weights(1, 2, 2), None, given(np.clip(INT32, 0, 3), "int32")
-        ),
+        op.RoiAlign(data(1, 2, 5, 6), data(COUNT, 4), wild),
+        op.MaxRoiPool(data(1, 2, 5, 6), shuffled(FLOATS, 30, 5, dtype="float32"), pooled_shape=[2, 2]),
+        op.Gather(data(7), op.Cast(given(FLOATS), to=TensorProto.INT64)),
     ]
-    assert_as_interpreted(machine, outputs)
+    assert_refused(machine, outputs, "is outside the range")
 
 
 @everywhere
@@ -88,10 +86,12 @@ def test_coordinates(machine):
         for mode, border in [("linear", "zeros"), ("nearest", "reflection"), ("cubic", "border")]
     ]
     outputs += [
-        op.RoiAlign(image, shuffled(FLOATS, COUNT, 4, dtype="float32"), given(INT64), output_height=2),
-        op.MaxRoiPool(image, shuffled(FLOATS, 30, 5, dtype="float32"), pooled_shape=[2, 2]),
+        op.RoiAlign(image, shuffled(FLOATS, COUNT, 4, dtype="float32"), given([0] * COUNT), output_height=2),
+        op.MaxRoiPool(
+            image, op.Pad(shuffled(FLOATS, 30, 4, dtype="float32"), [0, 1, 0, 0]), pooled_shape=[2, 2]
+        ),
         op.DeformConv(image, weights(2, 2, 2, 2), shuffled(FLOATS, 1, 8, 4, 5, dtype="float32")),
-        op.Gather(data(7), op.Cast(given(FLOATS), to=TensorProto.INT64)),
+        op.OneHot(given(INT64), np.int64(5), [0.0, 1.0]),
         op.Gather(data(COUNT), op.ArgMax(given([np.nan] * COUNT))),
         op.Gather(data(COUNT), op.TopK(given(FLOATS), [COUNT], outputs=2)[1]),
     ]
@@ -100,19 +100,15 @@ def test_coordinates(machine):
 
 @everywhere
 def test_division(machine):
-    outputs = []
+    outputs, by_zero = [], []
     for dtype in ("int8", "int32", "int64", "uint8", "uint64"):
         edges = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
         edges = np.concatenate([edges, np.array([-1, 0, 7]).astype(dtype)])
-        a, b = given(edges[:, np.newaxis]), given(edges)
-        outputs += [
-            op.Div(a, b),
-            op.Mod(a, b),
-            op.Mod(a, b, fmod=1),
-            op.Div(a, edges[2]),
-            op.Mod(a, edges[3]),
-        ]
+        a = given(edges[:, np.newaxis])
+        for results, b in ((outputs, given(edges[edges != 0])), (by_zero, given(edges))):
+            results += [op.Div(a, b), op.Mod(a, b), op.Mod(a, b, fmod=1), op.Div(a, edges[2])]
     assert_as_interpreted(machine, outputs)
+    assert_refused(machine, by_zero, "division by zero")
 
 
 @everywhere
@@ -138,8 +134,10 @@ def random_index(rng, sources, depth):
     if kind in ("Abs", "Neg", "Relu"):
         return getattr(op, kind)(x)
     number = np.int64(rng.choice([0, 1, -1, 2, 6, 7, 2**32, 2**62, 2**63 - 1, -(2**63)]))
-    operands = [x, rng.choice([x, number, number, random_index(rng, sources, depth - 1)])]
-    return getattr(op, kind)(*rng.sample(operands, 2))
+    a, b = rng.sample([x, rng.choice([x, number, number, random_index(rng, sources, depth - 1)])], 2)
+    if kind in ("Div", "Mod"):
+        b = op.Where(op.Equal(b, 0), -1, b)
+    return getattr(op, kind)(a, b)
 
 
 @everywhere
@@ -150,7 +148,10 @@ def test_indices_that_are_computed(machine, seed, monkeypatch):
     rng = random.Random(seed)
     x, sources = data(7), [given(INT64), given(INT64[::-1]), op.Range(0, COUNT, 1)]
     indices = [random_index(rng, sources, rng.randint(1, 4)) for _ in range(12)]
-    assert_as_interpreted(machine, [op.Gather(x, index) for index in indices])
+    assert_as_interpreted(machine, [*indices, *(op.Gather(x, op.Clip(index, -7, 6)) for index in indices)])
+    # One that the data decides, so that it is the run that fails.
+    none = op.Mul(op.Min(op.Abs(given([0])), 1), sources[1])
+    assert_refused(machine, [op.Gather(x, op.Add(index, none)) for index in indices], "is outside the range")
 
 
 @pytest.mark.parametrize("machine", ["cpu", pytest.param(CUDA, id="cuda", marks=pytest.mark.slow)])

@@ -77,3 +77,11 @@ def test_a_long_chain_of_diamonds_is_cut_into_a_few_kernels():
         y = op.Mul(op.Sigmoid(y), op.Cos(y))
     assert 1 < len(operators(y)) < 10
     check(y)
+
+
+@pytest.mark.parametrize("groups", [1, 2, 6])
+def test_batch_norm_costs_no_kernel(groups):
+    y = op.Conv(data(2, 6, 7, 7), weights(6, 6 // groups, 1, 3), weights(6), group=groups)
+    y = op.Relu(op.BatchNormalization(y, *(weights(6, between=(0.5, 1.5)) for _ in range(4))))
+    assert "conv batchnormalization relu" in operators(y)
+    check(y)

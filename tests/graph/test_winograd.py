@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from emitted import launches
-from graphs import Graph, assert_close, data, each, onnx_runtime, op, weights
+from emitted import emit, launches
+from graphs import Graph, assert_close, data, each, given, onnx_runtime, op, weights
 
 import kiln
 
@@ -38,10 +38,10 @@ def assert_accurate(y, points, sizes=({},), target="cpu"):
 @pytest.mark.parametrize(
     ("points", "shape", "pads"),
     [
-        ((8, 8), (1, 96, 30, 30), SAME),
+        ((5, 8), (1, 96, 30, 30), SAME),
         ((6, 6), (1, 64, 16, 16), SAME),
         ((7, 5), (1, 77, 17, 23), [0, 0, 0, 0]),
-        ((6, 8), (3, 48, 15, 13), [2, 0, 1, 1]),
+        ((6, 6), (3, 48, 15, 13), [2, 0, 1, 1]),
         ((5, 4), (1, 131, 9, 12), [0, 0, 0, 0]),
         ((4, 4), (2, 128, 6, 7), [0, 1, 1, 0]),
     ],
@@ -97,3 +97,86 @@ def test_padding_that_is_not_zero():
 )
 def test_other_convolutions_stay_direct(y):
     assert tile_points(y) is None
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype("float32")
+
+
+def spoilt(index, value):
+    x = normal(1, 64, 24, 24)
+    x[index] = value
+    return x
+
+
+FILTERS = normal(64, 64, 3, 3) / 24
+HOLE = np.s_[:, :, 5:15, 7:19]
+CHANNELS = np.arange(64).reshape(64, 1, 1)
+
+# Data and filters.
+HOSTILE = {
+    "an outlier": (spoilt(np.s_[0, 0, 9, 9], 1e6), FILTERS),
+    "an outlier in every window": (spoilt(np.s_[0, 0, ::3, ::3], 1e6), FILTERS),
+    "NaN": (spoilt(np.s_[0, 0, 9, 9], np.nan), FILTERS),
+    "infinity in an unused channel": (spoilt(np.s_[0, 0, 9, 9], np.inf), FILTERS * (CHANNELS > 0)),
+    "a hole": (spoilt(HOLE, 0), FILTERS),
+    "a hole in data whose squares underflow": (spoilt(HOLE, 0) * 1e-30, FILTERS),
+    "data that the transforms would overflow": (normal(1, 64, 24, 24) * 1e37, FILTERS / 1000),
+    "a wide range": (normal(1, 64, 24, 24) * np.exp(2 * normal(24, 24)), FILTERS),
+    "a hole under a loud, unused channel": (
+        np.where(CHANNELS, spoilt(HOLE, 0), 1e6),
+        FILTERS * (CHANNELS > 0),
+    ),
+    "a hole under a channel that one filter ignores": (
+        np.where(CHANNELS, spoilt(HOLE, 0), 1e3),
+        FILTERS * (CHANNELS + CHANNELS[..., np.newaxis] > 0),
+    ),
+    "a hole under a masked tap": (spoilt(HOLE, 0), FILTERS * (np.arange(9) < 7).reshape(3, 3)),
+    "terms of one sign": (np.abs(normal(1, 64, 24, 24)) * np.exp(normal(24, 24)), np.abs(FILTERS)),
+}
+
+
+def channels_last(x, filters):
+    image = op.Transpose(given(x.transpose(0, 2, 3, 1)), perm=[0, 3, 1, 2])
+    return op.Conv(image, filters, pads=SAME)
+
+
+@pytest.mark.parametrize("machine", ["cpu", "adreno", pytest.param("opencl", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("case", HOSTILE)
+def test_each_output_keeps_to_its_own_window(case, machine):
+    x, filters = HOSTILE[case]
+    graph = Graph(channels_last(x, filters))
+    model = kiln.compile(graph.model, target=machine)
+    assert any(launch.rules == ["guarded-transform"] for launch in model.launches)
+    [result] = model.run(graph.feeds()).values()
+
+    padded = np.pad(x.astype("float64"), [(0, 0), (0, 0), (1, 1), (1, 1)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))
+    with np.errstate(invalid="ignore"):
+        exact, bound = (np.einsum("nchwij,ocij->nohw", f(windows), f(filters)) for f in (np.positive, np.abs))
+        is_finite = np.isfinite(exact)
+        np.testing.assert_array_equal(result[~is_finite], exact[~is_finite])
+        assert np.all((np.abs(result - exact) <= 5e-5 * bound)[is_finite])
+
+
+@pytest.mark.parametrize(
+    "filters",
+    [
+        pytest.param(np.ones_like(FILTERS), id="all alike"),
+        pytest.param(np.zeros_like(FILTERS), id="zeros"),
+        pytest.param(FILTERS * (CHANNELS // 32 == CHANNELS[..., np.newaxis] // 32), id="two groups"),
+        pytest.param(np.where(CHANNELS, FILTERS, np.inf), id="infinite"),
+    ],
+)
+def test_filters_that_no_guard_can_vouch_for_stay_direct(filters):
+    assert tile_points(channels_last(normal(1, 64, 24, 24), filters)) is None
+
+
+@pytest.mark.parametrize("machine", ["cpu", "adreno"])
+@pytest.mark.parametrize("shape", [(1, 64, 30, 30), (2, 256, 7, 7), ("n", 128, 14, 13)])
+def test_a_safe_tile_skips_the_direct_form(shape, machine):
+    y = conv(*shape, pads=SAME)
+    y = op.GlobalAveragePool(op.Mul(y, op.Sigmoid(y)))
+    tests = [line for line in emit("lowered", y, target=machine).splitlines() if "winograd_unsafe[" in line]
+    reads = [line.split()[0] for line in tests if not line.lstrip().startswith(("winograd_unsafe[", "func"))]
+    assert set(reads) == {"if"}

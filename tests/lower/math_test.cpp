@@ -16,16 +16,14 @@ struct Approximation {
   Expr (*define)(const Expr&);
   double (*exact)(double);
   double relative_bound;
-  /// Smaller results may be flushed to zero.
-  double least_normal;
 };
 
 const Approximation kApproximations[] = {
-    {"exp", exp, [](double x) { return std::exp(x); }, 3e-7, 2e-38},
-    {"log", log, [](double x) { return std::log(x); }, 3e-7, 0},
-    {"tanh", tanh, [](double x) { return std::tanh(x); }, 5e-7, 2e-38},
-    {"erf", erf, [](double x) { return std::erf(x); }, 5e-7, 2e-38},
-    {"sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 4e-7, 2e-38},
+    {"exp", exp, [](double x) { return std::exp(x); }, 3e-7},
+    {"log", log, [](double x) { return std::log(x); }, 3e-7},
+    {"tanh", tanh, [](double x) { return std::tanh(x); }, 5e-7},
+    {"erf", erf, [](double x) { return std::erf(x); }, 5e-7},
+    {"sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 4e-7},
 };
 
 /// Every exponent and sign, subnormals and NaNs too; and more densely where the functions bend.
@@ -57,8 +55,9 @@ TEST_P(LowerMath, StaysWithinItsBounds) {
       const double exact = function.exact(inputs[i]);
       const auto rounded = static_cast<float>(exact);
       if (results[i] == rounded || (std::isnan(exact) && std::isnan(results[i]))) continue;
-      if (std::abs(exact) < function.least_normal && std::abs(results[i]) < function.least_normal) continue;
-      const double error = std::abs(results[i] / exact - 1);
+      // Subnormal numbers are as far apart as the smallest normal ones.
+      const double size = std::max<double>(std::abs(exact), std::numeric_limits<float>::min());
+      const double error = std::abs(results[i] - exact) / size;
       ASSERT_LE(error, function.relative_bound) << function.name << "(" << inputs[i] << ") is " << results[i];
       worst = std::max(worst, error);
     }

@@ -88,7 +88,11 @@ def test_a_network_quantised_by_onnx_runtime(form, tmp_path):
         options |= {"quant_format": quantization.QuantFormat[form], "activation_type": options["weight_type"]}
         quantization.quantize_static(model, path, Samples(), per_channel=True, **options)
 
-    [expected] = onnx_runtime(onnx.load(path))(feeds)
+    # The quantiser gives QLinearConv signed weights all the same, so ONNX's own evaluator judges that form.
+    if form == "QOperator":
+        [expected] = onnx.reference.ReferenceEvaluator(onnx.load(path)).run(None, feeds)
+    else:
+        [expected] = onnx_runtime(onnx.load(path))(feeds)
     [actual] = kiln.compile(path).run(feeds).values()
     # Between the quantisers of the first two forms are float sums, whose rounding can tip a level.
     np.testing.assert_allclose(actual, expected, atol=0 if form == "QOperator" else np.ptp(expected) / 200)

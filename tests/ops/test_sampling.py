@@ -51,7 +51,7 @@ def test_roi_align_of_any_number_of_boxes():
 
 
 def test_a_huge_box_takes_no_longer_than_the_image():
-    pooled = op.RoiAlign(data(1, 1, 4, 4), given([[-1e12, -1e12, 1e12, 1e12]]), given([99]))
+    pooled = op.RoiAlign(data(1, 1, 4, 4), given([[-1e12, -1e12, 1e12, 1e12]]), given([0]))
     check(pooled, oracle=lambda *_: [np.zeros((1, 1, 1, 1), "float32")])
 
 

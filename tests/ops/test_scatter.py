@@ -27,20 +27,6 @@ def test_tuples(reduction, count):
     check(*(op.ScatterND(x, *pair, reduction=reduction) for pair in operands))
 
 
-@pytest.mark.parametrize("reduction", ["none", "add"])
-@pytest.mark.parametrize("repeats", [1, 3])
-def test_an_update_out_of_range_is_dropped(reduction, repeats):
-    far = [3, -4, 2**63 - 1, -(2**63)] * repeats
-    x = data(3, 3)
-    tuples = [given([[1, index] for index in far]), given([[index] for index in far])]
-    check(
-        op.ScatterElements(x, tuples[1], data(len(far), 1), reduction=reduction),
-        op.ScatterND(x, tuples[0], data(len(far)), reduction=reduction),
-        op.ScatterND(x, tuples[1], data(len(far), 3), reduction=reduction),
-        oracle=lambda x, *_: [x] * 3,
-    )
-
-
 @pytest.mark.parametrize("dtype", ["int8", "int64", "uint64", "float16", "float32"])
 def test_a_mean_does_not_overflow(dtype):
     limits = np.iinfo(dtype) if "int" in dtype else np.finfo(dtype)

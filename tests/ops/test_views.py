@@ -129,12 +129,6 @@ def test_gather_elements_and_tuples():
     check(*along, op.GatherND(x, tuples), op.GatherND(x, tuples, batch_dims=1))
 
 
-def test_indices_out_of_range_are_clamped():
-    x, wild = data(7), given([FIRST, -8, 7, 2**40, LAST])
-    outputs = op.Gather(x, wild), op.GatherElements(x, wild), op.GatherND(x, op.Unsqueeze(wild, [1]))
-    check(*outputs, oracle=lambda x, _: [x[[0, 0, 6, 6, 6]]] * 3)
-
-
 def test_trilu_and_one_hot():
     x = data(2, 7, 17)
     check(op.Trilu(x), op.Trilu(x, given(-2)), op.Trilu(x, 3, upper=0))

@@ -23,7 +23,7 @@ Program specimen() {
   as.program.code = array_of<char>(DType::U8, {'c', 'o', 'd', 'e'});
   const SizeId i = as.dim("i", 1, 5);
   const SlotId temporary = as.slot(Slot::Kind::Allocated);
-  as.emit(Check{2, "message"});
+  as.emit(Check{2, "message", {{3, " and more"}}});
   as.emit(Loop{as.times(i, 3), 0, 3});
   as.emit(Branch{1, 2});
   as.emit(Allocate{temporary, i});
@@ -57,7 +57,8 @@ TEST_F(KilnFile, KeepsEveryField) {
   EXPECT_THAT(program.kernels, ElementsAre(FieldsAre("add", ElementsAre("by_hand"), ElementsAre(8, 4, 2), 64,
                                                      FieldsAre(0, 1), FieldsAre(1, 3))));
   EXPECT_THAT(program.instructions,
-              ElementsAre(VariantWith<Launch>(testing::_), VariantWith<Check>(FieldsAre(2, "message")),
+              ElementsAre(VariantWith<Launch>(testing::_),
+                          VariantWith<Check>(FieldsAre(2, "message", ElementsAre(FieldsAre(3, " and more")))),
                           VariantWith<Loop>(FieldsAre(5, 0, 3)), VariantWith<Branch>(FieldsAre(1, 2)),
                           VariantWith<Allocate>(FieldsAre(3, 3)), VariantWith<ReadSize>(FieldsAre(3, 0)),
                           VariantWith<Launch>(FieldsAre(0, ElementsAre(2, 1), ElementsAre(3), 1, 2,
@@ -127,6 +128,7 @@ TEST(Validate, FindsEachFault) {
   EXPECT_THAT(with(Launch{.dims = {9}}), FailsWith("size 9"));
   EXPECT_THAT(with(Launch{.flops = 9}), FailsWith("size 9"));
   EXPECT_THAT(with(Check{.condition = 9}), FailsWith("size 9"));
+  EXPECT_THAT(with(Check{.details = {{.number = 9}}}), FailsWith("size 9"));
   EXPECT_THAT(with(Branch{.length = 1}), FailsWith("outruns"));
   EXPECT_THAT(with(Loop{.counter = 9}), FailsWith("dimension 9"));
   EXPECT_THAT(with(ReadSize{.dim = 9}), FailsWith("dimension 9"));

@@ -131,6 +131,16 @@ def test_cpu_kernels_write_straight_into_a_buffer(make):
     assert (buffer == 9).all()
 
 
+def test_bad_data_fails_the_run(make):
+    case = make(Graph(op.Gather(weights(100, 8), data(2, dtype="int64", name="x"), name="embed")).model)
+    context = Context(case.model)
+    with fails(Status.RUN_FAILED, r"'embed' \(Gather\): the index 50256 is outside the range -100 to 99"):
+        context.run({"x": np.array([3, 50256])})
+    feeds = {"x": np.array([3, -100])}
+    context.run(feeds)
+    case.assert_outputs(context, feeds)
+
+
 def test_a_failed_run_leaves_the_context_fit_for_another(make):
     x = data(2, 4, name="x")
     k = op.Cast(op.Reshape(op.ReduceMax(x), [1]), to=onnx.TensorProto.INT64)

@@ -172,6 +172,24 @@ TEST_F(CudaRuntime, ALateCheckFailsEveryTime) {
   for (int run = 0; run < 3; ++run) EXPECT_THAT([&] { model.run({{"x", ramp(4)}}); }, FailsWith("never"));
 }
 
+TEST_F(CudaRuntime, DataIsCheckedAfterAReplay) {
+  CudaWriter w;
+  const SizeId n = w.dim("n", 1, 100);
+  const SizeId found = w.dim("found", 0, 100);
+  const SlotId x = w.input("x", {n});
+  const SlotId count = w.slot(Slot::Kind::Arena);
+  w.program.arena_bytes = w.constant(8);
+  w.map("count", {x, count}, n);
+  w.emit(ReadSize{count, w.index_of(found)});
+  w.emit(Check{found, "there are ", {{found, " of "}, {n, ""}}});
+
+  const Model model = w.model();
+  for (int run = 0; run < 3; ++run) model.run({{"x", ramp(4)}});
+  EXPECT_THAT([&] { model.run({{"x", ramp(4, -9)}}); }, FailsWith("there are 0 of 4"));
+  model.run({{"x", ramp(4)}});
+  EXPECT_EQ(take_calls()["cuGraphLaunch"], 4);
+}
+
 TEST_F(CudaRuntime, SizesAreReadFromTheDevice) {
   CudaWriter w;
   const SizeId n = w.dim("n", 1, 100);

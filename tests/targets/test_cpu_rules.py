@@ -23,7 +23,9 @@ def test_the_expected_rule_leaves_a_trace(name):
 
 
 def test_the_rules_of_a_winograd_convolution():
-    assert rules(op.Transpose(WINOGRAD.output(), perm=[0, 2, 3, 1])) == ["transform", "matmul", "transform"]
+    guard = ["reduction", "window", "window", "window"]
+    found = rules(op.Transpose(WINOGRAD.output(), perm=[0, 2, 3, 1]))
+    assert found == [*guard, "transform", "matmul", "guarded-transform"]
 
 
 def test_a_transform_is_not_inlined_into_the_copy_that_transposes_it():
@@ -94,19 +96,6 @@ def test_a_maximum_is_nan_wherever_the_nan_lies(target):
     pooled = op.MaxPool(op.Unsqueeze(x, [0, 1]), kernel_shape=[77, 1])
     expected = [np.full(shape, np.nan, np.float32) for shape in [(1, 77), (77, 1), (1, 1, 1, 77)]]
     check(op.ReduceMax(x, [0]), op.ReduceMin(x, [1]), pooled, oracle=lambda _: expected, target=target)
-
-
-@pytest.mark.parametrize("special", [np.nan, np.inf])
-def test_winograd_spreads_a_value_that_is_not_finite_no_further_than_its_tiles(special):
-    graph = Graph(WINOGRAD.output())
-    feeds = graph.feeds()
-    feeds["x0"][0, 5, 5, 0] = special
-    [result] = kiln.compile(graph.model).run(feeds).values()
-    assert not np.isfinite(result[..., 3:6, 3:6]).any()
-    last = 5 + 6  # A tile that holds the value starts no later than it does, and has at most six outputs.
-    assert min(result.shape[-2:]) > last
-    result[..., :last, :last] = 0
-    assert np.isfinite(result).all()
 
 
 def test_every_large_tensor_of_a_product_is_fetched_a_tile_ahead():

@@ -29,6 +29,7 @@ constexpr auto kToLaunches = std::to_array<std::string_view>({
     "lower-thread-reductions",
     "lower-blocks",
     "roll-buffers",
+    "skip-unread",
     // A buffer is cut down to what its group uses here, and to what its thread uses below.
     "shrink-buffers",
     "double-buffers",

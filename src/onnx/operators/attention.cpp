@@ -1,5 +1,6 @@
 #include "ops/attention.h"
 
+#include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
@@ -64,6 +65,7 @@ Outputs import_attention(Node& node) {
   if (options.mask.defined() && node.opset() < 24)
     options.mask = repeat_single_key(options.mask, key.shape()[2]);
   const auto [output, steps] = ops::attention(input_by_head(node, 0, "q_num_heads"), key, value, options);
+  if (node.has_input(6)) check_range(node, node.input(6), 0, key.shape()[2], "the number of keys");
   const int64_t step = node.integer("qk_matmul_output_mode", 0);
   if (step < 0 || step >= std::ssize(steps)) {
     fail("qk_matmul_output_mode must lie between 0 and 3, but is {}", step);
@@ -148,6 +150,9 @@ Tensor import_rotary_embedding(Node& node) {
   const auto table = [&](size_t index) {
     const Tensor rows = node.has_input(3) ? ops::gather(node.input(index), node.input(3)) : node.input(index);
     ops::check_rank(rows, 3, "the angles of the tokens");
+    if (node.has_input(3)) {
+      check_range(node, node.input(3), 0, simplify(node.input(index).shape()[0] - 1), "the position");
+    }
     ops::require(2 * rows.shape()[2] == width, "there are {} angles for {} elements",
                  to_string(rows.shape()[2]), to_string(width));
     return ops::reshape(rows, {rows.shape()[0], 1, rows.shape()[1], rows.shape()[2]});

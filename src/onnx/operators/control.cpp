@@ -1,6 +1,7 @@
 #include <array>
 #include <typeinfo>
 
+#include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "onnx/scope.h"
 #include "ops/check.h"
@@ -154,6 +155,7 @@ Outputs scan_batch(Node& node, const Scan& scan, const Tensors& operands) {
     ops::check_rank(lengths, 1, "the lengths");
     ops::require(lengths.shape()[0] == batch, "there are {} lengths for a batch of {}",
                  to_string(lengths.shape()[0]), to_string(batch));
+    check_range(node, lengths, 0, longest, "the length");
   }
   return node.loop(batch, {}, [&](const Expr& item, const Tensors&) {
     const Expr length = lengths.defined() ? node.read_size(cast(DType::I64, lengths(item))) : longest;

@@ -2,7 +2,9 @@
 
 #include <limits>
 
+#include "onnx/data_checks.h"
 #include "onnx/operators.h"
+#include "onnx/wrapping.h"
 #include "ops/check.h"
 #include "ops/generate.h"
 #include "ops/math.h"
@@ -28,6 +30,14 @@ OperatorImporter binary(Binary value) {
   return [=](Node& node) { return ops::binary(node.input(0), node.input(1), value, node.stage_name()); };
 }
 
+OperatorImporter arithmetic(Binary value) {
+  return [=](Node& node) {
+    return with_wrapping(node, {node.input(0), node.input(1)}, [&](const std::vector<Tensor>& x) {
+      return ops::binary(x[0], x[1], value, node.stage_name());
+    });
+  };
+}
+
 Tensor fold(const std::vector<Tensor>& inputs, Binary combine, const std::string& name) {
   Tensor result = inputs.front();
   for (size_t i = 1; i < inputs.size(); ++i) result = ops::binary(result, inputs[i], combine, name);
@@ -50,7 +60,13 @@ Tensor import_mean(Node& node) {
   return ops::cast(ops::unary_real(wide_sum(node.inputs()), mean, "mean"), node.input(0).dtype());
 }
 
+Tensor import_div(Node& node) {
+  check_divisor(node, node.input(1));
+  return ops::binary(node.input(0), node.input(1), &ops::quotient, "div");
+}
+
 Tensor import_mod(Node& node) {
+  check_divisor(node, node.input(1));
   return ops::binary(node.input(0), node.input(1), node.flag("fmod") ? &trunc_mod : &math::floor_remainder,
                      "mod");
 }
@@ -60,7 +76,9 @@ Tensor import_pow(Node& node) {
   if (!exponent || node.input(1).rank() > node.input(0).rank()) {
     return ops::power(node.input(0), node.input(1));
   }
-  return ops::power(node.input(0), *exponent);
+  const auto power = [&](const std::vector<Tensor>& x) { return ops::power(x[0], *exponent); };
+  const bool multiplies = *exponent > 0 && math::is_small_whole(*exponent);
+  return multiplies ? with_wrapping(node, {node.input(0)}, power) : power({node.input(0)});
 }
 
 Tensor import_bit_shift(Node& node) {
@@ -123,7 +141,7 @@ OperatorTable elementwise_operators() {
       {"Abs", unary(abs)},
       {"Acos", unary_real(math::acos)},
       {"Acosh", unary_real(math::acosh)},
-      {"Add", binary(operator+)},
+      {"Add", arithmetic(operator+)},
       {"And", binary(operator&)},
       {"Asin", unary_real(math::asin)},
       {"Asinh", unary_real(math::asinh)},
@@ -140,7 +158,7 @@ OperatorTable elementwise_operators() {
       {"Ceil", unary(ceil)},
       {"Cos", unary_real(cos)},
       {"Cosh", unary_real(math::cosh)},
-      {"Div", binary(ops::quotient)},
+      {"Div", import_div},
       {"Dropout", import_dropout},
       {"Equal", binary(operator==)},
       {"Erf", unary_real(erf)},
@@ -160,7 +178,7 @@ OperatorTable elementwise_operators() {
       {"Mean", import_mean},
       {"Min", variadic(min)},
       {"Mod", import_mod},
-      {"Mul", binary(operator*)},
+      {"Mul", arithmetic(operator*)},
       {"Neg", unary(operator-)},
       {"Not", unary(operator~)},
       {"Or", binary(operator|)},
@@ -171,7 +189,7 @@ OperatorTable elementwise_operators() {
       {"Sin", unary_real(sin)},
       {"Sinh", unary_real(math::sinh)},
       {"Sqrt", unary_real(sqrt)},
-      {"Sub", binary(operator-)},
+      {"Sub", arithmetic(operator-)},
       {"Sum", import_sum},
       {"Tan", unary_real(math::tan)},
       {"Tanh", unary_real(tanh)},

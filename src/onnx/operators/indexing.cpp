@@ -1,9 +1,11 @@
+#include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "ops/check.h"
 #include "ops/gather.h"
 #include "ops/generate.h"
 #include "ops/scatter.h"
 #include "ops/sort.h"
+#include "ops/view.h"
 
 namespace kiln::onnx {
 namespace {
@@ -72,8 +74,23 @@ Tensor import_center_crop_pad(Node& node) {
   return ops::pad(x, pads, ops::PadMode::Constant, constant(x.dtype(), 0));
 }
 
-OperatorImporter gather(Tensor (*read)(const Tensor&, const Tensor&, int64_t), std::string_view attribute) {
-  return [=](Node& node) { return read(node.input(0), node.input(1), node.integer(attribute, 0)); };
+Expr extent_along(const Tensor& x, int64_t axis) { return x.shape()[ops::resolve_axis(axis, x.rank())]; }
+
+OperatorImporter gather(Tensor (*read)(const Tensor&, const Tensor&, int64_t axis)) {
+  return [=](Node& node) {
+    const int64_t axis = node.integer("axis", 0);
+    Tensor result = read(node.input(0), node.input(1), axis);
+    check_indices(node, node.input(1), extent_along(node.input(0), axis));
+    return result;
+  };
+}
+
+Tensor import_gather_nd(Node& node) {
+  const Tensor x = node.input(0);
+  const int64_t batch_rank = node.integer("batch_dims", 0);
+  Tensor result = ops::gather_nd(x, node.input(1), batch_rank);
+  check_index_tuples(node, node.input(1), ops::spliced(x.shape(), 0, batch_rank, {}));
+  return result;
 }
 
 ops::Update read_update(Node& node) {
@@ -84,23 +101,35 @@ ops::Update read_update(Node& node) {
 }
 
 Tensor import_scatter_elements(Node& node) {
-  return ops::scatter_elements(node.input(0), node.input(1), node.input(2), node.integer("axis", 0),
-                               read_update(node));
+  const int64_t axis = node.integer("axis", 0);
+  Tensor result = ops::scatter_elements(node.input(0), node.input(1), node.input(2), axis, read_update(node));
+  check_indices(node, node.input(1), extent_along(result, axis));
+  return result;
 }
 
 Tensor import_scatter_nd(Node& node) {
-  return ops::scatter_nd(node.input(0), node.input(1), node.input(2), read_update(node));
+  Tensor result = ops::scatter_nd(node.input(0), node.input(1), node.input(2), read_update(node));
+  check_index_tuples(node, node.input(1), result.shape());
+  return result;
 }
 
 Tensor import_tensor_scatter(Node& node) {
   const bool wraps = node.choice<bool>("mode", {{"linear", false}, {"circular", true}});
-  return ops::write_from(node.input(0), node.input(1), node.optional_input(2), node.integer("axis", -2),
-                         wraps);
+  const int64_t axis = node.integer("axis", -2);
+  Tensor result = ops::write_from(node.input(0), node.input(1), node.optional_input(2), axis, wraps);
+  if (node.has_input(2) && !wraps) {
+    const Expr last_start = simplify(extent_along(result, axis) - extent_along(node.input(1), axis));
+    check_range(node, node.input(2), 0, last_start, "the write position");
+  }
+  return result;
 }
 
 Tensor import_reverse_sequence(Node& node) {
-  return ops::reverse_sequences(node.input(0), node.input(1), node.integer("batch_axis", 1),
-                                node.integer("time_axis", 0));
+  const int64_t time_axis = node.integer("time_axis", 0);
+  Tensor result =
+      ops::reverse_sequences(node.input(0), node.input(1), node.integer("batch_axis", 1), time_axis);
+  check_range(node, node.input(1), 0, extent_along(result, time_axis), "the length");
+  return result;
 }
 
 Outputs import_top_k(Node& node) {
@@ -132,9 +161,9 @@ Tensor import_trilu(Node& node) {
 OperatorTable indexing_operators() {
   return {
       {"CenterCropPad", import_center_crop_pad},
-      {"Gather", gather(ops::gather, "axis")},
-      {"GatherElements", gather(ops::gather_elements, "axis")},
-      {"GatherND", gather(ops::gather_nd, "batch_dims")},
+      {"Gather", gather(ops::gather)},
+      {"GatherElements", gather(ops::gather_elements)},
+      {"GatherND", import_gather_nd},
       {"OneHot", import_one_hot},
       {"Pad", import_pad},
       {"ReverseSequence", import_reverse_sequence},

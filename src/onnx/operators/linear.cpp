@@ -1,3 +1,4 @@
+#include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
@@ -51,6 +52,7 @@ Tensor import_grouped_matmul(Node& node) {
   const Expr& columns = matrices.shape()[2];
   ops::check_shape(rows, {indices.shape()[0], matrices.shape()[1]}, "the input");
   ops::require((groups > 0) | (element_count(indices.shape()) == 0), "there is no group to choose");
+  check_range(node, indices, 0, simplify(groups - 1), "the group");
 
   const Expr k = reduce_axis(rows.shape()[1], "k");
   const auto element = [&](const Indices& at) {

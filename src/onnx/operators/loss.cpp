@@ -1,3 +1,4 @@
+#include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "ops/check.h"
 #include "ops/elementwise.h"
@@ -29,6 +30,7 @@ Tensor negative_log_likelihood(Node& node, const Tensor& log_probabilities) {
     return ignored ? ops::elementwise({labels, x}, value, "counted") : x;
   };
   const Tensor weights = ops::gather(by_class, labels);
+  check_range(node, unless_ignored(labels), 0, simplify(shape[1] - 1), "the label");
   const Tensor picked =
       ops::squeeze(ops::gather_elements(log_probabilities, ops::unsqueeze(labels, {1}), 1), {1});
   const auto weigh = [](const Expr& log_probability, const Expr& weight) {

@@ -1,5 +1,6 @@
 #include <cctype>
 
+#include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "ops/cells.h"
 #include "ops/check.h"
@@ -92,7 +93,10 @@ class Layer {
     x_ = swap_if_batch_first(ops::widen(node.input(0)));
     const auto declared = node.find<int64_t>("hidden_size");
     hidden_ = declared ? *declared : node.input(2).shape()[2];
-    if (lengths_.defined()) ops::check_shape(lengths_, {batch()}, "sequence_lens");
+    if (lengths_.defined()) {
+      ops::check_shape(lengths_, {batch()}, "sequence_lens");
+      check_range(node, lengths_, 0, x_.shape()[0], "the length");
+    }
   }
 
   Outputs import() {

@@ -1,6 +1,9 @@
+#include "arith/simplify.h"
+#include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "ops/region.h"
 #include "ops/sample.h"
+#include "ops/view.h"
 
 namespace kiln::onnx {
 namespace {
@@ -20,6 +23,10 @@ Tensor import_affine_grid(Node& node) {
   return ops::affine_grid(node.input(0), node.extents(1), node.flag("align_corners"));
 }
 
+void check_batch_indices(Node& node, const Tensor& images) {
+  check_range(node, images, 0, simplify(node.input(0).shape()[0] - 1), "the batch index");
+}
+
 Tensor import_roi_align(Node& node) {
   const ops::RegionOptions region = {{node.integer("output_height", 1), node.integer("output_width", 1)},
                                      node.real("spatial_scale", 1)};
@@ -27,14 +34,19 @@ Tensor import_roi_align(Node& node) {
       node.opset() >= 16 && node.choice<bool>("coordinate_transformation_mode",
                                               {{"half_pixel", true}, {"output_half_pixel", false}});
   const bool takes_max = node.choice<bool>("mode", {{"avg", false}, {"max", true}});
-  return ops::roi_align(node.input(0), node.input(1), node.input(2), region,
-                        {node.integer("sampling_ratio", 0), half_pixel, takes_max});
+  Tensor result = ops::roi_align(node.input(0), node.input(1), node.input(2), region,
+                                 {node.integer("sampling_ratio", 0), half_pixel, takes_max});
+  check_batch_indices(node, node.input(2));
+  return result;
 }
 
 Tensor import_max_roi_pool(Node& node) {
   const auto bins = node.required<Ints>("pooled_shape");
   if (bins.size() != 2) fail("pooled_shape must have 2 entries, but has {}", bins.size());
-  return ops::max_roi_pool(node.input(0), node.input(1), {{bins[0], bins[1]}, node.real("spatial_scale", 1)});
+  Tensor result =
+      ops::max_roi_pool(node.input(0), node.input(1), {{bins[0], bins[1]}, node.real("spatial_scale", 1)});
+  check_batch_indices(node, ops::row_of(node.input(1), 1, 0));
+  return result;
 }
 
 }  // namespace

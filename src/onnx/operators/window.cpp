@@ -1,5 +1,6 @@
 #include "ops/window.h"
 
+#include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "onnx/operators/convolve.h"
 #include "ops/check.h"
@@ -154,7 +155,9 @@ Tensor import_max_unpool(Node& node) {
   const Shape shape =
       node.has_input(2) ? node.extents(2) : concatenated({x.shape()[0], x.shape()[1]}, map(axes, unpooled));
   if (shape.size() != x.rank()) fail("the output shape {} must have {} axes", to_string(shape), x.rank());
-  return ops::max_unpool(x, node.input(1), shape);
+  Tensor result = ops::max_unpool(x, node.input(1), shape);
+  check_range(node, node.input(1), 0, simplify(element_count(shape) - 1), "the index");
+  return result;
 }
 
 Tensor import_col2im(Node& node) {

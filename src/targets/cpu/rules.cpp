@@ -8,8 +8,13 @@ namespace kiln::cpu {
 
 std::span<const Rule> rules() {
   static const std::vector<Rule> all = {
-      {"attention", schedule_attention}, {"matmul", schedule_contraction},  {"window", schedule_window},
-      {"reduction", schedule_reduction}, {"transform", schedule_transform}, {"injective", schedule_map},
+      {"guarded-transform", schedule_guarded_transform},
+      {"attention", schedule_attention},
+      {"matmul", schedule_contraction},
+      {"window", schedule_window},
+      {"reduction", schedule_reduction},
+      {"transform", schedule_transform},
+      {"injective", schedule_map},
       {"fallback", schedule_anything},
   };
   return all;

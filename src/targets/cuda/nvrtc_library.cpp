@@ -40,8 +40,8 @@ std::vector<fs::path> site_packages() {
   // Unlike /proc/self/exe, this does not follow a virtual environment's links out of it.
   const fs::path command = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   for (const fs::path& prefix : std::vector<fs::path>{
-           command.parent_path() / "..", environment_variable("VIRTUAL_ENV"),
-           environment_variable("CONDA_PREFIX"), environment_variable("HOME") + "/.local", "/usr/local"}) {
+           command.parent_path() / "..", path_variable("VIRTUAL_ENV"), path_variable("CONDA_PREFIX"),
+           environment_variable("HOME") + "/.local", "/usr/local"}) {
     append(folders, matches(prefix, "lib/python3*/*-packages"));
   }
   return folders;
@@ -50,8 +50,8 @@ std::vector<fs::path> site_packages() {
 std::vector<fs::path> candidates(int major) {
   const std::string name = fmt::format("libnvrtc.so.{}", major);
   std::vector<fs::path> paths = {name};
-  for (const std::string& toolkit : {environment_variable("CUDA_HOME"), environment_variable("CUDA_PATH"),
-                                     std::string("/usr/local/cuda")}) {
+  for (const std::string& toolkit :
+       {path_variable("CUDA_HOME"), environment_variable("CUDA_PATH"), std::string("/usr/local/cuda")}) {
     append(paths, matches(toolkit, "lib64/" + name));
   }
   for (const fs::path& folder : site_packages()) append(paths, matches(folder, "nvidia/cu*/lib/" + name));
@@ -69,7 +69,7 @@ void* try_to_open(const fs::path& path) {
 }
 
 void* open_library() {
-  if (const std::string path = environment_variable("KILN_NVRTC_LIBRARY"); !path.empty()) {
+  if (const std::string path = path_variable("KILN_NVRTC_LIBRARY"); !path.empty()) {
     if (void* const library = try_to_open(path)) return library;
     fail("cannot open NVRTC, which KILN_NVRTC_LIBRARY names: {}", dlerror());
   }

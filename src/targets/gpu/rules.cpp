@@ -12,6 +12,7 @@ namespace kiln::gpu {
 
 std::span<const Rule> rules() {
   static const std::vector<Rule> all = {
+      {"guarded-transform", schedule_guarded_transform},
       {"attention", schedule_attention},
       {"matvec", schedule_matvec},
       {"tensor-cores", schedule_tensor_cores},

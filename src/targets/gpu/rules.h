@@ -23,6 +23,7 @@ bool schedule_register_tiles(Schedule& s, BlockRef block, const TargetInfo& targ
 bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_transform(Schedule& s, BlockRef block, const TargetInfo& target);
+bool schedule_guarded_transform(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_transpose(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_anything(Schedule& s, BlockRef block, const TargetInfo& target);

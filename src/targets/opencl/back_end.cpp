@@ -30,6 +30,7 @@ class OpenClTarget : public gpu::GpuTarget {
     return {.winograd = {.largest_side = tile},
             .packs_inputs = true,
             .keeps_halves = !gpu::is_a_cpu(info()),
+            .rounds_loosely = true,
             .fusion = {.chain_bytes = info().has_fast_shared ? 0 : std::numeric_limits<int64_t>::max()},
             .half = precision_ == Precision::Fp16 ? HalfUse::Sums : HalfUse::Storage};
   }

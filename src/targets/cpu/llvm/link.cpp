@@ -27,7 +27,7 @@ namespace {
 class ScratchFolder {
  public:
   ScratchFolder() {
-    const std::string parent = environment_variable("TMPDIR");
+    const std::string parent = path_variable("TMPDIR");
     std::string pattern = fmt::format("{}/kiln-XXXXXX", parent.empty() ? "/tmp" : parent);
     const std::string wanted = pattern;
     if (mkdtemp(pattern.data()) == nullptr) {

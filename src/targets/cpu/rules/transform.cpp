@@ -14,4 +14,9 @@ bool schedule_transform(Schedule& s, BlockRef block, const TargetInfo& target) {
   return true;
 }
 
+bool schedule_guarded_transform(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const auto chooser = chooser_of(s, block);
+  return chooser && schedule_transform(s, *chooser, target);
+}
+
 }  // namespace kiln::cpu

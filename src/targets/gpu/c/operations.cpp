@@ -108,7 +108,9 @@ class Operation {
       case Op::Min: return helper("a < b || a != a ? a : b");
       case Op::Max: return helper("a > b || a != a ? a : b");
       case Op::Sigmoid:
-        return helper(fmt::format("1.0f / (1.0f + {}(-a))", dialect_.math("exp", type_.element)));
+        // Below -80 the two are the same, and exp(-a) overflows while the result is not yet zero.
+        return helper(fmt::format("a < -80.0f ? {0}(a) : 1.0f / (1.0f + {0}(-a))",
+                                  dialect_.math("exp", type_.element)));
       case Op::Rem: return library("fmod");
       case Op::Abs: return library("fabs");
       case Op::Round: return library("rint");

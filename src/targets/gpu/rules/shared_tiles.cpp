@@ -3,6 +3,7 @@
 // keeps one for its tensor cores, and the epilogue runs before those leave.
 #include "targets/gpu/rules/shared_tiles.h"
 
+#include "arith/simplify.h"
 #include "ir/builtin_intrinsics.h"
 #include "support/containers.h"
 #include "support/integer.h"
@@ -118,7 +119,10 @@ Tiling multiply_in_warps(Schedule& s, const PaddedProduct& p, const GroupTile& t
   s.reverse_compute_at(p.result, columns[0]);
   deal_fragments(s, p.result);
   deal_fragments(s, s.decompose_reduction(p.block, steps[0]));
-  s.tensorize(rows[2], mma_intrinsic_name(tile.own_rows, tile.own_columns, is_row_major));
+  // Up to here, what tensor cores cut off stays below the rounding of their float16 factors.
+  constexpr int64_t kLongestSum = 1 << 15;
+  const bool is_long = !can_prove(s.describe(steps[0]).extent * tile.shape.steps <= kLongestSum);
+  s.tensorize(rows[2], mma_intrinsic_name(tile.own_rows, tile.own_columns, is_row_major, is_long));
   s.unroll(steps[1]);
   s.bind(warps, ThreadAxis::ThreadY);
   return {{p.batch, rows[0], columns[0]}, steps[0]};
