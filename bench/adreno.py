@@ -48,6 +48,9 @@ def layers_of(model: Path, target: str = TARGET) -> list[Layer]:
             continue
         header = call.splitlines()[0]
         kernel = header.partition("(")[0]
+        # Winograd's guard, and the direct form that it seldom falls back on.
+        if product[1] == "winograd_windows" or rules[kernel] == "guarded-transform":
+            continue
         kind = "dense" if layers else "stem"
         kind = {"window": "depthwise", "matvec": "matrix-vector"}.get(rules[kernel], kind)
         kind = "Winograd" if product[1].startswith("winograd") else kind

@@ -3,8 +3,8 @@
     python bench/winograd_guard.py MODEL.onnx INPUT.npy [INPUT.npy ...]
 
 Each convolution is compiled alone, and given its input as ONNX Runtime computes it. Scaled by a huge power of
-two, that input trips the guard in every tile and changes no digit. So a pixel was computed directly if all its
-channels have the same bits both ways.
+two, that input trips the guard in every tile and changes no digit. So a pixel was computed directly if all
+its channels have the same bits both ways.
 """
 
 import argparse

@@ -7,90 +7,14 @@
 #include <limits>
 
 #include "compute/pattern.h"
-#include "graph/convolution.h"
 #include "graph/passes.h"
-#include "graph/winograd_bound.h"
+#include "graph/winograd_tiles.h"
 #include "support/containers.h"
 
 namespace kiln {
 namespace {
 
 using Line = WinogradBasis::Line;
-
-/// A transform is unrolled along both sides of a tile.
-constexpr int64_t kMostPoints = 9;
-
-/// How many outputs a tile has in each direction. Empty for the direct form.
-using Tile = std::vector<int64_t>;
-
-bool is_three_by_three(const Convolution& conv) {
-  const auto is_plain = [](const Direction& own) { return own.taps() == 3 && own.stride == 1; };
-  return conv.directions.size() == 2 && std::ranges::all_of(conv.directions, is_plain);
-}
-
-/// In multiply-adds.
-double time_of(const Convolution& conv, const Tile& tile) {
-  constexpr double kWeightFromMemory = 16;
-  constexpr double kTransformedElement = 18;
-  // Rounding errors grow severalfold, so a small gain is not worth having.
-  constexpr double kDirectDiscount = 0.85;
-  const auto number = [](const Expr& extent) { return static_cast<double>(extent.as_int().value_or(1)); };
-  double rows = 1;
-  for (const Axis& axis : conv.places) rows *= number(axis.extent);
-  double points = 1;
-  for (size_t i = 0; i < conv.directions.size(); ++i) {
-    const Direction& direction = conv.directions[i];
-    const int64_t side = tile.empty() ? 1 : tile[i];
-    points *= static_cast<double>(direction.basis(side).points());
-    rows *= static_cast<double>(direction.tiles(side)) / number(direction.position.extent);
-  }
-  const double inputs = number(conv.inputs.extent);
-  const double outputs = number(conv.outputs.extent);
-  const double product = points * inputs * outputs * std::max(rows, kWeightFromMemory);
-  if (tile.empty()) return kDirectDiscount * product;
-  return product + points * rows * (inputs + outputs) * kTransformedElement;
-}
-
-/// The ways to compute it, the fastest first.
-std::vector<Tile> rank_tiles(const Convolution& conv, const WinogradLimits& limits) {
-  std::vector<Tile> tiles = {{}};
-  if (!limits.takes_any_window && !is_three_by_three(conv)) return tiles;
-  for (const Direction& direction : conv.directions) {
-    std::vector<Tile> longer;
-    for (int64_t side = 2; side <= limits.largest_side; ++side) {
-      const WinogradBasis basis = direction.basis(side);
-      if (!basis.is_accurate() || basis.points() > kMostPoints) break;
-      for (const Tile& tile : tiles) longer.push_back(concatenated(tile, {side}));
-    }
-    tiles = std::move(longer);
-  }
-  tiles.emplace_back();
-  std::ranges::sort(tiles, {}, [&](const Tile& tile) { return std::pair(time_of(conv, tile), tile); });
-  return tiles;
-}
-
-std::vector<WinogradBasis> bases_of(const Convolution& conv, const Tile& tile) {
-  std::vector<WinogradBasis> bases;
-  for (size_t i = 0; i < tile.size(); ++i) bases.push_back(conv.directions[i].basis(tile[i]));
-  return bases;
-}
-
-/// Those of the ranked tiles that are worth offering.
-std::vector<Tile> shortlist(std::vector<Tile> tiles, const Convolution& conv, const WinogradBound& bound) {
-  std::erase_if(
-      tiles, [&](const Tile& tile) { return !tile.empty() && !bound.usually_holds(bases_of(conv, tile)); });
-  // Tuning tries only the most promising, and always the direct form.
-  constexpr size_t kMostOptions = 4;
-  tiles.resize(std::min(tiles.size(), kMostOptions));
-  append_unique(tiles, Tile());
-  return tiles;
-}
-
-int64_t as_digits(const Tile& tile) {
-  int64_t digits = 0;
-  for (const int64_t side : tile) digits = 10 * digits + side;
-  return digits;
-}
 
 /// `line[index]`, as selects that fold when the index's loop is unrolled.
 Expr pick(const Line& line, const Expr& index) {
@@ -113,7 +37,7 @@ std::vector<Axis> filter_axes(const Convolution& conv) {
 class Rewriter {
  public:
   Rewriter(Graph& graph, std::vector<Stage>& stages, const Stage& original, const Convolution& conv,
-           const Tile& tile)
+           const WinogradTile& tile)
       : graph_(graph), stages_(stages), original_(original), conv_(conv), tiles_(conv.places) {
     for (size_t i = 0; i < tile.size(); ++i) {
       const Direction& direction = conv.directions[i];
@@ -349,13 +273,13 @@ using TileChoice = FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&
 /// Appends the stages of Winograd's form, unless the direct one is better.
 bool try_rewriting(Graph& graph, std::vector<Stage>& stages, const Stage& stage, const Convolution& conv,
                    const WinogradLimits& limits, TileChoice choose) {
-  std::vector<Tile> tiles = rank_tiles(conv, limits);
+  std::vector<WinogradTile> tiles = rank_tiles(conv, limits);
   if (tiles.size() == 1) return false;
   const Array weights = evaluate_constant(graph, tabulate("filters", conv.sum.weight, filter_axes(conv)));
   const WinogradBound bound(weights);
   tiles = shortlist(std::move(tiles), conv, bound);
   const int64_t chosen = tiles.size() > 1 ? choose(stage, map(tiles, as_digits)) : 0;
-  const Tile& tile = *std::ranges::find(tiles, chosen, as_digits);
+  const WinogradTile& tile = *std::ranges::find(tiles, chosen, as_digits);
   if (tile.empty()) return false;
   Rewriter(graph, stages, stage, conv, tile).run(weights, bound);
   return true;

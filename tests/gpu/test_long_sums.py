@@ -1,6 +1,6 @@
 """The error of a sum does not grow with its length, under any rule, in any layout, on any target.
 
-Equal terms are the worst, since every addition rounds the same way. One chain over 100,000 tenths is off by 1e-4.
+Equal terms are the worst, since every addition rounds the same way.
 """
 
 import numpy as np

@@ -164,7 +164,7 @@ def test_each_output_keeps_to_its_own_window(case, machine):
     [
         pytest.param(np.ones_like(FILTERS), id="all alike"),
         pytest.param(np.zeros_like(FILTERS), id="zeros"),
-        pytest.param(FILTERS * (CHANNELS // 32 == CHANNELS[..., np.newaxis] // 32), id="two groups"),
+        pytest.param(FILTERS * (CHANNELS[..., np.newaxis] // 32 == CHANNELS // 32), id="two groups"),
         pytest.param(np.where(CHANNELS, FILTERS, np.inf), id="infinite"),
     ],
 )
