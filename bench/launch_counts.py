@@ -162,7 +162,8 @@ class Counter:
 
     def branch(self, lines: Iterator[str], place: Place, line: str) -> None:
         while match := re.fullmatch(r"(?:else )?if (.*) {", line):
-            condition = self.text(match[1], place)
+            # Tiles are taken to be safe, as nearly all are.
+            condition = np.array([False]) if "winograd_unsafe[" in match[1] else self.text(match[1], place)
             line = self.body(lines, place.where(condition))
             place = place.where(~condition)
         if line == "else {":

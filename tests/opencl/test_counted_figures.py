@@ -31,6 +31,12 @@ def network(tmp_path_factory):
     return saved(x, tmp_path_factory.mktemp("network"))
 
 
+def test_a_winograd_layer_counts_its_products_alone(tmp_path):
+    x = op.Conv(op.Conv(data(1, 3, 16, 16), weights(64, 3, 1, 1)), weights(64, 64, 3, 3), pads=PADS)
+    _, layer = adreno.layers_of(saved(x, tmp_path))
+    assert (layer.kind, layer.work) == ("Winograd", 16 * 8 * 8 * 64 * 64)
+
+
 def counted_by_oclgrind(path):
     """For each kernel: its reads of buffers, its reads of images, and its multiply-adds."""
     compiled = path.with_suffix(".kiln")
