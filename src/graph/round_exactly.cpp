@@ -1,5 +1,6 @@
 // OpenCL lets a float32 quotient be 2.5 ulps off, and a square root 3. That is harmless until a step function
 // follows: floor(27 / 9) may be 2, and Resize reads the wrong cell. Only those are corrected.
+#include "compute/pattern.h"
 #include "graph/exact_rounding.h"
 #include "graph/passes.h"
 #include "support/containers.h"
@@ -7,9 +8,7 @@
 namespace kiln {
 namespace {
 
-bool is_zero(const Expr& value) { return is_const(value) && value->value().real() == 0; }
-
-/// Whether the result jumps where a float operand hardly moves. Rounding never changes a sign.
+/// Whether the result jumps where a float operand hardly moves.
 bool jumps(const Expr& node) {
   if (node->operands.empty() || !is_float(node->operands[0].dtype())) return false;
   switch (node->op) {
@@ -18,8 +17,8 @@ bool jumps(const Expr& node) {
     case Op::Round:
     case Op::Rem:
     case Op::Bitcast: return true;
-    case Op::Cast: return is_integer(node.dtype());
-    default: return is_comparison(node->op) && std::ranges::none_of(node->operands, is_zero);
+    case Op::Cast: return !is_float(node.dtype());
+    default: return is_comparison(node->op);
   }
 }
 
@@ -49,10 +48,12 @@ class Corrector {
         return keeps_digits(node) && is_critical.emplace(node, true).second;
       });
     };
-    // Nobody counts on the last digit of a long sum.
-    const bool passes_on =
-        stage.is_map() || (stage.reducer != nullptr && stage.reducer->simple_op() != Op::Add);
-    if (passes_on && critical_.contains(stage.output())) std::ranges::for_each(stage.values, mark);
+    // Through its products, one comparison at the end would make every division of a network dear.
+    const auto is_critical_output = [&](const Buffer& output) { return critical_.contains(output); };
+    if (!factors_of(stage) && std::ranges::any_of(stage.outputs, is_critical_output)) {
+      std::ranges::for_each(stage.values, mark);
+      walk(stage.procedure, [&](const Stmt& stmt) { for_each_own_expr(stmt, mark); });
+    }
     const auto mark_operands = [&](const Expr& node) {
       if (jumps(node)) std::ranges::for_each(node->operands, mark);
     };

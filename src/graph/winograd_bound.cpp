@@ -76,12 +76,31 @@ class FilterSizes {
     return shares;
   }
 
-  double share_of_faint_weights() const {
-    double faint = 0;
-    for_each_weight([&](size_t c, size_t, size_t o, double w) {
-      faint += std::abs(w) * static_cast<double>(taps_) < kFaint * by_channel_[c] * by_output_[o] ? 1 : 0;
+  /// For each filter.
+  Values shares_of_faint_weights() const {
+    Values faint(outputs_);
+    for_each_weight(
+        [&](size_t c, size_t, size_t o, double w) { faint[o] += relative(c, o, w) < kFaint ? 1 : 0; });
+    return of_live_filters([&](size_t o) { return faint[o] / static_cast<double>(channels_ * taps_); });
+  }
+
+  /// For each channel, from 0 to 1: how far an input counts whichever tap meets it. A single weight may be
+  /// small by chance, but not zero, and not in every filter. `by_tap` is what each tap is counted for.
+  Values evenness_of_channels(const Values& by_tap) const {
+    Values sums(channels_ * taps_);
+    Values evenness(channels_, 1);
+    for_each_weight([&](size_t c, size_t t, size_t o, double w) {
+      if (by_output_[o] == 0) return;
+      sums[c * taps_ + t] += relative(c, o, w);
+      if (w == 0 && by_tap[t] > 0) evenness[c] = 0;
     });
-    return faint / static_cast<double>(weights_.size());
+    const double filters = count_of(of_live_filters([](size_t) { return 0; }));
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const double counted = by_tap[i % taps_];
+      if (counted > 0)
+        evenness[i / taps_] = std::min(evenness[i / taps_], kChannelSpread * sums[i] / filters / counted);
+    }
+    return evenness;
   }
 
   /// How far a filter's sum over the channels outgrows that of random signs: about 1 for those, and the
@@ -119,6 +138,12 @@ class FilterSizes {
   }
 
   double inverse(size_t c) const { return by_channel_[c] > 0 ? 1 / by_channel_[c] : 0; }
+
+  /// A weight's size, where 1 is what its filter and its channel suggest, if they suggest any.
+  double relative(size_t c, size_t o, double w) const {
+    const double usual = by_channel_[c] * by_output_[o] / static_cast<double>(taps_);
+    return usual > 0 ? std::abs(w) / usual : 1;
+  }
 
   void fit_outputs() {
     std::ranges::fill(by_output_, 0);
@@ -168,12 +193,17 @@ WinogradBound::WinogradBound(const Array& filters) {
     least_by_tap_.push_back(
         std::min(sum_of(shares) / count_of(shares), std::ranges::min(shares) * kTapSpread));
   }
-  const double faint = sizes.share_of_faint_weights();
+  const Values evenness = sizes.evenness_of_channels(least_by_tap_);
+  std::ranges::transform(least_by_channel_, evenness, least_by_channel_.begin(), std::multiplies());
+  const Values faint_by_filter = sizes.shares_of_faint_weights();
+  const double faint = sum_of(faint_by_filter) / count_of(faint_by_filter);
   fewest_terms_ = std::max(std::log(kRisk) / std::log(faint), kFewestTerms);
   // Where a filter has the same weights for every channel, a flat image rounds the same way at every step.
   constexpr double kAlike = 0.9;
-  // Where a third of the weights are faint, the few large ones decide the error.
-  is_usable_ = faint < 1.0 / 3 && sizes.coherence() < kAlike * std::sqrt(count_of(least_by_channel_));
+  // Where a third of the weights are faint, or two thirds of one filter's, the few large ones decide the
+  // error.
+  is_usable_ = faint < 1.0 / 3 && std::ranges::max(faint_by_filter) < 2.0 / 3 &&
+               sizes.coherence() < kAlike * std::sqrt(count_of(least_by_channel_));
 }
 
 double WinogradBound::ratio_for_rounding(const std::vector<WinogradBasis>& tile) const {

@@ -141,9 +141,9 @@ class LongSum {
   Stmt start_run(size_t level) const {
     const Expr low = step_.buffers[0](step_.indices);
     const Expr sum = make_var("sum", low->type);
-    // An infinite sum has no error, and looking for one would make NaN of it.
-    const Expr error =
-        select(abs(sum) < std::numeric_limits<double>::infinity(), low - (sum - high_(place_)), 0);
+    const Expr lost = low - (sum - high_(place_));
+    // Near infinity, looking for the error may overflow or give NaN.
+    const Expr error = select(abs(lost) < std::numeric_limits<double>::infinity(), lost, 0);
     return for_each_total(
         level, sequence({Let{sum, high_(place_) + low}, Store{step_.buffers[0], step_.indices, error},
                          Store{high_, place_, sum}}));

@@ -10,7 +10,7 @@ namespace {
 
 /// Such as `batch * tokens * 768`. The ranges of its extents would allow an overflow, but no memory does.
 bool counts_elements(const Term& term) {
-  constexpr int64_t kLargestFixedPart = int64_t{1} << 24;
+  constexpr int64_t kLargestFixedPart = int64_t{1} << 16;
   const std::vector<Expr> factors = factors_of(term.atom);
   const auto same = [](const Expr& a, const Expr& b) { return equal(a, b); };
   return -kLargestFixedPart <= term.coefficient && term.coefficient <= kLargestFixedPart &&

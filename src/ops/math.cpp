@@ -62,9 +62,9 @@ Expr power(const Expr& x, double exponent) {
 RunningSum add_compensated(const RunningSum& sum, const Expr& term) {
   const Expr addend = term + sum.error;
   const Expr total = sum.total + addend;
-  // An infinite total has no error, and looking for one would make NaN of it.
-  return {total,
-          select(abs(total) < std::numeric_limits<double>::infinity(), addend - (total - sum.total), 0)};
+  // Near infinity, looking for the error may overflow or give NaN.
+  const Expr error = addend - (total - sum.total);
+  return {total, select(abs(error) < std::numeric_limits<double>::infinity(), error, 0)};
 }
 
 // In both, the quotient is near 1, and undoes the error of rounding u.

@@ -28,13 +28,23 @@ void check_per_channel(const Tensor& parameter, const Tensor& x, std::string_vie
 
 }  // namespace
 
-// Two passes: the mean of squares less the squared mean cancels badly when the mean is large.
+// Three passes. The mean of squares less the squared mean cancels badly when the mean is large. And where the
+// data is nearly flat, normalising magnifies the mean's last digits, so those are corrected first.
 Moments moments(const Tensor& x, const Axes& axes, double epsilon) {
   check_float(x, "the input");
   const Tensor wide = widen(x);
-  const Tensor mean = reduce_mean(wide, axes, true);
-  const auto deviation = [&](const Indices& at) { return wide(at) - read_broadcast(mean, x.shape(), at); };
-  return {mean, inverse_root_mean_square(x, axes, epsilon, deviation)};
+  const auto deviation_from = [&](const Tensor& centre) {
+    return [&](const Indices& at) { return wide(at) - read_broadcast(centre, x.shape(), at); };
+  };
+  const Tensor estimate = reduce_mean(wide, axes, true);
+  const Tensor excess = reduce_over(x.shape(), axes, true, sum, deviation_from(estimate), "norm_excess");
+  const Expr count = cast(wide.dtype(), reduced_count(x, axes));
+  const auto corrected = [&](const Expr& rough, const Expr& rest) {
+    // An infinite mean leaves no excess to speak of.
+    return select(is_nan(rest), rough, rough + rest / count);
+  };
+  const Tensor mean = binary(estimate, excess, corrected, "mean");
+  return {mean, inverse_root_mean_square(x, axes, epsilon, deviation_from(mean))};
 }
 
 Tensor normalize(const Tensor& x, const Moments& moments, const Tensor& scale, const Tensor& bias) {

@@ -125,3 +125,16 @@ def test_a_loop_has_a_slice_for_each_trip_of_the_last_runs(shell):
 def test_a_wrong_destination(shell, options, status, message):
     onnx.save(parse(LOOP), shell / "m.onnx")
     assert message in shell.error("profile", "m.onnx", *options.split(), status=status)
+
+
+@pytest.mark.parametrize("command", [["check"], ["bench", "--runs", "1"], ["profile", "--runs", "1"]])
+def test_made_up_integers_suit_the_model(shell, command):
+    rows = op.Gather(weights(1, 16), data(8, dtype="int64"))
+    onnx.save(Graph(rows, op.Div(data(8, dtype="int64"), data(8, dtype="int64"))).model, shell / "m.onnx")
+    assert shell.output(command[0], "m.onnx", *command[1:])
+
+
+def test_a_refusal_of_made_up_inputs_says_so(shell):
+    onnx.save(Graph(op.Gather(data("n", 4, name="x"), 2)).model, shell / "m.onnx")
+    assert "input 'x' was made up" in shell.error("bench", "m.onnx")
+    assert shell.output("bench", "m.onnx", "--dim", "n=3", "--runs", "1")

@@ -42,6 +42,12 @@ def test_batch_norm_about_a_large_mean(machine):
 
 
 @everywhere
+def test_the_norm_of_a_flat_row_is_zero(machine):
+    y = op.LayerNormalization(given(np.full((2, 4096), 1000.1), "float32"), np.ones(4096, "float32"))
+    assert_gives(machine, [y], [np.zeros((2, 4096), "float32")])
+
+
+@everywhere
 def test_powers_that_are_roots(machine):
     x = np.float32([-np.inf, -2, -0.0, 0, 4, np.inf, np.nan])
     with np.errstate(all="ignore"):
@@ -89,7 +95,9 @@ def test_the_cells_of_a_resize_to_symbolic_sizes(machine):
         (lambda q: op.Floor(op.Add(q, 0.5)), True),
         (lambda q: op.Cast(op.Transpose(q), to=TensorProto.INT32), True),
         (lambda q: op.Equal(q, 3.0), True),
-        (op.LeakyRelu, False),
+        (lambda q: op.Sign(op.Sub(q, 3.0)), True),
+        (lambda q: op.Floor(op.ReduceSum(op.CumSum(q, 0))), True),
+        (op.Relu, False),
         (lambda q: op.Floor(op.Exp(q)), False),
     ],
 )

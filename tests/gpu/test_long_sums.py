@@ -95,3 +95,10 @@ def test_infinities_stay_infinite(machine):
     feeds["x"][2000, 2] = -np.inf
     for result in kiln.compile(graph.model, target=machine).run(feeds).values():
         np.testing.assert_array_equal(result, [np.inf, -np.inf, np.nan])
+
+
+def test_a_running_sum_may_reach_the_largest_float():
+    x = np.float32([-3.0423614e31, 3.4028235e38, 0, 1])
+    graph = Graph(op.CumSum(data(4, name="x"), 0))
+    [result] = kiln.compile(graph.model).run({"x": x}).values()
+    np.testing.assert_allclose(result, np.cumsum(x), 1e-6)

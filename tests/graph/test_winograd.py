@@ -112,6 +112,8 @@ def spoilt(index, value):
 FILTERS = normal(64, 64, 3, 3) / 24
 HOLE = np.s_[:, :, 5:15, 7:19]
 CHANNELS = np.arange(64).reshape(64, 1, 1)
+IS_CAUSAL = (CHANNELS < 16) & (np.arange(3).reshape(3, 1) == 2)
+ROWS = (spoilt(np.s_[:], 1) * (CHANNELS < 16) * (np.arange(24).reshape(24, 1) % 3 == 0)).astype("f")
 
 # Data and filters.
 HOSTILE = {
@@ -132,6 +134,11 @@ HOSTILE = {
         FILTERS * (CHANNELS + CHANNELS[..., np.newaxis] > 0),
     ),
     "a hole under a masked tap": (spoilt(HOLE, 0), FILTERS * (np.arange(9) < 7).reshape(3, 3)),
+    "rows under a tap that some channels ignore": (ROWS, FILTERS * ~IS_CAUSAL),
+    "rows under a tap that some channels nearly ignore": (
+        ROWS,
+        FILTERS * np.where(IS_CAUSAL, 1e-5, 1).astype("f"),
+    ),
     "terms of one sign": (np.abs(normal(1, 64, 24, 24)) * np.exp(normal(24, 24)), np.abs(FILTERS)),
 }
 
@@ -164,6 +171,9 @@ def test_each_output_keeps_to_its_own_window(case, machine):
     [
         pytest.param(np.ones_like(FILTERS), id="all alike"),
         pytest.param(np.zeros_like(FILTERS), id="zeros"),
+        pytest.param(
+            np.concatenate([FILTERS[1:], [np.eye(3, dtype="f") * FILTERS[0]]]), id="one that is sparse"
+        ),
         pytest.param(FILTERS * (CHANNELS[..., np.newaxis] // 32 == CHANNELS // 32), id="two groups"),
         pytest.param(np.where(CHANNELS, FILTERS, np.inf), id="infinite"),
     ],
