@@ -52,10 +52,12 @@ def test_a_file_says_nothing_of_the_build_that_made_it(tmp_path):
 class SpecifiedReader:
     """Knows the records only from their table in the manual."""
 
-    def __init__(self, data):
+    def __init__(self, data, version):
         page = (ROOT / "docs/formats.md").read_text()
         rows = re.findall(r"^\| `(\w+)` \| (`\S+ \w+`.*) \|$", page, re.MULTILINE)
         self.records = {name: re.findall(r"`(\S+) (\w+)`", fields) for name, fields in rows}
+        for name, field in re.findall(rf"^\| `(\w+)` .* Format {version} has no `(\w+)`", page, re.MULTILINE):
+            self.records[name] = [own for own in self.records[name] if own[1] != field]
         self.instructions = dict(re.findall(r"(\d) `(\w+)`", re.search("then a record: (.*)", page)[1]))
         self.rest = data
 
@@ -76,16 +78,22 @@ class SpecifiedReader:
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_the_manual_is_enough_to_read_a_file(name):
-    file = (SAMPLES / name).read_bytes()
+@pytest.mark.parametrize("expected_version", [1, 2], ids=["as released", "saved again"])
+def test_the_manual_is_enough_to_read_a_file(name, expected_version, tmp_path):
+    kiln.load(SAMPLES / name).save(tmp_path / name)
+    file = ((SAMPLES if expected_version == 1 else tmp_path) / name).read_bytes()
     magic, version, *sections, checksum = struct.unpack_from("<8s8Q", file)
-    assert (magic.hex(" "), version, checksum) == ("89 4b 49 4c 4e 0d 0a 00", 1, xxh3(file[:64]))
+    assert (magic.hex(" "), version, checksum) == (
+        "89 4b 49 4c 4e 0d 0a 00",
+        expected_version,
+        xxh3(file[:64]),
+    )
     sizes = sections[::2]
     code_end = 72 + sizes[0] + sizes[1]
     parts = file[72 : 72 + sizes[0]], file[72 + sizes[0] : code_end], file[code_end + -code_end % 16384 :]
     assert [number for part in parts for number in (len(part), xxh3(part))] == sections
 
-    reader = SpecifiedReader(parts[0])
+    reader = SpecifiedReader(parts[0], version)
     program, model = reader.read("Program"), kiln.load(SAMPLES / name)
     assert (reader.rest, program["target"]) == (b"", model.target)
     assert {"name": "n", "min": 1, "max": 1024} in program["dims"]
