@@ -158,12 +158,16 @@ def test_integer_edges_mean_the_same_everywhere(machine, dtype):
     limits = np.iinfo(dtype)
     values = [0, 1, 2, 7, 64, 100, limits.max, *([-1, -7, limits.min] if limits.min else [])]
     a, b = given(np.array(values, dtype)[:, None]), given(values, dtype)
-    outputs = [op.Div(a, b), op.Mod(a, b), op.Mod(a, b, fmod=1), op.Mul(a, b), op.Max(a, b), op.Less(a, b)]
+    divisor = given(values[1:], dtype)
+    outputs = [op.Div(a, divisor), op.Mod(a, divisor), op.Mod(a, divisor, fmod=1)]
+    outputs += [op.Mul(a, b), op.Max(a, b), op.Less(a, b)]
     if not limits.min:
         outputs += [op.BitShift(a, b, direction=way) for way in ("LEFT", "RIGHT")]
     graph = Graph(*outputs)
-    actual = machine.run(kiln.compile(graph.model, target=machine.target), graph.feeds())
-    assert_close(actual, kiln._core.interpret(graph.model, graph.feeds()))
+    model = kiln.compile(graph.model, target=machine.target)
+    assert_close(machine.run(model, graph.feeds()), kiln._core.interpret(graph.model, graph.feeds()))
+    with pytest.raises(AssertionError, match="integer division by zero"):
+        machine.run(model, graph.feeds() | {"x1": np.zeros(len(values) - 1, dtype)})
 
 
 @pytest.mark.parametrize(
