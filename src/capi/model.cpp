@@ -4,9 +4,9 @@
 
 #include "capi/dtype.h"
 #include "capi/status.h"
-#include "support/input_file.h"
 #include "support/mapped_file.h"
 #include "support/memory.h"
+#include "support/os/input_file.h"
 
 namespace kiln::capi {
 namespace {

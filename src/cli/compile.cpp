@@ -8,7 +8,7 @@
 #include "driver/cache.h"
 #include "support/bytes.h"
 #include "support/error.h"
-#include "support/write_file.h"
+#include "support/os/write_file.h"
 
 namespace kiln::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include "support/error_kinds.h"
 #include "support/foreign_files.h"
 #include "support/mapped_file.h"
-#include "support/write_file.h"
+#include "support/os/write_file.h"
 
 namespace kiln::cli {
 namespace {

@@ -8,8 +8,8 @@
 #include "cli/commands.h"
 #include "cli/progress_line.h"
 #include "cli/report.h"
-#include "support/descriptor.h"
 #include "support/error.h"
+#include "support/os/descriptor.h"
 
 namespace kiln::cli {
 namespace {

@@ -14,7 +14,7 @@
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
-#include "support/write_file.h"
+#include "support/os/write_file.h"
 
 namespace kiln::cli {
 namespace {

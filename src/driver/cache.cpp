@@ -12,7 +12,7 @@
 #include "graph/builder.h"
 #include "runtime/disk_cache.h"
 #include "runtime/file.h"
-#include "support/held_signals.h"
+#include "support/os/held_signals.h"
 
 namespace kiln {
 namespace {

@@ -6,12 +6,12 @@
 #include "driver/source_files.h"
 #include "driver/tuning.h"
 #include "onnx/external_files.h"
-#include "support/build_id.h"
 #include "support/bytes.h"
 #include "support/digest.h"
 #include "support/error.h"
 #include "support/integer.h"
 #include "support/mapped_file.h"
+#include "support/os/build_id.h"
 #include "support/progress.h"
 
 namespace kiln {

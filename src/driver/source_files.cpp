@@ -4,8 +4,8 @@
 
 #include "onnx/external_files.h"
 #include "support/error.h"
-#include "support/input_file.h"
 #include "support/mapped_file.h"
+#include "support/os/input_file.h"
 
 namespace kiln {
 namespace {

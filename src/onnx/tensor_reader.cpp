@@ -12,7 +12,7 @@
 #include "support/error.h"
 #include "support/error_kinds.h"
 #include "support/foreign_files.h"
-#include "support/input_file.h"
+#include "support/os/input_file.h"
 
 namespace kiln::onnx {
 namespace {

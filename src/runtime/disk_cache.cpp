@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "support/bytes.h"
-#include "support/descriptor.h"
 #include "support/digest.h"
 #include "support/environment.h"
 #include "support/error.h"
-#include "support/write_file.h"
+#include "support/os/descriptor.h"
+#include "support/os/write_file.h"
 
 namespace kiln::runtime {
 namespace {

@@ -12,7 +12,7 @@
 #include "support/bytes.h"
 #include "support/error.h"
 #include "support/foreign_files.h"
-#include "support/write_file.h"
+#include "support/os/write_file.h"
 
 namespace kiln::runtime {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "runtime/program.h"
-#include "support/write_file.h"
+#include "support/os/write_file.h"
 
 namespace kiln::runtime {
 

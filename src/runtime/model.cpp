@@ -14,11 +14,11 @@
 #include "support/destination.h"
 #include "support/error.h"
 #include "support/error_kinds.h"
-#include "support/input_file.h"
 #include "support/integer.h"
 #include "support/mapped_file.h"
 #include "support/memory.h"
-#include "support/process_mutex.h"
+#include "support/os/input_file.h"
+#include "support/os/process_mutex.h"
 
 namespace kiln {
 namespace {

@@ -1,6 +1,6 @@
 #include "support/mapped_file.h"
 
-#include "support/input_file.h"
+#include "support/os/input_file.h"
 
 namespace kiln {
 

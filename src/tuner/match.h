@@ -1,7 +1,7 @@
 #pragma once
 
 #include "driver/tuning.h"
-#include "tuner/child.h"
+#include "support/os/child.h"
 
 namespace kiln::tuner {
 

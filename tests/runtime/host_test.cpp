@@ -2,9 +2,9 @@
 
 #include <thread>
 
-#include "runtime/cpu/cgroup.h"
 #include "runtime/cpu/features.h"
 #include "support/containers.h"
+#include "support/os/cgroup.h"
 #include "tests/support/helpers.h"
 
 namespace kiln::test {

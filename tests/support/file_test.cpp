@@ -4,10 +4,10 @@
 #include <csignal>
 
 #include "support/bytes.h"
-#include "support/input_file.h"
 #include "support/mapped_file.h"
+#include "support/os/input_file.h"
+#include "support/os/write_file.h"
 #include "support/scope_exit.h"
-#include "support/write_file.h"
 #include "tests/support/helpers.h"
 
 namespace kiln::test {

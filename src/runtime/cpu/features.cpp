@@ -10,7 +10,7 @@
 #include <array>
 #include <thread>
 
-#include "runtime/cpu/cgroup.h"
+#include "support/os/cgroup.h"
 
 namespace kiln::runtime {
 

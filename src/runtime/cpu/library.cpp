@@ -12,11 +12,11 @@
 
 #include "runtime/cpu/architecture.h"
 #include "runtime/cpu/features.h"
-#include "runtime/cpu/fork_safe_lock.h"
 #include "support/bytes.h"
 #include "support/containers.h"
-#include "support/descriptor.h"
 #include "support/error.h"
+#include "support/os/descriptor.h"
+#include "support/os/fork_safe_lock.h"
 
 namespace kiln::runtime {
 namespace {

@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "runtime/cpu/features.h"
-#include "runtime/cpu/fork_safe_lock.h"
 #include "support/error.h"
+#include "support/os/fork_safe_lock.h"
 
 namespace kiln::runtime {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "support/bytes.h"
 #include "support/digest.h"
-#include "support/write_file.h"
+#include "support/os/write_file.h"
 
 namespace kiln::runtime::opencl {
 

@@ -1,7 +1,7 @@
 #include "targets/gpu/back_end.h"
 
-#include "support/build_id.h"
 #include "support/integer.h"
+#include "support/os/build_id.h"
 #include "targets/cuda/dialect.h"
 #include "targets/cuda/nvrtc.h"
 #include "targets/cuda/nvrtc_library.h"

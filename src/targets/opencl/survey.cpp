@@ -8,8 +8,8 @@
 #include <sstream>
 
 #include "support/bytes.h"
-#include "support/descriptor.h"
 #include "support/error.h"
+#include "support/os/descriptor.h"
 
 namespace kiln::opencl {
 namespace {

@@ -8,12 +8,12 @@
 #include <fstream>
 #include <mutex>
 
-#include "support/build_id.h"
 #include "support/containers.h"
 #include "support/environment.h"
 #include "support/error.h"
-#include "support/held_signals.h"
 #include "support/mapped_file.h"
+#include "support/os/build_id.h"
+#include "support/os/held_signals.h"
 #include "support/scope_exit.h"
 #include "targets/cpu/codegen.h"
 #include "targets/cpu/llvm/imports.h"

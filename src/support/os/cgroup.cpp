@@ -1,4 +1,4 @@
-#include "runtime/cpu/cgroup.h"
+#include "support/os/cgroup.h"
 
 #include <algorithm>
 #include <fstream>
@@ -8,7 +8,7 @@
 
 #include "support/integer.h"
 
-namespace kiln::runtime {
+namespace kiln {
 namespace {
 
 namespace fs = std::filesystem;
@@ -107,4 +107,4 @@ std::optional<int> cgroup_core_limit(const fs::path& root) {
   return limit;
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln

@@ -1,4 +1,4 @@
-#include "support/input_file.h"
+#include "support/os/input_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

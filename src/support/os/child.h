@@ -5,9 +5,9 @@
 #include <string>
 
 #include "kiln/error.h"
-#include "support/descriptor.h"
+#include "support/os/descriptor.h"
 
-namespace kiln::tuner {
+namespace kiln {
 
 /// `fork`, with whatever the program around Kiln must do before and after it.
 using Fork = std::function<pid_t()>;
@@ -41,4 +41,4 @@ class Child {
   pid_t process_ = -1;
 };
 
-}  // namespace kiln::tuner
+}  // namespace kiln

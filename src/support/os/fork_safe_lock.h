@@ -7,7 +7,7 @@
 
 #include "support/error.h"
 
-namespace kiln::runtime {
+namespace kiln {
 
 /// Holds the process's one mutex for `Guarded`. A fork waits for that mutex, so that no child finds the
 /// guarded work half done. The child then calls `Guarded::after_fork`.
@@ -32,4 +32,4 @@ class ForkSafeLock {
   std::scoped_lock<std::mutex> lock_;
 };
 
-}  // namespace kiln::runtime
+}  // namespace kiln

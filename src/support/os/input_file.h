@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "kiln/array.h"
-#include "support/descriptor.h"
+#include "support/os/descriptor.h"
 
 namespace kiln {
 

@@ -1,4 +1,4 @@
-#include "tuner/child.h"
+#include "support/os/child.h"
 
 #include <poll.h>
 #include <sys/prctl.h>
@@ -13,7 +13,7 @@
 #include "support/error.h"
 #include "support/progress.h"
 
-namespace kiln::tuner {
+namespace kiln {
 namespace {
 
 // The last byte of a reply.
@@ -140,4 +140,4 @@ int Child::end() {
   return status;
 }
 
-}  // namespace kiln::tuner
+}  // namespace kiln

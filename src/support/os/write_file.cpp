@@ -1,4 +1,4 @@
-#include "support/write_file.h"
+#include "support/os/write_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -7,9 +7,9 @@
 #include <cstdio>
 #include <random>
 
-#include "support/descriptor.h"
 #include "support/error.h"
-#include "support/held_signals.h"
+#include "support/os/descriptor.h"
+#include "support/os/held_signals.h"
 #include "support/scope_exit.h"
 
 namespace kiln {
