@@ -1,8 +1,5 @@
 #include "bindings/exit.h"
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
 #include <cstdio>
@@ -10,6 +7,8 @@
 #include <thread>
 
 #include "driver/cache.h"
+#include "support/os/exit_hook.h"
+#include "support/os/fork_hooks.h"
 
 namespace kiln::python {
 namespace {
@@ -34,7 +33,7 @@ bool is_shut_out() {
 }
 
 [[noreturn]] void sleep_for_good() {
-  while (true) pause();
+  while (true) std::this_thread::sleep_for(24h);
 }
 
 /// Runs ahead of the destructors of statics, and skips them if a thread may still be using any.
@@ -42,7 +41,7 @@ void leave_statics_to_stragglers(int status, void* /*nothing*/) {
   if (delays <= 0) return;
   wait_for_cache();
   std::fflush(nullptr);
-  _exit(status);
+  std::_Exit(status);
 }
 
 void close() {
@@ -53,7 +52,7 @@ void close() {
   const nb::gil_scoped_release release;
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
   while (delays > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(1ms);
-  on_exit(leave_statics_to_stragglers, nullptr);
+  on_exit_with_status(leave_statics_to_stragglers);
 }
 
 }  // namespace
@@ -94,7 +93,7 @@ void bind_exit() {
   const nb::object note = nb::cpp_function([](nb::handle /*last*/) { has_begun_to_exit = true; });
   nb::module_::import_("atexit").attr("register")(note, last);
   // A child has none of its parent's other threads.
-  pthread_atfork(nullptr, nullptr, [] { delays = own_delays; });
+  on_fork({.in_child = [] { delays = own_delays; }});
 }
 
 }  // namespace kiln::python

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <unistd.h>
-
 #include "bindings/exit.h"
+#include "support/os/ids.h"
 #include "support/progress.h"
 
 namespace kiln::python {
@@ -13,7 +12,7 @@ class Interruptible final : public ProgressListener {
   void on_progress(const Activity& /*activity*/) override {
     stop_if_exiting();
     // Handlers run only on the main thread, so the others need not wait for the GIL.
-    if (gettid() != getpid()) return;
+    if (!is_main_thread()) return;
     const nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }

@@ -14,6 +14,7 @@
 #include "driver/warn.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/os/fork.h"
 #include "support/progress.h"
 
 namespace kiln::python {
@@ -27,10 +28,10 @@ std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.
 nb::bytes to_bytes(const std::string& message) { return nb::bytes(message.data(), message.size()); }
 
 /// As `os.fork` does it, so that rules in Python still work in the child.
-pid_t fork_with_python() {
+ProcessId fork_with_python() {
   const nb::gil_scoped_acquire gil;
   PyOS_BeforeFork();
-  const pid_t process = fork();
+  const ProcessId process = fork_process();
   const int cause = errno;
   process == 0 ? PyOS_AfterFork_Child() : PyOS_AfterFork_Parent();
   errno = cause;

@@ -2,14 +2,14 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
-#include <cstdlib>
 #include <optional>
 
 #include "cli/commands.h"
 #include "cli/progress_line.h"
 #include "cli/report.h"
 #include "support/error.h"
-#include "support/os/descriptor.h"
+#include "support/os/command.h"
+#include "support/os/last_error.h"
 
 namespace kiln::cli {
 namespace {
@@ -143,7 +143,7 @@ void Parser::add_model_options(CLI::App& command, const char* model) {
                "cpu (the default), opencl, adreno or cuda, with any attributes");
   command
       .add_option_function<std::string>(
-          "--device", [](const std::string& device) { setenv("KILN_DEVICE", device.c_str(), 1); },
+          "--device", [](const std::string& device) { set_environment_variable("KILN_DEVICE", device); },
           "The GPU's number, or a part of its name")
       ->type_name("DEVICE");
   add_optional(command, "--precision", arguments_.precision, "fp32 (the default), mixed or fp16");

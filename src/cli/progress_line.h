@@ -1,8 +1,7 @@
 #pragma once
 
-#include <unistd.h>
-
 #include "cli/timing.h"
+#include "support/os/ids.h"
 #include "support/progress.h"
 
 namespace kiln::cli {
@@ -19,7 +18,7 @@ class ProgressLine final : public ProgressListener {
 
   Stopwatch stopwatch_;
   /// The child of a fork leaves the line to its parent.
-  const pid_t owner_ = getpid();
+  const ProcessId owner_ = process_id();
 };
 
 /// Makes room for a message. The line comes back below it.

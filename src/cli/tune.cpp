@@ -1,7 +1,6 @@
 #include "cli/tune.h"
 
 #include <charconv>
-#include <fstream>
 
 #include "cli/commands.h"
 #include "cli/destination.h"
@@ -12,6 +11,8 @@
 #include "driver/import.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/os/command.h"
+#include "support/os/last_error.h"
 
 namespace kiln::cli {
 namespace {
@@ -32,9 +33,7 @@ double parse_duration(std::string_view flag, const std::string& text) {
 
 /// Runs this command again inside Python: the one beside it, as in a virtual environment, or else the PATH's.
 [[noreturn]] void hand_over_to_python() {
-  std::vector<std::string> words;
-  std::ifstream command_line("/proc/self/cmdline");
-  for (std::string word; std::getline(command_line, word, '\0');) words.push_back(word);
+  std::vector<std::string> words = command_line();
   const fs::path beside = fs::path(words.at(0)).replace_filename("python3");
   const std::string python = beside.has_parent_path() && fs::exists(beside) ? beside : "python3";
   words[0] = R"(
@@ -46,11 +45,7 @@ except ImportError as error:
     sys.exit(f"error: --ray needs Kiln's Python package in {sys.executable}: {error}")
 sys.exit(main()))";
   words.insert(words.begin(), {python, "-c"});
-
-  std::vector<char*> argv;
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  execvp(python.c_str(), argv.data());
+  replace_process(words);
   fail("--ray needs Python, but {} cannot be run: {}", python, last_system_error());
 }
 

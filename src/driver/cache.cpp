@@ -1,7 +1,5 @@
 #include "driver/cache.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cstdlib>
 #include <thread>
@@ -12,6 +10,7 @@
 #include "graph/builder.h"
 #include "runtime/disk_cache.h"
 #include "runtime/file.h"
+#include "support/os/fork_hooks.h"
 #include "support/os/held_signals.h"
 
 namespace kiln {
@@ -23,8 +22,8 @@ std::atomic<int> stores_under_way = 0;
 
 /// A copy of a program shares its weights.
 void store_in_background(const DiskCache& cache, const std::string& key, const runtime::Program& program) {
-  [[maybe_unused]] static const int registered =
-      std::atexit(wait_for_cache) | pthread_atfork(nullptr, nullptr, [] { stores_under_way = 0; });
+  [[maybe_unused]] static const int at_exit = std::atexit(wait_for_cache);
+  [[maybe_unused]] static const std::errc at_fork = on_fork({.in_child = [] { stores_under_way = 0; }});
   const auto finish = [] {
     --stores_under_way;
     stores_under_way.notify_all();

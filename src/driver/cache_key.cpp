@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include "driver/parallel.h"
-#include "driver/source_files.h"
 #include "driver/tuning.h"
 #include "onnx/external_files.h"
 #include "support/bytes.h"
@@ -12,6 +11,7 @@
 #include "support/integer.h"
 #include "support/mapped_file.h"
 #include "support/os/build_id.h"
+#include "support/os/file_status.h"
 #include "support/progress.h"
 
 namespace kiln {

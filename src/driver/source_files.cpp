@@ -1,10 +1,9 @@
 #include "driver/source_files.h"
 
-#include <sys/stat.h>
-
 #include "onnx/external_files.h"
 #include "support/error.h"
 #include "support/mapped_file.h"
+#include "support/os/file_status.h"
 #include "support/os/input_file.h"
 
 namespace kiln {
@@ -21,13 +20,6 @@ std::set<fs::path> external_names(const fs::path& path, const Array& bytes) {
 }
 
 }  // namespace
-
-std::string stamp_of(const fs::path& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return {};
-  return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec,
-                     status.st_ctim.tv_nsec);
-}
 
 SourceFiles::SourceFiles(const OnnxSource& source) {
   if (const auto* path = std::get_if<fs::path>(&source)) {

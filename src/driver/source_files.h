@@ -8,9 +8,6 @@
 
 namespace kiln {
 
-/// Changes when the file does.
-std::string stamp_of(const std::filesystem::path& path);
-
 /// The files that a model comes from: its own, and those of its external data. Bytes come from none.
 class SourceFiles {
  public:

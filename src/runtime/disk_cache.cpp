@@ -1,8 +1,5 @@
 #include "runtime/disk_cache.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -13,7 +10,9 @@
 #include "support/digest.h"
 #include "support/environment.h"
 #include "support/error.h"
-#include "support/os/descriptor.h"
+#include "support/os/file_status.h"
+#include "support/os/folders.h"
+#include "support/os/last_error.h"
 #include "support/os/write_file.h"
 
 namespace kiln::runtime {
@@ -49,13 +48,6 @@ uint64_t size_limit() {
   return count << shift;
 }
 
-/// To the nanosecond: the file system's own clock is too coarse to order uses.
-bool mark_as_used(const fs::path& path) {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  return utimensat(AT_FDCWD, path.c_str(), std::array{now, now}.data(), 0) == 0;
-}
-
 bool is_entry(const fs::path& path) {
   const std::string name = path.filename();
   return name.size() == kDigestLength && name.find_first_not_of("0123456789abcdef") == std::string::npos;
@@ -67,42 +59,42 @@ struct Entry {
   fs::path path;
 };
 
+void try_to_remove(const fs::path& path) {
+  std::error_code ignored;
+  fs::remove(path, ignored);
+}
+
 /// Removes abandoned files on the way. Other processes may be adding and removing meanwhile.
 void list_entries(const fs::path& shelf, std::vector<Entry>& entries) {
   std::error_code error;
   for (fs::directory_iterator file(shelf, error), end; !error && file != end; file.increment(error)) {
-    struct stat status{};
-    if (lstat(file->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    const auto status = regular_file_at(file->path());
+    if (!status) continue;
+    const auto& [bytes, modified] = *status;
     if (is_entry(file->path())) {
-      entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
-                         static_cast<uint64_t>(status.st_size),
-                         file->path()});
-    } else if (is_temporary(file->path()) && std::time(nullptr) - status.st_mtim.tv_sec > kAbandonedSeconds) {
-      unlink(file->path().c_str());
+      entries.push_back({{modified.tv_sec, modified.tv_nsec}, bytes, file->path()});
+    } else if (is_temporary(file->path()) && std::time(nullptr) - modified.tv_sec > kAbandonedSeconds) {
+      try_to_remove(file->path());
     }
   }
-}
-
-/// Makes whatever is missing of the path, for its owner alone. A failure leaves its cause in `errno`.
-bool make_folder(const fs::path& folder) {
-  const auto make = [&] { return mkdir(folder.c_str(), 0700) == 0 || errno == EEXIST; };
-  return make() || (errno == ENOENT && make_folder(folder.parent_path()) && make());
 }
 
 /// A shelf that Kiln did not just make may be open to others. If it holds other files too, it is not Kiln's
 /// to close, and only the entries are.
 void make_private(const fs::path& shelf) {
-  if (struct stat status{}; stat(shelf.c_str(), &status) != 0 || (status.st_mode & 0077) == 0) return;
-  bool holds_other_files = false;
+  using fs::perms;
   std::error_code error;
+  const perms granted = fs::status(shelf, error).permissions();
+  if (error || (granted & (perms::group_all | perms::others_all)) == perms::none) return;
+  bool holds_other_files = false;
+  std::error_code ignored;
   for (fs::directory_iterator file(shelf, error), end; !error && file != end; file.increment(error)) {
-    struct stat status{};
-    const bool is_own = (is_entry(file->path()) || is_temporary(file->path())) &&
-                        lstat(file->path().c_str(), &status) == 0 && S_ISREG(status.st_mode);
-    if (is_own) chmod(file->path().c_str(), 0600);
+    const bool is_own =
+        (is_entry(file->path()) || is_temporary(file->path())) && regular_file_at(file->path());
+    if (is_own) fs::permissions(file->path(), perms::owner_read | perms::owner_write, ignored);
     holds_other_files |= !is_own;
   }
-  if (!holds_other_files) chmod(shelf.c_str(), 0700);
+  if (!holds_other_files) fs::permissions(shelf, perms::owner_all, ignored);
 }
 
 }  // namespace
@@ -126,13 +118,13 @@ fs::path DiskCache::path_of(std::string_view key) const { return shelf_ / digest
 std::optional<fs::path> DiskCache::find(std::string_view key) const {
   fs::path path = path_of(key);
   if (std::error_code error; !fs::is_regular_file(path, error)) return std::nullopt;
-  mark_as_used(path);  // It is no matter if the entry is read-only, or another user's.
+  touch(path);  // It is no matter if the entry is read-only, or another user's.
   return path;
 }
 
 bool DiskCache::can_store() const {
-  const bool exists = make_folder(shelf_);
-  if (exists && access((shelf_ / ".").c_str(), W_OK) == 0) return true;
+  const bool exists = make_private_folder(shelf_);
+  if (exists && can_write_in(shelf_)) return true;
   if (!is_users_choice_) return false;
   fail("{}: cannot {} the folder: {}\n  hint: set KILN_CACHE to a folder that can be written, or to off",
        shelf_.string(), exists ? "write to" : "make", last_system_error());
@@ -145,7 +137,7 @@ void DiskCache::store(std::string_view key, FunctionRef<void(const fs::path&)> w
   } catch (const Error&) {
     return;
   }
-  mark_as_used(path);
+  touch(path);
   evict();
 }
 
@@ -157,7 +149,7 @@ void DiskCache::evict() const {
   uint64_t bytes = 0;
   for (size_t count = 0; const Entry& entry : entries) {
     if (count == kMostEntries || entry.bytes > most_bytes_ - bytes) {
-      unlink(entry.path.c_str());
+      try_to_remove(entry.path);
     } else {
       bytes += entry.bytes;
       ++count;

@@ -1,12 +1,10 @@
 #include "support/memory.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cstdlib>
 
 #include "support/error.h"
 #include "support/error_kinds.h"
+#include "support/os/pages.h"
 
 namespace kiln {
 namespace {
@@ -14,22 +12,21 @@ namespace {
 /// The heap keeps what is released, so a model's weights would stay reserved after they had been copied.
 constexpr size_t kLargeBlock = size_t{256} << 10;
 
-std::shared_ptr<std::byte> map_pages(size_t bytes) {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
+  const size_t page = page_size();
   const size_t alignment = bytes >= kHugePage ? kHugePage : page;
   const size_t kept = (bytes + page - 1) / page * page;
   const size_t spare = alignment - page;
-  void* const base = mmap(nullptr, kept + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (base == MAP_FAILED) out_of_memory(bytes);
+  std::byte* const base = map_pages(kept + spare);
+  if (base == nullptr) out_of_memory(bytes);
 
   // What aligning leaves over goes back, since it would count against a cap on the address space.
   const size_t before = -reinterpret_cast<uintptr_t>(base) % alignment;
-  std::byte* const start = static_cast<std::byte*>(base) + before;
-  if (before > 0) munmap(base, before);
-  if (before < spare) munmap(start + kept, spare - before);
-  if (bytes >= kHugePage)
-    madvise(start, kept, MADV_HUGEPAGE);  // Only advice: small pages are slower, not wrong.
-  return {start, [kept](std::byte* data) { munmap(data, kept); }};
+  std::byte* const start = base + before;
+  if (before > 0) unmap_pages(base, before);
+  if (before < spare) unmap_pages(start + kept, spare - before);
+  if (bytes >= kHugePage) prefer_huge_pages(start, kept);
+  return {start, [kept](std::byte* data) { unmap_pages(data, kept); }};
 }
 
 }  // namespace
@@ -37,7 +34,7 @@ std::shared_ptr<std::byte> map_pages(size_t bytes) {
 void out_of_memory(size_t bytes) { fail<OutOfMemoryError>("out of memory: cannot allocate {} bytes", bytes); }
 
 std::shared_ptr<std::byte> allocate(size_t bytes) {
-  return bytes >= kLargeBlock ? map_pages(bytes) : allocate_from_heap(bytes);
+  return bytes >= kLargeBlock ? allocate_pages(bytes) : allocate_from_heap(bytes);
 }
 
 std::shared_ptr<std::byte> allocate_from_heap(size_t bytes) {

@@ -1,9 +1,5 @@
 #include "tuner/machine.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include "kiln/devices.h"
 #include "runtime/backend.h"
 #include "runtime/cpu/architecture.h"
@@ -13,6 +9,10 @@
 #include "support/digest.h"
 #include "support/environment.h"
 #include "support/error.h"
+#include "support/os/command.h"
+#include "support/os/file_lock.h"
+#include "support/os/ids.h"
+#include "support/os/shared_library.h"
 #include "support/progress.h"
 #include "targets/cpu/target.h"
 #include "tuner/referee.h"
@@ -23,36 +23,16 @@ namespace {
 using runtime::target_kind;
 
 /// The right to time things on a device, among one user's tuners. An OpenCL device may be the CPU.
-class DeviceLock {
- public:
-  DeviceLock(std::string_view target, const std::string& device) {
-    std::string name = fmt::format("kiln-tuning-{}", getuid());
-    if (target_kind(target) == "cuda") {
-      const std::string chosen = device.empty() ? environment_variable("KILN_DEVICE") : device;
-      const std::string gpu =
-          environment_variable("CUDA_VISIBLE_DEVICES") + " " + (chosen.empty() ? "0" : chosen);
-      name += "-" + digest(bytes_of(gpu)).substr(0, 8);
-    }
-    const std::string folder = path_variable("TMPDIR");
-    const std::string path = fmt::format("{}/{}.lock", folder.empty() ? "/tmp" : folder, name);
-    file_ = Descriptor(open(path.c_str(), O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
-    while (!file_.valid() || flock(file_.get(), LOCK_EX) != 0) {
-      if (!file_.valid() || errno != EINTR) {
-        fail("cannot lock {}: {}\n  hint: set TMPDIR to a folder that can be written", path,
-             last_system_error());
-      }
-      check_in();
-    }
+FileLock lock_device(std::string_view target, const std::string& device) {
+  std::string name = fmt::format("kiln-tuning-{}", user_id());
+  if (target_kind(target) == "cuda") {
+    const std::string chosen = device.empty() ? environment_variable("KILN_DEVICE") : device;
+    const std::string gpu =
+        environment_variable("CUDA_VISIBLE_DEVICES") + " " + (chosen.empty() ? "0" : chosen);
+    name += "-" + digest(bytes_of(gpu)).substr(0, 8);
   }
-  DeviceLock(const DeviceLock&) = delete;
-  DeviceLock& operator=(const DeviceLock&) = delete;
-
-  /// Closing is not enough: a child may have inherited the file.
-  ~DeviceLock() { flock(file_.get(), LOCK_UN); }
-
- private:
-  Descriptor file_;
-};
+  return FileLock(name);
+}
 
 std::string in_a_child(const Job& job, FunctionRef<std::string()> look) {
   if (target_kind(job.options.target) == "cpu" || !can_fork_for(job.options.target)) return look();
@@ -72,7 +52,7 @@ bool is_like_this_cpu(const std::string& target) {
 }  // namespace
 
 std::vector<Result> ThisMachine::play(const std::vector<Match>& matches) {
-  const DeviceLock lock(job_.options.target, device_);
+  const FileLock lock = lock_device(job_.options.target, device_);
   return map(matches, [&](const Match& match) { return play_one(match); });
 }
 
@@ -89,8 +69,8 @@ Result ThisMachine::ask(const Match& match) {
     std::optional<Referee> referee;  // Only the child, which never returns from here, has one.
     child_.emplace(job_.fork, [&](const std::string& question) {
       if (!referee) {
-        setenv("KILN_CACHE", "off", 1);
-        if (!device_.empty()) setenv("KILN_DEVICE", device_.c_str(), 1);
+        set_environment_variable("KILN_CACHE", "off");
+        if (!device_.empty()) set_environment_variable("KILN_DEVICE", device_);
         referee.emplace(job_);
       }
       return encode(referee->play(decode_match(question)));
@@ -109,11 +89,8 @@ Result ThisMachine::ask(const Match& match) {
 
 bool can_fork_for(std::string_view target) {
   if (target_kind(target) == "cpu") return true;
-  const auto is_loaded = [](const char* library) {
-    return dlopen(library, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
-  };
-  if (target_kind(target) == "cuda") return !is_loaded("libcuda.so.1");
-  return !runtime::opencl::is_open() && !is_loaded("libOpenCL.so.1");
+  if (target_kind(target) == "cuda") return !is_library_loaded("libcuda.so.1");
+  return !runtime::opencl::is_open() && !is_library_loaded("libOpenCL.so.1");
 }
 
 std::string resolve_target(const Job& job) {

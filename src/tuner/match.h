@@ -11,7 +11,7 @@ struct Job {
   CompileOptions options;
   Feeds inputs;
 
-  Fork fork = ::fork;
+  Fork fork = fork_process;
   /// Takes the place of the clock, if it is given: a cost for each of a model's launches.
   std::function<std::vector<double>(const Model&)> count;
 };

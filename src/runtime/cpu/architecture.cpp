@@ -1,12 +1,11 @@
 #include "runtime/cpu/architecture.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "runtime/cpu/features.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/os/cores.h"
 
 namespace kiln::runtime {
 
@@ -40,8 +39,8 @@ const Architecture& host_architecture() {
 Caches host_caches() {
   // Some virtual machines do not tell, and nor do most Arm systems.
   Caches caches;
-  if (const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) caches.l1 = bytes;
-  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) caches.l2 = bytes;
+  if (const int64_t bytes = l1_data_cache_bytes(); bytes > 0) caches.l1 = bytes;
+  if (const int64_t bytes = l2_cache_bytes(); bytes > 0) caches.l2 = bytes;
   return caches;
 }
 

@@ -1,16 +1,13 @@
 #include "runtime/cpu/features.h"
 
-#include <sched.h>
-
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
 
 #include <algorithm>
-#include <array>
-#include <thread>
 
 #include "support/os/cgroup.h"
+#include "support/os/cores.h"
 
 namespace kiln::runtime {
 
@@ -84,11 +81,7 @@ std::vector<std::string> host_cpu_features() { return {}; }
 #endif
 
 int available_cores() {
-  // The system refuses a mask that is narrower than its own, and one cpu_set_t holds only 1024 CPUs.
-  std::array<cpu_set_t, 8> mask{};
-  const int allowed = sched_getaffinity(0, sizeof(mask), mask.data()) == 0
-                          ? CPU_COUNT_S(sizeof(mask), mask.data())
-                          : static_cast<int>(std::thread::hardware_concurrency());
+  const int allowed = allowed_cores();
   return std::max(1, std::min(allowed, cgroup_core_limit().value_or(allowed)));
 }
 

@@ -6,6 +6,7 @@
 
 #include "runtime/kernel_abi.h"
 #include "runtime/program.h"
+#include "support/os/shared_library.h"
 
 namespace kiln::runtime {
 
@@ -19,7 +20,7 @@ class Library {
   std::span<const KernelEntry> entries() const { return entries_; }
 
  private:
-  std::shared_ptr<void> handle_;
+  std::shared_ptr<SharedLibrary> code_;
   std::vector<KernelEntry> entries_;
 };
 

@@ -1,10 +1,5 @@
 #include "runtime/cpu/thread_pool.h"
 
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <thread>
@@ -12,6 +7,7 @@
 #include "runtime/cpu/features.h"
 #include "support/error.h"
 #include "support/os/fork_safe_lock.h"
+#include "support/os/threads.h"
 
 namespace kiln::runtime {
 namespace {
@@ -51,10 +47,6 @@ bool spin_until(const auto& done) {
   return true;
 }
 
-void futex(void* word, int operation, uint32_t value) {
-  syscall(SYS_futex, word, operation, value, nullptr, nullptr, 0);
-}
-
 /// Used only under its lock.
 struct Pool {
   /// A stack.
@@ -82,7 +74,7 @@ Worker* start_worker() {
   auto worker = std::make_unique<Worker>();
   try {
     std::thread thread(&Worker::serve, worker.get());
-    pthread_setname_np(thread.native_handle(), "kiln-worker");
+    name_thread(thread, "kiln-worker");
     thread.detach();
   } catch (const std::system_error& error) {
     fail("cannot start a thread: {}\n  hint: ask for fewer threads", error.what());
@@ -100,7 +92,7 @@ bool Worker::change_state(State from, State to) {
 void Worker::offer(Job& job, size_t seat) {
   job_ = &job;
   seat_ = seat;
-  if (state_.exchange(kOffered) == kAsleep) futex(&state_, FUTEX_WAKE_PRIVATE, 1);
+  if (state_.exchange(kOffered) == kAsleep) futex_wake_one(&state_);
 }
 
 void Worker::settle() {
@@ -116,7 +108,7 @@ void Worker::serve() {
       job_->take_part(seat_);
       state_.store(kSpinning, std::memory_order_release);
     } else if (change_state(kSpinning, kAsleep)) {
-      while (state_ == kAsleep) futex(&state_, FUTEX_WAIT_PRIVATE, kAsleep);
+      while (state_ == kAsleep) futex_wait(&state_, kAsleep);
     }
   }
 }

@@ -1,16 +1,14 @@
 #include "runtime/cuda/driver.h"
 
-#include <dlfcn.h>
-
 #include "support/error.h"
+#include "support/os/shared_library.h"
 
 namespace kiln::runtime::cuda {
 namespace {
 
 constexpr int kOldestMajor = 12;
 
-/// Null if there is none. It is never closed.
-void* library() { return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL); }
+SharedLibrary library() { return SharedLibrary::open("libcuda.so.1"); }
 
 Driver open_driver() {
   const auto version = driver_version();
@@ -18,7 +16,7 @@ Driver open_driver() {
     fail(
         "this machine has no NVIDIA driver: {}\n"
         "  hint: to compile for a GPU elsewhere, name it, as in cuda:arch=sm_90",
-        dlerror());
+        library().failure());
   }
   if (version->major < kOldestMajor) {
     fail("the NVIDIA driver supports CUDA {}, but Kiln needs {} or later", to_string(*version), kOldestMajor);
@@ -29,7 +27,7 @@ Driver open_driver() {
 }  // namespace
 
 void* find_driver_symbol(const char* name) {
-  void* const symbol = dlsym(library(), name);
+  void* const symbol = library().find(name);
   if (symbol == nullptr) fail("the NVIDIA driver has no function {}", name);
   return symbol;
 }
@@ -49,7 +47,7 @@ const Driver& driver() {
 std::string to_string(const Version& version) { return fmt::format("{}.{}", version.major, version.minor); }
 
 std::optional<Version> driver_version() {
-  if (library() == nullptr) return std::nullopt;
+  if (!library().is_open()) return std::nullopt;
   const Call<int*> get_version{"cuDriverGetVersion"};
   int version = 0;
   if (const Status status = get_version.unchecked(&version); status != Status::Success) {

@@ -1,19 +1,18 @@
 #include "runtime/opencl/api.h"
 
-#include <dlfcn.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <vector>
 
 #include "support/environment.h"
 #include "support/error.h"
+#include "support/os/ids.h"
+#include "support/os/shared_library.h"
 
 namespace kiln::runtime::opencl {
 namespace {
 
 /// The process that opened the library, if any has.
-std::atomic<pid_t> opener = 0;
+std::atomic<ProcessId> opener = 0;
 
 std::vector<std::string> usual_libraries() {
   std::vector<std::string> names = {"libOpenCL.so.1", "libOpenCL.so"};
@@ -29,30 +28,32 @@ std::vector<std::string> usual_libraries() {
   return names;
 }
 
-void* open_library() {
+SharedLibrary open_library() {
   if (const std::string path = path_variable("KILN_OPENCL_LIBRARY"); !path.empty()) {
-    void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) {
-      fail("cannot open the OpenCL library that KILN_OPENCL_LIBRARY names: {}", dlerror());
+    SharedLibrary library = SharedLibrary::open(path);
+    if (!library.is_open()) {
+      fail("cannot open the OpenCL library that KILN_OPENCL_LIBRARY names: {}", library.failure());
     }
     return library;
   }
   // One that is linked or preloaded comes first, which is how Oclgrind and tracers step in.
-  if (dlsym(RTLD_DEFAULT, "clGetPlatformIDs") != nullptr) return RTLD_DEFAULT;
+  SharedLibrary program = SharedLibrary::whole_program();
+  if (program.find("clGetPlatformIDs") != nullptr) return program;
 
   std::string reasons;
   for (const std::string& name : usual_libraries()) {
-    if (void* const library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-    reasons += fmt::format("\n  {}", dlerror());
+    SharedLibrary library = SharedLibrary::open(name);
+    if (library.is_open()) return library;
+    reasons += fmt::format("\n  {}", library.failure());
   }
   fail("there is no OpenCL library{}\n  hint: install a driver, or set KILN_OPENCL_LIBRARY to its path",
        reasons);
 }
 
 Api open_api() {
-  void* const library = open_library();
+  const SharedLibrary library = open_library();
   const auto find = [&](const char* name) {
-    void* const function = dlsym(library, name);
+    void* const function = library.find(name);
     if (function == nullptr) fail("the OpenCL library has no {}; Kiln needs OpenCL 1.2 or later", name);
     return function;
   };
@@ -60,7 +61,7 @@ Api open_api() {
 #define KILN_FIND(name) functions.name = reinterpret_cast<decltype(functions.name)>(find(#name));
   KILN_OPENCL_FUNCTIONS(KILN_FIND)
 #undef KILN_FIND
-  opener = getpid();
+  opener = process_id();
   return functions;
 }
 
@@ -82,7 +83,7 @@ const Api& api() {
 }
 
 bool is_open() { return opener != 0; }
-bool is_inherited() { return is_open() && opener != getpid(); }
+bool is_inherited() { return is_open() && opener != process_id(); }
 
 void Release::operator()(cl_program program) const { release(&Api::clReleaseProgram, program); }
 void Release::operator()(cl_kernel kernel) const { release(&Api::clReleaseKernel, kernel); }

@@ -5,12 +5,14 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <csignal>
 #include <cstring>
 
 #include "support/error.h"
+#include "support/os/last_error.h"
 #include "support/progress.h"
 
 namespace kiln {
@@ -56,7 +58,7 @@ class Silence final : public ProgressListener {
   void on_progress(const Activity& /*activity*/) override {}
 };
 
-[[noreturn]] void serve(const Descriptor& socket, const Child::Answer& answer, pid_t parent) noexcept {
+[[noreturn]] void serve(const Descriptor& socket, const Child::Answer& answer, ProcessId parent) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
   // A crash is an answer like any other, and needs no report and no core. Ctrl-C is for the parent to act on.
@@ -88,7 +90,7 @@ Child::Child(const Fork& fork, const Answer& answer) {
   }
   socket_ = Descriptor(ends[0]);
   const Descriptor childs_end(ends[1]);
-  const pid_t parent = getpid();
+  const ProcessId parent = getpid();
   process_ = fork();
   if (process_ < 0) fail("cannot start a process for the candidates: {}", last_system_error());
   if (process_ > 0) return;
@@ -132,12 +134,9 @@ void Child::await_reply(std::optional<double> time_limit) {
 }
 
 int Child::end() {
-  const pid_t process = std::exchange(process_, -1);
+  const ProcessId process = std::exchange(process_, -1);
   kill(process, SIGKILL);
-  int status = 0;
-  while (waitpid(process, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status;
+  return wait_for_process(process);
 }
 
 }  // namespace kiln

@@ -6,11 +6,12 @@
 
 #include "kiln/error.h"
 #include "support/os/descriptor.h"
+#include "support/os/fork.h"
 
 namespace kiln {
 
-/// `fork`, with whatever the program around Kiln must do before and after it.
-using Fork = std::function<pid_t()>;
+/// `fork_process`, with whatever the program around Kiln must do before and after it.
+using Fork = std::function<ProcessId()>;
 
 /// The child crashed, or ran out of time. It is gone, and can be asked nothing more.
 class ChildLost : public Error {
@@ -38,7 +39,7 @@ class Child {
   int end();
 
   Descriptor socket_;
-  pid_t process_ = -1;
+  ProcessId process_ = -1;
 };
 
 }  // namespace kiln

@@ -1,18 +1,11 @@
 #pragma once
 
-#include <unistd.h>
-
-#include <cerrno>
 #include <cstddef>
 #include <span>
 #include <string>
-#include <system_error>
 #include <utility>
 
 namespace kiln {
-
-/// The system's words for the last call that failed on this thread.
-inline std::string last_system_error() { return std::generic_category().message(errno); }
 
 /// Owns a file descriptor. A negative one is the result of a call that failed.
 class Descriptor {
@@ -23,22 +16,16 @@ class Descriptor {
     std::swap(number_, other.number_);
     return *this;
   }
-  ~Descriptor() {
-    if (valid()) close(number_);
-  }
+  ~Descriptor();
 
   bool valid() const { return number_ >= 0; }
   int get() const { return number_; }
 
   /// Returns whether all of `bytes` was written.
-  [[nodiscard]] bool write_all(std::span<const std::byte> bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t written = write(number_, bytes.data(), bytes.size());
-      if (written < 0 && errno != EINTR) return false;
-      if (written > 0) bytes = bytes.subspan(static_cast<size_t>(written));
-    }
-    return true;
-  }
+  [[nodiscard]] bool write_all(std::span<const std::byte> bytes) const;
+
+  /// All that comes before the end, or before an error.
+  std::string read_to_end() const;
 
  private:
   int number_;

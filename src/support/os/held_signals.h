@@ -1,26 +1,21 @@
 #pragma once
 
-#include <pthread.h>
-
-#include <csignal>
+#include <array>
+#include <cstddef>
 
 namespace kiln {
 
 /// Puts off Ctrl-C and requests to terminate on this thread, over a moment in which they would leave litter.
 class HeldSignals {
  public:
-  HeldSignals() {
-    sigset_t held;
-    sigemptyset(&held);
-    for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&held, number);
-    pthread_sigmask(SIG_BLOCK, &held, &usual_);
-  }
+  HeldSignals();
   HeldSignals(const HeldSignals&) = delete;
   HeldSignals& operator=(const HeldSignals&) = delete;
-  ~HeldSignals() { pthread_sigmask(SIG_SETMASK, &usual_, nullptr); }
+  ~HeldSignals();
 
  private:
-  sigset_t usual_{};
+  /// Room for a `sigset_t`: the thread's mask as it was.
+  std::array<std::byte, 128> usual_{};
 };
 
 }  // namespace kiln

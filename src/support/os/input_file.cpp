@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "support/error.h"
 #include "support/error_kinds.h"
+#include "support/os/last_error.h"
+#include "support/os/pages.h"
 
 namespace kiln {
 
@@ -34,7 +37,7 @@ Array InputFile::read(size_t offset, size_t count) const {
 
 Array InputFile::map(size_t offset, size_t count) const {
   if (count == 0) return {DType::U8, {0}};
-  const size_t into_page = offset % static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t into_page = offset % page_size();
   const size_t length = into_page + count;
   void* const page = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, descriptor_.get(),
                           static_cast<off_t>(offset - into_page));
@@ -42,7 +45,7 @@ Array InputFile::map(size_t offset, size_t count) const {
     fail<OutOfMemoryError>("out of memory: cannot map {} bytes of {}", count, path_.string());
   }
   if (page == MAP_FAILED) cannot_read(last_system_error());
-  std::shared_ptr<void> mapping(page, [length](void* start) { munmap(start, length); });
+  std::shared_ptr<void> mapping(page, [length](void* start) { unmap_pages(start, length); });
   return Array::view(DType::U8, {static_cast<int64_t>(count)}, static_cast<std::byte*>(page) + into_page,
                      std::move(mapping));
 }

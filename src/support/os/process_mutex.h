@@ -1,8 +1,8 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
+
+#include "support/os/ids.h"
 
 namespace kiln {
 
@@ -10,7 +10,7 @@ namespace kiln {
 class ProcessMutex {
  public:
   void lock() {
-    const pid_t self = getpid();
+    const ProcessId self = process_id();
     while (holder_.exchange(self) == self) holder_.wait(self);
   }
 
@@ -20,7 +20,7 @@ class ProcessMutex {
   }
 
  private:
-  std::atomic<pid_t> holder_ = 0;
+  std::atomic<ProcessId> holder_ = 0;
 };
 
 }  // namespace kiln

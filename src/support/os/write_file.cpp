@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -9,7 +10,9 @@
 
 #include "support/error.h"
 #include "support/os/descriptor.h"
+#include "support/os/folders.h"
 #include "support/os/held_signals.h"
+#include "support/os/last_error.h"
 #include "support/scope_exit.h"
 
 namespace kiln {
@@ -76,7 +79,7 @@ void write_file(const fs::path& path, const std::vector<std::span<const std::byt
 
 void check_writable(const fs::path& path) {
   if (struct stat old{}; stat(path.c_str(), &old) == 0) return check_replaceable(path, old);
-  if (access((path.parent_path() / ".").c_str(), W_OK) != 0) cannot_write(path, last_system_error());
+  if (!can_write_in(path.parent_path())) cannot_write(path, last_system_error());
 }
 
 bool is_temporary(const fs::path& path) {

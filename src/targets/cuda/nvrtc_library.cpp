@@ -1,48 +1,31 @@
 // Finds NVRTC, wherever it was installed.
 #include "targets/cuda/nvrtc_library.h"
 
-#include <dlfcn.h>
-#include <glob.h>
-#include <sys/auxv.h>
-
 #include <filesystem>
 
 #include "runtime/cuda/driver.h"
 #include "support/containers.h"
 #include "support/environment.h"
 #include "support/error.h"
-#include "support/scope_exit.h"
+#include "support/os/command.h"
+#include "support/os/find_files.h"
+#include "support/os/shared_library.h"
 
 namespace kiln::cuda {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// What matches `pattern` under `folder`, whose own name is taken literally.
-std::vector<fs::path> matches(const fs::path& folder, std::string_view pattern) {
-  if (folder.empty()) return {};
-  std::string escaped;
-  for (const char letter : folder.string()) {
-    escaped += letter == '/' ? std::string{'/'} : std::string{'\\', letter};
-  }
-  glob_t found = {};
-  const ScopeExit release([&] { globfree(&found); });
-  if (glob(fmt::format("{}/{}", escaped, pattern).c_str(), 0, nullptr, &found) != 0) return {};
-  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
-}
-
 /// Where pip may have installed packages for the Python that runs Kiln, or that came with it.
 std::vector<fs::path> site_packages() {
   std::vector<fs::path> folders;
-  if (Dl_info self; dladdr(reinterpret_cast<const void*>(&site_packages), &self) != 0) {
-    folders.push_back(fs::path(self.dli_fname).parent_path().parent_path());
+  if (const auto self = file_loaded_at(reinterpret_cast<const void*>(&site_packages))) {
+    folders.push_back(self->parent_path().parent_path());
   }
-  // Unlike /proc/self/exe, this does not follow a virtual environment's links out of it.
-  const fs::path command = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   for (const fs::path& prefix : std::vector<fs::path>{
-           command.parent_path() / "..", path_variable("VIRTUAL_ENV"), path_variable("CONDA_PREFIX"),
+           command_path().parent_path() / "..", path_variable("VIRTUAL_ENV"), path_variable("CONDA_PREFIX"),
            environment_variable("HOME") + "/.local", "/usr/local"}) {
-    append(folders, matches(prefix, "lib/python3*/*-packages"));
+    append(folders, find_files(prefix, "lib/python3*/*-packages"));
   }
   return folders;
 }
@@ -52,33 +35,35 @@ std::vector<fs::path> candidates(int major) {
   std::vector<fs::path> paths = {name};
   for (const std::string& toolkit :
        {path_variable("CUDA_HOME"), environment_variable("CUDA_PATH"), std::string("/usr/local/cuda")}) {
-    append(paths, matches(toolkit, "lib64/" + name));
+    append(paths, find_files(toolkit, "lib64/" + name));
   }
-  for (const fs::path& folder : site_packages()) append(paths, matches(folder, "nvidia/cu*/lib/" + name));
+  for (const fs::path& folder : site_packages()) append(paths, find_files(folder, "nvidia/cu*/lib/" + name));
   return paths;
 }
 
-void* try_to_open(const fs::path& path) {
-  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return nullptr;
+SharedLibrary try_to_open(const fs::path& path) {
+  SharedLibrary library = SharedLibrary::open(path);
+  if (!library.is_open()) return library;
   // NVRTC opens this by name, and some of its packages do not tell it where. If it is absent, NVRTC says so.
-  for (const fs::path& builtins : matches(path.parent_path(), "libnvrtc-builtins.so.*")) {
-    dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
+  for (const fs::path& builtins : find_files(path.parent_path(), "libnvrtc-builtins.so.*")) {
+    SharedLibrary::open(builtins);
   }
   return library;
 }
 
-void* open_library() {
+SharedLibrary open_library() {
   if (const std::string path = path_variable("KILN_NVRTC_LIBRARY"); !path.empty()) {
-    if (void* const library = try_to_open(path)) return library;
-    fail("cannot open NVRTC, which KILN_NVRTC_LIBRARY names: {}", dlerror());
+    SharedLibrary library = try_to_open(path);
+    if (library.is_open()) return library;
+    fail("cannot open NVRTC, which KILN_NVRTC_LIBRARY names: {}", library.failure());
   }
   // A driver cannot load what a later major version of NVRTC has compiled.
   const auto driver = runtime::cuda::driver_version();
   const bool prefers_12 = driver && driver->major == 12;
   for (const int major : prefers_12 ? std::array{12, 13} : std::array{13, 12}) {
     for (const fs::path& path : candidates(major)) {
-      if (void* const library = try_to_open(path)) return library;
+      SharedLibrary library = try_to_open(path);
+      if (library.is_open()) return library;
     }
   }
   fail(
@@ -91,8 +76,8 @@ void* open_library() {
 }  // namespace
 
 void* find_nvrtc_symbol(const char* name) {
-  static void* const library = open_library();
-  void* const symbol = dlsym(library, name);
+  static const SharedLibrary library = open_library();
+  void* const symbol = library.find(name);
   if (symbol == nullptr) fail("the NVRTC library has no function {}; Kiln needs version 12 or later", name);
   return symbol;
 }

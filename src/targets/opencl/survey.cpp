@@ -1,15 +1,13 @@
 #include "targets/opencl/survey.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <sys/wait.h>
-
 #include <algorithm>
 #include <sstream>
 
 #include "support/bytes.h"
 #include "support/error.h"
-#include "support/os/descriptor.h"
+#include "support/os/fork.h"
+#include "support/os/last_error.h"
+#include "support/os/shared_library.h"
 
 namespace kiln::opencl {
 namespace {
@@ -40,38 +38,16 @@ Survey from_message(const std::string& message) {
   return survey;
 }
 
-std::string read_to_end(const Descriptor& pipe) {
-  std::string text;
-  std::array<char, 4096> piece{};
-  while (true) {
-    const ssize_t count = read(pipe.get(), piece.data(), piece.size());
-    if (count == 0 || (count < 0 && errno != EINTR)) return text;
-    if (count > 0) text.append(piece.data(), count);
-  }
-}
-
 Survey survey_in_a_child() {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail("cannot look for OpenCL devices: {}", last_system_error());
-  const Descriptor reader(ends[0]);
-  Descriptor writer(ends[1]);
-  const pid_t child = fork();
-  if (child < 0) fail("cannot look for OpenCL devices: {}", last_system_error());
-  if (child == 0) [&]() noexcept { _exit(writer.write_all(bytes_of(to_message(survey_here()))) ? 0 : 1); }();
-
-  writer = Descriptor();
-  const std::string message = read_to_end(reader);
-  while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
-  }
-  return from_message(message);
+  const auto message = call_in_a_child([] { return to_message(survey_here()); });
+  if (!message) fail("cannot look for OpenCL devices: {}", last_system_error());
+  return from_message(*message);
 }
 
 /// Another library may have started one, and a child would then miss its devices.
 bool may_have_started_a_driver() {
-  return runtime::opencl::is_open() ||
-         std::ranges::any_of(std::array{"libOpenCL.so.1", "libcuda.so.1"}, [](const char* name) {
-           return dlopen(name, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
-         });
+  return runtime::opencl::is_open() || is_library_loaded("libOpenCL.so.1") ||
+         is_library_loaded("libcuda.so.1");
 }
 
 }  // namespace
