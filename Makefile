@@ -125,7 +125,8 @@ TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(shell find src python tests exampl
 
 tidy: $(TIDY_STAMPS)
 
-build/tidy/tests/cuda_emu/%: TIDY_FLAGS = -- $(shell make -s --no-print-directory -C tests/cuda_emu flags)
+EMULATOR := tests/gpu/tools/cuda_emulator
+build/tidy/$(EMULATOR)/%: TIDY_FLAGS = -- $(shell make -s --no-print-directory -C $(EMULATOR) flags)
 build/tidy/%.ok: % .clang-tidy
 	@echo clang-tidy-19 $<
 	@mkdir -p $(@D)

@@ -17,9 +17,9 @@ file(GLOB_RECURSE compiler_tests CONFIGURE_DEPENDS *.cpp)
 file(GLOB runtime_tests CONFIGURE_DEPENDS runtime/*.cpp support/*.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS runtime/kernels/*.cpp)
 list(REMOVE_ITEM compiler_tests ${runtime_tests} ${kernels})
-list(FILTER compiler_tests EXCLUDE REGEX "/tests/(fuzz|opencl|opencl_shim)/[^/]*$")
-# The CUDA emulator has a Makefile of its own.
-list(FILTER compiler_tests EXCLUDE REGEX "/tests/cuda_emu/")
+list(FILTER compiler_tests EXCLUDE REGEX "/tests/(fuzz|gpu/opencl)/[^/]*$")
+# The stand-ins for a GPU are libraries, and the CUDA emulator has a Makefile of its own.
+list(FILTER compiler_tests EXCLUDE REGEX "/tests/gpu/tools/")
 
 kiln_test_program(kiln_tests SOURCES ${compiler_tests} USES kiln_tuner)
 
@@ -35,5 +35,5 @@ add_dependencies(kiln_runtime_tests kiln_test_kernels)
 target_compile_definitions(kiln_runtime_tests PRIVATE KILN_TEST_KERNELS="$<TARGET_FILE:kiln_test_kernels>")
 
 add_subdirectory(fuzz)
-add_subdirectory(opencl)
-add_subdirectory(opencl_shim)
+add_subdirectory(gpu/opencl)
+add_subdirectory(gpu/tools/opencl_shim)

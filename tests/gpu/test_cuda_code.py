@@ -9,14 +9,12 @@ import emulator
 import numpy as np
 import onnx
 import pytest
+from driver_api import launch
 from emitted import emit
 from gpu_checks import CUDA
 from graphs import Graph, data, op, weights
 
 import kiln
-
-sys.path.append(str(Path(__file__).parents[1] / "cuda"))
-from driver_api import launch
 
 KILN = Path(sys.executable).with_name("kiln")
 

@@ -1,7 +1,7 @@
 # Builds the stand-ins. `run` calls this.
 
-ROOT := $(abspath ../..)
-OUT := $(ROOT)/build/cuda_emu
+ROOT := $(abspath ../../../..)
+OUT := $(ROOT)/build/cuda_emulator
 COMPILER := clang++-19
 
 # cuda.h and nvrtc.h come from NVIDIA's pip packages, or else from the toolkit.

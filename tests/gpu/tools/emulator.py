@@ -1,4 +1,4 @@
-"""The CUDA emulator in tests/cuda_emu, for this process or for a command."""
+"""The CUDA emulator in cuda_emulator/, for this process or for a command."""
 
 import ctypes
 import functools
@@ -6,9 +6,9 @@ import os
 import subprocess
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
-RUN = ROOT / "tests/cuda_emu/run"
-BUILD = ROOT / "build/cuda_emu"
+ROOT = Path(__file__).parents[3]
+RUN = Path(__file__).with_name("cuda_emulator") / "run"
+BUILD = ROOT / "build/cuda_emulator"
 
 
 @functools.cache

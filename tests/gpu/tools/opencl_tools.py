@@ -11,7 +11,7 @@ import numpy
 import kiln
 
 KILN = Path(sys.executable).with_name("kiln")
-BUILD = Path(__file__).parents[1] / "build"
+BUILD = Path(__file__).parents[3] / "build"
 
 
 def shim(*, half=False, prefix=None, fail=None, info=None, log=None):

@@ -90,10 +90,11 @@ void expect_tripled(const Model& model, int64_t size, float first = 1) {
 class CudaRuntime : public FolderTest {
  protected:
   static void SetUpTestSuite() {
-    const auto root = std::filesystem::path(__FILE__).parent_path() / "../..";
-    ASSERT_EQ(std::system(fmt::format("'{}' true", (root / "tests/cuda_emu/run").string()).c_str()), 0);
-    ASSERT_NE(dlopen((root / "build/cuda_emu/libcuda.so.1").c_str(), RTLD_NOW), nullptr);
-    setenv("KILN_NVRTC_LIBRARY", (root / "build/cuda_emu/nvrtc.so").c_str(), 1);
+    const auto root = std::filesystem::path(__FILE__).parent_path() / "../../..";
+    const auto run = root / "tests/gpu/tools/cuda_emulator/run";
+    ASSERT_EQ(std::system(fmt::format("'{}' true", run.string()).c_str()), 0);
+    ASSERT_NE(dlopen((root / "build/cuda_emulator/libcuda.so.1").c_str(), RTLD_NOW), nullptr);
+    setenv("KILN_NVRTC_LIBRARY", (root / "build/cuda_emulator/nvrtc.so").c_str(), 1);
   }
 
   CudaRuntime() { set("KILN_EMU_CALLS", folder / "calls"); }
