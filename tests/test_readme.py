@@ -26,10 +26,17 @@ def test_the_make_targets_exist():
     assert {"test"} <= named <= set(targets.split())
 
 
+def links_in(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    return re.findall(r"\]\(([^)#:]+)[)#]", prose)
+
+
+def test_links_are_found():
+    assert "docs/usage.md" in links_in(ROOT / "README.md")
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
 )
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-    links = re.findall(r"\]\(([^)#:]+)[)#]", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    assert [link for link in links_in(page) if not (page.parent / link).exists()] == []

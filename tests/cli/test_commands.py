@@ -34,8 +34,13 @@ def test_the_examples_in_the_help_run(shell):
     numpy.savez(shell / "tokens.npz", **bert.feeds(batch=1, seq=5))
     (shell / "loops.kir").write_text(kiln.emit(bert.model, "scheduled"))
     for command in COMMANDS:
-        for example in shell.output(command, "--help").partition("Examples:")[2].strip().splitlines():
-            shell.output(*example.split()[1:])
+        lines = shell.output(command, "--help").partition("Examples:")[2].strip().splitlines()
+        examples = [line.split() for line in lines]
+        assert {tuple(words[:2]) for words in examples} == {("kiln", command)}
+        for words in examples:
+            shell.output(*words[1:])
+    written = {"bert.kiln", "resnet.kiln", "out.npz", "profile.html", "trace.json"}
+    assert written <= {path.name for path in shell.folder.iterdir()}
 
 
 @pytest.mark.parametrize("model", ["dense.onnx", "dense.kiln", "déjà vu.bin"])

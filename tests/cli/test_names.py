@@ -57,7 +57,10 @@ def test_in_reports(shell, command):
     assert "\n#error" not in text
     report = shell.output(command, "odd.onnx", *options, "--json")
     assert report.isascii()
-    assert command == "check" or json.dumps(NAME)[1:-1] in json.dumps(json.loads(report))
+    if command == "check":
+        assert json.loads(report)["agrees"]  # It names a node only if one departs.
+    else:
+        assert json.dumps(NAME)[1:-1] in json.dumps(json.loads(report))
 
 
 def test_in_errors_and_descriptions():

@@ -94,7 +94,10 @@ def launches_of(model, operator):
 
 
 def rules_of(launches):
-    return {rule for launch in launches for rule in launch.rules}
+    """There must be some, so that a rule's absence means something."""
+    rules = {rule for launch in launches for rule in launch.rules}
+    assert rules
+    return rules
 
 
 def writes_an_image(launch):

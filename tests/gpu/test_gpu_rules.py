@@ -159,8 +159,13 @@ def test_more_reductions(gpu):
 @MIXED_IS_SLOW
 def test_transpose(gpu, precision):
     x = data(2, 37, 17) if precision == "fp32" else active(2, 37, 17)
-    model = check(gpu, op.Transpose(op.Neg(x), perm=[0, 2, 1]), precision=precision)
-    assert precision == "mixed" or rules_of(model.launches) == {"transpose"}
+    # With no second reader, the window would negate too, and a mere copy to an output reads float32.
+    outputs = op.Transpose(op.Neg(x), perm=[0, 2, 1]), op.Abs(x)
+    model = check(gpu, *outputs, precision=precision)
+    assert [launch.rules for launch in launches_of(model, "neg")] == [["transpose"]]
+    graph = emit("graph", *outputs, target=gpu, precision=precision)
+    read = re.findall(r": (\w+)\[2, 37, 17\]\)  # neg", graph)
+    assert read == ["float32" if precision == "fp32" else "float16"]
 
 
 @on(ADRENO, DESKTOP, CUDA)

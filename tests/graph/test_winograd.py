@@ -20,6 +20,7 @@ def conv(batch, channels, height, width, filters=None, taps=(3, 3), **attributes
 def tile_points(y):
     """A tile's inputs in each direction that the window slides in. None for a direct convolution."""
     arguments = [argument for launch in launches(y) for argument in launch.arguments]
+    assert arguments
     shapes = [shape for name, shape in arguments if name == "winograd"]
     return tuple(shapes[0][:-4]) if shapes else None
 

@@ -57,6 +57,7 @@ def test_it_holds_the_whole_package_and_the_notices(wheel):
     sources = [
         path for pattern in ("*.py", "*.pyi", "py.typed") for path in ROOT.glob(f"python/kiln/**/{pattern}")
     ]
+    assert ROOT / "python/kiln/__init__.py" in sources
     assert {str(path.relative_to(ROOT / "python")) for path in sources} <= names
     assert {"kiln/licenses/llvm-19-dev", "kiln/licenses/nanobind"} <= names
 

@@ -108,7 +108,10 @@ def test_cuda_on_the_emulator(db):
 @pytest.mark.filterwarnings("ignore:the budget is too small")
 def test_the_manuals_python_runs():
     os.symlink(ROOT / "examples", "examples")
-    exec("".join(text for language, text in fenced_blocks("docs/tuning.md") if language == "python"), {})
+    names = {}
+    exec("".join(text for language, text in fenced_blocks("docs/tuning.md") if language == "python"), names)
+    assert isinstance(names["model"], kiln.Model)
+    assert {"tuning.db", "mine.db"} <= set(os.listdir())
 
 
 def test_the_manual_has_the_schema(db):

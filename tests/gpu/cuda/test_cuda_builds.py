@@ -32,6 +32,7 @@ def test_no_kernel_spills_and_no_product_falls_back(name, precision):
     for arch in ("sm_80", "sm_90"):
         options = ["--target", f"cuda:arch={arch}", "--precision", precision]
         rules = dict(re.findall(r"^# (\w+): (.*)$", emit(path, "trace", options), re.M))
+        assert rules
         assert not [kernel for kernel, used in rules.items() if "fallback" in used]
         text = emit(path, "asm", options)
         logs = re.findall(

@@ -67,7 +67,9 @@ def call_checks(header, table):
 
 def enum_checks(header, enum, prefix, success=None):
     (body,) = re.findall(rf"enum class {enum} : unsigned \{{(.*?)\}}", header, re.DOTALL)
-    for name in re.findall(r"(\w+) =", body):
+    names = re.findall(r"(\w+) =", body)
+    assert names, enum
+    for name in names:
         theirs = success if name == "Success" else prefix + re.sub(r"(?<=.)([A-Z])", r"_\1", name).upper()
         yield f"SAME_VALUE({enum}::{name}, {theirs})"
 

@@ -62,6 +62,7 @@ def lanes_of(call):
 def test_the_counts_are_oclgrind_s(network):
     counts = count_launches(kiln.emit(network, "lowered", target=adreno.TARGET))
     ours = {kernel: (one.buffer_reads, one.image_reads, one.multiply_adds) for kernel, one in counts.items()}
+    assert ours
     assert ours == counted_by_oclgrind(network)
 
 
