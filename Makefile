@@ -45,6 +45,7 @@ test: GTEST_FLAGS = --gtest_filter='-*Slow*'
 test: PYTEST_FLAGS = -m 'not slow'
 test-full: wheel .venv/examples-requirements.txt
 test test-full bench fuzz: export KILN_CACHE = off
+test test-full fuzz: export KILN_VERIFY_GRAPHS = on
 test test-full: test-programs
 	build/kiln_runtime_tests --gtest_brief=1 $(GTEST_FLAGS)
 	build/kiln_tests --gtest_brief=1 $(GTEST_FLAGS)

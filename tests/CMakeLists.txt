@@ -21,7 +21,7 @@ list(FILTER compiler_tests EXCLUDE REGEX "/tests/(fuzz|gpu/opencl)/[^/]*$")
 # The stand-ins for a GPU are libraries, and the CUDA emulator has a Makefile of its own.
 list(FILTER compiler_tests EXCLUDE REGEX "/tests/gpu/tools/")
 
-kiln_test_program(kiln_tests SOURCES ${compiler_tests} USES kiln_tuner)
+kiln_test_program(kiln_tests SOURCES ${compiler_tests} USES kiln_api)
 
 # These link the runtime alone, which shows that it needs neither the compiler nor LLVM.
 kiln_test_program(kiln_runtime_tests SOURCES ${runtime_tests} USES kiln_runtime fmt::fmt)

@@ -81,3 +81,13 @@ def test_only_one_folder_talks_to_the_system(find):
 
 def test_its_headers_pass_on_none_of_the_system_s():
     assert uses(system_headers_in, list(OS.glob("*.h"))) == {}
+
+
+def orderings_in(code):
+    return re.findall(r" [<>]=? (?:Op|DType)::\w+|(?:Op|DType)::\w+ [<>]=? |static_cast<(?:Op|DType)>", code)
+
+
+def test_no_opcode_or_type_is_classed_by_its_order():
+    files = [file for folder in ("src", "include", "python/bindings") for file in (ROOT / folder).rglob("*")]
+    assert len(orderings_in("op >= Op::Exp && DType::F16 <= static_cast<DType>(i)")) == 3
+    assert uses(orderings_in, [file for file in files if file.suffix in (".h", ".cpp")]) == {}

@@ -9,35 +9,12 @@
 #include <variant>
 #include <vector>
 
+#include "kiln/graph.h"
 #include "kiln/model.h"
 #include "kiln/schedule.h"
+#include "kiln/target.h"
 
 namespace kiln {
-
-/// What a rule may know of the machine.
-struct TargetInfo {
-  /// The full target string.
-  std::string name;
-  int vector_bytes = 0;
-  int vector_registers = 0;
-  int64_t l1_bytes = 0;
-  int64_t l2_bytes = 0;
-
-  // Of a GPU; zero for a CPU.
-  int max_threads = 0;
-  int64_t shared_bytes = 0;
-  /// Whether operands are worth copying to shared memory.
-  bool has_fast_shared = false;
-  int compute_units = 0;
-  /// How many threads can read each other's registers; 1 if none can.
-  int warp_size = 0;
-  bool has_tensor_cores = false;
-  /// In texels. Zero where tensors are not kept in images.
-  int64_t max_image_width = 0;
-  int64_t max_image_height = 0;
-};
-
-TargetInfo describe_target(std::string_view target = "cpu");
 
 /// A way to schedule blocks of some structure. `apply` is offered each block that nothing has scheduled
 /// yet, and returns whether it took it; if not, its steps are undone. It may be called from any thread.
@@ -98,12 +75,14 @@ OnnxSnapshot take_snapshot(const std::filesystem::path& path);
 using OnnxSource = std::variant<std::filesystem::path, std::span<const std::byte>, OnnxSnapshot>;
 
 Model compile(const OnnxSource& source, const CompileOptions& options = {});
+Model compile(const GraphBuilder& graph, const CompileOptions& options = {});
 
 /// Compiles a tensor program. If no step has been applied to it, the rules schedule it.
 Model build(const Schedule& schedule, const CompileOptions& options = {});
 
 /// The text of one stage: "graph", "ir", "trace", "scheduled", "lowered", "source" or "asm".
 std::string emit(const OnnxSource& source, std::string_view stage, const CompileOptions& options = {});
+std::string emit(const GraphBuilder& graph, std::string_view stage, const CompileOptions& options = {});
 std::string emit(const Schedule& schedule, std::string_view stage, const CompileOptions& options = {});
 
 }  // namespace kiln

@@ -126,6 +126,9 @@ class Schedule {
   BlockRef cache_write(BlockRef block, Scope scope = Scope::Local);
   /// Like `cache_read`, but the copy is indexed by the block's own iterators, in the order of its loops.
   BlockRef reindex(BlockRef block, const Tensor& tensor);
+  /// Like `reindex`, for a sum of products. The copy holds the whole factor that decodes `tensor`, with its
+  /// casts, scales and zero points.
+  BlockRef decode_operand(BlockRef block, const Tensor& tensor);
   // These five act on the buffer that `block` writes.
   void set_scope(BlockRef block, Scope scope);
   void storage_align(BlockRef block, int axis, int64_t factor, int64_t offset);

@@ -56,6 +56,8 @@ struct TuneReport {
 TuneReport tune(const OnnxSource& source, const std::filesystem::path& database,
                 const TuneOptions& tune_options = {}, const CompileOptions& options = {});
 
+TuneReport tune(const GraphBuilder& graph, const std::filesystem::path& database,
+                const TuneOptions& tune_options = {}, const CompileOptions& options = {});
 /// The same for a tensor program to which no step has been applied.
 TuneReport tune(const Schedule& schedule, const std::filesystem::path& database,
                 const TuneOptions& tune_options = {}, const CompileOptions& options = {});

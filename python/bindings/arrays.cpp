@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "bindings/exit.h"
+#include "support/dtype.h"
 #include "support/error.h"
 
 namespace kiln::python {
@@ -14,19 +15,11 @@ namespace {
 using DenseTensor = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  const Code code = is_float(dtype)      ? Code::Float
-                    : is_signed(dtype)   ? Code::Int
-                    : is_unsigned(dtype) ? Code::UInt
-                                         : Code::Bool;
-  return {.code = static_cast<uint8_t>(code), .bits = static_cast<uint8_t>(8 * size_of(dtype)), .lanes = 1};
+  return {.code = traits(dtype).dlpack_code, .bits = static_cast<uint8_t>(traits(dtype).bits), .lanes = 1};
 }
 
 std::optional<DType> from_dlpack(nb::dlpack::dtype type) {
-  for (int i = 0; i <= static_cast<int>(DType::F64); ++i) {
-    if (to_dlpack(static_cast<DType>(i)) == type) return static_cast<DType>(i);
-  }
-  return std::nullopt;
+  return find_dtype([](const TypeTraits& row) { return to_dlpack(row.dtype); }, type);
 }
 
 /// PyTorch may keep a negation or a conjugation as a flag, which DLPack drops. Other tensors pass as they
@@ -150,6 +143,12 @@ Array copy_from_bytes(const nb::bytes& bytes) {
   Array array(DType::U8, {static_cast<int64_t>(bytes.size())});
   std::copy_n(static_cast<const std::byte*>(bytes.data()), bytes.size(), array.data());
   return array;
+}
+
+Array copy_of(const Array& array) {
+  Array copy(array.dtype(), array.shape());
+  std::copy_n(array.data(), array.byte_size(), copy.data());
+  return copy;
 }
 
 }  // namespace kiln::python

@@ -27,4 +27,7 @@ nb::object to_python(Array array);
 nb::bytes copy_to_bytes(const Array& array);
 Array copy_from_bytes(const nb::bytes& bytes);
 
+/// Of an array in host memory.
+Array copy_of(const Array& array);
+
 }  // namespace kiln::python

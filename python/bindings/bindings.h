@@ -12,6 +12,7 @@ void bind_reports(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_exprs(nb::module_& module);
 void bind_tensors(nb::module_& module);
+void bind_graph(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_handles(nb::module_& module);
 void bind_schedule(nb::module_& module);

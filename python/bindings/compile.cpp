@@ -18,10 +18,12 @@
 #include "bindings/interruptible.h"
 #include "bindings/rules.h"
 #include "bindings/source.h"
-#include "driver/import.h"
-#include "driver/tools.h"
-#include "onnx/importer.h"
+#include "cache/cache.h"
+#include "check/check.h"
+#include "check/run_passes.h"
+#include "driver/compile.h"
 #include "onnx/operators.h"
+#include "onnx/source.h"
 #include "support/containers.h"
 #include "support/error.h"
 
@@ -61,29 +63,29 @@ CompileOptions make_options(std::string target, std::optional<Shapes> shapes, co
   return options;
 }
 
-/// Calls `function`, without the GIL, on a path, on bytes, or on the bytes of an onnx.ModelProto.
+/// Calls `function`, without the GIL, on a model in any form.
 auto with_source(nb::object model, const auto& function) {
-  const OnnxSource source = to_source(model);
+  const SourcePtr source = to_source(model);
   const Interruptible interruptible;
-  return function(source);
+  return function(*source);
 }
 
 /// The model, or else the inputs that need values.
 using Outcome = std::variant<Model, std::vector<std::string>>;
 
 Outcome compile_model(nb::object model, const CompileOptions& options) {
-  return with_source(std::move(model), [&](const OnnxSource& source) -> Outcome {
+  return with_source(std::move(model), [&](const Source& source) -> Outcome {
     try {
-      return compile(source, options);
-    } catch (const onnx::MissingValueError& missing) {
+      return compile_through_cache(source, options).model;
+    } catch (const MissingValueError& missing) {
       return missing.inputs();
     }
   });
 }
 
 auto declared_ports(nb::object model) {
-  const onnx::Outline outline = with_source(std::move(model), read_outline);
-  const auto to_tuple = [](const onnx::DeclaredPort& port) {
+  const Outline outline = with_source(std::move(model), std::mem_fn(&Source::outline));
+  const auto to_tuple = [](const DeclaredPort& port) {
     return std::tuple(port.name, port.dtype ? std::optional(to_string(*port.dtype)) : std::nullopt,
                       port.shape);
   };
@@ -91,41 +93,35 @@ auto declared_ports(nb::object model) {
 }
 
 std::vector<std::string> unsupported_nodes(nb::object model) {
-  return with_source(std::move(model), [](const OnnxSource& source) { return find_unsupported(source, {}); });
+  const auto source = to_onnx_source(model);
+  const Interruptible interruptible;
+  return onnx::find_unsupported(source, {});
 }
 
 nb::object copy_input(nb::handle value, std::string_view name) {
   const Array input = to_array(value, name);
   if (input.cuda_device()) fail("input '{}' decides a shape, so it must be in host memory", name);
-  Array copy(input.dtype(), input.shape());
-  std::copy_n(input.data(), input.byte_size(), copy.data());
-  return to_numpy(std::move(copy));
+  return to_numpy(copy_of(input));
 }
 
 std::string emit_stage(nb::object model, std::string_view stage, const CompileOptions& options) {
   return with_source(std::move(model),
-                     [&](const OnnxSource& source) { return emit(source, stage, options); });
+                     [&](const Source& source) { return emit_source(source, stage, options); });
 }
 
-// These two copy the schedule, since another thread may take a step while the GIL is released.
-
+/// It copies the schedule, since another thread may take a step while the GIL is released.
 Model build_schedule(Schedule schedule, const CompileOptions& options) {
   const Interruptible interruptible;
   return build(schedule, options);
-}
-
-std::string emit_schedule(Schedule schedule, std::string_view stage, const CompileOptions& options) {
-  const Interruptible interruptible;
-  return emit(schedule, stage, options);
 }
 
 std::vector<nb::object> interpret_model(nb::object model, const nb::dict& feeds, std::optional<Shapes> shapes,
                                         const std::optional<Dims>& dims) {
   const CompileOptions options = make_options("cpu", std::move(shapes), dims, "fp32", 1, {}, nb::none(), {});
   const Feeds inputs = to_feeds(feeds);
-  return map(with_source(std::move(model),
-                         [&](const OnnxSource& source) { return interpret(source, inputs, options); }),
-             to_numpy);
+  return map(
+      with_source(std::move(model), [&](const Source& source) { return interpret(source, inputs, options); }),
+      to_numpy);
 }
 
 auto onnx_operators() {
@@ -146,7 +142,6 @@ void bind_compile(nb::module_& module) {
   module.def("find_unsupported", unsupported_nodes, "model"_a);
   module.def("copy_input", copy_input, "value"_a.none(), "name"_a);
   module.def("build", build_schedule, "schedule"_a, "options"_a);
-  module.def("emit", emit_schedule, "model"_a, "stage"_a, "options"_a);
   module.def("emit", emit_stage, "model"_a.none(), "stage"_a, "options"_a);
 
   // For Kiln's own tests.

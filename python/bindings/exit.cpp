@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "driver/cache.h"
+#include "cache/cache.h"
 #include "support/os/exit_hook.h"
 #include "support/os/fork_hooks.h"
 

@@ -9,6 +9,7 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_exprs(module);
   bind_tensors(module);
+  bind_graph(module);
   bind_ops(module);
   bind_handles(module);
   bind_schedule(module);

@@ -41,9 +41,10 @@ BlockHandle cache_read(Schedule& s, BlockArg block, const TensorOrIndex& tensor,
   return named(s, s.cache_read(reader, choose_read(s, {reader}, tensor), parse_scope(scope)));
 }
 
-BlockHandle reindex(Schedule& s, BlockArg block, const TensorOrIndex& tensor) {
+template <auto primitive>
+BlockHandle copy_operand(Schedule& s, BlockArg block, const TensorOrIndex& tensor) {
   const BlockRef reader = resolve(s, block);
-  return named(s, s.reindex(reader, choose_read(s, {reader}, tensor)));
+  return named(s, (s.*primitive)(reader, choose_read(s, {reader}, tensor)));
 }
 
 void prefetch(Schedule& s, LoopArg loop, const TensorOrIndex& tensor, int64_t distance,
@@ -148,9 +149,11 @@ void bind_memory_steps(Class& type) {
            "`tensor` may be an index into describe(block).reads. `scope` is 'global', 'shared' or 'local'.")
       .def("cache_write", adapt(&Schedule::cache_write), "block"_a, "scope"_a = "local",
            "Makes a block write a new buffer, and returns the block that copies it to the old one.")
-      .def("reindex", reindex, "block"_a, "tensor"_a,
+      .def("reindex", copy_operand<&Schedule::reindex>, "block"_a, "tensor"_a,
            "Like `cache_read`, but the copy is indexed by the block's own iterators, in the order of its "
            "loops.")
+      .def("decode_operand", copy_operand<&Schedule::decode_operand>, "block"_a, "tensor"_a,
+           "Like `reindex`, for a sum of products. The copy holds the whole factor that decodes `tensor`.")
       .def("set_scope", adapt(&Schedule::set_scope), "block"_a, "scope"_a,
            "Puts the buffer that a block writes in 'global', 'shared' or 'local' memory.")
       .def("storage_align", adapt(&Schedule::storage_align), "block"_a, "axis"_a, "factor"_a, "offset"_a,

@@ -139,12 +139,7 @@ nb::dict to_dict(const TuneReport& report) {
 nb::dict tune_model(nb::object model, const fs::path& database, const CompileOptions& options, double budget,
                     double time_limit, nb::handle inputs, const std::optional<std::string>& ray,
                     nb::handle rules, nb::handle show, nb::handle count) {
-  Job job{.options = options};
-  if (nb::isinstance<Schedule>(model)) {
-    job.program = nb::cast<const Schedule&>(model);
-  } else {
-    job.program = to_source(model);
-  }
+  Job job{to_source(model), options};
   adapt_to_python(job, count);
   const TuneOptions tune_options{budget, time_limit, to_feeds(inputs)};
   Connect connect;

@@ -4,7 +4,8 @@
 >>> outputs = model.run({"input_ids": ids, "attention_mask": mask})
 >>> model.save("bert.kiln")
 
-A kernel is written with `placeholder` and `compute`, shaped by a `Schedule`, and compiled by `build`.
+A kernel is written with `placeholder` and `compute`, shaped by a `Schedule`, and compiled by `build`. A whole
+model, with its weights, is made with a `GraphBuilder`.
 """
 
 import importlib
@@ -16,8 +17,10 @@ from kiln._core import (
     Block,
     BlockInfo,
     Device,
+    DotInstruction,
     Error,
     Expr,
+    GraphBuilder,
     InternalError,
     Launch,
     Loop,
@@ -78,8 +81,10 @@ __all__ = [
     "Block",
     "BlockInfo",
     "Device",
+    "DotInstruction",
     "Error",
     "Expr",
+    "GraphBuilder",
     "GraphOptimizationLevel",
     "InferenceSession",
     "InternalError",

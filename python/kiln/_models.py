@@ -46,12 +46,12 @@ def as_arrays(values: Mapping[str, ArrayLike] | None) -> Values:
     return {name: as_array(value) for name, value in (values or {}).items()}
 
 
-def _compile(source: Source, values: Values, **options: Any) -> Outcome:
+def _compile(source: Source | _core.GraphBuilder, values: Values, **options: Any) -> Outcome:
     return _core.compile(source, _core.CompileOptions(values=values, **options))
 
 
 def compile(
-    model: OnnxModel,
+    model: OnnxModel | _core.GraphBuilder,
     *,
     target: str = "cpu",
     shapes: Shapes | None = None,
@@ -62,14 +62,14 @@ def compile(
     rules: Sequence[Rule] = (),
     tuning: Path | None = None,
 ) -> _core.Model | SpecializingModel:
-    """Compiles an ONNX model. The GIL is released meanwhile.
+    """Compiles an ONNX model, or a graph of your own. The GIL is released meanwhile.
 
     If the value of an input decides a shape or an axis, and is not among `values`, the result is a
     `SpecializingModel`, which compiles when a run brings that value.
 
     Args:
-        model: The path of an ONNX file, its bytes, or an onnx.ModelProto. Only a path can have
-            external data.
+        model: The path of an ONNX file, its bytes, an onnx.ModelProto, or a `GraphBuilder`. Only a path
+            can have external data.
         target: "cpu" for this machine, "opencl", "adreno" or "cuda", with any attributes, as in
             "cpu:arch=x86-64-v3". `devices` lists this machine's.
         shapes: Fixed shapes for inputs, by name.
@@ -86,7 +86,8 @@ def compile(
         UnsupportedError: The model is valid, but Kiln cannot compile it yet.
         Error: The file, the model or an option is at fault.
     """
-    source, given = as_source(model), as_arrays(values)
+    source = model if isinstance(model, _core.GraphBuilder) else as_source(model)
+    given = as_arrays(values)
     compile_for = partial(
         _compile,
         target=target,
@@ -100,6 +101,7 @@ def compile(
     outcome = compile_for(source, given)
     if isinstance(outcome, _core.Model):
         return outcome
+    assert not isinstance(source, _core.GraphBuilder), "a built graph has its shapes, and needs no values"
     # Variants are compiled later, and all must have the weights that the files hold now.
     lasting = source if isinstance(source, bytes) else _core.take_snapshot(source)
     return SpecializingModel(lasting, compile_for, given, outcome)
@@ -124,7 +126,7 @@ def build(
 
 
 def emit(
-    model: OnnxModel | _core.Schedule,
+    model: OnnxModel | _core.GraphBuilder | _core.Schedule,
     stage: Stage,
     *,
     target: str = "cpu",

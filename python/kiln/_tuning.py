@@ -57,7 +57,7 @@ class TuneReport(NamedTuple):
 
 
 def tune(
-    model: OnnxModel | _core.Schedule,
+    model: OnnxModel | _core.GraphBuilder | _core.Schedule,
     db: Path,
     *,
     budget: float = 60,
@@ -95,7 +95,7 @@ def tune(
         "precision": precision,
         "threads": threads,
     }
-    source = model if isinstance(model, _core.Schedule) else as_source(model)
+    source = model if isinstance(model, _core.GraphBuilder | _core.Schedule) else as_source(model)
     arguments = (source, db, options, budget, time_limit or 0, as_arrays(inputs), ray, list(rules))
     return _search(*arguments) if ray is not None or _core.can_fork_for(target) else _search_afresh(arguments)
 
@@ -106,7 +106,7 @@ def merge_tuning(db: Path, *others: Path) -> None:
 
 
 def _search(
-    source: OnnxModel | _core.Schedule,
+    source: OnnxModel | _core.GraphBuilder | _core.Schedule,
     db: Path,
     options: dict[str, Any],
     budget: float,

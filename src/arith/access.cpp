@@ -151,7 +151,7 @@ std::vector<Span> region_of(const std::vector<Access>& accesses, Analyzer& analy
 }
 
 Linear address_of(const Buffer& buffer, const Indices& indices, Analyzer& analyzer) {
-  return analyzer.canonical(linearize(indices, buffer.shape()));
+  return analyzer.canonical(position_of(buffer, indices));
 }
 
 std::optional<Linear> stride_along(const Linear& address, const Expr& var) {

@@ -42,7 +42,7 @@ struct Span {
 /// constant, or else the span is the whole dimension. It may stick out of the buffer.
 std::vector<Span> region_of(const std::vector<Access>& accesses, Analyzer& analyzer);
 
-/// The row-major position of an element, in canonical form: its coefficients are the strides.
+/// The position of an element in memory, in canonical form: its coefficients are the strides.
 Linear address_of(const Buffer& buffer, const Indices& indices, Analyzer& analyzer);
 
 /// How far `address` moves for each step of `var`, if that is the same everywhere.

@@ -65,7 +65,7 @@ class Bounder {
     if (atom->op == Op::Var) return of_variable(atom);
     if (atom->reads_memory) return std::nullopt;
     if (atom->op == Op::Mul) return of_product(atom);
-    if (atom->op < Op::FloorDiv || atom->op > Op::Max) return std::nullopt;
+    if (!has(atom->op, OpFlag::Bounded)) return std::nullopt;
 
     const Linear right = Linear::of(atom->operands[1]);
     const bool divides = !moves(atom->operands[1]) && analyzer_.range(right).min > 0;

@@ -43,7 +43,7 @@ void gather_factors(const Expr& atom, std::vector<Expr>& factors) {
 /// Whether it is a product as `product_of` makes them, and so an atom as it stands.
 bool is_ordered_product(const Expr& expr) {
   const auto is_factor = [](const Expr& part) {
-    return part->op != Op::Const && part->op != Op::Neg && (part->op < Op::Add || part->op > Op::Mul);
+    return part->op != Op::Const && part->op != Op::Neg && !has(part->op, OpFlag::Polynomial);
   };
   const Expr& rest = expr->operands[0];
   const Expr& last = expr->operands[1];

@@ -39,7 +39,7 @@ std::vector<Linear> Analyzer::facts_about(const Expr& factor, bool in_product) {
   std::vector<Linear> facts = filter(facts_, [&](const Linear& fact) { return has_factor(fact, factor); });
   std::ranges::reverse(facts);
   const Linear self = Term{factor, 1};
-  if (factor->op >= Op::FloorDiv && factor->op <= Op::Max) {
+  if (has(factor->op, OpFlag::Bounded)) {
     const Linear a = Linear::of(factor->operands[0]);
     const Linear b = Linear::of(factor->operands[1]);
     if (factor->op == Op::Min) append(facts, std::array{a - self, b - self, a + b - self * 2});

@@ -48,12 +48,12 @@ Linear Analyzer::canonical_operation(const Expr& index) {
     case Op::IfThenElse: return Linear::of(simplify_choice(index));
     default: break;
   }
-  if (index->op >= Op::Div && index->op <= Op::Max && is_tame(index)) {
+  if ((has(index->op, OpFlag::Divides) || has(index->op, OpFlag::Bounded)) && is_tame(index)) {
     const Linear a = operand(0);
     const Linear b = operand(1);
     if (index->op == Op::Min || index->op == Op::Max) return extreme(index->op, a, b);
     // Truncation is flooring where nothing is negative.
-    if (index->op >= Op::FloorDiv || (range(a).min >= 0 && range(b).min >= 0)) {
+    if (has(index->op, OpFlag::Floors) || (range(a).min >= 0 && range(b).min >= 0)) {
       return index->op == Op::FloorDiv || index->op == Op::Div ? divide(a, b) : modulo(a, b);
     }
   }
@@ -91,10 +91,11 @@ Expr Analyzer::simplify_condition(const Expr& condition) {
     result = make(condition->op, {left, simplify(sides[1])});
   } else if (condition->op == Op::Not) {
     result = negated(simplify(sides[0]));
-  } else if (is_comparison(condition->op) && is_index(sides[0]) && is_tame(condition)) {
+  } else if (has(condition->op, OpFlag::Compares) && is_index(sides[0]) && is_tame(condition)) {
     const Linear difference = recombine(canonical(sides[1]) - canonical(sides[0]));
-    result = condition->op >= Op::Lt ? is_nonnegative(difference - (condition->op == Op::Lt ? 1 : 0))
-                                     : is_zero(difference);
+    const bool is_equality = condition->op == Op::Eq || condition->op == Op::Ne;
+    result =
+        is_equality ? is_zero(difference) : is_nonnegative(difference - (condition->op == Op::Lt ? 1 : 0));
     if (condition->op == Op::Ne) result = negated(result);
   } else {
     result = map_operands(condition, [&](const Expr& part) { return simplify(part); });
@@ -141,7 +142,7 @@ std::vector<Expr> Analyzer::simplify(const std::vector<Expr>& exprs) {
 Linear Analyzer::canonical(const Expr& index) {
   // A short sum is quicker done again than looked up and taken apart.
   constexpr int kShort = 8;
-  const bool is_sum = index->op >= Op::Add && index->op <= Op::Mul && index->size <= kShort;
+  const bool is_sum = has(index->op, OpFlag::Polynomial) && index->size <= kShort;
   if (index->type == kIndex && (is_sum || index->operands.empty())) return canonical_operation(index);
   return Linear::of(simplify(cast(DType::I64, index)));
 }

@@ -1,4 +1,4 @@
-#include "driver/check.h"
+#include "check/check.h"
 
 #include "cli/commands.h"
 #include "cli/feeds.h"
@@ -13,7 +13,7 @@ std::string check_command(const Arguments& arguments) {
   reject_if_compiled(arguments);
   const Job job = with_invented_feeds(open_job(arguments), arguments);
   const double tolerance = arguments.tolerance.value_or(usual_tolerance(job.model, job.options.precision));
-  if (const auto found = find_departure(arguments.file, job.options, job.feeds, tolerance)) {
+  if (const auto found = find_departure(*open_source(arguments), job.options, job.feeds, tolerance)) {
     fail("{}: node '{}' ({}) is the first to depart from the interpreter, on {}\n  '{}': {}", file,
          found->node, found->op_type, job.model.target(), found->value, found->difference);
   }

@@ -1,3 +1,4 @@
+#include "cache/cache.h"
 #include "cli/commands.h"
 #include "cli/destination.h"
 #include "cli/json.h"
@@ -5,7 +6,6 @@
 #include "cli/open_model.h"
 #include "cli/report.h"
 #include "cli/timing.h"
-#include "driver/cache.h"
 #include "support/bytes.h"
 #include "support/error.h"
 #include "support/os/write_file.h"
@@ -36,7 +36,7 @@ std::string compile_command(const Arguments& arguments) {
   if (!arguments.emit.empty()) return emit_stage(arguments, options);
 
   const Stopwatch stopwatch;
-  const auto [model, is_from_cache] = compile_through_cache(arguments.file, options);
+  const auto [model, is_from_cache] = compile_through_cache(*open_source(arguments), options);
   const double seconds = stopwatch.seconds();
   model.save(output);
 

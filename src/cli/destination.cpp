@@ -1,7 +1,7 @@
 #include "cli/destination.h"
 
 #include "cli/open_model.h"
-#include "driver/source_files.h"
+#include "frontend/source_files.h"
 #include "onnx/tensor_reader.h"
 #include "support/bytes.h"
 #include "support/containers.h"
@@ -42,7 +42,7 @@ std::vector<fs::path> files_named_by(const std::string& option) {
 
 std::vector<fs::path> files_read(const Arguments& arguments) {
   std::vector<fs::path> files = {arguments.file, arguments.tuning};
-  if (!is_compiled(arguments.file)) append(files, SourceFiles(arguments.file).paths());
+  if (!is_compiled(arguments.file)) append(files, SourceFiles(*open_source(arguments)).paths());
   for (const std::string& option : concatenated(arguments.inputs, arguments.values)) {
     for (const fs::path& file : files_named_by(option)) {
       files.push_back(file);

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "check/random_feeds.h"
 #include "cli/npy.h"
 #include "cli/npz.h"
 #include "cli/open_model.h"
-#include "driver/random_feeds.h"
 #include "onnx/tensor_reader.h"
 #include "support/bytes.h"
 #include "support/containers.h"

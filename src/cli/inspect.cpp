@@ -3,7 +3,7 @@
 #include "cli/kernels.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
-#include "driver/import.h"
+#include "onnx/source.h"
 #include "support/containers.h"
 #include "support/error.h"
 
@@ -103,7 +103,7 @@ std::string json_report(const Model& model) {
 }
 
 void reject_unsupported_nodes(const Arguments& arguments) {
-  const auto faults = find_unsupported(arguments.file, parse_compile_options(arguments));
+  const auto faults = onnx::find_unsupported(arguments.file, parse_compile_options(arguments));
   if (faults.empty()) return;
   fail<UnsupportedError>("{}: Kiln cannot compile these:\n  {}", arguments.file.string(),
                          fmt::join(faults, "\n  "));

@@ -8,18 +8,13 @@
 #include <utility>
 
 #include "support/bytes.h"
+#include "support/dtype.h"
 #include "support/integer.h"
 
 namespace kiln::cli {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-
-/// Such as "f4".
-std::string type_code(DType dtype) {
-  const char kind = is_float(dtype) ? 'f' : is_signed(dtype) ? 'i' : is_unsigned(dtype) ? 'u' : 'b';
-  return fmt::format("{}{}", kind, size_of(dtype));
-}
 
 struct Header {
   DType dtype = DType::F32;
@@ -90,11 +85,9 @@ class HeaderParser {
     std::string_view code = description;
     header_.big_endian = code.starts_with('>');
     if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-    for (int i = 0; i <= static_cast<int>(DType::F64); ++i) {
-      header_.dtype = static_cast<DType>(i);
-      if (type_code(header_.dtype) == code) return;
-    }
-    fail("its element type '{}' is not one that Kiln has", description);
+    const auto dtype = find_dtype(&TypeTraits::npy_code, code);
+    if (!dtype) fail("its element type '{}' is not one that Kiln has", description);
+    header_.dtype = *dtype;
   }
 
   void parse_value(std::string_view key) {
@@ -161,9 +154,9 @@ Array parse_npy(const Array& file) {
 }
 
 std::string npy_header(const Array& array) {
-  std::string dictionary =
-      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", type_code(array.dtype()),
-                  fmt::join(array.shape(), ", "), array.shape().size() == 1 ? "," : "");
+  std::string dictionary = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                       traits(array.dtype()).npy_code, fmt::join(array.shape(), ", "),
+                                       array.shape().size() == 1 ? "," : "");
   // The magic, the version and the length come first, and the data starts on a multiple of 64.
   constexpr int64_t kPrefixSize = kMagic.size() + 4;
   const int64_t size = round_up(kPrefixSize + std::ssize(dictionary) + 1, 64) - kPrefixSize;

@@ -6,9 +6,9 @@
 #include "cli/feeds.h"
 #include "cli/progress_line.h"
 #include "cli/value_option.h"
-#include "driver/import.h"
 #include "driver/warn.h"
 #include "onnx/importer.h"
+#include "onnx/source.h"
 #include "runtime/file.h"
 #include "support/bytes.h"
 #include "support/containers.h"
@@ -70,14 +70,14 @@ Job load_job(const Arguments& arguments) {
 Job compile_job(const Arguments& arguments) {
   CompileOptions options = parse_compile_options(arguments);
   std::vector<std::string> inputs;
-  if (!arguments.inputs.empty()) inputs = map(read_outline(arguments.file).inputs, &onnx::DeclaredPort::name);
+  if (!arguments.inputs.empty()) inputs = map(open_source(arguments)->outline().inputs, &DeclaredPort::name);
   std::erase_if(inputs, [&](const std::string& name) { return options.values.contains(name); });
   Feeds feeds = read_feeds(inputs, arguments);
   try {
     const Model model = compile(arguments.file, options);
     return {options, model, feeds};
-  } catch (const onnx::MissingValueError&) {
-    specialize(arguments.file, options, feeds);
+  } catch (const MissingValueError&) {
+    specialize(*open_source(arguments), options, feeds);
     const Model model = compile(arguments.file, options);
     return {options, model, feeds};
   }
@@ -124,6 +124,8 @@ void reject_sizes_if_compiled(const Arguments& arguments) {
                      arguments.file.string());
   }
 }
+
+SourcePtr open_source(const Arguments& arguments) { return onnx::open(arguments.file); }
 
 Model open_model(const Arguments& arguments) {
   const CompileOptions options = parse_compile_options(arguments);

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "cli/commands.h"
-#include "kiln/compile.h"
+#include "frontend/source.h"
 
 namespace kiln::cli {
 
@@ -17,6 +17,9 @@ CompileOptions parse_compile_options(const Arguments& arguments);
 
 /// For commands that invent no inputs, where --shape and --dim mean something only to the compiler.
 void reject_sizes_if_compiled(const Arguments& arguments);
+
+/// The model file, as its front end has it.
+SourcePtr open_source(const Arguments& arguments);
 
 /// Compiles an ONNX file, or loads a .kiln file. The result may be for another machine.
 Model open_model(const Arguments& arguments);

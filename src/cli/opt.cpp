@@ -1,6 +1,6 @@
+#include "check/run_passes.h"
 #include "cli/commands.h"
 #include "cli/report.h"
-#include "driver/tools.h"
 #include "support/bytes.h"
 #include "support/error.h"
 #include "support/mapped_file.h"

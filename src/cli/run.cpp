@@ -10,7 +10,7 @@
 #include "cli/open_model.h"
 #include "cli/report.h"
 #include "cli/timing.h"
-#include "driver/import.h"
+#include "onnx/source.h"
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -73,7 +73,7 @@ std::string json_report(const std::vector<NamedArray>& outputs, bool with_values
 
 size_t count_outputs(const std::filesystem::path& model) {
   if (is_compiled(model)) return Model::load_shared(model).outputs().size();
-  const auto names = map(read_outline(model).outputs, &onnx::DeclaredPort::name);
+  const auto names = map(onnx::open(model)->outline().outputs, &DeclaredPort::name);
   return std::set(names.begin(), names.end()).size();
 }
 

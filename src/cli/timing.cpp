@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "driver/cache.h"
+#include "cache/cache.h"
 #include "support/integer.h"
 #include "support/progress.h"
 

@@ -8,7 +8,6 @@
 #include "cli/json.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
-#include "driver/import.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/os/command.h"
@@ -51,7 +50,7 @@ sys.exit(main()))";
 
 Feeds read_inputs(const Arguments& arguments, const CompileOptions& options) {
   if (arguments.inputs.empty()) return {};
-  auto names = map(read_outline(arguments.file).inputs, &onnx::DeclaredPort::name);
+  auto names = map(open_source(arguments)->outline().inputs, &DeclaredPort::name);
   std::erase_if(names, [&](const std::string& name) { return options.values.contains(name); });
   return read_feeds(names, arguments);
 }
@@ -114,7 +113,7 @@ std::string tune_command(const Arguments& arguments) {
   tuner::Connect connect;
   if (arguments.ray) connect = [&](const tuner::Job& job) { return connect_to_ray(*arguments.ray, job); };
   const TuneReport report =
-      tuner::tune({OnnxSource(arguments.file), options}, arguments.database, tune_options, connect);
+      tuner::tune({open_source(arguments), options}, arguments.database, tune_options, connect);
   return arguments.json ? json_report(report) : text_report(report, arguments.database);
 }
 

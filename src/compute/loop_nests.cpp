@@ -7,9 +7,7 @@
 #include "support/error.h"
 
 namespace kiln {
-namespace {
 
-/// Indices that come from data are the author's to clamp; all others must be proved to fit.
 void check_bounds(const Stage& stage) {
   for (const Access& access : accesses_of(to_loop_nest(stage))) {
     if (std::ranges::any_of(access.sweeps, [](const Sweep& sweep) { return is_int(sweep.count, 0); })) {
@@ -31,29 +29,27 @@ void check_bounds(const Stage& stage) {
   }
 }
 
-}  // namespace
-
 Stmt to_loop_nest(const Stage& stage) {
   Block block{.id = next_id(), .name = stage.output().name()};
   std::vector<Axis> loops;
   Substitution to_iterators;
-  for (const auto* axes : {&stage.axes, &stage.reduce_axes}) {
+  for (const auto* axes : {&stage.axes, &stage.reduce_axes()}) {
     for (const auto& [var, extent] : *axes) {
       loops.push_back({make_var(name_of(var)), extent});
-      block.iterators.push_back({make_var("v" + name_of(var)), extent, axes == &stage.reduce_axes});
+      block.iterators.push_back({make_var("v" + name_of(var)), extent, axes != &stage.axes});
       block.bindings.push_back(loops.back().var);
       to_iterators.emplace(var, block.iterators.back().var);
     }
   }
   const Indices indices = substitute(vars_of(stage.axes), to_iterators);
-  const std::vector<Expr> values = substitute(stage.values, to_iterators);
+  const std::vector<Expr> values = substitute(stage.values(), to_iterators);
   if (stage.is_map()) {
     block.body = Store{stage.output(), indices, values[0]};
-  } else if (stage.reducer != nullptr) {
-    block.init = identity_stores(*stage.reducer, stage.outputs, indices);
-    block.body = Reduce{stage.reducer, stage.outputs, indices, values};
+  } else if (stage.is_reduction()) {
+    block.init = identity_stores(*stage.reduction().reducer, stage.outputs, indices);
+    block.body = Reduce{stage.reduction().reducer, stage.outputs, indices, values};
   } else {
-    block.body = substitute(fresh_copy(stage.procedure), to_iterators);
+    block.body = substitute(fresh_copy(std::get<Stage::Procedure>(stage.body).statement), to_iterators);
   }
   return loop_nest(loops, block);
 }
@@ -83,8 +79,8 @@ Function to_function(std::string name, const std::vector<Tensor>& inputs,
       fail("the output '{}' is a placeholder, which nothing computes", output.name());
     }
   }
-  const std::vector<Stage> stages = collect_stages(outputs, inputs);
   BufferSet available(inputs.begin(), inputs.end());
+  const std::vector<Stage> stages = collect_stages(outputs, available);
   for (const Stage& stage : stages) {
     for (const Buffer& input : stage.inputs()) {
       if (!available.contains(input)) {

@@ -17,6 +17,9 @@ Function to_function(std::string name, const std::vector<Stage>& stages, std::ve
 /// The function that computes `outputs` from `inputs`. It rejects reads that are out of bounds.
 Function to_function(std::string name, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs);
 
+/// Fails unless every index is proved to fit. Those that come from data are the author's to clamp.
+void check_bounds(const Stage& stage);
+
 /// A map that copies `source` into a new buffer.
 Stage copy_stage(const Buffer& source, std::string name);
 

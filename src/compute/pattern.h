@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "compute/stage.h"
+#include "compute/contraction.h"
 #include "kiln/schedule.h"
 
 namespace kiln {
@@ -10,19 +10,6 @@ namespace kiln {
 // What graph passes and schedule rules know of a stage: its structure, never its name.
 
 Pattern pattern_of(const Stage& stage);
-
-/// The two loads of a sum of products. Each factor may do arithmetic on its load, such as a cast.
-struct Factors {
-  Expr first;
-  Expr second;
-};
-std::optional<Factors> factors_of(const Stage& stage);
-
-/// Whether `load` varies along a spatial axis along which `other` does not.
-bool has_own_axis(const Stage& stage, const Expr& load, const Expr& other);
-
-/// Whether an index of the load adds a reduction axis to a spatial one.
-bool slides(const Stage& stage, const Expr& load);
 
 /// The axis along which the output is contiguous: its last that is not of extent 1.
 std::optional<size_t> contiguous_axis(const Stage& stage);
@@ -33,9 +20,20 @@ bool is_view(const Stage& stage);
 /// A map that reads one tensor inside a region that its indices decide, and is a constant outside.
 bool is_padding(const Stage& stage);
 
-/// Whether a map takes an element of `buffer` only where a tensor of flags says so, and elsewhere has another
-/// way to its result.
+/// Whether a map reads `buffer`, and that is a fallback.
 bool falls_back_on(const Stage& stage, const Buffer& buffer);
+
+/// A map that has a formula of its own for each stretch of one axis, as a Concat does.
+struct Concatenation {
+  struct Part {
+    Expr start;
+    Expr extent;
+    Expr value;
+  };
+  size_t axis;
+  std::vector<Part> parts;
+};
+std::optional<Concatenation> match_concatenation(const Stage& stage);
 
 /// Whether the value is a float16 in another type. What stores it can then keep the cast's operand instead.
 bool is_cast_of_half(const Expr& value);

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "arith/analyzer.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -23,42 +24,107 @@ void delete_definition(const Stage* stage) {
 
 }  // namespace
 
-std::vector<Axis> Stage::all_axes() const { return concatenated(axes, reduce_axes); }
+Expr& Stage::value() { return is_map() ? std::get<Map>(body).value : reduction().values.front(); }
+const Expr& Stage::value() const { return is_map() ? std::get<Map>(body).value : reduction().values.front(); }
+
+std::vector<Expr> Stage::values() const {
+  if (is_reduction()) return reduction().values;
+  return is_map() ? std::vector{value()} : std::vector<Expr>();
+}
+
+const std::vector<Axis>& Stage::reduce_axes() const {
+  static const std::vector<Axis> none;
+  return is_reduction() ? reduction().axes : none;
+}
+
+std::vector<Axis> Stage::all_axes() const { return concatenated(axes, reduce_axes()); }
 
 bool Stage::is_symbolic() const {
   bool found = false;
-  const auto note = [&](const Expr& node) { found |= is_dim(node); };
-  for (const Expr& expr : concatenated(values, extents_of(all_axes()))) walk(expr, note);
-  walk_exprs(procedure, note);
-  return found ||
-         std::ranges::any_of(outputs, [](const Buffer& output) { return !static_shape(output.shape()); });
+  const auto look_in = [&](const Expr& expr) {
+    walk(expr, [&](const Expr& node) { found |= is_dim(node); });
+  };
+  for_each_expr(look_in);
+  std::ranges::for_each(extents_of(all_axes()), look_in);
+  for (const Buffer& output : outputs) std::ranges::for_each(output.shape(), look_in);
+  return found;
 }
 
 std::vector<Expr> Stage::loads() const {
   std::vector<Expr> found;
-  for (const Expr& value : values) append(found, loads_of(value));
-  walk_exprs(procedure, [&](const Expr& node) {
-    if (node->op == Op::Load) found.push_back(node);
-  });
-  const auto own = concatenated(outputs, map(find_all<Alloc>(procedure), &Alloc::buffer));
-  std::erase_if(found, [&](const Expr& load) { return contains(own, load->buffer()); });
+  for_each_expr([&](const Expr& expr) { append(found, loads_of(expr)); });
+  if (const auto* procedure = std::get_if<Procedure>(&body)) {
+    const auto own = concatenated(outputs, map(find_all<Alloc>(procedure->statement), &Alloc::buffer));
+    std::erase_if(found, [&](const Expr& load) { return contains(own, load->buffer()); });
+  }
   return found;
 }
 
 std::vector<Buffer> Stage::inputs() const {
+  if (const auto* host = std::get_if<Host>(&body)) return host->reads;
   std::vector<Buffer> buffers;
   for (const Expr& load : loads()) append_unique(buffers, load->buffer());
   return buffers;
 }
 
 Expr Stage::value_at(const Indices& indices) const {
-  return substitute(values.front(), pair_up(vars_of(axes), indices));
+  return substitute(value(), pair_up(vars_of(axes), indices));
+}
+
+void Stage::for_each_expr(FunctionRef<void(const Expr&)> visit) const {
+  std::visit(Overloaded{[&](const Map& own) { visit(own.value); },
+                        [&](const Reduction& own) { std::ranges::for_each(own.values, visit); },
+                        [&](const Procedure& own) {
+                          walk(own.statement, [&](const Stmt& part) { for_each_own_expr(part, visit); });
+                        },
+                        [](const Host&) {}},
+             body);
+}
+
+void Stage::map_exprs(ExprRewrite replacement) {
+  std::visit(Overloaded{[&](Map& own) { own.value = replacement(own.value); },
+                        [&](Reduction& own) { own.values = map(own.values, replacement); },
+                        [&](Procedure& own) { own.statement = kiln::map_exprs(own.statement, replacement); },
+                        [](Host&) {}},
+             body);
 }
 
 void Stage::rewrite_exprs(ExprRewrite rule) {
-  const auto apply = [&](const Expr& expr) { return rewrite(expr, rule); };
-  values = map(values, apply);
-  procedure = map_exprs(procedure, apply);
+  map_exprs([&](const Expr& expr) { return rewrite(expr, rule); });
+}
+
+void Stage::map_buffers(FunctionRef<Buffer(const Buffer&)> replacement) {
+  outputs = map(outputs, replacement);
+  if (auto* host = std::get_if<Host>(&body)) {
+    host->reads = map(host->reads, replacement);
+  } else if (auto* procedure = std::get_if<Procedure>(&body)) {
+    procedure->statement = kiln::map_buffers(procedure->statement, replacement);
+  } else {
+    const auto redirect = [&](const Element& at) { return Element{replacement(at.buffer), at.indices}; };
+    map_exprs([&](const Expr& expr) { return map_elements(expr, redirect); });
+  }
+}
+
+void Stage::for_each_axis(FunctionRef<void(Axis&)> edit) {
+  std::ranges::for_each(axes, edit);
+  if (is_reduction()) std::ranges::for_each(reduction().axes, edit);
+}
+
+void Stage::simplify() {
+  if (!is_definition()) return;
+  Analyzer analyzer(all_axes());
+  map_exprs([&](const Expr& expr) { return analyzer.simplify(expr); });
+}
+
+Stage tabulate(const std::string& name, const Expr& value, const std::vector<Axis>& axes) {
+  const auto own = map(axes, [](const Axis& axis) { return Axis{make_var(name_of(axis.var)), axis.extent}; });
+  return {.outputs = {make_buffer(name, value.dtype(), extents_of(axes))},
+          .axes = own,
+          .body = Stage::Map{substitute(value, pair_up(vars_of(axes), vars_of(own)))}};
+}
+
+std::vector<Axis> axes_used(const Expr& expr, const std::vector<Axis>& axes) {
+  return filter(axes, [&](const Axis& axis) { return uses(expr, axis.var); });
 }
 
 Buffer without_definition(const Tensor& tensor) {
@@ -73,7 +139,7 @@ std::vector<Tensor> define(Stage stage) {
   });
 }
 
-std::vector<Stage> collect_stages(const std::vector<Tensor>& results, const std::vector<Tensor>& inputs) {
+std::vector<Stage> collect_stages(const std::vector<Tensor>& results, const BufferSet& inputs) {
   std::vector<Stage> stages;
   std::unordered_set<const Stage*> seen;
   // Depth first, on a stack of its own: a chain may be long. A stage is emitted on its second visit.
@@ -90,7 +156,7 @@ std::vector<Stage> collect_stages(const std::vector<Tensor>& results, const std:
       stages.back().rewrite_exprs([](const Expr& node) {
         return node->op == Op::Load ? load(without_definition(node->buffer()), node->operands) : node;
       });
-    } else if (tensor->definition != nullptr && !contains(inputs, tensor) &&
+    } else if (tensor->definition != nullptr && !inputs.contains(tensor) &&
                seen.insert(tensor->definition.get()).second) {
       stack.emplace_back(tensor, true);
       push(tensor->definition->inputs());

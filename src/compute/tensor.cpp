@@ -62,17 +62,18 @@ class StageBuilder {
   std::vector<Tensor> reduce_stage(const Expr& reduction, const std::vector<Axis>& axes,
                                    const std::string& name, size_t named) {
     const ReductionResult& result = reduction_in(reduction);
-    Stage stage{.axes = axes, .reducer = result.reducer};
+    Stage stage{.axes = axes, .body = Stage::Reduction{.reducer = result.reducer}};
     for (const Expr& var : result.axes) {
       if (uses(vars_of(axes), var)) {
         fail("'{}' reduces over '{}' twice, one inside the other", name_, name_of(var));
       }
-      stage.reduce_axes.push_back({var, var->variable().extent});
+      stage.reduction().axes.push_back({var, var->variable().extent});
     }
     for (size_t i = 0; i < reduction->operands.size(); ++i) {
-      stage.values.push_back(extract(reduction->operands[i], concatenated(axes, stage.reduce_axes)));
+      const Expr& value =
+          stage.reduction().values.emplace_back(extract(reduction->operands[i], stage.all_axes()));
       const std::string own_name = i == named ? name : fmt::format("{}_{}", name, i);
-      stage.outputs.push_back(make_buffer(own_name, stage.values[i].dtype(), extents_of(axes)));
+      stage.outputs.push_back(make_buffer(own_name, value.dtype(), extents_of(axes)));
     }
     return finish(std::move(stage));
   }
@@ -81,8 +82,9 @@ class StageBuilder {
   Tensor map_stage(const Expr& value, const std::vector<Axis>& axes, size_t position) {
     const std::string name = position == 0 ? name_ : fmt::format("{}_{}", name_, position);
     const Buffer output = make_buffer(name, value.dtype(), extents_of(axes));
-    return finish(
-        {.outputs = {output}, .axes = axes, .values = {cast(value.dtype(), extract(value, axes))}})[0];
+    return finish({.outputs = {output},
+                   .axes = axes,
+                   .body = Stage::Map{cast(value.dtype(), extract(value, axes))}})[0];
   }
 
  private:
@@ -106,7 +108,7 @@ class StageBuilder {
 
   std::vector<Tensor> finish(Stage stage) const {
     const std::vector<Expr> shared = vars_of(stage.all_axes());
-    for (const Expr& value : stage.values) {
+    for (const Expr& value : stage.values()) {
       for (const Expr& var : variables_of(value)) {
         if (is_dim(var) || uses(shared, var)) continue;
         fail("'{}' uses '{}', which is none of its indices and which it does not reduce over", name_,
@@ -114,10 +116,9 @@ class StageBuilder {
       }
     }
     // Each stage gets variables of its own, although a reduce_axis may serve several.
-    for (auto* axes : {&stage.axes, &stage.reduce_axes}) {
-      for (Axis& axis : *axes) axis.var = make_var(name_of(axis.var));
-    }
-    stage.values = substitute(stage.values, pair_up(shared, vars_of(stage.all_axes())));
+    stage.for_each_axis([](Axis& axis) { axis.var = make_var(name_of(axis.var)); });
+    const Substitution to_own = pair_up(shared, vars_of(stage.all_axes()));
+    stage.map_exprs([&](const Expr& value) { return substitute(value, to_own); });
     return define(std::move(stage));
   }
 
@@ -207,16 +208,15 @@ std::vector<Tensor> compute_tuple(const Shape& shape,
 
 std::vector<Tensor> compute_procedure(const std::vector<Tensor>& outputs, const Shape& independent,
                                       const std::function<Stmt(const Indices&)>& body) {
-  // With nothing to write, the body may fold away, and a stage without one would pass for a map.
-  if (std::ranges::all_of(outputs,
-                          [](const Tensor& output) { return is_int(element_count(output.shape()), 0); })) {
+  // With nothing to write, the body may fold away, and a block needs one.
+  if (std::ranges::all_of(outputs, &is_empty)) {
     return map(outputs, [](const Tensor& output) {
       return compute(
           output.shape(), [&](const Indices&) { return constant(output.dtype(), 0); }, output.name());
     });
   }
   const std::vector<Axis> axes = make_axes(checked_shape(independent, outputs.at(0).name()), {});
-  return define({.outputs = outputs, .axes = axes, .procedure = body(vars_of(axes))});
+  return define({.outputs = outputs, .axes = axes, .body = Stage::Procedure{body(vars_of(axes))}});
 }
 
 Expr reduce_axis(const Expr& extent, std::string name) {

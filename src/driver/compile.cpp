@@ -1,138 +1,57 @@
-// The whole road, from a model to the code of any target.
-#include "kiln/compile.h"
+// The whole road, from a model to the code of any target:
+//
+//   source -> graph -> groups -> a plan of kernels -> schedules -> code -> the host program
 
-#include "driver/assemble.h"
-#include "driver/cache.h"
-#include "driver/images.h"
-#include "driver/import.h"
-#include "driver/listing.h"
+#include "driver/compile.h"
+
+#include <mutex>
+
+#include "driver/optimize.h"
 #include "driver/parallel.h"
-#include "driver/tuning.h"
 #include "driver/warn.h"
-#include "graph/narrow_precision.h"
+#include "host/assemble.h"
 #include "schedule/state.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/progress.h"
 #include "targets/apply_rules.h"
-#include "targets/traits.h"
 
 namespace kiln {
 namespace {
 
-constexpr auto kStages =
-    std::to_array<std::string_view>({"graph", "ir", "trace", "scheduled", "lowered", "source", "asm"});
+using Code = std::vector<std::vector<EntryPoint>>;
 
 class Compiler {
  public:
-  /// Unless it is given `tuning`, it reads the database that the options name.
-  explicit Compiler(const CompileOptions& options, Tuning* tuning = nullptr)
+  /// Without a trial, it reads the database that the options name.
+  explicit Compiler(const CompileOptions& options, Trial* trial = nullptr)
       : options_(options),
         target_(make_target(options.target, options.precision)),
-        tuning_(tuning != nullptr ? *tuning : own_tuning_.emplace(options, target_->info())) {}
+        trial_(trial),
+        answers_(trial != nullptr ? trial->answers : own_answers_.emplace(options, target_->info())) {}
+
+  const Target& target() const { return *target_; }
+
+  Plan plan(const Source& source) const {
+    if (const auto schedule = source.as_one_kernel(options_)) return make_plan(*schedule);
+    return plan(source.to_graph(options_, {}));
+  }
 
   Plan plan(Graph graph) const {
     const Activity activity("optimising the graph");
-    Plan plan = make_plan(std::move(graph), [&](Graph& part) { return optimize(part); }, target_->info());
+    const auto optimize_part = [&](Graph& part) {
+      return optimize(part, *target_, options_.precision, answers_);
+    };
+    Plan plan = make_plan(std::move(graph), optimize_part, target_->info());
     pass_on_warnings();
     return plan;
   }
 
-  Plan plan(const Schedule& schedule) const;
-
-  Model to_model(Plan plan) const {
-    schedule(plan);
-    const auto code = generate(plan, CodeForm::Binary);
-    tuning_.locate(plan, code);
-    pass_on_warnings();
-    return {assemble(std::move(plan), code, *target_), options_.threads};
-  }
-
-  Listings to_listings(Plan plan) const {
-    schedule(plan);
-    const bool on_gpu = is_gpu(target_->info());
-    return list_kernels(plan, generate(plan, on_gpu ? CodeForm::Source : CodeForm::Assembly));
-  }
-
-  std::string to_text(Plan plan, std::string_view stage) const {
-    const auto each_kernel = [&](const auto& text_of) {
-      return fmt::format("{}", fmt::join(map(plan.kernels, text_of), "\n"));
-    };
-    const auto program_of = [](const Kernel& kernel) { return kernel.schedule.to_string(); };
-    if (stage == "ir") return each_kernel(program_of);
-    // What goes to an image depends on how its kernel is scheduled.
-    if (stage != "graph" || has_images(target_->info())) schedule(plan);
-    if (stage == "graph") return to_string(plan);
-    if (stage == "scheduled") return each_kernel(program_of);
-    if (stage == "trace") {
-      return each_kernel([](const Kernel& kernel) {
-        return fmt::format("# {}: {}\n{}", kernel.name, fmt::join(kernel.rules, ", "),
-                           kernel.schedule.trace());
-      });
-    }
-    CodeForm form = CodeForm::Lowered;
-    if (stage != "lowered") form = stage == "source" ? CodeForm::Source : CodeForm::Assembly;
-    std::vector<std::string> definitions;
-    std::vector<std::string> texts;
-    for (const std::vector<EntryPoint>& entries : generate(plan, form)) {
-      for (const EntryPoint& entry : entries) {
-        for (const std::string& definition : entry.attachments) append_unique(definitions, definition);
-        texts.push_back(entry.code);
-      }
-    }
-    return fmt::format("{}", fmt::join(concatenated(definitions, texts), "\n"));
-  }
-
- private:
-  void pass_on_warnings() const {
-    for (const std::string& warning : tuning_.take_warnings()) warn(options_, warning);
-  }
-
-  std::vector<Group> optimize(Graph& graph) const {
-    const GraphChoices choices = target_->graph_choices();
-    inline_views_into_maps(graph);
-    if (choices.keeps_halves) keep_halves(graph);
-    if (choices.rounds_loosely) round_exactly(graph);
-    choose_layouts(graph);
-    inline_views(graph);
-    skip_padding(graph);
-    apply_winograd(graph, choices.winograd, [&](const Stage& stage, const std::vector<int64_t>& tiles) {
-      return tuning_.choose("winograd", stage, stage.origins, tiles);
-    });
-    const auto panel_width = [&](const Stage& stage) {
-      return tuning_.choose("panel", stage, stage.origins, target_->panel_widths(stage));
-    };
-    pack_weights(graph, panel_width, choices.packs_inputs);
-    split_reductions(graph, [&](const Stage& stage) { return target_->reduction_parts(stage); });
-    fold_constants(graph);
-    std::vector<Group> groups = fuse(graph, choices.fusion);
-    if (options_.precision != Precision::Fp32) narrow_precision(groups, graph, choices.half);
-    return groups;
-  }
-
-  /// `job` on every kernel, on all cores. An error names the nodes that the kernel is for.
-  template <typename Job>
-  auto for_each_kernel(const Plan& plan, const char* work, const Job& job) const {
-    Activity activity(work, std::ssize(plan.kernels));
-    return map_in_parallel(plan.kernels.size(), [&](size_t i) {
-      try {
-        auto result = job(i);
-        activity.advance();
-        return result;
-      } catch (const Error&) {
-        tuning_.blame(plan.kernels[i]);
-        const auto call = std::ranges::find_if(
-            plan.calls, [&](const Call& own) { return contains(map(own.choices, &Choice::kernel), i); });
-        rethrow_with_context(fmt::format("the kernel for '{}'", fmt::join(call->origins, "', '")));
-      }
-    });
-  }
-
   void schedule(Plan& plan) const {
-    const auto rules = for_each_kernel(plan, "scheduling kernels", [&](size_t i) -> std::vector<std::string> {
-      if (!plan.kernels[i].schedule.state().trace().empty()) return {"manual"};
-      std::vector<std::string> used;
-      tuning_.schedule(plan.kernels[i], [&](Schedule& s) {
+    const auto rules = for_each_kernel(plan, "scheduling kernels", [&](Kernel& kernel) {
+      std::vector<std::string> used = {"manual"};
+      if (kernel.is_manual) return used;
+      answers_.schedule(kernel, [&](Schedule& s) {
         used = apply_rules(s, options_.rules, target_->rules(), target_->info());
       });
       return used;
@@ -142,81 +61,65 @@ class Compiler {
       kernel.function = kernel.schedule.state().function();
       kernel.function.name = kernel.name;
     }
-    if (has_images(target_->info())) keep_in_images(plan, target_->info(), tuning_);
+    target_->choose_memories(plan, [&](auto&&... question) { return answers_.choose(question...); });
     pass_on_warnings();
   }
 
-  std::vector<std::vector<EntryPoint>> generate(Plan& plan, CodeForm form) const {
-    return for_each_kernel(plan, "generating code", [&](size_t i) {
-      Kernel& kernel = plan.kernels[i];
-      return tuning_.remember(kernel, [&] { return target_->generate(kernel.function, kernel.dims, form); });
+  Code generate(Plan& plan, CodeForm form) const {
+    return for_each_kernel(plan, "generating code", [&](Kernel& kernel) {
+      const auto afresh = [&] { return target_->generate(kernel.function, kernel.dims, form); };
+      return trial_ != nullptr ? trial_->memo.recall_or(kernel, afresh) : afresh();
+    });
+  }
+
+  Model to_model(Plan plan) const {
+    schedule(plan);
+    const Code code = generate(plan, CodeForm::Binary);
+    if (trial_ != nullptr) answers_.asked().locate(plan, code);
+    answers_.check_relevance();
+    pass_on_warnings();
+    return {assemble(std::move(plan), code, *target_), options_.threads};
+  }
+
+ private:
+  void pass_on_warnings() const {
+    for (const std::string& warning : answers_.take_warnings()) warn(options_, warning);
+  }
+
+  /// `job` on every kernel, on all cores. An error names the nodes that the kernel is for.
+  template <typename Job>
+  std::vector<std::invoke_result_t<Job, Kernel&>> for_each_kernel(Plan& plan, const char* work,
+                                                                  const Job& job) const {
+    Activity activity(work, std::ssize(plan.kernels));
+    std::once_flag blamed;
+    return map_in_parallel(plan.kernels.size(), [&](size_t i) {
+      try {
+        auto result = job(plan.kernels[i]);
+        activity.advance();
+        return result;
+      } catch (const Error&) {
+        if (trial_ != nullptr) std::call_once(blamed, [&] { trial_->culprit = plan.kernels[i].key; });
+        const auto runs_it = [&](const Call& call) {
+          return contains(map(call.dispatches, &Dispatch::kernel), i);
+        };
+        const Call& call = *std::ranges::find_if(plan.calls, runs_it);
+        rethrow_with_context(fmt::format("the kernel for '{}'", fmt::join(call.origins, "', '")));
+      }
     });
   }
 
   const CompileOptions& options_;
   std::unique_ptr<Target> target_;
-  std::optional<Tuning> own_tuning_;
-  Tuning& tuning_;
+  Trial* trial_;
+  std::optional<Answers> own_answers_;
+  Answers& answers_;
 };
-
-Plan Compiler::plan(const Schedule& schedule) const {
-  if (!options_.shapes.empty() || !options_.dims.empty() || !options_.values.empty()) {
-    fail(
-        "the options 'shapes', 'dims' and 'values' are for ONNX models; a tensor program has them in its "
-        "placeholders "
-        "and dims");
-  }
-  // A GPU runs each stage as a launch anyway, so there a program gains by being treated as a model.
-  const bool is_narrowed = options_.precision != Precision::Fp32;
-  const bool is_untouched = schedule.state().trace().empty();
-  if (is_untouched && (is_narrowed || (is_gpu(target_->info()) && options_.rules.empty()))) {
-    if (std::optional<Graph> graph = as_graph(schedule)) return plan(std::move(*graph));
-  }
-  if (is_narrowed) {
-    fail(
-        "only a program of plain definitions, which no step has touched, can be given a precision\n"
-        "  hint: cast its tensors to float16 yourself");
-  }
-  return make_plan(schedule);
-}
-
-void check_stage(std::string_view stage) {
-  if (!contains(kStages, stage)) fail("'{}' is not a stage; choose from {}", stage, fmt::join(kStages, ", "));
-}
 
 }  // namespace
 
-Precision parse_precision(std::string_view name) {
-  constexpr auto kNames = std::to_array<std::string_view>({"fp32", "mixed", "fp16"});
-  const auto* const found = std::ranges::find(kNames, name);
-  if (found == kNames.end()) fail("'{}' is not a precision; choose from {}", name, fmt::join(kNames, ", "));
-  return static_cast<Precision>(found - kNames.begin());
-}
-
-TargetInfo describe_target(std::string_view target) { return make_target(target)->info(); }
-
-Model compile(const OnnxSource& source, const CompileOptions& options) {
-  return compile_through_cache(source, options).model;
-}
-
-Model compile_afresh(const OnnxSource& source, const CompileOptions& options) {
+Model compile_source(const Source& source, const CompileOptions& options) {
   const Compiler compiler(options);
-  return compiler.to_model(compiler.plan(import_graph(source, options)));
-}
-
-Listings list_kernels(const OnnxSource& source, const CompileOptions& options) {
-  const Compiler compiler(options);
-  return compiler.to_listings(compiler.plan(import_graph(source, options)));
-}
-
-Model compile_with(const OnnxSource& source, const CompileOptions& options, Tuning& tuning) {
-  const Compiler compiler(options, &tuning);
-  return compiler.to_model(compiler.plan(import_graph(source, options)));
-}
-
-Model compile_with(const Schedule& schedule, const CompileOptions& options, Tuning& tuning) {
-  const Compiler compiler(options, &tuning);
-  return compiler.to_model(compiler.plan(schedule));
+  return compiler.to_model(compiler.plan(source));
 }
 
 Model compile_graph(Graph graph, const CompileOptions& options) {
@@ -224,21 +127,34 @@ Model compile_graph(Graph graph, const CompileOptions& options) {
   return compiler.to_model(compiler.plan(std::move(graph)));
 }
 
-Model build(const Schedule& schedule, const CompileOptions& options) {
-  const Compiler compiler(options);
-  return compiler.to_model(compiler.plan(schedule));
+Model compile_trial(const Source& source, const CompileOptions& options, Trial& trial) {
+  const Compiler compiler(options, &trial);
+  return compiler.to_model(compiler.plan(source));
 }
 
-std::string emit(const OnnxSource& source, std::string_view stage, const CompileOptions& options) {
+Listings list_kernels(const Source& source, const CompileOptions& options) {
   const Compiler compiler(options);
-  check_stage(stage);
-  return compiler.to_text(compiler.plan(import_graph(source, options)), stage);
+  Plan plan = compiler.plan(source);
+  compiler.schedule(plan);
+  const CodeForm form = compiler.target().info().is_gpu ? CodeForm::Source : CodeForm::Assembly;
+  return list_kernels(plan, compiler.generate(plan, form));
 }
 
-std::string emit(const Schedule& schedule, std::string_view stage, const CompileOptions& options) {
+std::string emit_source(const Source& source, std::string_view stage, const CompileOptions& options) {
+  constexpr auto kStages =
+      std::to_array<std::string_view>({"graph", "ir", "trace", "scheduled", "lowered", "source", "asm"});
   const Compiler compiler(options);
-  check_stage(stage);
-  return compiler.to_text(compiler.plan(schedule), stage);
+  if (!contains(kStages, stage)) fail("'{}' is not a stage; choose from {}", stage, fmt::join(kStages, ", "));
+
+  Plan plan = compiler.plan(source);
+  if (stage == "ir") return list_loops(plan);
+  // What goes to an image depends on how its kernel is scheduled.
+  if (stage != "graph" || compiler.target().info().has_images) compiler.schedule(plan);
+  if (stage == "graph") return to_string(plan);
+  if (stage == "trace") return list_traces(plan);
+  if (stage == "scheduled") return list_loops(plan);
+  if (stage == "lowered") return list_code(compiler.generate(plan, CodeForm::Lowered));
+  return list_code(compiler.generate(plan, stage == "source" ? CodeForm::Source : CodeForm::Assembly));
 }
 
 }  // namespace kiln

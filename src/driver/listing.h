@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "driver/plan.h"
+#include "plan/plan.h"
 #include "targets/target.h"
 
 namespace kiln {
@@ -19,10 +19,13 @@ struct Listing {
 /// By the names that launches give their kernels.
 using Listings = std::map<std::string, Listing>;
 
-/// Of the kernels that `compile` makes.
-Listings list_kernels(const OnnxSource& source, const CompileOptions& options);
-
 /// `code` is text, for each kernel of a plan that has been scheduled.
 Listings list_kernels(const Plan& plan, const std::vector<std::vector<EntryPoint>>& code);
+
+// All of a plan's kernels in one text.
+std::string list_loops(const Plan& plan);
+/// With the steps that were refused, and the images that were chosen, as comments.
+std::string list_traces(const Plan& plan);
+std::string list_code(const std::vector<std::vector<EntryPoint>>& code);
 
 }  // namespace kiln

@@ -33,7 +33,7 @@ bool is_host_operation(const Expr& node) {
     case Op::Not:
     case Op::Select:
     case Op::IfThenElse: return true;
-    default: return (node->op >= Op::Add && node->op <= Op::Abs) || is_comparison(node->op);
+    default: return has(node->op, OpFlag::Arithmetic) || has(node->op, OpFlag::Compares);
   }
 }
 
@@ -42,17 +42,12 @@ bool is_host_operation(const Expr& node) {
 Stage control_stage(std::vector<HostStep> steps, std::vector<Buffer> outputs) {
   Traffic traffic;
   traffic.add(steps);
-  // A stage has an output, and a procedure has a statement.
+  // Every stage has an output, by which passes know it.
   if (outputs.empty()) outputs = {make_buffer("nothing", DType::Bool, to_shape({0}))};
-  std::vector<Stmt> mentions = {Evaluate{true}};
-  for (const Buffer& operand : traffic.read) {
-    if (!traffic.written.contains(operand)) {
-      mentions.emplace_back(Evaluate{operand(Indices(operand.rank(), 0))});
-    }
-  }
+  const auto comes_from_outside = [&](const Buffer& buffer) { return !traffic.written.contains(buffer); };
   return {.outputs = std::move(outputs),
-          .procedure = sequence(mentions),
-          .control = std::make_shared<const Control>(Control{std::move(steps)})};
+          .body = Stage::Host{std::make_shared<const Control>(Control{std::move(steps)}),
+                              filter(traffic.read, comes_from_outside)}};
 }
 
 bool is_size(const Expr& expr) {

@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-// Control flow, and sizes that depend on data. Both are stages that the host runs, and that passes take for
-// procedures, so every graph is a straight line to them.
+// Control flow, and sizes that depend on data. Both are stages that the host runs, and that passes leave
+// alone, so every graph is a straight line to them.
 
 /// Sets a symbolic dimension from an int64 scalar.
 struct SizeRead {
@@ -33,8 +33,7 @@ struct Repeat {
 };
 
 /// Conditions are expressions over dimensions. The ports of a graph are the very buffers that others read and
-/// write, although each graph may give them a shape of its own. An output that is also an input keeps the
-/// elements that the graph does not write.
+/// write, although each graph may give them a shape of its own.
 struct HostStep : std::variant<Graph, SizeRead, Requirement, Branch, Repeat> {
   using variant::variant;
   const variant& kind() const { return *this; }
@@ -46,6 +45,11 @@ struct Control {
 
 /// The stage that runs the steps. Later stages may read `outputs`, and use the dimensions that it sets.
 Stage control_stage(std::vector<HostStep> steps, std::vector<Buffer> outputs);
+
+/// Of a host stage.
+inline const std::vector<HostStep>& steps_of(const Stage& stage) {
+  return std::get<Stage::Host>(stage.body).control->steps;
+}
 
 /// Whether the host can compute it: integer arithmetic and logic over dimensions.
 bool is_size(const Expr& expr);

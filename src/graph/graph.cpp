@@ -6,21 +6,25 @@
 
 namespace kiln {
 
+std::vector<Port> ports_of(const std::vector<Buffer>& buffers) {
+  return map(buffers, [](const Buffer& buffer) { return Port{buffer.name(), buffer}; });
+}
+
 std::string Requirement::describe(ExprRewrite value_of) const {
   std::string text = message;
   for (const Detail& detail : details) text += to_string(value_of(detail.number)) + detail.text;
   return text;
 }
 
-bool Graph::is_output(const Buffer& buffer) const {
+bool Graph::is_read_outside(const Buffer& buffer) const {
   return std::ranges::find(outputs, buffer, &Port::buffer) != outputs.end() || contains(operands, buffer);
 }
 
-BufferMap<std::vector<size_t>> find_readers(const Graph& graph) {
+BufferMap<std::vector<size_t>> find_readers(const std::vector<Stage>& stages) {
   BufferMap<std::vector<size_t>> readers;
-  for (size_t i = 0; i < graph.stages.size(); ++i) {
-    for (const Buffer& output : graph.stages[i].outputs) readers[output];
-    for (const Buffer& input : graph.stages[i].inputs()) readers[input].push_back(i);
+  for (size_t i = 0; i < stages.size(); ++i) {
+    for (const Buffer& output : stages[i].outputs) readers[output];
+    for (const Buffer& input : stages[i].inputs()) readers[input].push_back(i);
   }
   return readers;
 }
@@ -28,10 +32,11 @@ BufferMap<std::vector<size_t>> find_readers(const Graph& graph) {
 BufferSet find_foldable(const Graph& graph) {
   BufferSet foldable;
   for (const auto& [buffer, data] : graph.constants) foldable.insert(buffer);
+  if (!graph.folds) return foldable;
   for (const Stage& stage : graph.stages) {
     const bool reads_constants =
         std::ranges::all_of(stage.inputs(), [&](const Buffer& input) { return foldable.contains(input); });
-    if (reads_constants && stage.control == nullptr && !graph.is_output(stage.output()) &&
+    if (reads_constants && !stage.is_host() && !graph.is_read_outside(stage.output()) &&
         !stage.is_symbolic()) {
       foldable.insert(stage.outputs.begin(), stage.outputs.end());
     }
@@ -46,7 +51,7 @@ void remove_dead_stages(Graph& graph) {
   for (size_t i = graph.stages.size(); i-- > 0;) {
     Stage& stage = graph.stages[i];
     const auto is_needed = [&](const Buffer& output) { return needed.contains(output); };
-    if (stage.control == nullptr && std::ranges::none_of(stage.outputs, is_needed)) continue;
+    if (!stage.is_host() && std::ranges::none_of(stage.outputs, is_needed)) continue;
     for (const Buffer& input : stage.inputs()) needed.insert(input);
     live.push_back(std::move(stage));
   }
@@ -63,10 +68,13 @@ std::string to_string(const Stage& stage) {
   };
   const auto names = map(stage.outputs, [](const Buffer& output) { return quote_name(output.name()); });
   const std::string head = fmt::format("{}[{}]", fmt::join(names, ", "), declare(stage.axes));
-  if (!stage.procedure.empty()) return fmt::format("{} {{\n{}}}", head, to_string(stage.procedure));
-  const auto values = map(stage.values, [](const Expr& value) { return to_string(value); });
+  if (stage.is_host()) return head + " from the host";
+  if (const auto* procedure = std::get_if<Stage::Procedure>(&stage.body)) {
+    return fmt::format("{} {{\n{}}}", head, to_string(procedure->statement));
+  }
+  const auto values = map(stage.values(), [](const Expr& value) { return to_string(value); });
   if (stage.is_map()) return fmt::format("{} = {}", head, values[0]);
-  return fmt::format("{} = {}[{}]({})", head, stage.reducer->name(), declare(stage.reduce_axes),
+  return fmt::format("{} = {}[{}]({})", head, stage.reduction().reducer->name(), declare(stage.reduce_axes()),
                      fmt::join(values, ", "));
 }
 

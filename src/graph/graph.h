@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compute/stage.h"
+#include "graph/storage.h"
 #include "kiln/array.h"
 
 namespace kiln {
@@ -13,6 +14,9 @@ struct Port {
   std::string name;
   Buffer buffer;
 };
+
+/// Each under its own name.
+std::vector<Port> ports_of(const std::vector<Buffer>& buffers);
 
 /// A condition on symbolic dimensions that is checked before each run.
 struct Requirement {
@@ -31,7 +35,7 @@ struct Requirement {
 };
 
 /// A model as a list of compute definitions in an order that can run. Passes see no operator names:
-/// only what each stage reads and computes.
+/// only what each stage reads and computes. graph/verify.h checks what the comments here promise.
 struct Graph {
   std::vector<Port> inputs;
   /// Each is written by a stage of its own, and read by none.
@@ -41,13 +45,18 @@ struct Graph {
   std::vector<Requirement> requirements;
   /// What is computed for control stages to read. Each is written by a stage of its own.
   std::vector<Buffer> operands;
+  /// For an output that is a part of an input, such as one row of a loop's stack. The rest of that stays.
+  StorageTable storage;
+  /// Whether what needs no input is computed when compiling. In a tensor program, that is the work that its
+  /// author wants run.
+  bool folds = true;
 
   /// Whether it leaves the graph, as an output or an operand, and so must keep its type and layout.
-  bool is_output(const Buffer& buffer) const;
+  bool is_read_outside(const Buffer& buffer) const;
 };
 
 /// For each buffer, the positions of the stages that read it, in rising order.
-BufferMap<std::vector<size_t>> find_readers(const Graph& graph);
+BufferMap<std::vector<size_t>> find_readers(const std::vector<Stage>& stages);
 
 /// The buffers whose values are known at compile time: constants, and what is computed from them alone.
 BufferSet find_foldable(const Graph& graph);

@@ -60,14 +60,15 @@ class GraphInterpreter {
   void execute(const Graph& graph) {
     for (const Requirement& requirement : graph.requirements) execute(requirement);
     values_.insert(graph.constants.begin(), graph.constants.end());
-    const BufferMap<std::vector<size_t>> readers = find_readers(graph);
+    const BufferMap<std::vector<size_t>> readers = find_readers(graph.stages);
     for (size_t begin = 0, end = 0; begin < graph.stages.size(); begin = end + 1) {
-      for (end = begin; end < graph.stages.size() && graph.stages[end].control == nullptr;) ++end;
+      for (end = begin; end < graph.stages.size() && !graph.stages[end].is_host();) ++end;
       const auto is_needed = [&](const Buffer& buffer) {
-        return graph.is_output(buffer) || (!readers.at(buffer).empty() && readers.at(buffer).back() >= end);
+        return graph.is_read_outside(buffer) ||
+               (!readers.at(buffer).empty() && readers.at(buffer).back() >= end);
       };
       compute(graph, std::span(graph.stages).subspan(begin, end - begin), is_needed);
-      if (end < graph.stages.size()) execute(graph.stages[end].control->steps);
+      if (end < graph.stages.size()) execute(steps_of(graph.stages[end]));
     }
   }
 
@@ -83,23 +84,32 @@ class GraphInterpreter {
       seen.insert(stage.outputs.begin(), stage.outputs.end());
       append(outputs, filter(stage.outputs, is_needed));
     }
-    std::vector<Array> arguments = map(inputs, [&](const Buffer& input) { return values_.at(input); });
-
-    // What is updated in place starts as a copy of itself.
-    std::vector<Stage> body;
-    for (const Buffer& output : outputs) {
-      if (!contains(map(graph.inputs, &Port::buffer), output)) continue;
-      inputs.push_back(clone(output, output.name()));
-      arguments.push_back(values_.at(output));
-      body.emplace_back(copy_stage(inputs.back(), output.name())).outputs = {output};
-    }
-    append(body, stages);
+    const std::vector<Array> arguments = map(inputs, [&](const Buffer& input) { return values_.at(input); });
 
     // Lowering keeps long sums accurate.
-    const Function function = lower_blocks(to_function("model", body, inputs, outputs));
+    const Function function =
+        lower_blocks(to_function("model", {stages.begin(), stages.end()}, inputs, outputs));
     for (const Expr& dim : dims_of(function)) value_of(dim);
     const std::vector<Array> results = interpret(function, arguments, Checks::Strict, dims_);
-    for (size_t i = 0; i < outputs.size(); ++i) values_[outputs[i]] = results[i];
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      values_[outputs[i]] = results[i];
+      if (graph.storage.contains(outputs[i])) copy_into_base(results[i], graph.storage.of(outputs[i]));
+    }
+  }
+
+  void copy_into_base(const Array& part, const Storage& storage) {
+    const auto number = [&](const Expr& size) { return evaluate(size).as_int().value(); };
+    const std::vector<int64_t> steps = map(storage.strides.steps, number);
+    const int64_t offset = number(storage.strides.offset);
+    const int64_t size = size_of(part.dtype());
+    for (int64_t i = 0; i < part.size(); ++i) {
+      int64_t position = offset;
+      int64_t rest = i;
+      for (size_t axis = steps.size(); axis-- > 0; rest /= part.shape()[axis]) {
+        position += rest % part.shape()[axis] * steps[axis];
+      }
+      std::copy_n(part.data() + i * size, size, values_.at(storage.base).data() + position * size);
+    }
   }
 
   BufferMap<Array> values_;

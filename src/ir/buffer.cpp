@@ -70,6 +70,34 @@ Expr is_in_bounds(const Buffer& buffer, const Indices& indices) {
   return holds;
 }
 
+Expr bytes_of(const Buffer& buffer) {
+  return element_count(concatenated(buffer.shape(), {size_of(buffer.dtype())}));
+}
+
+bool is_empty(const Buffer& buffer) { return is_int(element_count(buffer.shape()), 0); }
+
+std::vector<Expr> dense_steps(const Shape& shape) {
+  std::vector<Expr> steps;
+  for (auto inner = shape.begin(); inner != shape.end();) {
+    steps.push_back(cast(DType::I64, element_count({++inner, shape.end()})));
+  }
+  return steps;
+}
+
+Expr position_of(const Buffer& buffer, const Indices& indices) {
+  if (!buffer->strides) return linearize(indices, buffer.shape());
+  Expr position = buffer->strides->offset;
+  for (size_t i = 0; i < indices.size(); ++i) {
+    position = position + cast(DType::I64, indices[i]) * buffer->strides->steps[i];
+  }
+  return position;
+}
+
+std::vector<Expr> sizes_of(const Buffer& buffer) {
+  if (!buffer->strides) return buffer.shape();
+  return concatenated(concatenated(buffer.shape(), buffer->strides->steps), {buffer->strides->offset});
+}
+
 Expr linearize(const Indices& indices, const Shape& shape) {
   KILN_ASSERT(indices.size() == shape.size());
   Expr position = int_constant(DType::I64, 0);

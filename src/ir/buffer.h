@@ -26,6 +26,14 @@ struct StrideAlignment {
 /// How a buffer that is allocated in a loop carries storage from one iteration to the next.
 enum class Buffering : uint8_t { Single, Double, Rolling };
 
+/// Where the elements of a parameter lie that shares its memory with other tensors, in elements from the
+/// pointer that the kernel is given.
+struct Strides {
+  Expr offset;
+  /// One for each dimension.
+  std::vector<Expr> steps;
+};
+
 struct TensorNode {
   /// The identity, which an edited copy keeps.
   int64_t id = 0;
@@ -35,12 +43,23 @@ struct TensorNode {
   Scope scope = Scope::Global;
   Buffering buffering = Buffering::Single;
   std::vector<StrideAlignment> alignments;
+  /// Without them, it is dense and row-major.
+  std::optional<Strides> strides;
+
+  // What graph passes tell the rules. Neither changes what a program means.
+  /// Set for weights that have been laid out as panels of this many columns, which are the last dimension.
+  std::optional<int64_t> panel_width;
+  /// Its one reader takes an element only where the data rules out a faster way to the same result.
+  bool is_fallback = false;
   /// Set only in tensor expressions, where it leads from a result back to the inputs.
   std::shared_ptr<const Stage> definition;
 };
 
 inline constexpr int kTexelLanes = 4;
-inline bool is_texture(const Buffer& buffer) { return buffer->scope >= Scope::TextureActivation; }
+inline bool is_texture(const Buffer& buffer) {
+  return buffer->scope == Scope::TextureActivation || buffer->scope == Scope::TextureNhwc ||
+         buffer->scope == Scope::TextureWeight;
+}
 
 /// Identities rise in order of creation, so they also give an order that no address affects.
 int64_t next_id();
@@ -61,6 +80,10 @@ Buffer clone(const Buffer& buffer, std::string name);
 /// The product of the extents. Constant ones are checked for overflow.
 Expr element_count(const Shape& shape);
 
+/// The bytes that its elements take.
+Expr bytes_of(const Buffer& buffer);
+/// Whether it is known to have no elements.
+bool is_empty(const Buffer& buffer);
 std::optional<std::vector<int64_t>> static_shape(const Shape& shape);
 Shape to_shape(const std::vector<int64_t>& extents);
 
@@ -70,6 +93,13 @@ Expr is_in_bounds(const Buffer& buffer, const Indices& indices);
 /// The row-major position of `indices`, and back.
 Expr linearize(const Indices& indices, const Shape& shape);
 Indices delinearize(const Expr& position, const Shape& shape);
+
+/// The steps of a dense, row-major tensor.
+std::vector<Expr> dense_steps(const Shape& shape);
+/// The position of an element in memory, which is the row-major one unless the buffer has strides.
+Expr position_of(const Buffer& buffer, const Indices& indices);
+/// Its extents and its strides: all in it that may use a symbolic dimension.
+std::vector<Expr> sizes_of(const Buffer& buffer);
 
 struct BufferHash {
   size_t operator()(const Buffer& buffer) const { return static_cast<size_t>(buffer->id); }

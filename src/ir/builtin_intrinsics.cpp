@@ -72,8 +72,10 @@ std::string matrix_product(int64_t m, int64_t n, bool is_row_major, bool is_long
 
 }  // namespace
 
-std::string mma_intrinsic_name(int64_t rows, int64_t columns, bool is_row_major, bool is_long) {
-  return fmt::format("mma_{}x{}_{}{}", rows, columns, is_row_major ? "kn" : "nk", is_long ? "_long" : "");
+std::string warp_intrinsic_name(std::string_view instruction, int64_t rows, int64_t columns,
+                                bool is_row_major, bool is_long) {
+  return fmt::format("{}_{}x{}_{}{}", instruction, rows, columns, is_row_major ? "kn" : "nk",
+                     is_long ? "_long" : "");
 }
 
 std::optional<std::string> builtin_intrinsic(std::string_view name) {
@@ -82,7 +84,7 @@ std::optional<std::string> builtin_intrinsic(std::string_view name) {
     for (const int64_t columns : {16, 32, 64}) {
       for (const bool is_row_major : {true, false}) {
         const bool is_long = name.ends_with("_long");
-        if (name == mma_intrinsic_name(rows, columns, is_row_major, is_long)) {
+        if (name == warp_intrinsic_name("mma", rows, columns, is_row_major, is_long)) {
           return matrix_product(rows, columns, is_row_major, is_long);
         }
       }

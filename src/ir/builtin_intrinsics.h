@@ -16,6 +16,7 @@ inline constexpr std::string_view kBuiltinIntrinsics =
 /// A warp's product of an M x 16 tile and a 16 x N one, which lies transposed unless `is_row_major`. Tensor
 /// cores cut each addition short, so for a long sum they start from zero, and ordinary steps add up their
 /// results.
-std::string mma_intrinsic_name(int64_t rows, int64_t columns, bool is_row_major, bool is_long);
+std::string warp_intrinsic_name(std::string_view instruction, int64_t rows, int64_t columns,
+                                bool is_row_major, bool is_long);
 
 }  // namespace kiln

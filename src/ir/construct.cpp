@@ -108,7 +108,7 @@ Expr adapted(const Expr& expr, DType dtype) {
 }
 
 Expr make(Op op, std::vector<Expr> operands) {
-  const OpInfo& opcode = info(op);
+  const OpTraits& opcode = traits(op);
   if (std::cmp_not_equal(operands.size(), opcode.arity)) {
     fail("'{}' takes {} operands, not {}", opcode.name, opcode.arity, operands.size());
   }
@@ -126,7 +126,7 @@ Expr make(Op op, std::vector<Expr> operands) {
   }
   if (!admits(opcode.domain, dtype)) fail("'{}' does not take {}", opcode.name, to_string(dtype));
 
-  const Type type{is_comparison(op) ? DType::Bool : dtype, common_lanes(operands)};
+  const Type type{has(op, OpFlag::Compares) ? DType::Bool : dtype, common_lanes(operands)};
   if (type.lanes > 1) {
     if (std::ranges::all_of(operands, is_uniform)) {
       return broadcast(make(op, map(operands, one_lane)), type.lanes);
@@ -135,7 +135,7 @@ Expr make(Op op, std::vector<Expr> operands) {
     if (chooses) operands[0] = Expr(one_lane(operands[0]));
     for (Expr& value : values) value = broadcast(value, type.lanes);
   }
-  if (op > Op::Broadcast && !operands[0]->reads_memory) return operands[0];
+  if (has(op, OpFlag::WrapsLoad) && !operands[0]->reads_memory) return operands[0];
   if (!chooses && std::ranges::all_of(operands, is_const)) {
     return make_const(type.element,
                       apply(op, dtype, map(operands, [](const Expr& x) { return x->value(); })));
@@ -253,7 +253,7 @@ Expr with_operands(const Expr& expr, std::vector<Expr> operands) {
     case Op::Ramp: return ramp(operands[0], operands[1], expr->type.lanes);
     case Op::Broadcast: return broadcast(operands[0], expr->type.lanes);
     default:
-      if (info(expr->op).arity > 0) return make(expr->op, std::move(operands));
+      if (traits(expr->op).arity > 0) return make(expr->op, std::move(operands));
       return make_node(expr->op, expr->type, std::move(operands), expr->payload);
   }
 }

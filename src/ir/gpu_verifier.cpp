@@ -71,7 +71,7 @@ class GpuVerifier {
   static bool skips_collective(const Stmt& stmt, const Context& context) {
     const auto holds_one = [](const Expr& expr) {
       bool found = false;
-      walk(expr, [&](const Expr& node) { found |= is_collective(node->op); });
+      walk(expr, [&](const Expr& node) { found |= has(node->op, OpFlag::Collective); });
       return found;
     };
     const auto* store = stmt.as<Store>();

@@ -113,9 +113,9 @@ class Interpreter {
       case Op::IfThenElse: return operand(operand(0).bits != 0 ? 1 : 2);
       default: break;
     }
-    if (is_collective(expr->op)) {
+    if (has(expr->op, OpFlag::Collective)) {
       fail<UnsupportedError>("the interpreter runs threads in turn, so it cannot run '{}'",
-                             info(expr->op).name);
+                             traits(expr->op).name);
     }
     std::array<Scalar, 3> values;
     for (size_t i = 0; i < operands.size(); ++i) values.at(i) = operand(i);

@@ -39,7 +39,7 @@ class Parser {
     Function function{.name = lexer_.name()};
     const auto parameters = [&] {
       lexer_.expect("(");
-      return lexer_.list(")", [&] { return declaration(); });
+      return lexer_.list(")", [&] { return declaration(/*is_parameter=*/true); });
     };
     function.inputs = parameters();
     lexer_.expect("->");
@@ -54,7 +54,18 @@ class Parser {
     return function;
   }
 
-  Buffer declaration() {
+  Strides strides() {
+    lexer_.expect("(");
+    Strides strides{.steps = exprs_.exprs(")")};
+    lexer_.expect("offset");
+    lexer_.expect("(");
+    strides.offset = exprs_.expr();
+    lexer_.expect(")");
+    return strides;
+  }
+
+  /// A parameter may have strides.
+  Buffer declaration(bool is_parameter = false) {
     TensorNode node{.id = next_id(), .name = lexer_.name()};
     lexer_.expect(":");
     const Token type_name = lexer_.peek();
@@ -73,6 +84,7 @@ class Parser {
       if (numbers.size() != 3) lexer_.error(first, "align takes an axis, a factor and an offset");
       node.alignments.push_back({static_cast<size_t>(numbers[0]), numbers[1], numbers[2]});
     }
+    if (is_parameter && lexer_.accept("strides")) node.strides = strides();
     if (lexer_.accept("double")) {
       node.buffering = Buffering::Double;
     } else if (lexer_.accept("rolling")) {

@@ -90,9 +90,10 @@ class Printer {
 
   /// Parenthesised if it binds less tightly than `context`.
   std::string text(const Expr& expr, int context = 0) {
-    const OpInfo& opcode = info(expr->op);
+    const OpTraits& opcode = traits(expr->op);
     if (!opcode.infix.empty()) {
-      const std::string left = text(expr->operands[0], opcode.precedence + (is_comparison(expr->op) ? 1 : 0));
+      const std::string left =
+          text(expr->operands[0], opcode.precedence + (has(expr->op, OpFlag::Compares) ? 1 : 0));
       const std::string right = text(expr->operands[1], opcode.precedence + 1);
       const std::string both = fmt::format("{} {} {}", left, opcode.infix, right);
       return opcode.precedence < context ? "(" + both + ")" : both;
@@ -144,6 +145,9 @@ class Printer {
     if (buffer->scope != Scope::Global) out += fmt::format(" {}", to_string(buffer->scope));
     for (const auto& [axis, factor, offset] : buffer->alignments) {
       out += fmt::format(" align({}, {}, {})", axis, factor, offset);
+    }
+    if (const auto& strides = buffer->strides) {
+      out += fmt::format(" strides({}) offset({})", text(strides->steps), text(strides->offset));
     }
     if (buffer->buffering != Buffering::Single) {
       out += buffer->buffering == Buffering::Double ? " double" : " rolling";

@@ -162,7 +162,7 @@ Scalar reinterpret(Scalar value, DType from, DType to) {
 Scalar apply(Op op, DType dtype, std::span<const Scalar> operands) {
   const Scalar a = operands.front();
   const Scalar b = operands[operands.size() > 1 ? 1 : 0];
-  if (is_comparison(op)) {
+  if (has(op, OpFlag::Compares)) {
     if (is_float(dtype)) return {holds(op, a.real(), b.real()) ? 1 : 0};
     if (dtype == DType::U64) return {holds<uint64_t>(op, a.bits, b.bits) ? 1 : 0};
     return {holds(op, a.bits, b.bits) ? 1 : 0};

@@ -186,10 +186,13 @@ Stmt with_body(const For& loop, Stmt body);
 /// "parallel", "vector" and so on.
 std::string_view to_string(LoopKind kind);
 
-constexpr bool is_block_axis(ThreadAxis axis) { return axis <= ThreadAxis::BlockZ; }
-constexpr bool is_thread_axis(ThreadAxis axis) {
-  return axis >= ThreadAxis::ThreadX && axis <= ThreadAxis::ThreadZ;
+constexpr bool is_block_axis(ThreadAxis axis) {
+  return axis == ThreadAxis::BlockX || axis == ThreadAxis::BlockY || axis == ThreadAxis::BlockZ;
 }
+constexpr bool is_thread_axis(ThreadAxis axis) {
+  return axis == ThreadAxis::ThreadX || axis == ThreadAxis::ThreadY || axis == ThreadAxis::ThreadZ;
+}
+constexpr bool is_virtual_axis(ThreadAxis axis) { return !is_block_axis(axis) && !is_thread_axis(axis); }
 
 /// Whether the iterations may run at the same time.
 constexpr bool is_concurrent(LoopKind kind) { return kind != LoopKind::Serial && kind != LoopKind::Unrolled; }

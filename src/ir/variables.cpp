@@ -103,7 +103,7 @@ std::vector<Expr> dims_of(const Function& function) {
   };
   const auto allocated = map(find_all<Alloc>(function.body), &Alloc::buffer);
   for (const Buffer& buffer : concatenated(function.parameters(), allocated)) {
-    for (const Expr& extent : buffer.shape()) walk(extent, note);
+    for (const Expr& size : sizes_of(buffer)) walk(size, note);
   }
   walk_exprs(function.body, note);
   return dims;

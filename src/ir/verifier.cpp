@@ -59,6 +59,16 @@ class Verifier {
       require(!__builtin_mul_overflow(bytes, fixed, &bytes), "the size of '{}' does not fit 64 bits",
               buffer.name());
     }
+    if (const auto& strides = buffer->strides) {
+      require(strides->steps.size() == buffer.rank() && buffer->alignments.empty() && !is_texture(buffer),
+              "'{}' has strides, so it needs one for each dimension, and cannot be aligned or a texture",
+              buffer.name());
+      for (const Expr& step : concatenated(strides->steps, {strides->offset})) {
+        require(step->type == kIndex && !step->reads_memory &&
+                    std::ranges::all_of(variables_of(step), is_dim) && step.as_int().value_or(0) >= 0,
+                "a stride or the offset of '{}' is not a size", buffer.name());
+      }
+    }
     for (const auto& [axis, factor, offset] : buffer->alignments) {
       require(buffer.rank() > 1 && axis < buffer.rank() - 1 && offset >= 0 && offset < factor,
               "'{}' cannot have the stride of axis {} aligned to {} modulo {}", buffer.name(), axis, offset,
@@ -92,8 +102,8 @@ class Verifier {
     }
     require(node->op != Op::Reduction, "a reduction stands only in a tensor expression");
     const auto* evaluate = current_.as<Evaluate>();
-    require(node->op < Op::Call || (evaluate != nullptr && identical(evaluate->value, node)),
-            "'{}' has no value, so it stands only after 'evaluate'", info(node->op).name);
+    require(!has(node->op, OpFlag::Statement) || (evaluate != nullptr && identical(evaluate->value, node)),
+            "'{}' has no value, so it stands only after 'evaluate'", traits(node->op).name);
   }
 
   void check_call(const Expr& call) {

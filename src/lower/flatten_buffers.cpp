@@ -9,6 +9,10 @@ namespace {
 
 /// Each dimension's stride, and before them the size of the whole.
 std::vector<Expr> strides_of(const Buffer& buffer) {
+  if (buffer->strides) {
+    const Indices last = map(buffer.shape(), [](const Expr& extent) { return extent - 1; });
+    return concatenated({simplify(position_of(buffer, last) + 1)}, buffer->strides->steps);
+  }
   std::vector<Expr> strides(buffer.rank() + 1, int_constant(DType::I64, 1));
   for (size_t axis = buffer.rank(); axis-- > 0;) {
     Expr& stride = strides[axis + 1];
@@ -35,6 +39,7 @@ Function flatten(const Function& function, bool textures_too) {
       flat = edited(buffer, [&size = strides[0]](TensorNode& node) {
         node.shape = {size};
         node.alignments.clear();
+        node.strides.reset();
       });
     }
     return entry->second;
@@ -44,6 +49,7 @@ Function flatten(const Function& function, bool textures_too) {
   const Stmt body = map_elements(function.body, [&](const Element& element) {
     if (is_kept(element.buffer)) return element;
     const auto& [buffer, strides] = layout_of(element.buffer);
+    if (element.buffer->strides) return Element{buffer, {position_of(element.buffer, element.indices)}};
     if (element.indices.size() == 1) return Element{buffer, element.indices};
     Expr address = int_constant(DType::I64, 0);
     for (size_t i = 0; i < element.indices.size(); ++i) {

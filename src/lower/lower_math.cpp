@@ -105,7 +105,7 @@ Function lower_math(const Function& function) {
   // Equal calls must share one expansion, or comparing them later would take exponential time.
   ExprMap<Expr> expansions;
   const auto expand = [&](const Expr& node) {
-    if (node->op < Op::Exp || node->op > Op::Sigmoid || node.dtype() == DType::F64) return node;
+    if (!has(node->op, OpFlag::Approximated) || node.dtype() == DType::F64) return node;
     Expr& expansion = expansions[node];
     if (!expansion.defined()) {
       expansion = cast(node.dtype(), approximate(node->op, cast(DType::F32, node->operands[0])));

@@ -6,6 +6,8 @@
 namespace kiln {
 namespace {
 
+bool has_narrow_form(Op op) { return has(op, OpFlag::Arithmetic) && op != Op::Abs; }
+
 bool fits_32_bits(Range range) {
   return range.min >= std::numeric_limits<int32_t>::min() && range.max <= std::numeric_limits<int32_t>::max();
 }
@@ -48,7 +50,7 @@ class Narrower {
   std::optional<Versions> narrow_with_scalar(const Expr& index) {
     if (index.dtype() != DType::I64 || index->reads_memory) return std::nullopt;
     if (variables_.contains(index)) return Versions{variables_.at(index), index};
-    const bool is_arithmetic = (index->op >= Op::Add && index->op <= Op::Neg) || index->op == Op::Xor;
+    const bool is_arithmetic = has_narrow_form(index->op) || index->op == Op::Xor;
     const bool chooses = index->op == Op::Select && index->type.lanes == 1 && !only_vectors_;
     if (index->type.lanes == 1 && (only_vectors_ || (!is_arithmetic && !chooses))) {
       if (!fits_32_bits(analyzer_.range(index))) return std::nullopt;
@@ -98,12 +100,12 @@ class Narrower {
         return variables_.contains(node) ? cast(DType::I64, variables_.at(node)) : node;
       }
       if (node->op == Op::Load) return load(node->buffer(), narrow_all(node->operands));
-      if (is_comparison(node->op) && (!only_vectors_ || node->type.lanes > 1)) {
+      if (has(node->op, OpFlag::Compares) && (!only_vectors_ || node->type.lanes > 1)) {
         const auto left = narrowed(node->operands[0]);
         const auto right = narrowed(node->operands[1]);
         if (left && right) return make(node->op, {*left, *right});
       }
-      if (!only_vectors_ && is_index(node) && node->op >= Op::Add && node->op <= Op::Neg) {
+      if (!only_vectors_ && is_index(node) && has_narrow_form(node->op)) {
         if (const auto narrow = narrowed(node)) return cast(DType::I64, *narrow);
       }
       return map_operands(node, inner);

@@ -48,7 +48,8 @@ class ReadSharer {
     if (store == nullptr || store->mask.defined()) return stmt;
     const Expr value = rewrite_top_down(store->value, [&](const Expr& node, ExprRewrite inner) {
       if (is_read(node)) return rewrite(node);
-      const bool is_closed = !node->reads_memory || node->op == Op::IfThenElse || node->op > Op::Broadcast;
+      const bool reads_its_own_way = has(node->op, OpFlag::WrapsLoad) || has(node->op, OpFlag::Collective);
+      const bool is_closed = !node->reads_memory || node->op == Op::IfThenElse || reads_its_own_way;
       return is_closed ? node : map_operands(node, inner);
     });
     return Store{store->buffer, store->indices, value};

@@ -6,8 +6,8 @@
 
 #include "arith/analyzer.h"
 #include "ops/check.h"
-#include "ops/elementwise.h"
-#include "ops/view.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/views/view.h"
 #include "support/containers.h"
 
 namespace kiln::onnx {
@@ -45,16 +45,16 @@ std::vector<Expr> extremes_of(const Array& data) {
 }
 
 /// Sizes that keep a rule only if all the elements do.
-std::optional<std::vector<Expr>> known_values(GraphBuilder& builder, const Tensor& values) {
-  if (const Array* data = builder.fixed_data(values)) return extremes_of(*data);
-  const auto elements = builder.elements(values);
+std::optional<std::vector<Expr>> known_values(GraphDraft& draft, const Tensor& values) {
+  if (const Array* data = draft.fixed_data(values)) return extremes_of(*data);
+  const auto elements = draft.elements(values);
   if (!elements || !std::ranges::all_of(*elements, is_size)) return std::nullopt;
   return map(*elements, [](const Expr& element) { return simplify(cast(DType::I64, element)); });
 }
 
-bool is_proved(GraphBuilder& builder, const Tensor& values, const Rule& rule) {
+bool is_proved(GraphDraft& draft, const Tensor& values, const Rule& rule) {
   const auto axes = map(values.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
-  const auto element = builder.unfold(values(vars_of(axes)));
+  const auto element = draft.unfold(values(vars_of(axes)));
   if (!element) return false;
   Analyzer analyzer(axes);
   Expr value = cast(DType::I64, *element);
@@ -89,15 +89,15 @@ void enforce(Node& node, const Tensor& given, const Rule& rule) {
     result.message = fmt::format("{}: {}", node.description(), result.message);
     return result;
   };
-  GraphBuilder& builder = node.builder();
+  GraphDraft& draft = node.draft();
   const Tensor values = node.add(given);
-  if (const auto known = known_values(builder, values)) {
-    for (const Expr& value : *known) builder.require(requirement(rule.allows(value), rule.as_fault(value)));
-  } else if (!is_proved(builder, values, rule)) {
+  if (const auto known = known_values(draft, values)) {
+    for (const Expr& value : *known) draft.require(requirement(rule.allows(value), rule.as_fault(value)));
+  } else if (!is_proved(draft, values, rule)) {
     const Expr found =
         make_node(Op::Var, kIndex, {},
                   Variable{next_id(), node.label() + "_fault", true, Limits::min(), Limits::max()});
-    builder.require_of_data(node.add(find_fault(values, rule)), found, requirement(found == 0, found));
+    draft.require_of_data(node.add(find_fault(values, rule)), found, requirement(found == 0, found));
   }
 }
 

@@ -60,12 +60,12 @@ void import_inputs(const GraphProto& graph, ImportOptions options, GraphScope& s
   for (const auto& [name, value] : options.values) options.shapes[name] = value.shape();
 
   const std::vector<Shape> shapes = input_shapes(graph, options);
-  GraphBuilder& builder = scope.builder();
+  GraphDraft& draft = scope.draft();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::string name(inputs[i].name);
     scope.define(inputs[i].name, options.values.contains(name)
-                                     ? builder.constant(name, options.values.at(name))
-                                     : builder.input(placeholder(shapes[i], dtypes[i], name)));
+                                     ? draft.constant(name, options.values.at(name))
+                                     : draft.input(placeholder(shapes[i], dtypes[i], name)));
   }
 }
 
@@ -81,7 +81,7 @@ void import_outputs(const std::vector<ValueInfo>& outputs, GraphScope& scope) {
         fail("it is declared as {}, but is {}", to_string(element_type(output.element_type)),
              to_string(result.dtype()));
       }
-      scope.builder().output(clone(result, std::string(output.name)), result);
+      scope.draft().output(clone(result, std::string(output.name)), result);
     });
   }
 }
@@ -94,13 +94,13 @@ Graph import_model(const Array& bytes, const ImportOptions& options) {
     check_operators(model);
     Import import{model, TensorReader(bytes, options.path, options.external_data),
                   limits::imported_nodes(count_nodes(model))};
-    GraphBuilder builder;
-    GraphScope scope(import, builder);
+    GraphDraft draft;
+    GraphScope scope(import, draft);
     import_inputs(model.graph, options, scope);
     scope.import_nodes();
     const auto chosen = map(options.outputs, [](const std::string& name) { return ValueInfo{name}; });
     import_outputs(chosen.empty() ? model.graph.outputs : chosen, scope);
-    return std::move(builder).finish();
+    return std::move(draft).finish();
   });
 }
 
@@ -114,8 +114,8 @@ std::vector<std::string> find_unsupported(const Array& bytes, const ImportOption
     try {
       Import import{model, TensorReader(bytes, options.path, options.external_data),
                     limits::imported_nodes(count_nodes(model)), &faults};
-      GraphBuilder builder;
-      GraphScope scope(import, builder);
+      GraphDraft draft;
+      GraphScope scope(import, draft);
       import_inputs(model.graph, options, scope);
       scope.import_nodes();
     } catch (const UnsupportedError& error) {

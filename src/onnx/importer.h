@@ -8,9 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "graph/graph.h"
+#include "frontend/source.h"
 #include "kiln/array.h"
-#include "kiln/error.h"
 #include "onnx/tensor_reader.h"
 
 namespace kiln::onnx {
@@ -30,19 +29,6 @@ struct ImportOptions {
   std::map<std::string, Array> values;
   /// Values of the main graph that take the place of its outputs, if there are any.
   std::vector<std::string> outputs;
-};
-
-/// The model can be imported only once these inputs are given values.
-class [[gnu::visibility("default")]] MissingValueError : public Error {
- public:
-  MissingValueError(const std::string& message, std::vector<std::string> inputs)
-      : Error(message), inputs_(std::make_shared<const std::vector<std::string>>(std::move(inputs))) {}
-
-  const std::vector<std::string>& inputs() const { return *inputs_; }
-
- private:
-  /// Shared, since an exception must be copied without fail.
-  std::shared_ptr<const std::vector<std::string>> inputs_;
 };
 
 /// Turns the bytes of an ONNX file into a graph. Its weights are views of `bytes`, and keep them alive.

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "arith/simplify.h"
+#include "frontend/extent_formula.h"
 #include "ir/traverse.h"
-#include "onnx/extent_formula.h"
 #include "support/containers.h"
 #include "support/error.h"
 

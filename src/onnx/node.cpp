@@ -19,7 +19,7 @@ Node::Node(const NodeProto& proto, std::vector<Tensor> inputs, GraphScope& scope
       scope_(scope),
       opset_(scope.opset()),
       label_(scope.label(proto)),
-      builder_(&scope.builder()),
+      draft_(&scope.draft()),
       used_inputs_(inputs_.size()),
       used_attributes_(proto.attributes.size()) {}
 
@@ -54,7 +54,7 @@ Expr Node::scalar(size_t index) {
 
 std::optional<double> Node::constant_scalar(size_t index) {
   if (!is_int(element_count(input(index).shape()), 1)) return std::nullopt;
-  const auto elements = builder_->elements(input(index));
+  const auto elements = draft_->elements(input(index));
   if (!elements || !is_const(elements->front())) return std::nullopt;
   return cast(DType::F64, elements->front())->value().real();
 }
@@ -79,22 +79,22 @@ const AttributeValue* Node::take_attribute(std::string_view name) {
 
 Array Node::decode(const EncodedTensor& tensor) { return scope_.tensors().read(tensor); }
 
-Tensor Node::add_constant(Array data) { return scope_.builder().constant(label_, std::move(data)); }
+Tensor Node::add_constant(Array data) { return scope_.draft().constant(label_, std::move(data)); }
 
 std::vector<Tensor> Node::import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
-                                          GraphBuilder& builder) {
-  return scope_.import_subgraph(graph, arguments, builder);
+                                          GraphDraft& draft) {
+  return scope_.import_subgraph(graph, arguments, draft);
 }
 
 std::vector<Tensor> Node::loop(
     const Expr& trips, const std::vector<Tensor>& initial,
     const std::function<Iteration(const Expr&, const std::vector<Tensor>&)>& body) {
-  const auto inside = [&](GraphBuilder& inner, const Expr& step, const std::vector<Tensor>& carried) {
-    GraphBuilder* const outer = std::exchange(builder_, &inner);
-    const ScopeExit leave([&] { builder_ = outer; });
+  const auto inside = [&](GraphDraft& inner, const Expr& step, const std::vector<Tensor>& carried) {
+    GraphDraft* const outer = std::exchange(draft_, &inner);
+    const ScopeExit leave([&] { draft_ = outer; });
     return body(step, carried);
   };
-  return add_loop(*builder_, trips, initial, inside, label_);
+  return add_loop(*draft_, trips, initial, inside, label_);
 }
 
 void Node::check_all_used() const {

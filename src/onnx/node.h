@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/control_flow.h"
+#include "graph/draft/control_flow.h"
 #include "onnx/model.h"
 #include "onnx/tensor_reader.h"
 #include "support/error.h"
@@ -124,11 +124,11 @@ class Node {
   // Control flow.
 
   /// That of the graph that is being built, which inside `loop` is the body's.
-  GraphBuilder& builder() const { return *builder_; }
+  GraphDraft& draft() const { return *draft_; }
   /// Adds the stages behind a tensor, so that a subgraph may be given it.
-  Tensor add(const Tensor& tensor) { return builder_->add({tensor}, label_)[0]; }
+  Tensor add(const Tensor& tensor) { return draft_->add({tensor}, label_)[0]; }
   std::vector<Tensor> import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
-                                      GraphBuilder& builder);
+                                      GraphDraft& draft);
   /// See `add_loop`. The body may read any tensor from before the call, which is computed only once.
   std::vector<Tensor> loop(
       const Expr& trips, const std::vector<Tensor>& initial,
@@ -148,7 +148,7 @@ class Node {
   GraphScope& scope_;
   int64_t opset_;
   std::string label_;
-  GraphBuilder* builder_;
+  GraphDraft* draft_;
   std::vector<bool> used_inputs_;
   std::vector<bool> used_attributes_;
 };

@@ -1,6 +1,6 @@
 // How a node comes by a value that decides a size or an axis. It is known already; or it is a setting that
 // the user passes as an input, and the model is specialised on it; or it is computed, and each run reads it.
-#include "graph/control_flow.h"
+#include "graph/draft/control_flow.h"
 #include "onnx/node.h"
 #include "onnx/scope.h"
 #include "ops/check.h"
@@ -10,7 +10,7 @@
 namespace kiln::onnx {
 namespace {
 
-constexpr int64_t kLongestList = GraphBuilder::kMaxTracked;
+constexpr int64_t kLongestList = GraphDraft::kMaxTracked;
 
 /// A number or a short list, as opposed to data.
 bool is_short_list(const Buffer& buffer) {
@@ -63,7 +63,7 @@ std::optional<std::vector<Expr>> few_loads(const Tensor& tensor) {
 void Node::ask_for_settings(const std::vector<Expr>& traced) {
   const std::vector<Buffer> read = buffers_read(traced);
   const auto is_setting = [&](const Buffer& buffer) {
-    return builder_->is_model_input(buffer) &&
+    return draft_->is_model_input(buffer) &&
            (contains(inputs_, buffer) ? is_short_list(buffer) : is_integer_list(buffer));
   };
   if (!read.empty() && std::ranges::all_of(read, is_setting)) ask_for(read);
@@ -75,18 +75,18 @@ std::vector<Expr> Node::known_values(size_t index) {
     fail<UnsupportedError>("'{}' is a list of {} values, and the limit is {}", proto_.inputs[index], *count,
                            limits::kListLength);
   }
-  if (auto elements = builder_->elements(tensor)) return *std::move(elements);
+  if (auto elements = draft_->elements(tensor)) return *std::move(elements);
   const auto loads = few_loads(tensor);
   if (loads) {
-    std::vector<Expr> traced = map(*loads, [&](const Expr& element) { return builder_->trace(element); });
+    std::vector<Expr> traced = map(*loads, [&](const Expr& element) { return draft_->trace(element); });
     const std::vector<Buffer> read = buffers_read(traced);
     if (read.empty()) return traced;
     const auto is_short_input = [&](const Buffer& buffer) {
-      return builder_->is_model_input(buffer) && is_short_list(buffer);
+      return draft_->is_model_input(buffer) && is_short_list(buffer);
     };
     if (std::ranges::all_of(read, is_short_input)) ask_for(read);
   }
-  const std::vector<Buffer> sources = builder_->inputs_behind(tensor);
+  const std::vector<Buffer> sources = draft_->inputs_behind(tensor);
   const auto is_setting = [&](const Buffer& source) {
     return is_integer_list(source) ||
            (!loads && is_open_list(source) && (source == tensor || is_integer(source.dtype())));
@@ -100,7 +100,7 @@ std::vector<Expr> Node::values(size_t index) {
   const Tensor tensor = input(index);
   const auto loads = is_integer(tensor.dtype()) ? few_loads(tensor) : std::nullopt;
   if (!loads) return known_values(index);
-  const auto traced = map(*loads, [&](const Expr& element) { return builder_->trace(element); });
+  const auto traced = map(*loads, [&](const Expr& element) { return draft_->trace(element); });
   ask_for_settings(traced);
   std::vector<Expr> sizes;
   for (size_t i = 0; i < traced.size(); ++i) {
@@ -128,7 +128,7 @@ Ints Node::ints(size_t index) {
 }
 
 Expr Node::trace(const Expr& value) {
-  return builder_->trace(add(compute({}, [&](const Indices&) { return value; }, "value"))(Indices()));
+  return draft_->trace(add(compute({}, [&](const Indices&) { return value; }, "value"))(Indices()));
 }
 
 Expr Node::size(const Expr& value, int64_t most) {
@@ -136,12 +136,12 @@ Expr Node::size(const Expr& value, int64_t most) {
   return read_size(value, most);
 }
 
-Expr Node::read_size(const Expr& value, int64_t most) { return builder_->read_size(value, 0, most, label_); }
+Expr Node::read_size(const Expr& value, int64_t most) { return draft_->read_size(value, 0, most, label_); }
 
 // Exporters write the ends of int64 for "no limit", on which the arithmetic of sizes would overflow.
 Expr Node::read_integer(const Expr& value) {
   const Expr clamped = min(max(cast(DType::I64, value), -kEndless), kEndless);
-  return builder_->read_size(clamped, -kEndless, kEndless, label_);
+  return draft_->read_size(clamped, -kEndless, kEndless, label_);
 }
 
 }  // namespace kiln::onnx

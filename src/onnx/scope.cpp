@@ -21,17 +21,17 @@ class PassedOver : public std::exception {};
 
 }  // namespace
 
-GraphScope::GraphScope(Import& import, GraphBuilder& builder)
-    : GraphScope(import, import.model.graph, builder, nullptr, import.model.opset, "") {
+GraphScope::GraphScope(Import& import, GraphDraft& draft)
+    : GraphScope(import, import.model.graph, draft, nullptr, import.model.opset, "") {
   // A model that only calls functions needs no version of its own.
   if (opset_ || import.model.functions.empty()) opset();
 }
 
-GraphScope::GraphScope(Import& import, const GraphProto& graph, GraphBuilder& builder, GraphScope* outer,
+GraphScope::GraphScope(Import& import, const GraphProto& graph, GraphDraft& draft, GraphScope* outer,
                        std::optional<int64_t> opset, std::string prefix)
     : import_(import),
       graph_(graph),
-      builder_(builder),
+      draft_(draft),
       outer_(outer),
       opset_(opset),
       prefix_(std::move(prefix)) {
@@ -67,7 +67,7 @@ Tensor GraphScope::value(std::string_view name) {
   }
   Array data = with_context(fmt::format("initializer '{}'", name),
                             [&] { return tensors().read(initializer->second); });
-  return values_[name] = builder_.constant(std::string(name), std::move(data));
+  return values_[name] = draft_.constant(std::string(name), std::move(data));
 }
 
 void GraphScope::import_nodes() {
@@ -100,7 +100,7 @@ void GraphScope::import_node(const NodeProto& proto) {
     if (const OperatorImporter* importer = find_importer(proto)) {
       Node node(proto, inputs, *this);
       const ops::DeferredChecks checks([&](const Expr& condition, const std::string& message) {
-        node.builder().require({condition, fmt::format("{}: {}", context, message)});
+        node.draft().require({condition, fmt::format("{}: {}", context, message)});
       });
       const Outputs outputs = (*importer)(node);
       node.check_all_used();
@@ -137,7 +137,7 @@ void GraphScope::define_outputs(const NodeProto& proto, const std::vector<Tensor
     names.push_back(proto.outputs[i]);
     results.push_back(outputs[i]);
   }
-  const std::vector<Tensor> added = builder_.add(results, label(proto));
+  const std::vector<Tensor> added = draft_.add(results, label(proto));
   for (size_t i = 0; i < names.size(); ++i) define(names[i], added[i]);
 }
 
@@ -157,10 +157,10 @@ std::vector<Tensor> GraphScope::import_body(const std::vector<Tensor>& arguments
 }
 
 std::vector<Tensor> GraphScope::import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
-                                                GraphBuilder& builder) {
+                                                GraphDraft& draft) {
   const ScopeExit leave([&] { --import_.subgraph_depth; });
   check_subgraph_depth(++import_.subgraph_depth);
-  return GraphScope(import_, graph, builder, this, opset_, prefix_).import_body(arguments);
+  return GraphScope(import_, graph, draft, this, opset_, prefix_).import_body(arguments);
 }
 
 std::vector<Tensor> GraphScope::call(const FunctionProto& function, const NodeProto& proto,
@@ -177,7 +177,7 @@ std::vector<Tensor> GraphScope::call(const FunctionProto& function, const NodePr
   arguments.resize(std::max(arguments.size(), function.body.inputs.size()));
   const GraphProto body = bind_attributes(function, proto);
   spend_nodes(body);
-  return GraphScope(import_, body, builder_, nullptr, function.opset ? function.opset : opset_,
+  return GraphScope(import_, body, draft_, nullptr, function.opset ? function.opset : opset_,
                     label(proto) + "/")
       .import_body(arguments);
 }

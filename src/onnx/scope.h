@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "graph/builder.h"
+#include "graph/draft/draft.h"
 #include "onnx/importer.h"
 #include "onnx/model.h"
 #include "onnx/tensor_reader.h"
@@ -43,9 +43,9 @@ struct Import {
 class GraphScope {
  public:
   /// That of the main graph.
-  GraphScope(Import& import, GraphBuilder& builder);
+  GraphScope(Import& import, GraphDraft& draft);
 
-  GraphBuilder& builder() const { return builder_; }
+  GraphDraft& draft() const { return draft_; }
   TensorReader& tensors() const { return import_.tensors; }
   int64_t opset() const;
 
@@ -60,10 +60,10 @@ class GraphScope {
 
   /// Imports a subgraph, which sees this scope's values, and returns its outputs.
   std::vector<Tensor> import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
-                                      GraphBuilder& builder);
+                                      GraphDraft& draft);
 
  private:
-  GraphScope(Import& import, const GraphProto& graph, GraphBuilder& builder, GraphScope* outer,
+  GraphScope(Import& import, const GraphProto& graph, GraphDraft& draft, GraphScope* outer,
              std::optional<int64_t> opset, std::string prefix);
 
   std::vector<Tensor> import_body(const std::vector<Tensor>& arguments);
@@ -77,7 +77,7 @@ class GraphScope {
 
   Import& import_;
   const GraphProto& graph_;
-  GraphBuilder& builder_;
+  GraphDraft& draft_;
   GraphScope* outer_;
   std::optional<int64_t> opset_;
   std::string prefix_;

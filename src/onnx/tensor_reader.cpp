@@ -9,6 +9,7 @@
 #include "onnx/external_files.h"
 #include "onnx/wire.h"
 #include "support/bytes.h"
+#include "support/dtype.h"
 #include "support/error.h"
 #include "support/error_kinds.h"
 #include "support/foreign_files.h"
@@ -21,7 +22,7 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "ONNX's data is used in place");
 
-// In the order of TensorProto.DataType.
+// For messages, in the order of TensorProto.DataType.
 constexpr auto kTypeNames = std::to_array<std::string_view>(
     {"undefined",      "float32",    "uint8",          "int8",       "uint16",    "int16",
      "int32",          "int64",      "string",         "bool",       "float16",   "float64",
@@ -126,11 +127,8 @@ DType element_type(int64_t code) {
   if (code < 0 || code >= std::ssize(kTypeNames)) {
     fail<UnsupportedError>("the element type {} is not supported", code);
   }
-  const std::string_view name = kTypeNames.at(static_cast<size_t>(code));
-  for (int i = 0; i <= static_cast<int>(DType::F64); ++i) {
-    if (to_string(static_cast<DType>(i)) == name) return static_cast<DType>(i);
-  }
-  fail<UnsupportedError>("the element type {} is not supported", name);
+  if (const auto dtype = find_dtype(&TypeTraits::onnx_code, code)) return *dtype;
+  fail<UnsupportedError>("the element type {} is not supported", kTypeNames.at(static_cast<size_t>(code)));
 }
 
 std::string_view tensor_name(const EncodedTensor& tensor) {

@@ -2,7 +2,7 @@
 
 #include "arith/analyzer.h"
 #include "ops/check.h"
-#include "ops/elementwise.h"
+#include "ops/elementwise/elementwise.h"
 #include "support/containers.h"
 
 namespace kiln::onnx {
@@ -24,15 +24,15 @@ bool is_small(const Expr& value, Analyzer& analyzer) {
 }
 
 /// Whether it would be taken for an index, and may overflow.
-bool is_risky(GraphBuilder& builder, const Tensor& tensor) {
-  if (const auto elements = builder.elements(tensor)) {
+bool is_risky(GraphDraft& draft, const Tensor& tensor) {
+  if (const auto elements = draft.elements(tensor)) {
     Analyzer analyzer;
     return std::ranges::any_of(*elements, [&](const Expr& value) {
       return !is_const(value) && analyzer.is_tame(value) && !is_small(value, analyzer);
     });
   }
   const auto axes = map(tensor.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
-  const auto element = builder.unfold(tensor(vars_of(axes)));
+  const auto element = draft.unfold(tensor(vars_of(axes)));
   if (!element) return true;
   Analyzer analyzer(axes);
   return !(*element)->reads_memory &&
@@ -46,7 +46,7 @@ Tensor with_wrapping(Node& node, const std::vector<Tensor>& operands,
   const DType dtype = operands[0].dtype();
   if (dtype != DType::I64 && dtype != DType::I32) return apply(operands);
   Tensor result = node.add(apply(operands));
-  if (!is_risky(node.builder(), result)) return result;
+  if (!is_risky(node.draft(), result)) return result;
   const DType bits = dtype == DType::I64 ? DType::U64 : DType::U32;
   return ops::cast(apply(map(operands, [&](const Tensor& x) { return ops::cast(x, bits); })), dtype);
 }

@@ -6,6 +6,7 @@
 
 #include "runtime/sizes.h"
 #include "support/containers.h"
+#include "support/dtype.h"
 #include "support/error.h"
 #include "support/integer.h"
 #include "support/memory.h"
@@ -44,7 +45,8 @@ void check_arithmetic(const Program& program) {
 
 void check_ports(const Program& program, const std::vector<Port>& ports) {
   for (const Port& port : ports) {
-    require(port.dtype <= DType::F64, "'{}' has an unknown element type", port.name);
+    require(find_dtype(&TypeTraits::dtype, port.dtype).has_value(), "'{}' has an unknown element type",
+            port.name);
     for (const SizeId extent : port.shape) check_size(program, extent);
   }
 }

@@ -1,5 +1,6 @@
 // Primitives that put a copy between a block and a buffer.
 #include "arith/access.h"
+#include "compute/contraction.h"
 #include "compute/loop_nests.h"
 #include "schedule/step.h"
 #include "support/containers.h"
@@ -38,19 +39,60 @@ Buffer new_cache(Step& step, const Buffer& buffer, Scope scope) {
                          buffer.shape(), scope);
 }
 
-/// The iterators that `load` uses, each as the depth of the innermost loop that drives it and its position.
-std::vector<std::pair<ptrdiff_t, size_t>> iterators_by_depth(const Site& site, const Expr& load) {
+/// The iterators that `value` uses, each as the depth of the innermost loop that drives it and its position.
+std::vector<std::pair<ptrdiff_t, size_t>> iterators_by_depth(const Site& site, const Expr& value) {
   const Block& block = site.block();
   const std::vector<const For*> loops = site.loops();
   std::vector<std::pair<ptrdiff_t, size_t>> depths;
   for (size_t i = 0; i < block.iterators.size(); ++i) {
     const auto drives = [&](const For* loop) { return uses(block.bindings[i], loop->var); };
-    if (uses(load, block.iterators[i].var)) {
+    if (uses(value, block.iterators[i].var)) {
       depths.emplace_back(loops.rend() - std::find_if(loops.rbegin(), loops.rend(), drives), i);
     }
   }
   std::ranges::sort(depths);
   return depths;
+}
+
+struct Table {
+  Stmt nest;
+  /// The element that stands for the value in the block.
+  Element element;
+};
+
+/// A copy of a value of the block, with an axis for each iterator that the value uses.
+Table tabulate_in_loop_order(Step& step, const Site& site, const Expr& value, const std::string& name) {
+  const auto is_guarded = [](const Access& read) { return !read.conditions.empty(); };
+  for (const Expr& load : loads_of(value)) {
+    if (std::ranges::any_of(accesses_of(site.block().body, load->buffer()), is_guarded)) {
+      step.refuse(fmt::format("it reads '{}' under a condition", load->buffer().name()),
+                  "take this step before inlining the padding");
+    }
+    require_finished_before(step, site, load->buffer());
+  }
+
+  const std::vector<Iterator> iterators = map(iterators_by_depth(site, value), [&](const auto& entry) {
+    return site.block().iterators[entry.second];
+  });
+  const Indices indices = map(iterators, &Iterator::var);
+  Stage copy{.outputs = {step.new_buffer(name, value.dtype(), map(iterators, &Iterator::extent))}};
+  for (const Iterator& iterator : iterators) {
+    copy.axes.push_back({make_var(loop_name_of(iterator)), iterator.extent});
+  }
+  copy.value() = substitute(value, pair_up(indices, vars_of(copy.axes)));
+
+  // The block may be empty along an iterator that the copy lacks, and then its reads prove nothing.
+  Analyzer analyzer(copy.axes);
+  for (const Expr& load : copy.loads()) {
+    for (size_t i = 0; i < load->operands.size(); ++i) {
+      const Expr& index = load->operands[i];
+      if (is_index(index) && !analyzer.can_prove((index >= 0) & (index < load->buffer().shape()[i]))) {
+        step.refuse(fmt::format("the copy might read '{}' out of bounds", load->buffer().name()),
+                    "use cache_read instead");
+      }
+    }
+  }
+  return {step.adopt(to_loop_nest(copy)), {copy.output(), indices}};
 }
 
 }  // namespace
@@ -116,39 +158,33 @@ BlockRef Schedule::reindex(BlockRef block, const Tensor& tensor) {
     std::ranges::reverse(depths);
     return depths;
   });
-  const auto is_guarded = [](const Access& read) { return !read.conditions.empty(); };
-  if (std::ranges::any_of(accesses_of(site.block().body, source), is_guarded)) {
-    step.refuse(fmt::format("it reads '{}' under a condition", source.name()),
-                "reindex before inlining the padding");
-  }
-  for (const Expr& load : loads_of(old_load)) require_finished_before(step, site, load->buffer());
-
-  const std::vector<Iterator> iterators = map(iterators_by_depth(site, old_load), [&](const auto& entry) {
-    return site.block().iterators[entry.second];
-  });
-  const Indices indices = map(iterators, &Iterator::var);
-  Stage copy{.outputs = {step.new_buffer(source.name() + "_reindex", source.dtype(),
-                                         map(iterators, &Iterator::extent))}};
-  for (const Iterator& iterator : iterators) {
-    copy.axes.push_back({make_var(loop_name_of(iterator)), iterator.extent});
-  }
-  copy.values = {substitute(old_load, pair_up(indices, vars_of(copy.axes)))};
-  // The block may be empty along an iterator that the copy lacks, and then its reads prove nothing.
-  Analyzer analyzer(copy.axes);
-  for (size_t i = 0; i < source.rank(); ++i) {
-    const Expr& index = copy.values[0]->operands[i];
-    if (is_index(index) && !analyzer.can_prove((index >= 0) & (index < source.shape()[i]))) {
-      step.refuse(fmt::format("the copy might read '{}' out of bounds", source.name()),
-                  "use cache_read instead");
-    }
-  }
-
-  const Stmt nest = step.adopt(to_loop_nest(copy));
+  const auto [nest, element_of_copy] =
+      tabulate_in_loop_order(step, site, old_load, source.name() + "_reindex");
   const Stmt reader = map_elements(site.stmt, [&](Element element) {
-    return element.buffer == source && equal(element.indices, old_load->operands)
-               ? Element{copy.output(), indices}
-               : std::move(element);
+    return element.buffer == source && equal(element.indices, old_load->operands) ? element_of_copy
+                                                                                  : std::move(element);
   });
+  return step.commit_block(insert_before(replace(step.body(), site.stmt, reader), site.root(), nest), nest);
+}
+
+BlockRef Schedule::decode_operand(BlockRef block, const Tensor& tensor) {
+  Step step(state_, "decode_operand", "decode an operand of");
+  const Site site = step.take(block);
+  const Buffer source = step.take(tensor);
+  const Stage stage = step.require_definition(site);
+  auto contraction = match_contraction(stage);
+  if (contraction && contraction->right.buffer() != source) contraction = contraction->swapped();
+  if (!contraction || contraction->right.buffer() != source) {
+    step.refuse(fmt::format("it is not a sum of products with '{}' as an operand", source.name()),
+                "name the largest tensor of a factor, or use reindex");
+  }
+
+  const auto [nest, element] =
+      tabulate_in_loop_order(step, site, contraction->right.value, source.name() + "_decoded");
+  Reduce sum = *site.block().body.as<Reduce>();
+  sum.values = {contraction->left.value * element.buffer(element.indices)};
+  Block reader = site.block();
+  reader.body = sum;
   return step.commit_block(insert_before(replace(step.body(), site.stmt, reader), site.root(), nest), nest);
 }
 

@@ -17,7 +17,7 @@ Stmt resizing_nest(Step& step, const Buffer& from, const Buffer& to) {
     if (!can_prove(to.shape()[i] <= from.shape()[i])) inside = inside & (copy.axes[i].var < from.shape()[i]);
   }
   copy.outputs = {to};
-  copy.values = {if_then_else(inside, from(vars_of(copy.axes)), int_constant(to.dtype(), 0))};
+  copy.value() = if_then_else(inside, from(vars_of(copy.axes)), int_constant(to.dtype(), 0));
   return step.adopt(to_loop_nest(copy));
 }
 
@@ -29,13 +29,6 @@ void require_plain_nest(const Step& step, const Site& site) {
       !std::ranges::all_of(loops, is_serial)) {
     step.refuse("its loops have already been scheduled", "take this step first");
   }
-}
-
-/// A factor before it is widened for the product. Copies hold that, since it is smaller.
-const Expr& narrow_part(const Expr& factor) {
-  const bool widens =
-      factor->op == Op::Cast && size_of(factor->operands[0].dtype()) < size_of(factor.dtype());
-  return widens ? factor->operands[0] : factor;
 }
 
 /// Some iterators of a block, as one.
@@ -68,8 +61,9 @@ std::vector<IteratorGroup> gather_groups(const Step& step, const Block& block,
   return map(groups, [](const auto& entry) { return entry.second; });
 }
 
-/// A table of `value` over the groups that it depends on.
-Stage tabulated(Step& step, const Expr& value, const std::vector<IteratorGroup>& groups) {
+/// A table of the operand over the groups that it depends on.
+Stage tabulated(Step& step, const Operand& operand, const std::vector<IteratorGroup>& groups) {
+  const Expr& value = operand.narrow_value();
   Stage copy;
   Substitution members;
   Expr is_needed = true;
@@ -82,9 +76,9 @@ Stage tabulated(Step& step, const Expr& value, const std::vector<IteratorGroup>&
       is_needed = is_needed & simplify(group.whole.extent > 0);
     }
   }
-  copy.outputs = {step.new_buffer(loads_of(value)[0]->buffer().name() + "_grouped", value.dtype(),
-                                  extents_of(copy.axes))};
-  copy.values = {if_then_else(is_needed, substitute(value, members), int_constant(value.dtype(), 0))};
+  copy.outputs = {
+      step.new_buffer(operand.buffer().name() + "_grouped", value.dtype(), extents_of(copy.axes))};
+  copy.value() = if_then_else(is_needed, substitute(value, members), int_constant(value.dtype(), 0));
   return copy;
 }
 
@@ -97,34 +91,38 @@ void Schedule::group_einsum(BlockRef block, const std::vector<int64_t>& groups) 
   step.take_text(fmt::format("[{}]", fmt::join(groups, ", ")));
   const Stage stage = step.require_definition(site);
   require_plain_nest(step, site);
-  if (!factors_of(stage)) {
+  auto contraction = match_contraction(stage);
+  if (!contraction)
     step.refuse("it is not a sum of products of two tensors", "use fuse on its loops instead");
-  }
   const std::vector<IteratorGroup> all = gather_groups(step, site.block(), groups);
 
-  // The factors follow the order of the groups too, so that one intrinsic matches either way round.
-  std::vector<Expr> factors = stage.values[0]->operands;
-  const auto owned = std::ranges::find_if(
-      all, [&](const IteratorGroup& group) { return group.moves(factors[0]) != group.moves(factors[1]); });
-  if (owned != all.end() && owned->moves(factors[1])) std::swap(factors[0], factors[1]);
-  std::vector<Stmt> nests;
-  for (Expr& factor : factors) {
-    const Stage copy = tabulated(step, narrow_part(factor), all);
-    nests.push_back(step.adopt(to_loop_nest(copy)));
-    factor = cast(factor.dtype(), copy.output()(vars_of(copy.axes)));
-  }
+  // The operands follow the order of the groups too, so that one intrinsic matches either way round.
+  const auto is_owned = [&](const IteratorGroup& group) {
+    return group.moves(contraction->left.value) != group.moves(contraction->right.value);
+  };
+  const auto owned = std::ranges::find_if(all, is_owned);
+  if (owned != all.end() && owned->moves(contraction->right.value)) contraction = contraction->swapped();
 
-  Stage product{.values = {factors[0] * factors[1]}, .reducer = stage.reducer};
+  std::vector<Stmt> nests;
+  const auto read_from_copy = [&](const Operand& operand) {
+    const Stage copy = tabulated(step, operand, all);
+    nests.push_back(step.adopt(to_loop_nest(copy)));
+    return cast(operand.value.dtype(), copy.output()(vars_of(copy.axes)));
+  };
+  const Expr left = read_from_copy(contraction->left);
+  const Expr right = read_from_copy(contraction->right);
+
+  Stage product{.body = Stage::Reduction{{}, {left * right}, stage.reduction().reducer}};
   Stage result = copy_stage(stage.output(), stage.output().name());
   Indices element;
   for (const IteratorGroup& group : all) {
-    (group.is_reduction ? product.reduce_axes : product.axes).push_back(group.whole);
+    (group.is_reduction ? product.reduction().axes : product.axes).push_back(group.whole);
     if (!group.is_reduction) element.push_back(linearize(vars_of(group.members), extents_of(group.members)));
   }
   product.outputs = {
       step.new_buffer(stage.output().name() + "_grouped", stage.output().dtype(), extents_of(product.axes))};
   result.outputs = stage.outputs;
-  result.values = {product.output()(substitute(element, pair_up(vars_of(stage.axes), vars_of(result.axes))))};
+  result.value() = product.output()(substitute(element, pair_up(vars_of(stage.axes), vars_of(result.axes))));
 
   nests.push_back(with_identity_of(step.adopt(to_loop_nest(product)), site.block()));
   nests.push_back(step.adopt(to_loop_nest(result)));
@@ -155,8 +153,11 @@ void Schedule::pad_einsum(BlockRef block, const std::vector<int64_t>& multiples)
     return std::ranges::equal(factor->operands, factor->buffer().shape(), spans) &&
            !step.state().has_holes(factor->buffer());
   };
-  const std::vector<Expr> factors = map(stage.values[0]->operands, narrow_part);
-  if (!factors_of(stage) || !std::ranges::all_of(factors, is_plain_load)) {
+  const auto contraction = match_contraction(stage);
+  const auto factors = contraction
+                           ? std::vector{contraction->left.narrow_value(), contraction->right.narrow_value()}
+                           : std::vector<Expr>();
+  if (!contraction || !std::ranges::all_of(factors, is_plain_load)) {
     step.refuse("it is not a sum of products of two tensors that are indexed by whole iterators",
                 "reindex its operands first");
   }
@@ -188,7 +189,7 @@ void Schedule::pad_einsum(BlockRef block, const std::vector<int64_t>& multiples)
   });
   const Buffer result = padded_like(stage.output(), vars_of(stage.axes));
   padded.init = replace_buffer(padded.init, stage.output(), result);
-  padded.body = Reduce{stage.reducer, {result}, vars_of(stage.axes), {loads[0] * loads[1]}};
+  padded.body = Reduce{stage.reduction().reducer, {result}, vars_of(stage.axes), {loads[0] * loads[1]}};
   nests.push_back(loop_nest(new_loops, padded));
   if (result != stage.output()) nests.push_back(resizing_nest(step, result, stage.output()));
   step.commit(replace(step.body(), site.root(), sequence(nests)));

@@ -91,8 +91,8 @@ void Schedule::reverse_compute_inline(BlockRef block) {
                 "use compute_inline on the producer instead");
   }
 
-  const Expr value = rewrite(substitute(consumer.values[0], point), [&](const Expr& node) {
-    return node->op == Op::Load && is_produced(node) ? producer.values[0] : node;
+  const Expr value = rewrite(substitute(consumer.value(), point), [&](const Expr& node) {
+    return node->op == Op::Load && is_produced(node) ? producer.value() : node;
   });
   Block folded = host.block();
   folded.body = Store{consumer.output(), substitute(vars_of(consumer.axes), point), value};

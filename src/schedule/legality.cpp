@@ -67,7 +67,39 @@ std::optional<Objection> check_extent(const Site& site, const std::string& it) {
   return std::nullopt;
 }
 
-std::optional<Objection> check_loop(const Site& site, bool is_subject) {
+/// The proofs of the last step, and those of this one so far.
+struct Proofs {
+  const std::vector<IndependentLoop> earlier;
+  std::vector<IndependentLoop>& current;
+};
+
+/// The buffer that keeps the loop's iterations from running at once, if there is one.
+std::optional<Buffer> find_conflict(const Site& site, Proofs& proofs) {
+  IndependentLoop claim{site.stmt};
+  for (const For* outer : site.loops())
+    append(claim.context, std::array{outer->var, outer->start, outer->count});
+  const auto proves_claim = [&](const IndependentLoop& proof) {
+    return proof.loop.identical(claim.loop) && equal(proof.context, claim.context);
+  };
+  // Inside a block, a proof may also rest on that block's predicate.
+  const bool is_memorable = site.owner() == nullptr;
+
+  if (!is_memorable || std::ranges::none_of(proofs.earlier, proves_claim)) {
+    // Threads can combine the steps of a reduction, but not those that an intrinsic takes.
+    const For& loop = site.loop();
+    const auto is_call = [](const Evaluate* statement) { return statement->value->op == Op::Call; };
+    const bool combines = loop.axis && is_thread_axis(*loop.axis) &&
+                          std::ranges::none_of(find_all<Evaluate>(loop.body), is_call);
+    Analyzer analyzer = site.context();
+    if (auto carried = find_carried_buffer(loop, combines ? Steps::Commute : Steps::Conflict, analyzer)) {
+      return carried;
+    }
+  }
+  if (is_memorable) proofs.current.push_back(std::move(claim));
+  return std::nullopt;
+}
+
+std::optional<Objection> check_loop(const Site& site, bool is_subject, Proofs& proofs) {
   const For& loop = site.loop();
   const std::string name = name_of(loop.var);
   const std::string it = is_subject ? "it" : fmt::format("the {} loop '{}'", to_string(loop.kind), name);
@@ -80,13 +112,7 @@ std::optional<Objection> check_loop(const Site& site, bool is_subject) {
                                  name_of(inner->var), to_string(*loop.axis)),
                      "fuse them, or bind one to another axis"};
   }
-  Analyzer analyzer = site.context();
-  // Threads can combine the steps of a reduction, but not those that an intrinsic takes.
-  const auto is_call = [](const Evaluate* statement) { return statement->value->op == Op::Call; };
-  const bool combines =
-      loop.axis && is_thread_axis(*loop.axis) && std::ranges::none_of(find_all<Evaluate>(loop.body), is_call);
-  const Steps steps = combines ? Steps::Commute : Steps::Conflict;
-  const auto carried = find_carried_buffer(loop, steps, analyzer);
+  const auto carried = find_conflict(site, proofs);
   if (!carried) return std::nullopt;
   return carried_objection(loop, *carried, it, loop.kind == LoopKind::Vector ? "vectorize" : "parallelize");
 }
@@ -180,13 +206,15 @@ Objection carried_objection(const For& loop, const Buffer& buffer, const std::st
           "choose a loop whose iterations write separate elements, or compute the buffer inside the loop"};
 }
 
-std::optional<Objection> find_objection(const ScheduleState& state, int64_t subject) {
+std::optional<Objection> find_objection(const ScheduleState& state, int64_t subject,
+                                        std::vector<IndependentLoop>& proved) {
+  Proofs proofs{std::exchange(proved, {}), proved};
   const Stmt& body = state.function().body;
   if (auto objection = check_buffering(body, nullptr)) return objection;
   for (const Site& site : sites_in(body)) {
     std::optional<Objection> objection;
     if (const auto* loop = site.stmt.as<For>()) {
-      objection = check_loop(site, loop->id() == subject);
+      objection = check_loop(site, loop->id() == subject, proofs);
       if (!objection) objection = check_buffering(loop->body, &site);
     } else if (!find_all<Reduce>(site.stmt).empty() || !site.block().init.empty() ||
                std::ranges::any_of(site.block().iterators, &Iterator::is_reduction)) {

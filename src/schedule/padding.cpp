@@ -11,8 +11,8 @@ BlockRef Schedule::decompose_padding(BlockRef block, LoopRef loop) {
   const Site site = step.take(block);
   const Site target = step.take(loop);
   const Stage stage = step.require_definition(site);
-  const std::vector<Expr>& parts = stage.values[0]->operands;
-  if (!stage.is_map() || stage.values[0]->op != Op::IfThenElse || parts[0]->reads_memory ||
+  const std::vector<Expr>& parts = stage.value()->operands;
+  if (!stage.is_map() || stage.value()->op != Op::IfThenElse || parts[0]->reads_memory ||
       !is_const(parts[2])) {
     step.refuse("it is not if_then_else(a condition on indices, a value, a constant)",
                 "take this step on a block that pads");

@@ -132,7 +132,7 @@ Correspondence correspond(const Step& step, const Site& site, const Stage& consu
   for (size_t i = 0; i < written.size(); ++i) {
     const Expr& index = reads[0].indices[i];
     const auto agrees = [&](const Access& read) { return can_prove_equal(read.indices[i], index); };
-    if (is_index(index) && !uses_any(index, vars_of(consumer.reduce_axes)) &&
+    if (is_index(index) && !uses_any(index, vars_of(consumer.reduce_axes())) &&
         std::ranges::all_of(reads, agrees)) {
       pairs.read.push_back(index);
       pairs.written.push_back(written[i]);

@@ -109,16 +109,16 @@ BlockRef Schedule::rfactor(LoopRef loop, int axis) {
   }
   partial.predicate = total.predicate;
 
-  Reduce gather{stage.reducer, {}, with_part(vars_of(stage.axes), to_iterators.at(factored.var))};
+  Reduce gather{stage.reduction().reducer, {}, with_part(vars_of(stage.axes), to_iterators.at(factored.var))};
   for (size_t i = 0; i < stage.outputs.size(); ++i) {
     const Buffer& output = stage.outputs[i];
     gather.buffers.push_back(
         step.new_buffer(output.name() + "_rf", output.dtype(), with_part(output.shape(), factored.count)));
-    const Expr value =
-        if_then_else(is_step, substitute(stage.values[i], old_iterators), stage.reducer->identity[i]);
+    const Expr value = if_then_else(is_step, substitute(stage.reduction().values[i], old_iterators),
+                                    stage.reduction().reducer->identity[i]);
     gather.values.push_back(substitute(value, to_iterators));
   }
-  partial.init = identity_stores(*stage.reducer, gather.buffers, gather.indices);
+  partial.init = identity_stores(*stage.reduction().reducer, gather.buffers, gather.indices);
   partial.body = gather;
 
   // The old block combines them, after its outermost reduction loop and in copies of the loops inside that.
@@ -126,7 +126,7 @@ BlockRef Schedule::rfactor(LoopRef loop, int axis) {
   total.iterators.push_back({make_var("v" + name_of(part)), factored.count, true});
   total.bindings.push_back(part);
   const Indices at = with_part(vars_of(stage.axes), total.iterators.back().var);
-  total.body = Reduce{stage.reducer, stage.outputs, vars_of(stage.axes),
+  total.body = Reduce{stage.reduction().reducer, stage.outputs, vars_of(stage.axes),
                       map(gather.buffers, [&](const Buffer& buffer) { return buffer(at); })};
   const auto outermost = std::ranges::find_if(loops, reduces);
   Stmt nest = loop_nest({{part, factored.count}}, total);

@@ -199,6 +199,7 @@ const std::map<std::string, Bind (*)(Arguments&), std::less<>>& primitives() {
       {"cache_read", [](A a) { return Bind{&S::cache_read, a.block(), a.tensor(), a.scope()}; }},
       {"cache_write", [](A a) { return Bind{&S::cache_write, a.block(), a.scope()}; }},
       {"reindex", [](A a) { return Bind{&S::reindex, a.block(), a.tensor()}; }},
+      {"decode_operand", [](A a) { return Bind{&S::decode_operand, a.block(), a.tensor()}; }},
       {"set_scope", [](A a) { return Bind{&S::set_scope, a.block(), a.scope()}; }},
       {"storage_align",
        [](A a) { return Bind{&S::storage_align, a.block(), a.axis(), a.integer(), a.integer()}; }},

@@ -190,10 +190,10 @@ std::optional<Stage> as_stage(const Block& block) {
   Stage stage;
   Indices indices;
   if (const auto* store = block.body.as<Store>()) {
-    stage = {.outputs = {store->buffer}, .values = {store->value}};
+    stage = {.outputs = {store->buffer}, .body = Stage::Map{store->value}};
     indices = store->indices;
   } else if (const auto* step = block.body.as<Reduce>()) {
-    stage = {.outputs = step->buffers, .values = step->values, .reducer = step->reducer};
+    stage = {.outputs = step->buffers, .body = Stage::Reduction{{}, step->values, step->reducer}};
     indices = step->indices;
   } else {
     return std::nullopt;
@@ -202,7 +202,8 @@ std::optional<Stage> as_stage(const Block& block) {
   size_t placed = 0;
   for (const auto& [var, extent, is_reduction] : block.iterators) {
     if (is_reduction) {
-      stage.reduce_axes.push_back({var, extent});
+      if (!stage.is_reduction()) return std::nullopt;
+      stage.reduction().axes.push_back({var, extent});
       continue;
     }
     const size_t dimension = index_of(indices, var);

@@ -43,6 +43,21 @@ std::vector<Site> blocks_in(const Stmt& stmt);
 /// How many loops are around both.
 size_t shared_depth(const Site& a, const Site& b);
 
+/// A remark for the reader of a trace, such as why a step was refused.
+struct Note {
+  /// How many steps came before it.
+  size_t position;
+  std::string text;
+};
+
+/// A loop whose iterations have been proved independent. Statements are immutable, so the proof holds for as
+/// long as the same statement stands in loops of the same ranges.
+struct IndependentLoop {
+  Stmt loop;
+  /// The variable, the start and the count of each loop around it.
+  std::vector<Expr> context;
+};
+
 /// Everything behind a Schedule.
 ///
 /// Steps keep one invariant, on which the rest stands: where a block shares a loop with its producer,
@@ -58,6 +73,9 @@ class ScheduleState {
   /// The program with each buffer allocated where it belongs.
   const Function& function() const { return function_; }
   const std::vector<std::string>& trace() const { return trace_; }
+  /// Whether a step has been taken. Rules then leave the program as its author has scheduled it.
+  bool has_steps() const { return !trace_.empty(); }
+  const std::vector<Note>& notes() const { return notes_; }
 
   Site find(LoopRef loop) const;
   Site find(BlockRef block) const;
@@ -81,12 +99,15 @@ class ScheduleState {
  private:
   friend class Step;
   friend void set_chooser(Schedule& s, Chooser chooser);
+  friend void add_note(Schedule& s, std::string text);
 
   void set_body(Stmt body);
 
   Stmt body_;
   Function function_;
   std::vector<std::string> trace_;
+  std::vector<Note> notes_;
+  std::vector<IndependentLoop> independent_loops_;
   BufferSet with_holes_;
   Chooser chooser_;
   // A trace names things, so no name is used twice.
@@ -95,6 +116,11 @@ class ScheduleState {
 };
 
 void set_chooser(Schedule& s, Chooser chooser);
+
+/// Adds a line, unless the trace has just had it.
+void add_note(Schedule& s, std::string text);
+/// The trace with its notes, as comments between the steps. It replays like the plain one.
+std::string annotated_trace(const Schedule& s);
 
 /// The buffers that a block reads and does not itself write, and those that it writes, less its own scratch.
 std::vector<Buffer> reads_of(const Block& block);

@@ -119,7 +119,7 @@ Buffer Step::new_buffer(const std::string& name, DType dtype, Shape shape, Scope
 
 void Step::commit(Stmt body, const std::vector<int64_t>& results) {
   after_.set_body(std::move(body));
-  require(find_objection(after_, id_of(subject_.stmt)));
+  require(find_objection(after_, id_of(subject_.stmt), after_.independent_loops_));
 
   std::vector<std::string> names(results.size());
   for (const Site& site : results.empty() ? std::vector<Site>() : sites_in(after_.body())) {

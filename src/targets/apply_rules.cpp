@@ -32,6 +32,7 @@ bool offer(const Rule& rule, Schedule& s, BlockRef block, const TargetInfo& targ
   } catch (const Error&) {
     rethrow_with_context(fmt::format("rule '{}'", rule.name));
   }
+  keep_notes(s, trial);
   // With another answer the rule might have taken the block, so its questions stay in the search space.
   const Chooser& chooser = trial.state().chooser();
   if (chooser.questions().size() > s.state().chooser().questions().size()) set_chooser(s, chooser);

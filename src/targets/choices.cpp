@@ -10,6 +10,10 @@ int64_t choose_afresh(Schedule& s, std::string_view name, const std::vector<int6
   return s.choose(claim_name(asked, std::string(name)), options);
 }
 
+bool choose_whether(Schedule& s, std::string_view name, bool is_likely) {
+  return choose_afresh(s, name, {is_likely ? 1 : 0, is_likely ? 0 : 1}) == 1;
+}
+
 std::vector<int64_t> scaled_options(int64_t best, int64_t least, int64_t most) {
   std::vector<int64_t> options = {best};
   for (const int64_t option : {best / 2, best * 2, best / 4, best * 4}) {

@@ -15,6 +15,9 @@ namespace kiln {
 /// schedule several blocks of one kernel, and the best answer for one is not the best for the next.
 int64_t choose_afresh(Schedule& s, std::string_view name, const std::vector<int64_t>& options);
 
+/// A question of yes or no.
+bool choose_whether(Schedule& s, std::string_view name, bool is_likely);
+
 /// Asks for one property of the candidates, which are best first, and keeps those that have the answer.
 template <typename Candidate, typename Property>
 void narrow_by(Schedule& s, std::string_view name, std::vector<Candidate>& candidates, Property property) {

@@ -59,7 +59,7 @@ bool is_contiguous_along(const Stage& stage, const Axis& axis) {
 bool reduces_columns(const Stage& stage) {
   const auto axis = contiguous_axis(stage);
   return axis && is_contiguous_along(stage, stage.axes[*axis]) &&
-         std::ranges::none_of(stage.reduce_axes,
+         std::ranges::none_of(stage.reduce_axes(),
                               [&](const Axis& own) { return is_contiguous_along(stage, own); });
 }
 

@@ -33,15 +33,15 @@ bool would_gather(const Stage& producer, const Stage& consumer, const Expr& load
 }
 
 bool stays_small(const Stage& producer, const Stage& consumer) {
-  return std::ranges::all_of(consumer.values, [&](const Expr& own) {
+  return std::ranges::all_of(consumer.values(), [&](const Expr& own) {
     return own->size <= kMaxInlinedSize &&
-           own->size + count_reads(own, producer.output()) * producer.values[0]->size <= kMaxInlinedSize;
+           own->size + count_reads(own, producer.output()) * producer.value()->size <= kMaxInlinedSize;
   });
 }
 
 bool is_worth_inlining(const Stage& producer, const Stage& consumer, bool is_only_consumer) {
   if (!stays_small(producer, consumer)) return false;
-  const Expr& value = producer.values[0];
+  const Expr& value = producer.value();
   const Pattern pattern = pattern_of(consumer);
   if (pattern == Pattern::Contraction || pattern == Pattern::Window) return is_view(producer);
   const auto loads =
@@ -77,15 +77,25 @@ OwnLoops own_loops(const Schedule& s, BlockRef block) {
   const auto loop_of = [&](const Axis& axis) {
     return ref_of(*loops[loops.size() - iterators.size() + index_of(iterators, axis.var)]);
   };
-  return {map(stage.axes, loop_of), map(stage.reduce_axes, loop_of)};
+  return {map(stage.axes, loop_of), map(stage.reduce_axes(), loop_of)};
 }
 
-std::vector<BlockRef> dependents_of(const Schedule& s, BlockRef block) {
-  std::vector<BlockRef> reached = s.get_consumers(block);
-  return filter(s.get_blocks(), [&](BlockRef later) {
-    if (contains(reached, later)) append(reached, s.get_consumers(later));
-    return contains(reached, later);
-  });
+std::optional<Contraction> matrix_product_of(const Schedule& s, BlockRef block) {
+  const auto stage = stage_of(s, block);
+  auto product = stage ? match_contraction(*stage) : std::nullopt;
+  return product && product->pattern() == Pattern::Contraction ? product : std::nullopt;
+}
+
+std::optional<AttentionBlocks> find_attention(const Schedule& s, BlockRef first) {
+  if (!matrix_product_of(s, first)) return std::nullopt;
+  std::vector<BlockRef> blocks = s.get_blocks();
+  blocks.erase(blocks.begin(), std::ranges::find(blocks, first));
+  std::erase_if(blocks, [&](BlockRef block) { return !is_untouched(s, block) || !stage_of(s, block); });
+  if (!contains(blocks, first)) return std::nullopt;
+
+  const auto found = match_attention(map(blocks, [&](BlockRef block) { return stage_of(s, block).value(); }));
+  if (!found) return std::nullopt;
+  return AttentionBlocks{*found, first, blocks[found->weights_at], blocks[found->mix_at]};
 }
 
 int64_t typical_extent(const Schedule& s, LoopRef loop) { return typical(s.state().find(loop).loop().count); }
@@ -106,11 +116,20 @@ bool try_steps(Schedule& s, FunctionRef<void(Schedule&)> steps) {
   Schedule trial = s;
   try {
     steps(trial);
-  } catch (const ScheduleError&) {
+  } catch (const ScheduleError& refusal) {
+    keep_notes(s, trial);
+    // The hint on the next line is for a schedule's author.
+    const std::string_view reason = refusal.what();
+    add_note(s, fmt::format("refused: {}", reason.substr(0, reason.find('\n'))));
     return false;
   }
   s = trial;
   return true;
+}
+
+void keep_notes(Schedule& s, const Schedule& trial) {
+  for (const Note& note : std::span(trial.state().notes()).subspan(s.state().notes().size()))
+    add_note(s, note.text);
 }
 
 bool can_inline_cheaply(const Schedule& s, BlockRef block) {
@@ -121,7 +140,7 @@ bool can_inline_cheaply(const Schedule& s, BlockRef block) {
     if (!consumer || !stays_small(producer, *consumer)) return false;
     const auto reads =
         filter(consumer->loads(), [&](const Expr& load) { return load->buffer() == producer.output(); });
-    return (std::ssize(reads) - 1) * cost_of(producer.values[0]) <= kMaxRepeatedCost;
+    return (std::ssize(reads) - 1) * cost_of(producer.value()) <= kMaxRepeatedCost;
   });
 }
 

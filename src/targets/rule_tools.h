@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "arith/typical.h"
+#include "compute/attention.h"
 #include "compute/pattern.h"
 #include "kiln/schedule.h"
 #include "schedule/state.h"
@@ -26,8 +27,17 @@ struct OwnLoops {
 };
 OwnLoops own_loops(const Schedule& s, BlockRef block);
 
-/// The blocks that need this one's result, directly or not, in program order.
-std::vector<BlockRef> dependents_of(const Schedule& s, BlockRef block);
+/// The block as a contraction in which an element serves many results, if it is one.
+std::optional<Contraction> matrix_product_of(const Schedule& s, BlockRef block);
+
+/// Attention among blocks that no step has touched.
+struct AttentionBlocks {
+  Attention attention;
+  BlockRef scores;
+  BlockRef weights;
+  BlockRef mix;
+};
+std::optional<AttentionBlocks> find_attention(const Schedule& s, BlockRef first);
 
 int64_t typical_extent(const Schedule& s, LoopRef loop);
 bool is_unit(const Schedule& s, LoopRef loop);
@@ -39,8 +49,11 @@ bool is_short(const Schedule& s, LoopRef loop, int64_t most);
 std::optional<int64_t> stride_of(const Stage& stage, const Expr& load, const Expr& axis);
 
 /// Takes optional steps if the schedule accepts them all, and otherwise none. A primitive's own check is
-/// the only judge of what is legal, so this is how a rule asks.
+/// the only judge of what is legal, so this is how a rule asks. A refusal is noted in the trace.
 bool try_steps(Schedule& s, FunctionRef<void(Schedule&)> steps);
+
+/// Adds the notes that a schedule has gained in a trial that is then given up.
+void keep_notes(Schedule& s, const Schedule& trial);
 
 /// Whether a map can be inlined without its consumers growing too large, or doing much of its work twice.
 bool can_inline_cheaply(const Schedule& s, BlockRef block);

@@ -13,4 +13,6 @@ std::unique_ptr<Target> make_target(std::string_view text, Precision precision) 
   fail("'{}' is not a target; use cpu, cuda, opencl or adreno, as in cpu:arch=x86-64-v3", text);
 }
 
+TargetInfo describe_target(std::string_view target) { return make_target(target)->info(); }
+
 }  // namespace kiln

@@ -5,9 +5,11 @@
 #include <span>
 
 #include "compute/stage.h"
-#include "graph/fusion.h"
-#include "graph/passes.h"
+#include "graph/groups/merge_groups.h"
+#include "graph/groups/narrow_precision.h"
+#include "graph/passes/passes.h"
 #include "kiln/compile.h"
+#include "plan/plan.h"
 #include "runtime/program.h"
 #include "targets/code_form.h"
 
@@ -30,7 +32,7 @@ struct EntryPoint {
 };
 
 /// What the graph passes should do for a target.
-struct GraphChoices {
+struct GraphSettings {
   WinogradLimits winograd;
   /// Whether a convolution's filters are worth packing in each run, if they are inputs.
   bool packs_inputs = false;
@@ -38,9 +40,16 @@ struct GraphChoices {
   bool keeps_halves = false;
   /// Whether float32 division and square roots may be a few ulps off.
   bool rounds_loosely = false;
-  FusionLimits fusion;
-  HalfUse half;
+  MergeLimits merging;
+  HalfUse half = HalfUse::Storage;
+  /// Whether a tensor may lie within another. One that does cannot be an image.
+  bool shares_storage = true;
 };
+
+/// Takes one of `options`, which are best first, for a stage. `nodes` are those whose kernels it affects.
+using ChooseForStage =
+    FunctionRef<int64_t(std::string_view kind, const Stage& stage, const std::vector<std::string>& nodes,
+                        const std::vector<int64_t>& options)>;
 
 /// All that the pipeline asks of a machine. Several threads may use it at once.
 class Target {
@@ -50,13 +59,17 @@ class Target {
   virtual const TargetInfo& info() const = 0;
   /// Names the exact build of whatever, besides Kiln, makes the code.
   virtual std::string tools() const { return {}; }
-  virtual GraphChoices graph_choices() const = 0;
+  virtual GraphSettings graph_settings() const = 0;
   /// How many columns of weights the rule for this stage can read side by side, best first.
   virtual std::vector<int64_t> panel_widths(const Stage& stage) const = 0;
   /// In how many parts a reduction is worth taking, each of which runs by itself.
   virtual int64_t reduction_parts(const Stage&) const { return 1; }
   /// In the order in which they are tried. The last takes anything.
   virtual std::span<const Rule> rules() const = 0;
+
+  /// Once the kernels are scheduled, moves tensors to whatever kinds of memory the machine has beside
+  /// buffers.
+  virtual void choose_memories(Plan& /*plan*/, ChooseForStage /*choose*/) const {}
 
   /// The launches of a scheduled function, in order. Each is passed all of `dims`.
   virtual std::vector<EntryPoint> generate(const Function& function, const std::vector<Expr>& dims,

@@ -13,8 +13,8 @@ namespace {
 bool run_on(const Stage& stage, size_t first) {
   const std::vector<Axis> inner(stage.axes.begin() + static_cast<ptrdiff_t>(first), stage.axes.end());
   const Axis fused{make_var("fused"), element_count(extents_of(inner))};
-  const Expr value =
-      substitute(stage.values[0], pair_up(vars_of(inner), delinearize(fused.var, extents_of(inner))));
+  const Substitution digits = pair_up(vars_of(inner), delinearize(fused.var, extents_of(inner)));
+  const Expr value = substitute(stage.value(), digits);
   Analyzer analyzer(concatenated(stage.axes, {fused}));
   const Expr without_loads = rewrite(value, [&](const Expr& node) {
     if (node->op != Op::Load ||
@@ -23,16 +23,20 @@ bool run_on(const Stage& stage, size_t first) {
     }
     return make_var("element", node->type);
   });
-  return !uses(without_loads, fused.var);
+  // A result that lies within another tensor may have gaps between its rows.
+  const Indices element = substitute(vars_of(stage.axes), digits);
+  const bool has_gaps =
+      stage.output()->strides && !stride_along(address_of(stage.output(), element, analyzer), fused.var);
+  return !has_gaps && !uses(without_loads, fused.var);
 }
 
 }  // namespace
 
 int64_t work_of(const Stage& stage) {
   constexpr int64_t kMostPoints = int64_t{1} << 31;
-  const int64_t points = typical(element_count(extents_of(stage.all_axes())));
+  const int64_t points = typical_count(stage.all_axes());
   const auto per_point =
-      static_cast<int64_t>(stage.loads().size()) + (stage.values.empty() ? 0 : cost_of(stage.values[0])) + 1;
+      static_cast<int64_t>(stage.loads().size()) + (stage.is_definition() ? cost_of(stage.value()) : 0) + 1;
   return std::min(points, kMostPoints) * per_point;
 }
 
@@ -54,10 +58,12 @@ int64_t even_piece(int64_t extent, int64_t most) {
 }
 
 std::optional<BlockRef> epilogue_of(const Schedule& s, BlockRef block) {
+  return contains(s.get_output_blocks(), block) ? std::nullopt : follower_of(s, block);
+}
+
+std::optional<BlockRef> follower_of(const Schedule& s, BlockRef block) {
   const std::vector<BlockRef> consumers = s.get_consumers(block);
-  if (consumers.size() != 1 || contains(s.get_output_blocks(), block) || !is_untouched(s, consumers[0])) {
-    return std::nullopt;
-  }
+  if (consumers.size() != 1 || !is_untouched(s, consumers[0])) return std::nullopt;
   const auto stage = stage_of(s, consumers[0]);
   if (!stage || !stage->is_map()) return std::nullopt;
   const std::vector<Tensor> results = s.describe(block).writes;

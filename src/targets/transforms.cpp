@@ -12,7 +12,7 @@ constexpr int64_t kMaxChoices = 9;
 /// What the stage's selects compare with a constant.
 std::vector<Expr> selectors_of(const Stage& stage) {
   std::vector<Expr> selectors;
-  walk(stage.values[0], [&](const Expr& node) {
+  walk(stage.value(), [&](const Expr& node) {
     if (node->op != Op::Select || node->operands[0]->op != Op::Eq) return;
     const std::vector<Expr>& sides = node->operands[0]->operands;
     if (is_index(sides[0]) && is_const(sides[1])) selectors.push_back(sides[0]);
@@ -55,7 +55,7 @@ void compute_fallback(Schedule& s, BlockRef block, LoopRef tile, int64_t lanes, 
 
 }  // namespace
 
-std::optional<BlockRef> chooser_of(const Schedule& s, BlockRef block) {
+std::optional<BlockRef> fallback_reader_of(const Schedule& s, BlockRef block) {
   const std::vector<BlockRef> consumers = s.get_consumers(block);
   if (consumers.size() != 1 || contains(s.get_output_blocks(), block) || !is_untouched(s, consumers[0])) {
     return std::nullopt;
@@ -75,7 +75,7 @@ std::optional<std::vector<LoopRef>> tile_transform(Schedule& s, BlockRef block, 
   std::vector<BlockRef> halves;
   std::vector<BlockRef> fallbacks;
   for (const BlockRef producer : s.get_producers(block)) {
-    if (is_untouched(s, producer) && chooser_of(s, producer)) fallbacks.push_back(producer);
+    if (is_untouched(s, producer) && fallback_reader_of(s, producer)) fallbacks.push_back(producer);
     const auto half = stage_of(s, producer);
     const bool is_ours = is_untouched(s, producer) && s.get_consumers(producer).size() == 1 &&
                          !contains(s.get_output_blocks(), producer);

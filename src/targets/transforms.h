@@ -11,6 +11,6 @@ namespace kiln {
 std::optional<std::vector<LoopRef>> tile_transform(Schedule& s, BlockRef block, int64_t lanes, Tail tail);
 
 /// The block that falls back on this one's result where the data says so, if that is its only reader.
-std::optional<BlockRef> chooser_of(const Schedule& s, BlockRef block);
+std::optional<BlockRef> fallback_reader_of(const Schedule& s, BlockRef block);
 
 }  // namespace kiln

@@ -14,7 +14,7 @@
 #include "support/os/ids.h"
 #include "support/os/shared_library.h"
 #include "support/progress.h"
-#include "targets/cpu/target.h"
+#include "targets/cpu/machine.h"
 #include "tuner/referee.h"
 
 namespace kiln::tuner {
@@ -41,7 +41,7 @@ std::string in_a_child(const Job& job, FunctionRef<std::string()> look) {
 
 /// An older level of the same processor is timed as well as its own, so only the caches must be equal.
 bool is_like_this_cpu(const std::string& target) {
-  const cpu::Target wanted = cpu::parse_target(target);
+  const cpu::Machine wanted = cpu::parse_machine(target);
   const runtime::Architecture& host = runtime::host_architecture();
   const auto [l1, l2] = runtime::host_caches();
   return wanted.arch.family == host.family && wanted.info.l1_bytes == l1 && wanted.info.l2_bytes == l2 &&

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "frontend/source_files.h"
+#include "onnx/source.h"
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -87,20 +89,13 @@ Match decode_match(std::string_view message) { return Json::from_cbor(message).g
 Result decode_result(std::string_view message) { return Json::from_cbor(message).get<Result>(); }
 
 std::string encode(const Job& job) {
-  const auto* const source = std::get_if<OnnxSource>(&job.program);
-  if (source == nullptr) fail("only an ONNX model can be tuned on other machines, and not a tensor program");
-  Json json = {{"options", job.options}, {"inputs", job.inputs}};
-  const auto add_files = [&](const OnnxSnapshot& snapshot) {
-    json["model"] = snapshot.path.filename();
-    json["files"][snapshot.path.filename()] = as_binary(bytes_of(snapshot.bytes));
-    for (const auto& [name, file] : snapshot.external_data) json["files"][name] = as_binary(bytes_of(file));
-  };
-  std::visit(
-      Overloaded{add_files, [&](const fs::path& path) { add_files(take_snapshot(path)); },
-                 [&](std::span<const std::byte> bytes) {
-                   add_files({"model.onnx", Array::view(DType::U8, {std::ssize(bytes)}, bytes.data())});
-                 }},
-      *source);
+  const SourceFiles watched(*job.source);
+  const std::vector<Source::File> files = job.source->files();
+  if (files.empty())
+    fail("only an ONNX model can be tuned on other machines, and not a tensor program or a built graph");
+  Json json = {{"options", job.options}, {"inputs", job.inputs}, {"model", files[0].name}};
+  for (const auto& [name, bytes] : files) json["files"][name] = as_binary(bytes_of(bytes));
+  watched.check_unchanged();
   return to_message(json);
 }
 
@@ -112,7 +107,7 @@ Job decode_job(std::string_view message, const fs::path& folder) {
     fs::create_directories((folder / relative).parent_path());
     write_file(folder / relative, {binary_of(contents)}, Sync::No);
   }
-  return {.program = OnnxSource(folder / json.at("model").get<std::string>()),
+  return {.source = onnx::open(folder / json.at("model").get<std::string>()),
           .options = json.at("options").get<CompileOptions>(),
           .inputs = json.at("inputs").get<Feeds>()};
 }

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "driver/tuning.h"
+#include "driver/compile.h"
 #include "support/os/child.h"
 
 namespace kiln::tuner {
 
 /// What is being tuned.
 struct Job {
-  std::variant<OnnxSource, Schedule> program;
+  SourcePtr source;
   CompileOptions options;
   Feeds inputs;
 

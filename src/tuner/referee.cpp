@@ -1,7 +1,7 @@
 #include "tuner/referee.h"
 
-#include "driver/check.h"
-#include "driver/random_feeds.h"
+#include "check/check.h"
+#include "check/random_feeds.h"
 #include "ir/scalar.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -56,11 +56,10 @@ Referee::Compiled Referee::compile(const Entrant& entrant) {
   options.warn = [&](const std::string& warning) {
     if (entrant.candidates.empty()) warnings_.insert(printable(warning, Newlines::Keep));
   };
-  Tuning tuning(options, entrant.records, entrant.candidates, memo_);
-  const ScopeExit note_culprit([&] { culprit_ = tuning.culprit(); });
-  Model model =
-      std::visit([&](const auto& program) { return compile_with(program, options, tuning); }, job_.program);
-  return {std::move(model), tuning.subjects()};
+  Trial trial{Answers(options.precision, entrant.records, entrant.candidates), memo_};
+  const ScopeExit note_culprit([&] { culprit_ = trial.culprit; });
+  Model model = compile_trial(*job_.source, options, trial);
+  return {std::move(model), trial.answers.asked().subjects()};
 }
 
 Referee::Compiled Referee::compile_and_check(const Entrant& entrant) {

@@ -1,6 +1,5 @@
 #include "tuner/tune.h"
 
-#include "driver/import.h"
 #include "schedule/state.h"
 #include "support/containers.h"
 #include "support/destination.h"
@@ -30,9 +29,8 @@ void check_name(const std::filesystem::path& database) {
 /// Whatever is wrong with the program shows here, in the words and with the type that compiling would give
 /// it.
 void accept_program(tuner::Job& job) {
-  if (const auto* source = std::get_if<OnnxSource>(&job.program))
-    return specialize(*source, job.options, job.inputs);
-  if (!std::get<Schedule>(job.program).state().trace().empty()) {
+  specialize(*job.source, job.options, job.inputs);
+  if (const auto kernel = job.source->as_one_kernel(job.options); kernel && kernel->state().has_steps()) {
     fail(
         "a schedule that has steps is compiled as it stands, so it has nothing to tune\n"
         "  hint: take the steps in a rule, which can choose among options");
@@ -58,16 +56,6 @@ TuneReport tuner::tune(Job job, const std::filesystem::path& database, const Tun
 
   const std::unique_ptr<Machines> machines = connect ? connect(job) : std::make_unique<ThisMachine>(job);
   return Search(job, options, Database(database, Sqlite::IfMissing::Create), *machines, start).run();
-}
-
-TuneReport tune(const OnnxSource& source, const std::filesystem::path& database,
-                const TuneOptions& tune_options, const CompileOptions& options) {
-  return tuner::tune({source, options}, database, tune_options);
-}
-
-TuneReport tune(const Schedule& schedule, const std::filesystem::path& database,
-                const TuneOptions& tune_options, const CompileOptions& options) {
-  return tuner::tune({schedule, options}, database, tune_options);
 }
 
 void merge_tuning(const std::filesystem::path& database, const std::vector<std::filesystem::path>& others) {

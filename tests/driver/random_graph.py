@@ -42,9 +42,12 @@ class Value:
 
 
 class RandomGraph(random.Random):
-    """`layers` maps each function `layer(graph, value)` to its weight. It proposes nodes, or returns None."""
+    """`layers` maps each function `layer(graph, value)` to its weight. It proposes nodes, or returns None.
 
-    def __init__(self, seed, layers):
+    `kept` is the share of the values that are outputs although a layer reads them.
+    """
+
+    def __init__(self, seed, layers, kept=0.1):
         super().__init__(seed)
         self.values = []
         self._constants = []
@@ -65,7 +68,7 @@ class RandomGraph(random.Random):
             nodes = layer(self, operand) if len(self.values) <= count else None
             if nodes is not None and self._try_adding(nodes if isinstance(nodes, list) else [nodes]):
                 self._unread = [value for value in self._unread if value is not operand]
-        outputs = [value for value in self.values if value in self._unread or self.chance(0.1)]
+        outputs = [value for value in self.values if value in self._unread or self.chance(kept)]
         self.graph = Graph(*(value.node for value in outputs))
 
     def chance(self, probability):

@@ -9,11 +9,12 @@ import os
 import numpy as np
 import onnx
 import pytest
-from conftest import runnable_targets
+from cpus import runnable_targets
 from graphs import assert_close, onnx_runtime
 from hostile_graph import HostileGraph
 from random_graph import RandomGraph
 from random_indexing import INDEXING_LAYERS
+from random_joins import JOINING_LAYERS
 from random_layers import LAYERS
 
 import kiln
@@ -31,7 +32,14 @@ def draw_target(g):
 
 
 def check_graph(seed):
-    g = RandomGraph(seed, LAYERS | INDEXING_LAYERS)
+    compare(RandomGraph(seed, LAYERS | INDEXING_LAYERS))
+
+
+def check_joined_graph(seed):
+    compare(RandomGraph(seed, JOINING_LAYERS, kept=0.3))
+
+
+def compare(g):
     model, target = g.graph.model, os.environ.get("KILN_FUZZ_TARGET") or draw_target(g)
     print(target, g.sizes, onnx.printer.to_text(model.graph)[-3000:])
     compiled, reference = kiln.compile(model, target=target), onnx_runtime(model)
@@ -60,14 +68,14 @@ def check_hostile_graph(seed):
     )
 
 
-@pytest.mark.parametrize("check", [check_graph, check_hostile_graph])
+@pytest.mark.parametrize("check", [check_graph, check_joined_graph, check_hostile_graph])
 @pytest.mark.parametrize("seed", QUICK_SEEDS)
 def test_random_graph(check, seed):
     check(seed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("check", [check_graph, check_hostile_graph])
+@pytest.mark.parametrize("check", [check_graph, check_joined_graph, check_hostile_graph])
 @pytest.mark.parametrize("seed", SLOW_SEEDS)
 def test_more_random_graphs(check, seed):
     check(seed)

@@ -6,9 +6,9 @@
 
 #include "cli/npy.h"
 #include "cli/npz.h"
-#include "driver/import.h"
 #include "ir/parser.h"
 #include "ir/printer.h"
+#include "onnx/source.h"
 #include "runtime/encoding.h"
 #include "runtime/file.h"
 #include "support/bytes.h"
@@ -37,8 +37,9 @@ void assert_reads_back(const std::string& text, const auto& read_and_print) {
 }
 
 void fuzz_onnx(const Array& input) {
-  read_outline(bytes_of(input));
-  for (const auto& [buffer, data] : import_graph(bytes_of(input), {}).constants) read_all(data);
+  const SourcePtr source = onnx::open(bytes_of(input));
+  source->outline();
+  for (const auto& [buffer, data] : source->to_graph({}, {}).constants) read_all(data);
 }
 
 /// No mutation gets past a checksum, so what does not start like a file is taken for its program alone.

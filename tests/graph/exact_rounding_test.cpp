@@ -1,5 +1,5 @@
 // The corrections for a loose division and square root, on a stand-in for a device that has them.
-#include "graph/exact_rounding.h"
+#include "graph/passes/exact_rounding.h"
 
 #include <gtest/gtest.h>
 

@@ -24,7 +24,7 @@ def test_a_concatenation_follows_its_parts():
     x = data(1, 3, 5, 7)
     joined = op.Concat(op.Conv(x, weights(16, 3, 1, 1)), op.Conv(x, weights(8, 3, 1, 1)), axis=1)
     y = op.Conv(joined, weights(3, 24, 1, 1))
-    assert launches(y)[3].arguments[0] == ("concat", [1, 5, 7, 24])
+    assert launches(y)[2].arguments[0] == ("concat", [1, 5, 7, 24])
     check(y)
 
 

@@ -9,7 +9,7 @@ namespace kiln::test {
 namespace {
 
 constexpr std::string_view kEverything = R"(dim n from 1 to 64
-func main(x: float32[n, 8], `in put`: int8[]) -> (y: float32[n], at: int64[n]) {
+func main(x: float32[n, 8], `in put`: int8[]) -> (y: float32[n], at: int64[n] strides(2) offset(n + 1)) {
   alloc t: float16[2, 8] shared align(0, 8, 1) double when n < 9
   let later: int32x4
   parallel for i in range(n) peel {

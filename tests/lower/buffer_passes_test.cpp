@@ -37,6 +37,19 @@ TEST(FlattenBuffers, UsesAlignedStrides) {
 )");
 }
 
+TEST(FlattenBuffers, UsesAParametersStrides) {
+  const Function flat = find_pass("flatten-buffers").run(parse_function(R"(
+    func f(x: float32[4] strides(1) offset(2)) -> (y: float32[2, 4] strides(10, 1) offset(6)) {
+      for i in range(2) { y[i, 3] = x[i] }
+    })"));
+  EXPECT_EQ(to_string(flat), R"(func f(x: float32[6]) -> (y: float32[20]) {
+  for i in range(2) {
+    y[6 + i * 10 + 3] = x[2 + i]
+  }
+}
+)");
+}
+
 TEST(FlattenBuffers, NeedsIntrinsicsExpanded) {
   const Function function = function_with("evaluate call dot_64_f32(x[0], x[0], y[0])");
   EXPECT_THAT([&] { find_pass("flatten-buffers").run(function); }, FailsWith("run expand-intrinsics first"));

@@ -62,7 +62,7 @@ def test_the_steps_of_a_rule_that_declines_are_undone():
         return not split_by_three(s, block, target)
 
     s = matmul().schedule
-    assert kiln.emit(s, "trace", rules=[hesitant]) == kiln.emit(s, "trace")
+    assert kiln.emit(s, "trace", rules=[hesitant]) == kiln.emit(s, "trace", rules=[lambda *_: False])
 
 
 def test_no_rule_touches_a_schedule_that_has_a_step():

@@ -11,7 +11,7 @@ namespace kiln::test {
 namespace {
 
 /// Those of kiln/schedule.h, with a shifting split counted apart.
-constexpr size_t kPrimitives = 32;
+constexpr size_t kPrimitives = 33;
 
 using FinalCheck =
     std::function<void(const Schedule& plain, const Schedule& scheduled, const Oracle&, Random&)>;

@@ -50,7 +50,7 @@ class Stepper {
         &S::add_unit_loop, &S::compute_inline, &S::reverse_compute_inline, &S::reverse_compute_inline,
         &S::compute_at, &S::compute_at, &S::compute_at, &S::reverse_compute_at, &S::reverse_compute_at,
         &S::cache_read, &S::cache_write, &S::reindex, &S::rfactor, &S::pad_einsum, &S::rolling_buffer,
-        &S::rolling_buffer, &S::tensorize, &S::group_einsum};
+        &S::rolling_buffer, &S::tensorize, &S::group_einsum, &S::decode_operand};
     std::vector<Move> finishing = {
         &S::parallel, &S::vectorize, &S::vectorize, &S::unroll, &S::bind, &S::set_scope,
         &S::storage_align, &S::transform_layout, &S::prefetch, &S::decompose_reduction,
@@ -258,6 +258,12 @@ class Stepper {
   void reindex() {
     const BlockRef chosen = block();
     step("reindex", [&, tensor = any(s_.describe(chosen).reads)] { s_.reindex(chosen, tensor); });
+  }
+
+  void decode_operand() {
+    const BlockRef chosen = block();
+    step("decode_operand",
+         [&, tensor = any(s_.describe(chosen).reads)] { s_.decode_operand(chosen, tensor); });
   }
 
   void set_scope() {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include "frontend/tensor_program.h"
 #include "support/scope_exit.h"
 #include "tuner/tune.h"
 
@@ -29,8 +30,9 @@ TEST(Tuning, BettersTheChoiceOfARuleInCpp) {
   const auto code_bytes = [](const Model& model) {
     return std::vector<double>(1, model.memory().code_bytes);
   };
-  const TuneReport report = tuner::tune({.program = program, .options = options, .count = code_bytes},
-                                        database, {.budget_seconds = 3600});
+  const TuneReport report =
+      tuner::tune({.source = open_tensor_program(program), .options = options, .count = code_bytes}, database,
+                  {.budget_seconds = 3600});
   EXPECT_THAT(report.choices, ElementsAre(Field(&TunedChoice::tuned, 1)));
 
   options.tuning = database;

@@ -6,6 +6,7 @@
 #include "cli/feeds.h"
 #include "cli/open_model.h"
 #include "cli/profile/profile.h"
+#include "driver/compile.h"
 #include "support/bytes.h"
 #include "support/error.h"
 #include "support/os/write_file.h"
@@ -105,7 +106,7 @@ std::string profile_command(const Arguments& arguments) {
   if (has_page || arguments.roofs) add_roofs(profile, options, arguments.roofs);
   if (has_page && !is_compiled(arguments.file)) {
     options.warn = [](const std::string& /*given by the first compile*/) {};
-    profile.listings = list_kernels(arguments.file, options);
+    profile.listings = list_kernels(*open_source(arguments), options);
   }
 
   if (has_page) write_file(arguments.html, {bytes_of(page_of(profile))});

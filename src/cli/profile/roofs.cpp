@@ -4,9 +4,9 @@
 #include <limits>
 
 #include "cli/timing.h"
-#include "driver/import.h"
-#include "graph/builder.h"
+#include "kiln/compile.h"
 #include "kiln/ops.h"
+#include "support/function_ref.h"
 #include "support/progress.h"
 
 namespace kiln::cli {
@@ -31,11 +31,9 @@ Array filled(int64_t rows) {
 
 /// Of an input "x" with any number of rows.
 Model compile_test(const CompileOptions& options, FunctionRef<Tensor(GraphBuilder&, const Tensor&)> define) {
-  GraphBuilder builder;
-  const Tensor x = builder.input(placeholder({dim("rows", kFewestRows), kColumns}, DType::F32, "x"));
-  const Tensor y = builder.add({define(builder, x)}, "roof")[0];
-  builder.output(clone(y, "y"), y);
-  return compile_graph(std::move(builder).finish(), options);
+  GraphBuilder graph;
+  graph.output("y", define(graph, graph.input("x", {dim("rows", kFewestRows), kColumns})));
+  return compile(graph, options);
 }
 
 double best_seconds(const Model& model, const Feeds& feeds) {
@@ -69,8 +67,8 @@ double Roofs::seconds_for(const LaunchCost& cost) const {
 Roofs measure_roofs(const CompileOptions& options, int64_t model_bytes) {
   const Activity activity("measuring the roofs");
   Roofs roofs;
-  const Model product = compile_test(options, [](GraphBuilder& builder, const Tensor& x) {
-    return ops::matmul(x, builder.constant("w", filled(kColumns)));
+  const Model product = compile_test(options, [](GraphBuilder& graph, const Tensor& x) {
+    return ops::matmul(x, graph.constant("w", filled(kColumns)));
   });
   climb(product, kMostProductRows, [&](int64_t /*rows*/, double rate) {
     roofs.flops_per_second = std::max(roofs.flops_per_second, rate * 2 * kColumns * kColumns);

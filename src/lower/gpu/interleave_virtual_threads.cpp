@@ -33,7 +33,7 @@ Stmt sink(const For& loop, Stmt body) {
 Function interleave_virtual_threads(const Function& function, const GpuLimits&) {
   return function.with_body(rewrite(function.body, [](const Stmt& stmt) {
     const auto* loop = stmt.as<For>();
-    if (loop == nullptr || loop->axis < ThreadAxis::VirtualX) return stmt;
+    if (loop == nullptr || !loop->axis || !is_virtual_axis(*loop->axis)) return stmt;
     if (!is_const(loop->count)) {
       fail("the number of virtual threads must be constant, but loop '{}' has {}", name_of(loop->var),
            to_string(loop->count));

@@ -16,10 +16,9 @@ Expr widen(const Expr& node, bool has_arithmetic) {
     const bool has_float = node.dtype() == DType::F32 || value.dtype() == DType::F32;
     return has_half && !has_float ? cast(node.dtype(), cast(DType::F32, value)) : node;
   }
-  const bool computes = node->op >= Op::Add && node->op <= Op::Pow && node->op != Op::Select &&
-                        node->op != Op::IfThenElse && node->operands[0].dtype() == DType::F16;
-  const bool is_basic = node->op <= Op::Le && node->op != Op::Rem && node->op != Op::Abs;
-  if (!computes || (has_arithmetic && is_basic)) return node;
+  const bool computes = has(node->op, OpFlag::Lanewise) && !has(node->op, OpFlag::Passes);
+  if (!computes || node->operands[0].dtype() != DType::F16) return node;
+  if (has_arithmetic && has(node->op, OpFlag::HasHalfForm)) return node;
   return cast(node.dtype(), make(node->op, map(node->operands, widened)));
 }
 

@@ -1,8 +1,8 @@
 #include "onnx/operators.h"
-#include "ops/broadcast.h"
 #include "ops/check.h"
-#include "ops/elementwise.h"
-#include "ops/math.h"
+#include "ops/elementwise/broadcast.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/math.h"
 
 namespace kiln::onnx {
 namespace {

@@ -1,11 +1,11 @@
-#include "ops/attention.h"
+#include "ops/products/attention.h"
 
 #include "onnx/data_checks.h"
 #include "onnx/operators.h"
-#include "ops/broadcast.h"
 #include "ops/check.h"
-#include "ops/elementwise.h"
-#include "ops/generate.h"
+#include "ops/elementwise/broadcast.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/views/generate.h"
 
 namespace kiln::onnx {
 namespace {

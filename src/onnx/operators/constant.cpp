@@ -1,6 +1,6 @@
 #include "onnx/operators.h"
 #include "ops/check.h"
-#include "ops/generate.h"
+#include "ops/views/generate.h"
 
 namespace kiln::onnx {
 namespace {

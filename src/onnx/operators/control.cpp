@@ -5,8 +5,8 @@
 #include "onnx/operators.h"
 #include "onnx/scope.h"
 #include "ops/check.h"
-#include "ops/generate.h"
-#include "ops/view.h"
+#include "ops/views/generate.h"
+#include "ops/views/view.h"
 #include "support/containers.h"
 
 namespace kiln::onnx {
@@ -45,16 +45,16 @@ struct UnfitBranch : Error {
 
 Outputs import_if(Node& node) {
   const std::array graphs = {node.required<Subgraph>("else_branch"), node.required<Subgraph>("then_branch")};
-  const auto import_branch = [&](bool taken_if, GraphBuilder& builder) {
-    return node.import_subgraph(*graphs.at(taken_if ? 1 : 0), {}, builder);
+  const auto import_branch = [&](bool taken_if, GraphDraft& draft) {
+    return node.import_subgraph(*graphs.at(taken_if ? 1 : 0), {}, draft);
   };
   const Expr condition = read_condition(node, 0);
-  if (is_const(condition)) return import_branch(is_true(condition), node.builder());
+  if (is_const(condition)) return import_branch(is_true(condition), node.draft());
 
   const auto body = [&](bool taken_if) -> BranchBody {
-    return [&, taken_if](GraphBuilder& builder) {
+    return [&, taken_if](GraphDraft& draft) {
       try {
-        return import_branch(taken_if, builder);
+        return import_branch(taken_if, draft);
       } catch (const Error& error) {
         // An error of a narrower kind, such as a damaged weight or a lack of memory, is no matter of fit.
         if (typeid(error) != typeid(Error)) throw;
@@ -63,13 +63,13 @@ Outputs import_if(Node& node) {
     };
   };
   try {
-    if (auto results = add_branch(node.builder(), condition, body(true), body(false), node.label())) {
+    if (auto results = add_branch(node.draft(), condition, body(true), body(false), node.label())) {
       return *results;
     }
   } catch (const UnfitBranch& unfit) {
     // It may be meant for inputs of other shapes, so it is at fault only in a run that takes it.
     ops::require(unfit.taken_if ? ~condition : condition, "{}", unfit.what());
-    return import_branch(!unfit.taken_if, node.builder());
+    return import_branch(!unfit.taken_if, node.draft());
   }
   with_context("its branches differ in rank", [&] { return node.known_values(0); });
   fail<UnsupportedError>(
@@ -96,7 +96,7 @@ Outputs import_loop(Node& node) {
   };
   return node.loop(trips, initial, [&](const Expr& step, const Tensors& carried) {
     const Tensors arguments = concatenated({argument(0, step), argument(1, true)}, carried);
-    const Tensors results = node.import_subgraph(*graph, arguments, node.builder());
+    const Tensors results = node.import_subgraph(*graph, arguments, node.draft());
     return Iteration{.carried = part_of(results, 1, 1 + carried.size()),
                      .rows = part_of(results, 1 + carried.size(), results.size()),
                      .goes_on = only_truth(results[0])};
@@ -139,7 +139,7 @@ Tensors run_scan(Node& node, const Scan& scan, const Tensors& operands, const Ex
       arguments.push_back(
           node.add(ops::row_of(sequence, ops::resolve_axis(scan.axes[i], sequence.rank()), position)));
     }
-    const Tensors results = node.import_subgraph(*scan.body, arguments, node.builder());
+    const Tensors results = node.import_subgraph(*scan.body, arguments, node.draft());
     return Iteration{part_of(results, 0, scan.state_count),
                      part_of(results, scan.state_count, results.size())};
   });

@@ -1,4 +1,4 @@
-#include "ops/elementwise.h"
+#include "ops/elementwise/elementwise.h"
 
 #include <limits>
 
@@ -6,8 +6,8 @@
 #include "onnx/operators.h"
 #include "onnx/wrapping.h"
 #include "ops/check.h"
-#include "ops/generate.h"
-#include "ops/math.h"
+#include "ops/elementwise/math.h"
+#include "ops/views/generate.h"
 #include "support/containers.h"
 
 namespace kiln::onnx {

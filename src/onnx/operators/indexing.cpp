@@ -1,11 +1,11 @@
 #include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "ops/check.h"
-#include "ops/gather.h"
-#include "ops/generate.h"
-#include "ops/scatter.h"
-#include "ops/sort.h"
-#include "ops/view.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/scatter.h"
+#include "ops/indexing/sort.h"
+#include "ops/views/generate.h"
+#include "ops/views/view.h"
 
 namespace kiln::onnx {
 namespace {
@@ -42,7 +42,7 @@ Expr read_pad_value(Node& node) {
   if (node.opset() < 11) return constant(dtype, node.real("value", 0));
   // Some exporters write an empty tensor for "no value".
   const Tensor value = node.optional_input(2);
-  return value.defined() && !is_int(element_count(value.shape()), 0) ? node.scalar(2) : constant(dtype, 0);
+  return value.defined() && !is_empty(value) ? node.scalar(2) : constant(dtype, 0);
 }
 
 Tensor import_pad(Node& node) {

@@ -1,10 +1,10 @@
 #include "onnx/data_checks.h"
 #include "onnx/operators.h"
-#include "ops/broadcast.h"
 #include "ops/check.h"
-#include "ops/determinant.h"
-#include "ops/einsum.h"
-#include "ops/elementwise.h"
+#include "ops/elementwise/broadcast.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/products/determinant.h"
+#include "ops/products/einsum.h"
 
 namespace kiln::onnx {
 namespace {

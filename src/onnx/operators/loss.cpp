@@ -1,10 +1,10 @@
 #include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "ops/check.h"
-#include "ops/elementwise.h"
-#include "ops/gather.h"
-#include "ops/generate.h"
-#include "ops/view.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/indexing/gather.h"
+#include "ops/views/generate.h"
+#include "ops/views/view.h"
 
 namespace kiln::onnx {
 namespace {

@@ -1,9 +1,9 @@
 #include "onnx/operators.h"
 #include "ops/check.h"
-#include "ops/elementwise.h"
-#include "ops/generate.h"
-#include "ops/normalize.h"
-#include "ops/view.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/reductions/normalize.h"
+#include "ops/views/generate.h"
+#include "ops/views/view.h"
 
 namespace kiln::onnx {
 namespace {

@@ -1,11 +1,11 @@
 #include "onnx/operators.h"
 #include "onnx/operators/convolve.h"
-#include "ops/bit_packing.h"
 #include "ops/check.h"
-#include "ops/generate.h"
-#include "ops/gguf.h"
-#include "ops/quantize.h"
-#include "ops/view.h"
+#include "ops/quantized/bit_packing.h"
+#include "ops/quantized/gguf.h"
+#include "ops/quantized/quantize.h"
+#include "ops/views/generate.h"
+#include "ops/views/view.h"
 
 namespace kiln::onnx {
 namespace {

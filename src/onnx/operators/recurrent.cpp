@@ -2,12 +2,12 @@
 
 #include "onnx/data_checks.h"
 #include "onnx/operators.h"
-#include "ops/cells.h"
 #include "ops/check.h"
-#include "ops/elementwise.h"
-#include "ops/generate.h"
-#include "ops/math.h"
-#include "ops/view.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/math.h"
+#include "ops/products/cells.h"
+#include "ops/views/generate.h"
+#include "ops/views/view.h"
 #include "support/containers.h"
 
 namespace kiln::onnx {

@@ -1,9 +1,9 @@
 #include "onnx/operators.h"
 #include "ops/check.h"
-#include "ops/elementwise.h"
-#include "ops/reduce.h"
-#include "ops/scan.h"
-#include "ops/view.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/reductions/reduce.h"
+#include "ops/reductions/scan.h"
+#include "ops/views/view.h"
 
 namespace kiln::onnx {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/resize.h"
+#include "ops/images/resize.h"
 
 #include <cmath>
 #include <limits>
@@ -79,9 +79,7 @@ void keep_aspect_ratio(const Tensor& x, ResizeAxes& axes, bool smallest) {
 }
 
 // An input that is left out may also be written as an empty tensor.
-bool is_given(Node& node, size_t index) {
-  return node.has_input(index) && !is_int(element_count(node.input(index).shape()), 0);
-}
+bool is_given(Node& node, size_t index) { return node.has_input(index) && !is_empty(node.input(index)); }
 
 ResizeAxes read_axes(Node& node) {
   const Tensor x = node.input(0);

@@ -1,9 +1,9 @@
 #include "arith/simplify.h"
 #include "onnx/data_checks.h"
 #include "onnx/operators.h"
-#include "ops/region.h"
-#include "ops/sample.h"
-#include "ops/view.h"
+#include "ops/images/region.h"
+#include "ops/images/sample.h"
+#include "ops/views/view.h"
 
 namespace kiln::onnx {
 namespace {

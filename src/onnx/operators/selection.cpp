@@ -1,10 +1,10 @@
-#include "ops/selection.h"
+#include "ops/indexing/selection.h"
 
 #include "onnx/operators.h"
 #include "ops/check.h"
-#include "ops/generate.h"
-#include "ops/sort.h"
-#include "ops/view.h"
+#include "ops/indexing/sort.h"
+#include "ops/views/generate.h"
+#include "ops/views/view.h"
 
 namespace kiln::onnx {
 namespace {

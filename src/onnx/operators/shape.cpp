@@ -1,7 +1,7 @@
 #include "onnx/operators.h"
-#include "ops/broadcast.h"
 #include "ops/check.h"
-#include "ops/view.h"
+#include "ops/elementwise/broadcast.h"
+#include "ops/views/view.h"
 
 namespace kiln::onnx {
 namespace {

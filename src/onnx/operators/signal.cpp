@@ -2,8 +2,8 @@
 
 #include "onnx/operators.h"
 #include "ops/check.h"
-#include "ops/elementwise.h"
-#include "ops/fourier.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/products/fourier.h"
 
 namespace kiln::onnx {
 namespace {

@@ -1,14 +1,14 @@
-#include "ops/window.h"
+#include "ops/images/window.h"
 
 #include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "onnx/operators/convolve.h"
 #include "ops/check.h"
-#include "ops/conv.h"
-#include "ops/pool.h"
-#include "ops/reduce.h"
-#include "ops/sample.h"
-#include "ops/scatter.h"
+#include "ops/images/conv.h"
+#include "ops/images/pool.h"
+#include "ops/images/sample.h"
+#include "ops/indexing/scatter.h"
+#include "ops/reductions/reduce.h"
 #include "support/containers.h"
 
 namespace kiln::onnx {

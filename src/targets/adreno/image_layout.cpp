@@ -99,7 +99,7 @@ Stage ImageLayout::packing(const Buffer& buffer) const {
   at.pop_back();
   at.erase(at.begin() + static_cast<ptrdiff_t>(position));
   at.insert(at.begin() + static_cast<ptrdiff_t>(axis), channel);
-  stage.values = {if_then_else(channel < buffer.shape()[axis], buffer(at), int_constant(buffer.dtype(), 0))};
+  stage.value() = if_then_else(channel < buffer.shape()[axis], buffer(at), int_constant(buffer.dtype(), 0));
   return stage;
 }
 

@@ -12,13 +12,13 @@ namespace {
 
 class CpuTarget : public Target {
  public:
-  explicit CpuTarget(std::string_view text) : cpu_(cpu::parse_target(text)) {}
+  explicit CpuTarget(std::string_view text) : cpu_(cpu::parse_machine(text)) {}
 
   const TargetInfo& info() const override { return cpu_.info; }
   std::string tools() const override { return cpu::llvm_build_id(); }
-  GraphChoices graph_choices() const override {
+  GraphSettings graph_settings() const override {
     return {.winograd = {.largest_side = 6, .takes_any_window = true},
-            .fusion = {.chain_bytes = info().l2_bytes / 2}};
+            .merging = {.cached_bytes = info().l2_bytes / 2, .follows_results = true}};
   }
   std::vector<int64_t> panel_widths(const Stage& stage) const override {
     return cpu::panel_widths(stage, info());
@@ -51,7 +51,7 @@ class CpuTarget : public Target {
   }
 
  private:
-  cpu::Target cpu_;
+  cpu::Machine cpu_;
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include "ir/stmt.h"
 #include "kiln/array.h"
 #include "targets/code_form.h"
-#include "targets/cpu/target.h"
+#include "targets/cpu/machine.h"
 
 namespace kiln::cpu {
 
@@ -21,12 +21,12 @@ struct KernelCode {
 
 /// Compiles a lowered function to a `KernelEntry` of its name, which is passed `dims` in this order.
 /// Its `Source` is LLVM IR, and its `Binary` an object file. Several threads may call this at once.
-KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Target& target,
+KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Machine& target,
                          CodeForm form);
 
 std::string llvm_build_id();
 
 /// Links objects into one shared object, in this process.
-Array link_objects(std::vector<std::string> objects, const Target& target);
+Array link_objects(std::vector<std::string> objects, const Machine& target);
 
 }  // namespace kiln::cpu

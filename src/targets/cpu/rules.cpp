@@ -10,7 +10,7 @@ std::span<const Rule> rules() {
   static const std::vector<Rule> all = {
       {"guarded-transform", schedule_guarded_transform},
       {"attention", schedule_attention},
-      {"matmul", schedule_contraction},
+      {"matmul", schedule_matmul},
       {"window", schedule_window},
       {"reduction", schedule_reduction},
       {"transform", schedule_transform},
@@ -21,10 +21,10 @@ std::span<const Rule> rules() {
 }
 
 std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target) {
-  const auto contraction = match_contraction(stage);
-  if (!contraction) return {lanes_for(stage, target)};
+  const auto product = match_contraction(stage);
+  if (!product || !has_column_vectors(*product)) return {lanes_for(stage, target)};
   std::vector<int64_t> widths;
-  for (const RegisterTile& tile : rank_tiles(*contraction, target)) append_unique(widths, tile.columns);
+  for (const RegisterTile& tile : rank_tiles(*product, target)) append_unique(widths, tile.columns);
   return widths;
 }
 

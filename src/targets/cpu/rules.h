@@ -14,7 +14,7 @@ std::span<const Rule> rules();
 std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target);
 
 bool schedule_attention(Schedule& s, BlockRef block, const TargetInfo& target);
-bool schedule_contraction(Schedule& s, BlockRef block, const TargetInfo& target);
+bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_transform(Schedule& s, BlockRef block, const TargetInfo& target);

@@ -13,10 +13,10 @@ namespace {
 
 }  // namespace
 
-KernelCode generate_code(const Function&, const std::vector<Expr>&, const Target&, CodeForm) { refuse(); }
+KernelCode generate_code(const Function&, const std::vector<Expr>&, const Machine&, CodeForm) { refuse(); }
 
 std::string llvm_build_id() { refuse(); }
 
-Array link_objects(std::vector<std::string>, const Target&) { refuse(); }
+Array link_objects(std::vector<std::string>, const Machine&) { refuse(); }
 
 }  // namespace kiln::cpu

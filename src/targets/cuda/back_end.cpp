@@ -3,25 +3,25 @@
 #include "support/integer.h"
 #include "support/os/build_id.h"
 #include "targets/cuda/dialect.h"
+#include "targets/cuda/machine.h"
 #include "targets/cuda/nvrtc.h"
 #include "targets/cuda/nvrtc_library.h"
-#include "targets/cuda/target.h"
 
 namespace kiln {
 namespace {
 
 class CudaTarget : public gpu::GpuTarget {
  public:
-  explicit CudaTarget(std::string_view text) : device_(cuda::parse_target(text)) {}
+  explicit CudaTarget(std::string_view text) : device_(cuda::parse_machine(text)) {}
 
   const TargetInfo& info() const override { return device_.info; }
   std::string tools() const override { return build_id_at(cuda::find_nvrtc_symbol("nvrtcCompileProgram")); }
 
   // Tensor cores are as fast with sums in float32, so the precisions mixed and fp16 are the same.
-  GraphChoices graph_choices() const override {
+  GraphSettings graph_settings() const override {
     return {.packs_inputs = true,
             .keeps_halves = true,
-            .half = info().has_tensor_cores ? HalfUse::Factors : HalfUse::Storage};
+            .half = info().has_tensor_cores ? HalfUse::Operands : HalfUse::Storage};
   }
 
   void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const override {
@@ -61,7 +61,7 @@ class CudaTarget : public gpu::GpuTarget {
     entry.attachments = {std::move(binary.ptx)};
   }
 
-  cuda::Target device_;
+  cuda::Machine device_;
 };
 
 }  // namespace

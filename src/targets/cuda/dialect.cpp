@@ -87,7 +87,7 @@ class CudaDialect : public gpu::Dialect {
     need(kHalfType);
     need(kVectorType);
     need(kTensorCores);
-    return fmt::format("kiln_{}({})", info(op).name, fmt::join(operands, ", "));
+    return fmt::format("kiln_{}({})", traits(op).name, fmt::join(operands, ", "));
   }
 
   std::string parameter(const Buffer& buffer, const std::string& name, bool is_written) override {

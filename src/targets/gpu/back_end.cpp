@@ -6,14 +6,13 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "targets/gpu/rules.h"
-#include "targets/traits.h"
 
 namespace kiln::gpu {
 namespace {
 
 /// A schedule may ask for any texture. Sides that are symbolic are checked when a run brings them.
 void check_texture(const Buffer& texture, const TargetInfo& target) {
-  if (!has_images(target)) {
+  if (!target.has_images) {
     fail("'{}' is a texture, which this target does not have; use adreno", texture.name());
   }
   const auto [height, width] = image_size(texture);
@@ -37,7 +36,7 @@ std::vector<EntryPoint> GpuTarget::generate(const Function& function, const std:
   const GpuLimits limits{.max_threads = info().max_threads,
                          .shared_bytes = info().shared_bytes,
                          .warp_size = info().warp_size,
-                         .has_async_copies = info().has_tensor_cores,
+                         .has_async_copies = info().has_async_copies,
                          .has_half_arithmetic = has_half_arithmetic()};
   return map(lower_for_gpu(function, limits), [&](const GpuKernel& kernel) {
     for (const Buffer& texture : filter(kernel.outputs, is_texture)) check_texture(texture, info());

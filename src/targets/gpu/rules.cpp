@@ -6,7 +6,6 @@
 #include "support/integer.h"
 #include "targets/gpu/rules/common.h"
 #include "targets/gpu/rules/product.h"
-#include "targets/gpu/rules/register_tiles.h"
 
 namespace kiln::gpu {
 
@@ -29,27 +28,28 @@ std::span<const Rule> rules() {
 }
 
 std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target) {
-  const auto product = match_product(stage);
-  if (product && is_a_cpu(target)) return map(register_tiles(*product, target), &TileShape::columns);
   // Neighbouring threads read neighbouring columns, and every row starts a whole vector.
   return {round_up(typical(stage.axes[contiguous_axis(stage).value()].extent),
-                   has_images(target) ? kTexelLanes : 8)};
+                   target.has_images ? kTexelLanes : 8)};
 }
 
 int64_t reduction_parts(const Stage& stage, const TargetInfo& target) {
-  if (stage.reducer == nullptr || stage.is_symbolic() || is_a_cpu(target) ||
-      pattern_of(stage) == Pattern::Window) {
-    return 1;
-  }
-  const auto product = match_product(stage);
-  // What one group computes, and the fewest steps that are worth a second launch.
-  std::pair<int64_t, int64_t> group = {1, 4096};
-  if (reads_across(stage)) group = {32, 1024};
-  if (product && !product->is_vector()) group = {32 * 32, 256};
-  const int64_t groups =
-      std::max<int64_t>(ceil_div(typical(element_count(extents_of(stage.axes))), group.first), 1);
-  const int64_t depth = typical(element_count(extents_of(stage.reduce_axes)));
-  return depth < 4 * group.second ? 1 : std::min(target.compute_units / groups, depth / group.second);
+  if (stage.is_symbolic() || pattern_of(stage) == Pattern::Window) return 1;
+  struct Share {
+    /// How many results one group computes.
+    int64_t results;
+    /// The fewest steps that are worth a part.
+    int64_t steps;
+  };
+  constexpr Share kAlongRows = {1, 4096};
+  constexpr Share kAcrossRows = {32, 1024};
+  constexpr Share kInTiles = {int64_t{32} * 32, 256};
+  Share share = reads_across(stage) ? kAcrossRows : kAlongRows;
+  if (const auto product = match_contraction(stage); product && has_tiles(*product)) share = kInTiles;
+
+  const int64_t groups = std::max<int64_t>(ceil_div(typical_count(stage.axes), share.results), 1);
+  const int64_t depth = typical_count(stage.reduce_axes());
+  return depth < 4 * share.steps ? 1 : std::min(target.compute_units / groups, depth / share.steps);
 }
 
 }  // namespace kiln::gpu

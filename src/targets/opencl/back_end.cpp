@@ -2,9 +2,9 @@
 
 #include "support/containers.h"
 #include "support/error.h"
-#include "targets/gpu/rules/common.h"
+#include "targets/adreno/images.h"
 #include "targets/opencl/dialect.h"
-#include "targets/opencl/target.h"
+#include "targets/opencl/machine.h"
 
 namespace kiln {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 class OpenClTarget : public gpu::GpuTarget {
  public:
   OpenClTarget(std::string_view text, Precision precision)
-      : device_(opencl::parse_target(text)), precision_(precision) {
+      : device_(opencl::parse_machine(text)), precision_(precision) {
     if (precision == Precision::Fp16 && !device_.has_half) {
       fail(
           "the precision fp16 needs the extension cl_khr_fp16, which the target '{}' lacks\n"
@@ -23,16 +23,22 @@ class OpenClTarget : public gpu::GpuTarget {
 
   const TargetInfo& info() const override { return device_.info; }
 
-  GraphChoices graph_choices() const override {
-    // F(4x4) takes more registers than a GPU's thread has, and more digits than float16 has.
-    int64_t tile = gpu::is_a_cpu(info()) && precision_ == Precision::Fp32 ? 4 : 2;
-    if (info().has_fast_shared || precision_ == Precision::Fp16) tile = 0;
-    return {.winograd = {.largest_side = tile},
+  GraphSettings graph_settings() const override {
+    // F(4x4) takes more registers than a GPU's thread has, and even F(2x2) more digits than float16 has.
+    const bool takes_winograd = !info().has_fast_shared && precision_ != Precision::Fp16;
+    // Attention's scores can stay only in shared memory.
+    const int64_t cached_bytes = info().has_fast_shared ? 0 : std::numeric_limits<int64_t>::max();
+    return {.winograd = {.largest_side = takes_winograd ? 2 : 0},
             .packs_inputs = true,
-            .keeps_halves = !gpu::is_a_cpu(info()),
+            .keeps_halves = true,
             .rounds_loosely = true,
-            .fusion = {.chain_bytes = info().has_fast_shared ? 0 : std::numeric_limits<int64_t>::max()},
-            .half = precision_ == Precision::Fp16 ? HalfUse::Sums : HalfUse::Storage};
+            .merging = {.cached_bytes = cached_bytes},
+            .half = precision_ == Precision::Fp16 ? HalfUse::Sums : HalfUse::Storage,
+            .shares_storage = !info().has_images};
+  }
+
+  void choose_memories(Plan& plan, ChooseForStage choose) const override {
+    if (info().has_images) adreno::keep_in_images(plan, info(), choose);
   }
 
   void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const override {
@@ -63,7 +69,7 @@ class OpenClTarget : public gpu::GpuTarget {
     entry.attachments = std::move(source.definitions);
   }
 
-  opencl::Target device_;
+  opencl::Machine device_;
   Precision precision_;
 };
 

@@ -40,7 +40,7 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
 
 }  // namespace
 
-KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Target& target,
+KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Machine& target,
                          CodeForm form) {
   const std::unique_ptr<llvm::TargetMachine> machine = make_machine(target);
   llvm::LLVMContext context;

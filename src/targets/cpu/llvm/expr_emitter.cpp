@@ -98,7 +98,7 @@ llvm::Value* ExprEmitter::compute(const Expr& expr) {
     case Op::LoadMatrix:
     case Op::LoadMatrixTransposed:
     case Op::Mma:
-    case Op::Barrier: fail("a CPU kernel cannot hold a {}", info(expr->op).name);
+    case Op::Barrier: fail("a CPU kernel cannot hold a {}", traits(expr->op).name);
     default:
       return is_float(operands[0].dtype()) ? float_operation(expr->op, x)
                                            : integer_operation(expr, x.front(), x.back());
@@ -183,7 +183,7 @@ llvm::Value* ExprEmitter::float_operation(Op op, llvm::ArrayRef<llvm::Value*> x)
 llvm::Value* ExprEmitter::divide(Op op, DType dtype, llvm::Value* a, llvm::Value* b,
                                  std::optional<int64_t> known_divisor) {
   const auto number = [&](int64_t value) { return llvm::ConstantInt::getSigned(a->getType(), value); };
-  const bool floors = is_signed(dtype) && op >= Op::FloorDiv;
+  const bool floors = is_signed(dtype) && has(op, OpFlag::Floors);
   const bool wants_quotient = op == Op::Div || op == Op::FloorDiv;
   llvm::Value* quotient = nullptr;
   if (floors && known_divisor > 0 && std::has_single_bit(static_cast<uint64_t>(*known_divisor))) {

@@ -42,7 +42,7 @@ void define_jump(llvm::Module& module, const std::string& name, llvm::Constant* 
 
 }  // namespace
 
-std::optional<std::string> define_imports(const std::vector<std::string>& objects, const Target& target) {
+std::optional<std::string> define_imports(const std::vector<std::string>& objects, const Machine& target) {
   const std::set<std::string> names = undefined_symbols(objects);
   if (names.empty()) return std::nullopt;
 

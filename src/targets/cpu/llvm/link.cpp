@@ -32,7 +32,7 @@ std::string llvm_build_id() {
   return build_id_at(llvm::Triple::getOSTypeName(llvm::Triple::Linux).data());
 }
 
-Array link_objects(std::vector<std::string> objects, const Target& target) {
+Array link_objects(std::vector<std::string> objects, const Machine& target) {
   if (auto imports = define_imports(objects, target)) objects.push_back(std::move(*imports));
   const HeldSignals held;
   const ScratchFolder folder;  // LLD reads and writes only files.

@@ -44,7 +44,7 @@ void register_back_ends() {
 
 }  // namespace
 
-std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
+std::unique_ptr<llvm::TargetMachine> make_machine(const Machine& target) {
   static std::once_flag registered;
   std::call_once(registered, register_back_ends);
   const auto [triple, processor, features] = names_of(target.arch);

@@ -14,7 +14,7 @@ class TargetMachine;
 namespace kiln::cpu {
 
 /// LLVM's back end for the target. It serves one thread.
-std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target);
+std::unique_ptr<llvm::TargetMachine> make_machine(const Machine& target);
 
 std::unique_ptr<llvm::Module> make_module(const std::string& name, llvm::LLVMContext& context,
                                           const llvm::TargetMachine& machine);

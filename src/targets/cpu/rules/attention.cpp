@@ -14,77 +14,63 @@
 namespace kiln::cpu {
 namespace {
 
-struct Product {
+/// One of the two contractions, with its tile.
+struct Part {
   BlockRef block;
-  Contraction contraction;
+  const Contraction& product;
   RegisterTile tile;
 };
 
-std::optional<Product> match_product(const Schedule& s, BlockRef block, const TargetInfo& target) {
-  const auto stage = is_untouched(s, block) ? stage_of(s, block) : std::nullopt;
-  const auto c = stage ? match_contraction(*stage) : std::nullopt;
-  if (!c || c->inner_row_axes.empty()) return std::nullopt;
-  return Product{block, *c, rank_tiles(*c, target).front()};
-}
-
-/// The first product after `block` that depends on it.
-std::optional<Product> next_product(const Schedule& s, BlockRef block, const TargetInfo& target) {
-  for (const BlockRef later : dependents_of(s, block)) {
-    if (auto product = match_product(s, later, target)) return product;
-  }
-  return std::nullopt;
-}
+bool has_tiles(const Contraction& product) { return has_column_vectors(product) && !product.rows().empty(); }
 
 /// Whole tiles of both products, and few enough that two strips take a third of the cache.
-int64_t rows_per_strip(Schedule& s, const Product& first, const Product& second, const TargetInfo& target) {
-  const Contraction& c = first.contraction;
-  const int64_t row_bytes = typical(c.extent_of({c.column_axis})) * size_of(c.stage.output().dtype());
+int64_t rows_per_strip(Schedule& s, const Part& scores, const Part& mix, const TargetInfo& target) {
+  const Contraction& product = scores.product;
+  const int64_t row_bytes = typical(vector_axis(product).extent) * size_of(product.stage.output().dtype());
   const int64_t fitting = target.l2_bytes / 6 / std::max<int64_t>(row_bytes, 1);
-  const int64_t unit = std::lcm(first.tile.rows, second.tile.rows);
-  const int64_t units = std::max<int64_t>(ceil_div(typical(c.extent_of(c.inner_row_axes)), unit), 1);
+  const int64_t unit = std::lcm(scores.tile.rows, mix.tile.rows);
+  const int64_t units = std::max<int64_t>(ceil_div(typical_count(row_axes_of(product).inner), unit), 1);
   const int64_t best = even_piece(units, std::max<int64_t>(fitting / unit, 1));
   return unit * choose_afresh(s, "strip", scaled_options(best, 1, units));
 }
 
 /// Returns the one loop over batches and strips.
-LoopRef multiply_in_strips(Schedule& s, const Product& product, int64_t strip, const TargetInfo& target) {
-  const TiledProduct tiled(s, product.block, product.contraction, product.tile, target);
-  const std::vector<LoopRef> strips = tiled.group_row_tiles(s, strip / product.tile.rows);
-  tiled.run_in_order(s, {strips[0], tiled.panels, strips[1]});
-  return as_one(s, concatenated(tiled.batch, {strips[0]}));
+LoopRef multiply_in_strips(Schedule& s, const Part& part, int64_t strip, const TargetInfo& target) {
+  const TiledProduct tiled(s, part.block, part.product, part.tile, target);
+  const auto [strips, row_tiles] = tiled.group_row_tiles(s, strip / part.tile.rows);
+  tiled.run_in_order(s, {strips, tiled.panels, row_tiles});
+  return as_one(s, concatenated(tiled.batch, {strips}));
 }
 
 /// Every strip reads the whole of the other operand, so that is laid out once, before them all.
-void pack_once(Schedule& s, const Product& product, const TargetInfo& target) {
-  if (packed_width(product.contraction)) return;
-  const BlockRef copy = s.reindex(product.block, product.contraction.panel->buffer());
-  s.storage_align(copy, -2, lanes_for(product.contraction.stage, target), 0);
+void pack_once(Schedule& s, const Part& part, const TargetInfo& target) {
+  if (part.product.right.panel_width()) return;
+  const BlockRef copy = copy_right_operand(s, part.block, part.product);
+  s.storage_align(copy, -2, lanes_for(part.product.stage, target), 0);
 }
 
 }  // namespace
 
 bool schedule_attention(Schedule& s, BlockRef block, const TargetInfo& target) {
-  const auto first = match_product(s, block, target);
-  const auto second = first ? next_product(s, block, target) : std::nullopt;
-  if (!second) return false;
-  const std::vector<Site> writers = s.state().writers_of(second->contraction.scalars->buffer());
-  if (writers.size() != 1) return false;
-  const BlockRef middle = ref_of(writers[0].block());
-  const int64_t strip = rows_per_strip(s, *first, *second, target);
+  const auto found = find_attention(s, block);
+  if (!found || !has_tiles(found->attention.scores) || !has_tiles(found->attention.mix)) return false;
+  const Part scores{found->scores, found->attention.scores,
+                    rank_tiles(found->attention.scores, target).front()};
+  const Part mix{found->mix, found->attention.mix, rank_tiles(found->attention.mix, target).front()};
+  const int64_t strip = rows_per_strip(s, scores, mix, target);
 
   // Whether the three parts agree on their rows is for `merge` to prove.
   bool has_rows = false;
   const bool is_accepted = try_steps(s, [&](Schedule& t) {
-    const LoopRef scores = multiply_in_strips(t, *first, strip, target);
-    const bool is_map = is_untouched(t, middle) && stage_of(t, middle) && stage_of(t, middle)->is_map();
-    auto rows = is_map ? compute_by_rows(t, middle, target) : std::nullopt;
+    const LoopRef first = multiply_in_strips(t, scores, strip, target);
+    auto rows = is_untouched(t, found->weights) ? compute_by_rows(t, found->weights, target) : std::nullopt;
     has_rows = rows.has_value();
     if (!has_rows) return;
-    rows->loops.back() = t.split(rows->loops.back(), {std::nullopt, strip})[0];
-    const LoopRef weights = as_one(t, rows->loops);
-    const LoopRef strips = t.merge({scores, weights, multiply_in_strips(t, *second, strip, target)});
-    pack_once(t, *first, target);
-    pack_once(t, *second, target);
+    rows->loops.back() = split_in_two(t, rows->loops.back(), strip).front();
+    const LoopRef second = as_one(t, rows->loops);
+    const LoopRef strips = t.merge({first, second, multiply_in_strips(t, mix, strip, target)});
+    pack_once(t, scores, target);
+    pack_once(t, mix, target);
     t.parallel(strips);
   });
   return is_accepted && has_rows;

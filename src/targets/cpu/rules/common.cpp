@@ -15,15 +15,30 @@ constexpr int64_t kMaxUnrolledCost = 10;
 /// Moves a consumer to the tile, if it can then run in a copy of the tile's loops.
 bool try_following(Schedule& s, BlockRef consumer, LoopRef loop, const std::vector<LoopRef>& tile) {
   Schedule trial = s;
-  if (!try_steps(trial, [&](Schedule& t) { t.reverse_compute_at(consumer, loop); })) return false;
-  const auto count_real = [&](const std::vector<LoopRef>& loops) {
-    return std::ranges::count_if(loops, [&](LoopRef own) { return !is_unit(trial, own); });
-  };
-  const std::vector<LoopRef> inside = loops_inside(trial, consumer, loop);
-  if (inside.empty() || count_real(inside) != count_real(tile)) return false;
-  if (!try_steps(trial, [&](Schedule& t) { t.vectorize(t.get_loops(consumer).back()); })) return false;
-  s = trial;
-  return true;
+  bool fits = try_steps(trial, [&](Schedule& t) { t.reverse_compute_at(consumer, loop); });
+  if (fits) {
+    const auto count_real = [&](const std::vector<LoopRef>& loops) {
+      return std::ranges::count_if(loops, [&](LoopRef own) { return !is_unit(trial, own); });
+    };
+    const std::vector<LoopRef> inside = loops_inside(trial, consumer, loop);
+    fits = !inside.empty() && count_real(inside) == count_real(tile) &&
+           try_steps(trial, [&](Schedule& t) { t.vectorize(inside.back()); });
+  }
+  if (fits) {
+    s = trial;
+  } else {
+    keep_notes(s, trial);
+  }
+  return fits;
+}
+
+/// In a kernel with several results, the maps after a stored one read each tile of it while that is at hand.
+void follow_stored_results(Schedule& s, BlockRef writer, LoopRef loop, const std::vector<LoopRef>& tile) {
+  for (auto next = follower_of(s, writer); next && contains(s.get_output_blocks(), writer);
+       next = follower_of(s, writer)) {
+    if (!try_following(s, *next, loop, tile)) return;
+    writer = *next;
+  }
 }
 
 /// A row that ends in part of a vector must not share that vector with the next, or neither fits a register.
@@ -40,7 +55,7 @@ void align_rows(Schedule& s, BlockRef block, LoopRef vector) {
 
 int64_t lanes_for(const Stage& stage, const TargetInfo& target) {
   // Narrow types are widened to compute with, and masks and indices are 32 bits.
-  return target.vector_bytes / std::max(size_of(stage.values[0].dtype()), 4);
+  return target.vector_bytes / std::max(size_of(stage.value().dtype()), 4);
 }
 
 void parallelize(Schedule& s, const std::vector<LoopRef>& loops, int64_t work) {
@@ -52,6 +67,7 @@ void parallelize(Schedule& s, const std::vector<LoopRef>& loops, int64_t work) {
   for (std::vector<LoopRef> outer = loops; !outer.empty(); outer.pop_back()) {
     if (try_steps(s, [&](Schedule& t) { t.parallel(as_one(t, outer)); })) return;
   }
+  add_note(s, "serial: none of its outer loops could be proved parallel");
 }
 
 void parallelize_outer(Schedule& s, const std::vector<LoopRef>& loops, int64_t work) {
@@ -65,26 +81,30 @@ void parallelize_outer(Schedule& s, const std::vector<LoopRef>& loops, int64_t w
 }
 
 LoopRef split_off_vector(Schedule& s, LoopRef loop, int64_t lanes) {
-  const std::vector<LoopRef> parts = s.split(loop, {std::nullopt, lanes}, Tail::Peel);
-  s.vectorize(parts[1]);
-  return parts[0];
+  const auto [vectors, lane] = split_in_two(s, loop, lanes, Tail::Peel);
+  s.vectorize(lane);
+  return vectors;
 }
 
 void finish_tiles_at(Schedule& s, BlockRef block, LoopRef loop, const std::vector<LoopRef>& tile) {
   const std::optional<BlockRef> epilogue = epilogue_of(s, block);
-  const bool is_light = epilogue && cost_of(stage_of(s, *epilogue)->values[0]) <= kMaxUnrolledCost;
+  const bool is_light = epilogue && cost_of(stage_of(s, *epilogue)->value()) <= kMaxUnrolledCost;
   if (is_light && try_following(s, *epilogue, loop, tile)) {
     s.set_scope(block, Scope::Local);
     align_rows(s, block, tile.back());
-    return unroll_outer(s, loops_inside(s, *epilogue, loop));
+    unroll_outer(s, loops_inside(s, *epilogue, loop));
+    return follow_stored_results(s, *epilogue, loop, tile);
   }
   s.cache_write(block);
   align_rows(s, block, tile.back());
   for (const BlockRef copy : s.get_consumers(block)) {
     s.reverse_compute_at(copy, loop);
     keep_in_registers(s, loops_inside(s, copy, loop));
+    follow_stored_results(s, copy, loop, tile);
   }
-  if (epilogue && !is_light) try_following(s, *epilogue, loop, tile);
+  if (epilogue && !is_light && try_following(s, *epilogue, loop, tile)) {
+    follow_stored_results(s, *epilogue, loop, tile);
+  }
 }
 
 }  // namespace kiln::cpu

@@ -49,6 +49,29 @@ void vectorize_block(Schedule& s, BlockRef block, const TargetInfo& target) {
   }
 }
 
+/// In a kernel with several results, the map that the rows are made of may be stored too. Each of its rows is
+/// then computed just before it is reduced.
+void join_stored_source(Schedule& s, BlockRef root, Rows& rows, const TargetInfo& target) {
+  const Shape shape = stage_of(s, root).value().output().shape();
+  const auto is_source = [&](BlockRef block) {
+    const auto stage = is_untouched(s, block) ? stage_of(s, block) : std::nullopt;
+    const auto is_in_rows = [&](BlockRef reader) { return contains(s.get_loops(reader), rows.loops.back()); };
+    return stage && stage->is_map() && equal(stage->output().shape(), shape) &&
+           std::ranges::any_of(s.get_consumers(block), is_in_rows);
+  };
+  const std::vector<BlockRef> sources = filter(s.get_output_blocks(), is_source);
+  if (sources.empty() || rows.loops.size() >= shape.size()) return;
+
+  // Whether the two agree on their rows is for `merge` to prove.
+  try_steps(s, [&](Schedule& t) {
+    std::vector<LoopRef> loops = own_loops(t, sources.back()).spatial;
+    split_off_vector(t, loops.back(), lanes_for(stage_of(t, sources.back()).value(), target));
+    loops.resize(rows.loops.size());
+    const LoopRef source_rows = as_one(t, loops);
+    rows.loops = {t.merge({source_rows, as_one(t, rows.loops)})};
+  });
+}
+
 }  // namespace
 
 std::optional<Rows> compute_by_rows(Schedule& s, BlockRef root, const TargetInfo& target) {
@@ -100,9 +123,12 @@ bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target) {
     parallelize_outer(s, spatial, work_of(*own));
     return true;
   }
-  const auto rows = compute_by_rows(s, own->is_map() ? block : s.cache_write(block), target);
-  if (rows) parallelize_outer(s, rows->loops, rows->work);
-  return rows.has_value();
+  const BlockRef root = own->is_map() ? block : s.cache_write(block);
+  std::optional<Rows> rows = compute_by_rows(s, root, target);
+  if (!rows) return false;
+  join_stored_source(s, root, *rows, target);
+  parallelize_outer(s, rows->loops, rows->work);
+  return true;
 }
 
 }  // namespace kiln::cpu

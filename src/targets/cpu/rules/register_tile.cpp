@@ -37,55 +37,33 @@ double cycles_for(int64_t all_rows, int64_t all_vectors, int64_t rows, int64_t v
 
 }  // namespace
 
-Expr Contraction::extent_of(const std::vector<size_t>& axes) const {
-  return element_count(map(axes, [&](size_t axis) { return stage.axes[axis].extent; }));
+bool has_column_vectors(const Contraction& product) {
+  if (product.pattern() != Pattern::Contraction || product.columns().empty()) return false;
+  const Stage& stage = product.stage;
+  return equal(stage.axes[contiguous_axis(stage).value()].var, vector_axis(product).var);
 }
 
-bool Contraction::has_contiguous_panel() const {
-  return stride_of(stage, panel, stage.axes[column_axis].var) == 1;
-}
-
-std::optional<Contraction> match_contraction(const Stage& stage) {
-  const auto columns = contiguous_axis(stage);
-  if (pattern_of(stage) != Pattern::Contraction || !columns) return std::nullopt;
-  auto [scalars, panel] = factors_of(stage).value();
-  const Expr& column = stage.axes[*columns].var;
-  if (uses(scalars, column)) std::swap(scalars, panel);
-  if (uses(scalars, column) || !uses(panel, column)) return std::nullopt;
-
-  Contraction result{stage, panel, scalars, *columns};
-  Analyzer analyzer(stage.all_axes());
-  const Linear address = address_of(scalars->buffer(), scalars->operands, analyzer);
-  const auto continues = [&](size_t outer, size_t inner) {
-    const auto step = stride_along(address, stage.axes[outer].var);
-    const auto inner_step = stride_along(address, stage.axes[inner].var);
-    return step && inner_step && (*step - *inner_step * Linear::of(stage.axes[inner].extent)).is_zero();
+RowAxes row_axes_of(const Contraction& product) {
+  Analyzer analyzer(product.stage.all_axes());
+  const Linear address = address_of(product.left.buffer(), product.left.load->operands, analyzer);
+  const auto continues = [&](const Axis& outer, const Axis& inner) {
+    const auto step = stride_along(address, outer.var);
+    const auto inner_step = stride_along(address, inner.var);
+    return step && inner_step && (*step - *inner_step * Linear::of(inner.extent)).is_zero();
   };
-  std::vector<size_t> rows;
-  for (size_t i = 0; i < stage.axes.size(); ++i) {
-    const bool is_row = !is_int(stage.axes[i].extent, 1) && !uses(panel, stage.axes[i].var);
-    if (i != *columns) (is_row ? rows : result.batch_axes).push_back(i);
+  RowAxes rows{product.rows()};
+  while (!rows.outer.empty() && (rows.inner.empty() || continues(rows.outer.back(), rows.inner.front()))) {
+    rows.inner.insert(rows.inner.begin(), rows.outer.back());
+    rows.outer.pop_back();
   }
-  auto inner = rows.end();
-  while (inner != rows.begin() && (inner == rows.end() || continues(inner[-1], inner[0]))) --inner;
-  result.outer_row_axes = {rows.begin(), inner};
-  result.inner_row_axes = {inner, rows.end()};
-  return result;
+  return rows;
 }
 
-std::optional<int64_t> packed_width(const Contraction& contraction) {
-  const Expr& lane = contraction.panel->operands.back();
-  const bool is_packed = lane->op == Op::FloorMod &&
-                         equal(lane->operands[0], contraction.stage.axes[contraction.column_axis].var);
-  return is_packed ? lane->operands[1].as_int() : std::nullopt;
-}
-
-std::vector<RegisterTile> rank_tiles(const Contraction& contraction, const TargetInfo& target) {
-  const int64_t lanes = lanes_for(contraction.stage, target);
-  const int64_t all_rows = std::max<int64_t>(typical(contraction.extent_of(contraction.inner_row_axes)), 1);
-  const int64_t all_vectors =
-      std::max<int64_t>(ceil_div(typical(contraction.extent_of({contraction.column_axis})), lanes), 1);
-  const int64_t given = packed_width(contraction).value_or(0);
+std::vector<RegisterTile> rank_tiles(const Contraction& product, const TargetInfo& target) {
+  const int64_t lanes = lanes_for(product.stage, target);
+  const int64_t all_rows = std::max<int64_t>(typical_count(row_axes_of(product).inner), 1);
+  const int64_t all_vectors = std::max<int64_t>(ceil_div(typical(vector_axis(product).extent), lanes), 1);
+  const int64_t given = product.right.panel_width().value_or(0);
   const int64_t most_vectors = std::min(kMaxVectors, all_vectors);
   const bool is_given = given % lanes == 0 && given >= lanes && given <= most_vectors * lanes;
 
@@ -102,8 +80,8 @@ std::vector<RegisterTile> rank_tiles(const Contraction& contraction, const Targe
   });
 }
 
-RegisterTile choose_tile(Schedule& s, const Contraction& contraction, const TargetInfo& target) {
-  std::vector<RegisterTile> tiles = rank_tiles(contraction, target);
+RegisterTile choose_tile(Schedule& s, const Contraction& product, const TargetInfo& target) {
+  std::vector<RegisterTile> tiles = rank_tiles(product, target);
   narrow_by(s, "columns", tiles, &RegisterTile::columns);
   narrow_by(s, "rows", tiles, &RegisterTile::rows);
   return tiles.front();

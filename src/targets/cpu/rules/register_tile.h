@@ -1,32 +1,27 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
-#include "compute/stage.h"
+#include "compute/contraction.h"
 #include "kiln/compile.h"
 
 namespace kiln::cpu {
 
-/// A contraction as a matrix product. Axes are given by their positions in the stage.
-struct Contraction {
-  Stage stage;
-  /// The load that is read as vectors along the columns, and the one that is broadcast.
-  Expr panel;
-  Expr scalars;
-  size_t column_axis;
-  /// The axes that only `scalars` has. The inner ones lie end to end in memory, and so act as one.
-  std::vector<size_t> outer_row_axes;
-  std::vector<size_t> inner_row_axes;
-  /// All the others.
-  std::vector<size_t> batch_axes;
+// A contraction in registers. Its right operand is read as vectors along the columns, a panel at a time, and
+// its left operand is broadcast.
 
-  Expr extent_of(const std::vector<size_t>& axes) const;
-  bool has_contiguous_panel() const;
-  Expr depth() const { return element_count(extents_of(stage.reduce_axes)); }
+/// Whether the result is contiguous along a column, so that its vectors can be stored.
+bool has_column_vectors(const Contraction& product);
+
+/// That column. The product's other columns are one more batch.
+inline const Axis& vector_axis(const Contraction& product) { return product.columns().back(); }
+
+/// The inner rows lie end to end in memory, and so act as one.
+struct RowAxes {
+  std::vector<Axis> outer;
+  std::vector<Axis> inner;
 };
-
-std::optional<Contraction> match_contraction(const Stage& stage);
+RowAxes row_axes_of(const Contraction& product);
 
 struct RegisterTile {
   int64_t rows;
@@ -36,12 +31,9 @@ struct RegisterTile {
 
 /// The tiles that fit the registers, by the cycles that the whole product takes, its smaller last tiles
 /// counted. If the weights have been packed, their panels decide the columns.
-std::vector<RegisterTile> rank_tiles(const Contraction& contraction, const TargetInfo& target);
+std::vector<RegisterTile> rank_tiles(const Contraction& product, const TargetInfo& target);
 
 /// The first of those, unless tuning has found a better one.
-RegisterTile choose_tile(Schedule& s, const Contraction& contraction, const TargetInfo& target);
-
-/// The width of the panels that the contraction reads, if they are packed.
-std::optional<int64_t> packed_width(const Contraction& contraction);
+RegisterTile choose_tile(Schedule& s, const Contraction& product, const TargetInfo& target);
 
 }  // namespace kiln::cpu

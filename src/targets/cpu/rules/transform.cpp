@@ -15,8 +15,8 @@ bool schedule_transform(Schedule& s, BlockRef block, const TargetInfo& target) {
 }
 
 bool schedule_guarded_transform(Schedule& s, BlockRef block, const TargetInfo& target) {
-  const auto chooser = chooser_of(s, block);
-  return chooser && schedule_transform(s, *chooser, target);
+  const auto reader = fallback_reader_of(s, block);
+  return reader && schedule_transform(s, *reader, target);
 }
 
 }  // namespace kiln::cpu

@@ -41,8 +41,7 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
 
   // Neighbouring outputs then share the loads of one row of the window.
   const std::vector<LoopRef> taps = filter(loops.reduction, is_real);
-  if (!taps.empty() && is_short(s, taps.back(), kMaxUnrolledTaps) &&
-      choose_afresh(s, "unroll", {1, 0}) == 1) {
+  if (!taps.empty() && is_short(s, taps.back(), kMaxUnrolledTaps) && choose_whether(s, "unroll", true)) {
     s.unroll(taps.back());
   }
   if (outer.size() > 1) outer.pop_back();

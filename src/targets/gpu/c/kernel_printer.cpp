@@ -112,8 +112,7 @@ class KernelPrinter {
     const bool is_local = store.buffer->scope == Scope::Local;
     if (!store.mask.defined() && is_local) {
       // Arithmetic that must be written out lane by lane reads better a line for each.
-      const bool computes =
-          store.value->op >= Op::Cast && store.value->op <= Op::Pow && store.value->op != Op::IfThenElse;
+      const bool computes = has(store.value->op, OpFlag::Lanewise) && store.value->op != Op::IfThenElse;
       const bool is_whole = dialect_.has_vector_arithmetic() || !computes;
       if (const auto vector = is_whole ? values.local_vector(store.buffer, index) : std::nullopt) {
         return add("{} = {};", *vector, values.whole(store.value).text);

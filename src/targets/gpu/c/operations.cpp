@@ -65,7 +65,7 @@ class Operation {
                                   (type_.lanes > 1 ? fmt::format("x{}", type_.lanes) : "");
     return call(dialect_.define(dialect_.type({result, type_.lanes}), full_name, parameters, value), x_);
   }
-  Text helper(const std::string& value) { return helper(info(node_->op).name, type_.element, value); }
+  Text helper(const std::string& value) { return helper(traits(node_->op).name, type_.element, value); }
 
   Text cast_to(DType to) {
     if (is_float(to) && is_float(type_.element)) {
@@ -114,7 +114,7 @@ class Operation {
       case Op::Rem: return library("fmod");
       case Op::Abs: return library("fabs");
       case Op::Round: return library("rint");
-      default: return library(info(node_->op).name);
+      default: return library(traits(node_->op).name);
     }
   }
 

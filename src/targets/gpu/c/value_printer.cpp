@@ -11,7 +11,7 @@ namespace {
 /// Whether the operation means the same on a vector of floats as on each lane.
 bool works_on_vectors(const Expr& expr) {
   const auto is_real = [](const Expr& value) { return is_float(value.dtype()); };
-  return is_real(expr) && expr->op >= Op::Cast && expr->op <= Op::Pow && expr->op != Op::Bitcast &&
+  return is_real(expr) && has(expr->op, OpFlag::Lanewise) && expr->op != Op::Bitcast &&
          std::ranges::all_of(expr->operands, is_real);
 }
 
@@ -148,7 +148,7 @@ Text ValuePrinter::print_whole(const Expr& expr) {
 }
 
 bool ValuePrinter::is_fetched_whole(const Expr& expr) {
-  if (expr->op > Op::Shuffle && is_collective(expr->op)) return true;
+  if (has(expr->op, OpFlag::MovesFragments)) return true;
   if (!is_vector_type(expr->type) || is_of_one_lane_) return false;
   if (expr->op == Op::IfThenElse) return expr->operands[0]->type.lanes == 1 && expr->reads_memory;
   return expr->op == Op::Load && !is_texture(expr->buffer()) && expr->buffer()->scope != Scope::Local &&

@@ -5,7 +5,6 @@
 #include "arith/simplify.h"
 #include "arith/typical.h"
 #include "compute/pattern.h"
-#include "graph/weights.h"
 #include "support/integer.h"
 #include "targets/choices.h"
 #include "targets/feeders.h"
@@ -31,8 +30,9 @@ int64_t choose_group_size(Schedule& s, int64_t items, int64_t most, const Target
 }  // namespace
 
 int64_t lanes_for(DType dtype, const TargetInfo& target) {
-  if (has_images(target)) return kTexelLanes;
-  return target.vector_bytes / std::max(size_of(dtype), is_a_cpu(target) ? 4 : 2);
+  if (target.has_images) return kTexelLanes;
+  constexpr int kWidestAccess = 16;
+  return kWidestAccess / std::max(size_of(dtype), 2);
 }
 
 int64_t lanes_for(const Stage& stage, const TargetInfo& target) {
@@ -53,24 +53,23 @@ int64_t threads_up_to(int64_t wanted, const TargetInfo& target) {
 }
 
 int64_t threads_to_fill(const TargetInfo& target) {
-  return int64_t{target.compute_units} * (is_a_cpu(target) ? 8 : 512);
+  constexpr int64_t kThreadsPerUnit = 512;
+  return target.compute_units * kThreadsPerUnit;
 }
 
 bool moves_by_one(const Stage& stage, const Expr& load, const Axis& axis) {
-  if (load->operands.empty()) return false;
-  const Expr& last = load->operands.back();
-  return stride_of(stage, load, axis.var) == 1 ||
-         (last->op == Op::FloorMod && equal(last->operands[0], axis.var));
+  // The lanes of a panel are its last dimension.
+  if (load->buffer()->panel_width && uses(load->operands.back(), axis.var)) return true;
+  return stride_of(stage, load, axis.var) == 1;
 }
 
 bool reads_across(const Stage& stage) {
   const auto results = contiguous_axis(stage);
   if (!results || stage.loads().empty()) return false;
-  const Expr largest = std::ranges::max(stage.loads(), {}, [&](const Expr& load) {
-    return typical(element_count(extents_of(axes_used(load, stage.all_axes()))));
-  });
+  const Expr largest = std::ranges::max(
+      stage.loads(), {}, [&](const Expr& load) { return typical_count(axes_used(load, stage.all_axes())); });
   const auto is_contiguous = [&](const Axis& axis) { return moves_by_one(stage, largest, axis); };
-  return is_contiguous(stage.axes[*results]) && std::ranges::none_of(stage.reduce_axes, is_contiguous);
+  return is_contiguous(stage.axes[*results]) && std::ranges::none_of(stage.reduce_axes(), is_contiguous);
 }
 
 void bind_to_grid(Schedule& s, const std::vector<LoopRef>& loops, int64_t most, const TargetInfo& target) {
@@ -80,9 +79,9 @@ void bind_to_grid(Schedule& s, const std::vector<LoopRef>& loops, int64_t most, 
     const bool is_bound = try_steps(s, [&](Schedule& t) {
       const LoopRef items = outer.empty() ? t.add_unit_loop(loops[0]) : as_one(t, outer);
       const int64_t size = choose_group_size(t, typical_extent(t, items), most, target);
-      const auto parts = t.split(items, {std::nullopt, size});
-      t.bind(parts[0], ThreadAxis::BlockX);
-      t.bind(parts[1], ThreadAxis::ThreadX);
+      const auto [groups, threads] = split_in_two(t, items, size);
+      t.bind(groups, ThreadAxis::BlockX);
+      t.bind(threads, ThreadAxis::ThreadX);
     });
     if (is_bound || outer.empty()) return;
   }

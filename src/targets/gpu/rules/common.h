@@ -2,14 +2,10 @@
 
 #include "kiln/compile.h"
 #include "targets/tiles.h"
-#include "targets/traits.h"
 
 namespace kiln::gpu {
 
 // Moves that several GPU rules make.
-
-/// OpenCL also runs on CPUs, which want wide vectors and no barriers.
-inline bool is_a_cpu(const TargetInfo& target) { return target.vector_bytes > 16; }
 
 /// The lanes of the widest access to elements of this type: 16 bytes, or a texel.
 int64_t lanes_for(DType dtype, const TargetInfo& target);

@@ -17,10 +17,10 @@ bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
   int64_t lanes = lanes_for(stage, target);
   const Expr& row = stage.axes[*last].extent;
   const size_t first =
-      has_images(target) || lanes_dividing(row, lanes) == lanes ? *last : start_of_run(stage, *last);
+      target.has_images || lanes_dividing(row, lanes) == lanes ? *last : start_of_run(stage, *last);
   const Expr run =
       element_count(extents_of({stage.axes.begin() + static_cast<ptrdiff_t>(first), stage.axes.end()}));
-  if (!has_images(target) && !is_a_cpu(target) && first > 0) lanes = lanes_dividing(run, lanes);
+  if (!target.has_images && first > 0) lanes = lanes_dividing(run, lanes);
 
   std::vector<LoopRef> items = own_loops(s, block).spatial;
   const LoopRef elements = as_one(s, {items.begin() + static_cast<ptrdiff_t>(first), items.end()});

@@ -7,25 +7,28 @@
 namespace kiln::gpu {
 namespace {
 
-int64_t size_of(const std::vector<Axis>& axes) { return typical(element_count(extents_of(axes))); }
-bool is_real(const Axis& axis) { return !is_int(axis.extent, 1); }
+/// Whether the operand moves by one element along the last of the axes.
+bool is_contiguous(const Contraction& product, const Operand& operand, const std::vector<Axis>& axes) {
+  return !axes.empty() && moves_by_one(product.stage, operand.load, axes.back());
+}
 
 /// The number of each iterator's group. Their order is that of the dimensions of the copies.
-std::vector<int64_t> groups_of(const Schedule& s, BlockRef block, const Product& product, bool fuses_steps) {
+std::vector<int64_t> groups_of(const Schedule& s, BlockRef block, const Contraction& product,
+                               bool fuses_steps) {
   constexpr int64_t kBatch = 0;
   constexpr int64_t kRows = 1;
   constexpr int64_t kFirstStep = 3;
-  const int64_t columns = product.is_row_major() ? kFirstStep + std::ssize(product.steps) : 2;
+  const int64_t columns = is_row_major(product) ? kFirstStep + std::ssize(product.steps()) : 2;
   return map(s.state().find(block).block().iterators, [&](const Iterator& iterator) -> int64_t {
-    if (uses(vars_of(product.rows), iterator.var)) return kRows;
-    if (uses(vars_of(product.columns), iterator.var)) return columns;
+    if (uses(vars_of(product.rows()), iterator.var)) return kRows;
+    if (uses(vars_of(product.columns()), iterator.var)) return columns;
     if (!iterator.is_reduction) return kBatch;
-    const size_t step = index_of(vars_of(product.steps), iterator.var);
-    return kFirstStep + (fuses_steps || step == product.steps.size() ? 0 : static_cast<int64_t>(step));
+    const size_t step = index_of(vars_of(product.steps()), iterator.var);
+    return kFirstStep + (fuses_steps || step == product.steps().size() ? 0 : static_cast<int64_t>(step));
   });
 }
 
-/// The blocks that write the product's two factors.
+/// The blocks that write the product's two operands.
 std::vector<BlockRef> operands_of(const Schedule& s, BlockRef block) {
   return map(stage_of(s, block).value().loads(),
              [&](const Expr& load) { return ref_of(s.state().writers_of(load->buffer())[0].block()); });
@@ -33,42 +36,31 @@ std::vector<BlockRef> operands_of(const Schedule& s, BlockRef block) {
 
 }  // namespace
 
-int64_t Product::batches() const { return size_of(stage.axes) / std::max<int64_t>(height() * width(), 1); }
-int64_t Product::height() const { return size_of(rows); }
-int64_t Product::width() const { return size_of(columns); }
-int64_t Product::depth() const { return size_of(steps); }
-
-bool Product::is_contiguous(const Expr& load, const std::vector<Axis>& axes) const {
-  return !axes.empty() && moves_by_one(stage, load, axes.back());
+MatrixSizes sizes_of(const Contraction& product) {
+  return {typical_count(product.batch), typical_count(product.rows()), typical_count(product.columns())};
 }
 
-bool Product::has_vectors_of_steps() const {
-  return is_contiguous(left, steps) && !uses_any(left->operands.back(), vars_of(rows));
-}
-
-std::optional<Product> match_product(const Stage& stage) {
-  if (pattern_of(stage) != Pattern::Contraction) return std::nullopt;
-  const Factors factors = factors_of(stage).value();
-  Product product{stage, factors.first, factors.second};
-  const auto own_axes = [&](const Expr& load, const Expr& other) {
-    return filter(stage.axes, [&](const Axis& axis) {
-      return is_real(axis) && uses(load, axis.var) && !uses(other, axis.var);
-    });
+bool has_tiles(const Contraction& product) {
+  // A step that only one operand takes could not be padded.
+  const auto is_shared = [&](const Axis& step) {
+    return uses(product.left.load, step.var) && uses(product.right.load, step.var);
   };
-  if (uses(vars_of(own_axes(product.left, product.right)), stage.axes[*contiguous_axis(stage)].var)) {
-    std::swap(product.left, product.right);
-  }
-  product.rows = own_axes(product.left, product.right);
-  product.columns = own_axes(product.right, product.left);
-  product.steps = filter(stage.reduce_axes, is_real);
-  // A step that only one factor takes could not be padded.
-  const auto is_shared = [&](const Axis& axis) {
-    return uses(product.left, axis.var) && uses(product.right, axis.var);
-  };
-  return std::ranges::all_of(product.steps, is_shared) ? std::optional(product) : std::nullopt;
+  const MatrixSizes sizes = sizes_of(product);
+  const std::vector<Axis> steps = product.steps();
+  return sizes.height > 1 && sizes.width > 1 && !steps.empty() && std::ranges::all_of(steps, is_shared);
 }
 
-PaddedProduct::PaddedProduct(Schedule& s, BlockRef contraction, const Product& product, TileShape tile,
+bool has_vectors_of_steps(const Contraction& product) {
+  return is_contiguous(product, product.left, product.steps()) &&
+         !uses_any(product.left.load->operands.back(), vars_of(product.rows()));
+}
+
+bool is_row_major(const Contraction& product) {
+  return is_contiguous(product, product.right, product.columns()) ||
+         !is_contiguous(product, product.right, product.steps());
+}
+
+PaddedProduct::PaddedProduct(Schedule& s, BlockRef contraction, const Contraction& product, TileShape tile,
                              Options options)
     : block(contraction) {
   s.group_einsum(block, groups_of(s, block, product, options.fuses_steps));

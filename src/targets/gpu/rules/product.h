@@ -4,32 +4,24 @@
 
 namespace kiln::gpu {
 
-/// A contraction as batches of matrix products. A convolution's left matrix is its input, a row to a window.
-struct Product {
-  Stage stage;
-  /// The loads of the two matrices. The right one has the axis along which the result is contiguous.
-  Expr left;
-  Expr right;
-  std::vector<Axis> rows;
-  std::vector<Axis> columns;
-  /// The reduction's axes, less those of extent 1.
-  std::vector<Axis> steps;
+// A contraction as batches of matrix products. A convolution's left matrix is its input, a row to a window.
 
-  /// Typical sizes.
-  int64_t batches() const;
-  int64_t height() const;
-  int64_t width() const;
-  int64_t depth() const;
-  bool is_vector() const { return height() <= 1 || width() <= 1 || steps.empty(); }
-  /// Whether the load moves by one element along the last of the axes.
-  bool is_contiguous(const Expr& load, const std::vector<Axis>& axes) const;
-  /// Whether the left matrix can be read in vectors along its rows. One that a window slides along cannot.
-  bool has_vectors_of_steps() const;
-  /// Whether the right matrix is read along its rows, rather than down its columns.
-  bool is_row_major() const { return is_contiguous(right, columns) || !is_contiguous(right, steps); }
+/// At typical sizes.
+struct MatrixSizes {
+  int64_t batches;
+  int64_t height;
+  int64_t width;
 };
+MatrixSizes sizes_of(const Contraction& product);
 
-std::optional<Product> match_product(const Stage& stage);
+/// Whether it is cut into tiles. If not, it has one row or one column, and is better reduced.
+bool has_tiles(const Contraction& product);
+
+/// Whether the left matrix can be read in vectors along its rows. One that a window slides along cannot.
+bool has_vectors_of_steps(const Contraction& product);
+
+/// Whether the right matrix is read along its rows, rather than down its columns.
+bool is_row_major(const Contraction& product);
 
 struct TileShape {
   int64_t rows = 1;
@@ -55,7 +47,8 @@ struct PaddedProduct {
     bool fuses_steps = false;
     bool fuses_epilogue = true;
   };
-  PaddedProduct(Schedule& s, BlockRef contraction, const Product& product, TileShape tile, Options options);
+  PaddedProduct(Schedule& s, BlockRef contraction, const Contraction& product, TileShape tile,
+                Options options);
 };
 
 }  // namespace kiln::gpu

@@ -55,24 +55,17 @@ class Rows {
 
   void schedule(Schedule& s) const {
     const bool across = are_contiguous();
-    const int64_t depth = typical(element_count(extents_of(leader_.stage.reduce_axes)));
+    const int64_t depth = typical_count(leader_.stage.reduce_axes());
     const int64_t lanes = across ? lanes_along(root_.axes[axes_.back()].extent, leader_.stage) : 1;
     const int64_t teams = std::max<int64_t>(count() / lanes, 1);
-    const int64_t members = is_a_cpu(target_) ? 1
-                                              : choose_members(s, across ? members_across(teams, depth)
-                                                                         : members_along(teams, depth));
+    const int64_t members =
+        choose_members(s, across ? members_across(teams, depth) : members_along(teams, depth));
+
     const std::vector<LoopRef> rows = arrange(s, members, across, lanes);
     if (members == 1) return bind_to_grid(s, rows, 128, target_);
-
-    const int64_t most = std::max<int64_t>(threads_up_to(across ? 256 : 128, target_) / members, 1);
-    const int64_t to_fill_a_warp = std::min<int64_t>(most, std::max(target_.warp_size / members, int64_t{1}));
-    const int64_t per_group =
-        across ? std::min(most, power_of_two_over(teams))
-               : std::clamp(std::gcd(teams, power_of_two_over(teams / target_.compute_units)), to_fill_a_warp,
-                            most);
-    const std::vector<LoopRef> parts = s.split(as_one(s, rows), {std::nullopt, per_group});
-    s.bind(parts[0], ThreadAxis::BlockX);
-    s.bind(parts[1], across ? ThreadAxis::ThreadX : ThreadAxis::ThreadY);
+    const auto [groups, team] = split_in_two(s, as_one(s, rows), teams_per_group(teams, members, across));
+    s.bind(groups, ThreadAxis::BlockX);
+    s.bind(team, across ? ThreadAxis::ThreadX : ThreadAxis::ThreadY);
   }
 
   /// Returns the loops over the rows, which are left for the caller to bind.
@@ -132,24 +125,32 @@ class Rows {
 
   /// Whether the feeder has one result for each row.
   bool serves_one_row(const Feeder& feeder) const {
-    const auto is_real = [](const Axis& axis) { return !is_int(axis.extent, 1); };
     return feeder.follows_all(axes_) && filter(feeder.stage.axes, is_real).size() == axes_.size();
   }
 
   int64_t count() const {
     return typical(element_count(map(axes_, [&](size_t i) { return root_.axes[i].extent; })));
   }
-  int64_t length() const {
-    return typical(element_count(extents_of(root_.axes))) / std::max<int64_t>(count(), 1);
-  }
+  int64_t length() const { return typical_count(root_.axes) / std::max<int64_t>(count(), 1); }
 
   int64_t lanes_along(const Expr& extent, const Stage& stage) const {
-    const bool has_filler = has_images(target_) && are_contiguous();
+    const bool has_filler = target_.has_images && are_contiguous();
     return has_filler ? kTexelLanes : lanes_dividing(extent, lanes_for(stage, target_));
   }
 
   int64_t choose_members(Schedule& s, int64_t best) const {
     return choose_afresh(s, "members", scaled_options(best, 1, threads_up_to(256, target_)));
+  }
+
+  /// Teams that read across the rows want to be side by side. Others want every unit to have a group.
+  int64_t teams_per_group(int64_t teams, int64_t members, bool across) const {
+    const int64_t most = std::max<int64_t>(threads_up_to(across ? 256 : 128, target_) / members, 1);
+    if (across) return std::min(most, power_of_two_over(teams));
+
+    const int64_t one_group_per_unit = power_of_two_over(teams / target_.compute_units);
+    const int64_t with_none_left_over = std::gcd(teams, one_group_per_unit);
+    const int64_t to_fill_a_warp = std::clamp<int64_t>(target_.warp_size / members, 1, most);
+    return std::clamp(with_none_left_over, to_fill_a_warp, most);
   }
 
   /// A warp for each row, less for a short one, and more where rows are long or few.
@@ -171,8 +172,8 @@ class Rows {
     const Stage stage = stage_of(s, block).value();
     // The root's own loops have been rearranged, but its reduction loops are still the innermost.
     const std::vector<LoopRef> all = s.get_loops(block);
-    const std::vector<LoopRef> steps(all.end() - std::ssize(stage.reduce_axes), all.end());
-    const auto real = filter(stage.reduce_axes, [](const Axis& axis) { return !is_int(axis.extent, 1); });
+    const std::vector<LoopRef> steps(all.end() - std::ssize(stage.reduce_axes()), all.end());
+    const auto real = filter(stage.reduce_axes(), is_real);
     if (real.empty()) return;
     const int64_t lanes = is_contiguous_along(stage, real.back())
                               ? lanes_dividing(real.back().extent, lanes_for(stage, target_))
@@ -219,7 +220,11 @@ class Rows {
 bool schedule_rows(Schedule& s, BlockRef root, const TargetInfo& target) {
   Schedule trial = s;
   const auto rows = Rows::match(trial, root, target);
-  if (!rows || !try_steps(trial, [&](Schedule& t) { rows->schedule(t); })) return false;
+  if (!rows) return false;
+  if (!try_steps(trial, [&](Schedule& t) { rows->schedule(t); })) {
+    keep_notes(s, trial);
+    return false;
+  }
   s = trial;
   return true;
 }
@@ -247,9 +252,8 @@ bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target) {
 }
 
 bool schedule_matvec(Schedule& s, BlockRef block, const TargetInfo& target) {
-  const auto stage = stage_of(s, block);
-  const auto product = stage ? match_product(*stage) : std::nullopt;
-  return product && product->is_vector() && schedule_reduction(s, block, target);
+  const auto product = matrix_product_of(s, block);
+  return product && !has_tiles(*product) && schedule_reduction(s, block, target);
 }
 
 }  // namespace kiln::gpu

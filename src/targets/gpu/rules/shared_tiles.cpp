@@ -13,7 +13,6 @@
 namespace kiln::gpu {
 namespace {
 
-constexpr int64_t kMmaSteps = 16;
 constexpr int64_t kLanes = 4;
 constexpr int64_t kMostSumsBesideWindows = 64 * kWarp;
 
@@ -37,25 +36,21 @@ constexpr auto kTensorCoreTiles = std::to_array<GroupTile>({
     {{64, 16, 32}, 16, 16, true},
 });
 
-/// What the factor is before it is widened for the product.
-DType stored_type(const Expr& factor) {
-  return (factor->op == Op::Cast ? factor->operands[0] : factor).dtype();
-}
-
 /// Large tiles read less, but may leave units idle or stick far out of the matrix.
-std::optional<GroupTile> choose_tile(Schedule& s, std::span<const GroupTile> tiles, const Product& product,
-                                     int64_t copies, const TargetInfo& target) {
+std::optional<GroupTile> choose_tile(Schedule& s, std::span<const GroupTile> tiles,
+                                     const Contraction& product, int64_t copies, const TargetInfo& target) {
   const auto fitting = filter(tiles, [&](const GroupTile& tile) {
     // A window's addresses need the registers that the largest tile of sums would take.
-    const bool crowds = product.steps.size() > 1 && tile.own_rows * tile.own_columns > kMostSumsBesideWindows;
+    const bool crowds =
+        product.steps().size() > 1 && tile.own_rows * tile.own_columns > kMostSumsBesideWindows;
     return !crowds && tile.warps() * kWarp <= target.max_threads &&
            tile.shared_bytes(product, copies) <= target.shared_bytes;
   });
   if (fitting.empty()) return std::nullopt;
   std::vector<GroupTile> ranked = cheapest_first(fitting, [&](const GroupTile& tile) {
     const auto [rows, columns, steps] = tile.shape;
-    const int64_t groups =
-        product.batches() * ceil_div(product.height(), rows) * ceil_div(product.width(), columns);
+    const auto [batches, height, width] = sizes_of(product);
+    const int64_t groups = batches * ceil_div(height, rows) * ceil_div(width, columns);
     const int64_t per_element_read = tile.uses_tensor_cores ? 64 : 16;
     return ceil_div(groups, target.compute_units) * (rows * columns + per_element_read * (rows + columns));
   });
@@ -80,14 +75,14 @@ void copy_together(Schedule& s, BlockRef copy, LoopRef at, const std::vector<Axi
   s.reorder(loops);
   const int64_t most = is_contiguous ? lanes_for(dtype, target) : 1;
   const int64_t lanes = last_side.size() == 1 ? most : lanes_dividing(last_side.back().extent, most);
-  const std::vector<LoopRef> vectors = s.split(loops.back(), {std::nullopt, lanes});
-  loops.back() = vectors[0];
-  const std::vector<LoopRef> parts = s.split(as_one(s, loops), {std::nullopt, warps, kWarp});
-  s.reorder({parts[1], parts[2], parts[0]});
-  if (is_short(s, parts[0], 8)) s.unroll(parts[0]);
-  s.vectorize(vectors[1]);
-  s.bind(parts[1], ThreadAxis::ThreadY);
-  s.bind(parts[2], ThreadAxis::ThreadX);
+  const auto [vectors, lane] = split_in_two(s, loops.back(), lanes);
+  loops.back() = vectors;
+  const auto [turns, warp, member] = split_in_three(s, as_one(s, loops), warps, kWarp);
+  s.reorder({warp, member, turns});
+  if (is_short(s, turns, 8)) s.unroll(turns);
+  s.vectorize(lane);
+  s.bind(warp, ThreadAxis::ThreadY);
+  s.bind(member, ThreadAxis::ThreadX);
   if (copies == 2) s.double_buffer(copy);
 }
 
@@ -95,13 +90,14 @@ void copy_together(Schedule& s, BlockRef copy, LoopRef at, const std::vector<Axi
 /// lane the elements that tensor cores leave with it.
 void deal_fragments(Schedule& s, BlockRef block) {
   const std::vector<LoopRef> all = s.get_loops(block);
-  const std::span<const LoopRef> loops = std::span(all).last(3);
-  const auto rows = s.split(loops[1], {std::nullopt, 8});
-  const auto columns = s.split(loops[2], {std::nullopt, 4, 2});
-  s.reorder({rows[1], columns[1], rows[0], columns[0], columns[2]});
-  keep_in_registers(s, {rows[0], columns[0], columns[2]});
-  s.bind(s.fuse({rows[1], columns[1]}), ThreadAxis::ThreadX);
-  s.bind(loops[0], ThreadAxis::ThreadY);
+  const auto [warps, rows, columns] = named_parts<3>({all.end() - 3, all.end()});
+  // A lane has two neighbouring columns in every eighth row.
+  const auto [own_row, row_of_lane] = split_in_two(s, rows, 8);
+  const auto [own_pair, pair_of_lane, in_pair] = split_in_three(s, columns, 4, 2);
+  s.reorder({row_of_lane, pair_of_lane, own_row, own_pair, in_pair});
+  keep_in_registers(s, {own_row, own_pair, in_pair});
+  s.bind(s.fuse({row_of_lane, pair_of_lane}), ThreadAxis::ThreadX);
+  s.bind(warps, ThreadAxis::ThreadY);
 }
 
 struct Tiling {
@@ -109,52 +105,58 @@ struct Tiling {
   LoopRef steps;
 };
 
-Tiling multiply_in_warps(Schedule& s, const PaddedProduct& p, const GroupTile& tile, bool is_row_major) {
-  const auto rows = s.split(p.rows, {std::nullopt, tile.shape.rows / tile.own_rows, tile.own_rows});
-  const auto columns =
-      s.split(p.columns, {std::nullopt, tile.shape.columns / tile.own_columns, tile.own_columns});
-  const auto steps = s.split(p.steps[0], {std::nullopt, tile.shape.steps / kMmaSteps, kMmaSteps});
-  s.reorder({rows[0], columns[0], steps[0], rows[1], columns[1], steps[1], rows[2], columns[2], steps[2]});
-  const LoopRef warps = s.fuse({rows[1], columns[1]});
-  s.reverse_compute_at(p.result, columns[0]);
-  deal_fragments(s, p.result);
-  deal_fragments(s, s.decompose_reduction(p.block, steps[0]));
-  // Up to here, what tensor cores cut off stays below the rounding of their float16 factors.
+Tiling multiply_in_warps(Schedule& s, const PaddedProduct& padded, const GroupTile& tile,
+                         const DotInstruction& dot, bool is_row_major) {
+  const auto [row_tiles, row_warps, row] =
+      split_in_three(s, padded.rows, tile.shape.rows / tile.own_rows, tile.own_rows);
+  const auto [column_tiles, column_warps, column] =
+      split_in_three(s, padded.columns, tile.shape.columns / tile.own_columns, tile.own_columns);
+  const auto [turns, dots, step] =
+      split_in_three(s, padded.steps[0], tile.shape.steps / dot.depth, dot.depth);
+  s.reorder({row_tiles, column_tiles, turns, row_warps, column_warps, dots, row, column, step});
+  const LoopRef warps = s.fuse({row_warps, column_warps});
+  s.reverse_compute_at(padded.result, column_tiles);
+  deal_fragments(s, padded.result);
+  deal_fragments(s, s.decompose_reduction(padded.block, turns));
+
+  // Up to here, what tensor cores cut off stays below the rounding of their float16 operands.
   constexpr int64_t kLongestSum = 1 << 15;
-  const bool is_long = !can_prove(s.describe(steps[0]).extent * tile.shape.steps <= kLongestSum);
-  s.tensorize(rows[2], mma_intrinsic_name(tile.own_rows, tile.own_columns, is_row_major, is_long));
-  s.unroll(steps[1]);
+  const bool is_long = !can_prove(s.describe(turns).extent * tile.shape.steps <= kLongestSum);
+  s.tensorize(row, warp_intrinsic_name(dot.name, tile.own_rows, tile.own_columns, is_row_major, is_long));
+  s.unroll(dots);
   s.bind(warps, ThreadAxis::ThreadY);
-  return {{p.batch, rows[0], columns[0]}, steps[0]};
+  return {{padded.batch, row_tiles, column_tiles}, turns};
 }
 
 /// A thread's vectors of columns alternate with its neighbours', so that they read different banks.
-Tiling multiply_in_threads(Schedule& s, const PaddedProduct& p, const GroupTile& tile) {
-  const auto rows = s.split(p.rows, {std::nullopt, tile.shape.rows / tile.own_rows, tile.own_rows});
-  const auto columns = s.split(
-      p.columns, {std::nullopt, tile.own_columns / kLanes, tile.shape.columns / tile.own_columns, kLanes});
-  const auto steps = s.split(p.steps[0], {std::nullopt, tile.shape.steps / kLanes, kLanes});
-  const std::vector<LoopRef> registers = {steps[2], rows[2], columns[1], columns[3]};
-  s.reorder(concatenated({rows[0], columns[0], steps[0], rows[1], columns[2], steps[1]}, registers));
-  const auto threads = s.split(s.fuse({rows[1], columns[2]}), {std::nullopt, kWarp});
-  s.reverse_compute_at(p.result, columns[0]);
-  const std::vector<LoopRef> finish = loops_inside(s, p.result, columns[0]);
+Tiling multiply_in_threads(Schedule& s, const PaddedProduct& padded, const GroupTile& tile) {
+  const auto [row_tiles, row_threads, row] =
+      split_in_three(s, padded.rows, tile.shape.rows / tile.own_rows, tile.own_rows);
+  const auto [column_tiles, vector, column_threads, lane] =
+      named_parts<4>(s.split(padded.columns, {std::nullopt, tile.own_columns / kLanes,
+                                              tile.shape.columns / tile.own_columns, kLanes}));
+  const auto [turns, runs, step] = split_in_three(s, padded.steps[0], tile.shape.steps / kLanes, kLanes);
+  const std::vector<LoopRef> registers = {step, row, vector, lane};
+  s.reorder(concatenated({row_tiles, column_tiles, turns, row_threads, column_threads, runs}, registers));
+  const auto threads = split_in_two(s, s.fuse({row_threads, column_threads}), kWarp);
+
+  // The result gets loops like the product's: its warps and their threads, and then its registers.
+  s.reverse_compute_at(padded.result, column_tiles);
+  const std::vector<LoopRef> finish = loops_inside(s, padded.result, column_tiles);
   keep_in_registers(s, {finish.begin() + 2, finish.end()});
   keep_in_registers(s, registers);
-  for (const std::vector<LoopRef>& loops : {threads, finish}) {
-    s.bind(loops[0], ThreadAxis::ThreadY);
-    s.bind(loops[1], ThreadAxis::ThreadX);
+  for (const auto& [warps, members] : {threads, std::array{finish[0], finish[1]}}) {
+    s.bind(warps, ThreadAxis::ThreadY);
+    s.bind(members, ThreadAxis::ThreadX);
   }
-  return {{p.batch, rows[0], columns[0]}, steps[0]};
+  return {{padded.batch, row_tiles, column_tiles}, turns};
 }
 
 bool schedule_in_groups(Schedule& s, BlockRef block, bool uses_tensor_cores, const TargetInfo& target) {
-  const auto stage = stage_of(s, block);
-  const auto product = stage && target.has_fast_shared ? match_product(*stage) : std::nullopt;
-  if (!product || product->is_vector() || (uses_tensor_cores && !suits_tensor_cores(*product, target))) {
-    return false;
-  }
-  const int64_t copies = target.has_tensor_cores ? choose_afresh(s, "copies", {2, 1}) : 1;
+  const auto product = target.has_fast_shared ? matrix_product_of(s, block) : std::nullopt;
+  if (!product || !has_tiles(*product)) return false;
+  if (uses_tensor_cores && find_warp_dot(*product, target) == nullptr) return false;
+  const int64_t copies = target.has_async_copies ? choose_afresh(s, "copies", {2, 1}) : 1;
   const auto tile =
       choose_tile(s, uses_tensor_cores ? std::span<const GroupTile>(kTensorCoreTiles) : kPlainTiles, *product,
                   copies, target);
@@ -172,35 +174,38 @@ int64_t GroupTile::warps() const {
   return shape.rows / own_rows * (shape.columns / own_columns) / (uses_tensor_cores ? 1 : kWarp);
 }
 
-int64_t GroupTile::shared_bytes(const Product& product, int64_t copies) const {
-  int64_t size = 1;
-  for (const Expr& factor : product.stage.values[0]->operands) {
-    size = std::max<int64_t>(size, size_of(stored_type(factor)));
-  }
+int64_t GroupTile::shared_bytes(const Contraction& product, int64_t copies) const {
+  const int64_t size =
+      std::max(size_of(product.left.narrow_value().dtype()), size_of(product.right.narrow_value().dtype()));
   const auto bytes = [&](int64_t rows, int64_t length) { return rows * (round_up(length * size, 32) + 16); };
   const int64_t right =
-      product.is_row_major() ? bytes(shape.steps, shape.columns) : bytes(shape.columns, shape.steps);
+      is_row_major(product) ? bytes(shape.steps, shape.columns) : bytes(shape.columns, shape.steps);
   return copies * (bytes(shape.rows, shape.steps) + right);
 }
 
-bool suits_tensor_cores(const Product& product, const TargetInfo& target) {
-  const Expr& value = product.stage.values[0];
-  return target.has_tensor_cores && value.dtype() == DType::F32 &&
-         std::ranges::all_of(value->operands,
-                             [](const Expr& factor) { return stored_type(factor) == DType::F16; });
+const DotInstruction* find_warp_dot(const Contraction& product, const TargetInfo& target) {
+  const auto suits = [&](const DotInstruction& dot) {
+    return dot.threads == kWarp && dot.sums == product.stage.output().dtype() &&
+           dot.left == product.left.narrow_value().dtype() &&
+           dot.right == product.right.narrow_value().dtype();
+  };
+  const auto found = std::ranges::find_if(target.dot_instructions, suits);
+  return found == target.dot_instructions.end() ? nullptr : &*found;
 }
 
-TileLoops compute_in_shared_tiles(Schedule& s, BlockRef block, const Product& product, const GroupTile& tile,
-                                  int64_t copies, bool fuses_epilogue, const TargetInfo& target) {
-  const PaddedProduct p(s, block, product, tile.shape,
-                        {.fuses_steps = true, .fuses_epilogue = fuses_epilogue});
-  const bool is_row_major = product.is_row_major();
-  const Tiling tiling =
-      tile.uses_tensor_cores ? multiply_in_warps(s, p, tile, is_row_major) : multiply_in_threads(s, p, tile);
-  copy_together(s, p.left, tiling.steps, product.steps, product.has_vectors_of_steps(), tile.warps(), copies,
-                target);
-  copy_together(s, p.right, tiling.steps, is_row_major ? product.columns : product.steps, true, tile.warps(),
+TileLoops compute_in_shared_tiles(Schedule& s, BlockRef block, const Contraction& product,
+                                  const GroupTile& tile, int64_t copies, bool fuses_epilogue,
+                                  const TargetInfo& target) {
+  const PaddedProduct padded(s, block, product, tile.shape,
+                             {.fuses_steps = true, .fuses_epilogue = fuses_epilogue});
+  const bool by_rows = is_row_major(product);
+  const Tiling tiling = tile.uses_tensor_cores
+                            ? multiply_in_warps(s, padded, tile, *find_warp_dot(product, target), by_rows)
+                            : multiply_in_threads(s, padded, tile);
+  copy_together(s, padded.left, tiling.steps, product.steps(), has_vectors_of_steps(product), tile.warps(),
                 copies, target);
+  copy_together(s, padded.right, tiling.steps, by_rows ? product.columns() : product.steps(), true,
+                tile.warps(), copies, target);
   return tiling.tiles;
 }
 

@@ -16,11 +16,11 @@ struct GroupTile {
   bool uses_tensor_cores = false;
 
   int64_t warps() const;
-  int64_t shared_bytes(const Product& product, int64_t copies) const;
+  int64_t shared_bytes(const Contraction& product, int64_t copies) const;
 };
 
-/// Whether both factors are float16 and the sums float32, on a target that has tensor cores.
-bool suits_tensor_cores(const Product& product, const TargetInfo& target);
+/// The first of the target's instructions with which a warp can multiply these operands; or null.
+const DotInstruction* find_warp_dot(const Contraction& product, const TargetInfo& target);
 
 /// The loops over the tiles of a product.
 struct TileLoops {
@@ -30,7 +30,8 @@ struct TileLoops {
 };
 
 /// Schedules all that a group does for one tile. With `copies` of 2, operands are fetched a step ahead.
-TileLoops compute_in_shared_tiles(Schedule& s, BlockRef block, const Product& product, const GroupTile& tile,
-                                  int64_t copies, bool fuses_epilogue, const TargetInfo& target);
+TileLoops compute_in_shared_tiles(Schedule& s, BlockRef block, const Contraction& product,
+                                  const GroupTile& tile, int64_t copies, bool fuses_epilogue,
+                                  const TargetInfo& target);
 
 }  // namespace kiln::gpu

@@ -30,12 +30,11 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
   const auto stage = stage_of(s, block);
   const auto channel = stage && stage->outputs.size() == 1 ? contiguous_axis(*stage) : std::nullopt;
   if (!channel || pattern_of(*stage) != Pattern::Window) return false;
-  const int64_t lanes = has_images(target)
+  const int64_t lanes = target.has_images
                             ? kTexelLanes
                             : lanes_dividing(stage->axes[*channel].extent, lanes_for(DType::F32, target));
-  const int64_t items = typical(element_count(extents_of(stage->axes))) / lanes;
-  if (typical(element_count(extents_of(stage->reduce_axes))) >= kLargeWindow &&
-      items < threads_to_fill(target)) {
+  const int64_t items = typical_count(stage->axes) / lanes;
+  if (typical_count(stage->reduce_axes()) >= kLargeWindow && items < threads_to_fill(target)) {
     return false;
   }
 
@@ -62,7 +61,7 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
     keep_in_registers(t, loops_inside(t, result, channels[0]));
     const std::vector<LoopRef> taps = filter(loops.reduction, is_real);
     const bool has_few_taps = !taps.empty() && is_short(t, taps.back(), kMaxUnrolledTaps);
-    if (has_few_taps && choose_afresh(t, "unroll_taps", {1, 0}) == 1) t.unroll(taps.back());
+    if (has_few_taps && choose_whether(t, "unroll_taps", true)) t.unroll(taps.back());
     bind_to_grid(t, outer, 128, target);
   });
 }

@@ -122,6 +122,8 @@ Result forward(Args... args) {
 
   const auto status = setting("FAIL_" + name);
   if (!status) return (altered().*Member)(args...);
+  // A device that reports a failure has stopped. PoCL must not still be at work when the process exits.
+  if (name == "clFinish") (altered().*Member)(args...);
   if constexpr (std::is_pointer_v<Result>) {
     *std::get<sizeof...(Args) - 1>(arguments) = std::stoi(*status);
     return nullptr;

@@ -1,0 +1,145 @@
+#include "check/check.h"
+
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "driver/compile.h"
+#include "graph/interpret.h"
+#include "ir/printer.h"
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln {
+namespace {
+
+using Names = std::vector<std::string>;
+
+Scalar element(const Array& array, int64_t i) {
+  return read_scalar(array.dtype(), array.data() + i * size_of(array.dtype()));
+}
+
+class Checker {
+ public:
+  Checker(const Source& source, const CompileOptions& options, const Feeds& feeds, double tolerance)
+      : source_(source), options_(options), feeds_(feeds), tolerance_(tolerance), outline_(source.outline()) {
+    for (size_t i = 0; i < outline_.nodes.size(); ++i) {
+      for (const std::string& name : outline_.nodes[i].outputs) {
+        values_.push_back(name);
+        producers_.emplace(name, i);
+      }
+    }
+    for (const DeclaredPort& output : outline_.outputs) append_unique(outputs_, output.name);
+  }
+
+  std::optional<Departure> run() {
+    interpret_values(outputs_);
+    std::optional<Departure> found = first_departure(outputs_);
+    if (!found) return std::nullopt;
+    interpret_values(values_);
+    if (auto first = first_departure(values_)) return first;
+
+    // To show every value is to fuse none, and that has hidden the fault. So look for the shortest beginning
+    // of the model that has it.
+    for (size_t good = 0, bad = outline_.nodes.size(); bad - good > 1;) {
+      const size_t middle = (good + bad) / 2;
+      const auto departure = first_departure(live_after(middle));
+      if (departure) found = departure;
+      (departure ? bad : good) = middle;
+    }
+    return found;
+  }
+
+ private:
+  void interpret_values(const Names& names) {
+    const std::vector<Array> arrays = interpret(source_.to_graph(options_, names), feeds_);
+    for (size_t i = 0; i < names.size(); ++i) expected_[names[i]] = arrays[i];
+  }
+
+  /// Compiles the model with these values as its outputs.
+  std::optional<Departure> first_departure(const Names& names) const {
+    if (names.empty()) return std::nullopt;
+    const std::vector<Array> actual = compile_graph(source_.to_graph(options_, names), options_).run(feeds_);
+    for (size_t i = 0; i < names.size(); ++i) {
+      const auto difference = compare(actual[i], expected_.at(names[i]), tolerance_);
+      if (!difference) continue;
+      if (!producers_.contains(names[i])) return Departure{names[i], "output", names[i], *difference};
+      const NodeOutline& node = outline_.nodes[producers_.at(names[i])];
+      return Departure{node.label, node.op_type, names[i], *difference};
+    }
+    return std::nullopt;
+  }
+
+  /// The values of the first `count` nodes that the rest of the model reads.
+  Names live_after(size_t count) const {
+    std::set<std::string> read(outputs_.begin(), outputs_.end());
+    for (const NodeOutline& node : std::span(outline_.nodes).subspan(count)) {
+      read.insert(node.reads.begin(), node.reads.end());
+    }
+    return filter(
+        values_, [&](const std::string& name) { return producers_.at(name) < count && read.contains(name); });
+  }
+
+  const Source& source_;
+  const CompileOptions& options_;
+  const Feeds& feeds_;
+  double tolerance_;
+  Outline outline_;
+  Names outputs_;
+  /// Every node's, in the order in which they are computed.
+  Names values_;
+  std::map<std::string, size_t> producers_;
+  std::map<std::string, Array> expected_;
+};
+
+}  // namespace
+
+std::optional<std::string> compare(const Array& actual, const Array& expected, double tolerance) {
+  if (actual.shape() != expected.shape()) {
+    return fmt::format("its shape is [{}] instead of [{}]", fmt::join(actual.shape(), ", "),
+                       fmt::join(expected.shape(), ", "));
+  }
+  const DType dtype = expected.dtype();
+  double largest = 0;
+  for (int64_t i = 0; is_float(dtype) && i < expected.size(); ++i) {
+    if (const double value = element(expected, i).real(); std::isfinite(value)) {
+      largest = std::max(largest, std::abs(value));
+    }
+  }
+  const auto agree = [&](Scalar a, Scalar b) {
+    if (a.bits == b.bits || !is_float(dtype)) return a.bits == b.bits;
+    return (std::isnan(a.real()) && std::isnan(b.real())) ||
+           std::abs(a.real() - b.real()) <= tolerance * largest;
+  };
+  int64_t count = 0;
+  int64_t first = 0;
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    if (!agree(element(actual, i), element(expected, i)) && count++ == 0) first = i;
+  }
+  if (count == 0) return std::nullopt;
+  return fmt::format("{} of its {} elements differ; the first, at {}, is {} instead of {}", count,
+                     expected.size(), to_string(delinearize(first, to_shape(expected.shape()))),
+                     to_string(make_const(dtype, element(actual, first))),
+                     to_string(make_const(dtype, element(expected, first))));
+}
+
+double usual_tolerance(const Model& model, Precision precision) {
+  constexpr double kForFloat32 = 1e-4;
+  constexpr double kForFloat16 = 2e-2;
+  const auto is_half = [](const PortInfo& port) { return port.dtype == DType::F16; };
+  const bool has_halves = precision != Precision::Fp32 || std::ranges::any_of(model.inputs(), is_half) ||
+                          std::ranges::any_of(model.outputs(), is_half);
+  return has_halves ? kForFloat16 : kForFloat32;
+}
+
+std::vector<Array> interpret(const Source& source, Feeds feeds, CompileOptions options) {
+  specialize(source, options, feeds);
+  return interpret(source.to_graph(options, {}), feeds);
+}
+
+std::optional<Departure> find_departure(const Source& source, const CompileOptions& options,
+                                        const Feeds& feeds, double tolerance) {
+  return Checker(source, options, feeds, tolerance).run();
+}
+
+}  // namespace kiln

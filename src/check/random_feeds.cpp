@@ -1,0 +1,132 @@
+#include "check/random_feeds.h"
+
+#include <bit>
+#include <cstring>
+#include <random>
+#include <typeinfo>
+
+#include "frontend/extent_formula.h"
+#include "support/containers.h"
+#include "support/error.h"
+#include "support/error_kinds.h"
+
+namespace kiln {
+namespace {
+
+/// Floats lie between -1 and 1. Integers are `whole`, or else 0 or 1, which suits most indices and masks.
+Array random_array(DType dtype, std::vector<int64_t> shape, std::optional<uint64_t> whole,
+                   std::mt19937_64& random) {
+  Array array(dtype, std::move(shape));
+  std::uniform_real_distribution<double> uniform(-1, 1);
+  const auto random_bits = [&]() -> uint64_t {
+    constexpr uint64_t kHalfSignAndFraction = 0x83ff;
+    constexpr uint64_t kHalfOneHalf = 0x3800;
+    switch (dtype) {
+      case DType::F16: return (random() & kHalfSignAndFraction) | kHalfOneHalf;
+      case DType::F32: return std::bit_cast<uint32_t>(static_cast<float>(uniform(random)));
+      case DType::F64: return std::bit_cast<uint64_t>(uniform(random));
+      default: return whole && is_integer(dtype) ? *whole : random() % 2;
+    }
+  };
+  const size_t width = size_of(dtype);
+  for (size_t offset = 0; offset < array.byte_size(); offset += width) {
+    const uint64_t bits = random_bits();
+    std::memcpy(array.data() + offset, &bits, width);
+  }
+  return array;
+}
+
+using DimValues = std::map<std::string, int64_t>;
+
+void learn_dims(DimValues& values, const PortInfo& input, const std::vector<int64_t>& shape) {
+  for (size_t axis = 0; axis < std::min(shape.size(), input.shape.size()); ++axis) {
+    if (const auto* name = std::get_if<std::string>(&input.shape[axis])) values[*name] = shape[axis];
+  }
+}
+
+DimValues choose_dims(const Model& model, const Feeds& given, const CompileOptions& options) {
+  DimValues values;
+  for (const DimInfo& dim : model.dims()) {
+    const auto asked = options.dims.find(dim.name);
+    const DimRange range = asked != options.dims.end() ? asked->second : DimRange{dim.min, dim.max};
+    values[dim.name] = std::clamp<int64_t>(1, range.min, range.max);
+  }
+  for (const PortInfo& input : model.inputs()) {
+    if (options.shapes.contains(input.name)) learn_dims(values, input, options.shapes.at(input.name));
+    if (given.contains(input.name)) learn_dims(values, input, given.at(input.name).shape());
+  }
+  return values;
+}
+
+std::vector<int64_t> shape_for(const PortInfo& input, const DimValues& dims) {
+  return map(input.shape, [&](const PortExtent& extent) {
+    const auto* name = std::get_if<std::string>(&extent);
+    if (name == nullptr) return std::get<int64_t>(extent);
+    if (dims.contains(*name)) return dims.at(*name);
+    const auto formula = parse_extent(*name, {dims.begin(), dims.end()});
+    if (!formula) {
+      fail("input '{}' has the extent {}, so its shape or its value must be given", input.name, *name);
+    }
+    return formula->as_int().value();
+  });
+}
+
+/// For some integer inputs, the one value that they hold.
+using Wholes = std::map<std::string, uint64_t>;
+
+Feeds completed(const Model& model, Feeds feeds, const CompileOptions& options, const Wholes& wholes) {
+  const DimValues dims = choose_dims(model, feeds, options);
+  std::mt19937_64 random;
+  for (const PortInfo& input : model.inputs()) {
+    if (feeds.contains(input.name)) continue;
+    const auto shape = options.shapes.find(input.name);
+    const auto whole = wholes.contains(input.name) ? std::optional(wholes.at(input.name)) : std::nullopt;
+    feeds[input.name] = random_array(
+        input.dtype, shape != options.shapes.end() ? shape->second : shape_for(input, dims), whole, random);
+  }
+  return feeds;
+}
+
+/// An index into one row must be 0, and a divisor must not. So after random ones come all zeros, all ones,
+/// and each input as the odd one out.
+std::vector<Wholes> choices_for(const std::vector<PortInfo>& integers) {
+  std::vector<Wholes> choices(1);
+  for (const uint64_t usual : {0, 1}) {
+    Wholes alike;
+    for (const PortInfo& input : integers) alike[input.name] = usual;
+    append_unique(choices, alike);
+    for (const PortInfo& input : integers) {
+      Wholes odd = alike;
+      odd[input.name] = 1 - usual;
+      append_unique(choices, odd);
+    }
+  }
+  return choices;
+}
+
+}  // namespace
+
+Feeds with_random_feeds(const Model& model, const Feeds& given, const CompileOptions& options) {
+  const auto missing =
+      filter(model.inputs(), [&](const PortInfo& input) { return !given.contains(input.name); });
+  const auto integers = filter(missing, [](const PortInfo& input) { return is_integer(input.dtype); });
+  if (missing.empty() || (integers.empty() && model.dims().empty()))
+    return completed(model, given, options, {});
+
+  std::string first_refusal;
+  for (const Wholes& wholes : choices_for(integers)) {
+    Feeds feeds = completed(model, given, options, wholes);
+    try {
+      model.run(feeds);
+      return feeds;
+    } catch (const Error& error) {
+      // An error of another kind, such as a lack of memory, is no refusal of the inputs.
+      if (typeid(error) != typeid(Error) && typeid(error) != typeid(ArgumentError)) throw;
+      if (first_refusal.empty()) first_refusal = error.what();
+    }
+  }
+  fail("{}\n  hint: input '{}' was made up; give it with --input, or its size with --dim", first_refusal,
+       fmt::join(map(missing, &PortInfo::name), "' and input '"));
+}
+
+}  // namespace kiln

@@ -1,0 +1,52 @@
+#include "driver/optimize.h"
+
+#include "graph/groups/fusion.h"
+#include "graph/groups/share_storage.h"
+#include "graph/verify.h"
+#include "support/environment.h"
+#include "support/error.h"
+
+namespace kiln {
+
+std::vector<Group> optimize(Graph& graph, const Target& target, Precision precision, Answers& answers) {
+  const GraphSettings settings = target.graph_settings();
+  const auto winograd_tile = [&](const Stage& stage, const std::vector<int64_t>& tiles) {
+    return answers.choose("winograd", stage, stage.origins, tiles);
+  };
+  const auto panel_width = [&](const Stage& stage) {
+    return answers.choose("panel", stage, stage.origins, target.panel_widths(stage));
+  };
+  const auto reduction_parts = [&](const Stage& stage) { return target.reduction_parts(stage); };
+
+  std::optional<std::vector<Group>> groups;
+  const bool verifies = switch_variable("KILN_VERIFY_GRAPHS").value_or(false);
+  const auto run = [&](std::string_view name, FunctionRef<void()> pass) {
+    pass();
+    if (!verifies) return;
+    if (const auto fault = groups ? find_fault(*groups, graph) : find_fault(graph)) {
+      fail<InternalError>("internal error: after {}, {}", name, *fault);
+    }
+  };
+
+  run("the front end", [] {});
+  run("inline_views_into_maps", [&] { inline_views_into_maps(graph); });
+  if (settings.keeps_halves) run("keep_halves", [&] { keep_halves(graph); });
+  if (settings.rounds_loosely) run("round_exactly", [&] { round_exactly(graph); });
+  run("choose_layouts", [&] { choose_layouts(graph); });
+  run("inline_views", [&] { inline_views(graph); });
+  run("inline_decoding", [&] { inline_decoding(graph); });
+  run("skip_padding", [&] { skip_padding(graph); });
+  run("apply_winograd", [&] { apply_winograd(graph, settings.winograd, winograd_tile); });
+  run("pack_weights", [&] { pack_weights(graph, panel_width, settings.packs_inputs); });
+  run("split_reductions", [&] { split_reductions(graph, reduction_parts); });
+  run("fold_constants", [&] { fold_constants(graph); });
+
+  run("fuse", [&] { groups = fuse(graph.stages); });
+  run("merge_groups", [&] { merge_groups(*groups, graph, settings.merging); });
+  if (precision != Precision::Fp32)
+    run("narrow_precision", [&] { narrow_precision(*groups, graph, settings.half); });
+  if (settings.shares_storage) run("share_storage", [&] { share_storage(*groups, graph); });
+  return *std::move(groups);
+}
+
+}  // namespace kiln

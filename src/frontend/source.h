@@ -1,0 +1,73 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "frontend/outline.h"
+#include "graph/graph.h"
+#include "kiln/compile.h"
+
+namespace kiln {
+
+/// A model as some front end has it. This is all that the driver, the cache, the checker and the tuner know
+/// of a front end, so a new one is a class like this, in a folder of its own.
+class Source {
+ public:
+  enum class Residence : uint8_t {
+    /// Its weights came in memory, perhaps decrypted, and must not reach the disk.
+    Memory,
+    /// In files, which are read when they are needed.
+    Files,
+    /// In a copy of such files.
+    Snapshot,
+  };
+  struct File {
+    /// From the model's folder.
+    std::filesystem::path name;
+    Array bytes;
+  };
+
+  virtual ~Source() = default;
+
+  /// The model before any pass. Its constants may be views of the source. `outputs`, if there are any, are
+  /// values of the outline that take the place of the model's own.
+  virtual Graph to_graph(const CompileOptions& options, const std::vector<std::string>& outputs) const = 0;
+  /// A program that its author schedules is one kernel, and has no graph.
+  virtual std::optional<Schedule> as_one_kernel(const CompileOptions& /*options*/) const {
+    return std::nullopt;
+  }
+  /// Empty if the front end has no nodes of its own.
+  virtual Outline outline() const { return {}; }
+
+  virtual Residence residence() const { return Residence::Memory; }
+  /// Where its files are, or were.
+  virtual std::vector<std::filesystem::path> paths() const { return {}; }
+  /// Files that hold all of the model, the main one first. None if it has no such form.
+  virtual std::vector<File> files() const { return {}; }
+};
+
+using SourcePtr = std::shared_ptr<const Source>;
+
+/// The model can be imported only once these inputs are given values.
+class [[gnu::visibility("default")]] MissingValueError : public Error {
+ public:
+  MissingValueError(const std::string& message, std::vector<std::string> inputs)
+      : Error(message), inputs_(std::make_shared<const std::vector<std::string>>(std::move(inputs))) {}
+
+  const std::vector<std::string>& inputs() const { return *inputs_; }
+
+ private:
+  /// Shared, since an exception must be copied without fail.
+  std::shared_ptr<const std::vector<std::string>> inputs_;
+};
+
+/// Moves each feed whose value the model must be specialised on to the options' values.
+void specialize(const Source& source, CompileOptions& options, Feeds& feeds);
+
+/// For a front end whose tensors have their shapes already. `kind` is what it calls its models.
+void reject_input_options(const CompileOptions& options, std::string_view kind);
+
+}  // namespace kiln

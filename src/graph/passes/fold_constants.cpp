@@ -1,0 +1,98 @@
+#include "compute/loop_nests.h"
+#include "graph/passes/passes.h"
+#include "graph/passes/strided.h"
+#include "ir/interpreter.h"
+#include "lower/passes.h"
+#include "support/containers.h"
+#include "support/error.h"
+#include "support/limits.h"
+#include "support/progress.h"
+
+namespace kiln {
+namespace {
+
+std::vector<Array> evaluate(const Stage& stage, const BufferMap<Array>& constants) {
+  check_in();
+  if (const auto result = evaluate_strided(stage, constants)) return {*result};
+  const std::vector<Buffer> inputs = stage.inputs();
+  // Lowering keeps long sums accurate.
+  return interpret(lower_blocks(to_function("constant", {stage}, inputs, stage.outputs)),
+                   map(inputs, [&](const Buffer& input) { return constants.at(input); }));
+}
+
+/// In floating point, which cannot overflow.
+double product_of(const Shape& shape) {
+  double product = 1;
+  for (const Expr& extent : shape) product *= static_cast<double>(extent.as_int().value());
+  return product;
+}
+
+double rough_bytes_of(const Buffer& buffer) { return product_of(buffer.shape()) * size_of(buffer.dtype()); }
+
+/// A small file can ask for any amount of work, so it is all counted before any is done.
+void check_cost(const Graph& graph, const BufferSet& foldable,
+                const BufferMap<std::vector<size_t>>& readers) {
+  int64_t weight_bytes = 0;
+  for (const auto& [buffer, data] : graph.constants) weight_bytes += static_cast<int64_t>(data.byte_size());
+  const auto folds = [&](size_t stage) { return foldable.contains(graph.stages[stage].output()); };
+  double bytes = 0;
+  double steps = 0;
+  for (size_t i = 0; i < graph.stages.size(); ++i) {
+    if (!folds(i)) continue;
+    const Stage& stage = graph.stages[i];
+    const auto hold = [&](double amount, int64_t limit, std::string_view unit) {
+      if (amount <= static_cast<double>(limit)) return;
+      fail<UnsupportedError>(
+          "node '{}': computing the constants up to here takes {:.0f} {}, and the limit is {}",
+          fmt::join(stage.origins, "', '"), amount, unit, limit);
+    };
+    for (const Buffer& output : stage.outputs) bytes += rough_bytes_of(output);
+    steps += product_of(extents_of(stage.all_axes()));
+    hold(bytes, limits::folded_bytes(weight_bytes), "bytes");
+    hold(steps, limits::folding_steps(weight_bytes), "steps");
+    for (const Buffer& input : stage.inputs()) {
+      const std::vector<size_t>& own = readers.at(input);
+      const bool is_released = own.back() == i && std::ranges::all_of(own, folds);
+      if (is_released && !graph.constants.contains(input)) bytes -= rough_bytes_of(input);
+    }
+  }
+}
+
+}  // namespace
+
+void fold_constants(Graph& graph) {
+  const BufferSet foldable = find_foldable(graph);
+  BufferMap<std::vector<size_t>> readers = find_readers(graph.stages);
+  check_cost(graph, foldable, readers);
+  std::vector<Stage> remaining;
+  for (size_t i = 0; i < graph.stages.size(); ++i) {
+    const Stage& stage = graph.stages[i];
+    if (!foldable.contains(stage.output())) {
+      remaining.push_back(stage);
+      continue;
+    }
+    const std::vector<Array> results = evaluate(stage, graph.constants);
+    for (size_t k = 0; k < results.size(); ++k) graph.constants.emplace(stage.outputs[k], results[k]);
+    // What has served its last reader goes at once, so that a model is never held several times over.
+    for (const Buffer& input : stage.inputs()) {
+      std::erase(readers.at(input), i);
+      if (readers.at(input).empty()) graph.constants.erase(input);
+    }
+  }
+  graph.stages = std::move(remaining);
+}
+
+Array evaluate_constant(const Graph& graph, const Stage& stage) {
+  const BufferSet foldable = find_foldable(graph);
+  Graph part{
+      .outputs = {{"", stage.output()}},
+      .stages = filter(graph.stages, [&](const Stage& own) { return foldable.contains(own.output()); }),
+      .constants = graph.constants};
+  part.stages.push_back(stage);
+  remove_dead_stages(part);
+  part.outputs.clear();
+  fold_constants(part);
+  return part.constants.at(stage.output());
+}
+
+}  // namespace kiln

@@ -1,0 +1,114 @@
+// A kernel sweeps a panel of columns down the whole depth, so that is the order in which weights are stored:
+//
+//   w[k, n]      ->      weights[n // width, k, n % width]
+//
+// An operand that is decoded stays so. Its integers and each of its scales are packed by themselves.
+
+#include "arith/analyzer.h"
+#include "compute/pattern.h"
+#include "graph/passes/passes.h"
+#include "support/containers.h"
+
+namespace kiln {
+namespace {
+
+/// How many steps along the axis leave the value as it is: 32 for `scale[k // 32, n]` along `k`.
+int64_t period_along(const Expr& value, const Expr& var) {
+  int64_t period = 0;
+  search(value, [&](const Expr& node) {
+    const bool is_quotient =
+        node->op == Op::FloorDiv && equal(node->operands[0], var) && node->operands[1].as_int() > 0;
+    if (is_quotient) period = std::gcd(period, node->operands[1].as_int().value());
+    if (equal(node, var)) period = 1;
+    return !is_quotient;
+  });
+  return period;
+}
+
+class Packer {
+ public:
+  Packer(const Stage& stage, const Axis& columns, int64_t width, std::vector<Stage>& stages)
+      : stage_(stage), columns_(columns), width_(width), stages_(stages) {}
+
+  /// The operand's value, from packed tensors.
+  Expr pack(const Operand& weights) {
+    if (!takes_less_room_encoded(weights)) {
+      // What was float16 stays so.
+      const Expr& stored = is_cast_of_half(weights.value) ? weights.narrow_value() : weights.value;
+      return cast(weights.value.dtype(), tabulate_in_panels(stored));
+    }
+    ExprMap<Expr> packed;
+    for (const Expr& load : concatenated({weights.load}, weights.side_loads)) {
+      if (uses(load, columns_.var) && loads_of(load).size() == 1)
+        packed.emplace(load, tabulate_in_panels(load));
+    }
+    return rewrite_top_down(weights.value, [&](const Expr& node, ExprRewrite recurse) {
+      return packed.contains(node) ? packed.at(node) : map_operands(node, recurse);
+    });
+  }
+
+ private:
+  static bool takes_less_room_encoded(const Operand& weights) {
+    return !weights.is_guarded() && size_of(weights.load.dtype()) < size_of(weights.value.dtype());
+  }
+
+  /// Adds the stage that packs a value, and returns the load that takes its place.
+  Expr tabulate_in_panels(const Expr& value) {
+    const Axis panel{make_var("panel"), ceil_div(columns_.extent, width_)};
+    const Axis lane{make_var("lane"), int_constant(DType::I64, width_)};
+    const Expr column = panel.var * width_ + lane.var;
+
+    std::vector<Axis> axes;
+    Indices element;
+    Substitution there = {{columns_.var, column}};
+    for (const Axis& axis : axes_used(value, stage_.all_axes())) {
+      if (equal(axis.var, columns_.var)) {
+        axes.push_back(panel);
+        element.push_back(axis.var / width_);
+        continue;
+      }
+      const int64_t period = period_along(value, axis.var);
+      axes.push_back({axis.var, ceil_div(axis.extent, period)});
+      element.push_back(axis.var / period);
+      there.emplace(axis.var, axis.var * period);
+    }
+    axes.push_back(lane);
+    element.push_back(columns_.var % width_);
+
+    const Expr padded =
+        if_then_else(column < columns_.extent, substitute(value, there), int_constant(value.dtype(), 0));
+    Stage& packing = stages_.emplace_back(tabulate("weights", Analyzer(axes).simplify(padded), axes));
+    packing.outputs = {edited(packing.output(), [&](TensorNode& node) { node.panel_width = width_; })};
+    packing.origins = stage_.origins;
+    return packing.output()(element);
+  }
+
+  const Stage& stage_;
+  const Axis& columns_;
+  int64_t width_;
+  std::vector<Stage>& stages_;
+};
+
+}  // namespace
+
+void pack_weights(Graph& graph, FunctionRef<int64_t(const Stage&)> panel_width, bool inputs_too) {
+  const BufferSet foldable = find_foldable(graph);
+  std::vector<Stage> stages;
+  for (Stage& stage : graph.stages) {
+    auto product = match_with_weights(stage, foldable);
+    const bool is_constant = product.has_value();
+    if (!is_constant && inputs_too && !foldable.contains(stage.output())) product = match_with_filter(stage);
+
+    const auto contiguous = product ? contiguous_axis(stage) : std::nullopt;
+    const Axis* const columns = contiguous ? &stage.axes[*contiguous] : nullptr;
+    if (columns != nullptr && columns->extent.as_int() > 1 && uses(product->right.value, columns->var)) {
+      const int64_t width = is_constant ? panel_width(stage) : columns->extent.as_int().value();
+      stage.value() = product->left.value * Packer(stage, *columns, width, stages).pack(product->right);
+    }
+    stages.push_back(std::move(stage));
+  }
+  graph.stages = std::move(stages);
+  remove_dead_stages(graph);
+}
+
+}  // namespace kiln

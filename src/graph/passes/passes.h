@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.h"
+
+namespace kiln {
+
+// The graph passes, one a file. Each matches what stages compute, never which operator they came from.
+
+/// Turns reshapes, transposes, slices and broadcasts into index changes in the maps that read them.
+void inline_views_into_maps(Graph& graph);
+
+/// The same for every reader, where the reader's addresses stay linear. This comes after layouts are chosen.
+void inline_views(Graph& graph);
+
+/// Makes a matrix product decode its quantised weights as it reads them, so that they stay small.
+void inline_decoding(Graph& graph);
+
+/// Makes sums of products read float16 tensors themselves, instead of widened copies.
+void keep_halves(Graph& graph);
+
+/// Makes a float32 quotient or square root exact where a floor, a cast to integers or a comparison would
+/// magnify its last digit. It is for devices that may round them wrongly.
+void round_exactly(Graph& graph);
+
+/// Chooses the order of each tensor's dimensions in memory. The axes of a stage's weights go last, which
+/// makes convolutions channels-last, and every other stage follows its input.
+void choose_layouts(Graph& graph);
+
+/// Takes apart the convolutions that would mostly multiply padding, and leaves those products out.
+void skip_padding(Graph& graph);
+
+struct WinogradLimits {
+  /// Of a tile of outputs; 0 for no Winograd at all.
+  int64_t largest_side = 0;
+  /// Otherwise only 3 x 3, with unit strides.
+  bool takes_any_window = false;
+};
+
+/// Rewrites convolutions with constant filters as Winograd's transforms and matrix products, under a guard
+/// that leaves to the direct form the tiles whose data would cost too many digits. `choose` takes one of the
+/// tiles that a stage could have, which are fastest first. A tile's sides are the digits of its number: 43 is
+/// 4 x 3 outputs, and 0 is the direct form.
+void apply_winograd(Graph& graph, const WinogradLimits& limits,
+                    FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&)> choose);
+
+/// Lays constant weights out as panels, [N / width][K][width], in the order that their kernel reads them.
+/// `panel_width` gives the width that the target wants for a stage. With `inputs_too`, filters that are known
+/// only at run time become one panel.
+void pack_weights(Graph& graph, FunctionRef<int64_t(const Stage&)> panel_width, bool inputs_too);
+
+/// Takes each reduction in up to `parts_for` parts, which are results of their own until they are combined.
+void split_reductions(Graph& graph, FunctionRef<int64_t(const Stage&)> parts_for);
+
+/// Computes all that depends on constants alone.
+void fold_constants(Graph& graph);
+
+/// The result of one more stage, which reads only what `graph` computes from constants.
+Array evaluate_constant(const Graph& graph, const Stage& stage);
+
+}  // namespace kiln

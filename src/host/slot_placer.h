@@ -1,0 +1,42 @@
+#pragma once
+
+#include "host/flow_writer.h"
+#include "plan/plan.h"
+
+namespace kiln {
+
+/// Gives a slot to every tensor that owns its memory: a port, a place among the weights or in the arena, or
+/// an image of the pool.
+class SlotPlacer {
+ public:
+  SlotPlacer(runtime::Program& program, SizeTable& sizes, BufferMap<runtime::SlotId>& slots,
+             int64_t alignment)
+      : program_(program), sizes_(sizes), slots_(slots), alignment_(alignment) {}
+
+  /// Takes the plan's constants. A call's temporaries must be among its allocations.
+  void place(Plan& plan, FlowWriter& flow);
+
+ private:
+  struct Intermediate {
+    Buffer buffer;
+    /// Room for whichever branch writes it.
+    Expr bytes;
+    Lifetime lifetime;
+  };
+
+  Expr aligned_bytes_of(const Buffer& buffer) const;
+  void add_slot(const Buffer& buffer, runtime::Slot::Kind kind, size_t port, const Expr& offset,
+                const Expr& bytes);
+  std::vector<runtime::Port> place_ports(const std::vector<Port>& ports, runtime::Slot::Kind kind);
+  void place_weights(Plan& plan);
+  std::vector<Intermediate> find_intermediates(const Plan& plan, const FlowWriter& flow) const;
+  void place_in_arena(const std::vector<Intermediate>& tensors);
+  void place_in_images(const std::vector<Intermediate>& tensors);
+
+  runtime::Program& program_;
+  SizeTable& sizes_;
+  BufferMap<runtime::SlotId>& slots_;
+  int64_t alignment_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,227 @@
+#include "ops/indexing/sort.h"
+
+#include <array>
+#include <bit>
+
+#include "compute/stage.h"
+#include "ops/check.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/views/view.h"
+#include "support/containers.h"
+
+namespace kiln::ops {
+namespace {
+
+// Up to this length, comparing all pairs in parallel beats merging.
+constexpr int64_t kShortLine = 32;
+
+// Up to this many results, it is quicker to keep them in order while the rest go by.
+constexpr int64_t kFewResults = 64;
+
+// The length of the sorted runs after each stage. Each is a power of 4. The early stages have many
+// independent points, however few lines there are.
+constexpr std::array<int64_t, 3> kRunLengths = {64, 4096, int64_t{1} << 30};
+
+Expr precedes(const Expr& a, const Expr& b, Order order) {
+  if (order == Order::Descending) return precedes(b, a, Order::Ascending);
+  return is_float(a.dtype()) ? (a < b) | (is_nan(b) & ~is_nan(a)) : a < b;
+}
+
+// Below, the axis that is sorted is the last.
+
+Tensor sort_by_counting(const Tensor& keys, const Expr& count, Order order) {
+  const size_t last = keys.rank() - 1;
+  const Expr other = reduce_axis(keys.shape()[last], "other");
+  const auto rank_at = [&](const Indices& at) {
+    const Expr rival = keys(spliced(at, last, 1, {other}));
+    const Expr is_ahead =
+        precedes(rival, keys(at), order) | (~precedes(keys(at), rival, order) & (other < at[last]));
+    return sum(cast(DType::I32, is_ahead), {other});
+  };
+  const Tensor ranks = compute(keys.shape(), rank_at, "rank");
+  const auto position_at = [&](const Indices& at) {
+    return sum(select(ranks(spliced(at, last, 1, {other})) == cast(DType::I32, at[last]), other, 0), {other});
+  };
+  return compute(spliced(keys.shape(), last, 1, {count}), position_at, "argsort");
+}
+
+/// Keys and their first positions, as [lines..., run, place in the run].
+struct Runs {
+  Tensor keys;
+  Tensor positions;
+};
+
+/// A bottom-up merge sort. A merge stops after `count` elements, since no later one can reach the result.
+class MergeSort {
+ public:
+  MergeSort(const Tensor& keys, Expr count, Order order)
+      : keys_(keys),
+        lines_(keys.shape().begin(), keys.shape().end() - 1),
+        length_(keys.shape().back()),
+        count_(std::move(count)),
+        order_(order) {}
+
+  Tensor positions() {
+    require(length_ <= kRunLengths.back(), "{} elements are too many to sort", to_string(length_));
+    if (can_prove((count_ > 0) & (count_ <= kFewResults))) keep_best(kRunLengths[1]);
+    for (const int64_t run_length : kRunLengths) {
+      if (run_length <= run_length_) continue;
+      if (run_length_ > 1 && can_prove(length_ <= run_length_)) break;
+      lengthen_runs(run_length);
+    }
+    const auto element = [&](const Indices& at) {
+      return runs_.positions(spliced(at, lines_.size(), 0, {0}));
+    };
+    return compute(concatenated(lines_, {count_}), element, "argsort");
+  }
+
+ private:
+  /// The key at a place of a line, as the stages so far have left it, and where it came from.
+  std::pair<Expr, Expr> entry(const Indices& line, const Expr& place) const {
+    if (run_length_ == 1) return {keys_(concatenated(line, {place})), place};
+    // No merge takes what lies beyond the places that a run kept.
+    const Expr kept = min(place % run_length_, runs_.keys.shape().back() - 1);
+    const Indices at = concatenated(line, {place / run_length_, kept});
+    return {runs_.keys(at), runs_.positions(at)};
+  }
+
+  /// Merges each pair of runs of `width` among the first `filled` places of `segment`.
+  Stmt merge_pairs(const Runs& from, const Runs& to, const Indices& segment, const Expr& filled,
+                   const Expr& width) const {
+    const auto at = [&](const Expr& place) { return concatenated(segment, {place}); };
+    const Expr pair = make_var("pair");
+    const Expr step = make_var("step");
+    const Expr start = pair * width * 2;
+    const Expr left_count = min(width, filled - start);
+    const Expr right_count = min(width, filled - start - left_count);
+
+    const Buffer taken = make_buffer("taken_from_left", DType::I64, {1}, Scope::Local);
+    const Expr left = make_var("left");
+    const Expr right = make_var("right");
+    const Expr takes_left = make_var("takes_left", kBool);
+    const Expr right_is_ahead =
+        precedes(from.keys(at(min(right, filled - 1))), from.keys(at(min(left, filled - 1))), order_);
+    const Expr source = select(takes_left, left, right);
+    const Stmt move_one = sequence({
+        Let{left, start + taken(0)},
+        Let{right, start + width + step - taken(0)},
+        Let{takes_left, (step - taken(0) >= right_count) | ((taken(0) < left_count) & ~right_is_ahead)},
+        Store{to.keys, at(start + step), from.keys(at(source))},
+        Store{to.positions, at(start + step), from.positions(at(source))},
+        Store{taken, {0}, taken(0) + cast(DType::I64, takes_left)},
+    });
+    const Stmt merge = sequence({Alloc{taken}, Store{taken, {0}, int_constant(DType::I64, 0)},
+                                 loop_nest({{step, min(left_count + right_count, count_)}}, move_one)});
+    return loop_nest({{pair, ceil_div(filled, width * 2)}}, merge);
+  }
+
+  Shape segments_of(int64_t run_length) const {
+    return concatenated(lines_, {simplify(ceil_div(length_, run_length))});
+  }
+
+  Runs make_runs(const Shape& segments, const Expr& capacity, const std::string& name) const {
+    const Shape shape = concatenated(segments, {capacity});
+    return {placeholder(shape, keys_.dtype(), name + "_keys"), placeholder(shape, DType::I64, name)};
+  }
+
+  /// Makes the first runs by insertion. Most elements cost one comparison, with the last that is kept.
+  void keep_best(int64_t run_length) {
+    const Runs best = make_runs(segments_of(run_length), count_, "best");
+    const auto scan_segment = [&](const Indices& segment) {
+      const auto at = [&](const Expr& place) { return concatenated(segment, {place}); };
+      const Expr step = make_var("step");
+      const Expr position = min(segment.back() * run_length + step, length_ - 1);
+      const Expr key = keys_(spliced(segment, lines_.size(), 1, {position}));
+      const auto put = [&](const Expr& place) {
+        return sequence({Store{best.keys, at(place), key}, Store{best.positions, at(place), position}});
+      };
+
+      const Expr last = min(step, count_ - 1);
+      const Expr move = make_var("move");
+      const Indices to = at(last - move);
+      const Indices from = at(last - move - 1);
+      const Stmt overtake = sequence({Store{best.keys, to, best.keys(from)},
+                                      Store{best.positions, to, best.positions(from)}, put(from.back())});
+      const Stmt insert = sequence(
+          {put(last), loop_nest({{move, last}}, guarded(precedes(key, best.keys(from), order_), overtake))});
+      const Expr is_kept = (step < count_) | precedes(key, best.keys(at(count_ - 1)), order_);
+      const Expr filled = min(length_ - segment.back() * run_length, run_length);
+      const Stmt fill = loop_nest({{step, count_}}, put(step));
+      return sequence({fresh_copy(fill), loop_nest({{step, filled}}, guarded(is_kept, insert))});
+    };
+    const auto results =
+        compute_procedure({best.positions, best.keys}, segments_of(run_length), scan_segment);
+    runs_ = {results[1], results[0]};
+    run_length_ = run_length;
+  }
+
+  void lengthen_runs(int64_t run_length) {
+    const Expr capacity = simplify(min(length_, run_length));
+    const Shape segments = segments_of(run_length);
+    const Runs sorted = make_runs(segments, capacity, "sorted");
+    const Runs spare = make_runs(segments, capacity, "half_sorted");
+
+    const auto sort_segment = [&](const Indices& segment) {
+      const Expr first = segment.back() * run_length;
+      const Expr filled = min(length_ - first, run_length);
+      const Expr place = make_var("place");
+      const Indices at = concatenated(segment, {place});
+      const auto [key, position] =
+          entry({segment.begin(), segment.end() - 1}, min(first + place, length_ - 1));
+      const Stmt copy = sequence({Store{sorted.keys, at, key}, Store{sorted.positions, at, position},
+                                  Store{spare.keys, at, key}, Store{spare.positions, at, position}});
+
+      // A round goes to the spare runs and back.
+      const Expr round = make_var("round");
+      const Expr width = Expr(run_length_) << (round * 2);
+      const Stmt merges = sequence({merge_pairs(sorted, spare, segment, filled, width),
+                                    merge_pairs(spare, sorted, segment, filled, width * 2)});
+      const int rounds = std::countr_zero(static_cast<uint64_t>(run_length / run_length_)) / 2;
+      return sequence({loop_nest({{place, capacity}}, copy),
+                       loop_nest({{round, rounds}}, guarded(width < filled, merges))});
+    };
+    const auto results = compute_procedure({sorted.positions, sorted.keys, spare.positions, spare.keys},
+                                           segments, sort_segment);
+    runs_ = {results[1], results[0]};
+    run_length_ = run_length;
+  }
+
+  Tensor keys_;
+  Shape lines_;
+  Expr length_;
+  Expr count_;
+  Order order_;
+  Runs runs_;
+  int64_t run_length_ = 1;
+};
+
+Tensor move_axis(const Tensor& x, size_t from, size_t to) {
+  Axes order = axes_from(0, x.rank());
+  order.erase(order.begin() + static_cast<ptrdiff_t>(from));
+  order.insert(order.begin() + static_cast<ptrdiff_t>(to), static_cast<int64_t>(from));
+  return transpose(x, order);
+}
+
+}  // namespace
+
+Tensor top_positions(const Tensor& x, int64_t axis, const Expr& count, Order order) {
+  const size_t along = resolve_axis(axis, x.rank());
+  const Expr& length = x.shape()[along];
+  require((count >= 0) & (count <= length), "cannot take {} of the {} elements along axis {}",
+          to_string(count), to_string(length), axis);
+  const Tensor comparable = x.dtype() == DType::Bool ? cast(x, DType::U8) : widen(x);
+  if (is_int(count, 1) && order == Order::Descending) return argmax(comparable, axis, true);
+
+  const size_t last = x.rank() - 1;
+  const Tensor keys = move_axis(comparable, along, last);
+  const bool is_short = can_prove(length <= kShortLine);
+  return move_axis(
+      is_short ? sort_by_counting(keys, count, order) : MergeSort(keys, count, order).positions(), last,
+      along);
+}
+
+Tensor argsort(const Tensor& x, int64_t axis, Order order) {
+  return top_positions(x, axis, x.shape()[resolve_axis(axis, x.rank())], order);
+}
+
+}  // namespace kiln::ops

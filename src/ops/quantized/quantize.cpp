@@ -1,0 +1,93 @@
+#include "ops/quantized/quantize.h"
+
+#include "ops/check.h"
+#include "ops/elementwise/broadcast.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/views/generate.h"
+#include "ops/views/view.h"
+
+namespace kiln::ops {
+namespace {
+
+// The zero point is added after rounding: an odd one would otherwise send halves the other way.
+Expr to_level(const Expr& steps, const Expr& zero_point) {
+  const DType real = accumulator_type(steps.dtype());
+  return cast(zero_point.dtype(), round(cast(real, steps)) + cast(real, zero_point));
+}
+
+void check_quantized(const Tensor& x, std::string_view what) {
+  if (!is_integer(x.dtype())) fail("{} must have an integer type, but is {}", what, to_string(x.dtype()));
+}
+
+}  // namespace
+
+Tensor align_parameter(const Tensor& parameter, const Tensor& x, int64_t axis, int64_t block,
+                       std::string_view what) {
+  if (block < 0) fail("the block size must not be negative, but is {}", block);
+  if (is_int(element_count(parameter.shape()), 1)) return reshape(parameter, {});
+  const size_t along = resolve_axis(axis, x.rank());
+  const Expr& extent = x.shape()[along];
+  if (block == 0) {
+    check_shape(parameter, {extent}, what);
+    return reshape(parameter, spliced(Shape(x.rank(), 1), along, 1, {extent}));
+  }
+  check_shape(parameter, spliced(x.shape(), along, 1, {simplify(ceil_div(extent, block))}), what);
+  const auto element = [&](const Indices& at) {
+    return parameter(spliced(at, along, 1, {at[along] / block}));
+  };
+  return compute(x.shape(), element, "blocks");
+}
+
+Tensor recenter(const Tensor& x, const Tensor& zero_point) {
+  check_quantized(x, "a quantised operand");
+  if (!zero_point.defined()) return cast(x, DType::I32);
+  check_broadcasts_to(zero_point, x.shape(), "the zero point");
+  const auto shift = [](const Expr& q, const Expr& zero) {
+    return cast(DType::I32, q) - cast(DType::I32, zero);
+  };
+  return binary(x, zero_point, shift, "recenter");
+}
+
+Tensor quantize(const Tensor& x, const Quantization& to, DType precision) {
+  check_quantized(to.zero_point, "the zero point");
+  const DType real = is_float(precision) ? precision : DType::F64;
+  const auto level = [&](const std::vector<Expr>& v) {
+    return to_level(cast(real, v[0]) / cast(real, v[1]), v[2]);
+  };
+  return elementwise({x, to.scale, to.zero_point}, level, "quantize");
+}
+
+Tensor dequantize(const Tensor& x, const Quantization& from, DType dtype) {
+  check_float(from.scale, "the scale");
+  const auto value = [&](const std::vector<Expr>& v) {
+    return cast(dtype, cast(real_type(dtype), v[0]) * cast(real_type(dtype), v[1]));
+  };
+  return elementwise({recenter(x, from.zero_point), from.scale}, value, "dequantize");
+}
+
+Tensor requantize(const Tensor& sums, const Tensor& first_scale, const Tensor& second_scale,
+                  const Quantization& to) {
+  check_float(to.scale, "the scale");
+  check_quantized(to.zero_point, "the zero point");
+  const Tensor factor = divide(multiply(widen(first_scale), widen(second_scale)), widen(to.scale));
+  check_broadcasts_to(factor, sums.shape(), "the scale");
+  check_broadcasts_to(to.zero_point, sums.shape(), "the zero point");
+  const auto level = [&](const std::vector<Expr>& v) {
+    return to_level(cast(factor.dtype(), v[0]) * v[1], v[2]);
+  };
+  return elementwise({sums, factor, to.zero_point}, level, "requantize");
+}
+
+Quantization fit_quantization(const Tensor& x) {
+  check_float(x, "the input");
+  const Axes all = axes_from(0, x.rank());
+  const Tensor depth = unary(reduce_min(x, all), [](const Expr& least) { return -min(least, 0); }, "depth");
+  const auto step = [](const Expr& greatest, const Expr& below) {
+    const Expr range = max(greatest, 0) + below;
+    return select(range == 0, 1, range / 255);
+  };
+  const Tensor scale = binary(reduce_max(x, all), depth, step, "scale");
+  return {scale, quantize(depth, {scale, full({}, constant(DType::U8, 0))}, x.dtype())};
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kiln/compile.h"
+#include "plan/unnest.h"
+
+namespace kiln {
+
+/// A function that is compiled once, however many calls it serves. On a GPU it may take several launches.
+struct Kernel {
+  Schedule schedule;
+  /// Fit to be a symbol.
+  std::string name;
+  /// In the order in which it is passed them.
+  std::vector<Expr> dims;
+
+  /// Its author has scheduled it, so it is compiled as it stands.
+  bool is_manual = false;
+
+  // Once it has been scheduled.
+  /// What tuning records know it by. It is empty where there are none.
+  std::string key;
+  std::vector<std::string> rules;
+  Function function;
+};
+
+/// The kernel that a call runs where `condition` holds, and what it passes for that kernel's dimensions.
+struct Dispatch {
+  size_t kernel = 0;
+  std::vector<Expr> dims;
+  Expr condition = true;
+};
+
+/// The computation of one group.
+struct Call {
+  std::vector<Dispatch> dispatches;
+  std::vector<Buffer> inputs;
+  std::vector<Buffer> outputs;
+  /// What needs memory first. An output that lies in the memory of another tensor has that in its place.
+  std::vector<Buffer> allocations;
+  std::vector<std::string> origins;
+  Expr flops;
+  Group group;
+};
+
+/// A model cut into kernels, which may not be scheduled yet.
+struct Plan {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Requirement> requirements;
+  BufferMap<Array> constants;
+  /// No two have the same structure.
+  std::vector<Kernel> kernels;
+  std::vector<Call> calls;
+  /// What the host does between the calls.
+  std::vector<Marker> markers;
+  StorageTable storage;
+  /// What passes into or out of a graph, and so must stay a plain buffer.
+  BufferSet pinned;
+};
+
+/// `optimize` takes a graph through the passes, and fuses it: first this one, and then each nested in it.
+Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize, const TargetInfo& target);
+
+/// A program that is one kernel is a plan of one call.
+Plan make_plan(const Schedule& schedule);
+
+/// The inputs and outputs, and for each call the stages that it computes.
+std::string to_string(const Plan& plan);
+
+}  // namespace kiln

@@ -1,0 +1,139 @@
+#include "targets/adreno/images.h"
+
+#include "compute/pattern.h"
+#include "graph/passes/strided.h"
+#include "ir/printer.h"
+#include "schedule/state.h"
+#include "support/containers.h"
+#include "targets/adreno/image_layout.h"
+
+namespace kiln::adreno {
+namespace {
+
+/// TVM's authors found float32 filters larger than 1 x 1 about a tenth faster in buffers.
+bool wants_weights_in_image(const Contraction& product, const Buffer& weights) {
+  const bool is_dense_filter = product.pattern() == Pattern::Contraction && !product.window.empty();
+  return weights.dtype() != DType::F32 || !is_dense_filter;
+}
+
+/// The nodes of the calls that write or read each buffer.
+BufferMap<std::vector<std::string>> find_users(const Plan& plan) {
+  BufferMap<std::vector<std::string>> users;
+  for (const Call& call : plan.calls) {
+    for (const Buffer& buffer : concatenated(call.inputs, call.outputs)) append(users[buffer], call.origins);
+  }
+  return users;
+}
+
+BufferMap<ImageLayout> choose_images(const Plan& plan, const TargetInfo& target, ChooseForStage choose) {
+  const BufferMap<std::vector<std::string>> users = find_users(plan);
+  const auto takes_image = [&](std::string_view kind, const Stage& stage, const Buffer& buffer, bool wanted) {
+    return choose(kind, stage, users.at(buffer), {wanted ? 1 : 0, wanted ? 0 : 1}) == 1;
+  };
+  // An image's sides are needed when a run begins.
+  std::vector<Expr> early;
+  for (const Port& input : plan.inputs) append(early, filter(input.buffer.shape(), is_dim));
+  const auto is_early = [&](const Expr& dim) { return uses(early, dim); };
+
+  BufferMap<ImageLayout> layouts;
+  BufferSet plain = plan.pinned;
+  for (const Call& call : plan.calls) {
+    for (const Stage& stage : call.group.stages) {
+      const auto product = match_contraction(stage);
+      if (!product) continue;
+      for (const Buffer& input : {product->left.buffer(), product->right.buffer()}) {
+        if (!plan.constants.contains(input)) continue;
+        const auto layout = choose_image_layout(input, false, target);
+        if (layout && takes_image("weights_image", stage, input, wants_weights_in_image(*product, input))) {
+          layouts.emplace(input, *layout);
+        }
+      }
+    }
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      const Buffer& output = call.outputs[i];
+      const auto layout = choose_image_layout(output, true, target);
+      const auto writes_it = [&](const Dispatch& dispatch) {
+        const Function& function = plan.kernels[dispatch.kernel].function;
+        return channel_axis(function.outputs[i]) == layout->axis &&
+               writes_whole_texels(function, function.outputs[i]);
+      };
+      const bool suits = layout && !plan.pinned.contains(output) &&
+                         std::ranges::all_of(variables_of(element_count(output.shape())), is_early) &&
+                         std::ranges::all_of(call.dispatches, writes_it);
+      if (suits && takes_image("image", call.group.stages.back(), output, true)) {
+        layouts.emplace(output, *layout);
+      } else {
+        plain.insert(output);
+      }
+    }
+  }
+  std::erase_if(layouts, [&](const auto& entry) { return plain.contains(entry.first); });
+  return layouts;
+}
+
+void move_to_image(Kernel& kernel, const Buffer& tensor, const ImageLayout& layout) {
+  kernel.function = with_image(kernel.function, tensor, layout);
+  const Buffer image = layout.apply(tensor);
+  add_note(kernel.schedule, fmt::format("image: {} as {} {}", quote_name(tensor.name()),
+                                        to_string(image.shape()), to_string(image->scope)));
+}
+
+Kernel with_images(Kernel kernel, const std::vector<std::optional<ImageLayout>>& layouts, int version) {
+  if (version > 1) kernel.function.name = kernel.name += fmt::format("_v{}", version);
+  const std::vector<Buffer> parameters = kernel.function.parameters();
+  for (size_t i = 0; i < layouts.size(); ++i) {
+    if (layouts[i]) move_to_image(kernel, parameters[i], *layouts[i]);
+  }
+  return kernel;
+}
+
+/// What the rules have left between two launches of one kernel.
+void keep_temporaries_in_images(Kernel& kernel, const TargetInfo& target) {
+  if (kernel.is_manual) return;
+  for (const Stmt& stmt : statements_of(kernel.function.body)) {
+    const auto* alloc = stmt.as<Alloc>();
+    if (alloc == nullptr || !static_shape(alloc->buffer.shape())) continue;
+    const auto layout = choose_image_layout(alloc->buffer, true, target);
+    if (layout && writes_whole_texels(kernel.function, alloc->buffer)) {
+      move_to_image(kernel, alloc->buffer, *layout);
+    }
+  }
+}
+
+}  // namespace
+
+void keep_in_images(Plan& plan, const TargetInfo& target, ChooseForStage choose) {
+  const BufferMap<ImageLayout> layouts = choose_images(plan, target, choose);
+  BufferSet packed;
+  // Calls that shared a kernel still do, if their tensors lie alike.
+  std::vector<Kernel> kernels;
+  std::map<std::pair<size_t, std::vector<std::optional<ImageLayout>>>, size_t> versions;
+  std::map<size_t, int> counts;
+  for (Call& call : plan.calls) {
+    std::vector<std::optional<ImageLayout>> own;
+    for (auto* buffers : {&call.inputs, &call.outputs}) {
+      for (Buffer& buffer : *buffers) {
+        const auto& layout =
+            own.emplace_back(layouts.contains(buffer) ? std::optional(layouts.at(buffer)) : std::nullopt);
+        if (!layout) continue;
+        if (plan.constants.contains(buffer) && packed.insert(buffer).second) {
+          plan.constants.at(buffer) = evaluate_strided(layout->packing(buffer), plan.constants).value();
+        }
+        buffer = layout->apply(buffer);
+      }
+    }
+    for (Buffer& tensor : call.allocations) {
+      if (layouts.contains(tensor)) tensor = layouts.at(tensor).apply(tensor);
+    }
+    for (Dispatch& dispatch : call.dispatches) {
+      const auto [version, is_new] = versions.try_emplace({dispatch.kernel, own}, kernels.size());
+      if (is_new)
+        kernels.push_back(with_images(plan.kernels[dispatch.kernel], own, ++counts[dispatch.kernel]));
+      dispatch.kernel = version->second;
+    }
+  }
+  for (Kernel& kernel : kernels) keep_temporaries_in_images(kernel, target);
+  plan.kernels = std::move(kernels);
+}
+
+}  // namespace kiln::adreno

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "targets/target.h"
+
+namespace kiln::adreno {
+
+/// Moves to images the weights of products, and every tensor between kernels that is written in whole
+/// texels, as far as they fit the target. The kernels must have been scheduled, and their traces note the
+/// images.
+void keep_in_images(Plan& plan, const TargetInfo& target, ChooseForStage choose);
+
+}  // namespace kiln::adreno

@@ -1,0 +1,157 @@
+// Matmul and convolution. A tile of sums stays in registers while it runs down a panel of the wide
+// operand; the tiles are ordered so that whichever operand is reused stays in the second-level cache.
+#include "schedule/footprint.h"
+#include "support/containers.h"
+#include "support/integer.h"
+#include "targets/choices.h"
+#include "targets/cpu/rules.h"
+#include "targets/cpu/rules/common.h"
+#include "targets/cpu/rules/tiled_product.h"
+
+namespace kiln::cpu {
+namespace {
+
+/// How the operands compare with the cache.
+struct Footprints {
+  int64_t panels_bytes;
+  int64_t row_tile_bytes;
+  int64_t row_tiles;
+
+  Footprints(const Contraction& product, const RegisterTile& tile) {
+    const RowAxes rows = row_axes_of(product);
+    const int64_t depth = typical_count(product.steps());
+    row_tiles =
+        std::max<int64_t>(typical_count(rows.outer) * ceil_div(typical_count(rows.inner), tile.rows), 1);
+
+    const Operand& right = product.right;
+    panels_bytes =
+        typical_count(concatenated(product.steps(), {vector_axis(product)})) * size_of(right.load.dtype());
+    // Constant weights come from memory, whichever batch they belong to.
+    if (right.panel_width()) panels_bytes = typical(bytes_of(right.buffer()));
+
+    // A window reads most elements several times, so its rows take less room than their depth says.
+    const Buffer& left = product.left.buffer();
+    const int64_t share = typical(element_count(left.shape())) / row_tiles;
+    row_tile_bytes = std::max<int64_t>(std::min(depth * tile.rows, share), 1) * size_of(left.dtype());
+  }
+
+  bool panels_stay_cached(const TargetInfo& target) const { return panels_bytes <= target.l2_bytes / 4; }
+
+  /// How many row tiles sweep a panel before the next panel's turn.
+  int64_t row_tiles_per_sweep(const TargetInfo& target) const {
+    return even_piece(row_tiles, std::max<int64_t>(target.l2_bytes / 2 / row_tile_bytes, 8));
+  }
+};
+
+bool has_contiguous_panel(const Contraction& product) {
+  const Operand& right = product.right;
+  return right.panel_width() || stride_of(product.stage, right.load, vector_axis(product).var) == 1;
+}
+
+/// A panel is copied where that makes it contiguous, or where enough rows then share the work of gathering or
+/// decoding it. Few rows decode it in registers, as it streams by.
+bool needs_copying(const Contraction& product, const Footprints& footprints, const TargetInfo& target) {
+  const Operand& right = product.right;
+  const bool is_reused = footprints.row_tiles >= 4;
+  if (right.is_decoded() && is_reused) return true;
+  if (right.panel_width()) return false;
+  return !has_contiguous_panel(product) || (is_reused && typical(bytes_of(right.buffer())) > target.l1_bytes);
+}
+
+/// Copies one panel in each iteration of `loop`, unless the operand cannot be copied.
+bool try_copying(Schedule& s, BlockRef block, const Contraction& product, LoopRef loop, int64_t lanes) {
+  return try_steps(s, [&](Schedule& t) {
+    const BlockRef copy = copy_right_operand(t, block, product);
+    t.compute_at(copy, loop);
+    std::vector<LoopRef> loops = own_loops(t, copy).spatial;
+    const LoopRef vectors = split_off_vector(t, loops.back(), lanes);
+    loops.pop_back();
+    // A transposing copy uses up the cache lines of one vector's rows before it takes the next.
+    if (!has_contiguous_panel(product)) t.reorder(concatenated({vectors}, loops));
+  });
+}
+
+/// Counting and prefetching take a dozen instructions a turn, which the multiply-adds of a small tile do not
+/// hide. So a turn takes several steps. Returns the loop over the turns.
+LoopRef unroll_steps(Schedule& s, LoopRef steps, int64_t multiply_adds) {
+  constexpr int64_t kSmallTile = 12;
+  constexpr int64_t kLeastTurns = 8;
+  const int64_t count = s.describe(steps).extent.as_int().value_or(0);
+  std::vector<int64_t> factors = {1};
+  for (const int64_t factor : {2, 4}) {
+    if (count % factor != 0 || count < kLeastTurns * factor) break;
+    factors.insert(multiply_adds <= kSmallTile ? factors.begin() : factors.end(), factor);
+  }
+  const int64_t factor = choose_afresh(s, "unroll", factors);
+  if (factor == 1) return steps;
+  const auto [turns, within] = split_in_two(s, steps, factor);
+  s.unroll(within);
+  return turns;
+}
+
+/// A tile's rows are short streams, which the hardware does not learn in time. So what is too large to be in
+/// the cache already is fetched a tile ahead.
+void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const Contraction& product,
+                   const TargetInfo& target) {
+  const Site loop = s.state().find(row_tiles);
+  for (const Buffer& tensor : s.state().function().parameters()) {
+    const auto bytes = [&](const Expr& elements) { return typical(elements) * size_of(tensor.dtype()); };
+    const int64_t size = typical(bytes_of(tensor));
+    if (tensor == product.right.buffer() || size <= target.l2_bytes / 4) continue;
+    if (!choose_whether(s, "prefetch_rows", size > 2 * target.l2_bytes)) continue;
+    const auto footprint = footprint_of(loop, tensor);
+    if (footprint && is_const(footprint->elements()) && bytes(footprint->elements()) <= target.l1_bytes) {
+      try_steps(s, [&](Schedule& t) { t.prefetch(row_tiles, tensor, 1, spread_to); });
+    }
+  }
+}
+
+}  // namespace
+
+bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const auto product = matrix_product_of(s, block);
+  if (!product || !has_column_vectors(*product)) return false;
+  const RegisterTile tile = choose_tile(s, *product, target);
+  const int64_t lanes = lanes_for(product->stage, target);
+  const Footprints footprints(*product, tile);
+  const bool copies = needs_copying(*product, footprints, target);
+  // With one row nothing would reuse the copy: such a product is better reduced along its rows.
+  if (copies && product->rows().empty()) return false;
+
+  TiledProduct tiled(s, block, *product, tile, target);
+  LoopRef panels = tiled.panels;
+  // Small weights stay cached while each row tile visits them all. Otherwise a panel is swept by as many
+  // row tiles as stay cached.
+  std::vector<LoopRef> outer = concatenated(tiled.row_tiles, {panels});
+  LoopRef row_tiles = tiled.row_tiles.back();
+  const bool sweeps = copies || choose_whether(s, "sweep", !footprints.panels_stay_cached(target));
+  if (sweeps) {
+    const int64_t per_sweep = choose_afresh(
+        s, "sweep_tiles", scaled_options(footprints.row_tiles_per_sweep(target), 1, footprints.row_tiles));
+    outer = concatenated({panels}, tiled.row_tiles);
+    if (per_sweep < footprints.row_tiles) {
+      const auto [groups, within] = tiled.group_row_tiles(s, per_sweep);
+      outer = {groups, panels, within};
+      row_tiles = within;
+    }
+  }
+  tiled.run_in_order(s, outer);
+
+  auto steps = filter(tiled.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
+  if (!steps.empty()) steps.back() = unroll_steps(s, steps.back(), tile.rows * tile.columns / lanes);
+  if (copies && try_copying(s, block, *product, panels, lanes)) {
+    outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
+  } else if (sweeps && product->right.panel_width() && !steps.empty()) {
+    // The sweep over one panel hides the fetch of the next, which may be the next batch's first.
+    if (outer.front() == panels) {
+      outer.front() = panels = as_one(s, concatenated(std::exchange(tiled.batch, {}), {panels}));
+    }
+    const int64_t distance = choose_afresh(s, "prefetch", {1, 0, 2});
+    if (distance > 0) s.prefetch(panels, product->right.buffer(), distance, steps.back());
+  }
+  if (!copies && !steps.empty()) prefetch_rows(s, row_tiles, steps.back(), *product, target);
+  parallelize(s, concatenated(tiled.batch, outer), work_of(product->stage) / 4);
+  return true;
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,101 @@
+#include "targets/cuda/machine.h"
+
+#include <array>
+
+#include "runtime/cuda/device.h"
+#include "support/containers.h"
+#include "support/error.h"
+#include "targets/target_string.h"
+
+namespace kiln::cuda {
+namespace {
+
+using runtime::cuda::Device;
+
+constexpr int kOldestArch = 75;
+/// The first with cp.async.
+constexpr int kAsyncCopyArch = 80;
+constexpr int kWarpSize = 32;
+constexpr int kMostThreads = 1024;
+/// What a kernel may declare. More would have to be asked for at each launch.
+constexpr int64_t kMostSharedBytes = 48 << 10;
+
+/// A common chip of an architecture. The count of multiprocessors affects only speed.
+struct Chip {
+  int arch;
+  int multiprocessors;
+};
+
+constexpr auto kChips = std::to_array<Chip>({
+    {75, 40},    // T4
+    {80, 108},   // A100
+    {86, 82},    // RTX 3090
+    {87, 16},    // Jetson AGX Orin
+    {89, 128},   // RTX 4090
+    {90, 132},   // H100
+    {100, 148},  // B200
+    {120, 170},  // RTX 5090
+});
+
+std::vector<DotInstruction> dot_instructions(int arch) {
+  struct Row {
+    int first_arch;
+    DotInstruction instruction;
+  };
+  const std::vector<Row> rows = {
+      {80, {"mma", DType::F16, DType::F16, DType::F32, 16, 8, 16, kWarpSize}},
+  };
+  return map(filter(rows, [&](const Row& row) { return arch >= row.first_arch; }), &Row::instruction);
+}
+
+void check_age(int arch) {
+  if (arch >= kOldestArch) return;
+  fail<UnsupportedError>("Kiln compiles for sm_{} and later, not for sm_{}", kOldestArch, arch);
+}
+
+/// Whether the architecture exists is for NVRTC to say, so one that is newer than the table works too.
+Device typical_device(std::string_view name) {
+  const auto arch = runtime::cuda::parse_arch(name);
+  if (!arch) fail("'{}' is not a CUDA architecture; use a name such as sm_80 or sm_90", name);
+  check_age(*arch);
+  const Chip& chip = *std::prev(std::ranges::upper_bound(kChips, *arch, {}, &Chip::arch));
+  return {.arch = *arch,
+          .multiprocessors = chip.multiprocessors,
+          .max_threads = kMostThreads,
+          .shared_bytes = kMostSharedBytes};
+}
+
+}  // namespace
+
+Machine parse_machine(std::string_view text) {
+  const TargetAttributes attributes(text, {"arch", "units", "max_threads", "shared_memory"});
+  const auto units = attributes.count("units");
+  const auto max_threads = attributes.count("max_threads", kWarpSize, kMostThreads);
+  const auto shared_bytes = attributes.count("shared_memory", 1024, kMostSharedBytes);
+  if (max_threads && *max_threads % kWarpSize != 0) {
+    fail("the target attribute max_threads is a multiple of {}, not '{}'", kWarpSize, *max_threads);
+  }
+
+  const auto arch = attributes.text("arch");
+  Device device = arch ? typical_device(*arch) : runtime::cuda::chosen_device();
+  check_age(device.arch);
+  device.multiprocessors = units.value_or(device.multiprocessors);
+  device.max_threads = max_threads.value_or(device.max_threads);
+  device.shared_bytes = shared_bytes ? *shared_bytes : std::min(device.shared_bytes, kMostSharedBytes);
+  Machine machine{.arch = fmt::format("sm_{}", device.arch)};
+  TargetInfo& info = machine.info;
+  info.name = target_string(device);
+  info.is_gpu = true;
+  info.vector_bytes = 16;
+  info.max_threads = device.max_threads;
+  info.shared_bytes = device.shared_bytes;
+  info.has_fast_shared = true;
+  info.has_async_copies = device.arch >= kAsyncCopyArch;
+  info.compute_units = device.multiprocessors;
+  info.warp_size = kWarpSize;
+  info.dot_instructions = dot_instructions(device.arch);
+  info.has_tensor_cores = contains(map(info.dot_instructions, &DotInstruction::threads), kWarpSize);
+  return machine;
+}
+
+}  // namespace kiln::cuda
