@@ -110,8 +110,9 @@ Feeds with_random_feeds(const Model& model, const Feeds& given, const CompileOpt
   const auto missing =
       filter(model.inputs(), [&](const PortInfo& input) { return !given.contains(input.name); });
   const auto integers = filter(missing, [](const PortInfo& input) { return is_integer(input.dtype); });
-  if (missing.empty() || (integers.empty() && model.dims().empty()))
+  if (missing.empty() || (integers.empty() && model.dims().empty())) {
     return completed(model, given, options, {});
+  }
 
   std::string first_refusal;
   for (const Wholes& wholes : choices_for(integers)) {

@@ -90,8 +90,9 @@ bool is_compiled(const std::filesystem::path& path) {
 }
 
 void reject_if_compiled(const Arguments& arguments) {
-  if (is_compiled(arguments.file))
+  if (is_compiled(arguments.file)) {
     fail("{}: this is a compiled model, not an ONNX file", arguments.file.string());
+  }
 }
 
 CompileOptions parse_compile_options(const Arguments& arguments) {

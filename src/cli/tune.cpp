@@ -103,8 +103,9 @@ std::string text_report(const TuneReport& report, const std::string& database) {
 std::string tune_command(const Arguments& arguments) {
   const CompileOptions options = parse_compile_options(arguments);
   TuneOptions tune_options{.budget_seconds = parse_duration("--budget", arguments.budget)};
-  if (arguments.time_limit)
+  if (arguments.time_limit) {
     tune_options.time_limit_seconds = parse_duration("--time-limit", *arguments.time_limit);
+  }
   reject_if_compiled(arguments);
   check_is_not_read(arguments, arguments.database);
   if (arguments.ray && !connect_to_ray) hand_over_to_python();

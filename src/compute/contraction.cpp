@@ -64,8 +64,9 @@ std::optional<Sides> match_regrouped(const Stage& stage) {
   std::vector<Expr> factors = factors_of(stage.value());
   const std::vector<Expr> codes = filter(factors, is_code);
   const DType dtype = stage.value().dtype();
-  if (factors.size() != 3 || codes.size() != 1 || (dtype != DType::F32 && dtype != DType::F64))
+  if (factors.size() != 3 || codes.size() != 1 || (dtype != DType::F32 && dtype != DType::F64)) {
     return std::nullopt;
+  }
   const Expr& code = codes[0];
   std::erase_if(factors, is_code);
 

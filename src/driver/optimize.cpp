@@ -43,8 +43,9 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
 
   run("fuse", [&] { groups = fuse(graph.stages); });
   run("merge_groups", [&] { merge_groups(*groups, graph, settings.merging); });
-  if (precision != Precision::Fp32)
+  if (precision != Precision::Fp32) {
     run("narrow_precision", [&] { narrow_precision(*groups, graph, settings.half); });
+  }
   if (settings.shares_storage) run("share_storage", [&] { share_storage(*groups, graph); });
   return *std::move(groups);
 }

@@ -61,8 +61,9 @@ void FlowWriter::advance_to(size_t time) {
 
 void FlowWriter::check(const Requirement& requirement) {
   runtime::Check instruction{sizes_.add(requirement.condition), requirement.message};
-  for (const auto& [number, text] : requirement.details)
+  for (const auto& [number, text] : requirement.details) {
     instruction.details.push_back({sizes_.add(number), text});
+  }
   program_.instructions.emplace_back(std::move(instruction));
 }
 

@@ -114,8 +114,9 @@ Expr ExprParser::application(const Token& callee) {
     if (op && traits(*op).arity > 0) return make(*op, operands);
     if (op == Op::Shuffle && operands.size() == 2) return shuffle(operands[0], operands[1]);
     if (op == Op::Mma && operands.size() == 3) return mma(operands[0], operands[1], operands[2]);
-    if (op && has(*op, OpFlag::Collective))
+    if (op && has(*op, OpFlag::Collective)) {
       fail("'{}' does not take {} operands", callee.text, operands.size());
+    }
     const bool names_type =
         callee.text == "bool" || callee.text.find_first_of("0123456789") != std::string::npos;
     if (!names_type) fail("there is no function '{}'", callee.text);
@@ -156,8 +157,9 @@ Expr ExprParser::expr(int least_precedence) {
     const Token token = lexer_.peek();
     const bool mirrored = lexer_.at(">") || lexer_.at(">=");
     const std::optional<Op> op = mirrored ? (lexer_.at(">") ? Op::Lt : Op::Le) : find_infix_op(token.text);
-    if (!op || token.kind == Token::Kind::QuotedName || traits(*op).precedence < least_precedence)
+    if (!op || token.kind == Token::Kind::QuotedName || traits(*op).precedence < least_precedence) {
       return left;
+    }
     if (length > kMaxDepth) lexer_.error(token, "the expression is too long");
     lexer_.next();
     const Expr right = expr(traits(*op).precedence + 1);

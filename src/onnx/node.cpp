@@ -99,8 +99,9 @@ std::vector<Tensor> Node::loop(
 
 void Node::check_all_used() const {
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (has_input(i) && !used_inputs_[i])
+    if (has_input(i) && !used_inputs_[i]) {
       fail<MalformedModelError>("the operator takes no input {} in opset {}", i, opset_);
+    }
   }
   for (size_t i = 0; i < used_attributes_.size(); ++i) {
     if (used_attributes_[i]) continue;

@@ -150,8 +150,9 @@ std::vector<Tensor> GraphScope::import_body(const std::vector<Tensor>& arguments
   import_nodes();
   return map(graph_.outputs, [&](const ValueInfo& output) {
     Tensor result = value(output.name);
-    if (!result.defined())
+    if (!result.defined()) {
       fail<MalformedModelError>("its output '{}' is an input that is left out", output.name);
+    }
     return result;
   });
 }

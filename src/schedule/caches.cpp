@@ -160,9 +160,8 @@ BlockRef Schedule::reindex(BlockRef block, const Tensor& tensor) {
   });
   const auto [nest, element_of_copy] =
       tabulate_in_loop_order(step, site, old_load, source.name() + "_reindex");
-  const Stmt reader = map_elements(site.stmt, [&](Element element) {
-    return element.buffer == source && equal(element.indices, old_load->operands) ? element_of_copy
-                                                                                  : std::move(element);
+  const Stmt reader = map_elements(site.stmt, [&](const Element& element) {
+    return element.buffer == source && equal(element.indices, old_load->operands) ? element_of_copy : element;
   });
   return step.commit_block(insert_before(replace(step.body(), site.stmt, reader), site.root(), nest), nest);
 }

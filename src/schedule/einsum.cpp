@@ -92,8 +92,9 @@ void Schedule::group_einsum(BlockRef block, const std::vector<int64_t>& groups) 
   const Stage stage = step.require_definition(site);
   require_plain_nest(step, site);
   auto contraction = match_contraction(stage);
-  if (!contraction)
+  if (!contraction) {
     step.refuse("it is not a sum of products of two tensors", "use fuse on its loops instead");
+  }
   const std::vector<IteratorGroup> all = gather_groups(step, site.block(), groups);
 
   // The operands follow the order of the groups too, so that one intrinsic matches either way round.

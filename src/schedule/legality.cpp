@@ -76,8 +76,9 @@ struct Proofs {
 /// The buffer that keeps the loop's iterations from running at once, if there is one.
 std::optional<Buffer> find_conflict(const Site& site, Proofs& proofs) {
   IndependentLoop claim{site.stmt};
-  for (const For* outer : site.loops())
+  for (const For* outer : site.loops()) {
     append(claim.context, std::array{outer->var, outer->start, outer->count});
+  }
   const auto proves_claim = [&](const IndependentLoop& proof) {
     return proof.loop.identical(claim.loop) && equal(proof.context, claim.context);
   };

@@ -128,8 +128,9 @@ bool try_steps(Schedule& s, FunctionRef<void(Schedule&)> steps) {
 }
 
 void keep_notes(Schedule& s, const Schedule& trial) {
-  for (const Note& note : std::span(trial.state().notes()).subspan(s.state().notes().size()))
+  for (const Note& note : std::span(trial.state().notes()).subspan(s.state().notes().size())) {
     add_note(s, note.text);
+  }
 }
 
 bool can_inline_cheaply(const Schedule& s, BlockRef block) {

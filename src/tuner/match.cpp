@@ -91,8 +91,9 @@ Result decode_result(std::string_view message) { return Json::from_cbor(message)
 std::string encode(const Job& job) {
   const SourceFiles watched(*job.source);
   const std::vector<Source::File> files = job.source->files();
-  if (files.empty())
+  if (files.empty()) {
     fail("only an ONNX model can be tuned on other machines, and not a tensor program or a built graph");
+  }
   Json json = {{"options", job.options}, {"inputs", job.inputs}, {"model", files[0].name}};
   for (const auto& [name, bytes] : files) json["files"][name] = as_binary(bytes_of(bytes));
   watched.check_unchanged();

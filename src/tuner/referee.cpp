@@ -26,8 +26,9 @@ std::vector<double> least_costs(FunctionRef<std::vector<double>()> run) {
 
 bool is_all_nan(const Array& array) {
   for (int64_t i = 0; is_float(array.dtype()) && i < array.size(); ++i) {
-    if (!std::isnan(read_scalar(array.dtype(), array.data() + i * size_of(array.dtype())).real()))
+    if (!std::isnan(read_scalar(array.dtype(), array.data() + i * size_of(array.dtype())).real())) {
       return false;
+    }
   }
   return is_float(array.dtype()) && array.size() > 0;
 }

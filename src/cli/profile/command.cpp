@@ -58,8 +58,9 @@ void measure(Profile& profile, const Arguments& arguments) {
     for (size_t i = 0; i < seconds.size(); ++i) seconds[i].push_back(run.costs[i].seconds);
     if (++profile.runs > runs_to_keep) profile.last_runs.pop_front();
   });
-  for (size_t i = 0; i < seconds.size(); ++i)
+  for (size_t i = 0; i < seconds.size(); ++i) {
     profile.costs[i].seconds = percentile(std::move(seconds[i]), 50);
+  }
 }
 
 void gather_rows(Profile& profile, bool by_launch) {
@@ -70,8 +71,9 @@ void gather_rows(Profile& profile, bool by_launch) {
     profile.rows.push_back({group, cost});
     profile.total = profile.total + cost;
   }
-  if (!by_launch)
+  if (!by_launch) {
     std::ranges::sort(profile.rows, std::greater(), [](const Row& row) { return row.cost.seconds; });
+  }
 }
 
 /// Roughly what a run keeps going back to.

@@ -167,8 +167,9 @@ class Merger {
   /// `members` are rising positions.
   bool try_merging(const std::vector<size_t>& members) {
     size_t operands = 0;
-    for (const size_t member : members)
+    for (const size_t member : members) {
       operands += nodes_[member].inputs.size() + nodes_[member].group.results.size();
+    }
     const auto dependents = operands <= limits::kKernelOperands ? find_dependents(members) : std::nullopt;
     if (!dependents) return false;
 

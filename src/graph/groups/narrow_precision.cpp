@@ -168,8 +168,9 @@ class Narrower {
              std::ranges::any_of(stage.inputs(),
                                  [&](const Buffer& input) { return activations_.contains(input); });
     };
-    if (std::ranges::any_of(group.stages, is_active))
+    if (std::ranges::any_of(group.stages, is_active)) {
       activations_.insert(group.results.begin(), group.results.end());
+    }
 
     // A result that is itself a total, as of a global pool, keeps its range.
     const auto narrows_result = [&](const Buffer& result) {

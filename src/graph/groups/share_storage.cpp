@@ -74,8 +74,9 @@ class StorageSharer {
  private:
   void place_sources(const Group& group) {
     if (const Stage* copy = as_copy(group)) {
-      if (const auto storage = place_for_source(*copy))
+      if (const auto storage = place_for_source(*copy)) {
         return table_.place(copy->value()->buffer(), *storage);
+      }
     } else if (try_splitting(group) || try_splitting_copied(group)) {
       return;
     }
@@ -99,8 +100,9 @@ class StorageSharer {
   /// The strides that put each element of a copy's source where the copy would.
   std::optional<Strides> invert(const Stage& copy) const {
     const Buffer& source = copy.value()->buffer();
-    if (!can_prove_equal(element_count(source.shape()), element_count(copy.output().shape())))
+    if (!can_prove_equal(element_count(source.shape()), element_count(copy.output().shape()))) {
       return std::nullopt;
+    }
     const auto axes = map(source.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
     Analyzer over_copy(copy.axes);
     const Substitution point = solve(copy.value()->operands, vars_of(axes), vars_of(copy.axes), over_copy);
@@ -172,8 +174,9 @@ class StorageSharer {
     if (!concatenation) return false;
 
     std::vector<Stage> stages(group.stages.begin(), group.stages.end() - 1);
-    for (const auto& part : concatenation->parts)
+    for (const auto& part : concatenation->parts) {
       stages.push_back(piece_of(whole, concatenation->axis, part));
+    }
     const std::vector<Group> parts = fuse(stages);
 
     int64_t saved_bytes = 0;
@@ -187,8 +190,9 @@ class StorageSharer {
       }
     }
     if (saved_bytes <= std::max<int64_t>(launches - 1, 0) * kBytesPerLaunch) {
-      for (const Stage& piece : std::span(stages).last(concatenation->parts.size()))
+      for (const Stage& piece : std::span(stages).last(concatenation->parts.size())) {
         table_.erase(piece.output());
+      }
       return false;
     }
     for (const Group& part : parts | std::views::reverse) place_sources(part);
@@ -218,8 +222,9 @@ class StorageSharer {
     if (copy == nullptr) return false;
     const Buffer& source = copy->value()->buffer();
     const Buffer& view = copy->output();
-    if (graph_.is_read_outside(view) || table_.contains(view) || graph_.constants.contains(source))
+    if (graph_.is_read_outside(view) || table_.contains(view) || graph_.constants.contains(source)) {
       return false;
+    }
 
     Analyzer analyzer(copy->axes);
     const auto strides =

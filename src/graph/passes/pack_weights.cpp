@@ -39,8 +39,9 @@ class Packer {
     }
     ExprMap<Expr> packed;
     for (const Expr& load : concatenated({weights.load}, weights.side_loads)) {
-      if (uses(load, columns_.var) && loads_of(load).size() == 1)
+      if (uses(load, columns_.var) && loads_of(load).size() == 1) {
         packed.emplace(load, tabulate_in_panels(load));
+      }
     }
     return rewrite_top_down(weights.value, [&](const Expr& node, ExprRewrite recurse) {
       return packed.contains(node) ? packed.at(node) : map_operands(node, recurse);

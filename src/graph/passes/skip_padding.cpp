@@ -29,8 +29,9 @@ class Splitter {
     if (padded->op != Op::IfThenElse) return;
     inside_ = padded->operands[0];
     product_ = padded->operands[1] * conv.right.value;
-    for (const Axis& axis : stage_.reduce_axes())
+    for (const Axis& axis : stage_.reduce_axes()) {
       (uses(inside_, axis.var) ? window_ : depth_).push_back(axis);
+    }
   }
 
   /// The taps that see any of the image, the widest last; nothing if that would not pay.

@@ -156,8 +156,9 @@ double WinogradBasis::amplification() const {
   for (const Line& input : from_input) {
     for (int64_t output = 0; output < outputs; ++output) {
       double power = 0;
-      for (int64_t i = 0; i < points(); ++i)
+      for (int64_t i = 0; i < points(); ++i) {
         power += square(input[i]) * filter_power[i] * square(from_product[i][output]);
+      }
       largest = std::max(largest, power);
     }
   }

@@ -97,8 +97,9 @@ class FilterSizes {
     const double filters = count_of(of_live_filters([](size_t) { return 0; }));
     for (size_t i = 0; i < sums.size(); ++i) {
       const double counted = by_tap[i % taps_];
-      if (counted > 0)
+      if (counted > 0) {
         evenness[i / taps_] = std::min(evenness[i / taps_], kChannelSpread * sums[i] / filters / counted);
+      }
     }
     return evenness;
   }

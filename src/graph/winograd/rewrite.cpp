@@ -130,8 +130,9 @@ class Rewriter {
   /// From a function of a tile to one of the outputs in it.
   Expr of_own_tile(const Expr& element) const {
     Substitution here;
-    for (const Side& side : sides_)
+    for (const Side& side : sides_) {
       here.emplace(tiles_[side.place].var, side.position.var / side.basis.outputs);
+    }
     return substitute(element, here);
   }
 

@@ -62,8 +62,9 @@ Outputs import_attention(Node& node) {
     value = ops::concat({node.input(5), value}, 2);
     options.first_position = node.input(4).shape()[2];
   }
-  if (options.mask.defined() && node.opset() < 24)
+  if (options.mask.defined() && node.opset() < 24) {
     options.mask = repeat_single_key(options.mask, key.shape()[2]);
+  }
   const auto [output, steps] = ops::attention(input_by_head(node, 0, "q_num_heads"), key, value, options);
   if (node.has_input(6)) check_range(node, node.input(6), 0, key.shape()[2], "the number of keys");
   const int64_t step = node.integer("qk_matmul_output_mode", 0);

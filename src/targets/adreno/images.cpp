@@ -127,8 +127,9 @@ void keep_in_images(Plan& plan, const TargetInfo& target, ChooseForStage choose)
     }
     for (Dispatch& dispatch : call.dispatches) {
       const auto [version, is_new] = versions.try_emplace({dispatch.kernel, own}, kernels.size());
-      if (is_new)
+      if (is_new) {
         kernels.push_back(with_images(plan.kernels[dispatch.kernel], own, ++counts[dispatch.kernel]));
+      }
       dispatch.kernel = version->second;
     }
   }

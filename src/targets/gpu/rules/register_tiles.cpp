@@ -45,8 +45,9 @@ TileShape choose_tile(Schedule& s, const Contraction& product, const TargetInfo&
   const int64_t steps = has_vectors_of_steps(product) ? lanes : 1;
   std::vector<TileShape> tiles;
   for (int64_t columns = lanes; columns <= 4 * lanes; columns *= 2) {
-    for (int64_t rows = 1; rows <= kMaxRows && rows * columns <= kMaxSums; ++rows)
+    for (int64_t rows = 1; rows <= kMaxRows && rows * columns <= kMaxSums; ++rows) {
       tiles.push_back({rows, columns, steps});
+    }
   }
   tiles = cheapest_first(tiles, [&](const TileShape& tile) { return cost_of(product, tile, target); });
   narrow_by(s, "columns", tiles, &TileShape::columns);
