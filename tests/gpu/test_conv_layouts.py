@@ -30,8 +30,8 @@ def filter_element(o, i, h, w):
 class Layer:
     """A convolution and a pool, so that one tensor lies between two kernels. Filler lanes hold NaN."""
 
-    def __init__(self, layout, kind, source):
-        self.layout, self.name = layout, f"{layout}_{kind}_{source}"
+    def __init__(self, builder, layout, kind, source):
+        self.builder, self.layout, self.name = builder, layout, f"{layout}_{kind}_{source}"
         groups = CHANNELS if kind == "depthwise" else 1
         weight_layout = WEIGHT_LAYOUTS[layout][kind == "depthwise"]
         x = np.random.default_rng(0).standard_normal((1, CHANNELS, 5, 4), "float32")
@@ -40,7 +40,7 @@ class Layer:
         graph = Graph(op.MaxPool(conv, kernel_shape=[2, 2]))
         self.expected = packed(onnx_runtime(graph.model)(graph.feeds())[0], layout)
 
-        self.inputs, self.feeds = [], {}
+        self.feeds = {}
         image = self.input("x", packed(x, layout))
         if source == "input":
             weight = self.input("w", packed(w, weight_layout))
@@ -50,20 +50,17 @@ class Layer:
             )
             weight = ops.pack(plain, weight_layout)
         y = ops.conv(image, weight, strides=[2, 1], pads=[(1, 1), (1, 0)], groups=groups, layout=layout)
-        self.output = ops.elementwise([ops.max_pool(y, [2, 2], layout=layout)], lambda x: x, self.name)
+        builder.output(self.name, ops.max_pool(y, [2, 2], layout=layout))
 
     def input(self, name, array):
         self.feeds[f"{self.name}_{name}"] = array
-        self.inputs.append(kiln.placeholder(array.shape, name=f"{self.name}_{name}"))
-        return self.inputs[-1]
+        return self.builder.input(f"{self.name}_{name}", array.shape)
 
 
 def check_layers(combinations, target, precision, runner=run):
-    layers = [Layer(*combination) for combination in combinations]
-    schedule = kiln.Schedule(
-        [x for layer in layers for x in layer.inputs], [layer.output for layer in layers]
-    )
-    model = kiln.build(schedule, target=target, precision=precision)
+    builder = kiln.GraphBuilder()
+    layers = [Layer(builder, *combination) for combination in combinations]
+    model = kiln.compile(builder, target=target, precision=precision)
     results = runner(model, {name: x for layer in layers for name, x in layer.feeds.items()}, precision)
     for layer, port in zip(layers, model.outputs, strict=True):
         real_lanes = np.where(np.isnan(layer.expected), layer.expected, results[port.name])
