@@ -55,13 +55,10 @@ class Epilogue {
  private:
   /// A fallback is computed in the tiles of the map that chooses it, so the maps after that must keep them.
   bool take_in_place(const Stage& stage) {
-    Analyzer analyzer(stage.axes);
-    const Indices own = analyzer.simplify(vars_of(stage.axes));
-    const auto is_in_place = [&](const Expr& load) {
-      return !elements_.contains(load->buffer()) || (equal(load->buffer().shape(), stage.output().shape()) &&
-                                                     equal(analyzer.simplify(load->operands), own));
+    const auto is_in_place = [&](const Buffer& input) {
+      return !elements_.contains(input) || reads_in_place(stage, input);
     };
-    if (!std::ranges::all_of(stage.loads(), is_in_place)) return false;
+    if (!std::ranges::all_of(stage.inputs(), is_in_place)) return false;
     elements_.emplace(stage.output(), vars_of(anchor_.axes));
     return true;
   }

@@ -1,5 +1,6 @@
 #include "graph/groups/group.h"
 
+#include "arith/analyzer.h"
 #include "compute/pattern.h"
 #include "support/containers.h"
 
@@ -25,6 +26,15 @@ void Group::map_buffers(FunctionRef<Buffer(const Buffer&)> replacement) {
 bool is_anchor(const Stage& stage) {
   const Pattern pattern = pattern_of(stage);
   return pattern == Pattern::Contraction || pattern == Pattern::Window;
+}
+
+bool reads_in_place(const Stage& stage, const Buffer& tensor) {
+  Analyzer analyzer(stage.axes);
+  return std::ranges::all_of(stage.loads(), [&](const Expr& load) {
+    return load->buffer() != tensor ||
+           (equal(tensor.shape(), stage.output().shape()) &&
+            equal(analyzer.simplify(load->operands), analyzer.simplify(vars_of(stage.axes))));
+  });
 }
 
 }  // namespace kiln

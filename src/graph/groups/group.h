@@ -22,6 +22,9 @@ struct Group {
 /// A stage round which a kernel's tiles are built: a contraction or a window. It takes its epilogue along.
 bool is_anchor(const Stage& stage);
 
+/// Whether the stage takes from the tensor, if it reads it at all, just the element that it is computing.
+bool reads_in_place(const Stage& stage, const Buffer& tensor);
+
 /// Kernels that are any longer take too long to schedule.
 inline constexpr size_t kMostStagesInGroup = 32;
 

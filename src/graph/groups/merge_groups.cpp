@@ -8,7 +8,6 @@
 
 #include <algorithm>
 
-#include "arith/analyzer.h"
 #include "arith/typical.h"
 #include "compute/attention.h"
 #include "compute/pattern.h"
@@ -24,18 +23,6 @@ bool is_all_maps(const Group& group) { return std::ranges::all_of(group.stages, 
 bool works_by_rows(const Group& group) {
   return std::ranges::any_of(group.stages, &Stage::is_reduction) &&
          std::ranges::none_of(group.stages, is_anchor);
-}
-
-/// Whether each map that reads the tensor takes just the element that it is computing.
-bool reads_in_place(const Group& group, const Buffer& tensor) {
-  return std::ranges::all_of(group.stages, [&](const Stage& stage) {
-    Analyzer analyzer(stage.axes);
-    return std::ranges::all_of(stage.loads(), [&](const Expr& load) {
-      return load->buffer() != tensor ||
-             (equal(tensor.shape(), stage.output().shape()) &&
-              equal(analyzer.simplify(load->operands), analyzer.simplify(vars_of(stage.axes))));
-    });
-  });
 }
 
 class Merger {
@@ -123,6 +110,7 @@ class Merger {
     if (!outgrows_cache(result)) return false;
     const bool has_tiles = only_anchor(first) != nullptr;
     const bool is_elementwise = is_all_maps(producer) && !match_concatenation(producer.stages.back());
+    const auto is_in_place = [&](const Stage& stage) { return reads_in_place(stage, result); };
 
     for (const size_t reader : readers_of(first)) {
       const Group& follower = nodes_[reader].group;
@@ -131,7 +119,7 @@ class Merger {
       // A plain copy needs no kernel at all, once storage is shared.
       const bool is_epilogue = has_tiles && is_all_maps(follower) &&
                                !std::ranges::all_of(follower.stages, is_view) &&
-                               reads_in_place(follower, result);
+                               std::ranges::all_of(follower.stages, is_in_place);
       const bool is_norm = is_elementwise && works_by_rows(follower);
       if ((is_epilogue || is_norm) && try_merging({first, reader})) return true;
     }

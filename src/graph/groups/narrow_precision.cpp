@@ -100,11 +100,10 @@ class Narrower {
         // type.
         const bool delivers = group.stages.size() == 1 && stage.is_map() && stage.value()->op == Op::Load &&
                               graph.is_read_outside(stage.output());
-        for (const Buffer& input : stage.inputs()) {
-          if (is_product(stage)) factors_.insert(input);
-          if (pattern_of(stage) == Pattern::Reduction) terms_.insert(input);
-          if (!stage.is_definition() || delivers) fixed_.insert(input);
-        }
+        const std::vector<Buffer> inputs = stage.inputs();
+        if (is_product(stage)) factors_.insert(inputs.begin(), inputs.end());
+        if (pattern_of(stage) == Pattern::Reduction) terms_.insert(inputs.begin(), inputs.end());
+        if (!stage.is_definition() || delivers) fixed_.insert(inputs.begin(), inputs.end());
         if (const auto product = match_contraction(stage)) {
           note_decoding(product->left, stage.output());
           note_decoding(product->right, stage.output());
