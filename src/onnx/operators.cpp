@@ -1,5 +1,7 @@
 #include "onnx/operators.h"
 
+#include "onnx/node_order.h"
+
 namespace kiln::onnx {
 namespace {
 
@@ -34,13 +36,17 @@ std::vector<OperatorFamily> operator_families() {
       {"Shapes", shape_operators()},
       {"Signals", signal_operators()},
       {"Windows", window_operators()},
+      {"ONNX Runtime: attention", microsoft_attention_operators()},
+      {"ONNX Runtime: fused", microsoft_fused_operators()},
+      {"ONNX Runtime: integers", microsoft_integer_operators()},
+      {"ONNX Runtime: packed weights", microsoft_weight_operators()},
   };
 }
 
 const OperatorImporter* find_importer(const NodeProto& node) {
   static const OperatorTable table = all_operators();
-  const auto row = table.find(node.op_type);
-  return node.domain.empty() && row != table.end() ? &row->second : nullptr;
+  const auto row = table.find(operator_of(node));
+  return row != table.end() ? &row->second : nullptr;
 }
 
 }  // namespace kiln::onnx

@@ -19,6 +19,7 @@ struct Outputs : std::vector<Tensor> {
 
 /// Defines a node's outputs in terms of its inputs, for every opset.
 using OperatorImporter = std::function<Outputs(Node&)>;
+/// An operator outside ONNX's own domain has that before its name: "com.microsoft.Gelu".
 using OperatorTable = std::map<std::string_view, OperatorImporter>;
 
 struct OperatorFamily {
@@ -50,5 +51,11 @@ OperatorTable selection_operators();
 OperatorTable shape_operators();
 OperatorTable signal_operators();
 OperatorTable window_operators();
+
+// ONNX Runtime's own, in operators/microsoft/.
+OperatorTable microsoft_attention_operators();
+OperatorTable microsoft_fused_operators();
+OperatorTable microsoft_integer_operators();
+OperatorTable microsoft_weight_operators();
 
 }  // namespace kiln::onnx
