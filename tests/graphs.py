@@ -47,6 +47,7 @@ class Node:
     attributes: dict
     output_count: int
     name: str | None
+    domain: str = ""
 
 
 @dataclass(eq=False)
@@ -87,15 +88,19 @@ def weights(*shape, dtype="float32", between=None):
 class _Operators:
     """`op.Name(*operands, **attributes)` is the node's output; with `outputs=N`, a list of them."""
 
+    def __init__(self, domain):
+        self._domain = domain
+
     def __getattr__(self, op_type):
         def apply(*operands, outputs=None, name=None, **attributes):
-            node = Node(op_type, operands, attributes, outputs or 1, name)
+            node = Node(op_type, operands, attributes, outputs or 1, name, self._domain)
             return [Result(node, i) for i in range(outputs)] if outputs else Result(node, 0)
 
         return apply
 
 
-op = _Operators()
+op = _Operators("")
+microsoft = _Operators("com.microsoft")
 
 
 def _as_array(values):
@@ -113,7 +118,8 @@ class Graph:
         self._names = {}
         self._inputs = {}
         self._proto.output.extend(helper.make_empty_tensor_value_info(self._name(y)) for y in outputs)
-        opsets = [helper.make_opsetid("", opset)]
+        domains = sorted({node.domain for node in self._proto.node} - {""})
+        opsets = [helper.make_opsetid("", opset), *(helper.make_opsetid(domain, 1) for domain in domains)]
         self.model = helper.make_model(self._proto, opset_imports=opsets, ir_version=10)
 
     def feeds(self, **sizes):
@@ -139,7 +145,7 @@ class Graph:
             name = value.name or f"{value.op_type.lower()}{len(self._proto.node)}"
             outputs = [f"{name}_{i}" for i in range(value.output_count)]
             self._proto.node.append(
-                helper.make_node(value.op_type, inputs, outputs, name, **value.attributes)
+                helper.make_node(value.op_type, inputs, outputs, name, domain=value.domain or None, **value.attributes)
             )
         elif isinstance(value, Input):
             name = value.name or f"x{len(self._inputs)}"
