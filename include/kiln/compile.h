@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <variant>
@@ -44,7 +46,7 @@ Precision parse_precision(std::string_view name);
 struct CompileOptions {
   std::string target = "cpu";
   Precision precision = Precision::Fp32;
-  /// Shapes for inputs, by name.
+  /// Shapes for inputs, by name. An extent of -1 stays open.
   std::map<std::string, std::vector<int64_t>> shapes;
   std::map<std::string, DimRange> dims;
   /// Values for inputs, by name, which the compiled model then no longer takes. An input whose value
@@ -58,6 +60,12 @@ struct CompileOptions {
   std::function<void(const std::string&)> warn;
   /// For running the model; 0 takes every core that the process may use.
   int threads = 0;
+  /// Inputs whose open extents are dimensions of their own, whatever the model calls them.
+  std::set<std::string> separate;
+  /// Inputs to which the model gives a default value, and which are to be fed all the same.
+  std::set<std::string> override;
+  /// For the random operators that have none of their own. With it, every run draws the same numbers.
+  std::optional<uint64_t> seed;
 };
 
 /// An ONNX file and its external data, copied to memory. To compile one model several times, as for several

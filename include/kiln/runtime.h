@@ -45,7 +45,8 @@ KILN_API const char* kiln_last_error(void);
 
 // Tensors are dense and row-major, in host memory.
 
-/// ONNX's numbers. A bool is one byte, which holds 0 or 1.
+/// ONNX's numbers. A bool is one byte, which holds 0 or 1. A type of fewer than 8 bits has a byte for each
+/// element, with zeros above its bits.
 typedef int32_t kiln_dtype;
 enum {
   KILN_FLOAT32 = 1,
@@ -59,7 +60,20 @@ enum {
   KILN_FLOAT16 = 10,
   KILN_FLOAT64 = 11,
   KILN_UINT32 = 12,
-  KILN_UINT64 = 13
+  KILN_UINT64 = 13,
+  KILN_BFLOAT16 = 16,
+  KILN_FLOAT8_E4M3FN = 17,
+  KILN_FLOAT8_E4M3FNUZ = 18,
+  KILN_FLOAT8_E5M2 = 19,
+  KILN_FLOAT8_E5M2FNUZ = 20,
+  KILN_UINT4 = 21,
+  KILN_INT4 = 22,
+  KILN_FLOAT4_E2M1FN = 23,
+  KILN_FLOAT8_E8M0FNU = 24,
+  KILN_UINT2 = 25,
+  KILN_INT2 = 26,
+  KILN_FLOAT6_E2M3FN = 27,
+  KILN_FLOAT6_E3M2FN = 28
 };
 
 /// An extent or a size that is not known yet.

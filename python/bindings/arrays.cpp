@@ -1,11 +1,13 @@
 #include "bindings/arrays.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <optional>
 
 #include "bindings/exit.h"
+#include "bindings/exprs.h"
 #include "support/dtype.h"
 #include "support/error.h"
 
@@ -15,7 +17,7 @@ namespace {
 using DenseTensor = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
-  return {.code = traits(dtype).dlpack_code, .bits = static_cast<uint8_t>(traits(dtype).bits), .lanes = 1};
+  return {.code = traits(dtype).dlpack_code, .bits = static_cast<uint8_t>(8 * size_of(dtype)), .lanes = 1};
 }
 
 std::optional<DType> from_dlpack(nb::dlpack::dtype type) {
@@ -36,6 +38,11 @@ std::optional<Array> share(nb::handle value) {
   if (!dtype) return std::nullopt;
   return Array::view(*dtype, {tensor->shape_ptr(), tensor->shape_ptr() + tensor->ndim()}, tensor->data(),
                      tensor);
+}
+
+Array viewed_as(DType dtype, const Array& array) {
+  if (dtype == array.dtype()) return array;
+  return Array::view(dtype, array.shape(), array.data(), std::make_shared<Array>(array));
 }
 
 /// The same elements as a NumPy array, in row-major order and this machine's byte order.
@@ -112,9 +119,12 @@ Array to_array(nb::handle given, std::string_view name) {
   if (auto array = share(value)) return *std::move(array);
   if (is_on_cuda(value)) fail("input '{}' is on a CUDA device, but is needed on the host", name);
   const nb::object dense = make_dense(value, name);
-  if (auto array = share(dense)) return *std::move(array);
-  fail("input '{}' is {}, which is not an element type that Kiln has", name,
-       nb::cast<std::string_view>(dense.attr("dtype").attr("name")));
+  const auto type_name = nb::cast<std::string>(dense.attr("dtype").attr("name"));
+  const auto dtype = find_dtype(&TypeTraits::name, type_name);
+  if (!dtype) fail("input '{}' is {}, which is not an element type that Kiln has", name, type_name);
+  // NumPy shares the types of ml_dtypes only as their bits.
+  const DType shared = is_emulated(*dtype) ? storage_type(*dtype) : *dtype;
+  return viewed_as(*dtype, share(dense.attr("view")(to_numpy_dtype(shared))).value());
 }
 
 Feeds to_feeds(nb::handle mapping, CudaTensors cuda) {
@@ -130,7 +140,11 @@ Feeds to_feeds(nb::handle mapping, CudaTensors cuda) {
   return feeds;
 }
 
-nb::object to_numpy(Array array) { return share_with<nb::numpy>(std::move(array)); }
+nb::object to_numpy(Array array) {
+  const DType dtype = array.dtype();
+  if (!is_emulated(dtype)) return share_with<nb::numpy>(std::move(array));
+  return share_with<nb::numpy>(viewed_as(storage_type(dtype), array)).attr("view")(to_numpy_dtype(dtype));
+}
 
 nb::object to_python(Array array) {
   // A run has ended by the time it returns, so there is no stream for a consumer to wait for.

@@ -15,6 +15,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/bindings.h"
+#include "bindings/exprs.h"
 #include "bindings/interruptible.h"
 #include "bindings/rules.h"
 #include "bindings/source.h"
@@ -26,6 +27,7 @@
 #include "onnx/source.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/os/file_status.h"
 
 namespace kiln::python {
 namespace {
@@ -33,25 +35,29 @@ namespace {
 using namespace nb::literals;
 
 using Shapes = std::map<std::string, std::vector<int64_t>>;
+using Names = std::vector<std::string>;
 using Range = std::pair<int64_t, int64_t>;
 using Dims = std::map<std::string, std::variant<int64_t, Range>>;
 
 void warn_in_python(const std::string& warning) {
   const nb::gil_scoped_acquire gil;
-  // Level 3 is the caller of kiln.compile or kiln.tune.
-  if (PyErr_WarnFormat(PyExc_UserWarning, 3, "%s", warning.c_str()) != 0) throw nb::python_error();
+  nb::module_::import_("kiln._warnings").attr("warn")(warning);
 }
 
 CompileOptions make_options(std::string target, std::optional<Shapes> shapes, const std::optional<Dims>& dims,
                             std::string_view precision, int threads, const std::vector<nb::callable>& rules,
-                            nb::handle values, const std::optional<std::filesystem::path>& tuning) {
+                            nb::handle values, const std::optional<std::filesystem::path>& tuning,
+                            const Names& separate, const Names& override, std::optional<uint64_t> seed) {
   CompileOptions options{.target = std::move(target),
                          .precision = parse_precision(precision),
                          .shapes = std::move(shapes).value_or(Shapes()),
                          .rules = map(rules, to_rule),
                          .tuning = tuning.value_or(""),
                          .warn = warn_in_python,
-                         .threads = threads};
+                         .threads = threads,
+                         .separate = {separate.begin(), separate.end()},
+                         .override = {override.begin(), override.end()},
+                         .seed = seed};
   if (!values.is_none()) {
     for (const auto& [name, value] : to_feeds(values)) options.values.emplace(name, value);
   }
@@ -70,15 +76,16 @@ auto with_source(nb::object model, const auto& function) {
   return function(*source);
 }
 
-/// The model, or else the inputs that need values.
-using Outcome = std::variant<Model, std::vector<std::string>>;
+/// The model, or else the inputs whose values, shapes and ranks it needs, and a message that says so.
+using Outcome = std::variant<Model, std::tuple<Names, Names, Names, std::string>>;
 
 Outcome compile_model(nb::object model, const CompileOptions& options) {
   return with_source(std::move(model), [&](const Source& source) -> Outcome {
     try {
       return compile_through_cache(source, options).model;
-    } catch (const MissingValueError& missing) {
-      return missing.inputs();
+    } catch (const NeedsInputsError& error) {
+      const auto& [values, shapes, ranks] = error.needs();
+      return std::tuple(values, shapes, ranks, std::string(error.what()));
     }
   });
 }
@@ -86,10 +93,29 @@ Outcome compile_model(nb::object model, const CompileOptions& options) {
 auto declared_ports(nb::object model) {
   const Outline outline = with_source(std::move(model), std::mem_fn(&Source::outline));
   const auto to_tuple = [](const DeclaredPort& port) {
-    return std::tuple(port.name, port.dtype ? std::optional(to_string(*port.dtype)) : std::nullopt,
-                      port.shape);
+    return std::tuple(port.name, port.dtype ? to_numpy_dtype(*port.dtype) : nb::none(), port.shape,
+                      port.is_sequence, port.is_optional);
   };
-  return std::pair(map(outline.inputs, to_tuple), map(outline.outputs, to_tuple));
+  return std::tuple(map(outline.inputs, to_tuple), map(outline.outputs, to_tuple),
+                    map(outline.defaults, to_tuple));
+}
+
+nb::dict model_metadata(nb::object model) {
+  const onnx::Metadata metadata = onnx::metadata_of(to_onnx_source(model));
+  const auto text = [](const std::string& bytes) {
+    return nb::bytes(bytes.data(), bytes.size()).attr("decode")("errors"_a = "replace");
+  };
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) properties[text(key)] = text(value);
+  nb::dict fields;
+  fields["producer_name"] = text(metadata.producer);
+  fields["domain"] = text(metadata.domain);
+  fields["description"] = text(metadata.description);
+  fields["version"] = metadata.version;
+  fields["graph_name"] = text(metadata.graph_name);
+  fields["graph_description"] = text(metadata.graph_description);
+  fields["custom_metadata_map"] = properties;
+  return fields;
 }
 
 std::vector<std::string> unsupported_nodes(nb::object model) {
@@ -117,7 +143,8 @@ Model build_schedule(Schedule schedule, const CompileOptions& options) {
 
 std::vector<nb::object> interpret_model(nb::object model, const nb::dict& feeds, std::optional<Shapes> shapes,
                                         const std::optional<Dims>& dims) {
-  const CompileOptions options = make_options("cpu", std::move(shapes), dims, "fp32", 1, {}, nb::none(), {});
+  const CompileOptions options =
+      make_options("cpu", std::move(shapes), dims, "fp32", 1, {}, nb::none(), {}, {}, {}, {});
   const Feeds inputs = to_feeds(feeds);
   return map(
       with_source(std::move(model), [&](const Source& source) { return interpret(source, inputs, options); }),
@@ -136,9 +163,13 @@ void bind_compile(nb::module_& module) {
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::new_(&make_options), "target"_a = "cpu", "shapes"_a = nb::none(), "dims"_a = nb::none(),
            "precision"_a = "fp32", "threads"_a = 0, "rules"_a = nb::tuple(), "values"_a = nb::none(),
-           "tuning"_a = nb::none());
+           "tuning"_a = nb::none(), "separate"_a = nb::tuple(), "override"_a = nb::tuple(),
+           "seed"_a = nb::none());
   module.def("compile", compile_model, "model"_a.none(), "options"_a);
   module.def("declared_ports", declared_ports, "model"_a);
+  module.def("model_metadata", model_metadata, "model"_a);
+  module.def("files_of", [](nb::object model) { return with_source(std::move(model), std::mem_fn(&Source::paths)); }, "model"_a.none());
+  module.def("stamp_of", stamp_of, "path"_a);
   module.def("find_unsupported", unsupported_nodes, "model"_a);
   module.def("copy_input", copy_input, "value"_a.none(), "name"_a);
   module.def("build", build_schedule, "schedule"_a, "options"_a);

@@ -1,5 +1,6 @@
 #include "bindings/bindings.h"
 #include "kiln/error.h"
+#include "support/error_kinds.h"
 
 namespace kiln::python {
 namespace {
@@ -31,6 +32,12 @@ void bind_errors(nb::module_& module) {
                                   "A valid model or program that Kiln cannot compile yet.");
   add_exception<ScheduleError>(module, "ScheduleError", error,
                                "A schedule step that was refused. The schedule is as it was before.");
+  const nb::object argument = add_exception<ArgumentError>(module, "ArgumentError", error,
+                                                           "The arguments or the inputs are at fault.");
+  add_exception<DisagreementError>(module, "DisagreementError", argument,
+                                   "The inputs break what the model declares of their sizes.");
+  add_exception<MalformedModelError>(module, "MalformedModelError", error,
+                                     "A model that no inputs could suit.");
   add_exception<InternalError>(module, "InternalError", error, "A fault in Kiln itself.");
 }
 

@@ -10,6 +10,7 @@
 #include "bindings/exit.h"
 #include "ir/expr.h"
 #include "support/containers.h"
+#include "support/dtype.h"
 #include "support/error.h"
 
 namespace kiln::python {
@@ -157,7 +158,11 @@ DType to_dtype(nb::handle dtype) {
   return parse_dtype(nb::cast<std::string_view>(name));
 }
 
-nb::object to_numpy_dtype(DType dtype) { return numpy("dtype")(to_string(dtype)); }
+nb::object to_numpy_dtype(DType dtype) {
+  // That teaches NumPy the names.
+  if (is_emulated(dtype)) nb::module_::import_("ml_dtypes");
+  return numpy("dtype")(to_string(dtype));
+}
 
 nb::object extent_to_python(const Expr& extent) {
   const std::optional<int64_t> size = extent.as_int();

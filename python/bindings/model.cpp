@@ -16,8 +16,10 @@
 #include "bindings/exprs.h"
 #include "bindings/interruptible.h"
 #include "runtime/cpu/features.h"
+#include "runtime/random_keys.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/scope_exit.h"
 
 namespace kiln::python {
 namespace {
@@ -84,12 +86,29 @@ void bind_port(nb::module_& module) {
       .attr("__module__") = "kiln";
 }
 
+void bind_stop(nb::module_& module) {
+  const auto call = [](const Stop& stop, const nb::callable& function) {
+    const Stop* const outer = std::exchange(Stop::current, &stop);
+    const ScopeExit leave([&] { Stop::current = outer; });
+    return function();
+  };
+  nb::class_<Stop>(module, "Stop")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "is_requested", [](const Stop& stop) { return stop.is_requested.load(); },
+          [](Stop& stop, bool is_requested) { stop.is_requested = is_requested; })
+      .def("call", call, "function"_a, "Calls it. Any run or compile in that fails soon after a request.");
+}
+
 }  // namespace
 
 void bind_model(nb::module_& module) {
+  bind_stop(module);
+  module.def("seed_runs", runtime::seed_keys, "seed"_a);
   bind_port(module);
   const nb::call_guard<WithoutGil> without_gil;
   nb::class_<Model>(module, "Model", "A compiled model. Any number of threads may run it at once.")
+      .def(nb::init<const Model&>(), "model"_a)
       .def("run", run, "feeds"_a.none(),
            "Runs the model on a mapping from input names to NumPy arrays or DLPack tensors.\n\n"
            "Returns a new array for each output, by name, in the graph's order. Dense inputs are not\n"

@@ -2,15 +2,18 @@
 
 import copy
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy
 from numpy.typing import ArrayLike, NDArray
 
 from kiln import _core, _pickling  # noqa: F401
-from kiln._specializing import Outcome, Source, SpecializingModel, Values
+from kiln._adapting import adapted
+from kiln._declared import Declared, Source, declared_ports
+from kiln._recipe import Recipe
+from kiln._specializing import SpecializingModel, Values, Variant
 
 
 class ModelProto(Protocol):
@@ -46,8 +49,8 @@ def as_arrays(values: Mapping[str, ArrayLike] | None) -> Values:
     return {name: as_array(value) for name, value in (values or {}).items()}
 
 
-def _compile(source: Source | _core.GraphBuilder, values: Values, **options: Any) -> Outcome:
-    return _core.compile(source, _core.CompileOptions(values=values, **options))
+def _as_names(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def compile(
@@ -57,6 +60,9 @@ def compile(
     shapes: Shapes | None = None,
     dims: Dims | None = None,
     values: Mapping[str, ArrayLike] | None = None,
+    separate: Iterable[str] = (),
+    override: Iterable[str] = (),
+    seed: int | None = None,
     precision: str = "fp32",
     threads: int = 0,
     rules: Sequence[Rule] = (),
@@ -64,17 +70,21 @@ def compile(
 ) -> _core.Model | SpecializingModel:
     """Compiles an ONNX model, or a graph of your own. The GIL is released meanwhile.
 
-    If the value of an input decides a shape or an axis, and is not among `values`, the result is a
-    `SpecializingModel`, which compiles when a run brings that value.
+    If it must know the value, the shape or the rank of an input, and the options do not give that, the result
+    is a `SpecializingModel`, which compiles when a run brings it.
 
     Args:
         model: The path of an ONNX file, its bytes, an onnx.ModelProto, or a `GraphBuilder`. Only a path
             can have external data.
         target: "cpu" for this machine, "opencl", "adreno" or "cuda", with any attributes, as in
             "cpu:arch=x86-64-v3". `devices` lists this machine's.
-        shapes: Fixed shapes for inputs, by name.
+        shapes: Shapes for inputs, by name. An extent of -1 stays open.
         dims: For named dimensions, a size, or the least and the greatest size.
         values: Fixed values for inputs, by name. The model no longer takes those inputs.
+        separate: Inputs whose open extents are dimensions of their own, whatever the file calls them.
+        override: Inputs that have a default value, and must be fed all the same. Both are for a model that
+            will be saved: until then, it compiles such a variant of itself when a run needs one.
+        seed: Makes every run draw the same random numbers.
         precision: "fp32"; "mixed", which stores float16 and computes in float32; or "fp16", with which
             OpenCL computes in float16 too. Inputs and outputs keep their types.
         threads: The most threads that one run uses; 0 takes every core that the process may use.
@@ -86,25 +96,46 @@ def compile(
         UnsupportedError: The model is valid, but Kiln cannot compile it yet.
         Error: The file, the model or an option is at fault.
     """
-    source = model if isinstance(model, _core.GraphBuilder) else as_source(model)
-    given = as_arrays(values)
-    compile_for = partial(
-        _compile,
-        target=target,
-        shapes=copy.deepcopy(shapes),
-        dims=copy.deepcopy(dims),
-        precision=precision,
-        threads=threads,
-        rules=tuple(rules),
-        tuning=tuning and os.path.abspath(tuning),
-    )
-    outcome = compile_for(source, given)
+    options: dict[str, Any] = {
+        "target": target,
+        "shapes": copy.deepcopy(shapes),
+        "dims": copy.deepcopy(dims),
+        "values": as_arrays(values),
+        "separate": _as_names(separate),
+        "override": _as_names(override),
+        "precision": precision,
+        "seed": seed,
+        "threads": threads,
+        "rules": tuple(rules),
+        "tuning": tuning and os.path.abspath(tuning),
+    }
+    if not isinstance(model, _core.GraphBuilder):
+        return _compile_onnx(as_source(model), options)
+    built = _core.compile(model, _core.CompileOptions(**options))
+    assert isinstance(built, _core.Model), "a built graph has its shapes, and needs no values"
+    return built
+
+
+def _compile_onnx(source: Path | bytes, options: dict[str, Any]) -> _core.Model | SpecializingModel:
+    stamps = {path.absolute(): _core.stamp_of(path) for path in _core.files_of(source)}
+    outcome = Recipe(source, options)(Variant())
     if isinstance(outcome, _core.Model):
-        return outcome
-    assert not isinstance(source, _core.GraphBuilder), "a built graph has its shapes, and needs no values"
+        recipe = Recipe(source if isinstance(source, bytes) else os.path.abspath(source), options, stamps)
+        return adapted(outcome, _ports_to_feed(source, options), recipe)
     # Variants are compiled later, and all must have the weights that the files hold now.
     lasting = source if isinstance(source, bytes) else _core.take_snapshot(source)
-    return SpecializingModel(lasting, compile_for, given, outcome)
+    return SpecializingModel(_ports_to_feed(lasting, options), Recipe(lasting, options), outcome)
+
+
+def _ports_to_feed(source: Source, options: dict[str, Any]) -> Declared:
+    inputs, outputs, defaults = declared_ports(source)
+    inputs += [port for port in defaults if port.name in options["override"]]
+    settled = {*options["values"], *options["override"]}
+    return Declared(
+        [port for port in inputs if port.name not in options["values"]],
+        outputs,
+        [port for port in defaults if port.name not in settled],
+    )
 
 
 def build(
@@ -133,13 +164,25 @@ def emit(
     shapes: Shapes | None = None,
     dims: Dims | None = None,
     values: Mapping[str, ArrayLike] | None = None,
+    separate: Iterable[str] = (),
+    override: Iterable[str] = (),
+    seed: int | None = None,
     precision: str = "fp32",
     rules: Sequence[Rule] = (),
     tuning: Path | None = None,
 ) -> str:
     """Returns the text of one stage of compiling a model or a schedule. The options are `compile`'s."""
     options = _core.CompileOptions(
-        target, shapes, dims, precision, rules=rules, values=as_arrays(values), tuning=tuning
+        target,
+        shapes,
+        dims,
+        precision,
+        rules=rules,
+        values=as_arrays(values),
+        tuning=tuning,
+        separate=_as_names(separate),
+        override=_as_names(override),
+        seed=seed,
     )
     return _core.emit(model, stage, options)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kiln import _core
 from kiln._models import OnnxModel, as_source, compile
 from kiln._providers import CPU, Provider, choose_target, provider_of
-from kiln._specializing import DeclaredPort, declared_ports
+from kiln._declared import DeclaredPort, declared_ports
 
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 
@@ -83,7 +83,7 @@ class InferenceSession:
         self._target = choose_target(wanted, options.pop("target", None))
         options.setdefault("threads", self._options.intra_op_num_threads)
         self._model = compile(source, target=self._target, **options)
-        inputs, self._outputs = declared_ports(source)
+        inputs, self._outputs, _ = declared_ports(source)
         if isinstance(self._model, _core.Model):
             # The compiler has worked out what the file leaves open.
             known = {

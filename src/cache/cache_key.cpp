@@ -64,8 +64,12 @@ void CacheKey::add_records(const fs::path& path, const TargetInfo& target) {
 // This names every field, so that a new one does not compile until it has been thought of.
 
 void CacheKey::add_options(const CompileOptions& options) {
-  const auto& [target, precision, shapes, dims, values, rules, tuning, warn, threads] = options;
+  const auto& [target, precision, shapes, dims, values, rules, tuning, warn, threads, separate, override,
+               seed] = options;
   add(static_cast<int>(precision), shapes.size(), dims.size(), values.size(), tuning.empty());
+  add(separate.size(), override.size(), seed.has_value(), seed.value_or(0));
+  for (const std::string& name : separate) add(name);
+  for (const std::string& name : override) add(name);
   for (const auto& [name, shape] : shapes) add(name, shape);
   for (const auto& [name, range] : dims) add(name, range.min, range.max);
   for (const auto& [name, value] : values) {

@@ -126,7 +126,7 @@ std::optional<std::string> compare(const Array& actual, const Array& expected, d
 double usual_tolerance(const Model& model, Precision precision) {
   constexpr double kForFloat32 = 1e-4;
   constexpr double kForFloat16 = 2e-2;
-  const auto is_half = [](const PortInfo& port) { return port.dtype == DType::F16; };
+  const auto is_half = [](const PortInfo& port) { return is_float(port.dtype) && size_of(port.dtype) <= 2; };
   const bool has_halves = precision != Precision::Fp32 || std::ranges::any_of(model.inputs(), is_half) ||
                           std::ranges::any_of(model.outputs(), is_half);
   return has_halves ? kForFloat16 : kForFloat32;

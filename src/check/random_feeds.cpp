@@ -1,11 +1,10 @@
 #include "check/random_feeds.h"
 
-#include <bit>
-#include <cstring>
 #include <random>
 #include <typeinfo>
 
 #include "frontend/extent_formula.h"
+#include "ir/scalar.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/error_kinds.h"
@@ -18,20 +17,10 @@ Array random_array(DType dtype, std::vector<int64_t> shape, std::optional<uint64
                    std::mt19937_64& random) {
   Array array(dtype, std::move(shape));
   std::uniform_real_distribution<double> uniform(-1, 1);
-  const auto random_bits = [&]() -> uint64_t {
-    constexpr uint64_t kHalfSignAndFraction = 0x83ff;
-    constexpr uint64_t kHalfOneHalf = 0x3800;
-    switch (dtype) {
-      case DType::F16: return (random() & kHalfSignAndFraction) | kHalfOneHalf;
-      case DType::F32: return std::bit_cast<uint32_t>(static_cast<float>(uniform(random)));
-      case DType::F64: return std::bit_cast<uint64_t>(uniform(random));
-      default: return whole && is_integer(dtype) ? *whole : random() % 2;
-    }
-  };
-  const size_t width = size_of(dtype);
-  for (size_t offset = 0; offset < array.byte_size(); offset += width) {
-    const uint64_t bits = random_bits();
-    std::memcpy(array.data() + offset, &bits, width);
+  for (int64_t i = 0; i < array.size(); ++i) {
+    const Scalar value = is_float(dtype) ? Scalar::real(dtype, uniform(random))
+                                         : Scalar{static_cast<int64_t>(whole ? *whole : random() % 2)};
+    write_scalar(dtype, array.data() + i * size_of(dtype), value);
   }
   return array;
 }
@@ -122,7 +111,7 @@ Feeds with_random_feeds(const Model& model, const Feeds& given, const CompileOpt
       return feeds;
     } catch (const Error& error) {
       // An error of another kind, such as a lack of memory, is no refusal of the inputs.
-      if (typeid(error) != typeid(Error) && typeid(error) != typeid(ArgumentError)) throw;
+      if (typeid(error) != typeid(Error) && dynamic_cast<const ArgumentError*>(&error) == nullptr) throw;
       if (first_refusal.empty()) first_refusal = error.what();
     }
   }

@@ -27,6 +27,9 @@ struct Arguments {
   std::vector<std::string> shapes;
   std::vector<std::string> dims;
   std::vector<std::string> values;
+  std::vector<std::string> separate;
+  std::vector<std::string> override;
+  std::optional<uint64_t> seed;
   std::filesystem::path tuning;
   std::string emit;
 

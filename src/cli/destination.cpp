@@ -21,7 +21,7 @@ std::optional<fs::path> external_file_of(const fs::path& tensor) {
   const Array file = map_file(tensor);
   try {
     reject_lfs_pointer(bytes_of(file));
-    const auto name = onnx::external_name({text_of(bytes_of(file))});
+    const auto name = onnx::external_name({{text_of(bytes_of(file))}});
     return name ? std::optional(tensor.parent_path() / *name) : std::nullopt;
   } catch (const Error&) {
     rethrow_with_context(tensor.string());

@@ -21,7 +21,7 @@ using Names = std::vector<std::string>;
 
 /// An ONNX TensorProto, as the test data of ONNX's models is kept.
 NamedArray parse_tensor(const Array& file, const std::filesystem::path& path) {
-  const onnx::EncodedTensor tensor{{reinterpret_cast<const char*>(file.data()), file.byte_size()}};
+  const onnx::EncodedTensor tensor{{text_of(bytes_of(file))}};
   return {std::string(onnx::tensor_name(tensor)), onnx::TensorReader(file, path).read(tensor)};
 }
 

@@ -147,9 +147,13 @@ void Parser::add_model_options(CLI::App& command, const char* model) {
           "The GPU's number, or a part of its name")
       ->type_name("DEVICE");
   add_optional(command, "--precision", arguments_.precision, "fp32 (the default), mixed or fp16");
-  add_list(command, "--shape", arguments_.shapes, "INPUT=1x3x224x224", "Fix the shape of an input");
+  add_list(command, "--shape", arguments_.shapes, "INPUT=1x3x224x224",
+           "Fix the shape of an input; ? stays open");
   add_list(command, "--dim", arguments_.dims, "NAME=N|MIN..MAX", "Fix or bound a named dimension");
   add_list(command, "--value", arguments_.values, "INPUT=1,2,3|FILE.npy", "Fix the value of an input");
+  add_list(command, "--separate", arguments_.separate, "INPUT", "Give an input dimensions of its own");
+  add_list(command, "--override", arguments_.override, "INPUT", "Feed an input that has a default value");
+  command.add_option("--seed", arguments_.seed, "Draw the same random numbers in every run");
   add_path(command, "--tuning", arguments_.tuning, "Use what 'kiln tune' has found");
   command.add_flag("--json", arguments_.json, "Report in JSON");
 }

@@ -85,6 +85,11 @@ class HeaderParser {
     std::string_view code = description;
     header_.big_endian = code.starts_with('>');
     if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+    if (code == "V1" || code == "f1") {
+      fail(
+          "it does not say which type of one byte it holds\n  hint: save it as an ONNX tensor, in a .pb "
+          "file");
+    }
     const auto dtype = find_dtype(&TypeTraits::npy_code, code);
     if (!dtype) fail("its element type '{}' is not one that Kiln has", description);
     header_.dtype = *dtype;

@@ -28,12 +28,18 @@ class SizeOption {
 
   std::string name() const { return std::string(text_.substr(0, equals_)); }
 
+  /// A question mark is -1.
   std::vector<int64_t> sizes(std::string_view separator) const {
     std::vector<int64_t> sizes;
     for (std::string_view rest = text_.substr(equals_ + 1); !rest.empty();) {
       if (!sizes.empty()) {
         if (!rest.starts_with(separator)) reject();
         rest.remove_prefix(separator.size());
+      }
+      if (rest.starts_with('?')) {
+        sizes.push_back(-1);
+        rest.remove_prefix(1);
+        continue;
       }
       const auto [end, error] = std::from_chars(rest.begin(), rest.end(), sizes.emplace_back());
       if (error != std::errc() || sizes.back() < 0) reject();
@@ -76,7 +82,7 @@ Job compile_job(const Arguments& arguments) {
   try {
     const Model model = compile(arguments.file, options);
     return {options, model, feeds};
-  } catch (const MissingValueError&) {
+  } catch (const NeedsInputsError&) {
     specialize(*open_source(arguments), options, feeds);
     const Model model = compile(arguments.file, options);
     return {options, model, feeds};
@@ -96,8 +102,12 @@ void reject_if_compiled(const Arguments& arguments) {
 }
 
 CompileOptions parse_compile_options(const Arguments& arguments) {
-  CompileOptions options{
-      .tuning = arguments.tuning, .warn = warn_on_a_clear_line, .threads = arguments.threads};
+  CompileOptions options{.tuning = arguments.tuning,
+                         .warn = warn_on_a_clear_line,
+                         .threads = arguments.threads,
+                         .separate = {arguments.separate.begin(), arguments.separate.end()},
+                         .override = {arguments.override.begin(), arguments.override.end()},
+                         .seed = arguments.seed};
   if (arguments.target) options.target = *arguments.target;
   if (arguments.precision) options.precision = parse_precision(*arguments.precision);
   for (const std::string& text : arguments.shapes) {
@@ -107,7 +117,7 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
   for (const std::string& text : arguments.dims) {
     const SizeOption dim("--dim", "NAME=128, or as NAME=1..512 with the smaller end first", text);
     const std::vector<int64_t> ends = dim.sizes("..");
-    if (ends.empty() || ends.size() > 2 || ends.front() > ends.back()) dim.reject();
+    if (ends.empty() || ends.size() > 2 || ends.front() < 0 || ends.front() > ends.back()) dim.reject();
     dim.add_to(options.dims, DimRange{ends.front(), ends.back()});
   }
   for (const std::string& text : arguments.values) {
@@ -137,6 +147,10 @@ Model open_model(const Arguments& arguments) {
   }
   if (!options.values.empty()) {
     fail<UsageError>("{} is already compiled, so --value cannot change it", arguments.file.string());
+  }
+  if (!options.separate.empty() || !options.override.empty() || options.seed) {
+    fail<UsageError>("{} is already compiled, so --separate, --override and --seed cannot change it",
+                     arguments.file.string());
   }
   if (!options.tuning.empty()) {
     fail<UsageError>("{} is already compiled, so --tuning cannot change it", arguments.file.string());

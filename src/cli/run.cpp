@@ -10,6 +10,7 @@
 #include "cli/open_model.h"
 #include "cli/report.h"
 #include "cli/timing.h"
+#include "ir/scalar.h"
 #include "onnx/source.h"
 #include "support/bytes.h"
 #include "support/containers.h"
@@ -22,21 +23,11 @@ namespace {
 constexpr int64_t kValuesShown = 6;
 
 Json element(const Array& array, int64_t i) {
-  switch (array.dtype()) {
-    case DType::Bool: return array.values<uint8_t>()[i] != 0;
-    case DType::I8: return array.values<int8_t>()[i];
-    case DType::I16: return array.values<int16_t>()[i];
-    case DType::I32: return array.values<int32_t>()[i];
-    case DType::I64: return array.values<int64_t>()[i];
-    case DType::U8: return array.values<uint8_t>()[i];
-    case DType::U16: return array.values<uint16_t>()[i];
-    case DType::U32: return array.values<uint32_t>()[i];
-    case DType::U64: return array.values<uint64_t>()[i];
-    case DType::F16: return static_cast<float>(array.values<_Float16>()[i]);
-    case DType::F32: return array.values<float>()[i];
-    case DType::F64: return array.values<double>()[i];
-  }
-  KILN_UNREACHABLE();
+  const DType dtype = array.dtype();
+  const Scalar value = read_scalar(dtype, array.data() + i * size_of(dtype));
+  if (dtype == DType::Bool) return value.bits != 0;
+  if (is_float(dtype)) return value.real();
+  return is_signed(dtype) ? Json(value.bits) : Json(static_cast<uint64_t>(value.bits));
 }
 
 std::string first_values(const Array& array) {

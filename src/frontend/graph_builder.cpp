@@ -66,7 +66,7 @@ class GraphBuilder::State final : public Source {
     for (const Tensor& input : inputs_) draft.input(input);
     for (const auto& [constant, data] : constants_) draft.constant(constant, data);
     for (const Stage& stage : stages_) draft.add_stage(stage);
-    for (const auto& [name, result] : outputs_) draft.output(clone(result, name), result);
+    for (const Port& output : outputs_) draft.output(clone(output.buffer, output.name), output.buffer);
     return std::move(draft).finish();
   }
 

@@ -17,6 +17,9 @@ struct DeclaredPort {
   std::string name;
   std::optional<DType> dtype;
   std::optional<std::vector<DeclaredExtent>> shape;
+  /// The type and the shape are then those of its elements.
+  bool is_sequence = false;
+  bool is_optional = false;
 };
 
 struct NodeOutline {
@@ -33,6 +36,8 @@ struct Outline {
   std::vector<DeclaredPort> outputs;
   /// In an order that can run.
   std::vector<NodeOutline> nodes;
+  /// The inputs that have a default value, and so are not among the others.
+  std::vector<DeclaredPort> defaults;
 };
 
 }  // namespace kiln

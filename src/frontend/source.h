@@ -51,20 +51,27 @@ class Source {
 
 using SourcePtr = std::shared_ptr<const Source>;
 
-/// The model can be imported only once these inputs are given values.
-class [[gnu::visibility("default")]] MissingValueError : public Error {
- public:
-  MissingValueError(const std::string& message, std::vector<std::string> inputs)
-      : Error(message), inputs_(std::make_shared<const std::vector<std::string>>(std::move(inputs))) {}
+/// What must be known of a model's inputs before it can be imported. Each is a list of their names.
+struct Needs {
+  std::vector<std::string> values;
+  std::vector<std::string> shapes;
+  std::vector<std::string> ranks;
+};
 
-  const std::vector<std::string>& inputs() const { return *inputs_; }
+class [[gnu::visibility("default")]] NeedsInputsError : public Error {
+ public:
+  NeedsInputsError(const std::string& message, Needs needs)
+      : Error(message), needs_(std::make_shared<const Needs>(std::move(needs))) {}
+
+  const Needs& needs() const { return *needs_; }
 
  private:
   /// Shared, since an exception must be copied without fail.
-  std::shared_ptr<const std::vector<std::string>> inputs_;
+  std::shared_ptr<const Needs> needs_;
 };
 
-/// Moves each feed whose value the model must be specialised on to the options' values.
+/// Adds to the options what the model needs to know of its feeds. A feed that becomes a value is no longer
+/// one.
 void specialize(const Source& source, CompileOptions& options, Feeds& feeds);
 
 /// For a front end whose tensors have their shapes already. `kind` is what it calls its models.

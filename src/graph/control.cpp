@@ -22,21 +22,6 @@ struct Traffic {
   }
 };
 
-bool is_host_operation(const Expr& node) {
-  if (is_float(node.dtype())) return false;
-  switch (node->op) {
-    case Op::And:
-    case Op::Or: return node.dtype() == DType::Bool;
-    case Op::Var: return is_dim(node);
-    case Op::Const:
-    case Op::Cast:
-    case Op::Not:
-    case Op::Select:
-    case Op::IfThenElse: return true;
-    default: return has(node->op, OpFlag::Arithmetic) || has(node->op, OpFlag::Compares);
-  }
-}
-
 }  // namespace
 
 Stage control_stage(std::vector<HostStep> steps, std::vector<Buffer> outputs) {
@@ -48,12 +33,6 @@ Stage control_stage(std::vector<HostStep> steps, std::vector<Buffer> outputs) {
   return {.outputs = std::move(outputs),
           .body = Stage::Host{std::make_shared<const Control>(Control{std::move(steps)}),
                               filter(traffic.read, comes_from_outside)}};
-}
-
-bool is_size(const Expr& expr) {
-  bool holds = true;
-  search(expr, [&](const Expr& node) { return holds = holds && is_host_operation(node); });
-  return holds;
 }
 
 bool uses_dim_since(const Expr& size, int64_t id) {

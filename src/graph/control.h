@@ -51,9 +51,6 @@ inline const std::vector<HostStep>& steps_of(const Stage& stage) {
   return std::get<Stage::Host>(stage.body).control->steps;
 }
 
-/// Whether the host can compute it: integer arithmetic and logic over dimensions.
-bool is_size(const Expr& expr);
-
 /// Whether it uses a dimension that was made after the identity `id` was drawn.
 bool uses_dim_since(const Expr& size, int64_t id);
 

@@ -10,12 +10,6 @@ std::vector<Port> ports_of(const std::vector<Buffer>& buffers) {
   return map(buffers, [](const Buffer& buffer) { return Port{buffer.name(), buffer}; });
 }
 
-std::string Requirement::describe(ExprRewrite value_of) const {
-  std::string text = message;
-  for (const Detail& detail : details) text += to_string(value_of(detail.number)) + detail.text;
-  return text;
-}
-
 bool Graph::is_read_outside(const Buffer& buffer) const {
   return std::ranges::find(outputs, buffer, &Port::buffer) != outputs.end() || contains(operands, buffer);
 }

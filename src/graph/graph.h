@@ -5,6 +5,7 @@
 
 #include "compute/stage.h"
 #include "graph/storage.h"
+#include "ir/message.h"
 #include "kiln/array.h"
 
 namespace kiln {
@@ -13,6 +14,8 @@ namespace kiln {
 struct Port {
   std::string name;
   Buffer buffer;
+  /// Of an output whose rank only a run decides. The buffer's axes beyond that have the extent 1.
+  Expr rank;
 };
 
 /// Each under its own name.
@@ -20,18 +23,8 @@ std::vector<Port> ports_of(const std::vector<Buffer>& buffers);
 
 /// A condition on symbolic dimensions that is checked before each run.
 struct Requirement {
-  /// Continues the message with the value of a size, and the text after that.
-  struct Detail {
-    Expr number;
-    std::string text;
-  };
-
   Expr condition;
-  std::string message;
-  std::vector<Detail> details;
-
-  /// The message with its details, each as `value_of` has it.
-  std::string describe(ExprRewrite value_of) const;
+  Message message;
 };
 
 /// A model as a list of compute definitions in an order that can run. Passes see no operator names:
@@ -43,6 +36,10 @@ struct Graph {
   std::vector<Stage> stages;
   BufferMap<Array> constants;
   std::vector<Requirement> requirements;
+  /// A dimension that each run draws at random, if the graph or one inside it needs that.
+  Expr random_key;
+  /// The names of constants that the model would have let its caller replace.
+  std::vector<std::string> defaults;
   /// What is computed for control stages to read. Each is written by a stage of its own.
   std::vector<Buffer> operands;
   /// For an output that is a part of an input, such as one row of a loop's stack. The rest of that stays.

@@ -22,7 +22,7 @@ class GraphInterpreter {
       }
     }
     execute(graph);
-    return map(graph.outputs, [&](const Port& output) { return values_.at(output.buffer); });
+    return map(graph.outputs, [&](const Port& output) { return result(output); });
   }
 
  private:
@@ -38,13 +38,21 @@ class GraphInterpreter {
 
   bool holds(const Expr& condition) { return evaluate(condition).as_int().value() != 0; }
 
+  Array result(const Port& output) {
+    const Array& array = values_.at(output.buffer);
+    if (!output.rank.defined()) return array;
+    std::vector<int64_t> shape = array.shape();
+    shape.resize(evaluate(output.rank).as_int().value());
+    return Array::view(array.dtype(), shape, array.data(), std::make_shared<Array>(array));
+  }
+
   void execute(const std::vector<HostStep>& steps) {
     for (const HostStep& step : steps) std::visit([&](const auto& kind) { execute(kind); }, step.kind());
   }
 
   void execute(const Requirement& requirement) {
     if (holds(requirement.condition)) return;
-    fail("{}", requirement.describe([&](const Expr& size) { return evaluate(size); }));
+    fail("{}", requirement.message.text([&](const Expr& size) { return evaluate(size); }));
   }
 
   void execute(const SizeRead& read) { dims_[read.dim] = values_.at(read.source).values<int64_t>()[0]; }

@@ -32,6 +32,7 @@ class Assembler {
 
   runtime::Program run(const Target& target) && {
     program_.target = target.info().name;
+    program_.defaults = plan_.defaults;
     for (const Port& input : plan_.inputs) {
       for (const Expr& extent : filter(input.buffer.shape(), is_dim)) sizes_.declare(extent);
     }
@@ -44,7 +45,7 @@ class Assembler {
     const int64_t alignment = target.info().is_gpu ? runtime::kDeviceAlignment : int64_t{kAlignment};
     SlotPlacer(program_, sizes_, slots_, alignment).place(plan_, flow_);
 
-    for (const Requirement& requirement : plan_.requirements) flow_.check(requirement);
+    flow_.begin();
     for (size_t time = 0; time < plan_.calls.size(); ++time) write_call(time, arguments[time]);
     flow_.advance_to(plan_.calls.size());
     target.link(entries, program_);

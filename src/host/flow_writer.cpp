@@ -5,6 +5,7 @@
 namespace kiln {
 
 void FlowWriter::declare_dims() {
+  if (plan_.random_key.defined()) late_dims_.push_back(plan_.random_key);
   std::vector<const Marker*> starts;
   for (const Marker& marker : plan_.markers) {
     if (const auto* read = std::get_if<SizeRead>(&marker.action)) {
@@ -59,9 +60,15 @@ void FlowWriter::advance_to(size_t time) {
   }
 }
 
+void FlowWriter::begin() {
+  for (const Requirement& requirement : plan_.requirements) check(requirement);
+  if (plan_.random_key.defined())
+    program_.instructions.emplace_back(runtime::Draw{position_of(plan_.random_key)});
+}
+
 void FlowWriter::check(const Requirement& requirement) {
-  runtime::Check instruction{sizes_.add(requirement.condition), requirement.message};
-  for (const auto& [number, text] : requirement.details) {
+  runtime::Check instruction{sizes_.add(requirement.condition), requirement.message.start()};
+  for (const auto& [number, text] : requirement.message.details()) {
     instruction.details.push_back({sizes_.add(number), text});
   }
   program_.instructions.emplace_back(std::move(instruction));

@@ -28,10 +28,11 @@ class FlowWriter {
   /// Gives a tensor of a late size a slot, which tensors take turns in. They come in order of first use.
   void place_late(const Buffer& buffer, const Lifetime& lifetime);
 
+  /// Writes what comes before any call.
+  void begin();
+
   /// Writes the markers up to `time`, which may be the number of groups.
   void advance_to(size_t time);
-
-  void check(const Requirement& requirement);
 
   /// Gives a tensor its memory, if it has none from the start of the run.
   void allocate(const Buffer& tensor, const Expr& bytes);
@@ -46,6 +47,7 @@ class FlowWriter {
     size_t last_use;
   };
 
+  void check(const Requirement& requirement);
   void start_body(const BodyStart& start);
   void end_body();
   uint32_t position_of(const Expr& dim);

@@ -40,10 +40,11 @@ void SlotPlacer::add_slot(const Buffer& buffer, Slot::Kind kind, size_t port, co
 
 std::vector<runtime::Port> SlotPlacer::place_ports(const std::vector<Port>& ports, Slot::Kind kind) {
   std::vector<runtime::Port> placed;
-  for (const auto& [name, buffer] : ports) {
+  for (const auto& [name, buffer, rank] : ports) {
     add_slot(buffer, kind, placed.size(), 0, bytes_of(buffer));
     placed.push_back(
         {name, buffer.dtype(), map(buffer.shape(), [&](const Expr& extent) { return sizes_.add(extent); })});
+    if (rank.defined()) placed.back().rank = sizes_.add(rank);
   }
   return placed;
 }

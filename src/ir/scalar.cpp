@@ -4,6 +4,8 @@
 #include <cstring>
 #include <limits>
 
+#include "ir/float_format.h"
+#include "support/dtype.h"
 #include "support/integer.h"
 
 namespace kiln {
@@ -11,31 +13,9 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-int bit_width(DType dtype) { return dtype == DType::Bool ? 1 : 8 * size_of(dtype); }
+int bit_width(DType dtype) { return dtype == DType::Bool ? 1 : traits(dtype).bits; }
 
-// Halves are converted by hand because not every compiler and processor has the type.
-double round_to_half(double value) {
-  if (!std::isfinite(value) || value == 0) return value;
-  const int last_digit = std::max(std::ilogb(value), -14) - 10;
-  const double rounded = std::ldexp(std::nearbyint(std::ldexp(value, -last_digit)), last_digit);
-  return std::abs(rounded) > 65504 ? std::copysign(kInfinity, value) : rounded;
-}
-
-uint16_t encode_half(double value) {
-  const int sign = std::signbit(value) ? 0x8000 : 0;
-  if (!std::isfinite(value)) return sign | (std::isnan(value) ? 0x7e00 : 0x7c00);
-  const int exponent = value == 0 ? -14 : std::max(std::ilogb(value), -14);
-  // The leading digit of a normal number carries into the exponent field.
-  return sign | (((exponent + 14) << 10) + static_cast<int>(std::ldexp(std::abs(value), 10 - exponent)));
-}
-
-double decode_half(uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  double magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? kInfinity : std::numeric_limits<double>::quiet_NaN();
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
+bool has_format(DType dtype) { return is_float(dtype) && size_of(dtype) <= 2; }
 
 template <typename T>
 bool holds(Op comparison, T a, T b) {
@@ -127,17 +107,25 @@ Scalar Scalar::integer(DType dtype, int64_t value) {
 }
 
 Scalar Scalar::real(DType dtype, double value) {
-  if (dtype == DType::F32) value = static_cast<float>(value);
-  if (dtype == DType::F16) value = round_to_half(value);
+  // Kernels reach an emulated type by way of float32.
+  if (dtype == DType::F32 || is_emulated(dtype)) value = static_cast<float>(value);
+  if (has_format(dtype)) {
+    const FloatFormat format = float_format(dtype);
+    value = format.decode(format.encode(value));
+  }
   return {std::bit_cast<int64_t>(value)};
 }
 
 Scalar lowest_value(DType dtype) {
-  if (is_float(dtype)) return Scalar::real(dtype, -kInfinity);
+  if (dtype == DType::F8E8M0) return Scalar::real(dtype, float_format(dtype).decode(0));
+  if (is_float(dtype)) return Scalar::real(dtype, -highest_value(dtype).real());
   return {is_signed(dtype) ? ~highest_value(dtype).bits : 0};
 }
 
 Scalar highest_value(DType dtype) {
+  if (has_format(dtype) && float_format(dtype).beyond != FloatFormat::Beyond::Infinity) {
+    return Scalar::real(dtype, float_format(dtype).largest());
+  }
   if (is_float(dtype)) return Scalar::real(dtype, kInfinity);
   return {static_cast<int64_t>(~uint64_t{0} >> (64 - bit_width(dtype) + (is_signed(dtype) ? 1 : 0)))};
 }
@@ -148,7 +136,7 @@ Scalar convert(Scalar value, DType from, DType to) {
   if (!is_float(to)) return Scalar::integer(to, value.bits);
   // Going through a double would round twice.
   const auto widen = [&](auto integer) {
-    return to == DType::F32 ? static_cast<float>(integer) : static_cast<double>(integer);
+    return to == DType::F32 || is_emulated(to) ? static_cast<float>(integer) : static_cast<double>(integer);
   };
   return Scalar::real(to, from == DType::U64 ? widen(static_cast<uint64_t>(value.bits)) : widen(value.bits));
 }
@@ -176,9 +164,10 @@ static_assert(std::endian::native == std::endian::little);
 Scalar read_scalar(DType dtype, const std::byte* address) {
   int64_t bits = 0;
   std::memcpy(&bits, address, size_of(dtype));
+  if (has_format(dtype))
+    return Scalar::real(DType::F64, float_format(dtype).decode(static_cast<int32_t>(bits)));
   switch (dtype) {
     case DType::Bool: return {bits != 0 ? 1 : 0};
-    case DType::F16: return Scalar::real(DType::F64, decode_half(static_cast<uint16_t>(bits)));
     case DType::F32: return Scalar::real(DType::F64, std::bit_cast<float>(static_cast<uint32_t>(bits)));
     case DType::F64: return {bits};
     default: return Scalar::integer(dtype, bits);
@@ -187,7 +176,8 @@ Scalar read_scalar(DType dtype, const std::byte* address) {
 
 void write_scalar(DType dtype, std::byte* address, Scalar value) {
   int64_t bits = value.bits;
-  if (dtype == DType::F16) bits = encode_half(value.real());
+  if (has_format(dtype)) bits = float_format(dtype).encode(value.real());
+  if (traits(dtype).bits < 8) bits &= (1 << traits(dtype).bits) - 1;
   if (dtype == DType::F32) bits = std::bit_cast<uint32_t>(static_cast<float>(value.real()));
   std::memcpy(address, &bits, size_of(dtype));
 }

@@ -20,7 +20,7 @@ struct Scalar {
   double real() const { return std::bit_cast<double>(bits); }
 };
 
-/// The extremes of a type; infinite for floats.
+/// The extremes of a type; infinite for the floats that have infinities.
 Scalar lowest_value(DType dtype);
 Scalar highest_value(DType dtype);
 

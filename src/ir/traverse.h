@@ -67,6 +67,9 @@ bool uses(const std::vector<Expr>& exprs, const Expr& var);
 bool uses(const Stmt& stmt, const Expr& var);
 bool uses_any(const Expr& expr, const std::vector<Expr>& vars);
 
+/// Whether the host can compute it: integer arithmetic and logic over dimensions.
+bool is_size(const Expr& expr);
+
 /// The distinct ones, in order of first use.
 std::vector<Expr> variables_of(const Expr& expr);
 std::vector<Expr> loads_of(const Expr& expr);

@@ -10,6 +10,21 @@ void add_once(std::vector<Expr>& to, const Expr& expr) {
   if (index_of(to, expr) == to.size()) to.push_back(expr);
 }
 
+bool is_host_operation(const Expr& node) {
+  if (is_float(node.dtype())) return false;
+  switch (node->op) {
+    case Op::And:
+    case Op::Or: return node.dtype() == DType::Bool;
+    case Op::Var: return is_dim(node);
+    case Op::Const:
+    case Op::Cast:
+    case Op::Not:
+    case Op::Select:
+    case Op::IfThenElse: return true;
+    default: return has(node->op, OpFlag::Arithmetic) || has(node->op, OpFlag::Compares);
+  }
+}
+
 }  // namespace
 
 Substitution pair_up(const std::vector<Expr>& vars, const std::vector<Expr>& values) {
@@ -76,6 +91,12 @@ bool uses(const Stmt& stmt, const Expr& var) {
 
 bool uses_any(const Expr& expr, const std::vector<Expr>& vars) {
   return std::ranges::any_of(vars, [&](const Expr& var) { return uses(expr, var); });
+}
+
+bool is_size(const Expr& expr) {
+  bool holds = true;
+  search(expr, [&](const Expr& node) { return holds = holds && is_host_operation(node); });
+  return holds;
 }
 
 std::vector<Expr> variables_of(const Expr& expr) {

@@ -26,6 +26,7 @@ Function unroll_loops(const Function& function);
 Function peel_vectors(const Function& function);
 Function vectorize_loops(const Function& function);
 Function compact_registers(const Function& function);
+Function emulate_types(const Function& function);
 Function lower_math(const Function& function);
 Function narrow_indices(const Function& function);
 Function narrow_vector_indices(const Function& function);

@@ -31,6 +31,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"vectorize", vectorize_loops, "turns vector loops into vector operations, masked where guarded"},
     {"compact-registers", compact_registers,
      "drops the elements of a local buffer that no constant index names"},
+    {"emulate-types", emulate_types,
+     "keeps bfloat16 and the smaller types as bits, and computes in wider ones"},
     {"lower-math", lower_math, "turns exp, log, tanh, erf and sigmoid into arithmetic"},
     {"narrow-indices", narrow_indices, "computes indices in 32 bits where they are proved to fit"},
     {"narrow-vector-indices", narrow_vector_indices, "does so only for vectors, which is where a CPU gains"},
@@ -68,6 +70,7 @@ constexpr auto kCpuPipeline = std::to_array<std::string_view>({
     "vectorize",
     // Arithmetic.
     "narrow-vector-indices",
+    "emulate-types",
     "lower-math",
     "hoist-invariants",
     "share-subexpressions",

@@ -21,7 +21,7 @@ struct Rule {
   /// A value that breaks it, as a number other than 0.
   std::function<Expr(const Expr&)> as_fault;
   /// The message, given that number.
-  std::function<Requirement(const Expr&)> explain;
+  std::function<Message(const Expr&)> explain;
 };
 
 /// Of constants, the only ones that can be the first to leave a range or to be zero.
@@ -83,11 +83,9 @@ Tensor find_fault(const Tensor& values, const Rule& rule) {
 
 void enforce(Node& node, const Tensor& given, const Rule& rule) {
   const auto requirement = [&](const Expr& condition, const Expr& fault) {
-    Requirement result = rule.explain(fault);
-    if (can_prove(~condition)) fail("{}", result.describe(&simplify));
-    result.condition = condition;
-    result.message = fmt::format("{}: {}", node.description(), result.message);
-    return result;
+    const Message message = rule.explain(simplify(fault));
+    if (can_prove(~condition)) fail("{}", message.text());
+    return Requirement{condition, Message("{}: {}", node.description(), message)};
   };
   GraphDraft& draft = node.draft();
   const Tensor values = node.add(given);
@@ -107,8 +105,7 @@ void check_range(Node& node, const Tensor& values, const Expr& low, const Expr& 
   ops::require((high >= 0) | (element_count(values.shape()) == 0), "{} is out of range: the axis is empty",
                what);
   const auto explain = [&](const Expr& value) {
-    return Requirement{.message = fmt::format("{} ", what),
-                       .details = {{value, " is outside the range "}, {low, " to "}, {high, ""}}};
+    return Message("{} {} is outside the range {} to {}", what, value, low, high);
   };
   enforce(node, values,
           {.allows = [&](const Expr& value) { return (low <= value) & (value <= high); },
@@ -128,13 +125,11 @@ void check_index_tuples(Node& node, const Tensor& tuples, const Shape& extents) 
 
 void check_divisor(Node& node, const Tensor& divisor) {
   if (!is_integer(divisor.dtype())) return;
-  enforce(node, divisor,
-          {.allows = [](const Expr& value) { return value != 0; },
-           .as_fault = [](const Expr&) { return int_constant(DType::I64, 1); },
-           .explain =
-               [](const Expr&) {
-                 return Requirement{.message = "integer division by zero: the divisor holds a 0"};
-               }});
+  enforce(
+      node, divisor,
+      {.allows = [](const Expr& value) { return value != 0; },
+       .as_fault = [](const Expr&) { return int_constant(DType::I64, 1); },
+       .explain = [](const Expr&) { return Message("integer division by zero: the divisor holds a 0"); }});
 }
 
 }  // namespace kiln::onnx

@@ -1,6 +1,7 @@
 #include "onnx/external_files.h"
 
 #include "onnx/tensor_reader.h"
+#include "support/containers.h"
 #include "support/error.h"
 
 namespace kiln::onnx {
@@ -12,13 +13,14 @@ void gather_tensors(const GraphProto& graph, std::vector<EncodedTensor>& tensors
 
 void gather_tensors(const std::vector<Attribute>& attributes, std::vector<EncodedTensor>& tensors) {
   for (const Attribute& attribute : attributes) {
-    if (const auto* tensor = std::get_if<EncodedTensor>(&attribute.value)) tensors.push_back(*tensor);
+    if (const auto* tensor = std::get_if<EncodedTensor>(&attribute.value))
+      append(tensors, dense_parts(*tensor));
     if (const auto* graph = std::get_if<Subgraph>(&attribute.value)) gather_tensors(**graph, tensors);
   }
 }
 
 void gather_tensors(const GraphProto& graph, std::vector<EncodedTensor>& tensors) {
-  for (const Initializer& initializer : graph.initializers) tensors.push_back(initializer.tensor);
+  for (const Initializer& initializer : graph.initializers) append(tensors, dense_parts(initializer.tensor));
   for (const NodeProto& node : graph.nodes) gather_tensors(node.attributes, tensors);
 }
 

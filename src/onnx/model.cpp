@@ -3,6 +3,7 @@
 
 #include <unordered_set>
 
+#include "onnx/tensor_reader.h"
 #include "onnx/wire.h"
 #include "support/bytes.h"
 #include "support/containers.h"
@@ -13,24 +14,7 @@
 namespace kiln::onnx {
 namespace {
 
-GraphProto decode_graph(std::string_view message, int depth);
-
-// The last occurrence of a string or message field.
-std::optional<std::string_view> find_field(std::string_view message, uint32_t number) {
-  std::optional<std::string_view> found;
-  for (Fields field(message); field.next();) {
-    if (field.number() == number) found = field.bytes();
-  }
-  return found;
-}
-
-std::string_view find_name(std::string_view message, uint32_t number) {
-  std::string_view name;
-  for (Fields field(message); field.next();) {
-    if (field.number() == number) name = field.text();
-  }
-  return name;
-}
+GraphProto decode_graph(const Parts& message, int depth);
 
 std::string_view canonical_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
@@ -46,9 +30,20 @@ Attribute decode_attribute(std::string_view message, int depth) {
     kInts = 8,
     kStrings = 9,
     kType = 20,
-    kReference = 21
+    kReference = 21,
+    kSparseTensor = 22
   };
-  enum class Type : int64_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints, Strings };
+  enum class Type : int64_t {
+    Float = 1,
+    Int,
+    String,
+    Tensor,
+    Graph,
+    Floats,
+    Ints,
+    Strings,
+    SparseTensor = 11
+  };
 
   // Some writers leave out a value that is zero or empty, so the type decides which field counts.
   Attribute attribute;
@@ -56,8 +51,9 @@ Attribute decode_attribute(std::string_view message, int depth) {
   double real = 0;
   int64_t integer = 0;
   std::string_view text;
-  EncodedTensor tensor;
-  std::string_view graph;
+  Parts tensor;
+  Parts sparse_tensor;
+  Parts graph;
   std::vector<double> reals;
   std::vector<int64_t> integers;
   std::vector<std::string_view> texts;
@@ -67,8 +63,9 @@ Attribute decode_attribute(std::string_view message, int depth) {
       case kFloat: real = field.real(); break;
       case kInt: integer = field.integer(); break;
       case kString: text = field.bytes(); break;
-      case kTensor: tensor.bytes = field.bytes(); break;
-      case kGraph: graph = field.bytes(); break;
+      case kTensor: tensor.push_back(field.bytes()); break;
+      case kSparseTensor: sparse_tensor.push_back(field.bytes()); break;
+      case kGraph: graph.push_back(field.bytes()); break;
       case kFloats: field.append_reals(reals); break;
       case kInts: field.append_integers(integers); break;
       case kStrings: texts.push_back(field.bytes()); break;
@@ -82,7 +79,8 @@ Attribute decode_attribute(std::string_view message, int depth) {
     case Type::Float: value = real; break;
     case Type::Int: value = integer; break;
     case Type::String: value = text; break;
-    case Type::Tensor: value = tensor; break;
+    case Type::Tensor: value = EncodedTensor{tensor}; break;
+    case Type::SparseTensor: value = EncodedTensor{sparse_tensor, true}; break;
     case Type::Graph: value = std::make_shared<const GraphProto>(decode_graph(graph, depth + 1)); break;
     case Type::Floats: value = std::move(reals); break;
     case Type::Ints: value = std::move(integers); break;
@@ -114,13 +112,13 @@ Dimension decode_dimension(std::string_view message) {
   enum : uint8_t { kValue = 1, kName = 2 };
   Dimension dimension;
   for (Fields field(message); field.next();) {
-    if (field.number() == kValue) dimension.value = field.integer();
-    if (field.number() == kName) dimension.name = field.text();
+    if (field.number() == kValue) dimension = {.value = field.integer()};
+    if (field.number() == kName) dimension = {.name = field.text()};
   }
   return dimension;
 }
 
-std::vector<Dimension> decode_shape(std::string_view message) {
+std::vector<Dimension> decode_shape(const Parts& message) {
   enum : uint8_t { kDimension = 1 };
   std::vector<Dimension> shape;
   for (Fields field(message); field.next();) {
@@ -129,35 +127,52 @@ std::vector<Dimension> decode_shape(std::string_view message) {
   return shape;
 }
 
+/// A TypeProto is one of several kinds, each in a field of its own. A field of another kind displaces the
+/// first.
+std::pair<uint32_t, Parts> decode_kind(const Parts& type) {
+  enum : uint8_t { kDenotation = 6, kLastKind = 9 };
+  std::pair<uint32_t, Parts> kind;
+  for (Fields field(type); field.next();) {
+    if (field.number() == kDenotation || field.number() > kLastKind) continue;
+    if (field.number() != kind.first) kind = {field.number(), {}};
+    kind.second.push_back(field.bytes());
+  }
+  return kind;
+}
+
 ValueInfo decode_value_info(std::string_view message) {
   enum : uint8_t { kName = 1, kType = 2 };
-  enum : uint8_t { kTensorType = 1 };
+  enum : uint8_t { kTensor = 1, kSequence = 4, kOptional = 9 };
   enum : uint8_t { kElementType = 1, kShape = 2 };
-  ValueInfo value = {find_name(message, kName)};
-  const std::string_view type = find_field(message, kType).value_or("");
-  for (Fields field(find_field(type, kTensorType).value_or("")); field.next();) {
+  ValueInfo value = {name_in(Fields(message), kName)};
+  auto [kind, type] = decode_kind(parts_of(Fields(message), kType));
+  value.is_optional = kind == kOptional;
+  if (value.is_optional) std::tie(kind, type) = decode_kind(parts_of(Fields(type), kElementType));
+  value.is_sequence = kind == kSequence;
+  if (value.is_sequence) std::tie(kind, type) = decode_kind(parts_of(Fields(type), kElementType));
+  if (kind != kTensor) return value;
+  for (Fields field(type); field.next();) {
     if (field.number() == kElementType) value.element_type = field.integer();
-    if (field.number() == kShape) value.shape = decode_shape(field.bytes());
   }
+  if (const Parts shape = parts_of(Fields(type), kShape); !shape.empty()) value.shape = decode_shape(shape);
   return value;
 }
 
-Initializer decode_initializer(std::string_view message) {
-  enum : uint8_t { kName = 8 };
-  return {find_name(message, kName), {message}};
-}
+Initializer decode_initializer(const EncodedTensor& tensor) { return {tensor_name(tensor), tensor}; }
 
-GraphProto decode_graph(std::string_view message, int depth) {
+GraphProto decode_graph(const Parts& message, int depth) {
   check_subgraph_depth(depth);
   enum : uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparseInitializer = 15 };
   GraphProto graph;
   for (Fields field(message); field.next();) {
     switch (field.number()) {
       case kNode: graph.nodes.push_back(decode_node(field.bytes(), depth)); break;
-      case kInitializer: graph.initializers.push_back(decode_initializer(field.bytes())); break;
+      case kInitializer: graph.initializers.push_back(decode_initializer({{field.bytes()}})); break;
       case kInput: graph.inputs.push_back(decode_value_info(field.bytes())); break;
       case kOutput: graph.outputs.push_back(decode_value_info(field.bytes())); break;
-      case kSparseInitializer: fail<UnsupportedError>("sparse initializers are not supported");
+      case kSparseInitializer:
+        graph.initializers.push_back(decode_initializer({{field.bytes()}, true}));
+        break;
       default: break;
     }
   }
@@ -167,11 +182,12 @@ GraphProto decode_graph(std::string_view message, int depth) {
 // The version, if the operator set is ONNX's own.
 std::optional<int64_t> decode_opset(std::string_view message) {
   enum : uint8_t { kDomain = 1, kVersion = 2 };
-  if (!canonical_domain(find_field(message, kDomain).value_or("")).empty()) return std::nullopt;
+  if (!canonical_domain(name_in(Fields(message), kDomain)).empty()) return std::nullopt;
+  std::optional<int64_t> version;
   for (Fields field(message); field.next();) {
-    if (field.number() == kVersion) return field.integer();
+    if (field.number() == kVersion) version = field.integer();
   }
-  return std::nullopt;
+  return version;
 }
 
 FunctionProto decode_function(std::string_view message) {
@@ -205,10 +221,11 @@ FunctionProto decode_function(std::string_view message) {
 }
 
 ModelProto decode_model_message(std::string_view message) {
-  enum : uint8_t { kGraph = 7, kOpset = 8, kFunction = 25 };
+  enum : uint8_t { kIrVersion = 1, kGraph = 7, kOpset = 8, kFunction = 25 };
   ModelProto model;
   bool has_opsets = false;
   for (Fields field(message); field.next();) {
+    if (field.number() == kIrVersion) model.ir_version = field.integer();
     if (field.number() == kFunction) {
       FunctionProto function = decode_function(field.bytes());
       model.functions.try_emplace({function.domain, function.name, function.overload}, std::move(function));
@@ -218,10 +235,16 @@ ModelProto decode_model_message(std::string_view message) {
     if (const auto version = decode_opset(field.bytes())) model.opset = version;
   }
   // A file that is cut between two fields is still well-formed, but lacks one of these.
-  const auto graph = find_field(message, kGraph);
-  if (!graph || !has_opsets) fail_as_damaged();
-  model.graph = decode_graph(*graph, 0);
+  const Parts graph = parts_of(Fields(message), kGraph);
+  if (graph.empty() || !has_opsets) fail_as_damaged();
+  model.graph = decode_graph(graph, 0);
   return model;
+}
+
+std::unordered_set<std::string_view> initializer_names(const GraphProto& graph) {
+  std::unordered_set<std::string_view> names;
+  for (const Initializer& initializer : graph.initializers) names.insert(initializer.name);
+  return names;
 }
 
 }  // namespace
@@ -243,9 +266,14 @@ void check_subgraph_depth(int depth) {
 }
 
 std::vector<ValueInfo> fed_inputs(const GraphProto& graph) {
-  std::unordered_set<std::string_view> constants;
-  for (const Initializer& initializer : graph.initializers) constants.insert(initializer.name);
+  const auto constants = initializer_names(graph);
   return filter(graph.inputs, [&](const ValueInfo& input) { return !constants.contains(input.name); });
+}
+
+std::vector<ValueInfo> inputs_with_defaults(const ModelProto& model) {
+  if (model.ir_version < 4) return {};
+  const auto constants = initializer_names(model.graph);
+  return filter(model.graph.inputs, [&](const ValueInfo& input) { return constants.contains(input.name); });
 }
 
 std::vector<const GraphProto*> subgraphs_of(const NodeProto& node) {

@@ -10,20 +10,22 @@
 #include <vector>
 
 #include "kiln/array.h"
+#include "onnx/wire.h"
 
 namespace kiln::onnx {
 
 // The parts of ONNX's messages that the importer reads. All text and data are views of the file.
 
-/// A TensorProto that is still encoded. `TensorReader` decodes it.
+/// A TensorProto or a SparseTensorProto that is still encoded. `TensorReader` decodes it.
 struct EncodedTensor {
-  std::string_view bytes;
+  Parts parts;
+  bool is_sparse = false;
 };
 
 struct GraphProto;
 using Subgraph = std::shared_ptr<const GraphProto>;
 
-/// Sparse tensors and other kinds of value that no imported operator takes are the monostate.
+/// Kinds of value that no imported operator takes are the monostate.
 using AttributeValue =
     std::variant<std::monostate, int64_t, double, std::string_view, EncodedTensor, Subgraph,
                  std::vector<int64_t>, std::vector<double>, std::vector<std::string_view>>;
@@ -55,9 +57,11 @@ struct Dimension {
 
 struct ValueInfo {
   std::string_view name;
-  /// 0 if the value is not declared as a tensor.
+  /// 0 unless it is declared as a tensor, as a sequence of tensors, or as an optional one of those.
   int64_t element_type = 0;
   std::optional<std::vector<Dimension>> shape;
+  bool is_sequence = false;
+  bool is_optional = false;
 };
 
 struct Initializer {
@@ -83,6 +87,7 @@ struct FunctionProto {
 };
 
 struct ModelProto {
+  int64_t ir_version = 0;
   /// The version of ONNX's own operators, if the model uses them.
   std::optional<int64_t> opset;
   GraphProto graph;
@@ -97,6 +102,9 @@ void check_subgraph_depth(int depth);
 
 /// The inputs that are not initializers. Older exporters list every initializer as an input too.
 std::vector<ValueInfo> fed_inputs(const GraphProto& graph);
+
+/// The main graph's other inputs, whose initializers a feed may replace. Before IR version 4, none may.
+std::vector<ValueInfo> inputs_with_defaults(const ModelProto& model);
 
 std::vector<const GraphProto*> subgraphs_of(const NodeProto& node);
 

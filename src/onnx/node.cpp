@@ -44,7 +44,7 @@ std::vector<Tensor> Node::inputs() {
 void Node::check_single(size_t index) {
   const Shape shape = input(index).shape();
   ops::require(element_count(shape) == 1, "'{}' must have one element, but has the shape {}",
-               proto_.inputs[index], to_string(shape));
+               proto_.inputs[index], shape);
 }
 
 Expr Node::scalar(size_t index) {

@@ -57,7 +57,7 @@ class Node {
   std::optional<double> constant_scalar(size_t index);
 
   // Inputs that decide a shape or an axis. If one follows from short inputs of the model, these throw
-  // MissingValueError, so that the model is specialised on them.
+  // NeedsInputsError, so that the model is specialised on them.
 
   /// Constants, or expressions over symbolic dimensions.
   std::vector<Expr> known_values(size_t index);

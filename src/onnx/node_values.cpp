@@ -37,12 +37,12 @@ std::vector<Buffer> buffers_read(const std::vector<Expr>& values) {
     return fmt::format("--value {}={}", input.name(),
                        is_int(element_count(input.shape()), 1) ? "1" : "1,2,3");
   });
-  throw MissingValueError(
+  throw NeedsInputsError(
       fmt::format(
           "a shape or an axis depends on the value of input '{}', which must be known when compiling\n"
           "  hint: give it as in {}, or name an .npy file; in Python and C++, the option is 'values'",
           fmt::join(names, "' and input '"), fmt::join(flags, " ")),
-      names);
+      {.values = names});
 }
 
 /// A load of each element, if they are few.
@@ -124,7 +124,7 @@ Ints Node::ints(size_t index) {
   const Shape symbolic =
       map(known_values(index), [](const Expr& value) { return simplify(cast(DType::I64, value)); });
   if (auto fixed = static_shape(symbolic)) return *std::move(fixed);
-  fail<UnsupportedError>("'{}' must be constant, but is {}", proto_.inputs[index], to_string(symbolic));
+  fail<UnsupportedError>("'{}' must be constant, but is {}", proto_.inputs[index], describe(symbolic));
 }
 
 Expr Node::trace(const Expr& value) {

@@ -1,8 +1,8 @@
 #include "onnx/outline.h"
 
 #include "onnx/node_order.h"
-#include "onnx/tensor_reader.h"
 #include "support/containers.h"
+#include "support/dtype.h"
 
 namespace kiln::onnx {
 namespace {
@@ -13,8 +13,9 @@ DeclaredExtent declared_extent(const Dimension& dimension) {
 }
 
 DeclaredPort declared_port(const ValueInfo& value) {
-  DeclaredPort port{std::string(value.name)};
-  if (value.element_type != 0) port.dtype = element_type(value.element_type);
+  DeclaredPort port{
+      .name = std::string(value.name), .is_sequence = value.is_sequence, .is_optional = value.is_optional};
+  port.dtype = find_dtype(&TypeTraits::onnx_code, value.element_type);
   if (value.shape) port.shape = map(*value.shape, declared_extent);
   return port;
 }
@@ -27,13 +28,14 @@ std::vector<std::string> given_names(const std::vector<std::string_view>& names)
 }  // namespace
 
 Outline read_outline(const Array& bytes) {
-  const GraphProto graph = decode_model(bytes).graph;
+  const ModelProto model = decode_model(bytes);
+  const GraphProto& graph = model.graph;
   const auto outline = [](const NodeProto* node) {
     return NodeOutline{label_of(*node), operator_of(*node), given_names(names_read(*node)),
                        given_names(node->outputs)};
   };
   return {map(fed_inputs(graph), declared_port), map(graph.outputs, declared_port),
-          map(execution_order(graph.nodes), outline)};
+          map(execution_order(graph.nodes), outline), map(inputs_with_defaults(model), declared_port)};
 }
 
 }  // namespace kiln::onnx

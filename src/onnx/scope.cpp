@@ -99,8 +99,8 @@ void GraphScope::import_node(const NodeProto& proto) {
         map(proto.inputs, [&](std::string_view name) { return name.empty() ? Tensor() : value(name); });
     if (const OperatorImporter* importer = find_importer(proto)) {
       Node node(proto, inputs, *this);
-      const ops::DeferredChecks checks([&](const Expr& condition, const std::string& message) {
-        node.draft().require({condition, fmt::format("{}: {}", context, message)});
+      const ops::DeferredChecks checks([&](const Expr& condition, const Message& message) {
+        node.draft().require({condition, Message("{}: {}", context, message)});
       });
       const Outputs outputs = (*importer)(node);
       node.check_all_used();
@@ -119,7 +119,7 @@ void GraphScope::import_or_note(const NodeProto& proto) {
     import_node(proto);
   } catch (const PassedOver&) {
     pass_over();
-  } catch (const MissingValueError&) {
+  } catch (const NeedsInputsError&) {
     pass_over();
   } catch (const UnsupportedError& error) {
     if (import_.nodes_left < 0) throw;

@@ -19,8 +19,8 @@ template <typename Action>
 auto with_context(std::string_view context, const Action& action) {
   try {
     return action();
-  } catch (const MissingValueError& error) {
-    throw MissingValueError(fmt::format("{}: {}", context, error.what()), error.inputs());
+  } catch (const NeedsInputsError& error) {
+    throw NeedsInputsError(fmt::format("{}: {}", context, error.what()), error.needs());
   } catch (const Error&) {
     rethrow_with_context(context);
   }

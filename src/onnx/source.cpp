@@ -69,6 +69,13 @@ class OnnxModel final : public Source {
     return settings;
   }
 
+  /// What `reader` makes of the main file. Its errors name that.
+  template <typename Result>
+  Result read(Result (*reader)(const Array&)) const {
+    const Array file = bytes();
+    return with_context(label(), [&] { return reader(file); });
+  }
+
  private:
   const OnnxSnapshot* snapshot() const { return std::get_if<OnnxSnapshot>(&model_); }
 
@@ -78,13 +85,6 @@ class OnnxModel final : public Source {
   }
 
   std::string label() const { return path().value_or("<model>").string(); }
-
-  /// What `reader` makes of the main file. Its errors name that.
-  template <typename Result>
-  Result read(Result (*reader)(const Array&)) const {
-    const Array file = bytes();
-    return with_context(label(), [&] { return reader(file); });
-  }
 
   OnnxSource model_;
 };
@@ -97,6 +97,8 @@ std::vector<std::string> find_unsupported(const OnnxSource& model, const Compile
   const OnnxModel source(model);
   return find_unsupported(source.bytes(), source.import_options(options));
 }
+
+Metadata metadata_of(const OnnxSource& model) { return OnnxModel(model).read(read_metadata); }
 
 }  // namespace kiln::onnx
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "frontend/source.h"
+#include "onnx/metadata.h"
 
 namespace kiln::onnx {
 
@@ -9,5 +10,7 @@ SourcePtr open(OnnxSource model);
 
 /// A message for each node that cannot be imported.
 std::vector<std::string> find_unsupported(const OnnxSource& model, const CompileOptions& options);
+
+Metadata metadata_of(const OnnxSource& model);
 
 }  // namespace kiln::onnx

@@ -1,18 +1,19 @@
 #include "onnx/tensor_reader.h"
 
-#include <array>
 #include <bit>
 #include <charconv>
 #include <cstring>
 #include <typeinfo>
 
 #include "onnx/external_files.h"
+#include "onnx/sparse.h"
 #include "onnx/wire.h"
 #include "support/bytes.h"
 #include "support/dtype.h"
 #include "support/error.h"
 #include "support/error_kinds.h"
 #include "support/foreign_files.h"
+#include "support/integer.h"
 #include "support/os/input_file.h"
 
 namespace kiln::onnx {
@@ -22,14 +23,6 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "ONNX's data is used in place");
 
-// For messages, in the order of TensorProto.DataType.
-constexpr auto kTypeNames = std::to_array<std::string_view>(
-    {"undefined",      "float32",    "uint8",          "int8",       "uint16",    "int16",
-     "int32",          "int64",      "string",         "bool",       "float16",   "float64",
-     "uint32",         "uint64",     "complex64",      "complex128", "bfloat16",  "float8e4m3fn",
-     "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
-     "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"});
-
 /// A process may have only some 65,000 mappings, so smaller tensors are copied.
 constexpr size_t kWorthMapping = size_t{1} << 20;
 /// Enough of a file's start to tell what it is.
@@ -38,13 +31,7 @@ constexpr size_t kTellingBytes = 64;
 using Entries = std::map<std::string_view, std::string_view>;
 
 void add_entry(Entries& entries, std::string_view message) {
-  enum : uint8_t { kKey = 1, kValue = 2 };
-  std::string_view key;
-  std::string_view value;
-  for (Fields field(message); field.next();) {
-    if (field.number() == kKey) key = field.bytes();
-    if (field.number() == kValue) value = field.bytes();
-  }
+  const auto [key, value] = decode_entry(message);
   entries[key] = value;
 }
 
@@ -60,8 +47,11 @@ size_t parse_size(const Entries& entries, std::string_view key, size_t otherwise
   return size;
 }
 
+/// ONNX packs the elements of fewer than 8 bits, from the low bits of each byte up.
 size_t byte_size(DType dtype, const std::vector<int64_t>& shape) {
-  return Array::view(dtype, shape, nullptr).byte_size();
+  const size_t unpacked = Array::view(dtype, shape, nullptr).byte_size();
+  const int bits = traits(dtype).bits;
+  return bits < 8 ? ceil_div(checked_mul(static_cast<int64_t>(unpacked), bits), 8) : unpacked;
 }
 
 void check_byte_size(DType dtype, const std::vector<int64_t>& shape, size_t actual) {
@@ -71,13 +61,26 @@ void check_byte_size(DType dtype, const std::vector<int64_t>& shape, size_t actu
   }
 }
 
+Array unpack(DType dtype, const std::vector<int64_t>& shape, std::span<const uint8_t> packed) {
+  Array array(dtype, shape);
+  const int bits = traits(dtype).bits;
+  size_t position = 0;
+  for (uint8_t& element : array.values<uint8_t>()) {
+    const size_t first = position / 8;
+    const unsigned window = packed[first] | (packed[std::min(first + 1, packed.size() - 1)] << 8);
+    element = (window >> (position % 8)) % (1U << bits);
+    position += bits;
+  }
+  return array;
+}
+
 // `owner` holds `data`. Booleans are copied, since ONNX may write true as any byte but 0.
 Array from_bytes(DType dtype, const std::vector<int64_t>& shape, const void* data, const Array& owner) {
-  Array view = Array::view(dtype, shape, data, std::make_shared<Array>(owner));
-  if (dtype != DType::Bool) return view;
+  const std::span bytes(static_cast<const uint8_t*>(data), byte_size(dtype, shape));
+  if (traits(dtype).bits < 8) return unpack(dtype, shape, bytes);
+  if (dtype != DType::Bool) return Array::view(dtype, shape, data, std::make_shared<Array>(owner));
   Array copy(dtype, shape);
-  std::ranges::transform(view.values<uint8_t>(), copy.values<bool>().begin(),
-                         [](uint8_t byte) { return byte != 0; });
+  std::ranges::transform(bytes, copy.values<bool>().begin(), [](uint8_t byte) { return byte != 0; });
   return copy;
 }
 
@@ -94,16 +97,17 @@ Array from_pieces(DType dtype, const std::vector<int64_t>& shape, const std::vec
   return from_bytes(dtype, shape, joined.data(), joined);
 }
 
-// Each varint holds the bits of one element, even of a float16.
+// Each varint holds the bits of one element, even of a float16, or a byte of those that fill one evenly.
 Array from_integers(DType dtype, const std::vector<int64_t>& shape, const std::vector<int64_t>& integers) {
   const size_t size = size_of(dtype);
-  check_byte_size(dtype, shape, integers.size() * size);
+  const bool is_packed = traits(dtype).bits <= 4;
+  check_byte_size(size == 1 && !is_packed ? DType::U8 : dtype, shape, integers.size() * size);
   Array array(dtype, shape);
   for (size_t i = 0; i < integers.size(); ++i) {
     const int64_t bits = dtype == DType::Bool && integers[i] != 0 ? 1 : integers[i];
     std::memcpy(array.data() + i * size, &bits, size);
   }
-  return array;
+  return is_packed ? from_bytes(dtype, shape, array.data(), array) : array;
 }
 
 /// A pointer is long enough to pass for a small tensor.
@@ -123,28 +127,41 @@ void check_holds(const fs::path& name, size_t file_size, size_t offset, size_t l
 }  // namespace
 
 DType element_type(int64_t code) {
+  enum : uint8_t { kComplex64 = 14, kComplex128 = 15 };
   if (code == 0) fail("the element type is undefined");
-  if (code < 0 || code >= std::ssize(kTypeNames)) {
-    fail<UnsupportedError>("the element type {} is not supported", code);
-  }
   if (const auto dtype = find_dtype(&TypeTraits::onnx_code, code)) return *dtype;
-  fail<UnsupportedError>("the element type {} is not supported", kTypeNames.at(static_cast<size_t>(code)));
+  const std::string name = code == kStringType   ? "string"
+                           : code == kComplex64  ? "complex64"
+                           : code == kComplex128 ? "complex128"
+                                                 : std::to_string(code);
+  fail<UnsupportedError>("the element type {} is not supported", name);
+}
+
+std::vector<EncodedTensor> dense_parts(const EncodedTensor& tensor) {
+  enum : uint8_t { kValues = 1, kIndices = 2 };
+  if (!tensor.is_sparse) return {tensor};
+  return {{parts_of(Fields(tensor.parts), kValues)}, {parts_of(Fields(tensor.parts), kIndices)}};
 }
 
 std::string_view tensor_name(const EncodedTensor& tensor) {
   enum : uint8_t { kName = 8 };
-  std::string_view name;
-  for (Fields field(tensor.bytes); field.next();) {
-    if (field.number() == kName) name = field.text();
+  return name_in(Fields(dense_parts(tensor)[0].parts), kName);
+}
+
+int64_t type_code(const EncodedTensor& tensor) {
+  enum : uint8_t { kType = 2 };
+  int64_t code = 0;
+  for (Fields field(dense_parts(tensor)[0].parts); field.next();) {
+    if (field.number() == kType) code = field.integer();
   }
-  return name;
+  return code;
 }
 
 std::optional<fs::path> external_name(const EncodedTensor& tensor) {
   enum : uint8_t { kExternal = 13, kLocation = 14 };
   Entries entries;
   bool is_external = false;
-  for (Fields field(tensor.bytes); field.next();) {
+  for (Fields field(tensor.parts); field.next();) {
     if (field.number() == kExternal) add_entry(entries, field.bytes());
     if (field.number() == kLocation) is_external = field.integer() != 0;
   }
@@ -155,7 +172,8 @@ std::optional<fs::path> external_name(const EncodedTensor& tensor) {
 struct TensorReader::Contents {
   int64_t type = 0;
   std::vector<int64_t> shape;
-  /// From raw_data, float_data or double_data.
+  std::optional<std::string_view> raw;
+  /// From float_data or double_data.
   std::vector<std::string_view> pieces;
   /// From the other typed fields.
   std::vector<int64_t> integers;
@@ -178,12 +196,12 @@ TensorReader::Contents TensorReader::decode(const EncodedTensor& tensor) {
     kLocation = 14
   };
   Contents contents;
-  for (Fields field(tensor.bytes); field.next();) {
+  for (Fields field(tensor.parts); field.next();) {
     switch (field.number()) {
       case kDims: field.append_integers(contents.shape); break;
       case kType: contents.type = field.integer(); break;
       case kSegment: fail<UnsupportedError>("tensors in segments are not supported");
-      case kRaw: contents.pieces.push_back(field.bytes()); break;
+      case kRaw: contents.raw = field.bytes(); break;
       case kFloats: contents.pieces.push_back(field.fixed_elements(sizeof(float))); break;
       case kDoubles: contents.pieces.push_back(field.fixed_elements(sizeof(double))); break;
       case kInt32s:
@@ -199,15 +217,28 @@ TensorReader::Contents TensorReader::decode(const EncodedTensor& tensor) {
 
 Array TensorReader::read(const EncodedTensor& tensor) {
   try {
+    if (tensor.is_sparse) return read_sparse(tensor);
     const Contents contents = decode(tensor);
     const DType dtype = element_type(contents.type);
     if (contents.is_external) return read_external(contents, dtype);
+    if (contents.raw) return from_pieces(dtype, contents.shape, {*contents.raw}, model_bytes_);
     if (!contents.integers.empty()) return from_integers(dtype, contents.shape, contents.integers);
     return from_pieces(dtype, contents.shape, contents.pieces, model_bytes_);
   } catch (const Error& error) {
     if (typeid(error) != typeid(Error)) throw;
     throw MalformedModelError(error.what());
   }
+}
+
+Array TensorReader::read_sparse(const EncodedTensor& tensor) {
+  enum : uint8_t { kDims = 3 };
+  std::vector<int64_t> shape;
+  for (Fields field(tensor.parts); field.next();) {
+    if (field.number() == kDims) field.append_integers(shape);
+  }
+  const std::vector<EncodedTensor> parts = dense_parts(tensor);
+  const Array values = read(parts[0]);
+  return densify(shape, values, values.size() == 0 ? Array(DType::I64, {0}) : read(parts[1]));
 }
 
 Array TensorReader::read_external(const Contents& contents, DType dtype) {

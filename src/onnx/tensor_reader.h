@@ -10,13 +10,23 @@
 
 namespace kiln::onnx {
 
+/// The TensorProto.DataType of text, which Kiln lacks.
+inline constexpr int64_t kStringType = 8;
+
 /// The type that a TensorProto.DataType stands for.
 DType element_type(int64_t code);
+
+/// A tensor itself, or the values and the indices of a sparse one.
+std::vector<EncodedTensor> dense_parts(const EncodedTensor& tensor);
+
+/// Its TensorProto.DataType.
+int64_t type_code(const EncodedTensor& tensor);
 
 /// Empty if it has none.
 std::string_view tensor_name(const EncodedTensor& tensor);
 
-/// The file that has the tensor's data, as a path from the model's folder, unless the model itself has it.
+/// The file that has a dense tensor's data, as a path from the model's folder, unless the model itself has
+/// it.
 std::optional<std::filesystem::path> external_name(const EncodedTensor& tensor);
 
 /// The contents of a model's external files, by such names.
@@ -37,6 +47,7 @@ class TensorReader {
   struct Contents;
 
   static Contents decode(const EncodedTensor& tensor);
+  Array read_sparse(const EncodedTensor& tensor);
   Array read_external(const Contents& contents, DType dtype);
   Array external_bytes(const std::filesystem::path& name, size_t offset, size_t length);
 

@@ -2,17 +2,20 @@
 
 #include <cstdint>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include <protozero/pbf_reader.hpp>
-
 namespace kiln::onnx {
+
+/// The parts of a message. A field that holds one may occur several times, and protobuf then merges them.
+using Parts = std::vector<std::string_view>;
 
 /// Reads the fields of one protobuf message. A field of the wrong wire type, and bytes that end early, are
 /// reported as a damaged file.
 class Fields {
  public:
-  explicit Fields(std::string_view message) : reader_(message.data(), message.size()) {}
+  explicit Fields(std::string_view message) : rest_(message) {}
+  explicit Fields(const Parts& parts) : later_(parts.rbegin(), parts.rend()) {}
 
   /// Moves to the next field, and returns whether there is one. A field that was not read is skipped.
   bool next();
@@ -32,14 +35,28 @@ class Fields {
   std::string_view fixed_elements(size_t element_size) const;
 
  private:
-  void expect(protozero::pbf_wire_type type) const;
+  enum class WireType : uint8_t { Varint, Fixed64, Bytes, GroupStart, GroupEnd, Fixed32 };
 
-  protozero::pbf_reader reader_;
+  void take_field();
+  void skip_group();
+  void expect(WireType type) const;
+
+  std::string_view rest_;
+  /// The parts that are still to come, the last first.
+  Parts later_;
   uint32_t number_ = 0;
-  protozero::pbf_wire_type type_ = protozero::pbf_wire_type::unknown;
+  WireType type_ = WireType::Varint;
   /// The field's value as it is encoded, without tag or length.
   std::string_view payload_;
 };
+
+/// Every occurrence of a field that holds a message.
+Parts parts_of(Fields fields, uint32_t number);
+/// The last occurrence of a field that holds a name, which is the one that counts. Empty if there is none.
+std::string_view name_in(Fields fields, uint32_t number);
+
+/// A StringStringEntryProto.
+std::pair<std::string_view, std::string_view> decode_entry(std::string_view message);
 
 [[noreturn]] void fail_as_damaged();
 

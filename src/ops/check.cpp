@@ -14,11 +14,11 @@ DeferredChecks::DeferredChecks(Handler defer)
 
 DeferredChecks::~DeferredChecks() { innermost_checks = outer_; }
 
-void DeferredChecks::add(const Expr& condition, const std::string& message) {
-  if (can_prove(~condition)) fail("{}", message);
+void DeferredChecks::add(const Expr& condition, const Message& message) {
+  if (can_prove(~condition)) fail("{}", message.text());
   if (innermost_checks == nullptr) {
     fail("cannot rule out that {}\n  hint: use the same dim on both sides, or give it a range in which {}",
-         message, to_string(simplify(condition)));
+         message.text(), to_string(simplify(condition)));
   }
   innermost_checks->defer_(condition, message);
 }
@@ -54,12 +54,12 @@ Axes axes_from(size_t first, size_t rank) {
 }
 
 void check_rank(const Tensor& x, size_t rank, std::string_view what) {
-  if (x.rank() != rank) fail("{} must have rank {}, but has the shape {}", what, rank, to_string(x.shape()));
+  if (x.rank() != rank) fail("{} must have rank {}, but has the shape {}", what, rank, describe(x.shape()));
 }
 
 void check_min_rank(const Tensor& x, size_t rank, std::string_view what) {
   if (x.rank() < rank) {
-    fail("{} must have rank {} or more, but has the shape {}", what, rank, to_string(x.shape()));
+    fail("{} must have rank {} or more, but has the shape {}", what, rank, describe(x.shape()));
   }
 }
 
@@ -68,12 +68,11 @@ void check_shape(const Tensor& x, const Shape& shape, std::string_view what) {
   for (size_t axis = 0; axis < std::min(x.rank(), shape.size()); ++axis) {
     agrees = agrees & (x.shape()[axis] == shape[axis]);
   }
-  require(agrees, "{} must have the shape {}, but has {}", what, to_string(shape), to_string(x.shape()));
+  require(agrees, "{} must have the shape {}, but has {}", what, shape, x.shape());
 }
 
 void check_extents(const Shape& shape, std::string_view what) {
-  const std::string listed = to_string(shape);
-  for (const Expr& extent : shape) require(extent >= 0, "{} {} has a negative extent", what, listed);
+  for (const Expr& extent : shape) require(extent >= 0, "{} {} has a negative extent", what, shape);
 }
 
 void check_float(const Tensor& x, std::string_view what) {

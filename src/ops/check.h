@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "arith/simplify.h"
+#include "ir/message.h"
 #include "ir/printer.h"
 #include "kiln/ops.h"
 #include "support/error.h"
@@ -20,7 +21,7 @@ inline constexpr int64_t kFar = int64_t{1} << 61;
 /// checked before each run.
 class DeferredChecks {
  public:
-  using Handler = std::function<void(const Expr& condition, const std::string& message)>;
+  using Handler = std::function<void(const Expr& condition, const Message& message)>;
 
   explicit DeferredChecks(Handler defer);
   ~DeferredChecks();
@@ -28,19 +29,17 @@ class DeferredChecks {
   DeferredChecks& operator=(const DeferredChecks&) = delete;
 
   /// Fails if the condition is false, or if there is nobody to defer it to.
-  static void add(const Expr& condition, const std::string& message);
+  static void add(const Expr& condition, const Message& message);
 
  private:
   Handler defer_;
   const DeferredChecks* outer_;
 };
 
-/// States a condition on extents, with the message for when it does not hold.
+/// States a condition on extents, with the `Message` for when it does not hold.
 template <typename... Args>
-void require(const Expr& condition, fmt::format_string<Args...> message, Args&&... args) {
-  if (!can_prove(condition)) {
-    DeferredChecks::add(condition, fmt::format(message, std::forward<Args>(args)...));
-  }
+void require(const Expr& condition, std::string_view pattern, const Args&... args) {
+  if (!can_prove(condition)) DeferredChecks::add(condition, Message(pattern, args...));
 }
 
 /// An axis as a position from the front.

@@ -60,7 +60,7 @@ std::vector<Stage> with_distinct_axes(std::vector<Stage> stages) {
   return stages;
 }
 
-std::string describe(const Buffer& buffer) {
+std::string declaration(const Buffer& buffer) {
   return fmt::format("{}: {}{}{}{}", quote_name(buffer.name()), to_string(buffer.dtype()),
                      to_string(buffer.shape()), is_texture(buffer) ? " " : "",
                      is_texture(buffer) ? to_string(buffer->scope) : "");
@@ -69,7 +69,7 @@ std::string describe(const Buffer& buffer) {
 }  // namespace
 
 Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize, const TargetInfo& target) {
-  Plan plan{graph.inputs, graph.outputs, graph.requirements};
+  Plan plan{graph.inputs, graph.outputs, graph.requirements, graph.random_key, graph.defaults};
   Unnested unnested = unnest(std::move(graph), [&](Graph& part) {
     for (const Port& port : concatenated(part.inputs, part.outputs)) plan.pinned.insert(port.buffer);
     plan.pinned.insert(part.operands.begin(), part.operands.end());
@@ -132,7 +132,7 @@ Plan make_plan(const Schedule& schedule) {
 
 std::string to_string(const Plan& plan) {
   std::string text;
-  for (const Port& input : plan.inputs) text += fmt::format("input {}\n", describe(input.buffer));
+  for (const Port& input : plan.inputs) text += fmt::format("input {}\n", declaration(input.buffer));
   const auto print_markers = [&](size_t position) {
     for (const Marker& marker : plan.markers) {
       if (marker.position == position) text += fmt::format("\n{}\n", to_string(marker));
@@ -148,8 +148,8 @@ std::string to_string(const Plan& plan) {
         kernel += fmt::format(" if {}, else ", to_string(dispatch.condition));
       }
     }
-    const auto images = map(filter(call.outputs, is_texture), describe);
-    text += fmt::format("\n{}({}){}{}", kernel, fmt::join(map(call.inputs, describe), ", "),
+    const auto images = map(filter(call.outputs, is_texture), declaration);
+    text += fmt::format("\n{}({}){}{}", kernel, fmt::join(map(call.inputs, declaration), ", "),
                         images.empty() ? "" : " -> ", fmt::join(images, ", "));
     text += fmt::format("  # {}\n", fmt::join(map(call.origins, quote_name), " "));
     for (const Stage& stage : call.group.stages) text += fmt::format("  {}\n", to_string(stage));
@@ -163,7 +163,7 @@ std::string to_string(const Plan& plan) {
   }
   print_markers(plan.calls.size());
   text += "\n";
-  for (const Port& output : plan.outputs) text += fmt::format("output {}\n", describe(output.buffer));
+  for (const Port& output : plan.outputs) text += fmt::format("output {}\n", declaration(output.buffer));
   return text;
 }
 

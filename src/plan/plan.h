@@ -50,6 +50,9 @@ struct Plan {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Requirement> requirements;
+  /// As in the graph.
+  Expr random_key;
+  std::vector<std::string> defaults;
   BufferMap<Array> constants;
   /// No two have the same structure.
   std::vector<Kernel> kernels;

@@ -21,10 +21,21 @@ concept Is = std::same_as<std::remove_const_t<T>, Record>;
 template <typename T>
 concept FixedList = requires { std::tuple_size<T>::value; };
 
+/// A field that format 1 lacks.
+template <typename T>
+struct SinceFormat2 {
+  T& field;
+};
+
+template <typename... Fields>
+auto then_since_2(const auto& first, Fields&... later) {
+  return std::tuple_cat(first, std::tuple(SinceFormat2<Fields>{later}...));
+}
+
 // The format: what each record stores, in order. Writing and reading both follow it.
 auto fields(Is<Size> auto& r) { return std::tie(r.kind, r.value, r.left, r.right); }
 auto fields(Is<Dim> auto& r) { return std::tie(r.name, r.min, r.max); }
-auto fields(Is<Port> auto& r) { return std::tie(r.name, r.dtype, r.shape); }
+auto fields(Is<Port> auto& r) { return then_since_2(std::tie(r.name, r.dtype, r.shape), r.rank); }
 auto fields(Is<Slot> auto& r) { return std::tie(r.kind, r.port, r.offset, r.bytes); }
 auto fields(Is<Image> auto& r) { return std::tie(r.dtype, r.width, r.height, r.is_constant, r.offset); }
 auto fields(Is<CodeRange> auto& r) { return std::tie(r.offset, r.size); }
@@ -32,24 +43,31 @@ auto fields(Is<Kernel> auto& r) {
   return std::tie(r.symbol, r.rules, r.group, r.shared_bytes, r.cubin, r.ptx);
 }
 auto fields(Is<Detail> auto& r) { return std::tie(r.number, r.text); }
-auto fields(Is<Check> auto& r) { return std::tie(r.condition, r.message, r.details); }
+auto fields(Is<Check> auto& r) { return then_since_2(std::tie(r.condition, r.message), r.details); }
 auto fields(Is<Branch> auto& r) { return std::tie(r.condition, r.length); }
 auto fields(Is<Loop> auto& r) { return std::tie(r.condition, r.counter, r.length); }
 auto fields(Is<ReadSize> auto& r) { return std::tie(r.slot, r.dim); }
 auto fields(Is<Allocate> auto& r) { return std::tie(r.slot, r.bytes); }
+auto fields(Is<Draw> auto& r) { return std::tie(r.dim); }
 auto fields(Is<Launch> auto& r) {
   return std::tie(r.kernel, r.buffers, r.dims, r.scratch_bytes, r.worker_scratch_bytes, r.grid, r.nodes,
                   r.flops, r.bytes_moved);
 }
 auto fields(Is<Program> auto& r) {
-  return std::tie(r.target, r.features, r.dims, r.sizes, r.inputs, r.outputs, r.slots, r.images, r.kernels,
-                  r.instructions, r.arena_bytes);
+  return then_since_2(std::tie(r.target, r.features, r.dims, r.sizes, r.inputs, r.outputs, r.slots, r.images,
+                               r.kernels, r.instructions, r.arena_bytes),
+                      r.defaults);
 }
 
 template <typename T>
 void write(std::vector<std::byte>& out, const T& value) {
   if constexpr (std::is_scalar_v<T>) {
     append(out, std::as_bytes(std::span(&value, 1)));
+  } else if constexpr (requires { value.field; }) {
+    write(out, value.field);
+  } else if constexpr (std::same_as<T, std::optional<SizeId>>) {
+    write(out, value.has_value());
+    if (value) write(out, *value);
   } else if constexpr (FixedList<T>) {
     for (const auto& item : value) write(out, item);
   } else if constexpr (std::ranges::range<T>) {
@@ -91,11 +109,15 @@ void read(Source& in, T& value) {
     if (in.bytes.size() < sizeof(T)) fail("the program is malformed: it ends too soon");
     std::memcpy(&value, in.bytes.data(), sizeof(T));
     in.bytes = in.bytes.subspan(sizeof(T));
+  } else if constexpr (requires { value.field; }) {
+    if (in.format >= 2) read(in, value.field);
+  } else if constexpr (std::same_as<T, std::optional<SizeId>>) {
+    bool is_present = false;
+    read(in, is_present);
+    if (is_present) read(in, value.emplace());
   } else if constexpr (FixedList<T>) {
     for (auto& item : value) read(in, item);
   } else if constexpr (std::ranges::range<T>) {
-    // Format 1 has no details.
-    if (std::same_as<T, std::vector<Detail>> && in.format == 1) return;
     uint32_t count = 0;
     read(in, count);
     // The list grows as its items arrive, so a false count claims no memory.
@@ -109,7 +131,7 @@ void read(Source& in, T& value) {
     value = blank_instruction(index);
     std::visit([&](auto& instruction) { read(in, instruction); }, value);
   } else {
-    std::apply([&](auto&... field) { (read(in, field), ...); }, fields(value));
+    std::apply([&](auto&&... field) { (read(in, field), ...); }, fields(value));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/outputs.h"
+#include "runtime/random_keys.h"
 #include "runtime/sizes.h"
 #include "support/containers.h"
 #include "support/error_kinds.h"
@@ -38,7 +39,7 @@ Executor::Executor(const Program& program, std::unique_ptr<Backend> backend)
       late_outputs_(outputs_allocated_by_instructions(program)),
       closing_checks_(start_of_closing_checks(program.instructions)),
       is_repeatable_(std::ranges::none_of(std::span(program.instructions).first(closing_checks_),
-                                          is_one_of<ReadSize, Allocate>)),
+                                          is_one_of<ReadSize, Allocate, Draw>)),
       run_{.program = program, .inputs = std::vector<const Array*>(program.inputs.size())} {
   const auto late = sizes_depending_on(program, dims_set_by_instructions(program));
   for (SizeId size = 0; size < late.size(); ++size) {
@@ -90,6 +91,8 @@ void Executor::accept(const Feeds& feeds, size_t opening_checks) {
     }
     bytes_at(program_.arena_bytes);
   } catch (const InternalError&) {
+    throw;
+  } catch (const ArgumentError&) {
     throw;
   } catch (const Error& error) {
     throw ArgumentError(error.what());
@@ -152,6 +155,7 @@ void Executor::execute(size_t begin, size_t end) {
                    },
                    [&](const ReadSize& read) { read_size(read); },
                    [&](const Allocate& request) { allocate(request); },
+                   [&](const Draw& draw) { set_dim(draw.dim, draw_key() & program_.dims[draw.dim].max); },
                },
                program_.instructions[i]);
   }
@@ -201,7 +205,7 @@ int64_t Executor::bytes_at(SizeId size) const {
 
 int64_t Executor::bytes_of(const Port& output) const {
   int64_t bytes = size_of(output.dtype);
-  for (const SizeId extent : output.shape) {
+  for (const SizeId extent : extents_in_use(output, run_.table->sizes)) {
     if (value(extent) < 0) {
       fail("the inputs are too small: output '{}' would have the shape [{}]", output.name,
            fmt::join(shape_of(output), ", "));
@@ -212,7 +216,7 @@ int64_t Executor::bytes_of(const Port& output) const {
 }
 
 std::vector<int64_t> Executor::shape_of(const Port& port) const {
-  return map(port.shape, [&](SizeId extent) { return value(extent); });
+  return map(extents_in_use(port, run_.table->sizes), [&](SizeId extent) { return value(extent); });
 }
 
 void Executor::check_allocated(SlotId id) const {

@@ -5,6 +5,7 @@
 #include "runtime/sizes.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/error_kinds.h"
 
 namespace kiln::runtime {
 namespace {
@@ -18,6 +19,12 @@ std::string list_inputs(const Program& program) {
 
 void reject_unknown_names(const Program& program, const Feeds& feeds) {
   for (const auto& feed : feeds) {
+    if (contains(program.defaults, feed.first)) {
+      fail(
+          "input '{0}' was compiled as a constant, with the value that the model gives it\n"
+          "  hint: to feed it, compile with --override {0}; in Python and C++, the option is 'override'",
+          feed.first);
+    }
     if (std::ranges::find(program.inputs, feed.first, &Port::name) == program.inputs.end()) {
       fail("the model has no input '{}'; {}", feed.first, list_inputs(program));
     }
@@ -28,6 +35,13 @@ std::string shape_mismatch(const Program& program, const Port& port, const Array
   const auto expected = map(port.shape, [&](SizeId extent) { return size_to_string(program, extent); });
   return fmt::format("input '{}' must have the shape [{}], but has [{}]", port.name,
                      fmt::join(expected, ", "), fmt::join(input.shape(), ", "));
+}
+
+[[noreturn]] void fail_to_agree(const std::string& fault, const Port& input) {
+  fail<DisagreementError>(
+      "{}\n  hint: if the model only seems to ask for that, compile it with --separate {}; in Python and "
+      "C++, the option is 'separate'",
+      fault, input.name);
 }
 
 std::vector<int64_t> read_dims(const Program& program, Inputs inputs) {
@@ -51,8 +65,9 @@ std::vector<int64_t> read_dims(const Program& program, Inputs inputs) {
         source = &port;
         values[*index] = extent;
       } else if (source != &port && extent != values[*index]) {
-        fail("inputs '{}' and '{}' disagree on {}: {} and {}", source->name, port.name, dim.name,
-             values[*index], extent);
+        fail_to_agree(fmt::format("inputs '{}' and '{}' disagree on {}: {} and {}", source->name, port.name,
+                                  dim.name, values[*index], extent),
+                      port);
       }
     }
   }
@@ -65,7 +80,9 @@ void check_extents(const Program& program, const Port& port, const Array& input,
     if (input.shape()[axis] == table.sizes[extent]) continue;
     const std::string mismatch = shape_mismatch(program, port, input);
     if (program.sizes[extent].kind == Size::Kind::Constant) fail("{}", mismatch);
-    fail("{}, where {} = {}", mismatch, size_to_string(program, extent), table.sizes[extent]);
+    fail_to_agree(
+        fmt::format("{}, where {} = {}", mismatch, size_to_string(program, extent), table.sizes[extent]),
+        port);
   }
 }
 

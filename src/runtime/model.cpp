@@ -47,6 +47,7 @@ std::vector<PortInfo> describe(const Program& program, const std::vector<Port>& 
     return size_to_string(program, extent);
   };
   return map(ports, [&](const Port& port) {
+    if (port.rank) return PortInfo{port.name, port.dtype, {port.shape.size(), "?"}};
     return PortInfo{port.name, port.dtype, map(port.shape, describe_extent)};
   });
 }

@@ -18,6 +18,11 @@ bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
 
 }  // namespace
 
+std::span<const SizeId> extents_in_use(const Port& port, std::span<const int64_t> sizes) {
+  if (!port.rank) return port.shape;
+  return std::span(port.shape).first(std::clamp<int64_t>(sizes[*port.rank], 0, std::ssize(port.shape)));
+}
+
 std::vector<PartialShape> infer_output_shapes(const Program& program, const Feeds& feeds) {
   std::vector<const Array*> inputs(program.inputs.size());
   match_feeds(program, feeds, inputs);
@@ -30,7 +35,8 @@ std::vector<PartialShape> infer_output_shapes(const Program& program, const Feed
 
   const std::vector<bool> late = sizes_depending_on(program, dims_set_by_instructions(program));
   return map(program.outputs, [&](const Port& output) {
-    return map(output.shape, [&](SizeId extent) -> std::optional<int64_t> {
+    if (output.rank && late[*output.rank]) return PartialShape(output.shape.size());
+    return map(extents_in_use(output, sizes), [&](SizeId extent) -> std::optional<int64_t> {
       if (late[extent]) return std::nullopt;
       if (sizes[extent] < 0) {
         fail("the inputs are too small: output '{}' would have the extent {}", output.name, sizes[extent]);

@@ -8,6 +8,9 @@
 
 namespace kiln::runtime {
 
+/// Those that a port has, at the rank that `sizes` give it.
+std::span<const SizeId> extents_in_use(const Port& port, std::span<const int64_t> sizes);
+
 /// `Model::output_shapes`.
 std::vector<PartialShape> infer_output_shapes(const Program& program, const Feeds& feeds);
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -28,7 +29,7 @@ struct Size {
   SizeId right = 0;
 };
 
-/// Takes its value from the first input that has it as an extent, or from a ReadSize or a Loop.
+/// Takes its value from the first input that has it as an extent, or from a ReadSize, a Loop or a Draw.
 struct Dim {
   std::string name;
   int64_t min = 0;
@@ -39,6 +40,8 @@ struct Port {
   std::string name;
   DType dtype = DType::F32;
   std::vector<SizeId> shape;
+  /// Of an output whose rank only a run decides: how many of those extents it has.
+  std::optional<SizeId> rank;
 };
 
 /// Where a tensor lives while the program runs.
@@ -142,7 +145,12 @@ struct Allocate {
   SizeId bytes = 0;
 };
 
-using Instruction = std::variant<Check, Launch, Branch, Loop, ReadSize, Allocate>;
+/// Sets a dim to random bits. Its range is from 0 to one less than a power of two.
+struct Draw {
+  uint32_t dim = 0;
+};
+
+using Instruction = std::variant<Check, Launch, Branch, Loop, ReadSize, Allocate, Draw>;
 
 /// A compiled model: what a .kiln file holds.
 struct Program {
@@ -160,6 +168,8 @@ struct Program {
   std::vector<Kernel> kernels;
   std::vector<Instruction> instructions;
   SizeId arena_bytes = 0;
+  /// For messages: the source model's inputs that were compiled as constants, with their default values.
+  std::vector<std::string> defaults;
 
   /// Bytes: a shared object that exports the kernels, OpenCL C, or cubins and PTX. Empty if there are none.
   Array code;

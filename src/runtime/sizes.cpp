@@ -91,6 +91,7 @@ std::vector<bool> dims_set_by_instructions(const Program& program) {
   for (const Instruction& instruction : program.instructions) {
     if (const auto* read = std::get_if<ReadSize>(&instruction)) set[read->dim] = true;
     if (const auto* loop = std::get_if<Loop>(&instruction)) set[loop->counter] = true;
+    if (const auto* draw = std::get_if<Draw>(&instruction)) set[draw->dim] = true;
   }
   return set;
 }

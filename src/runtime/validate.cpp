@@ -48,6 +48,7 @@ void check_ports(const Program& program, const std::vector<Port>& ports) {
     require(find_dtype(&TypeTraits::dtype, port.dtype).has_value(), "'{}' has an unknown element type",
             port.name);
     for (const SizeId extent : port.shape) check_size(program, extent);
+    if (port.rank) check_size(program, *port.rank);
   }
 }
 
@@ -134,6 +135,7 @@ void check_instructions(const Program& program) {
                      require(program.slots[read.slot].kind != Slot::Kind::Image,
                              "instruction {} reads a size from an image", i);
                    },
+                   [&](const Draw& draw) { check_dim(program, draw.dim); },
                    [&](const Allocate& allocate) {
                      check_slot(program, allocate.slot);
                      check_size(program, allocate.bytes);

@@ -17,6 +17,8 @@ void rethrow_with_context(std::string_view context) {
     fail<ScheduleError>("{}: {}", context, error.what());
   } catch (const InternalError& error) {
     fail<InternalError>("{}: {}", context, error.what());
+  } catch (const DisagreementError& error) {
+    fail<DisagreementError>("{}: {}", context, error.what());
   } catch (const ArgumentError& error) {
     fail<ArgumentError>("{}: {}", context, error.what());
   } catch (const MalformedModelError& error) {

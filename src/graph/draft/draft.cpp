@@ -158,11 +158,12 @@ void GraphDraft::add_control(std::vector<HostStep> steps, const std::vector<Buff
 
 void GraphDraft::require(Requirement requirement) {
   const Expr condition = requirement.condition = simplify(requirement.condition);
-  if (is_false(condition)) fail("{}", requirement.describe(&simplify));
+  if (is_false(condition)) fail("{}", requirement.message.text());
   if (is_true(condition) || index_of(required_, condition) < required_.size()) return;
   required_.push_back(condition);
   const auto is_late = [&](const Expr& size) { return uses_dim_since(size, beginning_); };
-  if (is_late(condition) || std::ranges::any_of(requirement.details, is_late, &Requirement::Detail::number)) {
+  if (is_late(condition) ||
+      std::ranges::any_of(requirement.message.details(), is_late, &Message::Detail::number)) {
     append_stage(control_stage({std::move(requirement)}, {}));
   } else {
     graph_.requirements.push_back(std::move(requirement));

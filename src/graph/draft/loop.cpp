@@ -206,7 +206,7 @@ class LoopWriter {
     for (const Place& place : late_in_rows_) {
       trip.emplace_back(Requirement{
           (step_ == 0) | (stacked_extent(place) == rows_[place.tensor].shape()[place.axis]),
-          fmt::format("node '{}': scan output {} changes its shape between trips", origin_, place.tensor)});
+          Message("node '{}': scan output {} changes its shape between trips", origin_, place.tensor)});
     }
     Phase save(draft_, origin_);
     const auto saved =

@@ -113,9 +113,40 @@ class StridedLoop {
   const float* summed_row_ = nullptr;
 };
 
+/// A cast of a long tensor from a type of one or two bytes, whose few values are each converted once.
+std::optional<Array> convert_by_table(const Stage& stage, const BufferMap<Array>& constants) {
+  if (!stage.is_map() || stage.value()->op != Op::Cast) return std::nullopt;
+  const Expr& source = stage.value()->operands[0];
+  const DType from = source.dtype();
+  if (source->op != Op::Load || size_of(from) > 2) return std::nullopt;
+  const int64_t patterns = int64_t{1} << (8 * size_of(from));
+  if (element_count(stage.output().shape()).as_int() < patterns) return std::nullopt;
+  Stage copy = stage;
+  copy.value() = source;
+  copy.outputs = {edited(stage.output(), [&](TensorNode& node) { node.dtype = from; })};
+  const auto bits = evaluate_strided(copy, constants);
+  if (!bits) return std::nullopt;
+
+  const DType to = stage.output().dtype();
+  const int64_t size = size_of(to);
+  const Array table(to, {patterns});
+  for (int64_t pattern = 0; pattern < patterns; ++pattern) {
+    const Scalar value = read_scalar(from, reinterpret_cast<const std::byte*>(&pattern));
+    write_scalar(to, table.data() + pattern * size, convert(value, from, to));
+  }
+  Array output(to, bits->shape());
+  for (int64_t i = 0; i < output.size(); ++i) {
+    const int64_t pattern =
+        size_of(from) == 1 ? read<uint8_t>(bits->data(), i) : read<uint16_t>(bits->data(), i);
+    std::memcpy(output.data() + i * size, table.data() + pattern * size, size);
+  }
+  return output;
+}
+
 }  // namespace
 
 std::optional<Array> evaluate_strided(const Stage& stage, const BufferMap<Array>& constants) {
+  if (auto converted = convert_by_table(stage, constants)) return converted;
   const bool sums = stage.is_reduction() && stage.reduction().reducer->simple_op() == Op::Add;
   if ((!stage.is_map() && !sums) || stage.axes.empty()) return std::nullopt;
   // The output's last axis is the row, so reduction loops go just outside it.

@@ -56,6 +56,7 @@ constexpr auto kInEachLaunch = std::to_array<std::string_view>({
     "vectorize",
     "compact-registers",
     "sample-borders",
+    "emulate-types",
     "widen-halves",
     "share-reads",
     "hoist-invariants",

@@ -16,7 +16,7 @@ Tensor input_by_head(Node& node, size_t index, std::string_view heads) {
   ops::check_rank(x, 4, fmt::format("input {}", index));
   if (const int64_t declared = node.integer(heads, 0); declared != 0) {
     ops::require(x.shape()[1] == declared, "{} is {}, but input {} has {} heads", heads, declared, index,
-                 to_string(x.shape()[1]));
+                 x.shape()[1]);
   }
   return x;
 }
@@ -82,8 +82,7 @@ Tensor token_input(Node& node, size_t index, int64_t heads, const Expr& width, c
   ops::check_same_type({node.input(0), node.input(index)});
   ops::require(
       (shape[0] == query[0]) & (shape[2] == query[1]) & ((shape[3] == width) | (shape[3] == other_width)),
-      "input {} has the shape {}, which does not fit the query {}", index,
-      to_string(node.input(index).shape()), to_string(query));
+      "input {} has the shape {}, which does not fit the query {}", index, node.input(index).shape(), query);
   return x;
 }
 
@@ -154,8 +153,7 @@ Tensor import_rotary_embedding(Node& node) {
     if (node.has_input(3)) {
       check_range(node, node.input(3), 0, simplify(node.input(index).shape()[0] - 1), "the position");
     }
-    ops::require(2 * rows.shape()[2] == width, "there are {} angles for {} elements",
-                 to_string(rows.shape()[2]), to_string(width));
+    ops::require(2 * rows.shape()[2] == width, "there are {} angles for {} elements", rows.shape()[2], width);
     return ops::reshape(rows, {rows.shape()[0], 1, rows.shape()[1], rows.shape()[2]});
   };
   return shaped_like_input(node, ops::rotate_pairs(x, table(1), table(2), node.flag("interleaved")));

@@ -14,6 +14,7 @@ Array array_of(DType dtype, std::vector<int64_t> shape, const std::vector<Value>
 
 Array constant_value(Node& node) {
   if (const auto tensor = node.find<EncodedTensor>("value")) return node.decode(*tensor);
+  if (const auto tensor = node.find<EncodedTensor>("sparse_value")) return node.decode(*tensor);
   if (const auto one = node.find<int64_t>("value_int")) return array_of<int64_t>(DType::I64, {}, Ints{*one});
   if (const auto one = node.find<double>("value_float")) return array_of<float>(DType::F32, {}, Reals{*one});
   if (const auto all = node.find<Ints>("value_ints")) {
@@ -22,7 +23,6 @@ Array constant_value(Node& node) {
   if (const auto all = node.find<Reals>("value_floats")) {
     return array_of<float>(DType::F32, {std::ssize(*all)}, *all);
   }
-  // Strings and sparse tensors are refused here.
   node.check_all_used();
   fail("the attribute 'value' is missing");
 }

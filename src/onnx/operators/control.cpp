@@ -28,7 +28,7 @@ Tensors inputs_from(Node& node, size_t first) {
 Expr only_truth(const Tensor& x) {
   if (x.dtype() != DType::Bool) fail("the condition must be bool, but is {}", to_string(x.dtype()));
   ops::require(element_count(x.shape()) == 1, "the condition must have one element, but has the shape {}",
-               to_string(x.shape()));
+               x.shape());
   return x(Indices(x.rank(), 0));
 }
 
@@ -116,8 +116,7 @@ Expr common_length(const Tensors& tensors, const Ints& axes) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Expr& extent = tensors[i].shape()[ops::resolve_axis(axes[i], tensors[i].rank())];
     if (!length.defined()) length = extent;
-    ops::require(extent == length, "its inputs have the lengths {} and {}", to_string(length),
-                 to_string(extent));
+    ops::require(extent == length, "its inputs have the lengths {} and {}", length, extent);
   }
   return length;
 }
@@ -153,13 +152,13 @@ Outputs scan_batch(Node& node, const Scan& scan, const Tensors& operands) {
   const Tensor lengths = node.optional_input(0);
   if (lengths.defined()) {
     ops::check_rank(lengths, 1, "the lengths");
-    ops::require(lengths.shape()[0] == batch, "there are {} lengths for a batch of {}",
-                 to_string(lengths.shape()[0]), to_string(batch));
+    ops::require(lengths.shape()[0] == batch, "there are {} lengths for a batch of {}", lengths.shape()[0],
+                 batch);
     check_range(node, lengths, 0, longest, "the length");
   }
   return node.loop(batch, {}, [&](const Expr& item, const Tensors&) {
     const Expr length = lengths.defined() ? node.read_size(cast(DType::I64, lengths(item))) : longest;
-    ops::require(length <= longest, "a length is above that of the sequences, {}", to_string(longest));
+    ops::require(length <= longest, "a length is above that of the sequences, {}", longest);
     Tensors results =
         run_scan(node, scan, map(operands, [&](const Tensor& x) { return ops::row_of(x, 0, item); }), length);
     for (Tensor& stack : std::span(results).subspan(scan.state_count)) {

@@ -7,6 +7,7 @@
 #include "onnx/wrapping.h"
 #include "ops/check.h"
 #include "ops/elementwise/math.h"
+#include "ops/elementwise/narrow.h"
 #include "ops/views/generate.h"
 #include "support/containers.h"
 
@@ -87,7 +88,7 @@ Tensor import_bit_shift(Node& node) {
   if (!left && direction != "RIGHT") fail("the direction must be LEFT or RIGHT, not '{}'", direction);
   // A count that is out of range shifts every bit out, where the opcode would wrap it round.
   const auto shift = [&](const Expr& x, const Expr& count) {
-    const int last_bit = size_of(x.dtype()) * 8 - 1;
+    const int last_bit = traits(x.dtype()).bits - 1;
     const Expr in_range = (count >= 0) & (count <= last_bit);
     return left ? select(in_range, x << count, 0) : select(in_range, x >> count, x >> last_bit >> 1);
   };
@@ -105,10 +106,19 @@ Tensor import_is_inf(Node& node) {
 }
 
 Tensor convert(Node& node, DType dtype) {
-  // Both concern only the 8-bit float types.
-  node.ignore("saturate");
-  node.ignore("round_mode");
-  return ops::cast(node.input(0), dtype);
+  using enum ops::PowerRounding;
+  const bool saturates = node.flag("saturate", true);
+  const auto rounding =
+      node.choice<ops::PowerRounding>("round_mode", {{"up", Up}, {"down", Down}, {"nearest", Nearest}});
+  const Tensor x = node.input(0);
+  if (x.dtype() == dtype) return x;
+  const auto converted = [&](const Expr& value) {
+    if (dtype == DType::F8E8M0) return ops::cast_to_power_of_two(value, rounding, saturates);
+    if (is_float(dtype) && size_of(dtype) == 1 && saturates) return ops::cast_saturating(dtype, value);
+    // As in ONNX's own cases, a float that is too large for such an integer wraps.
+    return cast(dtype, is_integer(dtype) && traits(dtype).bits < 8 ? cast(DType::I32, value) : value);
+  };
+  return ops::unary(x, converted, "cast");
 }
 
 Tensor import_bit_cast(Node& node) {

@@ -147,7 +147,7 @@ Outputs import_top_k(Node& node) {
 Tensor import_one_hot(Node& node) {
   const Tensor values = node.input(2);
   ops::check_rank(values, 1, "the values");
-  ops::require(values.shape()[0] == 2, "there must be 2 values, not {}", to_string(values.shape()[0]));
+  ops::require(values.shape()[0] == 2, "there must be 2 values, not {}", values.shape()[0]);
   const Expr depth = simplify(cast(DType::I64, node.value(1)));
   return ops::one_hot(node.input(0), depth, node.integer("axis", -1), values(1), values(0));
 }

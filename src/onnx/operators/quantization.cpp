@@ -1,3 +1,5 @@
+#include "onnx/operators/quantization.h"
+
 #include "onnx/operators.h"
 #include "onnx/operators/convolve.h"
 #include "ops/check.h"
@@ -25,19 +27,6 @@ ops::Quantization read_quantization(Node& node, DType levels) {
   }
   return {ops::align_parameter(node.input(1), node.input(0), axis, block, "the scale"),
           ops::align_parameter(zero_point, node.input(0), axis, block, "the zero point")};
-}
-
-Tensor import_quantize(Node& node) {
-  node.ignore("saturate");
-  const DType levels = read_type(node, "output_dtype", node.has_input(2) ? node.input(2).dtype() : DType::U8);
-  return ops::quantize(node.input(0), read_quantization(node, levels),
-                       read_type(node, "precision", node.input(1).dtype()));
-}
-
-Tensor import_dequantize(Node& node) {
-  const Tensor x = node.input(0);
-  return ops::dequantize(x, read_quantization(node, x.dtype()),
-                         read_type(node, "output_dtype", node.input(1).dtype()));
 }
 
 Outputs import_dynamic_quantize(Node& node) {
@@ -111,6 +100,18 @@ Tensor import_dequantize_packed(Node& node) {
 }
 
 }  // namespace
+
+Tensor import_quantize(Node& node) {
+  const DType levels = read_type(node, "output_dtype", node.has_input(2) ? node.input(2).dtype() : DType::U8);
+  return ops::quantize(node.input(0), read_quantization(node, levels),
+                       read_type(node, "precision", node.input(1).dtype()), node.flag("saturate", true));
+}
+
+Tensor import_dequantize(Node& node) {
+  const Tensor x = node.input(0);
+  return ops::dequantize(x, read_quantization(node, x.dtype()),
+                         read_type(node, "output_dtype", node.input(1).dtype()));
+}
 
 OperatorTable quantization_operators() {
   return {

@@ -17,8 +17,7 @@ using ResizeAxes = std::vector<ops::ResizeAxis>;
 Expr rounded_product(const Expr& extent, float factor) {
   constexpr int kDigits = std::numeric_limits<float>::digits;
   constexpr int kExtentBits = 20;
-  ops::require(extent <= (1 << kExtentBits), "the extent {} is too large to scale by {}", to_string(extent),
-               factor);
+  ops::require(extent <= (1 << kExtentBits), "the extent {} is too large to scale by {}", extent, factor);
   int exponent = 0;
   const Expr product = extent * static_cast<int64_t>(std::ldexp(std::frexp(factor, &exponent), kDigits));
   Expr half_step = 0;

@@ -32,14 +32,13 @@ Tensor import_reshape(Node& node) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (is_int(shape[axis], 0)) {
       if (axis >= x.rank()) {
-        fail("the 0 at position {} has no extent of {} to copy", axis, to_string(x.shape()));
+        fail("the 0 at position {} has no extent of {} to copy", axis, describe(x.shape()));
       }
       shape[axis] = x.shape()[axis];
     } else if (axis < x.rank() && !is_read(shape[axis]) && !can_prove_equal(shape[axis], x.shape()[axis])) {
       // To allow for that in a symbolic extent would make every later shape a choice between two.
       ops::require((shape[axis] != 0) | (x.shape()[axis] == 0),
-                   "the extent {} is 0, which would stand for {} here", to_string(shape[axis]),
-                   to_string(x.shape()[axis]));
+                   "the extent {} is 0, which would stand for {} here", shape[axis], x.shape()[axis]);
     }
   }
   return ops::reshape(x, resolve_read_extents(shape, x.shape(), true));
@@ -65,7 +64,7 @@ ops::Axes unit_axes(const Shape& shape) {
       axes.push_back(static_cast<int64_t>(axis));
     } else if (!can_prove(shape[axis] != 1)) {
       fail<UnsupportedError>("with no axes given, the rank depends on whether {} is 1",
-                             to_string(shape[axis]));
+                             describe(shape[axis]));
     }
   }
   return axes;

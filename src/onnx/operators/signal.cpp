@@ -41,9 +41,8 @@ Tensor import_stft(Node& node) {
   const Expr step = read_count(node, 1);
   const Expr implied = window.defined() ? element_count(window.shape()) : samples;
   const Expr length = node.has_input(3) ? read_count(node, 3) : implied;
-  ops::require(step > 0, "the step {} must be positive", to_string(step));
-  ops::require(length <= samples, "a frame has {} samples, but the signal has {}", to_string(length),
-               to_string(samples));
+  ops::require(step > 0, "the step {} must be positive", step);
+  ops::require(length <= samples, "a frame has {} samples, but the signal has {}", length, samples);
 
   const auto sample = [&](const Indices& at) { return x(at[0], at[1] * step + at[2], at[3]); };
   Tensor frames = ops::widen(
@@ -58,7 +57,7 @@ Tensor import_stft(Node& node) {
 // The sum of `terms[k] * cos(k * angle)`, for an angle that goes once round the circle.
 Tensor cosine_window(Node& node, const Reals& terms) {
   const Expr size = read_count(node, 0);
-  ops::require(size >= 0, "the size {} is negative", to_string(size));
+  ops::require(size >= 0, "the size {} is negative", size);
   const DType dtype = read_output_type(node);
   const DType real = ops::real_type(dtype);
   const Expr period = cast(real, node.flag("periodic", true) ? size : size - 1);

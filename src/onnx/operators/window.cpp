@@ -75,8 +75,8 @@ Shape kernel_of(Node& node, const Tensor& weight) {
     for (size_t i = 0; i < std::min(declared->size(), kernel.size()); ++i) {
       agrees = agrees & (kernel[i] == (*declared)[i]);
     }
-    ops::require(agrees, "kernel_shape is [{}], but the weight's kernel is {}", fmt::join(*declared, ", "),
-                 to_string(kernel));
+    ops::require(agrees, "kernel_shape is {}, but the weight's kernel is {}", to_shape(*declared),
+                 kernel);
   }
   return kernel;
 }
@@ -154,7 +154,7 @@ Tensor import_max_unpool(Node& node) {
   };
   const Shape shape =
       node.has_input(2) ? node.extents(2) : concatenated({x.shape()[0], x.shape()[1]}, map(axes, unpooled));
-  if (shape.size() != x.rank()) fail("the output shape {} must have {} axes", to_string(shape), x.rank());
+  if (shape.size() != x.rank()) fail("the output shape {} must have {} axes", describe(shape), x.rank());
   Tensor result = ops::max_unpool(x, node.input(1), shape);
   check_range(node, node.input(1), 0, simplify(element_count(shape) - 1), "the index");
   return result;

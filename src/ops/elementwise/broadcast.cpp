@@ -31,8 +31,7 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
     } else if (is_int(left, 1)) {
       extent = right;
     } else {
-      require((left == right) | (left == 1) | (right == 1), "the shapes {} and {} do not broadcast",
-              to_string(a), to_string(b));
+      require((left == right) | (left == 1) | (right == 1), "the shapes {} and {} do not broadcast", a, b);
       extent = common_extent(left, right);
     }
   }
@@ -45,8 +44,7 @@ void check_broadcasts_to(const Tensor& x, const Shape& shape, std::string_view w
     const Expr& extent = x.shape()[x.rank() - from_end];
     fits = fits & ((extent == shape[shape.size() - from_end]) | (extent == 1));
   }
-  require(fits, "{} has the shape {}, which does not broadcast to {}", what, to_string(x.shape()),
-          to_string(shape));
+  require(fits, "{} has the shape {}, which does not broadcast to {}", what, x.shape(), shape);
 }
 
 Indices broadcast_indices(const Shape& from, const Shape& to, const Indices& indices) {

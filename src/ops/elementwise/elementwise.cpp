@@ -69,7 +69,7 @@ Tensor bias_add(const Tensor& x, const Tensor& bias, int64_t axis) {
   check_same_type({x, bias});
   const size_t along = resolve_axis(axis, x.rank());
   require(bias.shape()[0] == x.shape()[along], "the bias has {} elements, but there are {} channels",
-          to_string(bias.shape()[0]), to_string(x.shape()[along]));
+          bias.shape()[0], x.shape()[along]);
   return compute(x.shape(), [&](const Indices& at) { return x(at) + bias(at[along]); }, "bias");
 }
 

@@ -13,13 +13,13 @@ WindowAxes check_operands(const Tensor& x, const Tensor& weight, const Window& w
   check_rank(weight, x.rank(), "the weight");
   check_same_type({x, weight});
   require(weight.shape()[0] % groups == 0, "the weight's {} channels do not divide into {} groups",
-          to_string(weight.shape()[0]), groups);
+          weight.shape()[0], groups);
   return window_axes(x, Shape(weight.shape().begin() + 2, weight.shape().end()), window);
 }
 
 void check_input_channels(const Tensor& x, const Expr& expected) {
-  require(x.shape()[1] == expected, "the weight has {} input channels, but the input has {}",
-          to_string(expected), to_string(x.shape()[1]));
+  require(x.shape()[1] == expected, "the weight has {} input channels, but the input has {}", expected,
+          x.shape()[1]);
 }
 
 // The three forms below read an input that is padded already.

@@ -44,14 +44,14 @@ Expr output_extent(const Layout& weights, const Tensor& weight, int64_t step, bo
     fail(
         "the weight {} in the layout {} does not tell how many channels the result has\n"
         "  hint: pass channels",
-        to_string(weight.shape()), weights.name());
+        describe(weight.shape()), weights.name());
   }
   return largest;
 }
 
 void check_channels(const Expr& declared, const Expr& actual) {
   if (!declared.defined()) return;
-  require(declared == actual, "the weight gives {} channels, not {}", to_string(actual), to_string(declared));
+  require(declared == actual, "the weight gives {} channels, not {}", actual, declared);
 }
 
 Tensor plain_weight(const Layout& weights, const Tensor& weight, int64_t groups, const Expr& channels) {

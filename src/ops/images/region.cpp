@@ -50,7 +50,7 @@ Shape checked_result_shape(const Tensor& x, const Tensor& boxes, int64_t columns
     fail("the result must have a cell, but is {}", fmt::join(region.bins, " x "));
   }
   require((element_count(spliced(x.shape(), 1, 1, {})) > 0) | (boxes.shape()[0] == 0),
-          "there are boxes, but the input {} is empty", to_string(x.shape()));
+          "there are boxes, but the input {} is empty", x.shape());
   return {boxes.shape()[0], x.shape()[1], region.bins[0], region.bins[1]};
 }
 

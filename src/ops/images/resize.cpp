@@ -15,7 +15,7 @@ class AxisResizer {
       : x_(x), axis_(axis), options_(options), input_extent_(x.shape()[axis.axis]) {}
 
   Tensor resize() const {
-    require(axis_.extent >= 0, "the size {} is negative", to_string(axis_.extent));
+    require(axis_.extent >= 0, "the size {} is negative", axis_.extent);
     require((input_extent_ > 0) | (axis_.extent == 0), "axis {} is empty, so it cannot grow", axis_.axis);
     const bool is_region = options_.alignment == Alignment::Region;
     if (!is_region && whole_scale() == 1) return x_;

@@ -32,7 +32,7 @@ class Sampler {
     const Shape shape = concatenated(points, {blends_ ? reach * 2 : 1});
     for (size_t axis = 0; axis + 2 < x.rank(); ++axis) {
       const Expr& extent = x.shape()[2 + axis];
-      require((extent > 0) | (element_count(points) == 0), "the image {} is empty", to_string(x.shape()));
+      require((extent > 0) | (element_count(points) == 0), "the image {} is empty", x.shape());
       const auto place = [&](const Indices& at) {
         return min(max(coordinate({at.begin(), at.end() - 1}, axis), -kFarCoordinate), kFarCoordinate);
       };
@@ -98,7 +98,7 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const SampleOptions& opt
 }
 
 Tensor affine_grid(const Tensor& theta, const Shape& image, bool align_corners) {
-  if (image.size() < 3) fail("the size {} has no spatial axis", to_string(image));
+  if (image.size() < 3) fail("the size {} has no spatial axis", describe(image));
   const size_t axes = image.size() - 2;
   check_float(theta, "theta");
   check_shape(theta, {image[0], axes, axes + 1}, "theta");
@@ -133,9 +133,9 @@ Tensor deform_conv(const Tensor& x, const Tensor& weight, const Deformation& def
   const Expr& channels = x.shape()[1];
   const Expr taps = element_count(kernel);
   require((Expr(offset_groups) > 0) & (channels % offset_groups == 0),
-          "{} channels do not divide into {} groups of offsets", to_string(channels), offset_groups);
+          "{} channels do not divide into {} groups of offsets", channels, offset_groups);
   require(channels == weight.shape()[1] * groups, "the weight has {} input channels, but the input has {}",
-          to_string(simplify(weight.shape()[1] * groups)), to_string(channels));
+          simplify(weight.shape()[1] * groups), channels);
   check_shape(offsets, concatenated({batch, taps * offset_groups * axes.size()}, windows), "the offsets");
   if (mask.defined()) check_shape(mask, concatenated({batch, taps * offset_groups}, windows), "the mask");
 

@@ -38,8 +38,8 @@ std::string spatial_name(size_t axis, size_t count) {
 Expr WindowAxis::window_count() const {
   const Expr padded = simplify(extent + pad.before + pad.after);
   const Expr count = simplify((padded - span()) / stride + 1);
-  require(count >= 0, "the window spans {} cells along '{}', but the padded input has {}", to_string(span()),
-          name, to_string(padded));
+  require(count >= 0, "the window spans {} cells along '{}', but the padded input has {}", span(), name,
+          padded);
   return count;
 }
 
@@ -55,8 +55,7 @@ WindowAxes window_axes(const Tensor& x, const Shape& kernel, const Window& windo
 
   WindowAxes axes;
   for (size_t i = 0; i < count; ++i) {
-    require((kernel[i] > 0) & (kernel[i] <= kLargest), "the kernel {} is empty or too large",
-            to_string(kernel));
+    require((kernel[i] > 0) & (kernel[i] <= kLargest), "the kernel {} is empty or too large", kernel);
     axes.push_back({spatial_name(i, count), x.shape()[2 + i], kernel[i], strides[i], dilations[i], pads[i]});
   }
   return axes;

@@ -27,7 +27,7 @@ void check_indices_fit(const Tensor& indices, const Tensor& x, size_t along) {
   for (size_t i = 0; i < x.rank(); ++i) {
     if (i == along) continue;
     require(indices.shape()[i] <= x.shape()[i], "the indices {} are longer than the input {} along axis {}",
-            to_string(indices.shape()), to_string(x.shape()), i);
+            indices.shape(), x.shape(), i);
   }
 }
 
@@ -52,13 +52,13 @@ Tensor gather_elements(const Tensor& x, const Tensor& indices, int64_t axis) {
 
 Tensor gather_nd(const Tensor& x, const Tensor& indices, int64_t batch_rank) {
   if (batch_rank < 0 || std::cmp_greater_equal(batch_rank, std::min(x.rank(), indices.rank()))) {
-    fail("the input {} and the indices {} cannot share {} batch axes", to_string(x.shape()),
-         to_string(indices.shape()), batch_rank);
+    fail("the input {} and the indices {} cannot share {} batch axes", describe(x.shape()),
+         describe(indices.shape()), batch_rank);
   }
   const auto batch = static_cast<size_t>(batch_rank);
   for (size_t i = 0; i < batch; ++i) {
     require(indices.shape()[i] == x.shape()[i], "the input {} and the indices {} differ in batch axis {}",
-            to_string(x.shape()), to_string(indices.shape()), i);
+            x.shape(), indices.shape(), i);
   }
   const auto length = indices.shape().back().as_int();
   if (!length) fail<UnsupportedError>("the index tuples have a symbolic length, which would decide a rank");

@@ -202,8 +202,8 @@ Tensor write_from(const Tensor& x, const Tensor& updates, const Tensor& starts, 
   const Expr& extent = x.shape()[along];
   check_shape(updates, spliced(x.shape(), along, 1, {count}), "the update");
   check_same_type({x, updates});
-  require(count <= extent, "the update has {} cells along axis {}, but there is room for {}",
-          to_string(count), axis, to_string(extent));
+  require(count <= extent, "the update has {} cells along axis {}, but there is room for {}", count, axis,
+          extent);
   if (starts.defined()) {
     check_integer(starts, "the write positions");
     check_shape(starts, {x.shape()[0]}, "the write positions");

@@ -62,7 +62,7 @@ class MergeSort {
         order_(order) {}
 
   Tensor positions() {
-    require(length_ <= kRunLengths.back(), "{} elements are too many to sort", to_string(length_));
+    require(length_ <= kRunLengths.back(), "{} elements are too many to sort", length_);
     if (can_prove((count_ > 0) & (count_ <= kFewResults))) keep_best(kRunLengths[1]);
     for (const int64_t run_length : kRunLengths) {
       if (run_length <= run_length_) continue;
@@ -207,8 +207,8 @@ Tensor move_axis(const Tensor& x, size_t from, size_t to) {
 Tensor top_positions(const Tensor& x, int64_t axis, const Expr& count, Order order) {
   const size_t along = resolve_axis(axis, x.rank());
   const Expr& length = x.shape()[along];
-  require((count >= 0) & (count <= length), "cannot take {} of the {} elements along axis {}",
-          to_string(count), to_string(length), axis);
+  require((count >= 0) & (count <= length), "cannot take {} of the {} elements along axis {}", count, length,
+          axis);
   const Tensor comparable = x.dtype() == DType::Bool ? cast(x, DType::U8) : widen(x);
   if (is_int(count, 1) && order == Order::Descending) return argmax(comparable, axis, true);
 

@@ -23,8 +23,7 @@ void check_operands(const Tensor& query, const Tensor& key, const Tensor& value)
   const Shape& k = key.shape();
   check_shape(key, {q[0], k[1], k[2], q[3]}, "the key");
   check_shape(value, {q[0], k[1], k[2], value.shape()[3]}, "the value");
-  require((k[1] > 0) & (q[1] % k[1] == 0), "{} query heads cannot share {} key heads evenly", to_string(q[1]),
-          to_string(k[1]));
+  require((k[1] > 0) & (q[1] % k[1] == 0), "{} query heads cannot share {} key heads evenly", q[1], k[1]);
 }
 
 // Whether their positions let a query see a key.
@@ -50,8 +49,8 @@ Tensor mask_as_bias(const Tensor& mask, const Tensor& scores, const Expr& hidden
   const Tensor bias = unary(mask, convert, "mask");
   if (mask.rank() == 0) return bias;
   const Expr& covered = mask.shape().back();
-  require(covered <= scores.shape()[3], "the mask covers {} keys, but there are {}", to_string(covered),
-          to_string(scores.shape()[3]));
+  require(covered <= scores.shape()[3], "the mask covers {} keys, but there are {}", covered,
+          scores.shape()[3]);
   std::vector<Padding> pads(mask.rank());
   pads.back().after = simplify(scores.shape()[3] - covered);
   const Tensor padded = pad(bias, pads, PadMode::Constant, hidden);
@@ -90,7 +89,7 @@ Tensor split_heads(const Tensor& x, int64_t heads) {
   check_rank(x, 3, "an operand whose heads lie side by side");
   if (heads < 1) fail("the number of heads must be positive, but is {}", heads);
   const Expr& all = x.shape()[2];
-  require(all % heads == 0, "the shape {} does not divide into {} heads", to_string(x.shape()), heads);
+  require(all % heads == 0, "the shape {} does not divide into {} heads", x.shape(), heads);
   return transpose(reshape(x, spliced(x.shape(), 2, 1, {heads, all / heads})), {0, 2, 1, 3});
 }
 
@@ -160,8 +159,7 @@ Tensor rotate_pairs(const Tensor& x, const Tensor& cosines, const Tensor& sines,
   const size_t last = x.rank() - 1;
   const Expr& pairs = cosines.shape().back();
   const Expr& width = x.shape()[last];
-  require(2 * pairs <= width, "{} pairs do not fit a head of {} elements", to_string(pairs),
-          to_string(width));
+  require(2 * pairs <= width, "{} pairs do not fit a head of {} elements", pairs, width);
   const auto with_last = [&](const Shape& extents) { return spliced(x.shape(), last, 1, extents); };
   const Shape angles = with_last({pairs});
   check_broadcasts_to(cosines, angles, "the cosines");

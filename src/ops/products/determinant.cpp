@@ -12,8 +12,7 @@ Tensor determinant(const Tensor& x) {
   check_min_rank(x, 2, "the input");
   check_float(x, "the input");
   const Expr& size = x.shape().back();
-  require(x.shape()[x.rank() - 2] == size, "the matrices of the shape {} are not square",
-          to_string(x.shape()));
+  require(x.shape()[x.rank() - 2] == size, "the matrices of the shape {} are not square", x.shape());
   const Shape batch = spliced(x.shape(), x.rank() - 2, 2, {});
   const DType real = accumulator_type(x.dtype());
   const Tensor result = placeholder(batch, real, "determinant");

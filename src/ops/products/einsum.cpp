@@ -47,7 +47,7 @@ std::vector<Operand> parse_operands(std::string_view text, const std::vector<Ten
     text.remove_prefix(std::min(term.size() + 1, text.size()));
     const Labels labels = parse_term(term, std::ssize(tensor.shape()) - std::ssize(parse_term(term, 0)));
     if (labels.size() != tensor.rank()) {
-      fail("the term '{}' does not fit the shape {}", term, to_string(tensor.shape()));
+      fail("the term '{}' does not fit the shape {}", term, describe(tensor.shape()));
     }
     return Operand{widen(tensor), labels};
   });
@@ -106,7 +106,7 @@ class Contractor {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const Label label = operand.labels[axis];
       require(own.emplace(label, shape[axis]).first->second == shape[axis],
-              "the axes of a diagonal of the shape {} differ in length", to_string(shape));
+              "the axes of a diagonal of the shape {} differ in length", shape);
       Expr& common = extents_.emplace(label, 1).first->second;
       common = broadcast_shapes({common}, {shape[axis]})[0];
     }

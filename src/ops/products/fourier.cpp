@@ -148,8 +148,8 @@ Tensor dft(const Tensor& x, int64_t axis, const Expr& length, const FourierOptio
     fail<UnsupportedError>("the shape must say whether the signal is real or complex");
   }
   require((x.shape().back() == 1) | (x.shape().back() == 2), "the last axis of the shape {} must be 1 or 2",
-          to_string(x.shape()));
-  require(length > 0, "the length {} must be positive", to_string(length));
+          x.shape());
+  require(length > 0, "the length {} must be positive", length);
 
   Axes time_last = axes_from(0, x.rank());
   Axes time_back = time_last;

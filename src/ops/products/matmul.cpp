@@ -23,8 +23,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   const Expr& columns_of_a = a.shape().back();
   const Expr& rows_of_b = b.shape()[has_columns ? b.rank() - 2 : 0];
   require(columns_of_a == rows_of_b,
-          "the left operand {} has {} columns, but the right operand {} has {} rows", to_string(a.shape()),
-          to_string(columns_of_a), to_string(b.shape()), to_string(rows_of_b));
+          "the left operand {} has {} columns, but the right operand {} has {} rows", a.shape(), columns_of_a,
+          b.shape(), rows_of_b);
 
   const Shape batch = broadcast_shapes(batch_shape(a), batch_shape(b));
   Shape shape = batch;

@@ -83,7 +83,7 @@ Tensor unpack_bits(const Tensor& words, const Packing& packing, const Expr& coun
   const int64_t word_bits = bits_per_word(words.dtype());
   const Expr groups = ceil_div(count, packing.group);
   require((count >= 0) & (words.shape()[axis] == ceil_div(groups * width, word_bits)),
-          "{} words do not hold exactly {} codes", to_string(words.shape()[axis]), to_string(count));
+          "{} words do not hold exactly {} codes", words.shape()[axis], count);
   const Tensor numbers = recut(words, axis, word_bits, width, groups);
   const Tensor places = place_values(packing);
   const auto digit = [&](const Indices& at) {

@@ -156,7 +156,7 @@ Tensor decode_gguf(const Tensor& bytes, std::string_view format, const Shape& sh
   if (layout == kFormats.end()) fail<UnsupportedError>("the format '{}' is not supported", format);
   if (bytes.dtype() != DType::U8) fail("the bytes must be uint8, but are {}", to_string(bytes.dtype()));
   require(shape.empty() ? false : shape.back() % layout->values == 0,
-          "the rows of the shape {} do not divide into blocks of {}", to_string(shape), layout->values);
+          "the rows of the shape {} do not divide into blocks of {}", shape, layout->values);
   const Expr count = simplify(element_count(shape) / layout->values);
   check_shape(bytes, {count * layout->bytes}, "the bytes");
 

@@ -3,16 +3,26 @@
 #include "ops/check.h"
 #include "ops/elementwise/broadcast.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/narrow.h"
 #include "ops/views/generate.h"
 #include "ops/views/view.h"
 
 namespace kiln::ops {
 namespace {
 
-// The zero point is added after rounding: an odd one would otherwise send halves the other way.
-Expr to_level(const Expr& steps, const Expr& zero_point) {
+Expr to_level(const Expr& steps, const Expr& zero_point, bool saturates = true) {
   const DType real = accumulator_type(steps.dtype());
-  return cast(zero_point.dtype(), round(cast(real, steps)) + cast(real, zero_point));
+  const DType levels = zero_point.dtype();
+  // The zero point is added after rounding: an odd one would otherwise send halves the other way.
+  if (is_integer(levels)) return cast(levels, round(cast(real, steps)) + cast(real, zero_point));
+  const Expr level = cast(real, steps) + cast(real, zero_point);
+  return saturates ? cast_saturating(levels, level) : cast(levels, level);
+}
+
+void check_levels(const Tensor& x, std::string_view what) {
+  if (is_integer(x.dtype()) || (is_float(x.dtype()) && size_of(x.dtype()) == 1)) return;
+  fail("{} must have an integer type, or be a float of at most 8 bits, but is {}", what,
+       to_string(x.dtype()));
 }
 
 void check_quantized(const Tensor& x, std::string_view what) {
@@ -25,11 +35,17 @@ Tensor align_parameter(const Tensor& parameter, const Tensor& x, int64_t axis, i
                        std::string_view what) {
   if (block < 0) fail("the block size must not be negative, but is {}", block);
   if (is_int(element_count(parameter.shape()), 1)) return reshape(parameter, {});
+  // A length that is open may turn out to be 1.
+  const bool has_axis = -static_cast<int64_t>(x.rank()) <= axis && std::cmp_less(axis, x.rank());
+  if (!has_axis && parameter.rank() == 1 && !is_const(parameter.shape()[0])) return reshape(parameter, {});
   const size_t along = resolve_axis(axis, x.rank());
   const Expr& extent = x.shape()[along];
   if (block == 0) {
-    check_shape(parameter, {extent}, what);
-    return reshape(parameter, spliced(Shape(x.rank(), 1), along, 1, {extent}));
+    check_rank(parameter, 1, what);
+    const Expr& length = parameter.shape()[0];
+    require((length == extent) | (length == 1), "{} must have the shape [{}], but has [{}]", what, extent,
+            length);
+    return reshape(broadcast_to(parameter, {extent}), spliced(Shape(x.rank(), 1), along, 1, {extent}));
   }
   check_shape(parameter, spliced(x.shape(), along, 1, {simplify(ceil_div(extent, block))}), what);
   const auto element = [&](const Indices& at) {
@@ -48,21 +64,24 @@ Tensor recenter(const Tensor& x, const Tensor& zero_point) {
   return binary(x, zero_point, shift, "recenter");
 }
 
-Tensor quantize(const Tensor& x, const Quantization& to, DType precision) {
-  check_quantized(to.zero_point, "the zero point");
-  const DType real = is_float(precision) ? precision : DType::F64;
+Tensor quantize(const Tensor& x, const Quantization& to, DType precision, bool saturates) {
+  check_levels(to.zero_point, "the zero point");
+  const DType real = is_float(precision) && size_of(precision) > 1 ? precision : real_type(precision);
   const auto level = [&](const std::vector<Expr>& v) {
-    return to_level(cast(real, v[0]) / cast(real, v[1]), v[2]);
+    return to_level(cast(real, v[0]) / cast(real, v[1]), v[2], saturates);
   };
   return elementwise({x, to.scale, to.zero_point}, level, "quantize");
 }
 
 Tensor dequantize(const Tensor& x, const Quantization& from, DType dtype) {
   check_float(from.scale, "the scale");
+  check_levels(x, "a quantised operand");
   const auto value = [&](const std::vector<Expr>& v) {
     return cast(dtype, cast(real_type(dtype), v[0]) * cast(real_type(dtype), v[1]));
   };
-  return elementwise({recenter(x, from.zero_point), from.scale}, value, "dequantize");
+  const Tensor steps =
+      is_float(x.dtype()) ? subtract(widen(x), widen(from.zero_point)) : recenter(x, from.zero_point);
+  return elementwise({steps, from.scale}, value, "dequantize");
 }
 
 Tensor requantize(const Tensor& sums, const Tensor& first_scale, const Tensor& second_scale,

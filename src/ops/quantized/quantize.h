@@ -6,7 +6,8 @@
 
 namespace kiln::ops {
 
-/// An integer `q` stands for `(q - zero_point) * scale`. Both broadcast to the tensor that they describe.
+/// An integer or a small float `q` stands for `(q - zero_point) * scale`. Both broadcast to the tensor that
+/// they describe.
 struct Quantization {
   Tensor scale;
   Tensor zero_point;
@@ -21,7 +22,8 @@ Tensor align_parameter(const Tensor& parameter, const Tensor& x, int64_t axis, i
 Tensor recenter(const Tensor& x, const Tensor& zero_point);
 
 /// Divides in the type `precision`, rounds halves to even, and saturates. The zero point gives the type.
-Tensor quantize(const Tensor& x, const Quantization& to, DType precision);
+/// Only a small float can overflow instead.
+Tensor quantize(const Tensor& x, const Quantization& to, DType precision, bool saturates = true);
 
 Tensor dequantize(const Tensor& x, const Quantization& from, DType dtype);
 

@@ -23,7 +23,7 @@ void check_per_channel(const Tensor& parameter, const Tensor& x, std::string_vie
   check_rank(parameter, 1, what);
   check_float(parameter, what);
   require(parameter.shape()[0] == x.shape()[1], "{} has {} elements, but the input has {} channels", what,
-          to_string(parameter.shape()[0]), to_string(x.shape()[1]));
+          parameter.shape()[0], x.shape()[1]);
 }
 
 }  // namespace
@@ -72,8 +72,8 @@ Tensor group_norm(const Tensor& x, const Expr& groups, const Tensor& scale, cons
   check_per_channel(scale, x, "the scale");
   check_per_channel(bias, x, "the bias");
   const Expr& channels = x.shape()[1];
-  require((groups > 0) & (channels % groups == 0), "{} channels do not divide into {} groups",
-          to_string(channels), to_string(groups));
+  require((groups > 0) & (channels % groups == 0), "{} channels do not divide into {} groups", channels,
+          groups);
 
   const Shape split = {groups, simplify(channels / groups)};
   const Tensor grouped = reshape(x, spliced(x.shape(), 1, 1, split));

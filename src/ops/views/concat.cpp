@@ -28,8 +28,7 @@ Tensor concat(const std::vector<Tensor>& parts, int64_t axis) {
     for (size_t i = 0; i < std::min(part.rank(), model.size()); ++i) {
       if (i != along) agrees = agrees & (part.shape()[i] == model[i]);
     }
-    require(agrees, "the shapes {} and {} differ in more than axis {}", to_string(model),
-            to_string(part.shape()), axis);
+    require(agrees, "the shapes {} and {} differ in more than axis {}", model, part.shape(), axis);
   }
 
   const auto filled = filter(parts, [&](const Tensor& part) { return !is_int(part.shape()[along], 0); });

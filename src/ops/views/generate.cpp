@@ -47,7 +47,7 @@ Tensor triangle(const Tensor& x, const Expr& diagonal, bool upper) {
 
 Tensor one_hot(const Tensor& indices, const Expr& depth, int64_t axis, const Expr& on, const Expr& off) {
   const size_t along = resolve_axis(axis, indices.rank() + 1);
-  require(depth >= 0, "the depth {} is negative", to_string(depth));
+  require(depth >= 0, "the depth {} is negative", depth);
   const auto element = [&](const Indices& at) {
     const Expr index = cast(DType::I64, indices(spliced(at, along, 1, {})));
     return select((index == at[along]) | (index == at[along] - depth), on, off);

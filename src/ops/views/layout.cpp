@@ -93,7 +93,7 @@ Shape Layout::padded_shape(const Tensor& x) const {
     const auto& [axis, is_lanes] = parts_[i];
     if (is_lanes) {
       require(x.shape()[i] == blocks_[axis], "the layout {} needs the extent {} along axis {} of {}", name_,
-              blocks_[axis], i, to_string(x.shape()));
+              blocks_[axis], i, x.shape());
     } else {
       shape[axis] = simplify(x.shape()[i] * blocks_[axis]);
     }
@@ -130,8 +130,8 @@ Tensor Layout::view(const Tensor& x, const Shape& shape) const {
   for (size_t axis = 0; axis < std::min(shape.size(), letters_.size()); ++axis) {
     const Expr& chunks = x.shape()[position(letters_[axis])];
     require(ceil_div(shape[axis], blocks_[axis]) == chunks,
-            "{} in the layout {} cannot have {} cells along {}", to_string(x.shape()), name_,
-            to_string(shape[axis]), letters_[axis]);
+            "{} in the layout {} cannot have {} cells along {}", x.shape(), name_, shape[axis],
+            letters_[axis]);
   }
   if (is_plain()) return x;
   const auto element = [&](const Indices& at) {

@@ -18,7 +18,7 @@ Shape padded_shape(const Tensor& x, const std::vector<Padding>& pads) {
     require(max(before, after) < kFar, "the pads of axis {} are too large", axis);
     shape.push_back(simplify(extent + before + after));
     require((min(before, after) > -kFar) & (shape.back() >= 0),
-            "the pads remove more than the {} cells of axis {}", to_string(extent), axis);
+            "the pads remove more than the {} cells of axis {}", extent, axis);
   }
   return shape;
 }

@@ -62,19 +62,19 @@ Shape resolve_shape(const Shape& from, const Shape& requested) {
   Shape shape = map(requested, simplify);
   const Expr count = element_count(from);
   const auto is_open = [](const Expr& extent) { return is_int(extent, -1); };
-  if (std::ranges::count_if(shape, is_open) > 1) fail("the shape {} has -1 more than once", to_string(shape));
+  if (std::ranges::count_if(shape, is_open) > 1) fail("the shape {} has -1 more than once", describe(shape));
 
   if (const auto open = std::ranges::find_if(shape, is_open); open != shape.end()) {
     *open = 1;
     const Expr others = simplify(element_count(shape));
-    if (is_int(others, 0)) fail("the shape {} leaves -1 undecided, as it has a zero", to_string(requested));
+    if (is_int(others, 0)) fail("the shape {} leaves -1 undecided, as it has a zero", describe(requested));
     *open = simplify(exact_quotient(count, others).value_or(count / others));
   }
   for (const Expr& extent : shape) {
-    require(extent >= 0, "the shape {} has a negative extent", to_string(requested));
+    require(extent >= 0, "the shape {} has a negative extent", requested);
   }
-  require(element_count(shape) == count, "the shapes {} and {} differ in their number of elements",
-          to_string(from), to_string(requested));
+  require(element_count(shape) == count, "the shapes {} and {} differ in their number of elements", from,
+          requested);
   return shape;
 }
 
@@ -106,7 +106,7 @@ Tensor squeeze(const Tensor& x, const Axes& axes) {
   Positions kept;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     if (is_removed[axis]) {
-      require(x.shape()[axis] == 1, "axis {} of the shape {} is not 1", axis, to_string(x.shape()));
+      require(x.shape()[axis] == 1, "axis {} of the shape {} is not 1", axis, x.shape());
     } else {
       kept.push_back(axis);
     }

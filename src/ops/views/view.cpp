@@ -76,16 +76,16 @@ Tensor reverse(const Tensor& x, int64_t axis) {
 std::vector<Tensor> split(const Tensor& x, int64_t axis, const std::vector<Expr>& lengths) {
   const size_t along = resolve_axis(axis, x.rank());
   std::vector<Tensor> parts;
-  const std::string listed = to_string(lengths);
+
   Expr start = 0;
   for (const Expr& length : lengths) {
     require((length >= 0) & (length <= x.shape()[along]), "one of the lengths {} does not fit axis {}",
-            listed, axis);
+            lengths, axis);
     parts.push_back(strided(x, along, start, length, 1, "split"));
     start = simplify(start + length);
   }
-  require(start == x.shape()[along], "the lengths {} do not add up to the {} cells of axis {}", listed,
-          to_string(x.shape()[along]), axis);
+  require(start == x.shape()[along], "the lengths {} do not add up to the {} cells of axis {}", lengths,
+          x.shape()[along], axis);
   return parts;
 }
 
@@ -95,7 +95,7 @@ Tensor tile(const Tensor& x, const std::vector<Expr>& repeats) {
   }
   Shape shape;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    require(repeats[axis] >= 0, "one of the repeats {} is negative", to_string(repeats));
+    require(repeats[axis] >= 0, "one of the repeats {} is negative", repeats);
     shape.push_back(simplify(element_count({x.shape()[axis], repeats[axis]})));
   }
   const auto element = [&](Indices at) {
@@ -111,8 +111,7 @@ Tensor depth_to_space(const Tensor& x, int64_t block, BlockOrder order) {
   check_blocks(x, block);
   const Shape& from = x.shape();
   const Expr cells = element_count({block, block});
-  require(from[1] % cells == 0, "{0} channels do not divide into blocks of {1} x {1}", to_string(from[1]),
-          block);
+  require(from[1] % cells == 0, "{} channels do not divide into blocks of {} x {}", from[1], block, block);
   const Expr depth = simplify(from[1] / cells);
   const auto element = [&](const Indices& at) {
     const Expr place = at[2] % block * block + at[3] % block;
@@ -128,7 +127,7 @@ Tensor space_to_depth(const Tensor& x, int64_t block, BlockOrder order) {
   const Shape& from = x.shape();
   const Expr cells = element_count({block, block});
   require((from[2] % block == 0) & (from[3] % block == 0),
-          "the image {0} does not divide into blocks of {1} x {1}", to_string(from), block);
+          "the image {} does not divide into blocks of {} x {}", from, block, block);
   const auto element = [&](const Indices& at) {
     const Expr place = order == BlockOrder::PlaceFirst ? at[1] / from[1] : at[1] % cells;
     const Expr channel = order == BlockOrder::PlaceFirst ? at[1] % from[1] : at[1] / cells;
