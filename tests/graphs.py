@@ -24,7 +24,12 @@ AWKWARD_SIZES = (1, 3, 7, 17, 77, 197)
 OPSET = 21
 
 # Relative and absolute, for values of about unit size.
-TOLERANCES = {"float16": (4e-3, 2e-3), "float32": (1e-4, 1e-5), "float64": (1e-10, 1e-12)}
+TOLERANCES = {
+    "bfloat16": (2**-7, 2**-7),
+    "float16": (4e-3, 2e-3),
+    "float32": (1e-4, 1e-5),
+    "float64": (1e-10, 1e-12),
+}
 
 
 @dataclass(eq=False)
@@ -145,7 +150,9 @@ class Graph:
             name = value.name or f"{value.op_type.lower()}{len(self._proto.node)}"
             outputs = [f"{name}_{i}" for i in range(value.output_count)]
             self._proto.node.append(
-                helper.make_node(value.op_type, inputs, outputs, name, domain=value.domain or None, **value.attributes)
+                helper.make_node(
+                    value.op_type, inputs, outputs, name, domain=value.domain or None, **value.attributes
+                )
             )
         elif isinstance(value, Input):
             name = value.name or f"x{len(self._inputs)}"
@@ -174,9 +181,11 @@ def assert_close(actual, expected, tolerance=None, what="Kiln"):
     for position, (got, want) in enumerate(zip(actual, expected, strict=True)):
         label = f"output {position} of {what}"
         assert (got.dtype, got.shape) == (want.dtype, want.shape), label
-        if want.dtype.kind == "f":
+        if want.dtype.name in TOLERANCES:
             rtol, atol = tolerance or TOLERANCES[want.dtype.name]
-            np.testing.assert_allclose(got, want, rtol, atol, err_msg=label)
+            np.testing.assert_allclose(got.astype("f8"), want.astype("f8"), rtol, atol, err_msg=label)
+        elif want.dtype.kind in "fV":
+            np.testing.assert_array_equal(got.astype("f"), want.astype("f"), err_msg=label)
         else:
             np.testing.assert_array_equal(got, want, err_msg=label)
 

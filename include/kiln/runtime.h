@@ -164,7 +164,8 @@ KILN_API kiln_status kiln_context_set_output(kiln_context* context, const char* 
                                              size_t capacity);
 
 /// Checks the inputs' shapes, and lets kiln_context_get_output give the outputs' without a run. Their data
-/// is NULL. An extent that only a run decides is KILN_UNKNOWN, and then so is the size.
+/// is NULL. An extent that only a run decides is KILN_UNKNOWN, and then so is the size. Where only a run
+/// decides the rank too, this gives the greatest.
 KILN_API kiln_status kiln_context_infer_shapes(kiln_context* context);
 
 /// Returns when the outputs are ready. After a failure, the context is fit for another run.

@@ -29,7 +29,9 @@ class AdaptingModel(_core.Model):
         except _core.ArgumentError as refusal:
             if self._variants is None:
                 raise
-            if any(port.name in feeds for port in self._declared.defaults):
+            if _takes_sequences(self._declared) or any(
+                port.name in feeds for port in self._declared.defaults
+            ):
                 return self._variants.run(feeds)
             if not isinstance(refusal, _core.DisagreementError):
                 raise
@@ -48,9 +50,13 @@ def adapted(model: _core.Model, declared: Declared, compiler: Compiler) -> _core
     """`model` itself, if there is nothing to adapt to. It then need not keep its source."""
     names = [extent for port in declared.inputs for extent in port.shape or () if isinstance(extent, str)]
     may_disagree = len(set(names)) < len(names) or any(port.has_formula() for port in declared.inputs)
-    if may_disagree or declared.defaults:
+    if may_disagree or declared.defaults or _takes_sequences(declared):
         return AdaptingModel(model, declared, compiler)
     return AdaptingModel(model, declared, None) if _has_collections(model, declared) else model
+
+
+def _takes_sequences(declared: Declared) -> bool:
+    return any(port.is_sequence for port in declared.inputs)
 
 
 def _has_collections(model: _core.Model, declared: Declared) -> bool:

@@ -33,10 +33,15 @@ def unpack_results(outputs: Sequence[DeclaredPort], results: dict[str, Any]) -> 
     unpacked = {port.name: results.pop(port.name) for port in outputs if port.name in results}
     for name, value in unpacked.items():
         if (shapes := results.get(f"{name}.shapes")) is not None:
-            unpacked[name] = [value[(i, *map(slice, shape), ...)].copy() for i, shape in enumerate(shapes)]
+            unpacked[name] = [_element(value[i, ...], shape) for i, shape in enumerate(shapes)]
         if not results.get(f"{name}.present", True):
             unpacked[name] = None
     return unpacked
+
+
+def _element(row: NDArray[Any], shape: NDArray[numpy.int64]) -> NDArray[Any]:
+    """An axis that the element lacks has the extent -1."""
+    return row[(*(slice(extent) if extent >= 0 else 0 for extent in shape), ...)].copy()
 
 
 def _least_shape(port: DeclaredPort) -> list[int]:

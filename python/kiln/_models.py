@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy

@@ -9,9 +9,9 @@ import numpy
 from numpy.typing import NDArray
 
 from kiln import _core
+from kiln._declared import DeclaredPort, declared_ports
 from kiln._models import OnnxModel, as_source, compile
 from kiln._providers import CPU, Provider, choose_target, provider_of
-from kiln._declared import DeclaredPort, declared_ports
 
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 

@@ -143,7 +143,9 @@ class SpecializingModel:
         def fed(names: tuple[str, ...]) -> list[str]:
             return [name for name in names if name in feeds or name not in self._defaults]
 
-        ranks = {name: (-1,) * len(_shape_of(name, feeds)) for name in fed(self._needs.ranks)}
+        # Files are careless with the ranks of a sequence's elements.
+        ranked = [*fed(self._needs.ranks), *(port.name for port in self.inputs if port.is_sequence)]
+        ranks = {name: (-1,) * len(_shape_of(name, feeds)) for name in ranked}
         return Variant(
             values={name: self._value_of(name, feeds) for name in fed(self._needs.values)},
             shapes=ranks | {name: _shape_of(name, feeds) for name in fed(self._needs.shapes)},

@@ -21,8 +21,13 @@ Scalar element(const Array& array, int64_t i) {
 
 class Checker {
  public:
-  Checker(const Source& source, const CompileOptions& options, const Feeds& feeds, double tolerance)
-      : source_(source), options_(options), feeds_(feeds), tolerance_(tolerance), outline_(source.outline()) {
+  Checker(const Source& source, CompileOptions options, const Feeds& feeds, double tolerance)
+      : source_(source),
+        options_(std::move(options)),
+        feeds_(feeds),
+        tolerance_(tolerance),
+        outline_(source.outline()) {
+    options_.seed = options_.seed.value_or(0);
     for (size_t i = 0; i < outline_.nodes.size(); ++i) {
       for (const std::string& name : outline_.nodes[i].outputs) {
         values_.push_back(name);
@@ -52,20 +57,23 @@ class Checker {
 
  private:
   void interpret_values(const Names& names) {
-    const std::vector<Array> arrays = interpret(source_.to_graph(options_, names), feeds_);
-    for (size_t i = 0; i < names.size(); ++i) expected_[names[i]] = arrays[i];
+    const Graph graph = source_.to_graph(options_, names);
+    const std::vector<Array> arrays = interpret(graph, feeds_);
+    for (size_t i = 0; i < arrays.size(); ++i) expected_[graph.outputs[i].name] = arrays[i];
   }
 
   /// Compiles the model with these values as its outputs.
   std::optional<Departure> first_departure(const Names& names) const {
     if (names.empty()) return std::nullopt;
-    const std::vector<Array> actual = compile_graph(source_.to_graph(options_, names), options_).run(feeds_);
-    for (size_t i = 0; i < names.size(); ++i) {
-      const auto difference = compare(actual[i], expected_.at(names[i]), tolerance_);
+    const Model model = compile_graph(source_.to_graph(options_, names), options_);
+    const std::vector<Array> actual = model.run(feeds_);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const std::string& name = model.outputs()[i].name;
+      const auto difference = compare(actual[i], expected_.at(name), tolerance_);
       if (!difference) continue;
-      if (!producers_.contains(names[i])) return Departure{names[i], "output", names[i], *difference};
-      const NodeOutline& node = outline_.nodes[producers_.at(names[i])];
-      return Departure{node.label, node.op_type, names[i], *difference};
+      if (!producers_.contains(name)) return Departure{name, "output", name, *difference};
+      const NodeOutline& node = outline_.nodes[producers_.at(name)];
+      return Departure{node.label, node.op_type, name, *difference};
     }
     return std::nullopt;
   }
@@ -81,7 +89,7 @@ class Checker {
   }
 
   const Source& source_;
-  const CompileOptions& options_;
+  CompileOptions options_;
   const Feeds& feeds_;
   double tolerance_;
   Outline outline_;

@@ -78,6 +78,7 @@ Job compile_job(const Arguments& arguments) {
   std::vector<std::string> inputs;
   if (!arguments.inputs.empty()) inputs = map(open_source(arguments)->outline().inputs, &DeclaredPort::name);
   std::erase_if(inputs, [&](const std::string& name) { return options.values.contains(name); });
+  append(inputs, options.override);
   Feeds feeds = read_feeds(inputs, arguments);
   try {
     const Model model = compile(arguments.file, options);

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <string>
-#include <utility>
+
 #include <vector>
 
 #include "frontend/source.h"
@@ -21,12 +19,8 @@ struct ImportOptions {
   std::optional<std::filesystem::path> path;
   /// If set, it stands in for those files.
   const ExternalData* external_data = nullptr;
-  /// Shapes for inputs, by name.
-  std::map<std::string, std::vector<int64_t>> shapes;
-  /// The least and greatest size of named dimensions. Equal ends fix one.
-  std::map<std::string, std::pair<int64_t, int64_t>> dims;
-  /// Values for inputs, which become constants.
-  std::map<std::string, Array> values;
+  /// What they say of inputs, and their seed.
+  CompileOptions given;
   /// Values of the main graph that take the place of its outputs, if there are any.
   std::vector<std::string> outputs;
 };

@@ -1,9 +1,11 @@
 #include "onnx/input_shapes.h"
 
+#include <array>
 #include <set>
 
 #include "arith/simplify.h"
 #include "frontend/extent_formula.h"
+#include "frontend/source.h"
 #include "ir/traverse.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -12,52 +14,84 @@ namespace kiln::onnx {
 namespace {
 
 using Extent = std::variant<int64_t, std::string>;
-using Ranges = std::map<std::string, std::pair<int64_t, int64_t>>;
+using Ranges = std::map<std::string, DimRange>;
+
+constexpr int64_t kOpen = -1;
 
 // Exporters mark "any size" in several ways.
 bool is_fixed(const Dimension& dimension) { return dimension.value && *dimension.value >= 0; }
 bool is_named(const Dimension& dimension) {
-  return !is_fixed(dimension) && !dimension.name.empty() && dimension.name != "?" && dimension.name != "-1";
+  constexpr auto kPlaceholders = std::to_array<std::string_view>({"", "?", "-1", "*", "None", "dynamic"});
+  return !is_fixed(dimension) && !contains(kPlaceholders, dimension.name);
 }
 
 std::string listed(const std::set<std::string>& names) {
   return names.empty() ? "none" : fmt::format("'{}'", fmt::join(names, "', '"));
 }
 
-std::set<std::string> declared_names(const std::vector<ValueInfo>& inputs) {
-  std::set<std::string> names;
+void ask_for_ranks(const std::vector<ValueInfo>& inputs, const CompileOptions& options) {
+  std::vector<std::string> names;
   for (const ValueInfo& input : inputs) {
-    for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) {
-      if (is_named(dimension)) names.emplace(dimension.name);
-    }
+    if (!input.shape && !options.shapes.contains(std::string(input.name))) names.emplace_back(input.name);
   }
-  return names;
+  if (names.empty()) return;
+  const auto flags =
+      map(names, [](const std::string& name) { return fmt::format("--shape '{}=?x3'", name); });
+  throw NeedsInputsError(
+      printable(fmt::format("input '{}' has no shape in the model, so it must be given one\n"
+                            "  hint: give it as in {}, where ? stays open; in Python and C++, the option is "
+                            "'shapes', with -1 for ?",
+                            fmt::join(names, "' and input '"), fmt::join(flags, " ")),
+                Newlines::Keep),
+      {.ranks = names});
 }
 
-// Adds to `names` those that it makes up.
-std::vector<Extent> declared_extents(const ValueInfo& input, const ImportOptions& options,
-                                     std::set<std::string>& names) {
-  if (!input.shape) {
-    const auto given = options.shapes.find(std::string(input.name));
-    if (given == options.shapes.end()) {
-      fail("input '{}' has no shape in the model, so it must be given one", input.name);
+/// Gives each open extent the name of its dimension.
+class Namer {
+ public:
+  Namer(const std::vector<ValueInfo>& inputs, const CompileOptions& options) : options_(options) {
+    for (const ValueInfo& input : inputs) {
+      for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) {
+        if (!is_fixed(dimension) && !dimension.name.empty()) known_.emplace(dimension.name);
+      }
     }
-    return {given->second.begin(), given->second.end()};
   }
-  std::vector<Extent> extents;
-  for (const Dimension& dimension : *input.shape) {
-    if (is_fixed(dimension)) {
-      extents.emplace_back(dimension.value.value_or(0));
-    } else if (is_named(dimension)) {
-      extents.emplace_back(std::string(dimension.name));
-    } else {
-      std::string name = fmt::format("{}_{}", input.name, extents.size());
-      while (!names.insert(name).second) name += '_';
+
+  std::vector<Extent> extents_of(const ValueInfo& input) {
+    const std::string input_name(input.name);
+    const size_t rank = input.shape ? input.shape->size() : options_.shapes.at(input_name).size();
+    std::vector<Extent> extents;
+    for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>(rank))) {
+      if (is_fixed(dimension)) {
+        extents.emplace_back(dimension.value.value_or(0));
+        continue;
+      }
+      const std::string declared(dimension.name);
+      std::string name = declared;
+      if (!is_named(dimension) || options_.separate.contains(input_name)) {
+        name = fmt::format("{}_{}", input_name, extents.size());
+        while (!known_.insert(name).second) name += '_';
+      }
+      for (const std::string& alias : {declared, name}) {
+        if (options_.dims.contains(alias)) ranges_[name] = options_.dims.at(alias);
+      }
+      in_use_.insert(name);
       extents.emplace_back(name);
     }
+    return extents;
   }
-  return extents;
-}
+
+  /// Those that the options may name.
+  const std::set<std::string>& known() const { return known_; }
+  const std::set<std::string>& in_use() const { return in_use_; }
+  const Ranges& ranges() const { return ranges_; }
+
+ private:
+  const CompileOptions& options_;
+  std::set<std::string> known_;
+  std::set<std::string> in_use_;
+  Ranges ranges_;
+};
 
 // Fixes the named dimensions of one input, wherever else they occur too.
 void apply_shape(std::string_view input, const std::vector<Extent>& declared,
@@ -68,13 +102,14 @@ void apply_shape(std::string_view input, const std::vector<Extent>& declared,
   if (given.size() != declared.size()) refuse(fmt::format("the model gives it rank {}", declared.size()));
   for (size_t axis = 0; axis < given.size(); ++axis) {
     const int64_t size = given[axis];
+    if (size == kOpen) continue;
     if (size < 0) refuse("a size is negative");
     if (const auto* fixed = std::get_if<int64_t>(&declared[axis])) {
       if (*fixed != size) refuse(fmt::format("the model fixes axis {} at {}", axis, *fixed));
       continue;
     }
     const auto& name = std::get<std::string>(declared[axis]);
-    auto& [least, most] = ranges.try_emplace(name, size, size).first->second;
+    auto& [least, most] = ranges.try_emplace(name, DimRange{size, size}).first->second;
     if (least == most && size != least) refuse(fmt::format("dimension '{}' is already {}", name, least));
     if (size < least || size > most) {
       refuse(fmt::format("dimension '{}' ranges from {} to {}", name, least, most));
@@ -128,33 +163,34 @@ void apply_formulas(const std::vector<std::vector<Extent>>& declared, const Rang
 
 }  // namespace
 
-std::vector<Shape> input_shapes(const GraphProto& graph, const ImportOptions& options) {
-  const std::vector<ValueInfo> inputs = fed_inputs(graph);
+std::vector<Shape> input_shapes(const std::vector<ValueInfo>& inputs, const CompileOptions& options,
+                                bool trusts_formulas) {
   std::set<std::string> input_names;
   for (const ValueInfo& input : inputs) input_names.emplace(input.name);
-  for (const auto& [name, shape] : options.shapes) {
-    if (!input_names.contains(name)) {
+  const auto check_input = [&](const std::string& name) {
+    if (!input_names.contains(name))
       fail("there is no input '{}'; the model has {}", name, listed(input_names));
-    }
-  }
+  };
+  for (const auto& [name, shape] : options.shapes) check_input(name);
+  for (const std::string& name : options.separate) check_input(name);
+  ask_for_ranks(inputs, options);
 
-  std::set<std::string> names = declared_names(inputs);
-  const auto declared =
-      map(inputs, [&](const ValueInfo& input) { return declared_extents(input, options, names); });
+  Namer namer(inputs, options);
+  const auto declared = map(inputs, [&](const ValueInfo& input) { return namer.extents_of(input); });
   for (const auto& [name, range] : options.dims) {
-    if (!names.contains(name)) fail("there is no dimension '{}'; the model has {}", name, listed(names));
+    if (namer.known().contains(name)) continue;
+    fail("there is no dimension '{}'; the model has {}", name, listed(namer.in_use()));
   }
 
-  Ranges ranges = options.dims;
+  Ranges ranges = namer.ranges();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto given = options.shapes.find(std::string(inputs[i].name));
     if (given != options.shapes.end()) apply_shape(inputs[i].name, declared[i], given->second, ranges);
   }
 
   std::map<std::string, Expr> dimensions;
-  for (const std::string& name : names) dimensions.emplace(name, make_dimension(name, ranges));
-  // The inputs of a branch that is not taken are stand-ins, of any size.
-  if (!contains(map(graph.nodes, &NodeProto::op_type), "If")) apply_formulas(declared, ranges, dimensions);
+  for (const std::string& name : namer.in_use()) dimensions.emplace(name, make_dimension(name, ranges));
+  if (trusts_formulas) apply_formulas(declared, ranges, dimensions);
   const Overloaded to_expr = {[](int64_t size) { return int_constant(DType::I64, size); },
                               [&](const std::string& name) { return dimensions.at(name); }};
   return map(declared, [&](const std::vector<Extent>& extents) {

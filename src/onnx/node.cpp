@@ -3,21 +3,31 @@
 #include <cctype>
 
 #include "onnx/scope.h"
+#include "onnx/values/split.h"
 #include "ops/check.h"
 #include "support/containers.h"
 #include "support/scope_exit.h"
 
 namespace kiln::onnx {
 
+namespace {
+
+struct Undecided : std::exception {
+  explicit Undecided(Expr condition) : condition(std::move(condition)) {}
+  Expr condition;
+};
+
+}  // namespace
+
 std::string describe_node(std::string_view label, const NodeProto& proto) {
   return fmt::format("node '{}' ({})", label, proto.op_type);
 }
 
-Node::Node(const NodeProto& proto, std::vector<Tensor> inputs, GraphScope& scope)
+Node::Node(const NodeProto& proto, Values inputs, GraphScope& scope)
     : proto_(proto),
       inputs_(std::move(inputs)),
       scope_(scope),
-      opset_(scope.opset()),
+      opset_(scope.opset_for(proto)),
       label_(scope.label(proto)),
       draft_(&scope.draft()),
       used_inputs_(inputs_.size()),
@@ -29,10 +39,41 @@ std::string Node::stage_name() const {
   return name;
 }
 
-Tensor Node::input(size_t index) {
+Value Node::operand(size_t index) {
   if (!has_input(index)) fail<MalformedModelError>("input {} is missing", index);
   used_inputs_[index] = true;
   return inputs_[index];
+}
+
+Value Node::decided(const Value& value) {
+  Value possible = still_possible(*draft_, value, label_);
+  if (const auto* choice = possible.as<Choice>()) throw Undecided(choice->front().condition);
+  return possible;
+}
+
+Values Node::in_every_case(FunctionRef<Values()> body) {
+  scope_.spend_node();
+  try {
+    return add_values(*draft_, body(), label_);
+  } catch (const Undecided& question) {
+    const auto on_one_side = [&](GraphDraft& side) {
+      GraphDraft* const outer = std::exchange(draft_, &side);
+      const ScopeExit leave([&] { draft_ = outer; });
+      return in_every_case(body);
+    };
+    return split(*draft_, question.condition, on_one_side, label_, description());
+  }
+}
+
+Tensor Node::input(size_t index) {
+  const Value value = operand(index);
+  if (const auto* tensor = value.as<Tensor>()) return *tensor;
+  return as_tensor(decided(value), fmt::format("'{}'", proto_.inputs[index]));
+}
+
+bool Node::decide(const Expr& condition) {
+  if (const auto truth = draft_->truth_of(condition)) return *truth;
+  throw Undecided(simplify(condition));
 }
 
 std::vector<Tensor> Node::inputs() {
@@ -81,9 +122,15 @@ Array Node::decode(const EncodedTensor& tensor) { return scope_.tensors().read(t
 
 Tensor Node::add_constant(Array data) { return scope_.draft().constant(label_, std::move(data)); }
 
-std::vector<Tensor> Node::import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
-                                          GraphDraft& draft) {
-  return scope_.import_subgraph(graph, arguments, draft);
+std::vector<Expr> Node::random_words(std::optional<int64_t> seed) {
+  Import& import = scope_.import();
+  if (seed) return concatenated({*seed}, import.loop_steps);
+  const Expr key = import.seed ? Expr(static_cast<int64_t>(*import.seed)) : draft_->random_key();
+  return concatenated({key, import.random_nodes++}, import.loop_steps);
+}
+
+Values Node::import_subgraph(const GraphProto& graph, const Values& arguments) {
+  return scope_.import_subgraph(graph, add_values(*draft_, arguments, label_), *draft_);
 }
 
 std::vector<Tensor> Node::loop(
@@ -91,7 +138,12 @@ std::vector<Tensor> Node::loop(
     const std::function<Iteration(const Expr&, const std::vector<Tensor>&)>& body) {
   const auto inside = [&](GraphDraft& inner, const Expr& step, const std::vector<Tensor>& carried) {
     GraphDraft* const outer = std::exchange(draft_, &inner);
-    const ScopeExit leave([&] { draft_ = outer; });
+    std::vector<Expr>& steps = scope_.import().loop_steps;
+    steps.push_back(step);
+    const ScopeExit leave([&] {
+      draft_ = outer;
+      steps.pop_back();
+    });
     return body(step, carried);
   };
   return add_loop(*draft_, trips, initial, inside, label_);

@@ -2,6 +2,7 @@
 
 #include <initializer_list>
 #include <limits>
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 #include "graph/draft/control_flow.h"
 #include "onnx/model.h"
 #include "onnx/tensor_reader.h"
+#include "onnx/values/value.h"
 #include "support/error.h"
 #include "support/error_kinds.h"
 
@@ -31,8 +33,7 @@ class Node {
  public:
   static constexpr int64_t kLargestSize = std::numeric_limits<int32_t>::max();
 
-  /// An input that is left out is undefined.
-  Node(const NodeProto& proto, std::vector<Tensor> inputs, GraphScope& scope);
+  Node(const NodeProto& proto, Values inputs, GraphScope& scope);
 
   int64_t opset() const { return opset_; }
   const std::string& label() const { return label_; }
@@ -44,11 +45,22 @@ class Node {
   bool has_output(size_t index) const { return index < output_count() && !proto_.outputs[index].empty(); }
 
   size_t input_count() const { return inputs_.size(); }
-  bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index].defined(); }
+  bool has_input(size_t index) const { return index < inputs_.size() && !inputs_[index].is_left_out(); }
   Tensor input(size_t index);
   Tensor optional_input(size_t index) { return has_input(index) ? input(index) : Tensor(); }
   /// All of them; there is at least one.
   std::vector<Tensor> inputs();
+
+  /// An input of any kind, which may be a choice.
+  Value operand(size_t index);
+
+  /// Whether a condition on dimensions holds. If only a run can tell, the node is imported for both answers.
+  bool decide(const Expr& condition);
+  /// In the same way, the alternative that a value has.
+  Value decided(const Value& value);
+  /// Calls `body`, and again for both answers to each such question. That is done for every node as a whole,
+  /// but a question about one trip of a loop must be answered inside it.
+  Values in_every_case(FunctionRef<Values()> body);
 
   /// The only element of an input, which may be read at run time.
   Expr scalar(size_t index);
@@ -73,6 +85,8 @@ class Node {
   Expr size(const Expr& value, int64_t most = kLargestSize);
   /// The same, but the model is never specialised for it.
   Expr read_size(const Expr& value, int64_t most = kLargestSize);
+  /// The same, for the operators whose results are as long as the data makes them.
+  ops::CountReader count_reader();
   /// The same for any integer.
   Expr read_integer(const Expr& value);
   /// A tensor expression with all put in that is known of what it reads.
@@ -121,14 +135,17 @@ class Node {
   Array decode(const EncodedTensor& tensor);
   Tensor add_constant(Array data);
 
+  /// What the key of the node's random numbers is made from. Each trip of a loop has its own, and without a
+  /// seed so has each node and each run.
+  std::vector<Expr> random_words(std::optional<int64_t> seed);
+
   // Control flow.
 
   /// That of the graph that is being built, which inside `loop` is the body's.
   GraphDraft& draft() const { return *draft_; }
   /// Adds the stages behind a tensor, so that a subgraph may be given it.
   Tensor add(const Tensor& tensor) { return draft_->add({tensor}, label_)[0]; }
-  std::vector<Tensor> import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
-                                      GraphDraft& draft);
+  Values import_subgraph(const GraphProto& graph, const Values& arguments);
   /// See `add_loop`. The body may read any tensor from before the call, which is computed only once.
   std::vector<Tensor> loop(
       const Expr& trips, const std::vector<Tensor>& initial,
@@ -144,7 +161,8 @@ class Node {
   void ask_for_settings(const std::vector<Expr>& traced);
 
   const NodeProto& proto_;
-  std::vector<Tensor> inputs_;
+  Values inputs_;
+
   GraphScope& scope_;
   int64_t opset_;
   std::string label_;

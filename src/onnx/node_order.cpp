@@ -33,6 +33,8 @@ std::vector<std::string_view> names_read(const NodeProto& node) {
   return names;
 }
 
+namespace {
+
 std::vector<const NodeProto*> execution_order(const std::vector<NodeProto>& nodes) {
   const auto reads = map(nodes, names_read);
   std::unordered_map<std::string_view, size_t> producers;
@@ -73,6 +75,25 @@ std::vector<const NodeProto*> execution_order(const std::vector<NodeProto>& node
       }
     }
   }
+  return order;
+}
+
+}  // namespace
+
+std::vector<const NodeProto*> live_nodes(const std::vector<NodeProto>& nodes,
+                                         const std::vector<ValueInfo>& outputs) {
+  std::unordered_set<std::string_view> needed;
+  for (const ValueInfo& output : outputs) needed.insert(output.name);
+  const auto is_needed = [&](std::string_view name) { return !name.empty() && needed.contains(name); };
+  std::vector<const NodeProto*> order = execution_order(nodes);
+  for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    if (std::ranges::none_of((*node)->outputs, is_needed)) {
+      *node = nullptr;
+    } else {
+      for (const std::string_view name : names_read(**node)) needed.insert(name);
+    }
+  }
+  std::erase(order, nullptr);
   return order;
 }
 

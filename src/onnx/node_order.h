@@ -16,7 +16,9 @@ std::string operator_of(const NodeProto& node);
 /// Its inputs, and what its subgraphs read from outside themselves.
 std::vector<std::string_view> names_read(const NodeProto& node);
 
-/// Each node after those that it reads from; in the file's order, if that will do. Fails on a cycle.
-std::vector<const NodeProto*> execution_order(const std::vector<NodeProto>& nodes);
+/// The nodes that the outputs depend on, each after those that it reads from; in the file's order, if that
+/// will do. Fails on a cycle.
+std::vector<const NodeProto*> live_nodes(const std::vector<NodeProto>& nodes,
+                                         const std::vector<ValueInfo>& outputs);
 
 }  // namespace kiln::onnx

@@ -64,7 +64,11 @@ void Node::ask_for_settings(const std::vector<Expr>& traced) {
   const std::vector<Buffer> read = buffers_read(traced);
   const auto is_setting = [&](const Buffer& buffer) {
     return draft_->is_model_input(buffer) &&
-           (contains(inputs_, buffer) ? is_short_list(buffer) : is_integer_list(buffer));
+           (std::ranges::any_of(
+                inputs_,
+                [&](const Value& own) { return own.as<Tensor>() != nullptr && *own.as<Tensor>() == buffer; })
+                ? is_short_list(buffer)
+                : is_integer_list(buffer));
   };
   if (!read.empty() && std::ranges::all_of(read, is_setting)) ask_for(read);
 }
@@ -92,6 +96,9 @@ std::vector<Expr> Node::known_values(size_t index) {
            (!loads && is_open_list(source) && (source == tensor || is_integer(source.dtype())));
   };
   if (!sources.empty() && std::ranges::all_of(sources, is_setting)) ask_for(sources);
+  if (const Expr length = element_count(tensor.shape()); !draft_->inputs_deciding(length).empty()) {
+    ops::fixed(length, fmt::format("the length of '{}'", proto_.inputs[index]));
+  }
   fail<UnsupportedError>("'{}' must be known when compiling, but its {} is known only at run time",
                          proto_.inputs[index], loads ? "value" : "length");
 }
@@ -121,10 +128,11 @@ Shape Node::extents(size_t index) {
 
 Ints Node::ints(size_t index) {
   check_integers(index);
-  const Shape symbolic =
-      map(known_values(index), [](const Expr& value) { return simplify(cast(DType::I64, value)); });
-  if (auto fixed = static_shape(symbolic)) return *std::move(fixed);
-  fail<UnsupportedError>("'{}' must be constant, but is {}", proto_.inputs[index], describe(symbolic));
+  const std::string name = fmt::format("'{}'", proto_.inputs[index]);
+  return map(known_values(index), [&](const Expr& value) {
+    const Expr number = draft_->settled(simplify(cast(DType::I64, value)));
+    return ops::fixed(number, name).as_int().value();
+  });
 }
 
 Expr Node::trace(const Expr& value) {
@@ -137,6 +145,12 @@ Expr Node::size(const Expr& value, int64_t most) {
 }
 
 Expr Node::read_size(const Expr& value, int64_t most) { return draft_->read_size(value, 0, most, label_); }
+
+ops::CountReader Node::count_reader() {
+  return [this](const Expr& count, const Expr& most) {
+    return read_size(count, most.as_int().value_or(kLargestSize));
+  };
+}
 
 // Exporters write the ends of int64 for "no limit", on which the arithmetic of sizes would overflow.
 Expr Node::read_integer(const Expr& value) {

@@ -11,10 +11,12 @@
 namespace kiln::onnx {
 
 /// The outputs of a node, in order. Those at the end that the node does not name may be left out.
-struct Outputs : std::vector<Tensor> {
-  using std::vector<Tensor>::vector;
-  Outputs(Tensor only) : std::vector<Tensor>{std::move(only)} {}
-  Outputs(std::vector<Tensor> all) : std::vector<Tensor>(std::move(all)) {}
+struct Outputs : Values {
+  using Values::Values;
+  Outputs(Tensor only) : Values{std::move(only)} {}
+  Outputs(Value only) : Values{std::move(only)} {}
+  Outputs(Values all) : Values(std::move(all)) {}
+  Outputs(const std::vector<Tensor>& all) : Values(all.begin(), all.end()) {}
 };
 
 /// Defines a node's outputs in terms of its inputs, for every opset.
@@ -43,11 +45,13 @@ OperatorTable linear_operators();
 OperatorTable loss_operators();
 OperatorTable normalization_operators();
 OperatorTable quantization_operators();
+OperatorTable random_operators();
 OperatorTable recurrent_operators();
 OperatorTable reduction_operators();
 OperatorTable resize_operators();
 OperatorTable sampling_operators();
 OperatorTable selection_operators();
+OperatorTable sequence_operators();
 OperatorTable shape_operators();
 OperatorTable signal_operators();
 OperatorTable window_operators();

@@ -35,7 +35,8 @@ Outline read_outline(const Array& bytes) {
                        given_names(node->outputs)};
   };
   return {map(fed_inputs(graph), declared_port), map(graph.outputs, declared_port),
-          map(execution_order(graph.nodes), outline), map(inputs_with_defaults(model), declared_port)};
+          map(live_nodes(graph.nodes, graph.outputs), outline),
+          map(inputs_with_defaults(model), declared_port)};
 }
 
 }  // namespace kiln::onnx

@@ -3,6 +3,7 @@
 #include "onnx/functions.h"
 #include "onnx/node_order.h"
 #include "onnx/operators.h"
+#include "onnx/refusals.h"
 #include "ops/check.h"
 #include "support/containers.h"
 #include "support/error_kinds.h"
@@ -13,19 +14,38 @@
 namespace kiln::onnx {
 namespace {
 
-constexpr int64_t kOldestOpset = 7;
-constexpr int64_t kNewestOpset = 29;
-
 /// While faults are being listed: the node depends on one that is listed already.
 class PassedOver : public std::exception {};
+
+/// Those that the node names, in order.
+Values named_outputs(const NodeProto& proto, const Values& outputs) {
+  Values named;
+  for (size_t i = 0; i < proto.outputs.size(); ++i) {
+    if (proto.outputs[i].empty()) continue;
+    if (i >= outputs.size()) fail<UnsupportedError>("output {} ('{}') is not supported", i, proto.outputs[i]);
+    named.push_back(outputs[i]);
+  }
+  return named;
+}
+
+[[noreturn]] void ask_for_shapes(const ops::OpenSizeError& error, const std::vector<Buffer>& inputs) {
+  const auto names = map(inputs, [](const Buffer& input) { return input.name(); });
+  const auto flags = map(inputs, [](const Buffer& input) {
+    const auto example = map(input.shape(), [](const Expr& extent) { return extent.as_int().value_or(8); });
+    return fmt::format("--shape {}={}", input.name(), fmt::join(example, "x"));
+  });
+  throw NeedsInputsError(
+      printable(fmt::format("{}, but depends on the shape of input '{}'\n  hint: give that as in {}; in "
+                            "Python and C++, the option is 'shapes'",
+                            error.what(), fmt::join(names, "' and input '"), fmt::join(flags, " ")),
+                Newlines::Keep),
+      {.shapes = names});
+}
 
 }  // namespace
 
 GraphScope::GraphScope(Import& import, GraphDraft& draft)
-    : GraphScope(import, import.model.graph, draft, nullptr, import.model.opset, "") {
-  // A model that only calls functions needs no version of its own.
-  if (opset_ || import.model.functions.empty()) opset();
-}
+    : GraphScope(import, import.model.graph, draft, nullptr, import.model.opset, "") {}
 
 GraphScope::GraphScope(Import& import, const GraphProto& graph, GraphDraft& draft, GraphScope* outer,
                        std::optional<int64_t> opset, std::string prefix)
@@ -40,24 +60,28 @@ GraphScope::GraphScope(Import& import, const GraphProto& graph, GraphDraft& draf
   }
 }
 
-int64_t GraphScope::opset() const {
+int64_t GraphScope::opset_for(const NodeProto& node) const {
+  if (!node.domain.empty()) return kNewestOpset;
   if (!opset_) fail<MalformedModelError>("the model does not say which version of ONNX's operators it uses");
-  if (*opset_ < kOldestOpset || *opset_ > kNewestOpset) {
-    fail<UnsupportedError>("opset {} is not supported, only {} to {}", *opset_, kOldestOpset, kNewestOpset);
-  }
+  check_opset(*opset_);
   return *opset_;
 }
 
 std::string GraphScope::label(const NodeProto& node) const { return prefix_ + label_of(node); }
 
-void GraphScope::define(std::string_view name, const Tensor& value) {
+void GraphScope::define(std::string_view name, const Value& value) {
   if (initializers_.contains(name) || !values_.emplace(name, value).second) {
     fail<MalformedModelError>("'{}' is defined twice", name);
   }
 }
 
+void GraphScope::define_input(std::string_view name, const Value& value) {
+  initializers_.erase(name);
+  define(name, value);
+}
+
 // An initializer is decoded when it is first read, so one that nothing reads may be of any type.
-Tensor GraphScope::value(std::string_view name) {
+Value GraphScope::value(std::string_view name) {
   if (const auto known = values_.find(name); known != values_.end()) return known->second;
   if (lost_.contains(name)) throw PassedOver();
   const auto initializer = initializers_.find(name);
@@ -70,8 +94,8 @@ Tensor GraphScope::value(std::string_view name) {
   return values_[name] = draft_.constant(std::string(name), std::move(data));
 }
 
-void GraphScope::import_nodes() {
-  for (const NodeProto* node : execution_order(graph_.nodes)) {
+void GraphScope::import_nodes(const std::vector<ValueInfo>& outputs) {
+  for (const NodeProto* node : live_nodes(graph_.nodes, outputs)) {
     import_.faults != nullptr ? import_or_note(*node) : import_node(*node);
   }
 }
@@ -92,25 +116,41 @@ void GraphScope::spend_nodes(const GraphProto& graph) {
 
 void GraphScope::import_node(const NodeProto& proto) {
   check_in();
-  spend_node();
-  const std::string context = describe_node(label(proto), proto);
-  with_context(context, [&] {
-    const auto inputs =
-        map(proto.inputs, [&](std::string_view name) { return name.empty() ? Tensor() : value(name); });
-    if (const OperatorImporter* importer = find_importer(proto)) {
-      Node node(proto, inputs, *this);
-      const ops::DeferredChecks checks([&](const Expr& condition, const Message& message) {
-        node.draft().require({condition, Message("{}: {}", context, message)});
-      });
-      const Outputs outputs = (*importer)(node);
-      node.check_all_used();
-      define_outputs(proto, outputs);
-    } else if (const FunctionProto* function = find_function(import_.model, proto)) {
-      define_outputs(proto, call(*function, proto, inputs));
-    } else {
-      throw PassedOver();
+  const bool is_operator = find_importer(proto) != nullptr;
+  const FunctionProto* function = is_operator ? nullptr : find_function(import_.model, proto);
+  if (!is_operator && function == nullptr) {
+    if (import_.faults == nullptr) refuse_unknown(import_.model, proto);
+    append_unique(*import_.faults, describe_unknown(proto));
+    throw PassedOver();
+  }
+  with_context(describe_node(label(proto), proto), [&] {
+    const Values inputs =
+        map(proto.inputs, [&](std::string_view name) { return name.empty() ? Value() : value(name); });
+    const Values outputs =
+        is_operator ? apply(proto, inputs) : named_outputs(proto, call(*function, proto, inputs));
+    auto next = outputs.begin();
+    for (const std::string_view name : proto.outputs) {
+      if (!name.empty()) define(name, *next++);
     }
   });
+}
+
+Values GraphScope::apply(const NodeProto& proto, const Values& inputs) {
+  Node node(proto, inputs, *this);
+  const ops::DeferredChecks checks([&](const Expr& condition, const Message& message) {
+    node.draft().require({condition, Message("{}: {}", node.description(), message)});
+  });
+  try {
+    return node.in_every_case([&] {
+      const Outputs outputs = (*find_importer(proto))(node);
+      node.check_all_used();
+      return named_outputs(proto, outputs);
+    });
+  } catch (const ops::OpenSizeError& error) {
+    const std::vector<Buffer> deciding = draft_.inputs_deciding(error.size());
+    if (deciding.empty()) fail<UnsupportedError>("{}, but is known only at run time", error.what());
+    ask_for_shapes(error, deciding);
+  }
 }
 
 void GraphScope::import_or_note(const NodeProto& proto) {
@@ -128,44 +168,30 @@ void GraphScope::import_or_note(const NodeProto& proto) {
   }
 }
 
-void GraphScope::define_outputs(const NodeProto& proto, const std::vector<Tensor>& outputs) {
-  std::vector<std::string_view> names;
-  std::vector<Tensor> results;
-  for (size_t i = 0; i < proto.outputs.size(); ++i) {
-    if (proto.outputs[i].empty()) continue;
-    if (i >= outputs.size()) fail<UnsupportedError>("output {} ('{}') is not supported", i, proto.outputs[i]);
-    names.push_back(proto.outputs[i]);
-    results.push_back(outputs[i]);
-  }
-  const std::vector<Tensor> added = draft_.add(results, label(proto));
-  for (size_t i = 0; i < names.size(); ++i) define(names[i], added[i]);
-}
-
-std::vector<Tensor> GraphScope::import_body(const std::vector<Tensor>& arguments) {
+Values GraphScope::import_body(const Values& arguments) {
   const std::vector<ValueInfo> inputs = fed_inputs(graph_);
   if (inputs.size() != arguments.size()) {
     fail<MalformedModelError>("its body takes {} inputs, but is given {}", inputs.size(), arguments.size());
   }
   for (size_t i = 0; i < inputs.size(); ++i) define(inputs[i].name, arguments[i]);
-  import_nodes();
+  import_nodes(graph_.outputs);
   return map(graph_.outputs, [&](const ValueInfo& output) {
-    Tensor result = value(output.name);
-    if (!result.defined()) {
+    Value result = value(output.name);
+    if (result.is_left_out()) {
       fail<MalformedModelError>("its output '{}' is an input that is left out", output.name);
     }
     return result;
   });
 }
 
-std::vector<Tensor> GraphScope::import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
-                                                GraphDraft& draft) {
+Values GraphScope::import_subgraph(const GraphProto& graph, const Values& arguments, GraphDraft& draft) {
   const ScopeExit leave([&] { --import_.subgraph_depth; });
   check_subgraph_depth(++import_.subgraph_depth);
   return GraphScope(import_, graph, draft, this, opset_, prefix_).import_body(arguments);
 }
 
-std::vector<Tensor> GraphScope::call(const FunctionProto& function, const NodeProto& proto,
-                                     std::vector<Tensor> arguments) {
+Values GraphScope::call(const FunctionProto& function, const NodeProto& proto, Values arguments) {
+  spend_node();
   if (import_.call_depth == limits::kCallDepth) {
     fail<UnsupportedError>("calls nest more than {} deep", limits::kCallDepth);
   }

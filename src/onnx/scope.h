@@ -10,6 +10,7 @@
 #include "onnx/importer.h"
 #include "onnx/model.h"
 #include "onnx/tensor_reader.h"
+#include "onnx/values/value.h"
 #include "support/error.h"
 
 namespace kiln::onnx {
@@ -37,6 +38,12 @@ struct Import {
   /// How many functions, and how many subgraphs, are being imported.
   size_t call_depth = 0;
   int subgraph_depth = 0;
+
+  /// For random operators: the options' seed, how many have been imported, and the counters of the loops
+  /// round the node in hand.
+  std::optional<uint64_t> seed;
+  int64_t random_nodes = 0;
+  std::vector<Expr> loop_steps;
 };
 
 /// The values of one graph, subgraph or function body, by name.
@@ -46,34 +53,40 @@ class GraphScope {
   GraphScope(Import& import, GraphDraft& draft);
 
   GraphDraft& draft() const { return draft_; }
+  Import& import() const { return import_; }
   TensorReader& tensors() const { return import_.tensors; }
-  int64_t opset() const;
+  /// The version of ONNX's own operators. One of another domain has the newest for any that it is made of.
+  int64_t opset_for(const NodeProto& node) const;
 
   /// What messages and profiles call a node. In a function's body, the call's own label comes first.
   std::string label(const NodeProto& node) const;
 
   /// In a function's body, an input that the call leaves out is an undefined tensor.
-  void define(std::string_view name, const Tensor& value);
-  Tensor value(std::string_view name);
+  void define(std::string_view name, const Value& value);
+  /// The same for an input, which takes the place of any initializer.
+  void define_input(std::string_view name, const Value& value);
+  Value value(std::string_view name);
 
-  void import_nodes();
+  /// Those that `outputs` depend on.
+  void import_nodes(const std::vector<ValueInfo>& outputs);
+
+  /// Counts one more import of a node against the limit.
+  void spend_node();
 
   /// Imports a subgraph, which sees this scope's values, and returns its outputs.
-  std::vector<Tensor> import_subgraph(const GraphProto& graph, const std::vector<Tensor>& arguments,
-                                      GraphDraft& draft);
+  Values import_subgraph(const GraphProto& graph, const Values& arguments, GraphDraft& draft);
 
  private:
   GraphScope(Import& import, const GraphProto& graph, GraphDraft& draft, GraphScope* outer,
              std::optional<int64_t> opset, std::string prefix);
 
-  std::vector<Tensor> import_body(const std::vector<Tensor>& arguments);
-  void spend_node();
+  Values import_body(const Values& arguments);
+
   void spend_nodes(const GraphProto& graph);
   void import_node(const NodeProto& proto);
   void import_or_note(const NodeProto& proto);
-  std::vector<Tensor> call(const FunctionProto& function, const NodeProto& proto,
-                           std::vector<Tensor> arguments);
-  void define_outputs(const NodeProto& proto, const std::vector<Tensor>& outputs);
+  Values apply(const NodeProto& proto, const Values& inputs);
+  Values call(const FunctionProto& function, const NodeProto& proto, Values arguments);
 
   Import& import_;
   const GraphProto& graph_;
@@ -82,7 +95,7 @@ class GraphScope {
   std::optional<int64_t> opset_;
   std::string prefix_;
   std::unordered_map<std::string_view, EncodedTensor> initializers_;
-  std::unordered_map<std::string_view, Tensor> values_;
+  std::unordered_map<std::string_view, Value> values_;
   /// The outputs of nodes that were passed over.
   std::unordered_set<std::string_view> lost_;
 };

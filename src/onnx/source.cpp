@@ -62,9 +62,7 @@ class OnnxModel final : public Source {
   }
 
   ImportOptions import_options(const CompileOptions& options) const {
-    ImportOptions settings{
-        .source = label(), .path = path(), .shapes = options.shapes, .values = options.values};
-    for (const auto& [name, range] : options.dims) settings.dims[name] = {range.min, range.max};
+    ImportOptions settings{.source = label(), .path = path(), .given = options};
     if (snapshot() != nullptr) settings.external_data = &snapshot()->external_data;
     return settings;
   }

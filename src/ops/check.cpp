@@ -23,6 +23,11 @@ void DeferredChecks::add(const Expr& condition, const Message& message) {
   innermost_checks->defer_(condition, message);
 }
 
+const Expr& fixed(const Expr& value, std::string_view what) {
+  if (is_const(value)) return value;
+  throw OpenSizeError(printable(fmt::format("{} must be known when compiling", what)), value);
+}
+
 size_t resolve_axis(int64_t axis, size_t rank) {
   const auto count = static_cast<int64_t>(rank);
   if (axis < -count || axis >= count) fail("there is no axis {} in a tensor of rank {}", axis, rank);

@@ -42,6 +42,19 @@ void require(const Expr& condition, std::string_view pattern, const Args&... arg
   if (!can_prove(condition)) DeferredChecks::add(condition, Message(pattern, args...));
 }
 
+/// An operator cannot take a symbolic size here. A front end may offer to fix the dimensions in it.
+class OpenSizeError : public UnsupportedError {
+ public:
+  OpenSizeError(const std::string& message, Expr size) : UnsupportedError(message), size_(std::move(size)) {}
+  const Expr& size() const { return size_; }
+
+ private:
+  Expr size_;
+};
+
+/// `value`, which must be a constant.
+const Expr& fixed(const Expr& value, std::string_view what);
+
 /// An axis as a position from the front.
 size_t resolve_axis(int64_t axis, size_t rank);
 

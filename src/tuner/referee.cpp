@@ -53,6 +53,8 @@ Result Referee::play(const Match& match) {
 
 Referee::Compiled Referee::compile(const Entrant& entrant) {
   CompileOptions options = job_.options;
+  // Entrants are held to one set of results.
+  options.seed = 0;
   // A challenger's warnings are the champion's, or about kernels that only it has.
   options.warn = [&](const std::string& warning) {
     if (entrant.candidates.empty()) warnings_.insert(printable(warning, Newlines::Keep));

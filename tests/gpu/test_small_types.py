@@ -17,7 +17,9 @@ FLOATS = [
     "float4_e2m1fn",
 ]
 INTEGERS = ["int4", "uint4", "int2", "uint2"]
-TARGETS = pytest.mark.parametrize("gpu", ["cpu", CPU_DEVICE, "adreno", CUDA], ids=["cpu", "cl", "adreno", "cuda"])
+TARGETS = pytest.mark.parametrize(
+    "gpu", ["cpu", CPU_DEVICE, "adreno", CUDA], ids=["cpu", "cl", "adreno", "cuda"]
+)
 
 
 def every_value(name):
@@ -32,7 +34,9 @@ def hard_cases(name):
     values = np.unique(values[np.isfinite(values)])
     beyond = [values[-1] * 1.03, values[-1] * 1.07, values[-1] * 1.5, 3e38, np.inf, -np.inf]
     points = np.concatenate([values, (values[1:] + values[:-1]) / 2, beyond]).astype("f")
-    points = np.concatenate([points, np.nextafter(points, np.float32(np.inf)), np.nextafter(points, np.float32(-np.inf))])
+    points = np.concatenate(
+        [points, np.nextafter(points, np.float32(np.inf)), np.nextafter(points, np.float32(-np.inf))]
+    )
     if name in INTEGERS:
         return points[(points >= values[0]) & (points <= values[-1])]
     if name == "float8_e8m0fnu":
@@ -57,7 +61,10 @@ def cast_tensor(x, dtype, name):
 def test_every_type_converts_both_ways(gpu):
     inputs, outputs, feeds, expected = [], [], {}, {}
     for name in FLOATS + INTEGERS:
-        for label, feed, dtype in [(f"from_{name}", every_value(name), "float32"), (f"to_{name}", hard_cases(name), name)]:
+        for label, feed, dtype in [
+            (f"from_{name}", every_value(name), "float32"),
+            (f"to_{name}", hard_cases(name), name),
+        ]:
             inputs.append(kiln.placeholder(feed.shape, feed.dtype, name=f"x_{label}"))
             outputs.append(cast_tensor(inputs[-1], dtype, label))
             feeds[f"x_{label}"], expected[label] = feed, feed.astype(dtype)
@@ -111,7 +118,9 @@ def test_bfloat16_layers_work_in_float32(gpu):
         np.exp(wide_x) / np.exp(wide_x).sum(axis=1, keepdims=True),
         np.einsum("nchwij,ocij->nohw", windows, wide_filters),
     ]
-    for result, expected in zip(kiln.compile(graph.model, target=gpu).run(graph.feeds()).values(), exact, strict=True):
+    for result, expected in zip(
+        kiln.compile(graph.model, target=gpu).run(graph.feeds()).values(), exact, strict=True
+    ):
         assert result.dtype == x.dtype
         np.testing.assert_allclose(result.astype("f8"), expected, rtol=2**-8, atol=1e-5)
 
@@ -123,7 +132,11 @@ def test_a_product_with_small_weights(name, gpu):
     levels = rng.choice(every_value(name)[:100], (64, 24))
     scales = rng.uniform(0.1, 1, (2, 24)).astype("f")
     x = rng.standard_normal((3, 64)).astype("f")
-    check(op.MatMul(given(x), op.DequantizeLinear(levels, scales, axis=0, block_size=32)), target=gpu, tolerance=(1e-4, 1e-4))
+    check(
+        op.MatMul(given(x), op.DequantizeLinear(levels, scales, axis=0, block_size=32)),
+        target=gpu,
+        tolerance=(1e-4, 1e-4),
+    )
 
 
 def test_a_saved_model_keeps_the_types_of_its_ports(tmp_path):

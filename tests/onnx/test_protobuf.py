@@ -9,7 +9,9 @@ from text_models import floats, parse
 
 import kiln
 
-MODEL = parse("g (float[2, 3] x) => (float[2, 3] y) <float[3] w = {1, 2, 3}> { t = Mul(x, w) y = Softmax<axis = 0>(t) }")
+MODEL = parse(
+    "g (float[2, 3] x) => (float[2, 3] y) <float[3] w = {1, 2, 3}> { t = Mul(x, w) y = Softmax<axis = 0>(t) }"
+)
 FEEDS = {"x": floats(2, 3)}
 # Field numbers.
 GRAPH, OPSET, NODE, INITIALIZER, INPUT = 7, 8, 1, 5, 11
@@ -40,7 +42,9 @@ def split_input():
 
 
 def split_constant():
-    head = onnx.AttributeProto(name="value", type=onnx.AttributeProto.TENSOR, t=onnx.TensorProto(dims=[3], float_data=[4]))
+    head = onnx.AttributeProto(
+        name="value", type=onnx.AttributeProto.TENSOR, t=onnx.TensorProto(dims=[3], float_data=[4])
+    )
     tail = onnx.AttributeProto(t=onnx.TensorProto(data_type=1, float_data=[5, 6]))
     return field(NODE, helper.make_node("Constant", [], ["w"]), field(5, head, tail))
 
@@ -48,12 +52,17 @@ def split_constant():
 WHOLE = MODEL.SerializeToString()
 STALE = numpy_helper.from_array(np.float32([9, 9, 9]), "w")
 FILES = {
-    "a graph in two parts": without("graph", "node") + b"".join(field(GRAPH, field(NODE, node)) for node in MODEL.graph.node),
+    "a graph in two parts": without("graph", "node")
+    + b"".join(field(GRAPH, field(NODE, node)) for node in MODEL.graph.node),
     "a type in two parts": without("graph", "input") + field(GRAPH, split_input()),
     "a tensor in two parts": without("graph", "initializer") + field(GRAPH, split_constant()),
-    "raw data twice": without("graph", "initializer") + field(GRAPH, field(INITIALIZER, STALE, onnx.TensorProto(raw_data=floats(3).tobytes()))),
-    "a version twice": without("model", "opset_import") + field(OPSET, helper.make_opsetid("", 3), onnx.OperatorSetIdProto(version=21)),
-    "unknown groups": group(99, field(GRAPH, b"junk") + group(5, b"\x08\x01")) + WHOLE + field(GRAPH, group(1000, b"")),
+    "raw data twice": without("graph", "initializer")
+    + field(GRAPH, field(INITIALIZER, STALE, onnx.TensorProto(raw_data=floats(3).tobytes()))),
+    "a version twice": without("model", "opset_import")
+    + field(OPSET, helper.make_opsetid("", 3), onnx.OperatorSetIdProto(version=21)),
+    "unknown groups": group(99, field(GRAPH, b"junk") + group(5, b"\x08\x01"))
+    + WHOLE
+    + field(GRAPH, group(1000, b"")),
 }
 
 
@@ -62,7 +71,9 @@ def test_it_reads_as_protobuf_does(file):
     assert_close(kiln.compile(file).run(FEEDS).values(), onnx_runtime(onnx.load_from_string(file))(FEEDS))
 
 
-@pytest.mark.parametrize("tail", [group(9, b"")[:1], group(9, b"")[1:], group(9, b"")[:1] + group(10, b"")[1:]])
+@pytest.mark.parametrize(
+    "tail", [group(9, b"")[:1], group(9, b"")[1:], group(9, b"")[:1] + group(10, b"")[1:]]
+)
 def test_a_group_that_does_not_close_is_damage(tail):
     with pytest.raises(kiln.Error, match="truncated or damaged"):
         kiln.compile(WHOLE + tail)
@@ -88,7 +99,11 @@ def test_sparse_tensors(indices, as_node):
 
 @pytest.mark.parametrize(
     ("indices", "message"),
-    [([0, 1, 6], "index 6 is outside the range 0 to 5"), ([[0, 0], [0, 3], [1, 1]], "index 3 is outside"), ([0, 1], "has 3 values")],
+    [
+        ([0, 1, 6], "index 6 is outside the range 0 to 5"),
+        ([[0, 0], [0, 3], [1, 1]], "index 3 is outside"),
+        ([0, 1], "has 3 values"),
+    ],
 )
 def test_bad_sparse_indices(indices, message):
     with pytest.raises(kiln.Error, match=message):

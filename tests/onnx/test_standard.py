@@ -10,13 +10,11 @@ import onnx
 import operator_table
 import pytest
 from graphs import TOLERANCES, Graph, assert_close, op
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import kiln
 
-TYPES = ["bool", *TOLERANCES, *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
-ELEMENT_TYPES = {helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in TYPES}
 REFUSED = re.findall(r"(?m)^test_\S+", Path(__file__).with_name("refused_cases.txt").read_text())
 # The cases take seconds to make, so tests do not list them, but take a share each.
 SHARES = 16
@@ -27,7 +25,7 @@ def test_the_manual_lists_the_operators():
 
 
 def test_the_list_is_what_the_importer_takes():
-    listed = {name for _, names in kiln._core.onnx_operators() for name in names}
+    listed = {name for _, names in kiln._core.onnx_operators() for name in names if "." not in name}
     names = {schema.name for schema in onnx.defs.get_all_schemas_with_history() if not schema.domain}
     with pytest.raises(kiln.UnsupportedError) as caught:
         kiln.compile(Graph(*(getattr(op, name)() for name in names | listed)).model)
@@ -47,20 +45,43 @@ def is_listed(case):
 
 
 def is_refused(case):
-    """Kiln has only ONNX's own operators, and only tensors of ordinary types."""
+    """Kiln has no strings, and none of ONNX's other domains."""
     graph = case.model.graph
     return (
         any(node.domain not in ("", "ai.onnx") for node in graph.node)
-        or any(port.type.tensor_type.elem_type not in ELEMENT_TYPES for port in [*graph.input, *graph.output])
+        or any(
+            re.search(rf"elem_type: {onnx.TensorProto.STRING}\b", str(port))
+            for port in [*graph.input, *graph.output]
+        )
         or is_listed(case)
     )
 
 
-def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+def is_random(case):
+    return re.match(r"test_(bernoulli|training_dropout(?!_zero_ratio))", case.name)
+
+
+def as_value(value):
+    if isinstance(value, list):
+        return [as_value(element) for element in value]
+    if isinstance(value, onnx.TensorProto):
+        return numpy_helper.to_array(value)
+    return None if value is None else np.asarray(value)
+
+
+def tensors_of(values):
+    """Each sequence and optional as its length, and then its elements."""
+    for value in values:
+        if isinstance(value, np.ndarray):
+            yield value
+        else:
+            yield np.array(-1 if value is None else len(value))
+            yield from value or ()
 
 
 def tolerance(case, expected):
+    if any(value.dtype.name == "bfloat16" for value in expected):
+        return TOLERANCES["bfloat16"]
     if any(value.dtype == np.float16 for value in expected):
         return TOLERANCES["float16"]
     if any(node.op_type in ("DFT", "STFT") for node in case.model.graph.node):
@@ -72,9 +93,13 @@ def tolerance(case, expected):
 def run_case(case):
     model = kiln.compile(case.model, threads=1)
     for data_set in case.data_sets:
-        inputs, expected = ([as_array(value) for value in side] for side in data_set)
+        inputs, expected = ([as_value(value) for value in side] for side in data_set)
         feeds = {port.name: value for port, value in zip(case.model.graph.input, inputs, strict=True)}
-        assert_close(model.run(feeds).values(), expected, tolerance(case, expected))
+        actual, expected = (list(tensors_of(side)) for side in (model.run(feeds).values(), expected))
+        if is_random(case):
+            # Their expected values come from NumPy's generator.
+            actual, expected = ([np.zeros_like(value) for value in side] for side in (actual, expected))
+        assert_close(actual, expected, tolerance(case, expected))
 
 
 def test_every_listed_case_exists(cases):

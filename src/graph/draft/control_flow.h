@@ -9,16 +9,34 @@
 
 namespace kiln {
 
-// Branches and loops over tensors, written out as the steps of a control stage. Each body is given the
-// draft of its own graph.
+// Branches and loops over tensors, written out as the steps of a control stage. Each body is written in a
+// draft of its own.
 
-using BranchBody = std::function<std::vector<Tensor>(GraphDraft&)>;
+/// The elements of a short tensor of integers, if they are known when compiling.
+std::optional<std::vector<Expr>> known_sizes(GraphDraft& draft, const Tensor& tensor);
+/// A tensor like `model` that has such elements.
+Tensor tensor_of(const Tensor& model, const std::vector<Expr>& sizes);
 
-/// The results of whichever body `condition`, an expression over dimensions, picks. There are none if the
-/// two bodies differ in a rank, which no tensor can.
-std::optional<std::vector<Tensor>> add_branch(GraphDraft& draft, const Expr& condition,
-                                              const BranchBody& then, const BranchBody& otherwise,
-                                              const std::string& origin);
+/// Two graphs, of which a condition on dimensions picks one.
+class Fork {
+ public:
+  Fork(GraphDraft& draft, Expr condition, std::string origin);
+
+  const Expr& condition() const { return condition_; }
+  GraphDraft& side(bool taken_if) { return taken_if ? if_true_ : if_false_; }
+
+  /// One result from a tensor of each side, which have one type and rank. It can be read after `finish`.
+  Tensor join(const Tensor& if_true, const Tensor& if_false);
+  void finish() &&;
+
+ private:
+  GraphDraft& draft_;
+  Expr condition_;
+  std::string origin_;
+  GraphDraft if_true_;
+  GraphDraft if_false_;
+  std::vector<Buffer> results_;
+};
 
 /// What one trip of a loop leaves.
 struct Iteration {

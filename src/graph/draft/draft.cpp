@@ -179,7 +179,7 @@ void GraphDraft::append_data_checks() {
   if (!data_checks_.empty()) append_stage(control_stage(std::exchange(data_checks_, {}), {}));
 }
 
-void GraphDraft::output(const Buffer& destination, const Tensor& tensor) {
+void GraphDraft::output(const Buffer& destination, const Tensor& tensor, const Expr& rank) {
   // The copy makes an output that is an input, a constant or another output like any other. Fusion removes
   // the rest, or shared storage does.
   Stage copy = copy_stage(tensor, "output");
@@ -187,8 +187,14 @@ void GraphDraft::output(const Buffer& destination, const Tensor& tensor) {
     node.shape = copy.output().shape();
     if (node.name.empty()) node.name = copy.output().name();
   })};
-  graph_.outputs.push_back({destination.name(), copy.output()});
+  graph_.outputs.push_back({destination.name(), copy.output(), rank});
   graph_.stages.push_back(std::move(copy));
+}
+
+Expr GraphDraft::random_key() {
+  if (outer_ != nullptr) return outer_->random_key();
+  if (!graph_.random_key.defined()) graph_.random_key = dim("random_key", 0, (int64_t{1} << 60) - 1);
+  return graph_.random_key;
 }
 
 Graph GraphDraft::finish() && {

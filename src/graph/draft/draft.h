@@ -53,9 +53,24 @@ class GraphDraft {
   void require_of_data(const Tensor& fault, const Expr& found, Requirement requirement);
 
   /// Makes the graph write `tensor` to `destination`, whatever shape that has elsewhere.
-  void output(const Buffer& destination, const Tensor& tensor);
+  /// `rank` is as in `Port`.
+  void output(const Buffer& destination, const Tensor& tensor, const Expr& rank = {});
 
   Graph finish() &&;
+
+  /// The dimension that each run of the model draws at random.
+  Expr random_key();
+
+  // facts.cpp
+
+  /// The condition, which is on dimensions, holds wherever the rest of this graph runs.
+  void assume(const Expr& condition);
+  /// Whether a condition holds, if what has been assumed here and further out tells.
+  std::optional<bool> truth_of(const Expr& condition) const;
+  /// A size, with each choice made that those facts decide.
+  Expr settled(const Expr& size) const;
+  /// The same for the extents of a tensor that has been added, and for its elements if they are known.
+  Tensor settled(const Tensor& tensor);
 
   // sizes.cpp
 
@@ -73,6 +88,8 @@ class GraphDraft {
   /// The model's inputs that a tensor depends on.
   std::vector<Buffer> inputs_behind(const Tensor& tensor);
   bool is_model_input(const Buffer& buffer) const;
+  /// The model's inputs whose shapes would decide a size. None, if it depends on data too.
+  std::vector<Buffer> inputs_deciding(const Expr& size) const;
 
   /// An int64 tensor expression as a size. Unless it is one already, that is a new dimension in [min, max],
   /// which each run reads here.
@@ -126,6 +143,7 @@ class GraphDraft {
   BufferMap<Array> folded_;
   BufferMap<Buffer> ports_;
   std::vector<Expr> required_;
+  std::vector<Expr> facts_;
   /// Those that have been put off.
   std::vector<HostStep> data_checks_;
   ExprMap<Expr> traces_;

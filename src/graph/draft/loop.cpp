@@ -148,8 +148,8 @@ class LoopWriter {
              to_string(next[i].dtype()));
       }
       if (next[i].rank() != states_[i].rank()) {
-        fail<UnsupportedError>("the body changes the rank of carried value {} from {} to {}", i,
-                               states_[i].rank(), next[i].rank());
+        fail("the body changes the rank of carried value {} from {} to {}", i, states_[i].rank(),
+             next[i].rank());
       }
       Shape shape = states_[i].shape();
       for (size_t axis = 0; axis < shape.size(); ++axis) {

@@ -30,6 +30,20 @@ std::vector<Buffer> GraphDraft::inputs_behind(const Tensor& tensor) {
   return filter(tensors_behind(tensor), [&](const Buffer& buffer) { return is_model_input(buffer); });
 }
 
+std::vector<Buffer> GraphDraft::inputs_deciding(const Expr& size) const {
+  if (outer_ != nullptr) return outer_->inputs_deciding(size);
+  std::vector<Buffer> deciding;
+  for (const Expr& dimension : variables_of(size)) {
+    const auto has_it = [&](const Port& input) {
+      return index_of(input.buffer.shape(), dimension) < input.buffer.rank();
+    };
+    const auto input = std::ranges::find_if(graph_.inputs, has_it);
+    if (input == graph_.inputs.end()) return {};
+    append_unique(deciding, input->buffer);
+  }
+  return deciding;
+}
+
 /// The data of a tensor that follows from constants alone.
 const Array& GraphDraft::folded(const Buffer& buffer) {
   GraphDraft& owner = *find_definition(buffer)->owner;

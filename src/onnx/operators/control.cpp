@@ -1,9 +1,9 @@
-#include <array>
-#include <typeinfo>
+
 
 #include "onnx/data_checks.h"
 #include "onnx/operators.h"
-#include "onnx/scope.h"
+#include "onnx/values/loop.h"
+#include "onnx/values/split.h"
 #include "ops/check.h"
 #include "ops/views/generate.h"
 #include "ops/views/view.h"
@@ -11,8 +11,6 @@
 
 namespace kiln::onnx {
 namespace {
-
-using Tensors = std::vector<Tensor>;
 
 template <typename Item>
 std::vector<Item> part_of(const std::vector<Item>& items, size_t begin, size_t end) {
@@ -37,50 +35,49 @@ Expr read_condition(Node& node, size_t index) {
   return simplify(node.read_size(cast(DType::I64, only_truth(node.input(index))), 1) != 0);
 }
 
-/// Thrown by a branch that does not fit the shapes or the types that it is given.
-struct UnfitBranch : Error {
-  UnfitBranch(const Error& cause, bool taken_if) : Error(cause), taken_if(taken_if) {}
-  bool taken_if;
-};
-
 Outputs import_if(Node& node) {
-  const std::array graphs = {node.required<Subgraph>("else_branch"), node.required<Subgraph>("then_branch")};
-  const auto import_branch = [&](bool taken_if, GraphDraft& draft) {
-    return node.import_subgraph(*graphs.at(taken_if ? 1 : 0), {}, draft);
-  };
-  const Expr condition = read_condition(node, 0);
-  if (is_const(condition)) return import_branch(is_true(condition), node.draft());
+  const Subgraph then = node.required<Subgraph>("then_branch");
+  const Subgraph otherwise = node.required<Subgraph>("else_branch");
+  return node.import_subgraph(node.decide(read_condition(node, 0)) ? *then : *otherwise, {});
+}
 
-  const auto body = [&](bool taken_if) -> BranchBody {
-    return [&, taken_if](GraphDraft& draft) {
-      try {
-        return import_branch(taken_if, draft);
-      } catch (const Error& error) {
-        // An error of a narrower kind, such as a damaged weight or a lack of memory, is no matter of fit.
-        if (typeid(error) != typeid(Error)) throw;
-        throw UnfitBranch(error, taken_if);
-      }
-    };
-  };
-  try {
-    if (auto results = add_branch(node.draft(), condition, body(true), body(false), node.label())) {
-      return *results;
-    }
-  } catch (const UnfitBranch& unfit) {
-    // It may be meant for inputs of other shapes, so it is at fault only in a run that takes it.
-    ops::require(unfit.taken_if ? ~condition : condition, "{}", unfit.what());
-    return import_branch(!unfit.taken_if, node.draft());
+/// A result of a body that must be a tensor of one rank in every trip. Of several, it is the highest.
+Tensor of_one_rank(Node& node, const Value& result) {
+  const Choice choice = alternatives_of(still_possible(node.draft(), result, node.label()));
+  const auto rank = [](const Alternative& each) { return as_tensor(each.value, "a scan output").rank(); };
+  const size_t highest = std::ranges::max(map(choice, rank));
+  const Choice kept = filter(choice, [&](const Alternative& each) { return rank(each) == highest; });
+  Expr holds = false;
+  for (const Alternative& each : kept) holds = holds | each.condition;
+  ops::require(holds, "a scan output or a state must have rank {} in every trip", highest);
+  node.draft().assume(holds);
+  return collapse(node.draft(), kept, tensors_of, node.label())[0];
+}
+
+Tensors of_one_rank(Node& node, const Values& results) {
+  return map(results, [&](const Value& result) { return of_one_rank(node, result); });
+}
+
+/// As in ONNX Runtime, after no trips a row has the extents that the body declares, and 0 for those that are
+/// open.
+Tensor with_declared_rows(const Tensor& stack, const ValueInfo& row) {
+  const Expr is_empty = stack.shape()[0] == 0;
+  if (can_prove(~is_empty)) return stack;
+  const bool is_declared = row.shape && row.shape->size() + 1 == stack.rank();
+  Shape shape = stack.shape();
+  for (size_t axis = 1; axis < shape.size(); ++axis) {
+    const int64_t declared = is_declared ? (*row.shape)[axis - 1].value.value_or(0) : 0;
+    if (!is_const(shape[axis]))
+      shape[axis] = simplify(select(is_empty, std::max<int64_t>(declared, 0), shape[axis]));
   }
-  with_context("its branches differ in rank", [&] { return node.known_values(0); });
-  fail<UnsupportedError>(
-      "its branches differ in rank, and the choice depends on whether {}\n  hint: fix the dimensions in that",
-      to_string(condition));
+  return equal(shape, stack.shape()) ? stack : compute(shape, stack, "rows");
 }
 
 // Like ONNX Runtime and ONNX's reference, this heeds the body's condition even if the node is given none.
 Outputs import_loop(Node& node) {
   const Subgraph graph = node.required<Subgraph>("body");
-  const Tensors initial = inputs_from(node, 2);
+  Values initial;
+  for (size_t i = 2; i < node.input_count(); ++i) initial.push_back(node.operand(i));
   if (graph->outputs.size() <= initial.size()) {
     fail("its body has {} outputs, for a condition and {} carried values", graph->outputs.size(),
          initial.size());
@@ -92,15 +89,22 @@ Outputs import_loop(Node& node) {
   const auto argument = [&](size_t position, const Expr& value) {
     const bool is_list = position < graph->inputs.size() && graph->inputs[position].shape &&
                          graph->inputs[position].shape->size() == 1;
-    return node.add(ops::full(Shape(is_list ? 1 : 0, 1), value));
+    return ops::full(Shape(is_list ? 1 : 0, 1), value);
   };
-  return node.loop(trips, initial, [&](const Expr& step, const Tensors& carried) {
-    const Tensors arguments = concatenated({argument(0, step), argument(1, true)}, carried);
-    const Tensors results = node.import_subgraph(*graph, arguments, node.draft());
-    return Iteration{.carried = part_of(results, 1, 1 + carried.size()),
-                     .rows = part_of(results, 1 + carried.size(), results.size()),
-                     .goes_on = only_truth(results[0])};
+  const auto as_scalar = [](const Value& condition) {
+    return Tensors{ops::full({}, only_truth(as_tensor(condition, "the condition")))};
+  };
+  Values results = loop_over_values(node, trips, initial, [&](const Expr& step, const Values& carried) {
+    const Values arguments = concatenated(Values{argument(0, step), argument(1, true)}, carried);
+    const Values left = node.import_subgraph(*graph, arguments);
+    return Trip{.carried = part_of(left, 1, 1 + carried.size()),
+                .rows = of_one_rank(node, part_of(left, 1 + carried.size(), left.size())),
+                .goes_on = collapse(node.draft(), left[0], as_scalar, node.label())[0](Indices())};
   });
+  for (size_t i = initial.size(); i < results.size(); ++i) {
+    results[i] = with_declared_rows(*results[i].as<Tensor>(), graph->outputs[i + 1]);
+  }
+  return results;
 }
 
 /// An attribute with an entry for each of `count` tensors; zeros by default.
@@ -138,7 +142,8 @@ Tensors run_scan(Node& node, const Scan& scan, const Tensors& operands, const Ex
       arguments.push_back(
           node.add(ops::row_of(sequence, ops::resolve_axis(scan.axes[i], sequence.rank()), position)));
     }
-    const Tensors results = node.import_subgraph(*scan.body, arguments, node.draft());
+    const Tensors results =
+        of_one_rank(node, node.import_subgraph(*scan.body, {arguments.begin(), arguments.end()}));
     return Iteration{part_of(results, 0, scan.state_count),
                      part_of(results, scan.state_count, results.size())};
   });

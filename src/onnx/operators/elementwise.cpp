@@ -8,7 +8,6 @@
 #include "ops/check.h"
 #include "ops/elementwise/math.h"
 #include "ops/elementwise/narrow.h"
-#include "ops/views/generate.h"
 #include "support/containers.h"
 
 namespace kiln::onnx {
@@ -131,19 +130,6 @@ Tensor import_bit_cast(Node& node) {
   return ops::unary(node.input(0), reread, "bit_cast");
 }
 
-Outputs import_dropout(Node& node) {
-  // The ratio and the seed matter only in training.
-  node.ignore("ratio");
-  node.ignore("seed");
-  node.ignore_input(1);
-  if (node.has_input(2) && node.constant_scalar(2) != 0) {
-    fail<UnsupportedError>("training mode is not supported");
-  }
-  const Tensor x = node.input(0);
-  const Expr kept = constant(node.opset() < 10 ? x.dtype() : DType::Bool, 1);
-  return {x, ops::full(x.shape(), kept)};
-}
-
 }  // namespace
 
 OperatorTable elementwise_operators() {
@@ -169,7 +155,7 @@ OperatorTable elementwise_operators() {
       {"Cos", unary_real(cos)},
       {"Cosh", unary_real(math::cosh)},
       {"Div", import_div},
-      {"Dropout", import_dropout},
+
       {"Equal", binary(operator==)},
       {"Erf", unary_real(erf)},
       {"Exp", unary_real(exp)},
@@ -177,7 +163,7 @@ OperatorTable elementwise_operators() {
       {"Floor", unary(floor)},
       {"Greater", binary(operator>)},
       {"GreaterOrEqual", binary(operator>=)},
-      {"Identity", [](Node& node) { return node.input(0); }},
+      {"Identity", [](Node& node) { return node.operand(0); }},
       {"IsInf", import_is_inf},
       {"IsNaN", unary(is_nan)},
       {"Less", binary(operator<)},

@@ -28,8 +28,7 @@ Expr rounded_product(const Expr& extent, float factor) {
 }
 
 Expr scaled_extent(const Expr& extent, const Expr& scale) {
-  if (!is_const(scale)) fail<UnsupportedError>("the scale {} is not constant", to_string(scale));
-  const double factor = cast(DType::F64, scale)->value().real();
+  const double factor = cast(DType::F64, ops::fixed(scale, "a scale"))->value().real();
   if (!std::isfinite(factor) || factor <= 0) fail("the scale {} must be positive", factor);
   // The product is rounded to float32, so 0.7 of 10 cells is 7.
   if (is_const(extent)) return cast(DType::I64, cast(DType::F32, extent) * factor);
@@ -78,7 +77,9 @@ void keep_aspect_ratio(const Tensor& x, ResizeAxes& axes, bool smallest) {
 }
 
 // An input that is left out may also be written as an empty tensor.
-bool is_given(Node& node, size_t index) { return node.has_input(index) && !is_empty(node.input(index)); }
+bool is_given(Node& node, size_t index) {
+  return node.has_input(index) && node.decide(element_count(node.input(index).shape()) != 0);
+}
 
 ResizeAxes read_axes(Node& node) {
   const Tensor x = node.input(0);
@@ -88,8 +89,9 @@ ResizeAxes read_axes(Node& node) {
   const auto policy = node.choice<Policy>(
       "keep_aspect_ratio_policy",
       {{"stretch", Policy::Stretch}, {"not_larger", Policy::NotLarger}, {"not_smaller", Policy::NotSmaller}});
-  if (is_given(node, 2) == is_given(node, 3)) fail("there must be either scales or sizes");
-  if (is_given(node, 2)) return by_scales(x, axes, node.values(2));
+  const bool has_scales = is_given(node, 2);
+  if (has_scales == is_given(node, 3)) fail("there must be either scales or sizes");
+  if (has_scales) return by_scales(x, axes, node.values(2));
   ResizeAxes resized = by_sizes(x, axes, node.extents(3));
   if (policy != Policy::Stretch && !resized.empty()) {
     keep_aspect_ratio(x, resized, policy == Policy::NotLarger);
@@ -146,7 +148,8 @@ Tensor import_resize(Node& node) {
                                       .exclude_outside = node.flag("exclude_outside"),
                                       .extrapolation = node.real("extrapolation_value", 0)};
   ResizeAxes axes = read_axes(node);
-  if (is_given(node, 1) && options.alignment == ops::Alignment::Region) {
+  node.ignore_input(1);
+  if (options.alignment == ops::Alignment::Region && is_given(node, 1)) {
     const Tensor region = node.input(1);
     ops::check_shape(region, {2 * axes.size()}, "the region");
     for (size_t i = 0; i < axes.size(); ++i) {

@@ -9,12 +9,6 @@
 namespace kiln::onnx {
 namespace {
 
-ops::CountReader count_reader(Node& node) {
-  return [&node](const Expr& count, const Expr& most) {
-    return node.read_size(count, most.as_int().value_or(Node::kLargestSize));
-  };
-}
-
 /// With no axis, an operator works on all the elements in a row.
 std::pair<Tensor, size_t> input_and_axis(Node& node) {
   const Tensor x = node.input(0);
@@ -25,7 +19,7 @@ std::pair<Tensor, size_t> input_and_axis(Node& node) {
 
 Tensor import_compress(Node& node) {
   const auto [x, axis] = input_and_axis(node);
-  return ops::compress(x, node.input(1), static_cast<int64_t>(axis), count_reader(node));
+  return ops::compress(x, node.input(1), static_cast<int64_t>(axis), node.count_reader());
 }
 
 /// A stable sort by each column, from the last to the first, leaves the rows in lexicographic order.
@@ -51,7 +45,7 @@ Outputs import_unique(Node& node) {
               order.begin() + static_cast<ptrdiff_t>(axis) + 1);
   const Tensor rows = ops::flatten(ops::transpose(x, order), 1);
   const auto [firsts, inverse, counts] =
-      ops::distinct_rows(rows, sort_rows(node, rows), !node.flag("sorted", true), count_reader(node));
+      ops::distinct_rows(rows, sort_rows(node, rows), !node.flag("sorted", true), node.count_reader());
   return {ops::gather(x, firsts, static_cast<int64_t>(axis)), firsts, inverse, counts};
 }
 
@@ -62,7 +56,7 @@ Tensor import_non_max_suppression(Node& node) {
                                  .overlap = node.has_input(3) ? threshold(3) : constant(scores.dtype(), 0),
                                  .least_score = node.has_input(4) ? threshold(4) : Expr(),
                                  .is_centred = node.flag("center_point_box")};
-  return ops::non_max_suppression(node.input(0), scores, options, count_reader(node));
+  return ops::non_max_suppression(node.input(0), scores, options, node.count_reader());
 }
 
 }  // namespace
@@ -71,7 +65,7 @@ OperatorTable selection_operators() {
   return {
       {"Compress", import_compress},
       {"NonMaxSuppression", import_non_max_suppression},
-      {"NonZero", [](Node& node) { return ops::nonzero(node.input(0), count_reader(node)); }},
+      {"NonZero", [](Node& node) { return ops::nonzero(node.input(0), node.count_reader()); }},
       {"Unique", import_unique},
   };
 }

@@ -2,6 +2,7 @@
 #include "ops/check.h"
 #include "ops/elementwise/broadcast.h"
 #include "ops/views/view.h"
+#include "support/containers.h"
 
 namespace kiln::onnx {
 namespace {
@@ -57,23 +58,14 @@ Tensor import_transpose(Node& node) {
   return ops::transpose(x, node.find<Ints>("perm").value_or(reversed));
 }
 
-ops::Axes unit_axes(const Shape& shape) {
-  ops::Axes axes;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (can_prove_equal(shape[axis], 1)) {
-      axes.push_back(static_cast<int64_t>(axis));
-    } else if (!can_prove(shape[axis] != 1)) {
-      fail<UnsupportedError>("with no axes given, the rank depends on whether {} is 1",
-                             describe(shape[axis]));
-    }
-  }
-  return axes;
+ops::Axes unit_axes(Node& node, const Shape& shape) {
+  return filter(ops::axes_from(0, shape.size()), [&](int64_t axis) { return node.decide(shape[axis] == 1); });
 }
 
 Tensor import_squeeze(Node& node) {
   const Tensor x = node.input(0);
   const ops::Axes axes = node.ints_or_attribute(1, "axes", 13);
-  return ops::squeeze(x, axes.empty() ? unit_axes(x.shape()) : axes);
+  return ops::squeeze(x, axes.empty() ? unit_axes(node, x.shape()) : axes);
 }
 
 Tensor import_unsqueeze(Node& node) {

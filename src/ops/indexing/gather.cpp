@@ -60,9 +60,8 @@ Tensor gather_nd(const Tensor& x, const Tensor& indices, int64_t batch_rank) {
     require(indices.shape()[i] == x.shape()[i], "the input {} and the indices {} differ in batch axis {}",
             x.shape(), indices.shape(), i);
   }
-  const auto length = indices.shape().back().as_int();
-  if (!length) fail<UnsupportedError>("the index tuples have a symbolic length, which would decide a rank");
-  const auto indexed = static_cast<size_t>(*length);
+  const Expr& length = fixed(indices.shape().back(), "the length of an index tuple");
+  const auto indexed = static_cast<size_t>(length.as_int().value());
   if (indexed > x.rank() - batch) {
     fail("the index tuples have {} entries, but the input has {} axes to index", indexed, x.rank() - batch);
   }

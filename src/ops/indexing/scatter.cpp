@@ -162,9 +162,8 @@ Tensor scatter_nd(const Tensor& x, const Tensor& indices, const Tensor& updates,
   check_integer(indices, "the indices");
   check_min_rank(indices, 1, "the indices");
   check_same_type({x, updates});
-  const auto length = indices.shape().back().as_int();
-  if (!length) fail<UnsupportedError>("the index tuples have a symbolic length, which would decide a rank");
-  const auto indexed = static_cast<size_t>(*length);
+  const Expr& length = fixed(indices.shape().back(), "the length of an index tuple");
+  const auto indexed = static_cast<size_t>(length.as_int().value());
   if (indexed > x.rank()) {
     fail("the index tuples have {} entries, but the input has {} axes", indexed, x.rank());
   }

@@ -144,9 +144,7 @@ Tensor dft(const Tensor& x, int64_t axis, const Expr& length, const FourierOptio
   check_float(x, "the signal");
   const size_t along = resolve_axis(axis, x.rank());
   if (along == x.rank() - 1) fail("the last axis holds the parts of a number, and cannot be transformed");
-  if (!is_const(x.shape().back())) {
-    fail<UnsupportedError>("the shape must say whether the signal is real or complex");
-  }
+  fixed(x.shape().back(), "whether the signal is real or complex");
   require((x.shape().back() == 1) | (x.shape().back() == 2), "the last axis of the shape {} must be 1 or 2",
           x.shape());
   require(length > 0, "the length {} must be positive", length);

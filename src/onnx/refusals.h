@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "onnx/model.h"
+
+namespace kiln::onnx {
+
+// What Kiln leaves out. One error lists all of it in a model, with a next step for each kind.
+
+inline constexpr int64_t kOldestOpset = 7;
+inline constexpr int64_t kNewestOpset = 29;
+
+void check_opset(int64_t opset);
+
+/// Passes over the nodes that nothing reads, and over those in the branches of an If, which may be dead.
+void refuse_what_is_lacking(const ModelProto& model);
+
+/// For a node of an unknown operator that has turned out to be needed after all.
+[[noreturn]] void refuse_unknown(const ModelProto& model, const NodeProto& node);
+
+/// The nodes of unknown operators that `refuse_what_is_lacking` would list.
+std::vector<const NodeProto*> unknown_nodes(const ModelProto& model);
+std::string describe_unknown(const NodeProto& node);
+
+}  // namespace kiln::onnx
