@@ -71,13 +71,13 @@ KEEP_POSITIVE = """g (float[n, 3] x) => (float[?, 3] y, int64 count, float[3, ?]
     first = SequenceAt(rows, zero)
     start = SequenceConstruct(first)
     empty = SequenceEmpty()
-    kept, totals = Loop(trips, "", start, empty) <body = b (int64 i, bool c, seq(float) so_far, seq(float) sums)
-        => (bool c, seq(float) more, seq(float) more_sums) {
+    kept, totals = Loop(trips, "", start, empty) <body = b (int64 i, bool c, seq(float[1, 3]) so_far, seq(float[3]) sums)
+        => (bool c, seq(float[1, 3]) more, seq(float[3]) more_sums) {
         row = SequenceAt(rows, i)
         total = ReduceSum<keepdims = 0>(row)
         is_positive = Greater(total, none)
-        more = If(is_positive) <then_branch = t () => (seq(float) p) { p = SequenceInsert(so_far, row) },
-                                else_branch = e () => (seq(float) q) { q = Identity(so_far) }>
+        more = If(is_positive) <then_branch = t () => (seq(float[1, 3]) p) { p = SequenceInsert(so_far, row) },
+                                else_branch = e () => (seq(float[1, 3]) q) { q = Identity(so_far) }>
         joined = ConcatFromSequence<axis = 0>(more)
         axes = Constant<value_ints = [0]>()
         column_sums = ReduceSum<keepdims = 0>(joined, axes)
