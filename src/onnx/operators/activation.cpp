@@ -1,4 +1,5 @@
 #include "onnx/operators.h"
+#include "onnx/operators/activate.h"
 #include "ops/check.h"
 #include "ops/elementwise/broadcast.h"
 #include "ops/elementwise/elementwise.h"
@@ -9,49 +10,66 @@ namespace {
 
 namespace math = ops::math;
 
+using Formula = Expr (*)(Parameters, const Expr&);
+
+Tensor apply_formula(Node& node, Formula formula, const Tensor& x, std::string name) {
+  const auto attribute = [&](std::string_view key, double otherwise) { return node.real(key, otherwise); };
+  return ops::unary_real(x, [&](const Expr& v) { return formula(attribute, v); }, std::move(name));
+}
+
 // An operator that is a formula in its input and its attributes.
-OperatorImporter activation(Expr (*formula)(Node&, const Expr&)) {
-  return [=](Node& node) {
-    return ops::unary_real(node.input(0), [&](const Expr& x) { return formula(node, x); }, node.stage_name());
-  };
+OperatorImporter activation(Formula formula) {
+  return [=](Node& node) { return apply_formula(node, formula, node.input(0), node.stage_name()); };
 }
 
 Expr clamp_to_unit(const Expr& x) { return min(max(x, 0), 1); }
 
-Expr celu(Node& node, const Expr& x) {
-  const double alpha = node.real("alpha", 1);
+Expr celu(Parameters parameter, const Expr& x) {
+  const double alpha = parameter("alpha", 1);
   return select(x > 0, x, math::expm1(x / alpha) * alpha);
 }
 
-Expr elu(Node& node, const Expr& x) { return select(x > 0, x, math::expm1(x) * node.real("alpha", 1)); }
-
-Expr hard_sigmoid(Node& node, const Expr& x) {
-  return clamp_to_unit(x * node.real("alpha", 0.2F) + node.real("beta", 0.5));
+Expr elu(Parameters parameter, const Expr& x) {
+  return select(x > 0, x, math::expm1(x) * parameter("alpha", 1));
 }
 
-Expr hard_swish(Node&, const Expr& x) { return x * clamp_to_unit(x * (1.0 / 6) + 0.5); }
-
-Expr leaky_relu(Node& node, const Expr& x) { return select(x < 0, x * node.real("alpha", 0.01F), x); }
-
-Expr mish(Node&, const Expr& x) { return x * tanh(math::softplus(x)); }
-
-Expr selu(Node& node, const Expr& x) {
-  return select(x > 0, x, math::expm1(x) * node.real("alpha", 1.6732632F)) * node.real("gamma", 1.050701F);
+Expr hard_sigmoid(Parameters parameter, const Expr& x) {
+  return clamp_to_unit(x * parameter("alpha", 0.2F) + parameter("beta", 0.5));
 }
 
-Expr shrink(Node& node, const Expr& x) {
-  const double threshold = node.real("lambd", 0.5);
-  const double bias = node.real("bias", 0);
+Expr hard_swish(Parameters, const Expr& x) { return x * clamp_to_unit(x * (1.0 / 6) + 0.5); }
+
+Expr leaky_relu(Parameters parameter, const Expr& x) {
+  return select(x < 0, x * parameter("alpha", 0.01F), x);
+}
+
+Expr mish(Parameters, const Expr& x) { return x * tanh(math::softplus(x)); }
+
+Expr parametric_softplus(Parameters parameter, const Expr& x) {
+  return math::softplus(x * parameter("beta", 1)) * parameter("alpha", 1);
+}
+
+Expr scaled_tanh(Parameters parameter, const Expr& x) {
+  return tanh(x * parameter("beta", 1)) * parameter("alpha", 1);
+}
+
+Expr selu(Parameters parameter, const Expr& x) {
+  return select(x > 0, x, math::expm1(x) * parameter("alpha", 1.6732632F)) * parameter("gamma", 1.050701F);
+}
+
+Expr shrink(Parameters parameter, const Expr& x) {
+  const double threshold = parameter("lambd", 0.5);
+  const double bias = parameter("bias", 0);
   return select(x < -threshold, x + bias, select(x > threshold, x - bias, 0));
 }
 
-Expr softplus(Node&, const Expr& x) { return math::softplus(x); }
+Expr softplus(Parameters, const Expr& x) { return math::softplus(x); }
 
-Expr softsign(Node&, const Expr& x) { return x / (abs(x) + 1); }
+Expr softsign(Parameters, const Expr& x) { return x / (abs(x) + 1); }
 
-Expr swish(Node& node, const Expr& x) { return x * sigmoid(x * node.real("alpha", 1)); }
+Expr swish(Parameters parameter, const Expr& x) { return x * sigmoid(x * parameter("alpha", 1)); }
 
-Expr thresholded_relu(Node& node, const Expr& x) { return select(x > node.real("alpha", 1), x, 0); }
+Expr thresholded_relu(Parameters parameter, const Expr& x) { return select(x > parameter("alpha", 1), x, 0); }
 
 // Undefined where that side is open.
 Expr clip_bound(Node& node, size_t index, std::string_view attribute) {
@@ -74,9 +92,7 @@ Tensor apply_gelu(Node& node, const Tensor& x) {
   return ops::gelu(x, node.choice<bool>("approximate", {{"none", false}, {"tanh", true}}));
 }
 
-Tensor apply_swish(Node& node, const Tensor& x) {
-  return ops::unary_real(x, [&](const Expr& v) { return swish(node, v); }, "swish");
-}
+Tensor apply_swish(Node& node, const Tensor& x) { return apply_formula(node, swish, x, "swish"); }
 
 // The activation of the first input, times the second.
 OperatorImporter gated(Tensor (*activate)(Node&, const Tensor&)) {
@@ -95,6 +111,29 @@ Tensor import_prelu(Node& node) {
 }
 
 }  // namespace
+
+Tensor activate(std::string_view name, const Tensor& x, Parameters parameters) {
+  if (name == "Relu") return ops::relu(x);
+  if (name == "Sigmoid") return ops::sigmoid(x);
+  if (name == "Tanh") return ops::unary_real(x, &tanh, "tanh");
+  static const std::map<std::string_view, Formula> formulas = {
+      {"Celu", celu},
+      {"Elu", elu},
+      {"HardSigmoid", hard_sigmoid},
+      {"HardSwish", hard_swish},
+      {"LeakyRelu", leaky_relu},
+      {"ParametricSoftplus", parametric_softplus},
+      {"ScaledTanh", scaled_tanh},
+      {"Selu", selu},
+      {"Softplus", softplus},
+      {"Softsign", softsign},
+      {"Swish", swish},
+      {"ThresholdedRelu", thresholded_relu},
+  };
+  const auto row = formulas.find(name);
+  if (row == formulas.end()) fail<UnsupportedError>("the activation '{}' is not supported", name);
+  return ops::unary_real(x, [&](const Expr& v) { return row->second(parameters, v); }, "activation");
+}
 
 OperatorTable activation_operators() {
   return {

@@ -65,7 +65,13 @@ Outputs import_attention(Node& node) {
   if (options.mask.defined() && node.opset() < 24) {
     options.mask = repeat_single_key(options.mask, key.shape()[2]);
   }
-  const auto [output, steps] = ops::attention(input_by_head(node, 0, "q_num_heads"), key, value, options);
+  const Tensor query = input_by_head(node, 0, "q_num_heads");
+  if (options.key_counts.defined()) {
+    // The queries stand at the last keys before the padding.
+    options.position_offsets = options.key_counts;
+    options.first_position = -query.shape()[2];
+  }
+  const auto [output, steps] = ops::attention(query, key, value, options);
   if (node.has_input(6)) check_range(node, node.input(6), 0, key.shape()[2], "the number of keys");
   const int64_t step = node.integer("qk_matmul_output_mode", 0);
   if (step < 0 || step >= std::ssize(steps)) {

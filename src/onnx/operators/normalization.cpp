@@ -55,17 +55,25 @@ Tensor import_batch_norm(Node& node) {
 }
 
 Outputs import_layer_norm(Node& node) {
-  const Tensor x = stashed_input(node);
+  // ONNX Runtime's form, which it writes before opset 17, may have a scale of another type than the input.
+  const DType dtype = node.input(node.opset() < 17 ? 1 : 0).dtype();
+  const Tensor x = dtype == node.input(0).dtype() ? stashed_input(node) : ops::widen(stashed_input(node));
   const ops::Axes axes = ops::axes_from(ops::resolve_axis(node.integer("axis", -1), x.rank()), x.rank());
   const ops::Moments moments = ops::moments(x, axes, read_epsilon(node));
   const Tensor result = ops::normalize(x, moments, node.input(1), node.optional_input(2));
   const DType stash_type = read_stash_type(node);
-  return {ops::cast(result, node.input(0).dtype()), ops::cast(moments.mean, stash_type),
+  return {ops::cast(result, dtype), ops::cast(moments.mean, stash_type),
           ops::cast(moments.inverse_deviation, stash_type)};
 }
 
 Tensor import_rms_norm(Node& node) {
   return ops::rms_norm(stashed_input(node), node.input(1), node.integer("axis", -1), read_epsilon(node));
+}
+
+// ONNX Runtime's forerunner of RMSNormalization, which it keeps in ONNX's domain.
+Outputs import_simplified_layer_norm(Node& node) {
+  const Tensor factor = ops::inverse_rms(stashed_input(node), node.integer("axis", -1), read_epsilon(node));
+  return {import_rms_norm(node), ops::cast(factor, read_stash_type(node))};
 }
 
 Tensor import_instance_norm(Node& node) {
@@ -127,6 +135,7 @@ OperatorTable normalization_operators() {
       {"LpNormalization", import_lp_norm},
       {"MeanVarianceNormalization", import_mean_variance_norm},
       {"RMSNormalization", import_rms_norm},
+      {"SimplifiedLayerNormalization", import_simplified_layer_norm},
       {"Softmax", along_rows(ops::softmax)},
   };
 }

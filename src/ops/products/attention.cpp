@@ -5,12 +5,15 @@
 #include "ops/check.h"
 #include "ops/elementwise/broadcast.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/reductions/reduce.h"
 #include "ops/reductions/softmax.h"
 #include "ops/views/view.h"
 #include "support/containers.h"
 
 namespace kiln::ops {
 namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 void check_operands(const Tensor& query, const Tensor& key, const Tensor& value) {
   check_rank(query, 4, "the query");
@@ -27,22 +30,21 @@ void check_operands(const Tensor& query, const Tensor& key, const Tensor& value)
 }
 
 // Whether their positions let a query see a key.
-Expr is_in_sight(const Shape& scores, const Indices& at, const AttentionOptions& options) {
+Expr is_in_sight(const Indices& at, const AttentionOptions& options) {
   const Expr& key = at[3];
   std::vector<Expr> conditions;
   Expr position = options.first_position + at[2];
-  if (options.key_counts.defined()) {
-    const Expr count = cast(DType::I64, options.key_counts(at[0]));
-    conditions.push_back(key < count);
-    position = count - scores[2] + at[2];
-  }
+  if (options.position_offsets.defined())
+    position = position + cast(DType::I64, options.position_offsets(at[0]));
+  if (options.key_counts.defined()) conditions.push_back(key < cast(DType::I64, options.key_counts(at[0])));
   if (options.reach_before) conditions.push_back(position - key <= std::min(*options.reach_before, kFar));
   if (options.reach_after) conditions.push_back(key - position <= std::min(*options.reach_after, kFar));
   return all_of(conditions);
 }
 
 // What the mask adds to the scores, for every key.
-Tensor mask_as_bias(const Tensor& mask, const Tensor& scores, const Expr& hidden) {
+Tensor mask_as_bias(const Tensor& mask, const Tensor& scores) {
+  const Expr hidden = constant(scores.dtype(), -kInfinity);
   const auto convert = [&](const Expr& v) {
     return v.dtype() == DType::Bool ? select(v, 0, hidden) : cast(scores.dtype(), v);
   };
@@ -58,16 +60,15 @@ Tensor mask_as_bias(const Tensor& mask, const Tensor& scores, const Expr& hidden
   return padded;
 }
 
-Tensor apply_masks(const Tensor& scores, const AttentionOptions& options) {
-  const Shape& shape = scores.shape();
-  if (options.key_counts.defined()) check_shape(options.key_counts, {shape[0]}, "the key counts");
-  const Expr hidden = constant(scores.dtype(), -std::numeric_limits<double>::infinity());
-  const Tensor bias = options.mask.defined() ? mask_as_bias(options.mask, scores, hidden) : Tensor();
-  const auto element = [&](const Indices& at) {
-    const Expr score = bias.defined() ? scores(at) + read_broadcast(bias, shape, at) : scores(at);
-    return select(is_in_sight(shape, at, options), score, hidden);
-  };
-  return compute(shape, element, "masked");
+Tensor weigh(const Tensor& scores, const Tensor& sinks) {
+  Tensor weights = masked_softmax(scores, -1);
+  if (!sinks.defined()) return weights;
+  const Expr& heads = scores.shape()[1];
+  check_shape(sinks, {heads}, "the sinks");
+  // The keys keep total / (total + exp(sink)) of the weight.
+  const Tensor lead =
+      subtract(reduce_log_sum_exp(scores, {-1}, true), reshape(cast(sinks, scores.dtype()), {heads, 1, 1}));
+  return multiply(weights, sigmoid(lead));
 }
 
 // A product for each head of `x`, with the head of `shared` that its group has.
@@ -98,6 +99,17 @@ Tensor merge_heads(const Tensor& x) {
   return reshape(transpose(x, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
 }
 
+Tensor mask_scores(const Tensor& scores, const AttentionOptions& options, double unseen) {
+  const Shape& shape = scores.shape();
+  if (options.key_counts.defined()) check_shape(options.key_counts, {shape[0]}, "the key counts");
+  const Tensor bias = options.mask.defined() ? mask_as_bias(options.mask, scores) : Tensor();
+  const auto element = [&](const Indices& at) {
+    const Expr score = bias.defined() ? scores(at) + read_broadcast(bias, shape, at) : scores(at);
+    return select(is_in_sight(at, options), score, constant(scores.dtype(), unseen));
+  };
+  return compute(shape, element, "masked");
+}
+
 Attention attention(const Tensor& query, const Tensor& key, const Tensor& value,
                     const AttentionOptions& options) {
   check_operands(query, key, value);
@@ -107,9 +119,9 @@ Attention attention(const Tensor& query, const Tensor& key, const Tensor& value,
   const Tensor scaled = unary(products, [&](const Expr& v) { return v * scale; }, "scale");
   const auto cap = [&](const Expr& v) { return tanh(v / options.softcap) * options.softcap; };
   const Tensor capped = options.softcap > 0 ? unary(scaled, cap, "softcap") : scaled;
-  const Tensor masked = apply_masks(capped, options);
+  const Tensor masked = mask_scores(capped, options, -kInfinity);
   const Tensor weights =
-      cast(masked_softmax(cast(masked, options.double_softmax ? DType::F64 : real), -1), real);
+      cast(weigh(cast(masked, options.double_softmax ? DType::F64 : real), options.sinks), real);
 
   const auto narrow = [&](const Tensor& x) { return cast(x, query.dtype()); };
   return {narrow(multiply_in_groups(weights, cast(value, real))),

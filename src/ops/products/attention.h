@@ -20,13 +20,16 @@ struct AttentionOptions {
   /// Broadcasts to the scores, but hides the keys beyond its last axis. A boolean one hides keys where it is
   /// false, and any other is added.
   Tensor mask;
-  /// How many keys each batch has before its padding. The queries then stand at the last of those.
+  /// How many keys each batch has before its padding.
   Tensor key_counts;
-  /// Otherwise, the position of the first query among the keys.
+  /// The position of the first query among the keys: one for all, and what each batch adds to that.
   Expr first_position = 0;
+  Tensor position_offsets;
   /// How far a query sees before and after its own position.
   std::optional<int64_t> reach_before;
   std::optional<int64_t> reach_after;
+  /// For each head, the score of one more key, which takes its share of the weight but has no value.
+  Tensor sinks;
   bool double_softmax = false;
 };
 
@@ -39,6 +42,9 @@ struct Attention {
 /// Consecutive query heads share a head of keys and values. A query that sees no key gives zeros.
 Attention attention(const Tensor& query, const Tensor& key, const Tensor& value,
                     const AttentionOptions& options);
+
+/// The scores with the mask added, and `unseen` for the keys that their position hides from a query.
+Tensor mask_scores(const Tensor& scores, const AttentionOptions& options, double unseen);
 
 /// A recurrence that keeps the sum of the outer products of keys and values: [batch, heads, key width, value
 /// width]. It has the heads of the value, and operands with more or fewer are shared by consecutive ones.

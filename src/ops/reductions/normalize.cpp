@@ -83,15 +83,18 @@ Tensor group_norm(const Tensor& x, const Expr& groups, const Tensor& scale, cons
                  x.shape());
 }
 
+Tensor inverse_rms(const Tensor& x, int64_t first_axis, double epsilon) {
+  const Tensor wide = widen(x);
+  const Axes axes = axes_from(resolve_axis(first_axis, x.rank()), x.rank());
+  return inverse_root_mean_square(x, axes, epsilon, [&](const Indices& at) { return wide(at); });
+}
+
 Tensor rms_norm(const Tensor& x, const Tensor& scale, int64_t first_axis, double epsilon) {
   check_float(x, "the input");
   check_broadcasts_to(scale, x.shape(), "the scale");
-  const Tensor wide = widen(x);
-  const Axes axes = axes_from(resolve_axis(first_axis, x.rank()), x.rank());
-  const Tensor factor =
-      inverse_root_mean_square(x, axes, epsilon, [&](const Indices& at) { return wide(at); });
+  const Tensor factor = inverse_rms(x, first_axis, epsilon);
   const auto element = [&](const Indices& at) {
-    const auto read = [&](const Tensor& t) { return cast(wide.dtype(), read_broadcast(t, x.shape(), at)); };
+    const auto read = [&](const Tensor& t) { return cast(factor.dtype(), read_broadcast(t, x.shape(), at)); };
     return cast(scale.dtype(), read(x) * read(factor) * read(scale));
   };
   return compute(x.shape(), element, "rms_norm");

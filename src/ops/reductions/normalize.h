@@ -23,6 +23,9 @@ Tensor group_norm(const Tensor& x, const Expr& groups, const Tensor& scale, cons
 /// Divides by the root of the mean square over the axes from `first_axis` on. The result has `scale`'s type.
 Tensor rms_norm(const Tensor& x, const Tensor& scale, int64_t first_axis, double epsilon);
 
+/// What `rms_norm` multiplies by, as `Moments` has it.
+Tensor inverse_rms(const Tensor& x, int64_t first_axis, double epsilon);
+
 /// Divides by the p-norm along `axis`; where that is zero, so is the result.
 Tensor lp_normalize(const Tensor& x, int64_t p, int64_t axis);
 
