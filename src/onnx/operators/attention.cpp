@@ -36,7 +36,6 @@ ops::AttentionOptions read_attention_options(Node& node) {
   ops::AttentionOptions options = {.scale = node.find<double>("scale"),
                                    .softcap = node.real("softcap", 0),
                                    .mask = node.optional_input(3),
-                                   .key_counts = node.optional_input(6),
                                    .reach_before = read_reach(node, "left_window_size"),
                                    .reach_after = read_reach(node, "right_window_size"),
                                    .double_softmax = node.integer("softmax_precision", 0) == kDoubleCode};
@@ -60,16 +59,17 @@ Outputs import_attention(Node& node) {
     if (node.has_input(6)) fail("nonpad_kv_seqlen cannot be used together with a past");
     key = ops::concat({node.input(4), key}, 2);
     value = ops::concat({node.input(5), value}, 2);
-    options.first_position = node.input(4).shape()[2];
+    options.first_position = [&](const Expr&) { return node.input(4).shape()[2]; };
   }
   if (options.mask.defined() && node.opset() < 24) {
     options.mask = repeat_single_key(options.mask, key.shape()[2]);
   }
   const Tensor query = input_by_head(node, 0, "q_num_heads");
-  if (options.key_counts.defined()) {
+  if (node.has_input(6)) {
     // The queries stand at the last keys before the padding.
-    options.position_offsets = options.key_counts;
-    options.first_position = -query.shape()[2];
+    ops::check_shape(node.input(6), {query.shape()[0]}, "the key counts");
+    options.key_count = [&](const Expr& n) { return cast(DType::I64, node.input(6)(n)); };
+    options.first_position = [&](const Expr& n) { return options.key_count(n) - query.shape()[2]; };
   }
   const auto [output, steps] = ops::attention(query, key, value, options);
   if (node.has_input(6)) check_range(node, node.input(6), 0, key.shape()[2], "the number of keys");

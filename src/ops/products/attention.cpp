@@ -33,10 +33,8 @@ void check_operands(const Tensor& query, const Tensor& key, const Tensor& value)
 Expr is_in_sight(const Indices& at, const AttentionOptions& options) {
   const Expr& key = at[3];
   std::vector<Expr> conditions;
-  Expr position = options.first_position + at[2];
-  if (options.position_offsets.defined())
-    position = position + cast(DType::I64, options.position_offsets(at[0]));
-  if (options.key_counts.defined()) conditions.push_back(key < cast(DType::I64, options.key_counts(at[0])));
+  const Expr position = options.first_position(at[0]) + at[2];
+  if (options.key_count) conditions.push_back(key < options.key_count(at[0]));
   if (options.reach_before) conditions.push_back(position - key <= std::min(*options.reach_before, kFar));
   if (options.reach_after) conditions.push_back(key - position <= std::min(*options.reach_after, kFar));
   return all_of(conditions);
@@ -101,7 +99,6 @@ Tensor merge_heads(const Tensor& x) {
 
 Tensor mask_scores(const Tensor& scores, const AttentionOptions& options, double unseen) {
   const Shape& shape = scores.shape();
-  if (options.key_counts.defined()) check_shape(options.key_counts, {shape[0]}, "the key counts");
   const Tensor bias = options.mask.defined() ? mask_as_bias(options.mask, scores) : Tensor();
   const auto element = [&](const Indices& at) {
     const Expr score = bias.defined() ? scores(at) + read_broadcast(bias, shape, at) : scores(at);

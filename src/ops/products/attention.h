@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "kiln/ops.h"
@@ -12,6 +13,9 @@ namespace kiln::ops {
 Tensor split_heads(const Tensor& x, int64_t heads);
 Tensor merge_heads(const Tensor& x);
 
+/// An int64 for each sequence of a batch. As a formula and not a tensor, it needs no kernel of its own.
+using PerSequence = std::function<Expr(const Expr& sequence)>;
+
 struct AttentionOptions {
   /// Of the scores. The default is 1 / sqrt(width).
   std::optional<double> scale;
@@ -20,11 +24,10 @@ struct AttentionOptions {
   /// Broadcasts to the scores, but hides the keys beyond its last axis. A boolean one hides keys where it is
   /// false, and any other is added.
   Tensor mask;
-  /// How many keys each batch has before its padding.
-  Tensor key_counts;
-  /// The position of the first query among the keys: one for all, and what each batch adds to that.
-  Expr first_position = 0;
-  Tensor position_offsets;
+  /// Optional: how many keys come before the padding.
+  PerSequence key_count;
+  /// The position of the first query among the keys.
+  PerSequence first_position = [](const Expr&) { return Expr(0); };
   /// How far a query sees before and after its own position.
   std::optional<int64_t> reach_before;
   std::optional<int64_t> reach_after;

@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "onnx/operators/microsoft/attention_parts.h"
 #include "ops/check.h"
@@ -40,11 +41,6 @@ History after_past(const Tensor& past, const Tensor& fresh, const Expr& filled) 
                to_string(fresh.shape()[2]), to_string(past.shape()[2]));
   const Tensor present = ops::write_from(past, fresh, ops::full({past.shape()[0]}, filled), 2, false);
   return {ops::first_rows(present, total), present};
-}
-
-Expr read_past_length(Node& node, size_t index) {
-  ops::check_integer(node.input(index), "past_sequence_length");
-  return node.read_size(cast(DType::I64, node.scalar(index)));
 }
 
 // A vector has the end of each sequence. The starts follow if it has two numbers for each, and with three,
@@ -96,7 +92,7 @@ ops::AttentionOptions read_options(Node& node, const Tensor& query, const Expr& 
     ops::require((queries <= 1) | (fresh <= queries),
                  "unidirectional attention of {} queries cannot take {} new keys", to_string(queries),
                  to_string(fresh));
-    options.first_position = simplify(total - min(fresh, queries));
+    options.first_position = [first = simplify(total - min(fresh, queries))](const Expr&) { return first; };
     options.reach_after = 0;
   }
   return options;
@@ -135,14 +131,29 @@ std::vector<Tensor> operands_by_head(Node& node) {
   return operands;
 }
 
+Tensor read_beam_origins(Node& node, const Tensor& cache, const Expr& filled) {
+  Tensor origins = node.input(9);
+  ops::check_rank(origins, 3, "cache_indirection");
+  const Shape& shape = origins.shape();
+  ops::require((shape[0] * shape[1] == cache.shape()[0]) & (shape[2] == cache.shape()[2]),
+               "cache_indirection has the shape {}, which does not fit the past {}", to_string(shape),
+               to_string(cache.shape()));
+  check_range(node, ops::first_rows(origins, filled), 0, simplify(shape[1] - 1), "the beam");
+  return origins;
+}
+
 Outputs import_multi_head_attention(Node& node) {
-  if (node.has_input(9))
-    fail<UnsupportedError>("cache_indirection, which is for beam search, is not supported");
   const std::vector<Tensor> operands = operands_by_head(node);
   const bool has_past = node.has_input(6) || node.has_input(7);
-  const Expr filled = node.has_input(8) ? read_past_length(node, 8) : Expr();
-  const History keys = after_past(has_past ? node.input(6) : Tensor(), operands[1], filled);
-  const History values = after_past(has_past ? node.input(7) : Tensor(), operands[2], filled);
+  const Expr filled = node.has_input(8) ? read_length(node, 8, "past_sequence_length") : Expr();
+  History keys = after_past(has_past ? node.input(6) : Tensor(), operands[1], filled);
+  History values = after_past(has_past ? node.input(7) : Tensor(), operands[2], filled);
+  if (node.has_input(9)) {
+    if (!has_past || !filled.defined()) fail("cache_indirection needs a past and past_sequence_length");
+    const Tensor origins = read_beam_origins(node, keys.present, filled);
+    for (History* history : {&keys, &values})
+      history->rows = ops::follow_beams(history->rows, origins, filled);
+  }
 
   const ops::AttentionOptions options = read_options(node, operands[0], operands[1].shape()[2],
                                                      keys.rows.shape()[2], node.optional_input(4), 5);
@@ -181,7 +192,7 @@ Outputs attend_to_projection(Node& node, const Tensor& projected, const Projecte
   Expr filled;
   if (node.flag("past_present_share_buffer")) {
     if (!inputs.past_length) fail<UnsupportedError>("past_present_share_buffer is not supported");
-    filled = read_past_length(node, *inputs.past_length);
+    filled = read_length(node, *inputs.past_length, "past_sequence_length");
   } else if (inputs.past_length) {
     node.ignore_input(*inputs.past_length);
   }

@@ -11,6 +11,15 @@ std::optional<double> read_score_scale(Node& node) {
   return scale == 0 ? std::nullopt : std::optional(scale);
 }
 
+Expr read_length(Node& node, size_t index, std::string_view what) {
+  ops::check_integer(node.input(index), what);
+  // Exporters cast an extent to int32 for these inputs. Proofs and messages are better off with the extent.
+  const Expr traced = node.trace(node.scalar(index));
+  if (traced->op == Op::Cast && traced.dtype() == DType::I32 && is_dim(traced->operands[0]))
+    return traced->operands[0];
+  return node.read_size(cast(DType::I64, node.scalar(index)));
+}
+
 Tensor read_attention_bias(Node& node, size_t index, const Shape& scores) {
   if (!node.has_input(index)) return {};
   Tensor bias = node.input(index);

@@ -11,6 +11,9 @@ namespace kiln::onnx {
 /// Nothing for the default, which a scale of 0 also asks for.
 std::optional<double> read_score_scale(Node& node);
 
+/// An input of one integer as an extent. The model is never specialised on it.
+Expr read_length(Node& node, size_t index, std::string_view what);
+
 /// The input that is added to scores of this shape. It may be shared by the batches and by the heads.
 Tensor read_attention_bias(Node& node, size_t index, const Shape& scores);
 

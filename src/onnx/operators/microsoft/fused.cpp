@@ -15,7 +15,9 @@ namespace {
 Tensor like_input(Node& node, const Tensor& result) { return ops::cast(result, node.input(0).dtype()); }
 
 Tensor with_optional_bias(Node& node, const Tensor& wide, size_t index) {
-  return node.has_input(index) ? ops::bias_add(wide, ops::widen(node.input(index)), -1) : wide;
+  if (!node.has_input(index)) return wide;
+  ops::check_broadcasts_to(node.input(index), wide.shape(), "the bias");
+  return ops::add(wide, ops::broadcast_to(ops::widen(node.input(index)), wide.shape()));
 }
 
 Tensor import_bias_gelu(Node& node) {
