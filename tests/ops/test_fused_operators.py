@@ -61,7 +61,15 @@ def test_embeddings_with_everything():
 
 
 def test_embeddings_of_words_and_positions_alone():
-    operands = ids("n", "m", below=50, name="ids"), None, weights(50, 17), weights(9, 17), None, vector(), vector()
+    operands = (
+        ids("n", "m", below=50, name="ids"),
+        None,
+        weights(50, 17),
+        weights(9, 17),
+        None,
+        vector(),
+        vector(),
+    )
     outputs = microsoft.EmbedLayerNormalization(*operands, mask_index_type=1, outputs=2)
     check(*outputs, sizes=SIZES)
     model = kiln.compile(Graph(*outputs).model)
@@ -89,7 +97,11 @@ def test_fused_gemm():
     options |= {"activation_alpha": 0.3, "activation_beta": 0.4, "activation_gamma": 1.2}
     names = ["Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid", "Elu", "Celu", "Selu", "Softplus"]
     names += ["Softsign", "ThresholdedRelu", "ScaledTanh", "ParametricSoftplus"]
-    check(*(microsoft.FusedGemm(*operands, activation=name, **options) for name in names), dims={"m": 3}, sizes=each(m=[3]))
+    check(
+        *(microsoft.FusedGemm(*operands, activation=name, **options) for name in names),
+        dims={"m": 3},
+        sizes=each(m=[3]),
+    )
 
 
 @pytest.mark.parametrize(
@@ -130,7 +142,9 @@ def test_group_norm(channels_last, silu, dtype):
         return [(y if channels_last else np.moveaxis(y, 3, 1)).astype(dtype)]
 
     x = data(*(("n", "m", 5, 6) if channels_last else ("n", 6, "m", 5)), dtype=dtype)
-    y = microsoft.GroupNorm(x, data(6), data(6), groups=2, activation=silu, channels_last=channels_last, epsilon=0.1)
+    y = microsoft.GroupNorm(
+        x, data(6), data(6), groups=2, activation=silu, channels_last=channels_last, epsilon=0.1
+    )
     check(y, sizes=SIZES, oracle=oracle)
 
 

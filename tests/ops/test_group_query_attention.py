@@ -20,7 +20,7 @@ def lengths(ragged=True):
         n, total = extents
         return np.arange(total) < total - 2 * ragged * np.arange(n)[:, None]
 
-    mask = Input(("n", "total"), np.dtype("int64"), draw)
+    mask = Input(("n", "total"), np.dtype("int64"), draw, "mask")
     last = op.Sub(op.ReduceSum(mask, [1], keepdims=0), 1)
     return op.Cast(last, to=6), op.Cast(op.Gather(op.Shape(mask), 1), to=6)
 
@@ -42,27 +42,34 @@ def attend(*operands, outputs=3, **attributes):
     return microsoft.GroupQueryAttention(*operands, outputs=outputs, **heads, **attributes)
 
 
-@pytest.mark.parametrize("target", ["cpu", "adreno", pytest.param("opencl", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "target", ["cpu", *(pytest.param(gpu, marks=pytest.mark.slow) for gpu in ("adreno", "opencl"))]
+)
 def test_a_decoder_layer_as_exported(target):
     packed = data("n", "new", (HEADS + 2 * KEY_HEADS) * WIDTH)
-    check(*attend(packed, None, None, *cache(), *lengths(), *angles(), do_rotary=1), sizes=STEPS, target=target)
+    check(
+        *attend(packed, None, None, *cache(), *lengths(), *angles(), do_rotary=1), sizes=STEPS, target=target
+    )
 
 
 @pytest.mark.parametrize(
-    "attributes",
+    ("attributes", "ragged"),
     [
-        {"local_window_size": 2, "scale": 0.4, "softcap": 1.5},
-        {"causal": 0, "smooth_softmax": 1, "scale": 0.0},
+        # What a window shows to a row of padding differs among ONNX Runtime's own kernels.
+        ({"local_window_size": 2, "scale": 0.4, "softcap": 1.5}, False),
+        ({"causal": 0, "smooth_softmax": 1, "scale": 0.0}, True),
     ],
 )
-def test_attributes(attributes):
-    check(*attend(*tokens(), *cache(), *lengths(), **attributes), sizes=STEPS)
+def test_attributes(attributes, ragged):
+    check(*attend(*tokens(), *cache(), *lengths(ragged), **attributes), sizes=STEPS)
 
 
 @pytest.mark.parametrize("step", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_bias_sinks_and_the_scores(step):
     extras = None, None, None, data(1, HEADS, "new", "total"), SINKS
-    check(*attend(*tokens(), *cache(), *lengths(), *extras, outputs=4, qk_output=step, softcap=2.0), sizes=STEPS)
+    check(
+        *attend(*tokens(), *cache(), *lengths(), *extras, outputs=4, qk_output=step, softcap=2.0), sizes=STEPS
+    )
 
 
 def test_given_positions_and_interleaved_pairs():
@@ -71,6 +78,7 @@ def test_given_positions_and_interleaved_pairs():
     check(*outputs, sizes=STEPS)
 
 
+@pytest.mark.slow
 def test_only_the_start_of_a_wide_head_turns():
     packed = data("n", "new", (HEADS + 2 * KEY_HEADS) * 32)
     check(*attend(packed, None, None, None, None, *lengths(), *angles(), do_rotary=1), sizes=STEPS[:1])
@@ -82,12 +90,14 @@ def test_float16():
     check(*outputs, sizes=STEPS)
 
 
+@pytest.mark.slow
 def test_a_layer_that_only_reads_the_cache():
     nothing = data("n", 0, KEY_HEADS * WIDTH)
     outputs = attend(tokens()[0], nothing, nothing, *cache(), *lengths(ragged=False), *angles(), do_rotary=1)
     check(*outputs, sizes=each(n=[2, 1], new=[1, 3], past=[5, 9], total=[5, 7]))
 
 
+@pytest.mark.slow
 def test_norms_of_queries_and_keys():
     """ONNX Runtime has these only on GPUs, so it is given the norms as nodes of their own."""
     (query, key, value), rest = tokens(), [*cache(), *lengths(), *angles()]
@@ -109,7 +119,9 @@ def test_norms_of_queries_and_keys():
 
 def test_padded_chunks():
     counts = given([4, 8, 2], "int32"), given(9, "int32")
-    y, *present = attend(*tokens(), *cache(), *counts, *angles(), *[None] * 7, given([2, 3, 0], "int32"), do_rotary=1)
+    y, *present = attend(
+        *tokens(), *cache(), *counts, *angles(), *[None] * 7, given([2, 3, 0], "int32"), do_rotary=1
+    )
     # The rows of padding are unspecified.
     is_token = np.arange(3)[:, None] < np.reshape([2, 3, 0], (3, 1, 1))
     check(op.Where(is_token, y, 0.0), *present, sizes=each(n=[3], new=[3], past=[12]))
@@ -134,10 +146,14 @@ def test_a_sliding_cache_through_a_conversation():
 def test_lengths_are_data_and_are_checked():
     counts = data(2, dtype="int32", name="last"), data(dtype="int32", name="total")
     graph = Graph(*attend(*tokens(), *cache(), *counts, *angles(), do_rotary=1))
-    model, reference = kiln.load(kiln.build(graph.model)), onnx_runtime(graph.model)
+    model, reference = kiln.compile(graph.model), onnx_runtime(graph.model)
+    assert isinstance(model, kiln.Model), "it is not specialised on the lengths"
 
     def feeds(last, total, past=9):
-        return graph.feeds(n=2, new=1, past=past) | {"last": np.int32(last), "total": np.array(total, "int32")}
+        return graph.feeds(n=2, new=1, past=past) | {
+            "last": np.int32(last),
+            "total": np.array(total, "int32"),
+        }
 
     for bad, message in [
         (feeds([3, -1], 4), "seqlens_k value -1 is outside the range 0 to 3"),
@@ -163,4 +179,4 @@ def test_a_quantised_cache_is_refused():
 @pytest.mark.parametrize("sinks", [None, SINKS])
 def test_both_products_are_one_kernel(sinks):
     outputs = attend(*tokens(), *cache(), *lengths(), *angles(), None, None, sinks, do_rotary=1)
-    assert any("attention" in rule for rule in rules(*outputs, dims={"n": 1, "new": 700}))
+    assert any("attention" in rule for rule in rules(*outputs))

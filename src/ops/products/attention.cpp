@@ -69,17 +69,21 @@ Tensor weigh(const Tensor& scores, const Tensor& sinks) {
   return multiply(weights, sigmoid(lead));
 }
 
-// A product for each head of `x`, with the head of `shared` that its group has.
-Tensor multiply_in_groups(const Tensor& x, const Tensor& shared) {
-  const Expr& groups = shared.shape()[1];
-  if (can_prove_equal(x.shape()[1], groups)) return matmul(x, shared);
-  const Tensor grouped = reshape(x, spliced(x.shape(), 1, 1, {groups, x.shape()[1] / groups}));
-  return reshape(matmul(grouped, unsqueeze(shared, {2})), spliced(x.shape(), 3, 1, {shared.shape()[3]}));
-}
-
 // The head of `x` that serves `head`, which is one of `heads`.
 Expr serving_head(const Tensor& x, const Expr& head, const Expr& heads) {
   return head / simplify(heads / x.shape()[1]);
+}
+
+// A product for each head of `x`, with the head of `shared` that its group has. The heads stay one axis, as
+// they are in the softmax, so that a rule can run both products and the softmax strip by strip.
+Tensor multiply_in_groups(const Tensor& x, const Tensor& shared) {
+  const Expr& heads = x.shape()[1];
+  if (can_prove_equal(heads, shared.shape()[1])) return matmul(x, shared);
+  const Expr k = reduce_axis(x.shape()[3], "k");
+  const auto element = [&](const Indices& at) {
+    return sum(x(at[0], at[1], at[2], k) * shared(at[0], serving_head(shared, at[1], heads), k, at[3]), {k});
+  };
+  return compute(spliced(x.shape(), 3, 1, {shared.shape()[3]}), element, "matmul", {"b0", "b1", "m", "n"});
 }
 
 }  // namespace

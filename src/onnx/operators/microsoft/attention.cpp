@@ -74,6 +74,7 @@ Tensor wanted_keys(const Tensor& mask, const Shape& scores) {
 Tensor score_offsets(Node& node, const Tensor& mask, const Tensor& bias, const Shape& scores) {
   const Expr penalty = constant(DType::F32, node.real("mask_filter_value", -10000));
   if (!mask.defined()) return bias;
+  if (mask.rank() == 1) check_range(node, mask, 0, Node::kLargestSize, "the mask's length");
   const Tensor penalties =
       ops::unary(wanted_keys(mask, scores), [&](const Expr& v) { return select(v, 0, penalty); }, "mask");
   return bias.defined() ? ops::add(penalties, ops::cast(bias, DType::F32)) : penalties;
