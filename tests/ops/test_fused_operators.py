@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import Graph, check, data, each, given, microsoft, op, weights
+from graphs import Graph, check, data, each, microsoft, op, weights
 
 import kiln
 

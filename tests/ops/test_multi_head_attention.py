@@ -59,7 +59,7 @@ def test_cross_attention_with_wider_values_and_the_scores():
     for size in SIZES:
         feeds = graph.feeds(**size)
         assert_close(model.run(feeds).values(), onnx_runtime(graph.model)(feeds))
-    with pytest.raises(kiln.Error, match="unidirectional attention of .* queries cannot take"):
+    with pytest.raises(kiln.Error, match=r"unidirectional attention of .* queries cannot take"):
         model.run(graph.feeds(n=1, new=2, total=5))
 
 
@@ -94,6 +94,8 @@ def test_a_past_with_room_to_spare(beams):
         assert_close(model.run(feeds).values(), onnx_runtime(graph.model)(feeds))
     with pytest.raises(kiln.Error, match="leaves no room"):
         model.run(feeds | {"filled": np.int32([9])})
+    with pytest.raises(kiln.Error, match="the past_sequence_length value -1 is outside"):
+        model.run(feeds | {"filled": np.int32([-1])})
 
 
 @pytest.mark.slow

@@ -17,7 +17,8 @@ Expr read_length(Node& node, size_t index, std::string_view what) {
   const Expr traced = node.trace(node.scalar(index));
   if (traced->op == Op::Cast && traced.dtype() == DType::I32 && is_dim(traced->operands[0]))
     return traced->operands[0];
-  return node.read_size(cast(DType::I64, node.scalar(index)));
+  check_range(node, node.input(index), 0, Node::kLargestSize, fmt::format("the {} value", what));
+  return node.read_size(max(cast(DType::I64, node.scalar(index)), 0));
 }
 
 Tensor read_attention_bias(Node& node, size_t index, const Shape& scores) {
