@@ -1,3 +1,5 @@
+#include "onnx/operators/recurrent.h"
+
 #include <cctype>
 
 #include "onnx/data_checks.h"
@@ -5,6 +7,7 @@
 #include "ops/check.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/math.h"
+#include "ops/indexing/gather.h"
 #include "ops/products/cells.h"
 #include "ops/views/generate.h"
 #include "ops/views/view.h"
@@ -78,9 +81,10 @@ Tensor stack(const Tensors& parts, int64_t axis) {
 /// RNN, GRU or LSTM. A pass runs in one direction, and gives its output for every time and its last state.
 class Layer {
  public:
-  Layer(Node& node, Kind kind)
+  Layer(Node& node, Kind kind, RecurrentFactors factors)
       : node_(node),
         kind_(std::move(kind)),
+        factors_(std::move(factors)),
         direction_(node.choice<Direction>("direction", {{"forward", Direction::Forward},
                                                         {"reverse", Direction::Reverse},
                                                         {"bidirectional", Direction::Both}})),
@@ -89,10 +93,10 @@ class Layer {
         lengths_(node.optional_input(4)) {
     ops::check_rank(node.input(0), 3, "X");
     ops::check_float(node.input(0), "X");
-    ops::check_rank(node.input(2), 3, "R");
+    ops::check_rank(factors_.state_weights, 3, "R");
     x_ = swap_if_batch_first(ops::widen(node.input(0)));
     const auto declared = node.find<int64_t>("hidden_size");
-    hidden_ = declared ? *declared : node.input(2).shape()[2];
+    hidden_ = declared ? *declared : factors_.state_weights.shape()[2];
     if (lengths_.defined()) {
       ops::check_shape(lengths_, {batch()}, "sequence_lens");
       check_range(node, lengths_, 0, x_.shape()[0], "the length");
@@ -120,10 +124,10 @@ class Layer {
   }
 
   /// The part of an input that a pass uses, which has this shape.
-  Tensor weights(size_t index, int64_t pass, const Shape& shape, std::string_view name) {
-    ops::check_same_type({node_.input(0), node_.input(index)});
-    ops::check_shape(node_.input(index), concatenated({passes_}, shape), name);
-    return ops::widen(ops::row_of(node_.input(index), 0, pass));
+  Tensor weights(const Tensor& all, int64_t pass, const Shape& shape, std::string_view name) {
+    ops::check_same_type({node_.input(0), all});
+    ops::check_shape(all, concatenated({passes_}, shape), name);
+    return ops::widen(ops::row_of(all, 0, pass));
   }
 
   Tensors initial_state(int64_t pass) {
@@ -142,11 +146,12 @@ class Layer {
 
   ops::Cell read_cell(int64_t pass, const Tensor& bias) {
     const bool is_lstm = kind_.step == ops::lstm_step;
-    return {.weight = weights(2, pass, {units(), hidden_}, "R"),
+    return {.weight = weights(factors_.state_weights, pass, {units(), hidden_}, "R"),
             .bias = bias,
             .activations = read_activations(node_, kind_.activations, pass),
             .clip = node_.find<double>("clip"),
-            .peepholes = is_lstm && node_.has_input(7) ? weights(7, pass, {3 * hidden_}, "P") : Tensor(),
+            .peepholes =
+                is_lstm && node_.has_input(7) ? weights(node_.input(7), pass, {3 * hidden_}, "P") : Tensor(),
             .couples_gates = is_lstm && node_.flag("input_forget"),
             .resets_late = kind_.step == ops::gru_step && node_.flag("linear_before_reset")};
   }
@@ -160,19 +165,41 @@ class Layer {
     return compute(value.shape(), element, "running");
   }
 
+  // Quantising takes its range from the whole batch. ONNX Runtime leaves out of it the times that no sequence
+  // reaches, and the states of sequences that have ended.
+
+  Tensor input_factor() const {
+    if (factors_.quantize == nullptr) return x_;
+    if (!lengths_.defined()) return factors_.quantize(x_);
+    const Tensor longest = ops::cast(ops::reduce_max(lengths_, {0}), DType::I64);
+    const auto element = [&](const Indices& at) { return select(at[0] < longest(Indices()), x_(at), 0); };
+    return factors_.quantize(compute(x_.shape(), element, "reached"));
+  }
+
+  Tensors state_factor(const Expr& step, Tensors state) const {
+    if (factors_.quantize == nullptr) return state;
+    state[0] = factors_.quantize(while_running(step - 1, state[0], zeros(state[0].shape())));
+    return state;
+  }
+
   Tensors run(int64_t pass) {
-    const Tensor biases = node_.has_input(3) ? weights(3, pass, {2 * units()}, "B") : zeros({2 * units()});
+    const Tensor biases =
+        node_.has_input(3) ? weights(node_.input(3), pass, {2 * units()}, "B") : zeros({2 * units()});
     const Tensors bias = ops::split(biases, 0, {units(), units()});
-    const Tensor weight = weights(1, pass, {units(), x_.shape()[2]}, "W");
-    const Tensor inputs = ops::bias_add(ops::matmul(x_, ops::transpose(weight, {1, 0})), bias[0], -1);
+    const Tensor weight = weights(factors_.input_weights, pass, {units(), x_.shape()[2]}, "W");
+    Tensor inputs = ops::bias_add(ops::matmul(input_factor(), ops::transpose(weight, {1, 0})), bias[0], -1);
     const ops::Cell cell = read_cell(pass, bias[1]);
 
     const Expr& steps = x_.shape()[0];
     const bool is_reversed = direction_ == Direction::Reverse || pass == 1;
+    // Sequences that share a range must take their first steps together, so each is reversed by itself.
+    const bool reverses_each = is_reversed && lengths_.defined() && factors_.quantize != nullptr;
+    if (reverses_each) inputs = ops::reverse_sequences(inputs, lengths_, 1, 0);
+    const bool counts_down = is_reversed && !reverses_each;
     const Tensors results =
         node_.loop(steps, initial_state(pass), [&](const Expr& step, const Tensors& state) {
-          const Expr time = is_reversed ? steps - 1 - step : step;
-          const Tensors next = kind_.step(cell, ops::row_of(inputs, 0, time), state);
+          const Expr time = counts_down ? steps - 1 - step : step;
+          const Tensors next = kind_.step(cell, ops::row_of(inputs, 0, time), state_factor(step, state));
           Iteration iteration = {.rows = {while_running(time, next[0], zeros(next[0].shape()))}};
           for (size_t i = 0; i < next.size(); ++i) {
             iteration.carried.push_back(while_running(time, next[i], state[i]));
@@ -180,7 +207,8 @@ class Layer {
           return iteration;
         });
 
-    Tensors outputs = {is_reversed ? ops::reverse(results.back(), 0) : results.back()};
+    Tensors outputs = {counts_down ? ops::reverse(results.back(), 0) : results.back()};
+    if (reverses_each) outputs[0] = ops::reverse_sequences(outputs[0], lengths_, 1, 0);
     // ONNX does not say what an empty sequence ends with. In ONNX Runtime it is zero.
     for (size_t i = 0; i < kind_.states; ++i) {
       outputs.push_back(while_running(0, results[i], zeros(results[i].shape())));
@@ -190,6 +218,7 @@ class Layer {
 
   Node& node_;
   Kind kind_;
+  RecurrentFactors factors_;
   Direction direction_;
   int64_t passes_;
   bool is_batch_first_;
@@ -200,15 +229,21 @@ class Layer {
 };
 
 OperatorImporter layer(const Kind& kind) {
-  return [=](Node& node) { return Layer(node, kind).import(); };
+  return [=](Node& node) { return Layer(node, kind, {node.input(1), node.input(2)}).import(); };
 }
 
+Kind lstm() { return {ops::lstm_step, 4, 2, {"Sigmoid", "Tanh", "Tanh"}}; }
+
 }  // namespace
+
+Outputs import_lstm(Node& node, const RecurrentFactors& factors) {
+  return Layer(node, lstm(), factors).import();
+}
 
 OperatorTable recurrent_operators() {
   return {
       {"GRU", layer({ops::gru_step, 3, 1, {"Sigmoid", "Tanh"}})},
-      {"LSTM", layer({ops::lstm_step, 4, 2, {"Sigmoid", "Tanh", "Tanh"}})},
+      {"LSTM", layer(lstm())},
       {"RNN", layer({ops::rnn_step, 1, 1, {"Tanh"}})},
   };
 }

@@ -3,6 +3,7 @@
 #include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "onnx/operators/convolve.h"
+#include "onnx/operators/pooling.h"
 #include "ops/check.h"
 #include "ops/images/conv.h"
 #include "ops/images/pool.h"
@@ -207,6 +208,17 @@ OperatorTable window_operators() {
       {"MaxPool", import_max_pool},
       {"MaxUnpool", import_max_unpool},
   };
+}
+
+ops::PoolOptions pool_options(Node& node, const Tensor& x) {
+  ops::PoolOptions options = read_pool_options(node);
+  const AutoPad mode = read_auto_pad(node);
+  if (!is_same(mode)) return options;
+  const ops::WindowAxes axes = ops::window_axes(x, to_shape(options.kernel), declared_window(node));
+  options.window.pads = map(axes, [&](const ops::WindowAxis& axis) {
+    return share_out(max(axis.span() - (axis.extent - 1) % axis.stride - 1, 0), mode);
+  });
+  return options;
 }
 
 }  // namespace kiln::onnx
