@@ -91,8 +91,7 @@ def test_softmax(opset, dtype):
 
 def test_a_certain_softmax_saturates():
     x = given([[127, -128, -128]], "int8")
-    y = microsoft.QLinearSoftmax(x, 0.5, None, *grid(1 / 256, 0, "int8"), opset=13)
-    check(y, oracle=lambda x: [x])
+    check(microsoft.QLinearSoftmax(x, 0.5, None, *grid(1 / 256, 0, "int8"), opset=13))
 
 
 @both_types
@@ -156,6 +155,12 @@ def test_scales_for_rows_for_batches_and_in_the_wrong_order():
         microsoft.MatMulIntegerToFloat(a, b, scales(19, 1), scales(2, 1, 19), None, factors(2, 1, 19)),
         microsoft.MatMulIntegerToFloat(a, factors(7, 19), scales(19), 0.02),
     )
+
+
+def test_scales_for_rows_spare_the_bias():
+    """ONNX Runtime scales it too."""
+    y = microsoft.MatMulIntegerToFloat(levels(5, 7), levels(7, 3), data(5, 1), 0.125, None, None, data(3))
+    check(y, oracle=lambda a, b, scale, bias: [a.astype("float32") @ b * (scale / 8) + bias])
 
 
 @pytest.mark.parametrize(("dtype", "target"), [("uint8", "cpu"), ("int8", "cpu"), ("uint8", "adreno")])
