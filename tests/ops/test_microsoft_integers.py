@@ -1,5 +1,6 @@
 """ONNX Runtime's operators on 8-bit tensors. Their integers must be exactly its own."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -32,6 +33,23 @@ def grid(scale, zero, dtype="uint8"):
 
 def every_level(dtype):
     return np.arange(256).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", ml_dtypes.uint4, ml_dtypes.int4])
+def test_quantizing_and_back(dtype):
+    def there_and_back(scale, zero, **axis):
+        quantized = microsoft.QuantizeLinear(x, scale, np.array(zero).astype(dtype), **axis)
+        return microsoft.DequantizeLinear(quantized, scale, np.array(zero).astype(dtype), **axis)
+
+    x = given((np.arange(-600, 600, dtype="float32") / 8).reshape(3, 2, -1))
+    per_axis = there_and_back([0.25, 0.1, 1e-3], [1, 0, 7], axis=-3), there_and_back([0.25, 2.0], [1, 4])
+    check(there_and_back(0.25, 3), *per_axis, tolerance=(0, 0))
+
+
+def test_quantizing_without_zero_points():
+    sums = data("n", dtype="int32", between=(-99999, 99999))
+    outputs = microsoft.QuantizeLinear(data("n"), 0.01), microsoft.DequantizeLinear(sums, 0.01)
+    check(*outputs, sizes=each(n=[0, 77]), tolerance=(0, 0))
 
 
 @both_types
@@ -144,7 +162,9 @@ def test_products_to_float(a_type, b_type):
     a, b, zero = levels(2, "n", 77, dtype=a_type), factors(77, 19, dtype=b_type), np.array(5, a_type)
     check(
         microsoft.MatMulIntegerToFloat(a, b, 0.02, 0.003),
-        microsoft.MatMulIntegerToFloat(a, b, [0.02], scales(19), zero, factors(19, dtype=b_type), weights(19)),
+        microsoft.MatMulIntegerToFloat(
+            a, b, [0.02], scales(19), zero, factors(19, dtype=b_type), weights(19)
+        ),
         sizes=each(n=[0, 1, 17]),
     )
 
@@ -208,7 +228,11 @@ def lstm(x, passes=1, dtype="uint8", per_unit=False, optional=(None,) * 5, **att
 
 @pytest.mark.parametrize(
     ("dtype", "per_unit", "direction", "target"),
-    [("uint8", False, "forward", "cpu"), ("int8", True, "reverse", "cpu"), ("uint8", True, "forward", "adreno")],
+    [
+        ("uint8", False, "forward", "cpu"),
+        ("int8", True, "reverse", "cpu"),
+        ("uint8", True, "forward", "adreno"),
+    ],
 )
 def test_lstm(dtype, per_unit, direction, target):
     outputs = lstm(data("t", "n", 7), 1, dtype, per_unit, direction=direction)
@@ -283,7 +307,11 @@ def test_a_network_in_the_qoperator_format(tmp_path):
 
 
 def test_an_lstm_quantised_by_onnx_runtime(tmp_path):
-    parameters = weights(2, 32, 6, between=(-0.5, 0.5)), weights(2, 32, 8, between=(-0.5, 0.5)), weights(2, 64)
+    parameters = (
+        weights(2, 32, 6, between=(-0.5, 0.5)),
+        weights(2, 32, 8, between=(-0.5, 0.5)),
+        weights(2, 64),
+    )
     graph = Graph(op.LSTM(data("t", 1, 6), *parameters, hidden_size=8, direction="bidirectional"))
     path = tmp_path / "quantised.onnx"
     quantization.quantize_dynamic(onnx.shape_inference.infer_shapes(graph.model), path, reduce_range=True)

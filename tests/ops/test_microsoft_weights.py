@@ -1,9 +1,11 @@
 """ONNX Runtime's operators whose weights are packed in blocks."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 from graphs import Graph, assert_close, check, data, each, given, microsoft, onnx_runtime, op, weights
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 import kiln
 
@@ -13,7 +15,7 @@ def packed(*shape, make=weights):
 
 
 def nbits(a, columns=19, bits=4, block=32, zeros=None, flat=False, more=(), make=weights, **attributes):
-    """MatMulNBits with random weights. `zeros` is "packed", "float" or None, and `more` is g_idx and the bias."""
+    """With random weights. `zeros` is "packed", "float" or None, and `more` is g_idx and the bias."""
     depth = a.shape[-1]
     blocks = -(-depth // block)
 
@@ -46,7 +48,16 @@ def bnb4(a, columns, depth, block=64, **attributes):
 
 @pytest.mark.parametrize(
     ("bits", "zeros"),
-    [(2, None), (2, "packed"), (2, "float"), (4, None), (4, "packed"), (4, "float"), (8, None), (8, "packed")],
+    [
+        (2, None),
+        (2, "packed"),
+        (2, "float"),
+        (4, None),
+        (4, "packed"),
+        (4, "float"),
+        (8, None),
+        (8, "packed"),
+    ],
 )
 def test_widths_and_zero_points(bits, zeros):
     check(nbits(data(2, "n", 96), bits=bits, zeros=zeros), sizes=each(n=[0, 1, 17]))
@@ -146,6 +157,55 @@ def test_an_index_out_of_range_gathers_zeros(dtype):
     check(embedding(given([49, 50, -50, -51, limits.max, limits.min], dtype), zeros=True), tolerance=(0, 0))
 
 
+@pytest.mark.parametrize(("dtype", "least"), [(ml_dtypes.int4, -8), (ml_dtypes.uint4, 0)])
+@pytest.mark.parametrize(
+    ("gather_axis", "quantize_axis", "blocks"), [(0, -1, (19, 3, 3)), (1, 0, (2, 3, 35)), (-1, 2, (19, 3, 3))]
+)
+def test_gathering_from_four_bit_types(dtype, least, gather_axis, quantize_axis, blocks):
+    rng = np.random.default_rng(0)
+    table, zeros = (rng.integers(least, least + 16, shape).astype(dtype) for shape in [(19, 3, 35), blocks])
+    extent = table.shape[gather_axis]
+    operands = table, data("n", 2, dtype="int32", between=(-extent, extent)), weights(*blocks)
+    options = {"gather_axis": gather_axis, "quantize_axis": quantize_axis, "block_size": 16}
+    check(
+        microsoft.GatherBlockQuantized(*operands, **options),
+        microsoft.GatherBlockQuantized(*operands, zeros, **options),
+        sizes=each(n=[1, 17]),
+        tolerance=(0, 0),
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "block", "scales"),
+    [
+        (ml_dtypes.float8_e4m3fn, 0, (1, 1)),
+        (ml_dtypes.float8_e5m2, 0, (9, 1)),
+        (ml_dtypes.float4_e2m1fn, 16, (1, 3)),
+    ],
+)
+def test_gathering_from_small_floats(dtype, block, scales):
+    table = np.random.default_rng(0).standard_normal((9, 40)).astype(dtype)
+    indices = data(7, dtype="int64", between=(-12, 12))
+    check(
+        microsoft.GatherBlockQuantized(table, indices, weights(*scales), block_size=block), tolerance=(0, 0)
+    )
+
+
+def test_bfloat16():
+    """ONNX Runtime has no such kernel for a CPU, so it gets the same values as float32."""
+    a, codes, scales = data(5, 64), packed(19, 2, 16), weights(19, 2, between=(-0.02, 0.02))
+
+    def product(dtype):
+        def rounded(x, to):
+            return op.Cast(op.Cast(x, to=onnx.TensorProto.BFLOAT16), to=to)
+
+        y = microsoft.MatMulNBits(rounded(a, dtype), codes, rounded(scales, dtype), K=64, N=19, block_size=32)
+        return rounded(y, onnx.TensorProto.FLOAT)
+
+    in_float32 = onnx_runtime(Graph(product(onnx.TensorProto.FLOAT)).model)
+    check(product(onnx.TensorProto.BFLOAT16), oracle=lambda a: in_float32({"x0": a}), tolerance=(2**-7, 0))
+
+
 STORED = {
     "nbits": nbits(data("n", 256), 192),
     "float16": nbits(data("n", 256, dtype="float16"), 192, zeros="packed"),
@@ -186,8 +246,6 @@ def test_refusals(y, error, message):
 
 @pytest.mark.parametrize("is_symmetric", [False, True])
 def test_a_network_quantised_by_onnx_runtime(is_symmetric):
-    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-
     x = op.Gather(weights(40, 72), data(2, "n", dtype="int64", between=(0, 40)))
     graph = Graph(op.MatMul(op.Relu(op.MatMul(x, weights(72, 48))), weights(48, 10)))
     quantizer = MatMulNBitsQuantizer(

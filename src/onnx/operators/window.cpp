@@ -76,8 +76,7 @@ Shape kernel_of(Node& node, const Tensor& weight) {
     for (size_t i = 0; i < std::min(declared->size(), kernel.size()); ++i) {
       agrees = agrees & (kernel[i] == (*declared)[i]);
     }
-    ops::require(agrees, "kernel_shape is {}, but the weight's kernel is {}", to_shape(*declared),
-                 kernel);
+    ops::require(agrees, "kernel_shape is {}, but the weight's kernel is {}", to_shape(*declared), kernel);
   }
   return kernel;
 }

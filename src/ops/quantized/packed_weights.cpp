@@ -29,8 +29,8 @@ Expr look_up(std::span<const float> table, const Expr& code) {
 Tensor decoded_matmul(const Tensor& x, const Shape& shape, Decoder matrix) {
   check_float(x, "the left operand");
   check_min_rank(x, 1, "the left operand");
-  require(x.shape().back() == shape[0], "the left operand {} does not fit a weight of {} rows",
-          to_string(x.shape()), to_string(shape[0]));
+  require(x.shape().back() == shape[0], "the left operand {} does not fit a weight of {} rows", x.shape(),
+          shape[0]);
   const size_t last = x.rank() - 1;
   const Tensor left = cast(x, DType::F32);
   const Expr k = reduce_axis(shape[0], "k");

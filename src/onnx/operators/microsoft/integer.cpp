@@ -1,6 +1,8 @@
-// Products of 8-bit operands, which add up in int32 and are scaled afterwards.
+// Products of 8-bit operands. They add up in int32 and are scaled afterwards, except in the LSTM, whose
+// factors are rounded to their levels but multiplied as floats.
 #include "onnx/operators.h"
 #include "onnx/operators/microsoft/qlinear.h"
+#include "onnx/operators/quantization.h"
 #include "onnx/operators/recurrent.h"
 #include "ops/check.h"
 #include "ops/elementwise/broadcast.h"
@@ -104,10 +106,12 @@ Outputs import_dynamic_lstm(Node& node) {
 
 OperatorTable microsoft_integer_operators() {
   OperatorTable table = {
+      {"com.microsoft.DequantizeLinear", import_dequantize},
       {"com.microsoft.DynamicQuantizeLSTM", import_dynamic_lstm},
       {"com.microsoft.DynamicQuantizeMatMul", import_dynamic_matmul},
       {"com.microsoft.MatMulIntegerToFloat", import_matmul_to_float},
       {"com.microsoft.QGemm", import_gemm},
+      {"com.microsoft.QuantizeLinear", import_quantize},
   };
   table.merge(microsoft_qlinear_operators());
   return table;

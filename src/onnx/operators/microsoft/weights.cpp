@@ -78,11 +78,11 @@ class NBitsWeight {
 
  private:
   void read_row_blocks(Node& node, const Expr& rows) {
-    const Tensor given = node.input(4);
-    ops::check_integer(given, "the elements of g_idx");
+    row_blocks_ = node.input(4);
+    ops::check_integer(row_blocks_, "the elements of g_idx");
     const Shape padded = {simplify(blocks_ * block_size_)};
-    ops::check_shape(given, can_prove_equal(given.shape(), padded) ? padded : Shape{rows}, "g_idx");
-    row_blocks_ = given;
+    ops::check_shape(row_blocks_, can_prove_equal(row_blocks_.shape(), padded) ? padded : Shape{rows},
+                     "g_idx");
     check_range(node, row_blocks_, 0, simplify(blocks_ - 1), "the block");
   }
 
@@ -175,13 +175,16 @@ class BlockTable {
       : codes_(node.input(0)),
         scales_(node.input(2)),
         zero_points_(node.optional_input(3)),
-        bits_(read_bits(node)),
+        bits_(is_packed() ? read_bits(node) : traits(codes_.dtype()).bits),
         axis_(ops::resolve_axis(node.integer("quantize_axis", 1), codes_.rank())),
         shape_(codes_.shape()) {
+    // Any other type says itself how wide it is.
+    node.ignore("bits");
     if (is_packed()) {
       if (axis_ + 1 != codes_.rank()) fail("uint8 data must be quantised along its last axis");
       shape_.back() = simplify(shape_.back() * (8 / bits_));
     }
+    // A block size of 0 stands for the whole axis.
     const int64_t declared = node.integer("block_size", 128);
     block_size_ = declared == 0 ? simplify(max(shape_[axis_], 1)) : checked_block_size(declared);
     blocks_ = ops::spliced(shape_, axis_, 1, {simplify(ceil_div(shape_[axis_], block_size_))});
