@@ -14,6 +14,8 @@ TEST_PACKAGES := ocl-icd-libopencl1 oclgrind pkgconf pocl-opencl-icd
 SANITIZER_PACKAGES := libclang-rt-19-dev llvm-19
 EMULATION_PACKAGES := g++-aarch64-linux-gnu qemu-user
 BROWSER_PACKAGES := chromium fonts-liberation
+# The OpenCV that RapidOCR installs links these.
+APPLICATION_PACKAGES := libgl1 libglib2.0-0
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
@@ -45,6 +47,7 @@ test: GTEST_FLAGS = --gtest_filter='-*Slow*'
 test: PYTEST_FLAGS = -m 'not slow'
 test-full: wheel .venv/examples-requirements.txt
 test test-full bench fuzz: export KILN_CACHE = off
+test test-full bench fuzz: export ORT_DISABLE_TELEMETRY = 1
 test test-full fuzz: export KILN_VERIFY_GRAPHS = on
 test test-full: test-programs
 	build/kiln_runtime_tests --gtest_brief=1 $(GTEST_FLAGS)
@@ -169,6 +172,15 @@ emulation-packages: | packages
 test-full: browser-packages
 browser-packages: | packages
 	$(call install_packages,$(BROWSER_PACKAGES))
+
+.PHONY: application-packages
+test-full: application-packages build/silero-vad-6.2.3
+application-packages: | packages
+	$(call install_packages,$(APPLICATION_PACKAGES))
+
+# An older release, whose model differs in kind from the newest, which is in .venv.
+build/silero-vad-6.2.3: | .venv/requirements.txt
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps --target $@ silero-vad==6.2.3
 
 lint-packages: | packages
 	$(call install_packages,$(LINT_PACKAGES))

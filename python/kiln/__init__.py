@@ -70,11 +70,19 @@ from kiln._core import (
     trunc_mod,
 )
 from kiln._models import Rule, build, compile, emit, load
-from kiln._providers import get_available_providers
-from kiln._session import GraphOptimizationLevel, InferenceSession, SessionOptions
 from kiln._specializing import SpecializingModel
 from kiln._tensors import compute, reduce
 from kiln._tuning import TunedChoice, TuneReport, merge_tuning, tune
+from kiln.onnxruntime import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    IOBinding,
+    OrtValue,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+)
 
 __all__ = [
     "Argument",
@@ -83,9 +91,11 @@ __all__ = [
     "Device",
     "DotInstruction",
     "Error",
+    "ExecutionMode",
     "Expr",
     "GraphBuilder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InternalError",
     "Launch",
@@ -93,8 +103,10 @@ __all__ = [
     "LoopInfo",
     "Memory",
     "Model",
+    "OrtValue",
     "Port",
     "Rule",
+    "RunOptions",
     "Schedule",
     "ScheduleError",
     "SessionOptions",

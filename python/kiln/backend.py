@@ -12,8 +12,7 @@ from onnx.backend import base
 
 from kiln import _core
 from kiln._models import as_array
-from kiln._providers import get_available_providers
-from kiln._session import InferenceSession
+from kiln.onnxruntime import InferenceSession, get_available_providers
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -46,7 +45,9 @@ def prepare(model: onnx.ModelProto, device: str = "CPU", **options: Any) -> base
     if device not in _PROVIDERS:
         raise _core.Error(f"'{device}' is not a device; choose from {', '.join(_PROVIDERS)}")
     options = {name: value for name, value in options.items() if name not in ("rtol", "atol")}
-    return _PreparedModel(InferenceSession(model, providers=[_PROVIDERS[device]], **options))
+    return _PreparedModel(
+        InferenceSession(model, providers=[_PROVIDERS[device]], enable_fallback=False, **options)
+    )
 
 
 def is_compatible(model: onnx.ModelProto, device: str = "CPU", **_: Any) -> bool:

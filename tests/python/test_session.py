@@ -1,5 +1,6 @@
 """The interfaces of ONNX Runtime and of ONNX's test runner."""
 
+import pickle
 import sys
 import unittest
 
@@ -41,7 +42,8 @@ def test_threads_and_compile_options_reach_the_model():
     options = kiln.SessionOptions(intra_op_num_threads=3)
     session = kiln.InferenceSession(MODEL, options, dims={"batch": 2}, values={"axes": 1})
     assert [port.name for port in session.get_inputs()] == ["x"]
-    assert (session._model.threads, session._model.inputs[0].shape[0]) == (3, 2)
+    model = session._runner.model
+    assert (model.threads, model.inputs[0].shape[0]) == (3, 2)
 
 
 def test_the_first_provider_that_is_here_is_taken():
@@ -52,9 +54,47 @@ def test_the_first_provider_that_is_here_is_taken():
     assert [warning.filename for warning in seen] == [__file__]
     assert session.get_providers() == ["CPUExecutionProvider"]
     with pytest.raises(kiln.Error, match="the model has no output 'total'"):
-        session.run(["total"], {})
+        session.run(["total"], {"x": floats(1, 1, 2), "axes": [1]})
+
+
+def test_the_cpu_stands_in_unless_fallback_is_off():
+    absent = ["AbacusExecutionProvider"]
+    with pytest.warns(match="AbacusExecutionProvider is not used.*runs on CPUExecutionProvider"):
+        session = kiln.InferenceSession(MODEL, providers=absent)
     with pytest.raises(kiln.Error, match="none of the providers"):
-        kiln.InferenceSession(MODEL, providers=["AbacusExecutionProvider"])
+        kiln.InferenceSession(MODEL, providers=absent, enable_fallback=0)
+    session.disable_fallback()
+    with pytest.raises(kiln.Error, match="none of the providers"):
+        session.set_providers(absent)
+    session.enable_fallback()
+    with pytest.warns(match="is not used") as seen:
+        session.set_providers(absent)
+    assert [warning.filename for warning in seen] == [__file__]
+
+
+def test_set_providers_compiles_again():
+    session = kiln.InferenceSession(MODEL, values={"axes": 1})
+    feeds = {"x": floats(3, 7, 2)}
+    expected = session.run(None, feeds)
+    session.set_providers(["OpenCLExecutionProvider"], [{"device_id": 0}])
+    assert session._runner.model.target.startswith("opencl")
+    assert session.get_provider_options() == {"OpenCLExecutionProvider": {"device_id": "0"}}
+    assert_close(session.run(None, feeds), expected)
+
+
+def test_a_session_with_rules_pickles():
+    session = kiln.InferenceSession(MODEL, values={"axes": 1}, rules=[lambda *_: False])
+    twin, feeds = pickle.loads(pickle.dumps(session)), {"x": floats(3, 7, 2)}
+    assert_close(twin.run(None, feeds), session.run(None, feeds))
+    with pytest.raises(kiln.UnsupportedError, match="was pickled"):
+        twin.set_providers(["OpenCLExecutionProvider"])
+
+
+def test_the_shared_pool_has_its_own_threads(monkeypatch):
+    monkeypatch.setattr(kiln.onnxruntime._environment.shared_pool, "threads", 0)
+    kiln.onnxruntime.set_global_thread_pool_sizes(3, 1)
+    options = kiln.SessionOptions(intra_op_num_threads=1, use_per_session_threads=False)
+    assert kiln.InferenceSession(MODEL, options, values={"axes": 1})._runner.model.threads == 3
 
 
 def test_a_target_that_displaces_a_provider_warns():
