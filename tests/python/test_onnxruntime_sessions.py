@@ -77,7 +77,7 @@ def test_forms_of_feeds_and_names(ort):
 @on_both
 def test_a_feed_replaces_a_default_for_one_run(ort):
     session = ort.InferenceSession(AFFINE)
-    assert_array_equal(session.run(["shifted"], {"x": X, "shift": [5, 6]}), [X + np.float32([5, 6])])
+    assert_array_equal(session.run(["shifted"], {"x": X, "shift": SCALE}), [X + SCALE])
     assert_array_equal(session.run(["shifted"], {"x": X}), [X + SHIFT])
 
 

@@ -92,7 +92,6 @@ __all__ = [
     "get_ep_devices",
     "get_version_string",
     "has_collective_ops",
-    "install",
     "preload_dlls",
     "print_debug_info",
     "register_execution_provider_library",

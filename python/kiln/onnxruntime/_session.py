@@ -11,7 +11,7 @@ from kiln import _core
 from kiln._models import OnnxModel, Path
 from kiln.onnxruntime._binding import IOBinding
 from kiln.onnxruntime._config import PROVIDER_OPTIONS
-from kiln.onnxruntime._errors import KilnRuntimeError, KilnValueError, refuse
+from kiln.onnxruntime._errors import KilnRuntimeError, KilnTypeError, KilnValueError, refuse
 from kiln.onnxruntime._loading import ModelMetadata, NodeArg, checked_source, load, node_arg
 from kiln.onnxruntime._memory import HOST_MEMORY, OrtMemoryInfo
 from kiln.onnxruntime._options import RunOptions, SessionOptions
@@ -116,7 +116,10 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        """Like `run`, but returns OrtValues."""
+        """Like `run`, but takes and returns OrtValues."""
+        for name, feed in input_dict_ort_values.items():
+            if not isinstance(feed, OrtValue):
+                raise KilnTypeError(f"input '{name}' must be an OrtValue, not {type(feed).__name__}")
         dtypes = {port.name: port.dtype for port in self._ports.outputs}
         results = self.run(output_names, input_dict_ort_values, run_options)
         names = output_names or [port.name for port in self._ports.outputs]
