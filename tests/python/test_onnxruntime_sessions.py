@@ -81,6 +81,15 @@ def test_a_feed_replaces_a_default_for_one_run(ort):
     assert_array_equal(session.run(["shifted"], {"x": X}), [X + SHIFT])
 
 
+def test_a_default_can_be_made_an_input_or_a_constant():
+    for keywords, inputs in [({"override": "shift"}, ["x", "shift"]), ({"values": {"shift": SCALE}}, ["x"])]:
+        session = kiln.InferenceSession(AFFINE, **keywords)
+        assert ([port.name for port in session.get_inputs()], session.get_overridable_initializers()) == (
+            inputs,
+            [],
+        )
+
+
 @on_both
 def test_sequences_and_optionals(ort):
     session = ort.InferenceSession(CONTAINERS)

@@ -36,9 +36,10 @@ from kiln.onnxruntime._environment import (
     set_global_thread_pool_sizes,
     set_seed,
 )
-from kiln.onnxruntime._loading import ModelMetadata, NodeArg
+from kiln.onnxruntime._loading import ModelMetadata
 from kiln.onnxruntime._memory import OrtArenaCfg, OrtDevice, OrtMemoryInfo
 from kiln.onnxruntime._options import RunOptions, SessionOptions
+from kiln.onnxruntime._ports import NodeArg
 from kiln.onnxruntime._providers import get_all_providers, get_available_providers, get_device
 from kiln.onnxruntime._refused import (
     AdapterFormat,

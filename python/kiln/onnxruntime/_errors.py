@@ -1,5 +1,6 @@
 """ONNX Runtime's exception classes. Each is a kiln.Error too."""
 
+import re
 from typing import NoReturn
 
 from kiln import _core
@@ -72,10 +73,14 @@ class KilnTypeError(_core.Error, TypeError): ...
 class KilnValueError(_core.Error, ValueError): ...
 
 
+# ONNX Runtime blames the feeds for these failures of a run, and for no others that the data causes.
+_BAD_INDEX = re.compile(r"\((Gather|GatherND|ScatterElements|ScatterND)\): the index ")
+
+
 def translated(error: _core.Error) -> _core.Error:
     """The error in ONNX Runtime's class for it. One that has no counterpart stays as it is."""
     counterpart: type[_core.Error]
-    if isinstance(error, _core.ArgumentError):
+    if isinstance(error, _core.ArgumentError) or _BAD_INDEX.search(str(error)):
         counterpart = InvalidArgument
     elif isinstance(error, _core.MalformedModelError):
         counterpart = InvalidGraph

@@ -7,24 +7,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kiln import _core
-from kiln._declared import Declared, DeclaredPort, declared_ports
+from kiln._declared import Declared, declared_ports
 from kiln._models import OnnxModel, Path, as_source, compile
 from kiln._specializing import SpecializingModel
 from kiln.onnxruntime import _errors
 from kiln.onnxruntime._config import EXTERNAL_DATA_FOLDER, FORBID_THE_CPU
 from kiln.onnxruntime._environment import shared_pool
 from kiln.onnxruntime._options import Additions, SessionOptions
+from kiln.onnxruntime._ports import ports_of
 from kiln.onnxruntime._providers import CPU, Choice
-from kiln.onnxruntime._types import find_type
-
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or an output, with a type such as "tensor(float)"."""
-
-    name: str
-    type: str | None
-    shape: list[int | str | None]
 
 
 @dataclass(frozen=True)
@@ -44,15 +35,6 @@ class Loaded(NamedTuple):
     model: _core.Model | SpecializingModel
     ports: Declared
     metadata: ModelMetadata
-
-
-def node_arg(port: DeclaredPort) -> NodeArg:
-    if port.dtype is None:
-        return NodeArg(port.name, None, list(port.shape or ()))
-    kind = f"tensor({find_type(port.dtype).name})"
-    kind = f"seq({kind})" if port.is_sequence else kind
-    kind = f"optional({kind})" if port.is_optional else kind
-    return NodeArg(port.name, kind, [] if port.is_sequence else list(port.shape or ()))
 
 
 def checked_source(model: OnnxModel) -> Path | bytes:
@@ -97,15 +79,7 @@ def _load(source: Path | bytes, options: SessionOptions, target: str, keywords: 
     dims |= keywords.get("dims") or {}
     threads = options.intra_op_num_threads if options.use_per_session_threads else shared_pool.threads
     model = compile(source, target=target, **{"threads": max(threads, 0), **keywords, "dims": dims})
-
-    fixed = keywords.get("values") or ()
-    inferred = {port.name: port for port in model.outputs} if isinstance(model, _core.Model) else {}
-    ports = Declared(
-        inputs=[_with_sizes(port, dims) for port in declared.inputs if port.name not in fixed],
-        outputs=[_completed(_with_sizes(port, dims), inferred.get(port.name)) for port in declared.outputs],
-        defaults=[port for port in declared.defaults if port.name not in fixed],
-    )
-    return Loaded(model, ports, metadata)
+    return Loaded(model, ports_of(model, declared, dims, keywords.get("values") or ()), metadata)
 
 
 def _read_metadata(source: Path | bytes) -> ModelMetadata:
@@ -129,22 +103,3 @@ def _with_additions(source: Path | bytes, added: Additions) -> Path | bytes:
     from kiln.onnxruntime._editing import edited
 
     return edited(source, added)
-
-
-def _with_sizes(port: DeclaredPort, dims: Mapping[Any, object]) -> DeclaredPort:
-    """With a size in place of each name that `dims` fixes."""
-    if port.shape is None:
-        return port
-    return port._replace(
-        shape=tuple(size if isinstance(size := dims.get(extent), int) else extent for extent in port.shape)
-    )
-
-
-def _completed(port: DeclaredPort, inferred: _core.Port | None) -> DeclaredPort:
-    """With what the compiler has worked out, where the file leaves it open."""
-    if inferred is None or port.is_sequence:
-        return port
-    if port.shape is None or len(port.shape) != len(inferred.shape):
-        return port._replace(dtype=inferred.dtype, shape=inferred.shape)
-    pairs = zip(port.shape, inferred.shape, strict=True)
-    return port._replace(shape=tuple(found if isinstance(found, int) else said for said, found in pairs))

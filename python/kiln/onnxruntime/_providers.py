@@ -1,10 +1,10 @@
 """ONNX Runtime's execution providers, as Kiln's targets."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from kiln import _core
+from kiln._warnings import warn
 from kiln.onnxruntime._config import PROVIDER_OPTIONS
 from kiln.onnxruntime._errors import KilnRuntimeError, KilnValueError, refuse
 
@@ -83,7 +83,7 @@ def choose(providers: Sequence[Provider], target: str | None, may_fall_back: boo
     names = [name for name, _ in pairs]
     if target:
         if names and _TARGETS.get(names[0]) != _kind_of(target):
-            _warn(f"{names[0]} is not used, since target={target!r} takes the place of the providers")
+            warn(f"{names[0]} is not used, since target={target!r} takes the place of the providers")
             return Choice(target, {})
         return Choice(target, _checked(pairs[0][1] if pairs else {}))
 
@@ -96,7 +96,7 @@ def choose(providers: Sequence[Provider], target: str | None, may_fall_back: boo
     for name in names:
         if name not in available:
             reason = "this machine has no device for it" if name in _TARGETS else "Kiln has no such provider"
-            _warn(f"{name} is not used, since {reason}; the model runs on {chosen}")
+            warn(f"{name} is not used, since {reason}; the model runs on {chosen}")
     return Choice(_TARGETS[chosen], _checked(options))
 
 
@@ -116,8 +116,3 @@ def _checked(options: Mapping[str, Any]) -> dict[str, str]:
     for key, value in strings.items():
         PROVIDER_OPTIONS.check(key, value)
     return strings
-
-
-def _warn(message: str) -> None:
-    # Level 4 is the caller of InferenceSession, or of its set_providers.
-    warnings.warn(message, stacklevel=4)

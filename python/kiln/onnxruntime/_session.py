@@ -12,9 +12,10 @@ from kiln._models import OnnxModel, Path
 from kiln.onnxruntime._binding import IOBinding
 from kiln.onnxruntime._config import PROVIDER_OPTIONS
 from kiln.onnxruntime._errors import KilnRuntimeError, KilnTypeError, KilnValueError, refuse
-from kiln.onnxruntime._loading import ModelMetadata, NodeArg, checked_source, load, node_arg
+from kiln.onnxruntime._loading import ModelMetadata, checked_source, load
 from kiln.onnxruntime._memory import HOST_MEMORY, OrtMemoryInfo
 from kiln.onnxruntime._options import RunOptions, SessionOptions
+from kiln.onnxruntime._ports import NodeArg, node_arg
 from kiln.onnxruntime._profile import Profile
 from kiln.onnxruntime._providers import CPU, Choice, Provider, choose, with_options
 from kiln.onnxruntime._running import Runner, in_background
