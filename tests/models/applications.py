@@ -65,8 +65,10 @@ def fastembed(folder):
 
 
 def piper(model):
+    import onnxruntime
     from piper import PiperVoice, SynthesisConfig
 
+    onnxruntime.set_seed(0)
     voice = PiperVoice.load(model)
 
     def say(**settings):
