@@ -12,6 +12,8 @@ pytest.register_assert_rewrite("browser", "command", "graphs")
 # Tests leave the user's caches alone. PoCL's own spares them most of the time that building kernels takes.
 os.environ["KILN_CACHE"] = "off"
 os.environ["KILN_VERIFY_GRAPHS"] = "on"
+# ONNX Runtime would report to its makers from the moment that it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("POCL_CACHE_DIR", str(Path(__file__).parents[1] / "build/pocl-cache"))
 
 

@@ -14,9 +14,11 @@ from types import ModuleType
 from kiln import ops
 from kiln._core import (
     Argument,
+    ArgumentError,
     Block,
     BlockInfo,
     Device,
+    DisagreementError,
     DotInstruction,
     Error,
     Expr,
@@ -25,6 +27,7 @@ from kiln._core import (
     Launch,
     Loop,
     LoopInfo,
+    MalformedModelError,
     Memory,
     Model,
     Port,
@@ -86,9 +89,11 @@ from kiln.onnxruntime import (
 
 __all__ = [
     "Argument",
+    "ArgumentError",
     "Block",
     "BlockInfo",
     "Device",
+    "DisagreementError",
     "DotInstruction",
     "Error",
     "ExecutionMode",
@@ -101,6 +106,7 @@ __all__ = [
     "Launch",
     "Loop",
     "LoopInfo",
+    "MalformedModelError",
     "Memory",
     "Model",
     "OrtValue",

@@ -41,7 +41,8 @@ def unpack_results(outputs: Sequence[DeclaredPort], results: dict[str, Any]) -> 
 
 def _element(row: NDArray[Any], shape: NDArray[numpy.int64]) -> NDArray[Any]:
     """An axis that the element lacks has the extent -1."""
-    return row[(*(slice(extent) if extent >= 0 else 0 for extent in shape), ...)].copy()
+    corner: list[Any] = [slice(extent) if extent >= 0 else 0 for extent in shape]
+    return row[(*corner, ...)].copy()
 
 
 def _least_shape(port: DeclaredPort) -> list[int]:

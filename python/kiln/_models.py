@@ -117,7 +117,7 @@ def compile(
 
 def _compile_onnx(source: Path | bytes, options: dict[str, Any]) -> _core.Model | SpecializingModel:
     stamps = {path.absolute(): _core.stamp_of(path) for path in _core.files_of(source)}
-    outcome = Recipe(source, options)(Variant())
+    outcome = Recipe(source, options)(Variant(values={}, shapes={}))
     if isinstance(outcome, _core.Model):
         recipe = Recipe(source if isinstance(source, bytes) else os.path.abspath(source), options, stamps)
         return adapted(outcome, _ports_to_feed(source, options), recipe)

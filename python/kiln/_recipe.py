@@ -18,7 +18,7 @@ class Recipe:
     stamps: dict[Path, str] = field(default_factory=dict)
 
     def __call__(self, variant: Variant) -> _core.Model | Needs:
-        merged = self.options | {
+        merged: dict[str, Any] = self.options | {
             "values": {**self.options["values"], **variant.values},
             "shapes": {**(self.options["shapes"] or {}), **variant.shapes},
             "separate": [*self.options["separate"], *variant.separate],

@@ -37,8 +37,8 @@ class Needs(NamedTuple):
 class Variant(NamedTuple):
     """What a run adds to the options of `compile`."""
 
-    values: Values = {}
-    shapes: Mapping[str, tuple[int, ...]] = {}
+    values: Values
+    shapes: Mapping[str, tuple[int, ...]]
     separate: frozenset[str] = frozenset()
     override: frozenset[str] = frozenset()
 
@@ -75,7 +75,7 @@ class SpecializingModel:
             return self._run(tensors, self._disagreeing(tensors) | self._with_formulas())
 
     def specialize(self, feeds: Mapping[str, Any]) -> _core.Model:
-        """The variant for these feeds, which can be saved. It does not take the inputs whose values it has."""
+        """The variant for these feeds, which can be saved. It no longer takes the values that it has."""
         tensors = self._packed(feeds)
         return self._find_or_compile(tensors, self._disagreeing(tensors))[0]
 

@@ -12,6 +12,9 @@ namespace kiln::onnx {
 
 namespace {
 
+/// Each doubles the cases of a node.
+constexpr int kMostOpenQuestions = 10;
+
 struct Undecided : std::exception {
   explicit Undecided(Expr condition) : condition(std::move(condition)) {}
   Expr condition;
@@ -51,24 +54,39 @@ Value Node::decided(const Value& value) {
   return possible;
 }
 
+// It is kept, so that what the node reads from it is recognised when the node is imported again.
+const Value& Node::decided_operand(size_t index) { return inputs_.at(index) = decided(operand(index)); }
+
+/// What is decided of the inputs there holds only there.
+auto Node::within(GraphDraft& inner, const auto& body) {
+  const ScopeExit leave([this, outer = std::exchange(draft_, &inner), inputs = inputs_] {
+    draft_ = outer;
+    inputs_ = inputs;
+  });
+  return body();
+}
+
 Values Node::in_every_case(FunctionRef<Values()> body) {
   scope_.spend_node();
   try {
     return add_values(*draft_, body(), label_);
   } catch (const Undecided& question) {
+    const ScopeExit leave([&] { --open_questions_; });
+    if (++open_questions_ > kMostOpenQuestions) {
+      fail<UnsupportedError>("its ranks depend on more than {} sizes\n  hint: fix some dimensions",
+                             kMostOpenQuestions);
+    }
     const auto on_one_side = [&](GraphDraft& side) {
-      GraphDraft* const outer = std::exchange(draft_, &side);
-      const ScopeExit leave([&] { draft_ = outer; });
-      return in_every_case(body);
+      return within(side, [&] { return in_every_case(body); });
     };
     return split(*draft_, question.condition, on_one_side, label_, description());
   }
 }
 
 Tensor Node::input(size_t index) {
-  const Value value = operand(index);
+  const Value& value = decided_operand(index);
   if (const auto* tensor = value.as<Tensor>()) return *tensor;
-  return as_tensor(decided(value), fmt::format("'{}'", proto_.inputs[index]));
+  return as_tensor(value, fmt::format("'{}'", proto_.inputs[index]));
 }
 
 bool Node::decide(const Expr& condition) {
@@ -137,14 +155,10 @@ std::vector<Tensor> Node::loop(
     const Expr& trips, const std::vector<Tensor>& initial,
     const std::function<Iteration(const Expr&, const std::vector<Tensor>&)>& body) {
   const auto inside = [&](GraphDraft& inner, const Expr& step, const std::vector<Tensor>& carried) {
-    GraphDraft* const outer = std::exchange(draft_, &inner);
     std::vector<Expr>& steps = scope_.import().loop_steps;
     steps.push_back(step);
-    const ScopeExit leave([&] {
-      draft_ = outer;
-      steps.pop_back();
-    });
-    return body(step, carried);
+    const ScopeExit leave([&] { steps.pop_back(); });
+    return within(inner, [&] { return body(step, carried); });
   };
   return add_loop(*draft_, trips, initial, inside, label_);
 }

@@ -53,6 +53,8 @@ class Node {
 
   /// An input of any kind, which may be a choice.
   Value operand(size_t index);
+  /// The same once that is decided.
+  const Value& decided_operand(size_t index);
 
   /// Whether a condition on dimensions holds. If only a run can tell, the node is imported for both answers.
   bool decide(const Expr& condition);
@@ -156,6 +158,7 @@ class Node {
 
  private:
   const AttributeValue* take_attribute(std::string_view name);
+  auto within(GraphDraft& inner, const auto& body);
   void check_single(size_t index);
   void check_integers(size_t index);
   void ask_for_settings(const std::vector<Expr>& traced);
@@ -167,6 +170,7 @@ class Node {
   int64_t opset_;
   std::string label_;
   GraphDraft* draft_;
+  int open_questions_ = 0;
   std::vector<bool> used_inputs_;
   std::vector<bool> used_attributes_;
 };

@@ -143,7 +143,7 @@ def test_bernoulli():
 def test_multinomial_never_draws_an_impossible_class():
     chances = np.array([[0, 0.2, 0.3, 0.5, 0], [0.25, 0, 0, 0.7, 0.05]])
     with np.errstate(divide="ignore"):
-        logits = given(np.log(chances) + [[100], [-100]], "float32")
+        logits = given(np.log(chances) + np.array([[100], [-100]]), "float32")
     classes, wide = draw(
         op.Multinomial(logits, sample_size=COUNT // 2), op.Multinomial(logits, dtype=TensorProto.INT64)
     )

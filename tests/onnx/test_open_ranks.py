@@ -48,11 +48,13 @@ def test_a_node_that_takes_one_rank_settles_it_for_all():
 
 
 # As TorchScript writes x.squeeze(2), and then a cell that adds a batch axis to a vector.
-SCRIPTED = """g (float[b, 3, t] x) => (y) <int64[1] two = {2}, int64[1] zero = {0}, int64[1] one = {1}, int64 rank = {1}> {
+SCRIPTED = """g (float[b, 3, t] x) => (y)
+    <int64[1] two = {2}, int64[1] zero = {0}, int64[1] one = {1}, int64 rank = {1}> {
     shape = Shape(x)
     extent = Gather(shape, two)
     is_one = Equal(extent, one)
-    squeezed = If(is_one) <then_branch = t () => (p) { p = Squeeze(x, two) }, else_branch = e () => (q) { q = Identity(x) }>
+    squeezed = If(is_one) <then_branch = t () => (p) { p = Squeeze(x, two) },
+        else_branch = e () => (q) { q = Identity(x) }>
     own_shape = Shape(squeezed)
     own_rank = Size(own_shape)
     is_vector = Equal(own_rank, rank)
@@ -72,7 +74,8 @@ def test_an_if_round_a_squeeze():
 def test_a_loop_may_change_a_rank_once():
     check_text(
         """g (float x, float[n] step, int64 trips) => (y) {
-            y = Loop(trips, "", x) <body = b (int64 i, bool c, total) => (bool c, next) { next = Add(total, step) }>
+            y = Loop(trips, "", x) <body = b (int64 i, bool c, total)
+                => (bool c, next) { next = Add(total, step) }>
         }""",
         (1.0, floats(3), 0),
         (1.0, floats(3), 4),
@@ -102,7 +105,8 @@ def test_a_squeeze_inside_a_loop():
 def test_after_no_trips_rows_have_the_extents_that_the_body_declares(declared, row):
     check_text(
         f"""g (float[n, 3] x, bool[n] keep, int64 trips) => (y) {{
-            y = Loop(trips, "") <body = b (int64 i, bool c) => (bool c, float[{declared}] row) {{ row = {row} }}>
+            y = Loop(trips, "") <body = b (int64 i, bool c)
+                => (bool c, float[{declared}] row) {{ row = {row} }}>
         }}""",
         (floats(2, 3), [True, True], 0),
         (floats(2, 3), [True, True], 2),

@@ -71,12 +71,14 @@ KEEP_POSITIVE = """g (float[n, 3] x) => (float[?, 3] y, int64 count, float[3, ?]
     first = SequenceAt(rows, zero)
     start = SequenceConstruct(first)
     empty = SequenceEmpty()
-    kept, totals = Loop(trips, "", start, empty) <body = b (int64 i, bool c, seq(float[1, 3]) so_far, seq(float[3]) sums)
+    kept, totals = Loop(trips, "", start, empty)
+        <body = b (int64 i, bool c, seq(float[1, 3]) so_far, seq(float[3]) sums)
         => (bool c, seq(float[1, 3]) more, seq(float[3]) more_sums) {
         row = SequenceAt(rows, i)
         total = ReduceSum<keepdims = 0>(row)
         is_positive = Greater(total, none)
-        more = If(is_positive) <then_branch = t () => (seq(float[1, 3]) p) { p = SequenceInsert(so_far, row) },
+        more = If(is_positive) <then_branch = t () => (seq(float[1, 3]) p)
+            { p = SequenceInsert(so_far, row) },
                                 else_branch = e () => (seq(float[1, 3]) q) { q = Identity(so_far) }>
         joined = ConcatFromSequence<axis = 0>(more)
         axes = Constant<value_ints = [0]>()
@@ -99,7 +101,8 @@ def test_a_map_over_a_sequence():
     check_text(
         """g (float[n, 2] x, int64[k] lengths, float[2] shift) => (float[?, 2] y, float[?] z) {
             parts = SplitToSequence(x, lengths)
-            moved, sums = SequenceMap(parts, shift) <body = b (float[?, 2] part, float[2] by) => (float[?, 2] p, float s) {
+            moved, sums = SequenceMap(parts, shift)
+                <body = b (float[?, 2] part, float[2] by) => (float[?, 2] p, float s) {
                 p = Add(part, by)
                 s = ReduceSum<keepdims = 0>(part)
             }>
@@ -125,9 +128,11 @@ def test_an_optional_that_a_branch_makes():
     )
 
 
-PORTS = """g (seq(float[?, 2]) items, optional(float[?, 2]) extra) => (seq(float[?, 2]) longer, optional(float[?, 2]) same) {
+PORTS = """g (seq(float[?, 2]) items, optional(float[?, 2]) extra)
+    => (seq(float[?, 2]) longer, optional(float[?, 2]) same) {
     has = OptionalHasElement(extra)
-    longer = If(has) <then_branch = t () => (seq(float[?, 2]) p) { e = OptionalGetElement(extra) p = SequenceInsert(items, e) },
+    longer = If(has) <then_branch = t () => (seq(float[?, 2]) p)
+        { e = OptionalGetElement(extra) p = SequenceInsert(items, e) },
                       else_branch = f () => (seq(float[?, 2]) q) { q = Identity(items) }>
     same = Identity(extra)
 }"""

@@ -1,5 +1,7 @@
 """Attention and its relatives, with symbolic lengths. ONNX's own cases cover each attribute."""
 
+import re
+
 import numpy as np
 import pytest
 from graphs import Graph, check, check_by_reference, data, each, given, op, weights
@@ -37,8 +39,7 @@ def test_in_opset_23_a_mask_of_one_key_is_for_all_keys():
 @pytest.mark.parametrize("heads", [4, 2])
 def test_long_attention_is_one_kernel(heads):
     y = op.Attention(data(1, 4, 700, 16), data(1, heads, 700, 16), data(1, heads, 700, 16), is_causal=1)
-    model = Graph(y, opset=23).model
-    assert "attention" in kiln.emit(model, "trace")
+    assert re.search(r"(?m)^# \w+: attention", kiln.emit(Graph(y, opset=23).model, "trace"))
 
 
 @pytest.mark.parametrize("interleaved", [0, 1])

@@ -1,4 +1,4 @@
-"""Files whose declarations are only hints. They run from Python as they are, and a flag lets them be saved."""
+"""Files whose declarations are only hints. They run from Python as they are, and save with a flag."""
 
 import os
 import pickle
@@ -146,7 +146,8 @@ def test_a_scale_of_open_length_may_be_one_value():
 def test_an_unknown_operator_that_nothing_needs():
     model = parse("""g (float[3] x) => (float[3] y) <bool no = {0}> {
         unread = local.Mystery(x)
-        y = If(no) <then_branch = t () => (p) { p = local.Riddle(x) }, else_branch = e () => (q) { q = Neg(x) }>
+        y = If(no) <then_branch = t () => (p) { p = local.Riddle(x) },
+                    else_branch = e () => (q) { q = Neg(x) }>
     }""")
     assert_close(kiln.compile(model).run({"x": floats(3)}).values(), [-floats(3)])
     model.graph.initializer[0].int32_data[0] = 1

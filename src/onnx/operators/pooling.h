@@ -6,6 +6,6 @@
 namespace kiln::onnx {
 
 /// The attributes that the pools share, for an image `x` that need not have the layout of input 0.
-ops::PoolOptions pool_options(Node& node, const Tensor& x);
+ops::PoolOptions read_pool_options(Node& node, const Tensor& x);
 
 }  // namespace kiln::onnx

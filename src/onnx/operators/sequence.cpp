@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kLongestList = 256;
 
 Value sequence_input(Node& node, size_t index) {
-  Value sequence = node.decided(node.operand(index));
+  Value sequence = node.decided_operand(index);
   if (!sequence.is_sequence()) fail("input {} must be a sequence, but is {}", index, describe_kind(sequence));
   return sequence;
 }
@@ -48,11 +48,23 @@ ops::Ragged with_rank_at(Node& node, const ops::Ragged& list, const Expr& positi
   return ops::narrowed(list, rank);
 }
 
-Tensor element_at(Node& node, const Value& sequence, const Expr& position) {
-  if (sequence.as<List>() != nullptr && is_const(position)) {
-    return sequence.as<List>()->elements.at(position.as_int().value());
+size_t rank_at(Node& node, const List& list, const Expr& position) {
+  std::map<size_t, Expr> has_rank;
+  for (size_t i = 0; i < list.elements.size(); ++i) {
+    Expr& condition = has_rank.try_emplace(list.elements[i].rank(), false).first->second;
+    condition = condition | (position == i);
   }
-  return ops::element_of(with_rank_at(node, as_ragged(sequence), position), position, node.count_reader());
+  while (has_rank.size() > 1 && !node.decide(has_rank.begin()->second)) has_rank.erase(has_rank.begin());
+  return has_rank.begin()->first;
+}
+
+Tensor element_at(Node& node, const Value& sequence, const Expr& position) {
+  const auto* list = sequence.as<List>();
+  if (list != nullptr && is_const(position)) return list->elements.at(position.as_int().value());
+  const ops::Ragged all = as_ragged(sequence);
+  const ops::Ragged alike = list != nullptr ? ops::narrowed(all, rank_at(node, *list, position))
+                                            : with_rank_at(node, all, position);
+  return ops::element_of(alike, position, node.count_reader());
 }
 
 Value with_element(const Value& sequence, const Expr& position, const Tensor& element) {
@@ -179,7 +191,7 @@ Outputs import_map(Node& node) {
   const Expr length = length_of(sequence_input(node, 0));
   Values operands;
   for (size_t i = 0; i < node.input_count(); ++i) {
-    const Value& operand = operands.emplace_back(node.decided(node.operand(i)));
+    const Value& operand = operands.emplace_back(node.decided_operand(i));
     if (!operand.is_sequence()) continue;
     ops::require(length_of(operand) == length, "its sequences have the lengths {} and {}", length,
                  length_of(operand));
@@ -223,7 +235,7 @@ Tensor import_has_element(Node& node) {
 }
 
 Value import_get_element(Node& node) {
-  Value element = node.decided(node.operand(0));
+  Value element = node.decided_operand(0);
   if (element.as<Nothing>() != nullptr) fail("the optional is absent");
   return element;
 }

@@ -57,10 +57,10 @@ ops::Window declared_window(Node& node) {
   return window;
 }
 
-ops::Window read_window(Node& node, const Shape& kernel) {
+ops::Window read_window(Node& node, const Tensor& x, const Shape& kernel) {
   ops::Window window = declared_window(node);
   if (const AutoPad mode = read_auto_pad(node); is_same(mode)) {
-    window.pads = map(ops::window_axes(node.input(0), kernel, window), [&](const ops::WindowAxis& axis) {
+    window.pads = map(ops::window_axes(x, kernel, window), [&](const ops::WindowAxis& axis) {
       const Expr last_start = (ceil_div(axis.extent, axis.stride) - 1) * axis.stride;
       return share_out(max(last_start + axis.span() - axis.extent, 0), mode);
     });
@@ -119,15 +119,8 @@ Tensor import_conv_transpose(Node& node) {
   return with_bias(node, ops::conv_transpose(node.input(0), node.input(1), window, node.integer("group", 1)));
 }
 
-ops::PoolOptions read_pool_options(Node& node) {
-  const auto kernel = node.required<Ints>("kernel_shape");
-  // auto_pad settles the number of windows by itself.
-  const bool ceil_mode = node.flag("ceil_mode") && read_auto_pad(node) == AutoPad::Explicit;
-  return {kernel, read_window(node, to_shape(kernel)), ceil_mode};
-}
-
 Outputs import_max_pool(Node& node) {
-  const ops::PoolOptions options = read_pool_options(node);
+  const ops::PoolOptions options = read_pool_options(node, node.input(0));
   const bool column_major = node.flag("storage_order");
   const Tensor maxima = ops::max_pool(node.input(0), options);
   if (!node.has_output(1)) return maxima;
@@ -135,7 +128,7 @@ Outputs import_max_pool(Node& node) {
 }
 
 Tensor import_average_pool(Node& node) {
-  const ops::PoolOptions options = read_pool_options(node);
+  const ops::PoolOptions options = read_pool_options(node, node.input(0));
   const bool count_padding = node.flag("count_include_pad");
   const bool is_dilated =
       std::ranges::any_of(options.window.dilations, [](int64_t step) { return step > 1; });
@@ -165,7 +158,7 @@ Tensor import_col2im(Node& node) {
 }
 
 Tensor import_deform_conv(Node& node) {
-  const ops::Window window = read_window(node, kernel_of(node, node.input(1)));
+  const ops::Window window = read_window(node, node.input(0), kernel_of(node, node.input(1)));
   const ops::Deformation deformation = {node.input(2), node.optional_input(4),
                                         node.integer("offset_group", 1)};
   const Tensor result =
@@ -174,7 +167,7 @@ Tensor import_deform_conv(Node& node) {
 }
 
 Tensor import_lp_pool(Node& node) {
-  return ops::lp_pool(node.input(0), read_pool_options(node), node.integer("p", 2));
+  return ops::lp_pool(node.input(0), read_pool_options(node, node.input(0)), node.integer("p", 2));
 }
 
 ops::Axes spatial_axes(Node& node) {
@@ -189,7 +182,14 @@ Tensor import_global_lp_pool(Node& node) {
 }  // namespace
 
 Tensor convolve(Node& node, const Tensor& x, const Tensor& weight) {
-  return ops::conv(x, weight, read_window(node, kernel_of(node, weight)), node.integer("group", 1));
+  return ops::conv(x, weight, read_window(node, x, kernel_of(node, weight)), node.integer("group", 1));
+}
+
+ops::PoolOptions read_pool_options(Node& node, const Tensor& x) {
+  const auto kernel = node.required<Ints>("kernel_shape");
+  // auto_pad settles the number of windows by itself.
+  const bool ceil_mode = node.flag("ceil_mode") && read_auto_pad(node) == AutoPad::Explicit;
+  return {kernel, read_window(node, x, to_shape(kernel)), ceil_mode};
 }
 
 OperatorTable window_operators() {
@@ -207,17 +207,6 @@ OperatorTable window_operators() {
       {"MaxPool", import_max_pool},
       {"MaxUnpool", import_max_unpool},
   };
-}
-
-ops::PoolOptions pool_options(Node& node, const Tensor& x) {
-  ops::PoolOptions options = read_pool_options(node);
-  const AutoPad mode = read_auto_pad(node);
-  if (!is_same(mode)) return options;
-  const ops::WindowAxes axes = ops::window_axes(x, to_shape(options.kernel), declared_window(node));
-  options.window.pads = map(axes, [&](const ops::WindowAxis& axis) {
-    return share_out(max(axis.span() - (axis.extent - 1) % axis.stride - 1, 0), mode);
-  });
-  return options;
 }
 
 }  // namespace kiln::onnx

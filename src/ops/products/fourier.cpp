@@ -137,6 +137,20 @@ Tensor mirrored(const Tensor& x, const Expr& length) {
   return compute(with_last(x.shape(), 1, {length}), bin, "mirror");
 }
 
+// The first and the middle bin of a real signal are real. Exporters write a phase as an arc tangent that is
+// -pi, and not pi, for a negative number with no imaginary part at all, and vocoders have been exported so.
+// They work because ONNX Runtime's rounding tilts those bins. This tilts the same bins the same way, by far
+// less than any rounding.
+Tensor with_tilted_real_bins(const Tensor& spectrum, int64_t length) {
+  constexpr double kTilt = -0x1p-60;
+  const auto element = [&](const Indices& at) {
+    const Expr is_first = (at.back() == 0) & !std::has_single_bit(static_cast<uint64_t>(length));
+    const Expr is_tilted = (at[at.size() - 2] == 1) & (is_first | ((at.back() * 2 == length) & (length > 2)));
+    return select(is_tilted, spectrum(with_last(at, 2, {0, at.back()})) * kTilt, spectrum(at));
+  };
+  return compute(spectrum.shape(), element, "tilt");
+}
+
 }  // namespace
 
 Tensor dft(const Tensor& x, int64_t axis, const Expr& length, const FourierOptions& options) {
@@ -163,6 +177,8 @@ Tensor dft(const Tensor& x, int64_t axis, const Expr& length, const FourierOptio
     result = unary(options.onesided ? slice(sums, -2, 0, 1) : sums, mean, "scale");
   } else {
     result = slice(transform(resized(signal, length), -1), -1, 0, options.onesided ? length / 2 + 1 : length);
+    if (const auto points = length.as_int(); points && is_int(x.shape().back(), 1))
+      result = with_tilted_real_bins(result, *points);
   }
   return cast(transpose(result, time_back), x.dtype());
 }

@@ -37,8 +37,8 @@ History after_past(const Tensor& past, const Tensor& fresh, const Expr& filled) 
   }
   const Expr total = simplify(filled + fresh.shape()[2]);
   ops::require(total <= past.shape()[2],
-               "past_sequence_length leaves no room for {} more tokens in a past of {}",
-               to_string(fresh.shape()[2]), to_string(past.shape()[2]));
+               "past_sequence_length leaves no room for {} more tokens in a past of {}", fresh.shape()[2],
+               past.shape()[2]);
   const Tensor present = ops::write_from(past, fresh, ops::full({past.shape()[0]}, filled), 2, false);
   return {ops::first_rows(present, total), present};
 }
@@ -49,7 +49,7 @@ Tensor unpadded_keys(const Tensor& bounds, const Shape& scores) {
   const Expr& batch = scores[0];
   const Expr& count = bounds.shape()[0];
   ops::require((count == batch) | (count == 2 * batch) | (count == 3 * batch + 2),
-               "a mask of {} lengths does not fit a batch of {}", to_string(count), to_string(batch));
+               "a mask of {} lengths does not fit a batch of {}", count, batch);
   const auto element = [&](const Indices& at) {
     const auto bound = [&](const Expr& i) { return cast(DType::I64, bounds(i)); };
     const Expr start = select(count == 2 * batch, bound(min(batch + at[0], count - 1)), 0);
@@ -91,8 +91,7 @@ ops::AttentionOptions read_options(Node& node, const Tensor& query, const Expr& 
     // ONNX Runtime shows the last query every key, which is causal only in these cases.
     const Expr& queries = scores[2];
     ops::require((queries <= 1) | (fresh <= queries),
-                 "unidirectional attention of {} queries cannot take {} new keys", to_string(queries),
-                 to_string(fresh));
+                 "unidirectional attention of {} queries cannot take {} new keys", queries, fresh);
     options.first_position = [first = simplify(total - min(fresh, queries))](const Expr&) { return first; };
     options.reach_after = 0;
   }
@@ -137,8 +136,7 @@ Tensor read_beam_origins(Node& node, const Tensor& cache, const Expr& filled) {
   ops::check_rank(origins, 3, "cache_indirection");
   const Shape& shape = origins.shape();
   ops::require((shape[0] * shape[1] == cache.shape()[0]) & (shape[2] == cache.shape()[2]),
-               "cache_indirection has the shape {}, which does not fit the past {}", to_string(shape),
-               to_string(cache.shape()));
+               "cache_indirection has the shape {}, which does not fit the past {}", shape, cache.shape());
   check_range(node, ops::first_rows(origins, filled), 0, simplify(shape[1] - 1), "the beam");
   return origins;
 }
@@ -176,8 +174,7 @@ Shape projection_widths(Node& node, const Expr& all) {
     if (declared->size() != 3) fail("qkv_hidden_sizes must have 3 entries, but has {}", declared->size());
     return to_shape(*declared);
   }
-  ops::require(all % 3 == 0, "the weights' {} columns do not divide among query, key and value",
-               to_string(all));
+  ops::require(all % 3 == 0, "the weights' {} columns do not divide among query, key and value", all);
   return Shape(3, simplify(all / 3));
 }
 

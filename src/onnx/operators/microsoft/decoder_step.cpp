@@ -20,7 +20,7 @@ ops::PerSequence per_sequence(Node& node, Input index, const Expr& batch, std::s
   const Tensor given = node.input(index);
   ops::check_integer(given, what);
   ops::require(element_count(given.shape()) == batch, "{} has the shape {}, but the batch has {} sequences",
-               what, to_string(given.shape()), to_string(batch));
+               what, given.shape(), batch);
   return [flat = ops::reshape(given, {batch})](const Expr& n) { return cast(DType::I64, flat(n)); };
 }
 
@@ -44,14 +44,14 @@ void check_angles(Node& node, const Tokens& tokens, const Progress& progress) {
   ops::check_rank(table, 2, "cos_cache");
   if (!node.has_input(kPositions)) {
     ops::require(progress.longest <= table.shape()[0],
-                 "total_sequence_length exceeds the {} positions of cos_cache", to_string(table.shape()[0]));
+                 "total_sequence_length exceeds the {} positions of cos_cache", table.shape()[0]);
     return;
   }
   const Tensor given = node.input(kPositions);
   ops::check_rank(given, 2, "position_ids");
   ops::require((given.shape()[0] == tokens.batch()) & (given.shape()[1] >= tokens.count()),
-               "position_ids has the shape {}, but the query has {}", to_string(given.shape()),
-               to_string(node.input(kQuery).shape()));
+               "position_ids has the shape {}, but the query has {}", given.shape(),
+               node.input(kQuery).shape());
   check_positions(node, positions(node, progress, tokens.count()), table);
 }
 
@@ -83,7 +83,7 @@ Tokens read_tokens(Node& node) {
   // A layer that reads another's cache brings no keys.
   const Expr& keys = tokens.key.shape()[2];
   ops::require((keys == tokens.count()) | (keys == 0), "there are {} queries, but {} new keys",
-               to_string(tokens.count()), to_string(keys));
+               tokens.count(), keys);
   ops::check_shape(node.input(kKey), {tokens.batch(), keys, simplify(key_heads * tokens.query.shape()[3])},
                    "the key");
   ops::check_shape(node.input(kValue), node.input(kKey).shape(), "the value");
@@ -93,7 +93,7 @@ Tokens read_tokens(Node& node) {
 Progress read_progress(Node& node, const Tokens& tokens, const Expr& most_past) {
   const Expr longest = read_length(node, kTotalLength, "total_sequence_length");
   const Expr keys = tokens.key.shape()[2];
-  ops::require(longest >= keys, "total_sequence_length is less than the {} new tokens", to_string(keys));
+  ops::require(longest >= keys, "total_sequence_length is less than the {} new tokens", keys);
   const auto last = per_sequence(node, kLastPositions, tokens.batch(), "seqlens_k");
   const auto length = [=](const Expr& n) { return last(n) + 1; };
 

@@ -60,12 +60,12 @@ Tensor import_fused_gemm(Node& node) {
   };
   // An activation need not read them all.
   for (const char* name : {"activation_alpha", "activation_beta", "activation_gamma"}) node.ignore(name);
-  const Tensor product = linear_operators().at("Gemm")(node).front();
+  const Tensor product = *linear_operators().at("Gemm")(node).front().as<Tensor>();
   return activate(node.required<std::string_view>("activation"), product, parameter);
 }
 
 Tensor import_fused_conv(Node& node) {
-  Tensor result = window_operators().at("Conv")(node).front();
+  Tensor result = *window_operators().at("Conv")(node).front().as<Tensor>();
   if (node.has_input(3)) {
     ops::check_shape(node.input(3), result.shape(), "Z");
     result = ops::add(result, node.input(3));
@@ -138,7 +138,7 @@ Tensor embed_positions(Node& node, const Shape& tokens) {
   const Tensor rows = node.input(3);
   ops::check_rank(rows, 2, "an embedding");
   ops::require(tokens[1] <= rows.shape()[0], "there are {} tokens, but embeddings for only {} positions",
-               to_string(tokens[1]), to_string(rows.shape()[0]));
+               tokens[1], rows.shape()[0]);
   return ops::widen(
       compute({tokens[1], rows.shape()[1]}, [&](const Indices& at) { return rows(at); }, "positions"));
 }

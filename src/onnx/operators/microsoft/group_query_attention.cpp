@@ -76,7 +76,7 @@ Outputs attend_with_sliding_cache(Node& node, const Tokens& tokens, const Progre
   const Expr capacity = node.input(kPastKey).shape()[2];
   const int64_t window = node.integer("local_window_size", -1);
   ops::require((capacity >= window) & (window > 0), "a sliding cache of {} tokens cannot hold a window of {}",
-               to_string(capacity), window);
+               capacity, window);
   if (node.integer("qk_output", 0) != 0)
     fail<UnsupportedError>("qk_output is not supported with a sliding cache");
 

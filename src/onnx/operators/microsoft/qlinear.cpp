@@ -144,7 +144,7 @@ Tensor global_average(const Operand& x, const ops::Quantization& to) {
 }
 
 Tensor window_average(Node& node, const Operand& x, const ops::Quantization& to) {
-  const ops::PoolOptions options = pool_options(node, x.levels);
+  const ops::PoolOptions options = read_pool_options(node, x.levels);
   const bool count_padding = node.flag("count_include_pad");
   const auto is_unpadded = [](const ops::Padding& pad) {
     return is_int(pad.before, 0) && is_int(pad.after, 0);

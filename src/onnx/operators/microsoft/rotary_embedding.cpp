@@ -23,8 +23,7 @@ Tensor with_heads_apart(const Tensor& x, int64_t heads, const Expr& rotated) {
   ops::check_rank(x, 3, "an input whose heads lie side by side");
   const Expr& all = x.shape()[2];
   const Expr known = heads > 0 ? heads : rotated;
-  ops::require((known > 0) & (all % known == 0), "the shape {} does not divide into heads",
-               to_string(x.shape()));
+  ops::require((known > 0) & (all % known == 0), "the shape {} does not divide into heads", x.shape());
   const Expr other = simplify(all / known);
   return ops::reshape(x,
                       ops::spliced(x.shape(), 2, 1, heads > 0 ? Shape{known, other} : Shape{other, known}));
@@ -47,8 +46,7 @@ Tensor import_microsoft_rotary_embedding(Node& node) {
 
   const Tensor apart = is_by_head ? x : with_heads_apart(x, heads, rotated);
   const Expr width = declared == 0 ? apart.shape()[3] : declared;
-  ops::require(rotated == width, "there are {} angles for {} elements", to_string(cosines.shape()[1]),
-               to_string(width));
+  ops::require(rotated == width, "there are {} angles for {} elements", cosines.shape()[1], width);
   const Tensor positions = read_positions(node, x.shape()[0], x.shape()[is_by_head ? 2 : 1]);
   check_positions(node, positions, cosines);
   const Tensor turned = rotate_at(apart, ops::unsqueeze(positions, {is_by_head ? 1 : 2}), cosines,
