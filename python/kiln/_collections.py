@@ -41,8 +41,8 @@ def unpack_results(outputs: Sequence[DeclaredPort], results: dict[str, Any]) -> 
 
 def _element(row: NDArray[Any], shape: NDArray[numpy.int64]) -> NDArray[Any]:
     """An axis that the element lacks has the extent -1."""
-    corner: list[Any] = [slice(extent) if extent >= 0 else 0 for extent in shape]
-    return row[(*corner, ...)].copy()
+    corner: tuple[Any, ...] = (*(slice(extent) if extent >= 0 else 0 for extent in shape), ...)
+    return numpy.array(row[corner])
 
 
 def _least_shape(port: DeclaredPort) -> list[int]:

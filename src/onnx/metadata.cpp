@@ -1,5 +1,6 @@
 #include "onnx/metadata.h"
 
+#include "onnx/model.h"
 #include "onnx/wire.h"
 #include "support/bytes.h"
 
@@ -8,6 +9,8 @@ namespace kiln::onnx {
 Metadata read_metadata(const Array& bytes) {
   enum : uint8_t { kProducer = 2, kDomain = 4, kVersion = 5, kDescription = 6, kGraph = 7, kProperty = 14 };
   enum : uint8_t { kGraphName = 2, kGraphDescription = 10 };
+  // A file that is no model gets the error that says what it is.
+  decode_model(bytes);
   const Fields model(text_of(bytes_of(bytes)));
   Metadata metadata;
   for (Fields field = model; field.next();) {
