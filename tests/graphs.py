@@ -97,8 +97,8 @@ class _Operators:
         self._domain = domain
 
     def __getattr__(self, op_type):
-        def apply(*operands, outputs=None, name=None, **attributes):
-            node = Node(op_type, operands, attributes, outputs or 1, name, self._domain)
+        def apply(*operands, outputs=None, name=None, domain=self._domain, **attributes):
+            node = Node(op_type, operands, attributes, outputs or 1, name, domain)
             return [Result(node, i) for i in range(outputs)] if outputs else Result(node, 0)
 
         return apply

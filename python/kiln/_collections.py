@@ -62,5 +62,6 @@ def _pad(port: DeclaredPort, feed: object) -> tuple[NDArray[Any], NDArray[numpy.
     shapes = numpy.array([element.shape for element in elements], numpy.int64).reshape(len(elements), rank)
     padded = numpy.zeros((len(elements), *shapes.max(axis=0, initial=0)), port.dtype)
     for i, element in enumerate(elements):
-        padded[(i, *map(slice, element.shape))] = element
+        corner: tuple[Any, ...] = (i, *map(slice, element.shape))
+        padded[corner] = element
     return padded, shapes

@@ -40,7 +40,12 @@ Graph import_model(const Array& bytes, const ImportOptions& options) {
 std::vector<std::string> find_unsupported(const Array& bytes, const ImportOptions& options) {
   return with_context(options.source, [&] {
     const ModelProto model = decode_model(bytes);
-    auto faults = map(unknown_nodes(model), [](const NodeProto* node) { return describe_unknown(*node); });
+    std::vector<std::string> faults;
+    const auto note_unknown = [&](Branches branches) {
+      for (const NodeProto* node : unknown_nodes(model, branches))
+        append_unique(faults, describe_unknown(*node));
+    };
+    note_unknown(Branches::Skip);
     try {
       if (model.opset) check_opset(*model.opset);
       Import import = begin_import(model, bytes, options);
@@ -58,6 +63,8 @@ std::vector<std::string> find_unsupported(const Array& bytes, const ImportOption
       // A fault in the model ends the search, and is what matters only if nothing was found before it.
       if (faults.empty()) throw;
     }
+    // A fault may have kept the import out of branches that it would have needed.
+    if (!faults.empty()) note_unknown(Branches::Enter);
     return faults;
   });
 }

@@ -87,8 +87,11 @@ void import_outputs(const std::vector<ValueInfo>& outputs, GraphScope& scope) {
   std::set<std::string_view> seen;
   for (const ValueInfo& output : outputs) {
     if (!seen.insert(output.name).second) continue;
-    with_context(fmt::format("output '{}'", output.name),
-                 [&] { OutputWriter(scope.draft(), output, scope.value(output.name)).write(); });
+    const std::string context = fmt::format("output '{}'", output.name);
+    const ops::DeferredChecks checks([&](const Expr& condition, const Message& message) {
+      scope.draft().require({condition, Message("{}: {}", context, message)});
+    });
+    with_context(context, [&] { OutputWriter(scope.draft(), output, scope.value(output.name)).write(); });
   }
 }
 

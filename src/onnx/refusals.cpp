@@ -10,8 +10,6 @@
 namespace kiln::onnx {
 namespace {
 
-enum class Branches : uint8_t { Skip, Enter };
-
 struct Survey {
   std::vector<const NodeProto*> unknown;
   /// Such as "input 'text'".
@@ -123,8 +121,8 @@ void refuse_unknown(const ModelProto& model, const NodeProto& node) {
   KILN_UNREACHABLE();
 }
 
-std::vector<const NodeProto*> unknown_nodes(const ModelProto& model) {
-  return Survey(model, Branches::Skip).unknown;
+std::vector<const NodeProto*> unknown_nodes(const ModelProto& model, Branches branches) {
+  return Survey(model, branches).unknown;
 }
 
 std::string describe_unknown(const NodeProto& node) {

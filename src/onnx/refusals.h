@@ -20,8 +20,10 @@ void refuse_what_is_lacking(const ModelProto& model);
 /// For a node of an unknown operator that has turned out to be needed after all.
 [[noreturn]] void refuse_unknown(const ModelProto& model, const NodeProto& node);
 
-/// The nodes of unknown operators that `refuse_what_is_lacking` would list.
-std::vector<const NodeProto*> unknown_nodes(const ModelProto& model);
+/// Whether to look into the branches of each If.
+enum class Branches : uint8_t { Skip, Enter };
+
+std::vector<const NodeProto*> unknown_nodes(const ModelProto& model, Branches branches);
 std::string describe_unknown(const NodeProto& node);
 
 }  // namespace kiln::onnx

@@ -49,7 +49,7 @@ def test_check_names_the_first_node_that_departs(shell):
 
 
 def test_inspect_lists_every_unsupported_node(shell):
-    text = """g (float[2] x, bool c) => (float y) {
+    text = """g (float[2] x, bool c) => (float y, float b, float e) {
         [first] a = Spindle(x)
         [second] b = Spindle(a)
         [leaky] d = Relu<leak = 0.5>(x)

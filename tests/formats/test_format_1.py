@@ -67,6 +67,8 @@ class SpecifiedReader:
         if kind == "Instruction":
             name = self.instructions[str(self.read("u8"))]
             return name, self.read(name)
+        if kind.endswith("?"):
+            return self.read(kind[:-1]) if self.read("u8") else None
         if many := re.fullmatch(r"(\w+)\[(\d?)]", kind):
             return [self.read(many[1]) for _ in range(int(many[2] or self.read("u32")))]
         if kind in self.records:

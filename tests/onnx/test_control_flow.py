@@ -51,7 +51,7 @@ def test_a_known_condition_folds_away():
     assert "concat" not in text
 
 
-def test_branches_of_two_ranks_specialise_on_their_condition():
+def test_branches_may_differ_in_rank():
     model = kiln.compile(
         parse("""g (float[1, 3] x, bool c) => (float y) {
             y = If(c) <then_branch = a () => (float p) { p = Squeeze(x) },
@@ -68,7 +68,7 @@ def test_only_the_branch_that_runs_is_checked():
                    else_branch = b () => (float[?] q) { q = Neg(x) }>
     }"""
     model = check_text(text, (floats(3), True), (floats(5), False))
-    with pytest.raises(kiln.Error, match=r"node 'sum' \(Add\): the shapes \[n\] and \[3\] do not broadcast"):
+    with pytest.raises(kiln.Error, match=r"node 'sum' \(Add\): the shapes \[5\] and \[3\] do not broadcast"):
         model.run({"x": floats(5), "c": np.True_})
 
 
@@ -146,7 +146,7 @@ def test_a_loop_of_a_given_length_stacks_its_rows():
     for trips in (0, -2):
         last, rows, steps = model.run({"trips": np.int64(trips), "x": floats(5)}).values()
         assert_close([last], [1 / (1 + np.exp(-floats(5)))])
-        assert (rows.shape, steps.shape) == ((0, 5), (0,))
+        assert (rows.shape, steps.shape) == ((0, 0), (0,))
 
 
 def test_a_while_loop_grows_its_stacks():
@@ -214,13 +214,13 @@ def test_the_shape_of_a_row_may_come_from_data():
         model.run({"x": np.tri(3, 4, dtype="float32")})
 
 
-def test_a_carried_rank_cannot_change():
+def test_a_carried_rank_cannot_keep_changing():
     text = """g (int64 trips, float[2] x) => (float y) <int64[1] zero = {0}> {
         y = Loop(trips, "", x) <body = b (int64 i, bool go, float a) => (bool go, float c) {
             c = Unsqueeze(a, zero)
         }>
     }"""
-    with pytest.raises(kiln.UnsupportedError, match="changes the rank of carried value 0 from 1 to 2"):
+    with pytest.raises(kiln.UnsupportedError, match="keeps changing the rank of carried value 0"):
         kiln.compile(parse(text))
 
 

@@ -39,7 +39,7 @@ def test_input_of_unknown_rank_needs_a_shape():
     model.graph.input[0].type.tensor_type.ClearField("shape")
     assert input_shapes(model, shapes={"x": (3, 7)}) == [(3, 7)]
     with pytest.raises(kiln.Error, match="input 'x' has no shape in the model"):
-        kiln.compile(model)
+        kiln.emit(model, "graph")
 
 
 @pytest.mark.parametrize(
@@ -64,9 +64,9 @@ def test_options_that_contradict_the_model(options, message):
         (
             op.Add(data("a"), data("b"), name="n"),
             {"a": 3, "b": 7},
-            "node 'n' (Add): the shapes [a] and [b] do not",
+            "node 'n' (Add): the shapes [3] and [7] do not",
         ),
-        (op.MatMul(data(3, "k"), weights(7, 3), name="n"), {"k": 3}, "has k columns, but the right operand"),
+        (op.MatMul(data(3, "k"), weights(7, 3), name="n"), {"k": 3}, "has 3 columns, but the right operand"),
         (op.Reshape(data("a"), [-1, 2], name="n"), {"a": 7}, "differ in their number of elements"),
         (op.Conv(data(1, 1, "w"), weights(1, 1, 7), name="n"), {"w": 3}, "the window spans 7 cells"),
         (op.Gather(data("a"), [0], name="n"), {"a": 0}, "axis 0 is empty"),

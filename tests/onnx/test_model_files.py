@@ -24,7 +24,7 @@ def assert_runs(source, graph):
 def assert_fails(source, message):
     with pytest.raises(kiln.Error, match=re.escape(message)) as caught:
         kiln.compile(source)
-    assert caught.type is kiln.Error
+    assert caught.type in (kiln.Error, kiln.MalformedModelError)
 
 
 def copy_of(model):

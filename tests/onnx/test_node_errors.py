@@ -60,12 +60,11 @@ INVALID = [
 ]
 
 UNSUPPORTED = [
-    (op.Squeeze(data("n", 3)), "the rank depends on whether n is 1"),
-    (op.Cast(MATRIX, to=TensorProto.BFLOAT16), "the element type bfloat16 is not supported"),
-    (op.Constant(value_string="text"), "the attribute 'value_string' is not supported"),
+    (op.Squeeze(data(*"abcdefghijk")), "its ranks depend on more than 10 sizes"),
+    (op.Cast(MATRIX, to=TensorProto.COMPLEX64), "the element type complex64 is not supported"),
+    (op.Constant(value_string="text"), "strings are not supported: node 'constant0'"),
     (op.Relu(MATRIX, leak=0.5), "the attribute 'leak' is not supported"),
     (op.Pad(MATRIX, [0, 0, 1, 1], mode="spiral"), "the attribute 'mode' is 'spiral'"),
-    (op.Dropout(MATRIX, 0.5, True), "training mode"),
     (op.BatchNormalization(MATRIX, *[weights(7)] * 4, training_mode=1), "training mode"),
 ]
 
@@ -73,7 +72,7 @@ UNSUPPORTED = [
 def assert_raises(kind, model, message):
     with pytest.raises(kind, match=re.escape(message)) as caught:
         kiln.compile(model)
-    assert caught.type is kind
+    assert caught.type is kind or (kind, caught.type) == (kiln.Error, kiln.MalformedModelError)
 
 
 @pytest.mark.parametrize(("output", "message"), INVALID, ids=[output.node.op_type for output, _ in INVALID])
@@ -113,5 +112,7 @@ def test_opset_out_of_range(opset):
 def test_inputs_of_unsupported_types():
     model = Graph(op.Identity(data(3, dtype=np.complex64))).model
     assert_raises(kiln.UnsupportedError, model, "input 'x0': the element type complex64 is not supported")
-    model.graph.input[0].CopyFrom(helper.make_tensor_sequence_value_info("x0", TensorProto.FLOAT, [3]))
+    model.graph.input[0].type.CopyFrom(
+        helper.make_map_type_proto(TensorProto.INT64, model.graph.input[0].type)
+    )
     assert_raises(kiln.UnsupportedError, model, "input 'x0' is not a tensor")

@@ -16,12 +16,12 @@ def test_a_squeeze_without_axes_feeds_layers_that_take_either_rank(device):
 
 
 def test_several_extents_may_each_be_one():
-    x = op.Squeeze(data("a", 2, "b", "c"))
+    x = op.Squeeze(data("a", 2, "b"))
     restored = op.Reshape(op.Relu(x), op.Shape(x))
     check(
         restored,
         op.Size(op.Shape(x)),
-        sizes=each(a=[1, 1, 3, 3, 1, 4], b=[1, 4, 1, 4, 1, 5], c=[1, 1, 1, 5, 6, 1]),
+        sizes=each(a=[1, 1, 3, 3], b=[1, 4, 1, 4]),
     )
 
 

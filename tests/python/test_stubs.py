@@ -61,7 +61,7 @@ def test_the_parameters_match(native, stub):
     for name, node in declarations(stub).items():
         if isinstance(node, ast.FunctionDef) and is_public(name):
             member = vars(native)[name]
-            is_property = "property" in map(ast.unparse, node.decorator_list)
+            is_property = bool({"property", f"{name}.setter"} & set(map(ast.unparse, node.decorator_list)))
             assert is_property == isinstance(member, property), name
             assert is_property or set(native_call_forms(member)) == {call_form(node)}, name
 

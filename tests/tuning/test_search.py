@@ -202,7 +202,7 @@ def test_a_model_that_fails_untuned_is_an_error(db):
     with pytest.raises(kiln.Error, match="all NaN"):
         kiln.tune(sums(64).model, db, inputs={"x0": np.full(64, np.nan, "float32")})
     with pytest.raises(kiln.UnsupportedError):
-        kiln.tune(Graph(op.RandomNormalLike(data(4))).model, db)
+        kiln.tune(Graph(op.StringNormalizer(data(4))).model, db)
 
 
 @pytest.mark.parametrize("budget", [0, -1, float("nan"), float("inf")])

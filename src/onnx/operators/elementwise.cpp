@@ -114,8 +114,10 @@ Tensor convert(Node& node, DType dtype) {
   const auto converted = [&](const Expr& value) {
     if (dtype == DType::F8E8M0) return ops::cast_to_power_of_two(value, rounding, saturates);
     if (is_float(dtype) && size_of(dtype) == 1 && saturates) return ops::cast_saturating(dtype, value);
-    // As in ONNX's own cases, a float that is too large for such an integer wraps.
-    return cast(dtype, is_integer(dtype) && traits(dtype).bits < 8 ? cast(DType::I32, value) : value);
+    if (!is_float(value.dtype()) || !is_integer(dtype) || traits(dtype).bits >= 8) return cast(dtype, value);
+    // ONNX leaves open what a float beyond so small an integer gives, but its own cases have 0.
+    const Expr whole = cast(DType::I32, value);
+    return cast(dtype, select(cast(DType::I32, cast(dtype, whole)) == whole, whole, 0));
   };
   return ops::unary(x, converted, "cast");
 }

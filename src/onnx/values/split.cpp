@@ -11,9 +11,9 @@ namespace kiln::onnx {
 namespace {
 
 /// The shapes of tensors of two ranks, say. As one tensor they would have a length that no Reshape could use.
-bool are_different_lists(Fork& fork, const Value& a, const Value& b) {
+bool are_different_lists(Fork& paths, const Value& a, const Value& b) {
   const auto is_known = [&](bool side, const Tensor& x) {
-    return is_integer(x.dtype()) && (is_empty(x) || known_sizes(fork.side(side), x));
+    return is_integer(x.dtype()) && (is_empty(x) || known_sizes(paths.side(side), x));
   };
   const Tensor* const first = a.as<Tensor>();
   const Tensor* const second = b.as<Tensor>();
@@ -21,10 +21,10 @@ bool are_different_lists(Fork& fork, const Value& a, const Value& b) {
          is_known(false, *second);
 }
 
-Value join_alike(Fork& fork, const Value& if_true, const Value& if_false) {
+Value join_alike(Fork& paths, const Value& if_true, const Value& if_false) {
   const Tensors others = tensors_of(if_false);
   auto other = others.begin();
-  Value joined = map_tensors(if_true, [&](const Tensor& tensor) { return fork.join(tensor, *other++); });
+  Value joined = map_tensors(if_true, [&](const Tensor& tensor) { return paths.join(tensor, *other++); });
   if (auto* list = std::get_if<ops::Ragged>(&joined)) list->weaken_to(*if_false.as<ops::Ragged>());
   return joined;
 }
@@ -43,23 +43,23 @@ void check_same_type(const Choice& if_true, const Choice& if_false, size_t posit
     refuse(to_string(dtype_of(a->value)), to_string(dtype_of(b->value)));
 }
 
-Value join(Fork& fork, const Choice& if_true, Choice if_false) {
-  const Expr& taken = fork.condition();
+Value join(Fork& paths, const Choice& if_true, Choice if_false) {
+  const Expr& taken = paths.condition();
   Choice joined;
   for (const auto& [condition, value] : if_true) {
     const auto partner = std::ranges::find_if(if_false, [&](const Alternative& other) {
-      return is_same_kind(value, other.value) && !are_different_lists(fork, value, other.value);
+      return is_same_kind(value, other.value) && !are_different_lists(paths, value, other.value);
     });
     if (partner == if_false.end()) {
-      joined.push_back({simplify(taken & condition), join_alike(fork, value, stand_in(value))});
+      joined.push_back({simplify(taken & condition), join_alike(paths, value, stand_in(value))});
     } else {
       joined.push_back({simplify((taken & condition) | (~taken & partner->condition)),
-                        join_alike(fork, value, partner->value)});
+                        join_alike(paths, value, partner->value)});
       if_false.erase(partner);
     }
   }
   for (const auto& [condition, value] : if_false) {
-    joined.push_back({simplify(~taken & condition), join_alike(fork, stand_in(value), value)});
+    joined.push_back({simplify(~taken & condition), join_alike(paths, stand_in(value), value)});
   }
   return one_of(std::move(joined));
 }
@@ -77,11 +77,11 @@ Values add_values(GraphDraft& draft, const Values& values, const std::string& or
 
 Values split(GraphDraft& draft, const Expr& condition, FunctionRef<Values(GraphDraft&)> body,
              const std::string& origin, const std::string& context) {
-  Fork fork(draft, condition, origin);
+  Fork paths(draft, condition, origin);
   std::vector<Values> sides;
   for (const bool taken_if : {true, false}) {
     try {
-      sides.push_back(add_values(fork.side(taken_if), body(fork.side(taken_if)), origin));
+      sides.push_back(add_values(paths.side(taken_if), body(paths.side(taken_if)), origin));
     } catch (const Error& error) {
       // An error of a narrower kind, such as a damaged weight or a lack of memory, is no matter of fit.
       if (typeid(error) != typeid(Error)) throw;
@@ -97,12 +97,12 @@ Values split(GraphDraft& draft, const Expr& condition, FunctionRef<Values(GraphD
   }
   Values results;
   for (size_t i = 0; i < sides[0].size(); ++i) {
-    const Choice if_true = alternatives_of(still_possible(fork.side(true), sides[0][i], origin));
-    const Choice if_false = alternatives_of(still_possible(fork.side(false), sides[1][i], origin));
+    const Choice if_true = alternatives_of(still_possible(paths.side(true), sides[0][i], origin));
+    const Choice if_false = alternatives_of(still_possible(paths.side(false), sides[1][i], origin));
     check_same_type(if_true, if_false, i);
-    results.push_back(join(fork, if_true, if_false));
+    results.push_back(join(paths, if_true, if_false));
   }
-  std::move(fork).finish();
+  std::move(paths).finish();
   return add_values(draft, results, origin);
 }
 
@@ -110,13 +110,13 @@ Tensors collapse(GraphDraft& draft, const Value& value, FunctionRef<Tensors(cons
                  const std::string& origin) {
   const Choice choice = alternatives_of(still_possible(draft, value, origin));
   if (choice.size() == 1) return draft.add(lay_out(choice[0].value), origin);
-  Fork fork(draft, choice[0].condition, origin);
-  const Tensors first = collapse(fork.side(true), choice[0].value, lay_out, origin);
+  Fork paths(draft, choice[0].condition, origin);
+  const Tensors first = collapse(paths.side(true), choice[0].value, lay_out, origin);
   const Tensors others =
-      collapse(fork.side(false), one_of({choice.begin() + 1, choice.end()}), lay_out, origin);
+      collapse(paths.side(false), one_of({choice.begin() + 1, choice.end()}), lay_out, origin);
   Tensors results;
-  for (size_t i = 0; i < first.size(); ++i) results.push_back(fork.join(first[i], others[i]));
-  std::move(fork).finish();
+  for (size_t i = 0; i < first.size(); ++i) results.push_back(paths.join(first[i], others[i]));
+  std::move(paths).finish();
   return draft.add(results, origin);
 }
 
