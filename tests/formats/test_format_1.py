@@ -9,6 +9,7 @@ import pytest
 from manual import ROOT
 from opencl_tools import BUILD, KILN, call
 from sample_models import xxh3
+from text_models import parse
 
 import kiln
 
@@ -104,7 +105,20 @@ def test_the_manual_is_enough_to_read_a_file(name, expected_version, tmp_path):
         ("trips", 4),
         ("flip", 0),
     ]
-    assert {kind for kind, _ in program["instructions"]} == set(reader.instructions.values())
+    assert {kind for kind, _ in program["instructions"]} == set(reader.instructions.values()) - {"Draw"}
     launches = [fields for kind, fields in program["instructions"] if kind == "Launch"]
     assert [fields["nodes"] for fields in launches] == [list(launch.nodes) for launch in model.launches]
     assert bool(program["images"]) == (name == "adreno.kiln")
+
+
+def test_the_manual_has_what_format_2_adds(tmp_path):
+    text = """g (float[n] x, float[1] scale) => (y) <float[1] scale = {2}> {
+        noise = RandomNormalLike(x) scaled = Mul(noise, scale) y = Squeeze(scaled)
+    }"""
+    kiln.compile(parse(text)).save(tmp_path / "a.kiln")
+    file = (tmp_path / "a.kiln").read_bytes()
+    reader = SpecifiedReader(file[72 : 72 + struct.unpack_from("<Q", file, 16)[0]], 2)
+    program = reader.read("Program")
+    assert (reader.rest, program["defaults"]) == (b"", ["scale"])
+    assert "Draw" in dict(program["instructions"])
+    assert [port["rank"] is None for port in program["inputs"] + program["outputs"]] == [True, False]

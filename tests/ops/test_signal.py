@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from graphs import check, data, each, op
+from graphs import Graph, check, data, each, onnx_runtime, op
+
+import kiln
 
 
 def parts(z, dtype):
@@ -50,3 +52,15 @@ def test_windows_of_a_symbolic_size():
     size = op.Size(data("n"))
     windows = op.HannWindow(size), op.HammingWindow(size, periodic=0), op.BlackmanWindow(size)
     check(*windows, sizes=each(n=[2, 77]))
+
+
+@pytest.mark.parametrize("length", [20, 16])
+def test_the_real_bins_of_a_real_signal_lean_as_in_onnx_runtime(length):
+    """Exported vocoders take the sign of a phase from them. Its rounding leans so in most frames."""
+    graph = Graph(op.DFT(data(500, length, 1), axis=1, onesided=1), opset=17)
+    spectra = [
+        *kiln.compile(graph.model).run(graph.feeds()).values(),
+        *onnx_runtime(graph.model)(graph.feeds()),
+    ]
+    ours, theirs = (np.median(np.sign(y[:, [0, -1], 0] * y[:, [0, -1], 1]), axis=0) for y in spectra)
+    assert ours.tolist() == theirs.tolist()

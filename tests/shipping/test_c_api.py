@@ -183,6 +183,16 @@ def test_an_output_whose_size_depends_on_data(make, kind):
     assert buffer.tolist() == [6, 7, 8, -1]
 
 
+def test_an_output_whose_rank_depends_on_data(make):
+    case = make(Graph(op.Squeeze(op.NonZero(data(4, name="x")), name="y")).model)
+    context = Context(case.model)
+    for values, rank in [([0, 1, 0, 1], 1), ([0, 0, 1, 0], 0)]:
+        feeds = {"x": np.float32(values)}
+        context.run(feeds)
+        assert context.tensor("y_0").rank == rank
+        case.assert_outputs(context, feeds)
+
+
 def test_an_output_that_a_loop_grows(make):
     case = make(
         sample_models.parse("""
