@@ -118,6 +118,11 @@ class Node {
   }
   double real(std::string_view name, double otherwise) { return find<double>(name).value_or(otherwise); }
   bool flag(std::string_view name, bool otherwise = false) { return integer(name, otherwise ? 1 : 0) != 0; }
+  /// An attribute that names an element type. Some writers give 0 for the default.
+  DType type(std::string_view name, DType otherwise) {
+    const int64_t code = integer(name, 0);
+    return code == 0 ? otherwise : element_type(code);
+  }
   Ints list(std::string_view name) { return find<Ints>(name).value_or(Ints()); }
 
   /// What a string attribute stands for. The first choice is the default.

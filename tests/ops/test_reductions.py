@@ -83,3 +83,7 @@ def test_symbolic_extent():
     x = data("rows", "n")
     outputs = op.ReduceMean(x, [1]), op.ReduceMax(x, [0]), op.ArgMax(x, axis=1)
     check(*outputs, sizes=each(rows=AWKWARD_SIZES[::-1], n=AWKWARD_SIZES))
+
+
+def test_an_axis_may_be_named_twice():
+    check(op.ReduceSum(data(2, 3, 4), [1, -2, 0], keepdims=0), op.ReduceMean(data(2, 3), [1, 1]))

@@ -38,8 +38,7 @@ Tensor import_constant_of_shape(Node& node) {
 Tensor import_eye_like(Node& node) {
   const Tensor model = node.input(0);
   ops::check_rank(model, 2, "the input");
-  const auto code = node.find<int64_t>("dtype");
-  const DType dtype = code ? element_type(*code) : model.dtype();
+  const DType dtype = node.type("dtype", model.dtype());
   const int64_t diagonal = node.integer("k", 0);
   return compute(
       model.shape(), [&](const Indices& at) { return cast(dtype, at[1] - at[0] == diagonal); }, "eye");

@@ -10,7 +10,7 @@ namespace {
 
 double read_epsilon(Node& node) { return node.real("epsilon", 1e-5F); }
 
-DType read_stash_type(Node& node) { return element_type(node.integer("stash_type", 1)); }
+DType read_stash_type(Node& node) { return node.type("stash_type", DType::F32); }
 
 // The input in a type that is at least as precise as the statistics are asked to be.
 Tensor stashed_input(Node& node) {

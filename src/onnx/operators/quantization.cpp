@@ -12,11 +12,6 @@
 namespace kiln::onnx {
 namespace {
 
-DType read_type(Node& node, std::string_view name, DType otherwise) {
-  const int64_t code = node.integer(name, 0);
-  return code == 0 ? otherwise : element_type(code);
-}
-
 // The scale and zero point of QuantizeLinear and DequantizeLinear.
 ops::Quantization read_quantization(Node& node, DType levels) {
   const int64_t axis = node.integer("axis", 1);
@@ -86,7 +81,7 @@ ops::Packing read_packing(Node& node) {
 }
 
 Tensor import_pack(Node& node) {
-  return ops::pack_bits(node.input(0), read_packing(node), read_type(node, "output_type", DType::U8));
+  return ops::pack_bits(node.input(0), read_packing(node), node.type("output_type", DType::U8));
 }
 
 Tensor import_unpack(Node& node) {
@@ -96,21 +91,21 @@ Tensor import_unpack(Node& node) {
 Tensor import_dequantize_packed(Node& node) {
   const Tensor values = ops::decode_gguf(node.input(0), node.required<std::string_view>("format"),
                                          to_shape(node.required<Ints>("shape")));
-  return ops::cast(values, read_type(node, "output_dtype", DType::F32));
+  return ops::cast(values, node.type("output_dtype", DType::F32));
 }
 
 }  // namespace
 
 Tensor import_quantize(Node& node) {
-  const DType levels = read_type(node, "output_dtype", node.has_input(2) ? node.input(2).dtype() : DType::U8);
+  const DType levels = node.type("output_dtype", node.has_input(2) ? node.input(2).dtype() : DType::U8);
   return ops::quantize(node.input(0), read_quantization(node, levels),
-                       read_type(node, "precision", node.input(1).dtype()), node.flag("saturate", true));
+                       node.type("precision", node.input(1).dtype()), node.flag("saturate", true));
 }
 
 Tensor import_dequantize(Node& node) {
   const Tensor x = node.input(0);
   return ops::dequantize(x, read_quantization(node, x.dtype()),
-                         read_type(node, "output_dtype", node.input(1).dtype()));
+                         node.type("output_dtype", node.input(1).dtype()));
 }
 
 OperatorTable quantization_operators() {

@@ -16,11 +16,6 @@ Tensor key_of(Node& node) {
       node.random_words(seed ? std::optional(std::bit_cast<int64_t>(*seed)) : std::nullopt));
 }
 
-DType read_type(Node& node, DType otherwise) {
-  const auto code = node.find<int64_t>("dtype");
-  return code ? element_type(*code) : otherwise;
-}
-
 using Distribution = Tensor (*)(Node&, const Shape&, DType);
 
 Tensor uniform(Node& node, const Shape& shape, DType dtype) {
@@ -38,7 +33,7 @@ Tensor normal(Node& node, const Shape& shape, DType dtype) {
 }
 
 Tensor draw(Distribution distribution, Node& node, const Shape& shape, DType usual) {
-  const DType dtype = read_type(node, usual);
+  const DType dtype = node.type("dtype", usual);
   if (!is_float(dtype)) fail("the result must have a floating-point type, not {}", to_string(dtype));
   return distribution(node, shape, dtype);
 }
@@ -58,12 +53,12 @@ Tensor import_bernoulli(Node& node) {
   const Tensor chances = ops::widen(node.input(0));
   const Tensor fractions = ops::random_uniform(chances.shape(), chances.dtype(), key_of(node));
   return ops::cast(ops::binary(fractions, chances, operator<, "bernoulli"),
-                   read_type(node, node.input(0).dtype()));
+                   node.type("dtype", node.input(0).dtype()));
 }
 
 Tensor import_multinomial(Node& node) {
   const Tensor classes = ops::random_classes(node.input(0), node.integer("sample_size", 1), key_of(node));
-  return ops::cast(classes, read_type(node, DType::I32));
+  return ops::cast(classes, node.type("dtype", DType::I32));
 }
 
 Outputs import_dropout(Node& node) {

@@ -4,6 +4,7 @@
 #include "ops/reductions/reduce.h"
 #include "ops/reductions/scan.h"
 #include "ops/views/view.h"
+#include "support/containers.h"
 
 namespace kiln::onnx {
 namespace {
@@ -12,7 +13,11 @@ OperatorImporter reduction(Tensor (*reduce)(const Tensor&, const ops::Axes&, boo
                            int64_t axes_input_since = 18) {
   return [=](Node& node) {
     const Tensor x = node.input(0);
-    const ops::Axes axes = node.ints_or_attribute(1, "axes", axes_input_since);
+    // As in ONNX Runtime, an axis may be named twice.
+    ops::Axes axes;
+    for (const int64_t axis : node.ints_or_attribute(1, "axes", axes_input_since)) {
+      append_unique(axes, static_cast<int64_t>(ops::resolve_axis(axis, x.rank())));
+    }
     const bool reduces_all = !node.flag("noop_with_empty_axes") && axes.empty();
     return reduce(x, reduces_all ? ops::axes_from(0, x.rank()) : axes, node.flag("keepdims", true));
   };

@@ -83,10 +83,7 @@ Value import_construct(Node& node) {
   return list;
 }
 
-Value import_empty(Node& node) {
-  const auto code = node.find<int64_t>("dtype");
-  return List{code ? element_type(*code) : DType::F32};
-}
+Value import_empty(Node& node) { return List{node.type("dtype", DType::F32)}; }
 
 Tensor import_at(Node& node) {
   const Value sequence = sequence_input(node, 0);
