@@ -168,7 +168,9 @@ void bind_compile(nb::module_& module) {
   module.def("compile", compile_model, "model"_a.none(), "options"_a);
   module.def("declared_ports", declared_ports, "model"_a);
   module.def("model_metadata", model_metadata, "model"_a);
-  module.def("files_of", [](nb::object model) { return with_source(std::move(model), std::mem_fn(&Source::paths)); }, "model"_a.none());
+  module.def(
+      "files_of", [](nb::object model) { return with_source(std::move(model), std::mem_fn(&Source::paths)); },
+      "model"_a.none());
   module.def("stamp_of", stamp_of, "path"_a);
   module.def("find_unsupported", unsupported_nodes, "model"_a);
   module.def("copy_input", copy_input, "value"_a.none(), "name"_a);

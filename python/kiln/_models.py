@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from kiln import _core, _pickling  # noqa: F401
 from kiln._adapting import adapted
-from kiln._declared import Declared, Source, declared_ports
+from kiln._declared import Declared, DeclaredPort, Source, declared_ports
 from kiln._recipe import Recipe
 from kiln._specializing import SpecializingModel, Values, Variant
 
@@ -126,9 +126,20 @@ def _compile_onnx(source: Path | bytes, options: dict[str, Any]) -> _core.Model 
     return SpecializingModel(_ports_to_feed(lasting, options), Recipe(lasting, options), outcome)
 
 
+def _as_bounded(port: DeclaredPort, options: dict[str, Any]) -> DeclaredPort:
+    """With the least extents that the options allow, which the stand-in for an absent optional must have."""
+    declared = port.shape or ()
+    given = (options["shapes"] or {}).get(port.name, [-1] * len(declared))
+    ranges = [(options["dims"] or {}).get(extent, extent) for extent in declared] or [None] * len(given)
+    least = [bounds[0] if isinstance(bounds, tuple) else bounds for bounds in ranges]
+    shape = tuple(size if size >= 0 else own for size, own in zip(given, least, strict=False))
+    return port._replace(shape=shape) if shape else port
+
+
 def _ports_to_feed(source: Source, options: dict[str, Any]) -> Declared:
     inputs, outputs, defaults = declared_ports(source)
     inputs += [port for port in defaults if port.name in options["override"]]
+    inputs = [_as_bounded(port, options) if port.is_optional else port for port in inputs]
     settled = {*options["values"], *options["override"]}
     return Declared(
         [port for port in inputs if port.name not in options["values"]],

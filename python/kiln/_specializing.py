@@ -149,7 +149,8 @@ class SpecializingModel:
         return Variant(
             values={name: self._value_of(name, feeds) for name in fed(self._needs.values)},
             shapes=ranks | {name: _shape_of(name, feeds) for name in fed(self._needs.shapes)},
-            separate=separate,
+            # Once a shape is fixed, a formula over it would be a number that no run could dispute.
+            separate=separate | self._with_formulas() if self._needs.shapes else separate,
             override=frozenset(self._defaults.keys() & feeds.keys()),
         )
 

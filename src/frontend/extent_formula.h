@@ -13,4 +13,6 @@ namespace kiln {
 /// over `dimensions`. None if it is anything else.
 std::optional<Expr> parse_extent(std::string_view text, const std::map<std::string, Expr>& dimensions);
 
+inline bool is_formula(std::string_view name) { return name.find_first_of("+-*/") != std::string_view::npos; }
+
 }  // namespace kiln

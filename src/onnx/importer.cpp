@@ -1,5 +1,9 @@
 #include "onnx/importer.h"
 
+#include <set>
+#include <typeinfo>
+
+#include "frontend/extent_formula.h"
 #include "onnx/node_count.h"
 #include "onnx/ports.h"
 #include "onnx/refusals.h"
@@ -10,11 +14,48 @@
 namespace kiln::onnx {
 namespace {
 
+/// The nodes do not fit the shapes or the types that they are given.
+struct UnfitNodes : Error {
+  explicit UnfitNodes(const Error& cause) : Error(cause) {}
+};
+
 Import begin_import(const ModelProto& model, const Array& bytes, const ImportOptions& options) {
   return {.model = model,
           .tensors = TensorReader(bytes, options.path, options.external_data),
           .nodes_left = limits::imported_nodes(count_nodes(model)),
           .seed = options.given.seed};
+}
+
+Graph import_graph(const ModelProto& model, const Array& bytes, const ImportOptions& options) {
+  Import import = begin_import(model, bytes, options);
+  GraphDraft draft;
+  GraphScope scope(import, draft);
+  std::vector<std::string> defaults = import_inputs(model, options.given, scope);
+  const auto chosen = map(options.outputs, [](const std::string& name) { return ValueInfo{name}; });
+  const std::vector<ValueInfo>& outputs = chosen.empty() ? model.graph.outputs : chosen;
+  try {
+    scope.import_nodes(outputs);
+  } catch (const Error& error) {
+    if (typeid(error) != typeid(Error)) throw;
+    throw UnfitNodes(error);
+  }
+  import_outputs(outputs, scope);
+  Graph graph = std::move(draft).finish();
+  graph.defaults = std::move(defaults);
+  return graph;
+}
+
+/// The inputs that use the name of a dimension again, or a formula.
+std::set<std::string> inputs_with_ties(const GraphProto& graph) {
+  std::set<std::string> tied;
+  std::set<std::string_view> names;
+  for (const ValueInfo& input : fed_inputs(graph)) {
+    for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) {
+      const std::string_view name = dimension.name;
+      if (!name.empty() && (!names.insert(name).second || is_formula(name))) tied.emplace(input.name);
+    }
+  }
+  return tied;
 }
 
 }  // namespace
@@ -23,17 +64,19 @@ Graph import_model(const Array& bytes, const ImportOptions& options) {
   return with_context(options.source, [&] {
     const ModelProto model = decode_model(bytes);
     refuse_what_is_lacking(model);
-    Import import = begin_import(model, bytes, options);
-    GraphDraft draft;
-    GraphScope scope(import, draft);
-    std::vector<std::string> defaults = import_inputs(model, options.given, scope);
-    const auto chosen = map(options.outputs, [](const std::string& name) { return ValueInfo{name}; });
-    const std::vector<ValueInfo>& outputs = chosen.empty() ? model.graph.outputs : chosen;
-    scope.import_nodes(outputs);
-    import_outputs(outputs, scope);
-    Graph graph = std::move(draft).finish();
-    graph.defaults = std::move(defaults);
-    return graph;
+    try {
+      return import_graph(model, bytes, options);
+    } catch (const UnfitNodes& first) {
+      // No inputs that keep to the declarations could suit the nodes, so those may be what is wrong.
+      ImportOptions looser = options;
+      looser.given.separate.merge(inputs_with_ties(model.graph));
+      if (looser.given.separate == options.given.separate) throw;
+      try {
+        return import_graph(model, bytes, looser);
+      } catch (const UnfitNodes&) {
+        throw UnfitNodes(first);
+      }
+    }
   });
 }
 

@@ -152,8 +152,7 @@ bool omits_a_length(const std::string& name, const std::vector<std::vector<Exten
 void apply_formulas(const std::vector<std::vector<Extent>>& declared, const Ranges& ranges,
                     std::map<std::string, Expr>& dimensions) {
   std::map<std::string, Expr> plain = dimensions;
-  std::erase_if(plain,
-                [](const auto& entry) { return entry.first.find_first_of("+-*/") != std::string::npos; });
+  std::erase_if(plain, [](const auto& entry) { return is_formula(entry.first); });
   for (auto& [name, value] : dimensions) {
     if (plain.contains(name) || ranges.contains(name)) continue;
     const auto formula = parse_extent(name, plain);

@@ -47,6 +47,18 @@ void declare_as_tensor(ValueInfo& input, CompileOptions& options) {
   input.shape.emplace(given != options.shapes.end() ? given->second.size() : input.shape->size() + 1);
 }
 
+/// The options may name the dimensions of a sequence's elements or of a default, which then have no use.
+void drop_idle_dims(const std::vector<ValueInfo>& declared, const std::vector<ValueInfo>& kept,
+                    CompileOptions& options) {
+  const auto has = [](const std::vector<ValueInfo>& inputs, std::string_view name) {
+    return std::ranges::any_of(inputs, [&](const ValueInfo& input) {
+      return input.shape && contains(map(*input.shape, &Dimension::name), name);
+    });
+  };
+  std::erase_if(options.dims,
+                [&](const auto& entry) { return has(declared, entry.first) && !has(kept, entry.first); });
+}
+
 /// The tensors of one input.
 struct Arrival {
   Tensor data;
@@ -102,6 +114,7 @@ std::vector<std::string> import_inputs(const ModelProto& model, CompileOptions o
     const auto value = options.values.find(std::string(input.name));
     if (value != options.values.end()) value->second = conform_value(value->second, input, dtype);
   }
+  drop_idle_dims(model.graph.inputs, inputs, options);
   for (const auto& [name, value] : options.values) options.shapes[name] = value.shape();
 
   // The inputs of a branch that is not taken are stand-ins, of any size.

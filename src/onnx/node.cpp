@@ -12,8 +12,7 @@ namespace kiln::onnx {
 
 namespace {
 
-/// Each doubles the cases of a node.
-constexpr int kMostOpenQuestions = 10;
+constexpr size_t kMostCases = 32;
 
 struct Undecided : std::exception {
   explicit Undecided(Expr condition) : condition(std::move(condition)) {}
@@ -67,17 +66,24 @@ auto Node::within(GraphDraft& inner, const auto& body) {
 }
 
 Values Node::in_every_case(FunctionRef<Values()> body) {
+  std::vector<Expr> questions;
+  return in_every_case(body, questions);
+}
+
+Values Node::in_every_case(FunctionRef<Values()> body, std::vector<Expr>& questions) {
   scope_.spend_node();
   try {
     return add_values(*draft_, body(), label_);
   } catch (const Undecided& question) {
-    const ScopeExit leave([&] { --open_questions_; });
-    if (++open_questions_ > kMostOpenQuestions) {
-      fail<UnsupportedError>("its ranks depend on more than {} sizes\n  hint: fix some dimensions",
-                             kMostOpenQuestions);
+    questions.push_back(question.condition);
+    if (questions.size() == kMostCases) {
+      throw ops::OpenSizeError(
+          fmt::format("its ranks make more than {} cases, so some of its sizes must be known when compiling",
+                      kMostCases),
+          questions.front());
     }
     const auto on_one_side = [&](GraphDraft& side) {
-      return within(side, [&] { return in_every_case(body); });
+      return within(side, [&] { return in_every_case(body, questions); });
     };
     return split(*draft_, question.condition, on_one_side, label_, description());
   }
@@ -155,12 +161,14 @@ std::vector<Tensor> Node::loop(
     const Expr& trips, const std::vector<Tensor>& initial,
     const std::function<Iteration(const Expr&, const std::vector<Tensor>&)>& body) {
   const auto inside = [&](GraphDraft& inner, const Expr& step, const std::vector<Tensor>& carried) {
-    std::vector<Expr>& steps = scope_.import().loop_steps;
-    steps.push_back(step);
-    const ScopeExit leave([&] { steps.pop_back(); });
+    const TripOfLoop trip(*this, step);
     return within(inner, [&] { return body(step, carried); });
   };
   return add_loop(*draft_, trips, initial, inside, label_);
+}
+
+Node::TripOfLoop::TripOfLoop(Node& node, const Expr& step) : steps_(node.scope_.import().loop_steps) {
+  steps_.push_back(step);
 }
 
 void Node::check_all_used() const {

@@ -73,6 +73,9 @@ class Node {
   // Inputs that decide a shape or an axis. If one follows from short inputs of the model, these throw
   // NeedsInputsError, so that the model is specialised on them.
 
+  /// A list of open length can only have this one.
+  void settle_length(size_t index, int64_t length);
+
   /// Constants, or expressions over symbolic dimensions.
   std::vector<Expr> known_values(size_t index);
   /// The same, where an integer that is computed from data becomes a dimension that each run reads.
@@ -153,6 +156,17 @@ class Node {
   /// Adds the stages behind a tensor, so that a subgraph may be given it.
   Tensor add(const Tensor& tensor) { return draft_->add({tensor}, label_)[0]; }
   Values import_subgraph(const GraphProto& graph, const Values& arguments);
+  /// While one lives, random operators take the step into their keys.
+  class TripOfLoop {
+   public:
+    TripOfLoop(Node& node, const Expr& step);
+    TripOfLoop(const TripOfLoop&) = delete;
+    TripOfLoop& operator=(const TripOfLoop&) = delete;
+    ~TripOfLoop() { steps_.pop_back(); }
+
+   private:
+    std::vector<Expr>& steps_;
+  };
   /// See `add_loop`. The body may read any tensor from before the call, which is computed only once.
   std::vector<Tensor> loop(
       const Expr& trips, const std::vector<Tensor>& initial,
@@ -163,9 +177,11 @@ class Node {
 
  private:
   const AttributeValue* take_attribute(std::string_view name);
+  Values in_every_case(FunctionRef<Values()> body, std::vector<Expr>& questions);
   auto within(GraphDraft& inner, const auto& body);
   void check_single(size_t index);
   void check_integers(size_t index);
+  Tensor list_input(size_t index);
   void ask_for_settings(const std::vector<Expr>& traced);
 
   const NodeProto& proto_;
@@ -175,7 +191,7 @@ class Node {
   int64_t opset_;
   std::string label_;
   GraphDraft* draft_;
-  int open_questions_ = 0;
+
   std::vector<bool> used_inputs_;
   std::vector<bool> used_attributes_;
 };

@@ -1,5 +1,6 @@
 // How a node comes by a value that decides a size or an axis. It is known already; or it is a setting that
 // the user passes as an input, and the model is specialised on it; or it is computed, and each run reads it.
+#include "arith/analyzer.h"
 #include "graph/draft/control_flow.h"
 #include "onnx/node.h"
 #include "onnx/scope.h"
@@ -73,8 +74,28 @@ void Node::ask_for_settings(const std::vector<Expr>& traced) {
   if (!read.empty() && std::ranges::all_of(read, is_setting)) ask_for(read);
 }
 
+void Node::settle_length(size_t index, int64_t length) {
+  const Tensor list = input(index);
+  if (!is_open_list(list)) return;
+  ops::check_shape(list, {length}, fmt::format("'{}'", proto_.inputs[index]));
+  inputs_[index] = add(compute({length}, list, list.name()));
+}
+
+/// Nothing can fix a length that comes from data, as that of a slice of one element or none does. So the node
+/// is imported for each that it may sensibly have.
+Tensor Node::list_input(size_t index) {
+  const Tensor list = input(index);
+  if (!is_open_list(list) || !draft_->inputs_deciding(list.shape()[0]).empty()) return list;
+  const Expr& length = list.shape()[0];
+  int64_t tried = std::max<int64_t>(Analyzer().range(simplify(length)).min, 0);
+  const int64_t longest = std::max(tried, std::ssize(input(0).shape())) + 1;
+  while (tried < longest && !decide(length <= tried)) ++tried;
+  settle_length(index, tried);
+  return input(index);
+}
+
 std::vector<Expr> Node::known_values(size_t index) {
-  const Tensor tensor = input(index);
+  const Tensor tensor = list_input(index);
   if (const auto count = element_count(tensor.shape()).as_int(); count > limits::kListLength) {
     fail<UnsupportedError>("'{}' is a list of {} values, and the limit is {}", proto_.inputs[index], *count,
                            limits::kListLength);
@@ -104,7 +125,7 @@ std::vector<Expr> Node::known_values(size_t index) {
 }
 
 std::vector<Expr> Node::values(size_t index) {
-  const Tensor tensor = input(index);
+  const Tensor tensor = list_input(index);
   const auto loads = is_integer(tensor.dtype()) ? few_loads(tensor) : std::nullopt;
   if (!loads) return known_values(index);
   const auto traced = map(*loads, [&](const Expr& element) { return draft_->trace(element); });
@@ -148,7 +169,7 @@ Expr Node::read_size(const Expr& value, int64_t most) { return draft_->read_size
 
 ops::CountReader Node::count_reader() {
   return [this](const Expr& count, const Expr& most) {
-    return read_size(count, most.as_int().value_or(kLargestSize));
+    return read_size(count, std::min(Analyzer().range(simplify(most)).max, kLargestSize));
   };
 }
 

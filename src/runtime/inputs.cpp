@@ -37,11 +37,11 @@ std::string shape_mismatch(const Program& program, const Port& port, const Array
                      fmt::join(expected, ", "), fmt::join(input.shape(), ", "));
 }
 
-[[noreturn]] void fail_to_agree(const std::string& fault, const Port& input) {
+[[noreturn]] void fail_to_agree(const std::string& fault, const std::vector<std::string>& inputs) {
   fail<DisagreementError>(
       "{}\n  hint: if the model only seems to ask for that, compile it with --separate {}; in Python and "
       "C++, the option is 'separate'",
-      fault, input.name);
+      fault, fmt::join(inputs, " --separate "));
 }
 
 std::vector<int64_t> read_dims(const Program& program, Inputs inputs) {
@@ -49,6 +49,8 @@ std::vector<int64_t> read_dims(const Program& program, Inputs inputs) {
   std::vector<int64_t> values =
       map(program.dims, [](const Dim& dim) { return std::clamp<int64_t>(0, dim.min, dim.max); });
   std::vector<const Port*> read_from(values.size());
+  std::string fault;
+  std::vector<std::string> disagreeing;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Port& port = program.inputs[i];
     for (size_t axis = 0; axis < port.shape.size(); ++axis) {
@@ -65,12 +67,14 @@ std::vector<int64_t> read_dims(const Program& program, Inputs inputs) {
         source = &port;
         values[*index] = extent;
       } else if (source != &port && extent != values[*index]) {
-        fail_to_agree(fmt::format("inputs '{}' and '{}' disagree on {}: {} and {}", source->name, port.name,
-                                  dim.name, values[*index], extent),
-                      port);
+        if (disagreeing.empty())
+          fault = fmt::format("inputs '{}' and '{}' disagree on {}: {} and {}", source->name, port.name,
+                              dim.name, values[*index], extent);
+        append_unique(disagreeing, port.name);
       }
     }
   }
+  if (!disagreeing.empty()) fail_to_agree(fault, disagreeing);
   return values;
 }
 
@@ -82,7 +86,7 @@ void check_extents(const Program& program, const Port& port, const Array& input,
     if (program.sizes[extent].kind == Size::Kind::Constant) fail("{}", mismatch);
     fail_to_agree(
         fmt::format("{}, where {} = {}", mismatch, size_to_string(program, extent), table.sizes[extent]),
-        port);
+        {port.name});
   }
 }
 

@@ -169,3 +169,13 @@ def test_dropout_trains_if_its_input_says_so():
     with pytest.raises(kiln.Error, match="the ratio must be at least 0, and less than 1"):
         run(1, True)
     assert_share(draw(op.Dropout(x, None, True))[0] == 0, 0.5)
+
+
+def test_rounding_never_reaches_the_upper_bound():
+    (numbers,) = draw(op.RandomUniform(shape=[COUNT], dtype=TensorProto.FLOAT16, low=1.0, high=2.0))
+    assert (numbers.min(), numbers.max()) == (1, 2 - 2**-10)
+
+
+def test_multinomial_passes_over_logits_that_are_not_finite():
+    (classes,) = draw(op.Multinomial(given([[np.nan, 0, np.inf, 0]]), sample_size=1000))
+    assert set(classes.ravel()) == {1, 3}

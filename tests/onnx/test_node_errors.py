@@ -60,7 +60,6 @@ INVALID = [
 ]
 
 UNSUPPORTED = [
-    (op.Squeeze(data(*"abcdefghijk")), "its ranks depend on more than 10 sizes"),
     (op.Cast(MATRIX, to=TensorProto.COMPLEX64), "the element type complex64 is not supported"),
     (op.Constant(value_string="text"), "strings are not supported: node 'constant0'"),
     (op.Relu(MATRIX, leak=0.5), "the attribute 'leak' is not supported"),

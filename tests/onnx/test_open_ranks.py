@@ -111,3 +111,39 @@ def test_after_no_trips_rows_have_the_extents_that_the_body_declares(declared, r
         (floats(2, 3), [True, True], 0),
         (floats(2, 3), [True, True], 2),
     )
+
+
+def test_sizes_from_before_a_loop_decide_the_rank_of_its_rows():
+    check_text(
+        """g (float[n, 3] x, int64 trips) => (y) {
+            y = Loop(trips, "") <body = b (int64 i, bool c) => (bool c, row) { row = Squeeze(x) }>
+        }""",
+        (floats(2, 3), 2),
+        (floats(1, 3), 2),
+    )
+
+
+def test_a_slice_of_one_element_or_none_may_be_a_bound():
+    check_text(
+        """g (float[n] x, int64[k] starts, int64[k] ends) => (y) <int64[1] one = {1}> {
+            i = ArgMax(x) j = Add(i, one)
+            start = Slice(starts, i, j) end = Slice(ends, i, j)
+            y = Slice(x, start, end)
+        }""",
+        ([1, 5, 2], [0, 1, 1], [1, 3, 2]),
+    )
+
+
+def test_formulas_do_not_grow_from_one_open_rank_to_the_next():
+    y = data("a", "b")
+    for _ in range(4):
+        y = op.Neg(op.Squeeze(y))
+    assert max(map(len, kiln.emit(Graph(y).model, "graph").splitlines())) < 400
+    check(y, sizes=each(a=[1, 1, 3, 3], b=[1, 4, 1, 4]))
+
+
+def test_too_many_open_extents_specialise_the_model():
+    graph = Graph(op.Squeeze(data(*"abcdef")))
+    model = kiln.compile(graph.model)
+    assert isinstance(model, kiln.SpecializingModel)
+    assert [y.shape for y in model.run(graph.feeds(a=1, b=2, c=1, d=3, e=1, f=1)).values()] == [(2, 3)]

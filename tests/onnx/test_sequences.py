@@ -199,3 +199,49 @@ def test_errors(output, message):
     graph = Graph(output)
     with pytest.raises(kiln.Error, match=message):
         kiln.compile(graph.model).run(graph.feeds(n=5))
+
+
+@pytest.mark.parametrize("length", [4, "n"])
+def test_unbind_as_torchscript_exports_it(length):
+    rows = op.SplitToSequence(data(length, 3), i64(1), keepdims=0)
+    check(op.ConcatFromSequence(rows, axis=0, new_axis=1), sizes=each(n=[4]))
+
+
+def test_a_part_may_be_far_longer_than_the_tensor():
+    check(op.SequenceAt(op.SplitToSequence(data("n", 3), i64(2**39)), position(0)), sizes=each(n=[5]))
+
+
+def test_an_inner_loop_reads_what_the_outer_one_has_appended():
+    check_text(
+        """g (float[n] x, int64 trips) => (float[?] y) {
+            empty = SequenceEmpty()
+            all, y = Loop(trips, "", empty, x) <body = outer (int64 i, bool c, seq(float[?]) seen, float[?] h)
+                => (bool c, seq(float[?]) more, float[?] next) {
+                count = SequenceLength(seen)
+                next = Loop(count, "", h) <body = inner (int64 j, bool d, float[?] p)
+                    => (bool d, float[?] q) {
+                    item = SequenceAt(seen, j)
+                    q = Add(p, item)
+                }>
+                more = SequenceInsert(seen, next)
+            }>
+        }""",
+        (floats(2), 4),
+        (floats(3), 0),
+    )
+
+
+def test_a_seeded_body_draws_afresh_for_each_element():
+    text = """g (float[4] x) => (seq(float[4]) y) {
+        twice = SequenceConstruct(x, x)
+        y = SequenceMap(twice) <body = b (float[4] a) => (float[4] r) { r = RandomNormalLike<seed = 1.0>(a) }>
+    }"""
+    first, second = kiln.compile(parse(text)).run({"x": floats(4)})["y"]
+    assert (first != second).all()
+
+
+@pytest.mark.parametrize("options", [{"dims": {"a": (1, 4), "b": 2}}, {"shapes": {"x": [3]}}])
+def test_an_optional_with_a_bounded_shape_may_be_absent(options):
+    text = "g (optional(float[a]) x, seq(float[b]) unread) => (bool y) { y = OptionalHasElement(x) }"
+    model = kiln.compile(parse(text), **options)
+    assert [model.run({"x": x, "unread": []})["y"] for x in (None, floats(3))] == [False, True]

@@ -87,3 +87,9 @@ def test_symbolic_extent():
 
 def test_an_axis_may_be_named_twice():
     check(op.ReduceSum(data(2, 3, 4), [1, -2, 0], keepdims=0), op.ReduceMean(data(2, 3), [1, 1]))
+
+
+def test_the_mean_of_nothing_and_the_sum_of_a_scalar():
+    check(
+        op.ReduceMean(data("n", 3), [0]), op.ReduceSum(op.Squeeze(data("n")), [-1]), sizes=each(n=[0, 1, 3])
+    )

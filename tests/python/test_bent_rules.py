@@ -185,3 +185,19 @@ def test_a_refused_run_is_told_in_its_own_sizes():
     )
     with pytest.raises(kiln.Error, match=r"\(Add\): the shapes \[1, 1, 4\] and \[1, 1, 7\] "):
         model.run({"x": floats(1, 1, 9), "skip": floats(1, 1, 7)})
+
+
+def test_a_name_that_cannot_stand_for_one_size_is_not_taken_to(tmp_path):
+    text = (
+        "g (float[n] x, float[n] w) => (y) <float[1] a = {1}> { c = Concat<axis = 0>(x, a) y = MatMul(c, w) }"
+    )
+    feeds = {"x": floats(2), "w": floats(3)}
+    assert_close(
+        saved(kiln.compile(parse(text)), tmp_path).run(feeds).values(), onnx_runtime(parse(text))(feeds)
+    )
+
+
+def test_a_formula_may_be_broken_where_a_shape_is_fixed():
+    model = parse(SCALES.replace("like) =>", 'like, float["h/2"] unread) =>'))
+    feeds = CASES["scales from shapes"][1] | {"unread": floats(7)}
+    assert_close(kiln.compile(model).run(feeds).values(), onnx_runtime(model)(feeds))

@@ -1,9 +1,24 @@
 #include "arith/simplify.h"
 #include "graph/draft/control_flow.h"
+#include "support/containers.h"
 #include "support/error.h"
 #include "support/limits.h"
 
 namespace kiln {
+
+namespace {
+
+/// The formula of one fork is the condition of the next, so without a bound they would double at each.
+bool is_plain(const Expr& formula) {
+  constexpr int kMostChoices = 3;
+  int choices = 0;
+  walk(formula, [&](const Expr& node) {
+    choices += node->op == Op::Select || node->op == Op::And || node->op == Op::Or ? 1 : 0;
+  });
+  return choices <= kMostChoices;
+}
+
+}  // namespace
 
 std::optional<std::vector<Expr>> known_sizes(GraphDraft& draft, const Tensor& tensor) {
   const int64_t count = element_count(tensor.shape()).as_int().value_or(0);
@@ -36,23 +51,44 @@ Tensor Fork::join(const Tensor& if_true, const Tensor& if_false) {
   const Tensor a = if_true_.add({if_true}, origin_)[0];
   const Tensor b = if_false_.add({if_false}, origin_)[0];
   KILN_ASSERT(a.dtype() == b.dtype() && a.rank() == b.rank());
-  const auto either = [&](std::vector<Expr> sizes, const std::vector<Expr>& others) {
-    for (size_t i = 0; i < sizes.size(); ++i) {
-      if (!can_prove_equal(sizes[i], others[i])) sizes[i] = select(condition_, sizes[i], others[i]);
-    }
-    return sizes;
-  };
 
   // Sizes stay known, so that no run has to read them back.
-  const auto sizes = known_sizes(if_true_, a);
+  auto sizes = known_sizes(if_true_, a);
   const auto other_sizes = known_sizes(if_false_, b);
-  if (sizes && other_sizes && equal(a.shape(), b.shape())) return tensor_of(a, either(*sizes, *other_sizes));
+  if (sizes && other_sizes && equal(a.shape(), b.shape())) {
+    for (size_t i = 0; i < sizes->size(); ++i)
+      (*sizes)[i] = select(condition_, (*sizes)[i], (*other_sizes)[i]);
+    return tensor_of(a, *sizes);
+  }
 
-  const Buffer& result =
-      results_.emplace_back(placeholder(either(a.shape(), b.shape()), a.dtype(), a.name()));
+  Shape shape;
+  for (size_t axis = 0; axis < a.rank(); ++axis)
+    shape.push_back(join_extents(a.shape()[axis], b.shape()[axis]));
+  const Buffer& result = results_.emplace_back(placeholder(shape, a.dtype(), a.name()));
   if_true_.output(result, a);
   if_false_.output(result, b);
   return result;
+}
+
+Expr Fork::join_extents(const Expr& if_true, const Expr& if_false) {
+  if (can_prove_equal(if_true, if_false)) return if_true;
+  const Expr either = select(condition_, if_true, if_false);
+  return is_plain(either) ? either : read_afterwards(if_true, if_false, std::numeric_limits<int32_t>::max());
+}
+
+Expr Fork::join_conditions(const Expr& if_true, const Expr& if_false) {
+  const Expr either = simplify((condition_ & if_true) | (~condition_ & if_false));
+  return is_plain(either) ? either : read_afterwards(if_true, if_false, 1) != 0;
+}
+
+/// A new dimension, for which each side leaves its value in a scalar.
+Expr Fork::read_afterwards(const Expr& if_true, const Expr& if_false, int64_t most) {
+  const Buffer scalar = placeholder({}, DType::I64, "size");
+  for (const bool taken_if : {true, false}) {
+    const auto value = [&](const Indices&) { return cast(DType::I64, taken_if ? if_true : if_false); };
+    side(taken_if).output(scalar, side(taken_if).add({compute({}, value, "size")}, origin_)[0]);
+  }
+  return reads_.emplace_back(SizeRead{scalar, dim(draft_.size_name(origin_), 0, most)}).dim;
 }
 
 void Fork::finish() && {
@@ -62,6 +98,7 @@ void Fork::finish() && {
     if (graph.stages.empty() && graph.requirements.empty()) continue;
     steps.emplace_back(Branch{taken_if ? condition_ : simplify(~condition_), {std::move(graph)}});
   }
+  append(steps, reads_);
   if (!steps.empty()) draft_.add_control(std::move(steps), results_, origin_);
 }
 

@@ -22,20 +22,25 @@ class Fork {
  public:
   Fork(GraphDraft& draft, Expr condition, std::string origin);
 
-  const Expr& condition() const { return condition_; }
   GraphDraft& side(bool taken_if) { return taken_if ? if_true_ : if_false_; }
 
   /// One result from a tensor of each side, which have one type and rank. It can be read after `finish`.
   Tensor join(const Tensor& if_true, const Tensor& if_false);
+  /// The same for an extent, and for a condition.
+  Expr join_extents(const Expr& if_true, const Expr& if_false);
+  Expr join_conditions(const Expr& if_true, const Expr& if_false);
   void finish() &&;
 
  private:
+  Expr read_afterwards(const Expr& if_true, const Expr& if_false, int64_t most);
+
   GraphDraft& draft_;
   Expr condition_;
   std::string origin_;
   GraphDraft if_true_;
   GraphDraft if_false_;
   std::vector<Buffer> results_;
+  std::vector<SizeRead> reads_;
 };
 
 /// What one trip of a loop leaves.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -95,6 +96,9 @@ class GraphDraft {
   /// which each run reads here.
   Expr read_size(const Expr& value, int64_t min, int64_t max, const std::string& origin);
 
+  /// For a new dimension. A port's shape shows it, so no two have the same.
+  std::string size_name(const std::string& origin);
+
  private:
   /// A value whose formula is larger, or that lies behind more stages, is computed by each run instead.
   static constexpr int kLargestTracked = 1000;
@@ -149,6 +153,7 @@ class GraphDraft {
   ExprMap<Expr> traces_;
   int trace_length_ = 0;
   ExprMap<Expr> sizes_;
+  std::map<std::string, int> sizes_by_origin_;
 };
 
 }  // namespace kiln

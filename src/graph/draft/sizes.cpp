@@ -111,6 +111,12 @@ Expr GraphDraft::trace(const Expr& value) {
   return cast(value.dtype(), simplify(traced));
 }
 
+std::string GraphDraft::size_name(const std::string& origin) {
+  if (outer_ != nullptr) return outer_->size_name(origin);
+  const int count = ++sizes_by_origin_[origin];
+  return count == 1 ? origin + "_size" : fmt::format("{}_size_{}", origin, count);
+}
+
 Expr GraphDraft::read_size(const Expr& value, int64_t min, int64_t max, const std::string& origin) {
   const Tensor scalar = add({compute({}, [&](const Indices&) { return value; }, "size")}, origin)[0];
   Expr traced = trace(scalar(Indices()));
@@ -119,7 +125,7 @@ Expr GraphDraft::read_size(const Expr& value, int64_t min, int64_t max, const st
     if (const auto found = scope->sizes_.find(traced); found != scope->sizes_.end()) return found->second;
   }
   // Unlike an input's dimension, this one may be negative: it may be the end of a slice.
-  const Expr size = make_node(Op::Var, kIndex, {}, Variable{next_id(), origin + "_size", true, min, max});
+  const Expr size = make_node(Op::Var, kIndex, {}, Variable{next_id(), size_name(origin), true, min, max});
   add_control({SizeRead{as_port(scalar), size}}, {}, origin);
   return sizes_[traced] = size;
 }

@@ -41,8 +41,12 @@ Outputs import_if(Node& node) {
   return node.import_subgraph(node.decide(read_condition(node, 0)) ? *then : *otherwise, {});
 }
 
-/// A result of a body that must be a tensor of one rank in every trip. Of several, it is the highest.
-Tensor of_one_rank(Node& node, const Value& result) {
+/// A result of a body that must be a tensor of one rank in every trip. The sizes from before `beginning`, an
+/// identity, may decide that. Of the ranks that trips choose among, it is the highest.
+Tensor of_one_rank(Node& node, const Value& result, int64_t beginning) {
+  for (const Alternative& each : alternatives_of(result)) {
+    if (!uses_dim_since(each.condition, beginning)) node.decide(each.condition);
+  }
   const Choice choice = alternatives_of(still_possible(node.draft(), result, node.label()));
   const auto rank = [](const Alternative& each) { return as_tensor(each.value, "a scan output").rank(); };
   const size_t highest = std::ranges::max(map(choice, rank));
@@ -54,23 +58,8 @@ Tensor of_one_rank(Node& node, const Value& result) {
   return collapse(node.draft(), kept, tensors_of, node.label())[0];
 }
 
-Tensors of_one_rank(Node& node, const Values& results) {
-  return map(results, [&](const Value& result) { return of_one_rank(node, result); });
-}
-
-/// As in ONNX Runtime, after no trips a row has the extents that the body declares, and 0 for those that are
-/// open.
-Tensor with_declared_rows(const Tensor& stack, const ValueInfo& row) {
-  const Expr is_empty = stack.shape()[0] == 0;
-  if (can_prove(~is_empty)) return stack;
-  const bool is_declared = row.shape && row.shape->size() + 1 == stack.rank();
-  Shape shape = stack.shape();
-  for (size_t axis = 1; axis < shape.size(); ++axis) {
-    const int64_t declared = is_declared ? (*row.shape)[axis - 1].value.value_or(0) : 0;
-    if (!is_const(shape[axis]))
-      shape[axis] = simplify(select(is_empty, std::max<int64_t>(declared, 0), shape[axis]));
-  }
-  return equal(shape, stack.shape()) ? stack : compute(shape, stack, "rows");
+Tensors of_one_rank(Node& node, const Values& results, int64_t beginning) {
+  return map(results, [&](const Value& result) { return of_one_rank(node, result, beginning); });
 }
 
 // Like ONNX Runtime and ONNX's reference, this heeds the body's condition even if the node is given none.
@@ -94,17 +83,15 @@ Outputs import_loop(Node& node) {
   const auto as_scalar = [](const Value& condition) {
     return Tensors{ops::full({}, only_truth(as_tensor(condition, "the condition")))};
   };
-  Values results = loop_over_values(node, trips, initial, [&](const Expr& step, const Values& carried) {
+  const int64_t beginning = next_id();
+  const auto rows = part_of(graph->outputs, 1 + initial.size(), graph->outputs.size());
+  return loop_over_values(node, trips, initial, rows, [&](const Expr& step, const Values& carried) {
     const Values arguments = concatenated(Values{argument(0, step), argument(1, true)}, carried);
-    const Values left = node.import_subgraph(*graph, arguments);
+    const Values left = import_body(node, *graph, arguments);
     return Trip{.carried = part_of(left, 1, 1 + carried.size()),
-                .rows = of_one_rank(node, part_of(left, 1 + carried.size(), left.size())),
+                .rows = of_one_rank(node, part_of(left, 1 + carried.size(), left.size()), beginning),
                 .goes_on = collapse(node.draft(), left[0], as_scalar, node.label())[0](Indices())};
   });
-  for (size_t i = initial.size(); i < results.size(); ++i) {
-    results[i] = with_declared_rows(*results[i].as<Tensor>(), graph->outputs[i + 1]);
-  }
-  return results;
 }
 
 /// An attribute with an entry for each of `count` tensors; zeros by default.
@@ -135,6 +122,7 @@ struct Scan {
 
 /// `operands` are the states, and then the sequences.
 Tensors run_scan(Node& node, const Scan& scan, const Tensors& operands, const Expr& length) {
+  const int64_t beginning = next_id();
   return node.loop(length, part_of(operands, 0, scan.state_count), [&](const Expr& step, Tensors arguments) {
     for (size_t i = 0; i < scan.axes.size(); ++i) {
       const Tensor& sequence = operands[scan.state_count + i];
@@ -143,7 +131,7 @@ Tensors run_scan(Node& node, const Scan& scan, const Tensors& operands, const Ex
           node.add(ops::row_of(sequence, ops::resolve_axis(scan.axes[i], sequence.rank()), position)));
     }
     const Tensors results =
-        of_one_rank(node, node.import_subgraph(*scan.body, {arguments.begin(), arguments.end()}));
+        of_one_rank(node, node.import_subgraph(*scan.body, {arguments.begin(), arguments.end()}), beginning);
     return Iteration{part_of(results, 0, scan.state_count),
                      part_of(results, scan.state_count, results.size())};
   });

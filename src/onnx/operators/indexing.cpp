@@ -17,9 +17,12 @@ Shape read_extents(Node& node, size_t index, std::string_view name, int64_t sinc
 
 Tensor import_slice(Node& node) {
   Tensor result = node.input(0);
+  ops::Axes axes = node.ints_or_attribute(3, "axes", 10);
+  if (node.has_input(3) && !axes.empty()) {
+    for (const size_t bounds : {1, 2}) node.settle_length(bounds, std::ssize(axes));
+  }
   const Shape starts = read_extents(node, 1, "starts", 10);
   const Shape ends = read_extents(node, 2, "ends", 10);
-  ops::Axes axes = node.ints_or_attribute(3, "axes", 10);
   if (axes.empty()) axes = ops::axes_from(0, starts.size());
   const Ints steps = node.has_input(4) ? node.ints(4) : Ints(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {

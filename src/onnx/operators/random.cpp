@@ -21,8 +21,12 @@ using Distribution = Tensor (*)(Node&, const Shape&, DType);
 Tensor uniform(Node& node, const Shape& shape, DType dtype) {
   const double low = node.real("low", 0);
   const double high = node.real("high", 1);
-  const auto spread = [&](const Expr& fraction) { return fraction * (high - low) + low; };
-  return ops::unary_real(ops::random_uniform(shape, dtype, key_of(node)), spread, "spread");
+  const auto spread = [&](const Expr& fraction) {
+    const Expr number = cast(dtype, cast(ops::accumulator_type(dtype), fraction) * (high - low) + low);
+    // Each end gets half a share of the rounding, and the upper one is excluded.
+    return select(number == high, low, number);
+  };
+  return ops::unary(ops::random_uniform(shape, dtype, key_of(node)), spread, "spread");
 }
 
 Tensor normal(Node& node, const Shape& shape, DType dtype) {

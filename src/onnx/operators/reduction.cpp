@@ -13,14 +13,20 @@ OperatorImporter reduction(Tensor (*reduce)(const Tensor&, const ops::Axes&, boo
                            int64_t axes_input_since = 18) {
   return [=](Node& node) {
     const Tensor x = node.input(0);
-    // As in ONNX Runtime, an axis may be named twice.
+    // As in ONNX Runtime, an axis may be named twice, and a scalar takes one that it lacks.
     ops::Axes axes;
     for (const int64_t axis : node.ints_or_attribute(1, "axes", axes_input_since)) {
+      if (x.rank() == 0 && (axis == 0 || axis == -1)) continue;
       append_unique(axes, static_cast<int64_t>(ops::resolve_axis(axis, x.rank())));
     }
     const bool reduces_all = !node.flag("noop_with_empty_axes") && axes.empty();
     return reduce(x, reduces_all ? ops::axes_from(0, x.rank()) : axes, node.flag("keepdims", true));
   };
+}
+
+/// ONNX leaves the mean of nothing open. It is 0 in ONNX Runtime, on which an exported EmbeddingBag relies.
+Tensor mean_or_zero(const Tensor& x, const ops::Axes& axes, bool keep_dims) {
+  return ops::sum_over_count(x, axes, keep_dims, max(ops::reduced_count(x, axes), 1));
 }
 
 template <int64_t kOrder>
@@ -63,7 +69,7 @@ OperatorTable reduction_operators() {
       {"ReduceLogSum", reduction(ops::reduce_log_sum)},
       {"ReduceLogSumExp", reduction(ops::reduce_log_sum_exp)},
       {"ReduceMax", reduction(ops::reduce_max)},
-      {"ReduceMean", reduction(ops::reduce_mean)},
+      {"ReduceMean", reduction(mean_or_zero)},
       {"ReduceMin", reduction(ops::reduce_min)},
       {"ReduceProd", reduction(ops::reduce_prod)},
       {"ReduceSum", reduction(ops::reduce_sum, 13)},

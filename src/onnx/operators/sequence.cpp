@@ -143,7 +143,12 @@ Value import_split(Node& node) {
 
   const Tensor lengths = node.input(1);
   ops::check_integer(lengths, "the lengths");
-  if (lengths.rank() == 0) return split_into_chunks(x, axis, node.read_integer(node.scalar(1)));
+  if (lengths.rank() == 0) {
+    // The specification has keepdims ignored here, but exporters write unbind so, and ONNX Runtime heeds it.
+    const Expr length = node.read_integer(node.scalar(1));
+    return !keeps_axis && node.decide(length == 1) ? split_into_rows(x, axis)
+                                                   : split_into_chunks(x, axis, length);
+  }
   ops::check_rank(lengths, 1, "the lengths");
   if (const auto count = lengths.shape()[0].as_int(); count && *count <= kLongestList) {
     Shape parts;
@@ -201,7 +206,7 @@ Outputs import_map(Node& node) {
       return operand.is_sequence() ? Value(element_at(node, operand, step)) : operand;
     };
     const Values results =
-        node.import_subgraph(*body, node.in_every_case([&] { return map(operands, argument); }));
+        import_body(node, *body, node.in_every_case([&] { return map(operands, argument); }));
     return Trip{node.in_every_case([&] {
       Values longer;
       for (size_t i = 0; i < results.size(); ++i) {
@@ -212,9 +217,13 @@ Outputs import_map(Node& node) {
       return longer;
     })};
   };
-  if (!is_const(length) || length.as_int() > kLongestList) return loop_over_values(node, length, empty, trip);
+  if (!is_const(length) || length.as_int() > kLongestList)
+    return loop_over_values(node, length, empty, {}, trip);
   Values sequences = empty;
-  for (int64_t i = 0; i < length.as_int(); ++i) sequences = trip(i, sequences).carried;
+  for (int64_t i = 0; i < length.as_int(); ++i) {
+    const Node::TripOfLoop counted(node, i);
+    sequences = trip(i, sequences).carried;
+  }
   return sequences;
 }
 

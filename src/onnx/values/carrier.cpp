@@ -9,7 +9,7 @@ namespace kiln::onnx {
 namespace {
 
 /// A body that adds an axis in each trip would never settle.
-constexpr size_t kMostKinds = 4;
+constexpr size_t kMostNewKinds = 3;
 
 bool is_empty_list(const Value& value) {
   return value.as<List>() != nullptr && value.as<List>()->elements.empty();
@@ -29,6 +29,7 @@ Value conformed(const Value& sequence, const ops::Ragged& kind) {
 Carrier::Carrier(const Value& initial, std::string name, std::string origin)
     : name_(std::move(name)), origin_(std::move(origin)) {
   admit(initial);
+  most_kinds_ = kinds_.size() + kMostNewKinds;
 }
 
 bool Carrier::admit(const Value& value) {
@@ -47,7 +48,7 @@ bool Carrier::admit_alternative(const Value& value) {
   if (const size_t known = kind_for(value); known < kinds_.size()) {
     return value.is_sequence() && admit_sequence(kinds_[known], value);
   }
-  if (kinds_.size() == kMostKinds) fail<UnsupportedError>("the body keeps changing the rank of {}", name_);
+  if (kinds_.size() == most_kinds_) fail<UnsupportedError>("the body keeps changing the rank of {}", name_);
   kinds_.push_back(value);
   return true;
 }

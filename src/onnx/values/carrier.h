@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <span>
 #include <string>
 
@@ -34,6 +35,7 @@ class Carrier {
   int64_t beginning_ = next_id();
   /// A sample of each. At most one is a sequence.
   Values kinds_;
+  size_t most_kinds_ = std::numeric_limits<size_t>::max();
 };
 
 }  // namespace kiln::onnx

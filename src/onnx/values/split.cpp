@@ -2,7 +2,6 @@
 
 #include <typeinfo>
 
-#include "arith/simplify.h"
 #include "graph/draft/control_flow.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -44,22 +43,21 @@ void check_same_type(const Choice& if_true, const Choice& if_false, size_t posit
 }
 
 Value join(Fork& paths, const Choice& if_true, Choice if_false) {
-  const Expr& taken = paths.condition();
   Choice joined;
   for (const auto& [condition, value] : if_true) {
     const auto partner = std::ranges::find_if(if_false, [&](const Alternative& other) {
       return is_same_kind(value, other.value) && !are_different_lists(paths, value, other.value);
     });
     if (partner == if_false.end()) {
-      joined.push_back({simplify(taken & condition), join_alike(paths, value, stand_in(value))});
+      joined.push_back({paths.join_conditions(condition, false), join_alike(paths, value, stand_in(value))});
     } else {
-      joined.push_back({simplify((taken & condition) | (~taken & partner->condition)),
-                        join_alike(paths, value, partner->value)});
+      joined.push_back(
+          {paths.join_conditions(condition, partner->condition), join_alike(paths, value, partner->value)});
       if_false.erase(partner);
     }
   }
   for (const auto& [condition, value] : if_false) {
-    joined.push_back({simplify(~taken & condition), join_alike(paths, stand_in(value), value)});
+    joined.push_back({paths.join_conditions(false, condition), join_alike(paths, stand_in(value), value)});
   }
   return one_of(std::move(joined));
 }

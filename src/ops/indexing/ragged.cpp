@@ -131,10 +131,12 @@ Ragged parts_of(const Tensor& x, size_t axis, const Tensor& lengths, const Count
 
 Ragged chunks_of(const Tensor& x, size_t axis, const Expr& length) {
   const Expr& extent = x.shape()[axis];
+  const bool is_even = can_prove(extent % length == 0);
+  const Expr room = is_even ? length : simplify(min(length, extent));
   Ragged chunks = cut(
-      x, axis, simplify(ceil_div(extent, length)), length, [&](const Expr& part) { return part * length; },
+      x, axis, simplify(ceil_div(extent, length)), room, [&](const Expr& part) { return part * length; },
       [&](const Expr& part) { return min(length, extent - part * length); });
-  chunks.is_uniform[axis] = can_prove(extent % length == 0);
+  chunks.is_uniform[axis] = is_even;
   return chunks;
 }
 

@@ -67,7 +67,9 @@ Tensor random_classes(const Tensor& logits, const Expr& count, const Tensor& key
   check_float(logits, "the input");
   const Expr& classes = logits.shape()[1];
   require(classes > 0, "there are no classes to draw from");
-  const Tensor wide = widen(logits);
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const auto if_finite = [](const Expr& logit) { return select(logit < kInfinity, logit, -kInfinity); };
+  const Tensor wide = unary(widen(logits), if_finite, "finite");
   const auto odds = [](const Expr& logit, const Expr& greatest) { return exp(logit - greatest); };
   const Tensor totals = scan(binary(wide, reduce_max(wide, {1}, true), odds, "odds"), 1, Op::Add);
 

@@ -18,7 +18,8 @@ Tensor random_uniform(const Shape& shape, DType dtype, const Tensor& key);
 /// With the mean 0 and the variance 1, as float32 or float64.
 Tensor random_normal(const Shape& shape, DType dtype, const Tensor& key);
 
-/// int64 [batch, count]: classes, drawn with the odds exp(logits), which are [batch, classes].
+/// int64 [batch, count]: classes, drawn with the odds exp(logits), which are [batch, classes]. A logit that
+/// is not finite has none.
 Tensor random_classes(const Tensor& logits, const Expr& count, const Tensor& key);
 
 }  // namespace kiln::ops

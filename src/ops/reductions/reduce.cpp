@@ -56,11 +56,15 @@ Tensor reduce_sum(const Tensor& x, const Axes& axes, bool keep_dims) {
 }
 
 Tensor reduce_mean(const Tensor& x, const Axes& axes, bool keep_dims) {
+  return sum_over_count(x, axes, keep_dims, reduced_count(x, axes));
+}
+
+Tensor sum_over_count(const Tensor& x, const Axes& axes, bool keep_dims, const Expr& count) {
   // The mean of narrow integers fits their type, but neither their sum nor their count need do so.
   const DType whole = is_signed(x.dtype()) ? DType::I64 : DType::U64;
   const Tensor sums = reduce_sum(is_integer(x.dtype()) ? cast(x, whole) : widen(x), axes, keep_dims);
-  const Expr count = cast(sums.dtype(), reduced_count(x, axes));
-  return cast(unary(sums, [&](const Expr& total) { return quotient(total, count); }, "mean"), x.dtype());
+  const Expr divisor = cast(sums.dtype(), simplify(count));
+  return cast(unary(sums, [&](const Expr& total) { return quotient(total, divisor); }, "mean"), x.dtype());
 }
 
 Tensor reduce_prod(const Tensor& x, const Axes& axes, bool keep_dims) {

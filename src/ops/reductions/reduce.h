@@ -25,4 +25,7 @@ Tensor reduce_sum_square(const Tensor& x, const Axes& axes, bool keep_dims);
 Tensor reduce_log_sum(const Tensor& x, const Axes& axes, bool keep_dims);
 Tensor reduce_log_sum_exp(const Tensor& x, const Axes& axes, bool keep_dims);
 
+/// A mean with a divisor of the caller's.
+Tensor sum_over_count(const Tensor& x, const Axes& axes, bool keep_dims, const Expr& count);
+
 }  // namespace kiln::ops
