@@ -1,13 +1,13 @@
 #include "onnx/importer.h"
 
 #include <set>
-#include <typeinfo>
 
 #include "frontend/extent_formula.h"
 #include "onnx/node_count.h"
 #include "onnx/ports.h"
 #include "onnx/refusals.h"
 #include "onnx/scope.h"
+#include "onnx/values/split.h"
 #include "support/containers.h"
 #include "support/limits.h"
 
@@ -36,7 +36,7 @@ Graph import_graph(const ModelProto& model, const Array& bytes, const ImportOpti
   try {
     scope.import_nodes(outputs);
   } catch (const Error& error) {
-    if (typeid(error) != typeid(Error)) throw;
+    if (!is_misfit(error)) throw;
     throw UnfitNodes(error);
   }
   import_outputs(outputs, scope);

@@ -201,3 +201,12 @@ def test_a_formula_may_be_broken_where_a_shape_is_fixed():
     model = parse(SCALES.replace("like) =>", 'like, float["h/2"] unread) =>'))
     feeds = CASES["scales from shapes"][1] | {"unread": floats(7)}
     assert_close(kiln.compile(model).run(feeds).values(), onnx_runtime(model)(feeds))
+
+
+@pytest.mark.parametrize(("scales", "sizes"), [([1, 1, 2], []), ([], [1, 1, 6])])
+def test_an_operand_of_open_length_may_be_left_empty(scales, sizes):
+    text = """g (float[1, 1, 3] x, float[r] roi, float[s] scales, int64[t] sizes) => (y) {
+        y = Resize(x, roi, scales, sizes)
+    }"""
+    feeds = {"x": floats(1, 1, 3), "roi": floats(0), "scales": np.float32(scales), "sizes": np.int64(sizes)}
+    assert_close(kiln.compile(parse(text)).run(feeds).values(), [feeds["x"].repeat(2, axis=2)])

@@ -1,7 +1,5 @@
 #include "onnx/values/loop.h"
 
-#include <typeinfo>
-
 #include "onnx/values/carrier.h"
 #include "onnx/values/split.h"
 #include "ops/check.h"
@@ -52,7 +50,7 @@ Values import_body(Node& node, const GraphProto& body, const Values& arguments) 
   try {
     return node.import_subgraph(body, arguments);
   } catch (const Error& error) {
-    if (typeid(error) != typeid(Error)) throw;
+    if (!is_misfit(error)) throw;
     throw UnfitBody(error);
   }
 }

@@ -1,7 +1,5 @@
 #include "onnx/values/split.h"
 
-#include <typeinfo>
-
 #include "graph/draft/control_flow.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -81,8 +79,7 @@ Values split(GraphDraft& draft, const Expr& condition, FunctionRef<Values(GraphD
     try {
       sides.push_back(add_values(paths.side(taken_if), body(paths.side(taken_if)), origin));
     } catch (const Error& error) {
-      // An error of a narrower kind, such as a damaged weight or a lack of memory, is no matter of fit.
-      if (typeid(error) != typeid(Error)) throw;
+      if (!is_misfit(error)) throw;
       // This side may be meant for inputs of other shapes, so it is at fault only in a run that takes it.
       const Expr other_side = taken_if ? ~condition : condition;
       draft.require({other_side, Message("{}: {}", context, error.what())});

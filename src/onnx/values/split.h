@@ -1,14 +1,20 @@
 #pragma once
 
 #include <string>
+#include <typeinfo>
 
 #include "graph/draft/draft.h"
+#include "kiln/error.h"
 #include "onnx/values/value.h"
 
 namespace kiln::onnx {
 
 /// Adds the stages behind the values' tensors, and returns the values with placeholders in their place.
 Values add_values(GraphDraft& draft, const Values& values, const std::string& origin);
+
+/// Whether it says that a node does not fit the shapes or the types that it is given, so that others might
+/// do. One of a narrower kind, such as a damaged weight or a lack of memory, does not.
+inline bool is_misfit(const Error& error) { return typeid(error) == typeid(Error); }
 
 /// Imports `body` once where a condition on dimensions holds and once where it does not, and joins the
 /// results. Those that differ in kind or rank become choices:
