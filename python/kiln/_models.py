@@ -48,7 +48,7 @@ def as_arrays(values: Mapping[str, ArrayLike] | None) -> Values:
     return {name: as_array(value) for name, value in (values or {}).items()}
 
 
-def _as_names(names: Iterable[str]) -> list[str]:
+def as_names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
@@ -100,8 +100,8 @@ def compile(
         "shapes": copy.deepcopy(shapes),
         "dims": copy.deepcopy(dims),
         "values": as_arrays(values),
-        "separate": _as_names(separate),
-        "override": _as_names(override),
+        "separate": as_names(separate),
+        "override": as_names(override),
         "precision": precision,
         "seed": seed,
         "threads": threads,
@@ -190,8 +190,8 @@ def emit(
         rules=rules,
         values=as_arrays(values),
         tuning=tuning,
-        separate=_as_names(separate),
-        override=_as_names(override),
+        separate=as_names(separate),
+        override=as_names(override),
         seed=seed,
     )
     return _core.emit(model, stage, options)

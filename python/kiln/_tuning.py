@@ -6,14 +6,14 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import ArrayLike
 
 from kiln import _core
-from kiln._models import Dims, OnnxModel, Path, Rule, Shapes, as_arrays, as_source
+from kiln._models import Dims, OnnxModel, Path, Rule, Shapes, as_arrays, as_names, as_source
 
 
 class TunedChoice(NamedTuple):
@@ -68,6 +68,8 @@ def tune(
     shapes: Shapes | None = None,
     dims: Dims | None = None,
     values: Mapping[str, ArrayLike] | None = None,
+    separate: Iterable[str] = (),
+    override: Iterable[str] = (),
     precision: str = "fp32",
     threads: int = 0,
     rules: Sequence[Rule] = (),
@@ -85,13 +87,15 @@ def tune(
             follow from what the untuned model takes.
         inputs: What the model is timed and checked on. Inputs that are missing are random.
         ray: The address of a Ray cluster, whose machines then do the work.
-        target, shapes, dims, values, precision, threads, rules: As for `compile`.
+        target, shapes, dims, values, separate, override, precision, threads, rules: As for `compile`.
     """
     options = {
         "target": target,
         "shapes": shapes,
         "dims": dims,
         "values": as_arrays(values),
+        "separate": as_names(separate),
+        "override": as_names(override),
         "precision": precision,
         "threads": threads,
     }

@@ -29,7 +29,8 @@ using DimValues = std::map<std::string, int64_t>;
 
 void learn_dims(DimValues& values, const PortInfo& input, const std::vector<int64_t>& shape) {
   for (size_t axis = 0; axis < std::min(shape.size(), input.shape.size()); ++axis) {
-    if (const auto* name = std::get_if<std::string>(&input.shape[axis])) values[*name] = shape[axis];
+    const auto* name = std::get_if<std::string>(&input.shape[axis]);
+    if (name != nullptr && shape[axis] >= 0) values[*name] = shape[axis];
   }
 }
 
@@ -69,9 +70,10 @@ Feeds completed(const Model& model, Feeds feeds, const CompileOptions& options, 
   for (const PortInfo& input : model.inputs()) {
     if (feeds.contains(input.name)) continue;
     const auto shape = options.shapes.find(input.name);
+    const bool is_fixed = shape != options.shapes.end() && !contains(shape->second, -1);
     const auto whole = wholes.contains(input.name) ? std::optional(wholes.at(input.name)) : std::nullopt;
-    feeds[input.name] = random_array(
-        input.dtype, shape != options.shapes.end() ? shape->second : shape_for(input, dims), whole, random);
+    feeds[input.name] =
+        random_array(input.dtype, is_fixed ? shape->second : shape_for(input, dims), whole, random);
   }
   return feeds;
 }
