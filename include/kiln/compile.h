@@ -38,9 +38,11 @@ enum class Precision : uint8_t {
   Mixed,
   /// Sums of products are in float16 too.
   Fp16,
+  /// The factors of products may be rounded to bfloat16, and are where the machine multiplies that faster.
+  Bf16,
 };
 
-/// "fp32", "mixed" or "fp16".
+/// "fp32", "mixed", "fp16" or "bf16".
 Precision parse_precision(std::string_view name);
 
 struct CompileOptions {

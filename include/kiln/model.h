@@ -67,6 +67,9 @@ struct LaunchInfo {
   /// How many groups run. Absent too if it depends on a named dimension.
   std::optional<std::array<int64_t, 3>> grid;
   int64_t shared_bytes = 0;
+
+  /// The type in which it multiplies matrices or filters, such as "int8". Empty if it has no such product.
+  std::string factor_type;
 };
 
 /// What a launch cost in one run. A launch in a loop is summed, and one that was skipped costs nothing.

@@ -12,7 +12,7 @@ namespace kiln {
 /// An instruction that multiplies narrow numbers and adds them to wider sums:
 /// `sums[rows, columns] += left[rows, depth] * right[depth, columns]`.
 struct DotInstruction {
-  /// The names of its intrinsics begin with this.
+  /// On a GPU, the names of its intrinsics begin with this.
   std::string name;
   DType left = DType::F16;
   DType right = DType::F16;
@@ -22,6 +22,8 @@ struct DotInstruction {
   int depth = 1;
   /// How many threads issue it together.
   int threads = 1;
+  /// The registers that it needs beside its operands, where the machine takes several instructions for it.
+  int temporaries = 0;
 };
 
 /// Zero for a GPU.

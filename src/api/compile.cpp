@@ -11,7 +11,7 @@
 namespace kiln {
 
 Precision parse_precision(std::string_view name) {
-  constexpr auto kNames = std::to_array<std::string_view>({"fp32", "mixed", "fp16"});
+  constexpr auto kNames = std::to_array<std::string_view>({"fp32", "mixed", "fp16", "bf16"});
   const auto* const found = std::ranges::find(kNames, name);
   if (found == kNames.end()) fail("'{}' is not a precision; choose from {}", name, fmt::join(kNames, ", "));
   return static_cast<Precision>(found - kNames.begin());

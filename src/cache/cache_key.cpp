@@ -51,9 +51,10 @@ void CacheKey::add_records(const fs::path& path, const TargetInfo& target) {
   database_ = path;
   database_stamp_ = stamp_of(path);
   const Database database(path, Sqlite::IfMissing::Fail);
-  const Records records = database.records(tuning_target(target));
+  const std::string name = tuning_target(resolved_target(target));
+  const Records records = database.records(name);
   // These decide whether there is a warning that the database does not apply.
-  add(database.subjects(tuning_target(target)), database.targets().empty());
+  add(database.subjects(name), database.targets().empty());
   add(records.size());
   for (const auto& [subject, decisions] : records) {
     add(subject, decisions.size());
@@ -78,9 +79,9 @@ void CacheKey::add_options(const CompileOptions& options) {
   }
 }
 
-/// The full target string decides every capability but a CPU's caches, which `tuning_target` adds.
+/// The full target string decides every capability but a CPU's caches, which `resolved_target` adds.
 void CacheKey::add_target(const Target& target) {
-  add(tuning_target(target.info()), target.info().name, target.tools());
+  add(resolved_target(target.info()), target.info().name, target.tools());
 }
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 
 #include "graph/groups/fusion.h"
 #include "graph/groups/share_storage.h"
+#include "graph/narrow_products/passes.h"
 #include "graph/verify.h"
 #include "support/environment.h"
 #include "support/error.h"
@@ -34,16 +35,25 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   if (settings.rounds_loosely) run("round_exactly", [&] { round_exactly(graph); });
   run("choose_layouts", [&] { choose_layouts(graph); });
   run("inline_views", [&] { inline_views(graph); });
+  run("multiply_in_integers", [&] { multiply_in_integers(graph, settings.dots); });
+  run("multiply_in_blocks", [&] { multiply_in_blocks(graph, settings.dots); });
+  run("inline_dequantizing", [&] { inline_dequantizing(graph); });
   run("inline_decoding", [&] { inline_decoding(graph); });
+  // Winograd's own products would lose too many digits in bfloat16.
+  const BufferSet products = precision == Precision::Bf16 ? find_float_products(graph) : BufferSet();
+  const auto round_factors = [&] { multiply_in_bfloat16(graph, products, settings.dots); };
+  if (settings.prefers_bfloat16) run("multiply_in_bfloat16", round_factors);
   run("skip_padding", [&] { skip_padding(graph); });
   run("apply_winograd", [&] { apply_winograd(graph, settings.winograd, winograd_tile); });
+  if (!settings.prefers_bfloat16) run("multiply_in_bfloat16", round_factors);
   run("pack_weights", [&] { pack_weights(graph, panel_width, settings.packs_inputs); });
+  run("pack_codes", [&] { pack_codes(graph); });
   run("split_reductions", [&] { split_reductions(graph, reduction_parts); });
   run("fold_constants", [&] { fold_constants(graph); });
 
   run("fuse", [&] { groups = fuse(graph.stages); });
   run("merge_groups", [&] { merge_groups(*groups, graph, settings.merging); });
-  if (precision != Precision::Fp32) {
+  if (precision == Precision::Mixed || precision == Precision::Fp16) {
     run("narrow_precision", [&] { narrow_precision(*groups, graph, settings.half); });
   }
   if (settings.shares_storage) run("share_storage", [&] { share_storage(*groups, graph); });

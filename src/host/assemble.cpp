@@ -1,6 +1,7 @@
 #include "host/assemble.h"
 
 #include "arith/simplify.h"
+#include "compute/dot.h"
 #include "host/slot_placer.h"
 #include "support/containers.h"
 #include "support/memory.h"
@@ -53,12 +54,29 @@ class Assembler {
   }
 
  private:
+  /// For each kernel, that of its first product.
+  std::vector<std::string> find_factor_types() const {
+    std::vector<std::string> types(plan_.kernels.size());
+    for (const Call& call : plan_.calls) {
+      for (const Dispatch& dispatch : call.dispatches) {
+        for (const Stage& stage : call.group.stages) {
+          std::string& name = types[dispatch.kernel];
+          if (const auto type = name.empty() ? factor_type(stage) : std::nullopt) name = to_string(*type);
+        }
+      }
+    }
+    return types;
+  }
+
   std::vector<EntryPoint> number_entries() {
+    const std::vector<std::string> factor_types = find_factor_types();
     std::vector<EntryPoint> entries;
     for (size_t i = 0; i < code_.size(); ++i) {
       first_entries_.push_back(entries.size());
       for (const EntryPoint& entry : code_[i]) {
-        entries.emplace_back(entry).description.rules = plan_.kernels[i].rules;
+        runtime::Kernel& description = entries.emplace_back(entry).description;
+        description.rules = plan_.kernels[i].rules;
+        description.factor_type = factor_types[i];
       }
     }
     return entries;

@@ -51,6 +51,8 @@ struct TensorNode {
   std::optional<int64_t> panel_width;
   /// Its one reader takes an element only where the data rules out a faster way to the same result.
   bool is_fallback = false;
+  /// Set for a product whose model allows each block of this many steps of a row to be rounded to int8.
+  std::optional<int64_t> rounding_block;
   /// Set only in tensor expressions, where it leads from a result back to the inputs.
   std::shared_ptr<const Stage> definition;
 };

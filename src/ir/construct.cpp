@@ -218,6 +218,21 @@ Expr broadcast(const Expr& value, int lanes) {
   return make_node(Op::Broadcast, {value.dtype(), lanes}, {value});
 }
 
+Expr dot(const Expr& left, const Expr& right, const Expr& sums) {
+  const auto is_factor = [&](const Expr& factor) {
+    const DType dtype = factor.dtype();
+    return is_float(sums.dtype()) ? dtype == DType::BF16 || dtype == DType::U16
+                                  : is_integer(dtype) && size_of(dtype) <= 2;
+  };
+  if ((sums.dtype() != DType::I32 && sums.dtype() != DType::F32) || !is_factor(left) || !is_factor(right) ||
+      right->type.lanes != left->type.lanes * sums->type.lanes) {
+    fail(
+        "'dot' takes n factors, n more for each sum, and the sums: int32 for integers of up to 16 bits, and "
+        "float32 for bfloat16");
+  }
+  return make_node(Op::Dot, sums->type, {left, right, sums});
+}
+
 Expr prefetch(const Buffer& buffer, Indices indices, int cache_level) {
   check_indices(buffer, indices);
   if (cache_level < 1 || cache_level > 3) {

@@ -115,6 +115,10 @@ Expr load(const Buffer& buffer, Indices indices);
 Expr ramp(const Expr& base, const Expr& stride, int lanes);
 Expr broadcast(const Expr& value, int lanes);
 
+/// Adds to each lane of `sums` the products of all of `left` with as many neighbouring lanes of `right`. The
+/// factors are first widened to the type of the sums, which is int32 or float32.
+Expr dot(const Expr& left, const Expr& right, const Expr& sums);
+
 /// A hint with no effect: the indices may lie outside the buffer.
 Expr prefetch(const Buffer& buffer, Indices indices, int cache_level);
 Expr barrier();

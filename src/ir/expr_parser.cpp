@@ -114,7 +114,8 @@ Expr ExprParser::application(const Token& callee) {
     if (op && traits(*op).arity > 0) return make(*op, operands);
     if (op == Op::Shuffle && operands.size() == 2) return shuffle(operands[0], operands[1]);
     if (op == Op::Mma && operands.size() == 3) return mma(operands[0], operands[1], operands[2]);
-    if (op && has(*op, OpFlag::Collective)) {
+    if (op == Op::Dot && operands.size() == 3) return dot(operands[0], operands[1], operands[2]);
+    if (op == Op::Dot || (op && has(*op, OpFlag::Collective))) {
       fail("'{}' does not take {} operands", callee.text, operands.size());
     }
     const bool names_type =

@@ -111,6 +111,7 @@ class Interpreter {
         return Scalar::integer(expr.dtype(),
                                wrapping_add(operand(0).bits, wrapping_mul(operand(1).bits, lane)));
       case Op::IfThenElse: return operand(operand(0).bits != 0 ? 1 : 2);
+      case Op::Dot: return evaluate_dot(expr, lane);
       default: break;
     }
     if (has(expr->op, OpFlag::Collective)) {
@@ -121,6 +122,23 @@ class Interpreter {
     for (size_t i = 0; i < operands.size(); ++i) values.at(i) = operand(i);
     if (expr->op == Op::Select) return values[values[0].bits != 0 ? 1 : 2];
     return apply(expr->op, operands[0].dtype(), std::span(values).first(operands.size()));
+  }
+
+  Scalar evaluate_dot(const Expr& expr, int lane) {
+    const DType dtype = expr.dtype();
+    const auto factor = [&](size_t side, int at) {
+      const DType given = expr->operands[side].dtype();
+      const DType meant = is_float(dtype) ? DType::BF16 : given;
+      return convert(reinterpret(evaluate(expr->operands[side], at), given, meant), meant, dtype);
+    };
+    const int depth = expr->operands[0]->type.lanes;
+    Scalar sum = evaluate(expr->operands[2], lane);
+    for (int step = 0; step < depth; ++step) {
+      const Scalar product =
+          apply(Op::Mul, dtype, std::array{factor(0, step), factor(1, lane * depth + step)});
+      sum = apply(Op::Add, dtype, std::array{sum, product});
+    }
+    return sum;
   }
 
   bool holds(const Expr& condition, int lane = 0) {

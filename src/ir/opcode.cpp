@@ -63,6 +63,7 @@ constexpr auto kOps = std::to_array<OpTraits>({
     {Op::Pow, "pow", 2, Float, kFunction},
     {Op::Ramp, "ramp"},
     {Op::Broadcast, "broadcast"},
+    {Op::Dot, "dot"},
     {Op::Async, "async", 1, Any, flags(WrapsLoad)},
     {Op::Shuffle, "shuffle", 0, Any, flags(Collective)},
     {Op::LoadMatrix, "load_matrix", 1, Float, flags(Collective, MovesFragments, WrapsLoad)},

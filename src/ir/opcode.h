@@ -13,7 +13,7 @@ enum class Op : uint8_t {
   Eq, Ne, Lt, Le, And, Or, Xor, Not, Shl, Shr,
   Select, IfThenElse,
   Floor, Ceil, Round, Sqrt, Exp, Log, Tanh, Erf, Sigmoid, Sin, Cos, Pow,
-  Ramp, Broadcast,
+  Ramp, Broadcast, Dot,
   Async, Shuffle, LoadMatrix, LoadMatrixTransposed, Mma,
   Reduction, Call, Prefetch, Barrier,
 };

@@ -7,6 +7,7 @@
 
 #include "ir/float_format.h"
 #include "ir/traverse.h"
+#include "lower/emulate_types.h"
 #include "lower/passes.h"
 #include "support/containers.h"
 #include "support/dtype.h"
@@ -130,6 +131,14 @@ Expr emulate(const Expr& node, ExprRewrite recurse) {
     case Op::Load: return load(as_stored(node->buffer()), std::move(operands));
     case Op::Bitcast: return bitcast(stored, operands[0]);
     case Op::Cast: return compute(node, std::move(operands));
+    case Op::Dot:
+      // A dot of floats takes uint16 as the bits of bfloat16.
+      for (const size_t side : {0, 1}) {
+        const DType factor = node->operands[side].dtype();
+        if (is_integer(factor) && is_emulated(factor))
+          operands[side] = cast(DType::I8, decode(factor, operands[side]));
+      }
+      return dot(operands[0], operands[1], operands[2]);
     case Op::Ramp: {
       const auto [base, stride] =
           std::pair(decode(node.dtype(), operands[0]), decode(node.dtype(), operands[1]));
@@ -147,17 +156,25 @@ bool mentions_emulated_type(const Function& function) {
   return found;
 }
 
+/// Equal expressions must share one expansion, or comparing them later would take exponential time.
+Expr expand_sharing(const Expr& expr, ExprMap<Expr>& expansions) {
+  return rewrite_top_down(expr, [&](const Expr& node, ExprRewrite recurse) {
+    const Expr result = emulate(node, recurse);
+    return identical(result, node) ? node : expansions.try_emplace(node, result).first->second;
+  });
+}
+
 }  // namespace
+
+Expr with_types_emulated(const Expr& expr) {
+  ExprMap<Expr> expansions;
+  return expand_sharing(expr, expansions);
+}
 
 Function emulate_types(const Function& function) {
   if (!mentions_emulated_type(function)) return function;
-  // Equal expressions must share one expansion, or comparing them later would take exponential time.
   ExprMap<Expr> expansions;
-  const auto expand_once = [&](const Expr& node, ExprRewrite recurse) {
-    const Expr result = emulate(node, recurse);
-    return identical(result, node) ? node : expansions.try_emplace(node, result).first->second;
-  };
-  const auto expand = [&](const Expr& expr) { return rewrite_top_down(expr, expand_once); };
+  const auto expand = [&](const Expr& expr) { return expand_sharing(expr, expansions); };
   const auto retype = [](const Buffer& buffer) { return as_stored(buffer); };
   const Stmt body = rewrite(lower_blocks(function).body, [&](const Stmt& given) -> Stmt {
     Stmt stmt = map_own_exprs(given, expand);

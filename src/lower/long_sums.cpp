@@ -19,8 +19,16 @@ namespace kiln {
 namespace {
 
 /// A run of n steps is off by at most n / 2^24 of the sum of its terms' magnitudes, and usually by far less.
-/// Products get longer runs, since a register tile has many totals to move.
-int64_t longest_run(const Reduce& step) { return step.values[0]->op == Op::Mul ? 512 : 128; }
+/// Products get longer runs, since a register tile has many totals to move. Those of bfloat16 get the longest
+/// that cost no more than rounding a factor did.
+int64_t longest_run(const Reduce& step) {
+  const Expr& term = step.values[0];
+  const auto is_bfloat16 = [](const Expr& factor) {
+    return factor->op == Op::Cast && factor->operands[0].dtype() == DType::BF16;
+  };
+  if (term->op != Op::Mul) return 128;
+  return std::ranges::all_of(term->operands, is_bfloat16) ? 1 << 15 : 512;
+}
 
 /// The statements from `stmt` down to the step, both included. Empty if it is not there.
 std::vector<Stmt> path_to(const Stmt& stmt, const Reduce* step) {

@@ -6,6 +6,7 @@
 
 #include "ir/traverse.h"
 #include "lower/passes.h"
+#include "support/dtype.h"
 
 namespace kiln {
 namespace {
@@ -99,12 +100,41 @@ Expr approximate(Op op, const Expr& x) {
   }
 }
 
+/// `cast(round(x) + zero)` to a type of up to 16 bits, with an integer `zero`, which is how a value is
+/// quantised. Adding 1.5 * 2^23 rounds a small float, and leaves the integer in its low bits.
+std::optional<Expr> quantize_f32(const Expr& node) {
+  constexpr double kShifter = 0x1.8p23;
+  const DType dtype = node.dtype();
+  if (node->op != Op::Cast || node->operands[0].dtype() != DType::F32 || !is_integer(dtype) ||
+      size_of(dtype) > 2 || is_emulated(dtype)) {
+    return std::nullopt;
+  }
+  const Expr& level = node->operands[0];
+  const Expr& rounded = level->op == Op::Add ? level->operands[0] : level;
+  const Expr zero = level->op == Op::Add ? level->operands[1] : constant(DType::F32, 0);
+  const Expr& one_zero = zero->op == Op::Broadcast ? zero->operands[0] : zero;
+  const bool is_whole = is_const(one_zero)
+                            ? equal(cast(DType::F32, cast(dtype, one_zero)), one_zero)
+                            : one_zero->op == Op::Cast && one_zero->operands[0].dtype() == dtype;
+  if (rounded->op != Op::Round || !is_whole) return std::nullopt;
+
+  const Expr least = static_cast<double>(lowest_value(dtype).bits) - zero;
+  const Expr greatest = static_cast<double>(highest_value(dtype).bits) - zero;
+  // A cast makes 0 of NaN. Without a sign that is the least level, where the first comparison sends it.
+  Expr x = rounded->operands[0];
+  if (is_signed(dtype)) x = select(is_nan(x), -zero, x);
+  x = select(x > least, x, least);
+  x = select(x < greatest, x, greatest);
+  return cast(dtype, bitcast(DType::I32, x + kShifter) + bitcast(DType::I32, zero + kShifter));
+}
+
 }  // namespace
 
 Function lower_math(const Function& function) {
   // Equal calls must share one expansion, or comparing them later would take exponential time.
   ExprMap<Expr> expansions;
   const auto expand = [&](const Expr& node) {
+    if (const auto level = quantize_f32(node)) return expansions.try_emplace(node, *level).first->second;
     if (!has(node->op, OpFlag::Approximated) || node.dtype() == DType::F64) return node;
     Expr& expansion = expansions[node];
     if (!expansion.defined()) {

@@ -24,6 +24,7 @@ Function split_borders(const Function& function);
 Function clip_loops(const Function& function);
 Function unroll_loops(const Function& function);
 Function peel_vectors(const Function& function);
+Function form_dots(const Function& function);
 Function vectorize_loops(const Function& function);
 Function compact_registers(const Function& function);
 Function emulate_types(const Function& function);

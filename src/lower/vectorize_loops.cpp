@@ -1,3 +1,4 @@
+#include "lower/vectorize_loops.h"
 #include "arith/access.h"
 #include "ir/printer.h"
 #include "lower/passes.h"
@@ -15,6 +16,7 @@ class Vectorizer {
   }
 
   Stmt run() { return widen(loop_.body, Expr()); }
+  Expr all_lanes(const Expr& expr) { return broadcast(widen(expr), lanes_); }
 
  private:
   [[noreturn]] void cannot(const std::string& what) const {
@@ -40,8 +42,6 @@ class Vectorizer {
     if (!result.defined()) result = map_operands(expr, [&](const Expr& operand) { return widen(operand); });
     return wide_.emplace(expr, result).first->second;
   }
-
-  Expr all_lanes(const Expr& expr) { return broadcast(widen(expr), lanes_); }
 
   /// Inactive lanes must not read.
   static Expr masked(const Expr& value, const Expr& mask) {
@@ -137,6 +137,11 @@ Stmt vectorize(const Stmt& stmt) {
 }
 
 }  // namespace
+
+Expr vectorized(const Expr& expr, const Expr& var, const Expr& start, int lanes) {
+  const For loop{var, start, lanes};
+  return Vectorizer(loop).all_lanes(expr);
+}
 
 Function vectorize_loops(const Function& function) {
   return function.with_body(rewrite(function.body, vectorize));

@@ -17,7 +17,13 @@ std::string no_longer_offered(const Decisions& decisions) {
 
 }  // namespace
 
-std::string tuning_target(const TargetInfo& target) {
+std::string tuning_target(std::string_view resolved) {
+  const size_t features = resolved.starts_with("cpu:") ? resolved.find(",features=") : std::string_view::npos;
+  std::string name(resolved);
+  return features == std::string_view::npos ? name : name.erase(features, name.find(",l1=") - features);
+}
+
+std::string resolved_target(const TargetInfo& target) {
   if (target.is_gpu) return target.name;
   const size_t caches = std::min(target.name.find(",l1="), target.name.find(",l2="));
   return fmt::format("{},l1={},l2={}", target.name.substr(0, caches), target.l1_bytes, target.l2_bytes);
@@ -27,11 +33,12 @@ Answers::Answers(const CompileOptions& options, const TargetInfo& target)
     : is_active_(!options.tuning.empty()), precision_(options.precision), path_(options.tuning) {
   if (!is_active_) return;
   const Database database(options.tuning, Sqlite::IfMissing::Fail);
-  records_ = database.records(tuning_target(target));
-  known_ = database.subjects(tuning_target(target));
+  const std::string name = tuning_target(resolved_target(target));
+  records_ = database.records(name);
+  known_ = database.subjects(name);
   if (const auto others = database.targets(); known_.empty() && !others.empty()) {
     warnings_.insert(fmt::format("{} has no records for the target {}, only for {}", options.tuning.string(),
-                                 tuning_target(target), fmt::join(others, " and ")));
+                                 name, fmt::join(others, " and ")));
   }
 }
 

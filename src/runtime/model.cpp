@@ -70,6 +70,7 @@ LaunchInfo describe(const Program& program, const Launch& launch, const FixedSiz
     const Slot& slot = program.slots[id];
     info.arguments.push_back({static_cast<int>(id), role_of(program, slot), slot.kind == Slot::Kind::Image});
   }
+  info.factor_type = kernel.factor_type;
   if (target_kind(program.target) == "cpu") return info;
 
   info.group = {kernel.group[0], kernel.group[1], kernel.group[2]};

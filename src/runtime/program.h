@@ -89,6 +89,9 @@ struct Kernel {
   /// CUDA only.
   CodeRange cubin;
   CodeRange ptx;
+
+  /// As in `LaunchInfo`.
+  std::string factor_type;
 };
 
 /// Continues a message with a number that only the run knows, and the text after that.

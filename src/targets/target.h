@@ -27,13 +27,18 @@ struct EntryPoint {
   Expr worker_scratch_bytes = 0;
 
   std::string code;
-  /// What `link` needs besides: the definitions before OpenCL C, or the PTX beside a cubin.
+  /// What `link` needs besides: the definitions before OpenCL C, the PTX beside a cubin, or the extensions
+  /// that a CPU must have.
   std::vector<std::string> attachments;
 };
 
 /// What the graph passes should do for a target.
 struct GraphSettings {
   WinogradLimits winograd;
+  /// The instructions whose operands the passes lay out, best first.
+  std::vector<DotInstruction> dots;
+  /// Whether a direct convolution in bfloat16 is faster than Winograd's in float32.
+  bool prefers_bfloat16 = false;
   /// Whether a convolution's filters are worth packing in each run, if they are inputs.
   bool packs_inputs = false;
   /// Whether products read a model's own float16 as it is.

@@ -3,6 +3,7 @@
 #include "kiln/devices.h"
 #include "runtime/backend.h"
 #include "runtime/cpu/architecture.h"
+#include "runtime/cpu/features.h"
 #include "runtime/opencl/api.h"
 #include "support/bytes.h"
 #include "support/containers.h"
@@ -45,8 +46,8 @@ bool is_like_this_cpu(const std::string& target) {
   const runtime::Architecture& host = runtime::host_architecture();
   const auto [l1, l2] = runtime::host_caches();
   return wanted.arch.family == host.family && wanted.info.l1_bytes == l1 && wanted.info.l2_bytes == l2 &&
-         std::ranges::all_of(wanted.arch.features,
-                             [&](const auto& name) { return contains(host.features, name); });
+         std::ranges::all_of(concatenated(wanted.arch.features, wanted.extensions),
+                             [](const auto& name) { return contains(runtime::host_cpu_features(), name); });
 }
 
 }  // namespace
@@ -95,7 +96,7 @@ bool can_fork_for(std::string_view target) {
 
 std::string resolve_target(const Job& job) {
   return in_a_child(
-      job, [&] { return tuning_target(make_target(job.options.target, job.options.precision)->info()); });
+      job, [&] { return resolved_target(make_target(job.options.target, job.options.precision)->info()); });
 }
 
 std::string find_device(const Job& job) {

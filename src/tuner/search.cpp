@@ -46,7 +46,7 @@ Search::Search(const Job& job, const TuneOptions& options, const Database& datab
       options_(options),
       database_(database),
       machines_(machines),
-      target_(job.options.target),
+      target_(tuning_target(job.options.target)),
       start_(start) {
   report_.target = target_;
 }

@@ -40,7 +40,7 @@ class Search {
   const TuneOptions& options_;
   const Database& database_;
   Machines& machines_;
-  const std::string& target_;
+  const std::string target_;
   const double start_;
 
   /// The best so far, and how the model does with it.

@@ -5,6 +5,7 @@
 
 #include "arith/access.h"
 #include "arith/inverse.h"
+#include "compute/dot.h"
 #include "compute/pattern.h"
 #include "support/containers.h"
 #include "support/limits.h"
@@ -77,7 +78,7 @@ class Fuser {
 
   std::vector<Group> run() {
     for (size_t i = 0; i < stages_.size(); ++i) {
-      if (is_anchor(stages_[i])) gather_epilogue(i);
+      if (is_anchor(stages_[i]) && !is_part_of_sum(i)) gather_epilogue(i);
     }
     for (size_t i = stages_.size(); i-- > 0;) {
       if (!roots_[i]) join_reader(i);
@@ -95,6 +96,12 @@ class Fuser {
       all.insert(readers_.at(output).begin(), readers_.at(output).end());
     }
     return all;
+  }
+
+  /// Whether it gives the integer sums of blocks, which exist only in the tiles of their reader.
+  bool is_part_of_sum(size_t stage) const {
+    const std::set<size_t> readers = readers_of(stage);
+    return readers.size() == 1 && match_sum_of_blocks(stages_[stage], stages_[*readers.begin()]);
   }
 
   /// Counts a stage's operands towards those of the group that began with `founder`, unless that is too many.
@@ -127,6 +134,7 @@ class Fuser {
   }
 
   bool may_join(size_t stage, size_t root) {
+    if (is_part_of_sum(stage)) return true;
     if (const auto anchor = anchors_.find(root); anchor != anchors_.end()) {
       if (is_padding(stages_[stage])) return readers_of(stage) == std::set{anchor->second};
       // What a fallback stands in for is computed beside it.

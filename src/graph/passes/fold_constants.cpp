@@ -1,4 +1,5 @@
 #include "compute/loop_nests.h"
+#include "graph/passes/by_rows.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/strided.h"
 #include "ir/interpreter.h"
@@ -14,6 +15,7 @@ namespace {
 std::vector<Array> evaluate(const Stage& stage, const BufferMap<Array>& constants) {
   check_in();
   if (const auto result = evaluate_strided(stage, constants)) return {*result};
+  if (const auto result = evaluate_by_rows(stage, constants)) return {*result};
   const std::vector<Buffer> inputs = stage.inputs();
   // Lowering keeps long sums accurate.
   return interpret(lower_blocks(to_function("constant", {stage}, inputs, stage.outputs)),

@@ -2,9 +2,11 @@
 //
 //   w[k, n]      ->      weights[n // width, k, n % width]
 //
-// An operand that is decoded stays so. Its integers and each of its scales are packed by themselves.
+// The steps that a dot instruction takes at once stay inside the lanes. An operand that is decoded stays so.
+// Its integers and each of its scales are packed by themselves.
 
 #include "arith/analyzer.h"
+#include "compute/dot.h"
 #include "compute/pattern.h"
 #include "graph/passes/passes.h"
 #include "support/containers.h"
@@ -27,8 +29,15 @@ int64_t period_along(const Expr& value, const Expr& var) {
 
 class Packer {
  public:
-  Packer(const Stage& stage, const Axis& columns, int64_t width, std::vector<Stage>& stages)
-      : stage_(stage), columns_(columns), width_(width), stages_(stages) {}
+  /// `leads` puts the panels outside any batch.
+  Packer(const Contraction& product, const Axis& columns, int64_t width, bool leads,
+         std::vector<Stage>& stages)
+      : stage_(product.stage),
+        columns_(columns),
+        group_(dot_group(product)),
+        width_(width),
+        leads_(leads),
+        stages_(stages) {}
 
   /// The operand's value, from packed tensors.
   Expr pack(const Operand& weights) {
@@ -64,8 +73,8 @@ class Packer {
     Substitution there = {{columns_.var, column}};
     for (const Axis& axis : axes_used(value, stage_.all_axes())) {
       if (equal(axis.var, columns_.var)) {
-        axes.push_back(panel);
-        element.push_back(axis.var / width_);
+        axes.insert(leads_ ? axes.begin() : axes.end(), panel);
+        element.insert(leads_ ? element.begin() : element.end(), axis.var / width_);
         continue;
       }
       const int64_t period = period_along(value, axis.var);
@@ -73,8 +82,8 @@ class Packer {
       element.push_back(axis.var / period);
       there.emplace(axis.var, axis.var * period);
     }
-    axes.push_back(lane);
-    element.push_back(columns_.var % width_);
+    axes.insert(axes.end() - (group_ ? 1 : 0), lane);
+    element.insert(element.end() - (group_ ? 1 : 0), columns_.var % width_);
 
     const Expr padded =
         if_then_else(column < columns_.extent, substitute(value, there), int_constant(value.dtype(), 0));
@@ -86,7 +95,9 @@ class Packer {
 
   const Stage& stage_;
   const Axis& columns_;
+  std::optional<Axis> group_;
   int64_t width_;
+  bool leads_;
   std::vector<Stage>& stages_;
 };
 
@@ -94,6 +105,7 @@ class Packer {
 
 void pack_weights(Graph& graph, FunctionRef<int64_t(const Stage&)> panel_width, bool inputs_too) {
   const BufferSet foldable = find_foldable(graph);
+  const BufferMap<std::vector<size_t>> readers = find_readers(graph.stages);
   std::vector<Stage> stages;
   for (Stage& stage : graph.stages) {
     auto product = match_with_weights(stage, foldable);
@@ -104,7 +116,12 @@ void pack_weights(Graph& graph, FunctionRef<int64_t(const Stage&)> panel_width, 
     const Axis* const columns = contiguous ? &stage.axes[*contiguous] : nullptr;
     if (columns != nullptr && columns->extent.as_int() > 1 && uses(product->right.value, columns->var)) {
       const int64_t width = is_constant ? panel_width(stage) : columns->extent.as_int().value();
-      stage.value() = product->left.value * Packer(stage, *columns, width, stages).pack(product->right);
+      // A tile runs through all the blocks of a sum of blocks.
+      const bool is_part = std::ranges::any_of(readers.at(stage.output()), [&](size_t reader) {
+        return match_sum_of_blocks(stage, graph.stages[reader]).has_value();
+      });
+      stage.value() =
+          product->left.value * Packer(*product, *columns, width, is_part, stages).pack(product->right);
     }
     stages.push_back(std::move(stage));
   }

@@ -14,7 +14,10 @@ void inline_views_into_maps(Graph& graph);
 /// The same for every reader, where the reader's addresses stay linear. This comes after layouts are chosen.
 void inline_views(Graph& graph);
 
-/// Makes a matrix product decode its quantised weights as it reads them, so that they stay small.
+/// Makes the readers of a quantised tensor dequantise it themselves, so that it passes between them as bytes.
+void inline_dequantizing(Graph& graph);
+
+/// Makes whatever reads a quantised or float16 weight decode it, so that it stays small.
 void inline_decoding(Graph& graph);
 
 /// Makes sums of products read float16 tensors themselves, instead of widened copies.
@@ -49,6 +52,9 @@ void apply_winograd(Graph& graph, const WinogradLimits& limits,
 /// `panel_width` gives the width that the target wants for a stage. With `inputs_too`, filters that are known
 /// only at run time become one panel.
 void pack_weights(Graph& graph, FunctionRef<int64_t(const Stage&)> panel_width, bool inputs_too);
+
+/// Stores constants of fewer than 8 bits several to a byte.
+void pack_codes(Graph& graph);
 
 /// Takes each reduction in up to `parts_for` parts, which are results of their own until they are combined.
 void split_reductions(Graph& graph, FunctionRef<int64_t(const Stage&)> parts_for);

@@ -1,4 +1,4 @@
-// A long reduction with few results leaves most of a GPU idle. It becomes one for each part of its steps,
+// A long reduction with few results leaves most of a machine idle. It becomes one for each part of its steps,
 // and a short one over those.
 
 #include "compute/pattern.h"
@@ -15,10 +15,11 @@ constexpr int64_t kGrain = 8;
 /// Moves leading reduction axes, or the high digit of one, to `parts`.
 void take_parts(Stage& stage, std::vector<Axis>& parts, int64_t wanted) {
   Stage::Reduction& partial = stage.reduction();
-  const auto extent = [&] { return partial.axes[0].extent.as_int().value(); };
+  const auto extent = [&] { return partial.axes[0].extent.as_int().value_or(0); };
+  // An open extent may be 1, or anything else, so it is taken whole.
   while (partial.axes.size() > 1 && extent() <= wanted) {
-    wanted /= extent();
-    if (extent() > 1) {
+    wanted = parts.empty() || is_const(parts.back().extent) ? wanted / std::max<int64_t>(extent(), 1) : 1;
+    if (extent() != 1) {
       parts.push_back(partial.axes[0]);
     } else {
       partial.values = substitute(partial.values, {{partial.axes[0].var, 0}});
@@ -29,6 +30,7 @@ void take_parts(Stage& stage, std::vector<Axis>& parts, int64_t wanted) {
   // A contraction must keep its form, so it takes no guard, and only parts of equal length.
   const bool must_divide = match_contraction(stage).has_value();
   const int64_t whole = extent();
+  if (whole == 0 || !static_shape(extents_of(parts))) return;
   const int64_t grain = partial.axes.size() == 1 ? kGrain : 1;
   int64_t length = round_up(ceil_div(whole, wanted), grain);
   while (must_divide && length < whole && whole % length != 0) length += grain;

@@ -75,7 +75,8 @@ class StridedLoop {
     const int64_t start = walks_[1].position;
     const int64_t stride = walks_[1].strides.back();
     T* const row = output + walks_[0].position;
-    for (int64_t i = begin; i < end; ++i) row[i] = read<T>(source, start + i * stride);
+    const int64_t spacing = walks_[0].strides.back();
+    for (int64_t i = begin; i < end; ++i) row[i * spacing] = read<T>(source, start + i * stride);
   }
 
   void multiply(float* output, int64_t begin, int64_t end) {
@@ -161,7 +162,11 @@ std::optional<Array> evaluate_strided(const Stage& stage, const BufferMap<Array>
     value = Expr(value->operands[1]);
   }
   const std::vector<Expr> factors = factors_of(value);
-  if ((sums || factors.size() > 1) && value.dtype() != DType::F32) return std::nullopt;
+  const bool copies = !sums && factors.size() == 1;
+  if (!copies && value.dtype() != DType::F32) return std::nullopt;
+  // A copy need not spend a row on the few steps of a dot instruction.
+  if (copies && axes.size() > 1 && axes.back().extent.as_int() <= 4)
+    std::iter_swap(axes.end() - 2, axes.end() - 1);
 
   std::vector<Linear> positions = {address_of(stage.output(), vars_of(stage.axes), analyzer)};
   std::vector<const std::byte*> sources;

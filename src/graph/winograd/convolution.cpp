@@ -33,7 +33,11 @@ std::optional<Convolution> match_convolution(const Stage& stage, const BufferSet
   const Expr& data = product->left.value;
   const Expr& weight = product->right.value;
   const std::vector<Axis> summed = axes_used(weight, stage.reduce_axes());
-  if (summed.empty() || data->op != Op::Load || data.dtype() != DType::F32) return std::nullopt;
+  // Filters that are stored narrow would grow many times over.
+  if (summed.empty() || data->op != Op::Load || data.dtype() != DType::F32 ||
+      product->right.load.dtype() != DType::F32) {
+    return std::nullopt;
+  }
 
   Convolution conv{.data = data,
                    .weight = weight,

@@ -3,6 +3,7 @@
 #include <array>
 #include <span>
 
+#include "compute/stage.h"
 #include "ops/check.h"
 #include "ops/views/view.h"
 
@@ -26,7 +27,8 @@ Expr look_up(std::span<const float> table, const Expr& code) {
 
 }  // namespace
 
-Tensor decoded_matmul(const Tensor& x, const Shape& shape, Decoder matrix) {
+Tensor decoded_matmul(const Tensor& x, const Shape& shape, Decoder matrix,
+                      std::optional<int64_t> rounding_block) {
   check_float(x, "the left operand");
   check_min_rank(x, 1, "the left operand");
   require(x.shape().back() == shape[0], "the left operand {} does not fit a weight of {} rows", x.shape(),
@@ -37,7 +39,10 @@ Tensor decoded_matmul(const Tensor& x, const Shape& shape, Decoder matrix) {
   const auto element = [&](const Indices& at) {
     return sum(left(spliced(at, last, 1, {k})) * matrix({k, at[last]}), {k});
   };
-  return compute(spliced(x.shape(), last, 1, {shape[1]}), element, "matmul");
+  Stage product = *compute(spliced(x.shape(), last, 1, {shape[1]}), element, "matmul")->definition;
+  product.outputs = {
+      edited(product.output(), [&](TensorNode& node) { node.rounding_block = rounding_block; })};
+  return define(std::move(product))[0];
 }
 
 Tensor decoded_gather(const Shape& shape, Decoder table, const Tensor& indices, size_t axis) {

@@ -15,8 +15,10 @@ namespace kiln::ops {
 /// Gives the float32 element at some indices.
 using Decoder = FunctionRef<Expr(const Indices&)>;
 
-/// `matmul` of `x` and a matrix of that shape. The result is float32.
-Tensor decoded_matmul(const Tensor& x, const Shape& shape, Decoder matrix);
+/// `matmul` of `x` and a matrix of that shape. The result is float32. With `rounding_block`, each block of
+/// so many elements of a row of `x` may be rounded to int8.
+Tensor decoded_matmul(const Tensor& x, const Shape& shape, Decoder matrix,
+                      std::optional<int64_t> rounding_block = std::nullopt);
 
 /// `gather` from a table of that shape, except that an index out of range gives zeros. The result is float32.
 Tensor decoded_gather(const Shape& shape, Decoder table, const Tensor& indices, size_t axis);

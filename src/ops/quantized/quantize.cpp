@@ -6,6 +6,7 @@
 #include "ops/elementwise/narrow.h"
 #include "ops/views/generate.h"
 #include "ops/views/view.h"
+#include "support/containers.h"
 
 namespace kiln::ops {
 namespace {
@@ -27,6 +28,29 @@ void check_levels(const Tensor& x, std::string_view what) {
 
 void check_quantized(const Tensor& x, std::string_view what) {
   if (!is_integer(x.dtype())) fail("{} must have an integer type, but is {}", what, to_string(x.dtype()));
+}
+
+/// How far a tensor reaches below zero, and above it, from one pass over its bits. Positive floats are
+/// ordered as signed integers are, and negative ones as unsigned integers, with NaN beyond the ends.
+std::pair<Tensor, Tensor> extremes_from_zero(const Tensor& x) {
+  const DType real = accumulator_type(x.dtype());
+  const DType signed_bits = real == DType::F64 ? DType::I64 : DType::I32;
+  const DType unsigned_bits = real == DType::F64 ? DType::U64 : DType::U32;
+  const std::vector<Expr> zeros = {bitcast(unsigned_bits, constant(real, -0.0)),
+                                   int_constant(signed_bits, 0)};
+  const Combiner greatest = [](const std::vector<Expr>& a, const std::vector<Expr>& b) {
+    return std::vector{max(a[0], b[0]), max(a[1], b[1])};
+  };
+  const Tensor whole = x.rank() == 0 ? reshape(x, {1}) : x;
+  const Indices all = map(whole.shape(), [](const Expr& extent) { return reduce_axis(extent); });
+  const Expr element = cast(real, whole(all));
+  const auto both = [&](const Indices&) {
+    return kiln::reduce({bitcast(unsigned_bits, element), bitcast(signed_bits, element)}, all, zeros,
+                        greatest);
+  };
+  const std::vector<Tensor> bits = compute_tuple({}, both, "range");
+  const auto magnitude = [&](const Expr& extreme) { return cast(x.dtype(), abs(bitcast(real, extreme))); };
+  return {unary(bits[0], magnitude, "depth"), unary(bits[1], magnitude, "height")};
 }
 
 }  // namespace
@@ -99,13 +123,12 @@ Tensor requantize(const Tensor& sums, const Tensor& first_scale, const Tensor& s
 
 Quantization fit_quantization(const Tensor& x) {
   check_float(x, "the input");
-  const Axes all = axes_from(0, x.rank());
-  const Tensor depth = unary(reduce_min(x, all), [](const Expr& least) { return -min(least, 0); }, "depth");
-  const auto step = [](const Expr& greatest, const Expr& below) {
-    const Expr range = max(greatest, 0) + below;
+  const auto [depth, height] = extremes_from_zero(x);
+  const auto step = [](const Expr& above, const Expr& below) {
+    const Expr range = above + below;
     return select(range == 0, 1, range / 255);
   };
-  const Tensor scale = binary(reduce_max(x, all), depth, step, "scale");
+  const Tensor scale = binary(height, depth, step, "scale");
   return {scale, quantize(depth, {scale, full({}, constant(DType::U8, 0))}, x.dtype())};
 }
 

@@ -36,6 +36,16 @@ const Architecture& host_architecture() {
   return *newest;
 }
 
+std::vector<std::string> host_extensions() {
+  const std::vector<std::string> host = host_cpu_features();
+  std::vector<std::string> names;
+  for (const Extension& extension : kExtensions) {
+    if (contains(host, extension.name)) names.emplace_back(extension.name);
+  }
+  if (has_slow_bfloat16() && !contains(names, "amx-bf16")) std::erase(names, "avx512bf16");
+  return names;
+}
+
 Caches host_caches() {
   // Some virtual machines do not tell, and nor do most Arm systems.
   Caches caches;
@@ -44,9 +54,14 @@ Caches host_caches() {
   return caches;
 }
 
+std::string cpu_target(const Architecture& arch, const std::vector<std::string>& extensions) {
+  return fmt::format("cpu:arch={}{}{}", arch.name,
+                     extensions.empty() ? "" : ",features=", fmt::join(extensions, "+"));
+}
+
 std::string host_cpu_target() {
   const auto [l1, l2] = host_caches();
-  return fmt::format("cpu:arch={},l1={},l2={}", host_architecture().name, l1, l2);
+  return fmt::format("{},l1={},l2={}", cpu_target(host_architecture(), host_extensions()), l1, l2);
 }
 
 }  // namespace kiln::runtime

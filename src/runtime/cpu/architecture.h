@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -19,11 +20,32 @@ struct Architecture {
   std::vector<std::string> features;
 };
 
+/// What `features=` names in a target string: instructions that only some CPUs of an architecture have.
+struct Extension {
+  /// LLVM's.
+  std::string_view name;
+  /// The oldest architecture that can have it.
+  std::string_view base;
+};
+
+inline constexpr auto kExtensions = std::to_array<Extension>({
+    {"avxvnni", "x86-64-v3"},
+    {"avx512vnni", "x86-64-v4"},
+    {"avx512bf16", "x86-64-v4"},
+    {"amx-int8", "x86-64-v4"},
+    {"amx-bf16", "x86-64-v4"},
+    {"dotprod", "aarch64"},
+    {"bf16", "aarch64"},
+});
+
 /// Within a family, the oldest comes first.
 const std::vector<Architecture>& architectures();
 
 /// The newest whose code this machine can run.
 const Architecture& host_architecture();
+
+/// The extensions that this machine has, and gains by.
+std::vector<std::string> host_extensions();
 
 /// The bytes of one core's data caches, which affect only speed. The defaults suit a core that is not known.
 struct Caches {
@@ -32,6 +54,9 @@ struct Caches {
 };
 
 Caches host_caches();
+
+/// Such as "cpu:arch=x86-64-v4,features=avx512vnni+avx512bf16".
+std::string cpu_target(const Architecture& arch, const std::vector<std::string>& extensions);
 
 /// The target string that compiles for this machine on any other.
 std::string host_cpu_target();

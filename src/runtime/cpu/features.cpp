@@ -16,7 +16,7 @@ namespace {
 
 struct Cpuid {
   /// A leaf that the CPU does not have reads as zeros.
-  explicit Cpuid(unsigned leaf) { __get_cpuid_count(leaf, 0, &eax, &ebx, &ecx, &edx); }
+  explicit Cpuid(unsigned leaf, unsigned part = 0) { __get_cpuid_count(leaf, part, &eax, &ebx, &ecx, &edx); }
 
   unsigned eax = 0;
   unsigned ebx = 0;
@@ -27,6 +27,7 @@ struct Cpuid {
 // Bits of XCR0: the registers that the operating system saves when it switches threads.
 constexpr unsigned kYmmState = 0x06;
 constexpr unsigned kZmmState = 0xe6;
+constexpr unsigned kTileState = 0x60000;
 
 unsigned saved_register_state() {
   if ((Cpuid(1).ecx & bit_OSXSAVE) == 0) return 0;
@@ -63,10 +64,23 @@ std::vector<std::string> detect_features() {
   add("avx512bw", structured & bit_AVX512BW, kZmmState);
   add("avx512dq", structured & bit_AVX512DQ, kZmmState);
   add("avx512vl", structured & bit_AVX512VL, kZmmState);
+  const unsigned newer = Cpuid(7).eax >= 1 ? Cpuid(7, 1).eax : 0;
+  add("avxvnni", newer & bit_AVXVNNI, kYmmState);
+  add("avx512vnni", Cpuid(7).ecx & bit_AVX512VNNI, kZmmState);
+  add("avx512bf16", newer & bit_AVX512BF16, kZmmState);
+  // A sandbox may keep the tiles from its programs although the system saves them.
+  const unsigned tiles = offers_matrix_tiles() ? Cpuid(7).edx : 0;
+  add("amx-int8", tiles & (1 << 25), kTileState);
+  add("amx-bf16", tiles & (1 << 22), kTileState);
   return features;
 }
 
 }  // namespace
+
+bool has_slow_bfloat16() {
+  static const bool is_intel = Cpuid(0).ebx == signature_INTEL_ebx;
+  return is_intel;
+}
 
 std::vector<std::string> host_cpu_features() {
   // A hypervisor traps every CPUID, so they are asked once.
@@ -74,10 +88,21 @@ std::vector<std::string> host_cpu_features() {
   return features;
 }
 #elif defined(__aarch64__)
-// The calling convention itself uses its registers.
-std::vector<std::string> host_cpu_features() { return {"neon"}; }
+std::vector<std::string> host_cpu_features() {
+  // Linux's HWCAP_ASIMDDP and HWCAP2_BF16.
+  constexpr uint64_t kDotProduct = 1 << 20;
+  constexpr uint64_t kBfloat16 = 1 << 14;
+  const auto [first, second] = hardware_capabilities();
+  // The calling convention itself uses its registers.
+  std::vector<std::string> features = {"neon"};
+  if ((first & kDotProduct) != 0) features.emplace_back("dotprod");
+  if ((second & kBfloat16) != 0) features.emplace_back("bf16");
+  return features;
+}
+bool has_slow_bfloat16() { return false; }
 #else
 std::vector<std::string> host_cpu_features() { return {}; }
+bool has_slow_bfloat16() { return false; }
 #endif
 
 int available_cores() {

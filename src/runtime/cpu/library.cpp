@@ -7,6 +7,7 @@
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/os/cores.h"
 #include "support/os/fork_safe_lock.h"
 
 namespace kiln::runtime {
@@ -26,6 +27,14 @@ void check_features(const Program& program) {
       "the model was compiled for '{}', and this CPU lacks {}\n"
       "  hint: compile it for '{}'",
       program.target, fmt::join(missing, ", "), host_cpu_target());
+}
+
+void claim_tiles(const Program& program) {
+  const auto is_tiles = [](const std::string& feature) { return feature.starts_with("amx-"); };
+  if (std::ranges::none_of(program.features, is_tiles) || claim_matrix_tiles()) return;
+  fail(
+      "the system refuses this process AMX's tiles, as it does if a signal stack is too small for them\n"
+      "  hint: make those stacks larger, or compile the model for a target without the amx features");
 }
 
 #if defined(__ANDROID__)
@@ -69,6 +78,7 @@ void bind_imports(const SharedLibrary& code) {
 Library::Library(const Program& program) {
   const ForkSafeLock<Loader> lock;
   check_features(program);
+  claim_tiles(program);
   if (program.kernels.empty()) return;
   code_ = open_code(bytes_of(program.code));
   bind_imports(*code_);

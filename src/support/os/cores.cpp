@@ -1,6 +1,8 @@
 #include "support/os/cores.h"
 
 #include <sched.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -18,5 +20,27 @@ int allowed_cores() {
 
 int64_t l1_data_cache_bytes() { return sysconf(_SC_LEVEL1_DCACHE_SIZE); }
 int64_t l2_cache_bytes() { return sysconf(_SC_LEVEL2_CACHE_SIZE); }
+
+#if defined(__x86_64__) && !defined(__ANDROID__)
+namespace {
+
+// Linux's ARCH_GET_XCOMP_SUPP, ARCH_REQ_XCOMP_PERM and XFEATURE_XTILEDATA, which older headers lack.
+constexpr int kGetSupportedState = 0x1021;
+constexpr int kRequestState = 0x1023;
+constexpr int kTileData = 18;
+
+}  // namespace
+
+bool offers_matrix_tiles() {
+  uint64_t supported = 0;
+  return syscall(SYS_arch_prctl, kGetSupportedState, &supported) == 0 && (supported >> kTileData & 1) != 0;
+}
+bool claim_matrix_tiles() { return syscall(SYS_arch_prctl, kRequestState, kTileData) == 0; }
+#else
+bool offers_matrix_tiles() { return false; }
+bool claim_matrix_tiles() { return false; }
+#endif
+
+std::pair<uint64_t, uint64_t> hardware_capabilities() { return {getauxval(AT_HWCAP), getauxval(AT_HWCAP2)}; }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 namespace kiln {
 
@@ -11,5 +12,13 @@ int allowed_cores();
 
 int64_t l1_data_cache_bytes();
 int64_t l2_cache_bytes();
+
+/// Whether the system lets programs use AMX's tiles.
+bool offers_matrix_tiles();
+/// A process must ask for them, since they make every signal's frame larger. Returns whether it has them now.
+bool claim_matrix_tiles();
+
+/// The two words of flags by which the system tells an Arm program what the processor can do.
+std::pair<uint64_t, uint64_t> hardware_capabilities();
 
 }  // namespace kiln

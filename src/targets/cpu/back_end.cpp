@@ -4,6 +4,7 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "targets/cpu/codegen.h"
+#include "targets/cpu/dots.h"
 #include "targets/cpu/rules.h"
 #include "targets/target.h"
 
@@ -17,12 +18,17 @@ class CpuTarget : public Target {
   const TargetInfo& info() const override { return cpu_.info; }
   std::string tools() const override { return cpu::llvm_build_id(); }
   GraphSettings graph_settings() const override {
+    const std::vector<DotInstruction>& dots = info().dot_instructions;
+    const auto is_for_tiles = [](const DotInstruction& dot) { return dot.rows > 1; };
     return {.winograd = {.largest_side = 6, .takes_any_window = true},
+            .dots = filter(dots, std::not_fn(is_for_tiles)),
+            .prefers_bfloat16 = contains(map(filter(dots, is_for_tiles), &DotInstruction::left), DType::BF16),
             .merging = {.cached_bytes = info().l2_bytes / 2, .follows_results = true}};
   }
   std::vector<int64_t> panel_widths(const Stage& stage) const override {
     return cpu::panel_widths(stage, info());
   }
+  int64_t reduction_parts(const Stage& stage) const override { return cpu::reduction_parts(stage); }
   std::span<const Rule> rules() const override { return cpu::rules(); }
 
   std::vector<EntryPoint> generate(const Function& function, const std::vector<Expr>& dims,
@@ -36,7 +42,9 @@ class CpuTarget : public Target {
       entry.code = to_string(lowered);
       return {entry};
     }
-    cpu::KernelCode code = cpu::generate_code(lowered, dims, cpu_, form);
+    const cpu::Machine needed = cpu::as_needed_by(lowered, cpu_);
+    cpu::KernelCode code = cpu::generate_code(lowered, dims, needed, form);
+    entry.attachments = needed.extensions;
     entry.code = std::move(code.code);
     entry.scratch_bytes = code.scratch_bytes;
     entry.worker_scratch_bytes = code.worker_scratch_bytes;
@@ -45,6 +53,9 @@ class CpuTarget : public Target {
 
   void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const override {
     program.features = cpu_.arch.features;
+    for (const EntryPoint& entry : entries) {
+      for (const std::string& extension : entry.attachments) append_unique(program.features, extension);
+    }
     program.kernels = map(entries, &EntryPoint::description);
     program.code =
         entries.empty() ? Array(DType::U8, {0}) : cpu::link_objects(map(entries, &EntryPoint::code), cpu_);

@@ -1,7 +1,9 @@
 #include "targets/cpu/machine.h"
 
+#include <ranges>
 #include "support/containers.h"
 #include "support/error.h"
+#include "targets/cpu/dots.h"
 #include "targets/target_string.h"
 
 namespace kiln::cpu {
@@ -18,13 +20,37 @@ const Architecture& architecture_named(std::string_view name) {
   return *found;
 }
 
+/// The names in "a+b", in the order of their table, so that one machine has one name.
+std::vector<std::string> parse_extensions(std::string_view text, const Architecture& arch) {
+  std::vector<std::string> names;
+  for (const auto part : std::views::split(text, '+')) names.emplace_back(part.begin(), part.end());
+  const auto suits = [&](const runtime::Extension& extension) {
+    const auto is_in_arch = [&](const std::string& feature) { return contains(arch.features, feature); };
+    return std::ranges::all_of(architecture_named(extension.base).features, is_in_arch);
+  };
+  const std::vector<std::string> known = map(
+      filter(runtime::kExtensions, suits), [](const auto& extension) { return std::string(extension.name); });
+  for (const std::string& name : names) {
+    if (contains(known, name)) continue;
+    if (known.empty()) fail("'{}' is not a feature of {}, which takes none", name, arch.name);
+    fail("'{}' is not a feature of {}; choose from {}", name, arch.name, fmt::join(known, ", "));
+  }
+  return filter(known, [&](const std::string& name) { return contains(names, name); });
+}
+
 }  // namespace
 
 Machine parse_machine(std::string_view text) {
-  const TargetAttributes attributes(text, {"arch", "l1", "l2"});
+  const TargetAttributes attributes(text, {"arch", "features", "l1", "l2"});
   const Architecture& host = runtime::host_architecture();
   Machine target{.arch = architecture_named(attributes.text("arch").value_or(host.name))};
-  target.info.name = fmt::format("cpu:arch={}", target.arch.name);
+  if (const auto features = attributes.text("features")) {
+    target.extensions = parse_extensions(*features, target.arch);
+  } else if (!attributes.text("arch")) {
+    target.extensions = runtime::host_extensions();
+  }
+  target.info.name = runtime::cpu_target(target.arch, target.extensions);
+  target.info.dot_instructions = dot_instructions(target);
   target.info.vector_bytes = target.arch.vector_bytes;
   target.info.vector_registers = target.arch.vector_registers;
 

@@ -20,6 +20,16 @@ std::span<const Rule> rules() {
   return all;
 }
 
+// A reduction of one value runs in the kernel of its readers. One of several, such as a tensor's range, has a
+// kernel to itself.
+int64_t reduction_parts(const Stage& stage) {
+  constexpr int64_t kParts = 16;
+  constexpr int64_t kFewestSteps = 1 << 15;
+  const bool is_long =
+      std::ranges::none_of(stage.axes, is_real) && typical_count(stage.reduce_axes()) >= kFewestSteps;
+  return is_long && stage.outputs.size() > 1 ? kParts : 1;
+}
+
 std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target) {
   const auto product = match_contraction(stage);
   if (!product || !has_column_vectors(*product)) return {lanes_for(stage, target)};

@@ -13,6 +13,9 @@ std::span<const Rule> rules();
 /// How many columns of constant weights the rule for this stage can read at once, best first.
 std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target);
 
+/// In how many parts the threads should take a reduction.
+int64_t reduction_parts(const Stage& stage);
+
 bool schedule_attention(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target);

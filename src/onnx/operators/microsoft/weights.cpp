@@ -1,4 +1,4 @@
-// Operators whose weights alone are quantised, in blocks that each have a scale. They compute in float32.
+// Operators whose weights alone are quantised, in blocks that each have a scale.
 #include <bit>
 
 #include "onnx/data_checks.h"
@@ -118,8 +118,9 @@ Tensor omitted_product(Node& node, const Shape& shape) {
 }
 
 Tensor import_nbits_matmul(Node& node) {
-  // It permits rounding A, and does not ask for it.
-  node.ignore("accuracy_level");
+  // A level permits rounding A, and does not ask for it. Only that for int8 gains anything.
+  constexpr int64_t kInt8Level = 4;
+  const bool may_round = node.integer("accuracy_level", 0) == kInt8Level;
   if (node.flag("weight_prepacked")) {
     fail<UnsupportedError>(
         "B is laid out for ONNX Runtime's CUDA kernels\n  hint: export the model with weight_prepacked=0");
@@ -131,7 +132,8 @@ Tensor import_nbits_matmul(Node& node) {
 
   Tensor result = can_prove(element_count(node.input(1).shape()) == 0)
                       ? omitted_product(node, shape)
-                      : ops::decoded_matmul(a, shape, NBitsWeight(node, shape, bits, block_size));
+                      : ops::decoded_matmul(a, shape, NBitsWeight(node, shape, bits, block_size),
+                                            may_round ? std::optional(block_size) : std::nullopt);
   if (node.has_input(5)) result = ops::bias_add(result, ops::cast(node.input(5), DType::F32), -1);
   return ops::cast(result, a.dtype());
 }

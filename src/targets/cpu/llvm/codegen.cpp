@@ -46,7 +46,7 @@ KernelCode generate_code(const Function& function, const std::vector<Expr>& dims
   llvm::LLVMContext context;
   context.setDiscardValueNames(form == CodeForm::Binary);
   const std::unique_ptr<llvm::Module> module = make_module(function.name, context, *machine);
-  const ScratchBytes scratch = emit_kernel(*module, function, dims);
+  const ScratchBytes scratch = emit_kernel(*module, function, dims, target);
 
   std::string faults;
   llvm::raw_string_ostream stream(faults);

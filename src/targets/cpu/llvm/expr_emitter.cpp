@@ -8,6 +8,7 @@
 
 #include "support/containers.h"
 #include "support/error.h"
+#include "targets/cpu/llvm/dot_emitter.h"
 
 namespace kiln::cpu {
 namespace {
@@ -93,6 +94,7 @@ llvm::Value* ExprEmitter::compute(const Expr& expr) {
       return b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
                                 {address, b_.getInt32(0), b_.getInt32(locality), b_.getInt32(1)});
     }
+    case Op::Dot: return emit_dot(b_, machine_, expr, x);
     case Op::Async: return x[0];
     case Op::Shuffle:
     case Op::LoadMatrix:

@@ -6,6 +6,7 @@
 
 #include "ir/stmt.h"
 #include "support/function_ref.h"
+#include "targets/cpu/machine.h"
 
 namespace kiln::cpu {
 
@@ -13,7 +14,7 @@ namespace kiln::cpu {
 /// flag is set: the code computes what the IR says.
 class ExprEmitter {
  public:
-  explicit ExprEmitter(llvm::IRBuilder<>& builder) : b_(builder) {}
+  ExprEmitter(llvm::IRBuilder<>& builder, const Machine& machine) : b_(builder), machine_(machine) {}
 
   void define(const Expr& var, llvm::Value* value) { vars_[var->variable().id] = value; }
   void define(const Buffer& buffer, llvm::Value* address) { buffers_[buffer] = address; }
@@ -49,6 +50,7 @@ class ExprEmitter {
                       FunctionRef<llvm::Value*()> if_false);
 
   llvm::IRBuilder<>& b_;
+  const Machine& machine_;
   std::unordered_map<int64_t, llvm::Value*> vars_;
   BufferMap<llvm::Value*> buffers_;
   /// The values of the current statement that are available here, so that shared nodes are emitted once.

@@ -12,6 +12,7 @@
 #include "support/integer.h"
 #include "support/memory.h"
 #include "targets/cpu/llvm/expr_emitter.h"
+#include "targets/cpu/llvm/tile_emitter.h"
 
 namespace kiln::cpu {
 namespace {
@@ -26,16 +27,24 @@ struct Captures {
   std::vector<Expr> vars;
 };
 
+/// What all the functions of one kernel share.
+struct KernelState {
+  const Machine& machine;
+  std::vector<TileProduct> tile_products;
+  ScratchBytes scratch;
+};
+
 /// One function. Its arguments are its captures, its scratch memory, and then some of its own.
 class BodyEmitter {
  public:
   BodyEmitter(llvm::Module& module, const std::string& name, Captures captures,
-              const std::vector<llvm::Type*>& own, ScratchBytes& scratch)
+              const std::vector<llvm::Type*>& own, KernelState& kernel)
       : module_(module),
         b_(module.getContext()),
-        exprs_(b_),
+        exprs_(b_, kernel.machine),
+        tiles_(b_, exprs_),
         in_scope_(std::move(captures)),
-        scratch_(scratch) {
+        kernel_(kernel) {
     std::vector<llvm::Type*> types(in_scope_.buffers.size(), b_.getPtrTy());
     for (const Expr& var : in_scope_.vars) types.push_back(exprs_.type_of(var->type));
     types.push_back(b_.getPtrTy());
@@ -51,13 +60,13 @@ class BodyEmitter {
   }
 
   static ScratchBytes emit_kernel(llvm::Module& module, const Function& function,
-                                  const std::vector<Expr>& dims) {
-    ScratchBytes scratch;
+                                  const std::vector<Expr>& dims, const Machine& machine) {
+    KernelState kernel{machine, find_tile_products(function, machine.info)};
     llvm::IRBuilder<> b(module.getContext());
-    BodyEmitter body(module, function.name + ".body", {function.parameters(), dims}, {b.getPtrTy()}, scratch);
+    BodyEmitter body(module, function.name + ".body", {function.parameters(), dims}, {b.getPtrTy()}, kernel);
     body.context_ = body.scratch_base_ + 1;
     body.emit_scope(function.body);
-    body.b_.CreateRetVoid();
+    body.finish();
 
     llvm::Function* const entry =
         body.start_function(function.name, {3, b.getPtrTy()}, llvm::Function::ExternalLinkage, b);
@@ -71,7 +80,7 @@ class BodyEmitter {
     arguments.push_back(entry->getArg(2));
     b.CreateCall(body.function_, arguments);
     b.CreateRetVoid();
-    return scratch;
+    return kernel.scratch;
   }
 
  private:
@@ -84,6 +93,11 @@ class BodyEmitter {
     function->addFnAttr("min-legal-vector-width", "512");
     b.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "entry", function));
     return function;
+  }
+
+  void finish() {
+    tiles_.release();
+    b_.CreateRetVoid();
   }
 
   llvm::BasicBlock* new_block(const llvm::Twine& name) {
@@ -139,7 +153,7 @@ class BodyEmitter {
     }
     exprs_.define(buffer, b_.CreateGEP(b_.getInt8Ty(), scratch_base_, exprs_.emit(scratch_used_)));
     scratch_used_ = simplify(scratch_used_ + bytes);
-    Expr& peak = context_ != nullptr ? scratch_.shared : scratch_.per_worker;
+    Expr& peak = context_ != nullptr ? kernel_.scratch.shared : kernel_.scratch.per_worker;
     peak = simplify(max(peak, scratch_used_));
   }
 
@@ -158,6 +172,22 @@ class BodyEmitter {
   /// Inside a task, a parallel loop is a serial one.
   void emit(const For& loop) {
     if (loop.kind == LoopKind::Parallel && context_ != nullptr) return emit_parallel(loop);
+    const auto product = std::ranges::find(kernel_.tile_products, loop.id(), &TileProduct::holder);
+    if (product == kernel_.tile_products.end()) return emit_serial(loop);
+
+    const std::array blocks = {new_block("tiles"), new_block("end")};
+    b_.CreateCondBr(exprs_.emit(product->has_work), blocks[0], blocks[1]);
+    b_.SetInsertPoint(blocks[0]);
+    tiles_.load_sums(*product);
+    emit_serial(loop);
+    tiles_.store_sums(*product);
+    b_.CreateBr(blocks[1]);
+    b_.SetInsertPoint(blocks[1]);
+  }
+
+  void emit_serial(const For& loop) {
+    const auto product = std::ranges::find(kernel_.tile_products, loop.id(), &TileProduct::nest);
+    if (product != kernel_.tile_products.end()) return tiles_.multiply(*product);
     emit_loop(loop, exprs_.emit(loop.start), exprs_.emit(loop.start + loop.count));
   }
 
@@ -185,14 +215,14 @@ class BodyEmitter {
   /// Defines the `runtime::Task` for the loop. Its closure holds the captures, in order.
   llvm::Function* emit_task(const For& loop, const Captures& captures, llvm::StructType* closure) {
     llvm::Type* const index = b_.getInt64Ty();
-    BodyEmitter body(module_, function_->getName().str() + ".range", captures, {index, index}, scratch_);
+    BodyEmitter body(module_, function_->getName().str() + ".range", captures, {index, index}, kernel_);
     llvm::Value* const start = body.exprs_.emit(loop.start);
     const auto bound = [&](int offset) {
       return body.b_.CreateAdd(start, body.b_.CreateTrunc(body.scratch_base_ + offset, start->getType()));
     };
     llvm::Value* const begin = bound(1);
     body.emit_loop(loop, begin, bound(2));
-    body.b_.CreateRetVoid();
+    body.finish();
 
     llvm::IRBuilder<> b(module_.getContext());
     llvm::Function* const task =
@@ -237,8 +267,9 @@ class BodyEmitter {
   llvm::Module& module_;
   llvm::IRBuilder<> b_;
   ExprEmitter exprs_;
+  TileEmitter tiles_;
   Captures in_scope_;
-  ScratchBytes& scratch_;
+  KernelState& kernel_;
   llvm::Function* function_ = nullptr;
   llvm::Argument* scratch_base_ = nullptr;
   /// Null in a task.
@@ -249,8 +280,9 @@ class BodyEmitter {
 
 }  // namespace
 
-ScratchBytes emit_kernel(llvm::Module& module, const Function& function, const std::vector<Expr>& dims) {
-  return BodyEmitter::emit_kernel(module, function, dims);
+ScratchBytes emit_kernel(llvm::Module& module, const Function& function, const std::vector<Expr>& dims,
+                         const Machine& machine) {
+  return BodyEmitter::emit_kernel(module, function, dims, machine);
 }
 
 }  // namespace kiln::cpu

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ir/stmt.h"
+#include "targets/cpu/machine.h"
 
 namespace llvm {
 class Module;
@@ -16,6 +17,7 @@ struct ScratchBytes {
 };
 
 /// Adds the function to the module as runtime/kernel_abi.h describes a kernel.
-ScratchBytes emit_kernel(llvm::Module& module, const Function& function, const std::vector<Expr>& dims);
+ScratchBytes emit_kernel(llvm::Module& module, const Function& function, const std::vector<Expr>& dims,
+                         const Machine& machine);
 
 }  // namespace kiln::cpu

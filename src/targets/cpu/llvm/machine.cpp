@@ -47,7 +47,10 @@ void register_back_ends() {
 std::unique_ptr<llvm::TargetMachine> make_machine(const Machine& target) {
   static std::once_flag registered;
   std::call_once(registered, register_back_ends);
-  const auto [triple, processor, features] = names_of(target.arch);
+  const auto [triple, processor, usual_features] = names_of(target.arch);
+  std::string features(usual_features);
+  for (const std::string& extension : target.extensions)
+    features += (features.empty() ? "+" : ",+") + extension;
   std::string error;
   const llvm::Target* const back_end = llvm::TargetRegistry::lookupTarget(triple, error);
   if (back_end == nullptr) fail<InternalError>("LLVM has no back end for {}: {}", triple, error);

@@ -3,6 +3,7 @@
 // shrink to one strip, which stays in the cache.
 #include <numeric>
 
+#include "compute/dot.h"
 #include "support/containers.h"
 #include "support/integer.h"
 #include "targets/choices.h"
@@ -44,7 +45,7 @@ LoopRef multiply_in_strips(Schedule& s, const Part& part, int64_t strip, const T
 
 /// Every strip reads the whole of the other operand, so that is laid out once, before them all.
 void pack_once(Schedule& s, const Part& part, const TargetInfo& target) {
-  if (part.product.right.panel_width()) return;
+  if (part.product.right.panel_width() || dot_group(part.product)) return;
   const BlockRef copy = copy_right_operand(s, part.block, part.product);
   s.storage_align(copy, -2, lanes_for(part.product.stage, target), 0);
 }

@@ -41,7 +41,8 @@ void follow_stored_results(Schedule& s, BlockRef writer, LoopRef loop, const std
   }
 }
 
-/// A row that ends in part of a vector must not share that vector with the next, or neither fits a register.
+}  // namespace
+
 void align_rows(Schedule& s, BlockRef block, LoopRef vector) {
   const Stage stage = stage_of(s, block).value();
   const size_t columns = contiguous_axis(stage).value();
@@ -50,8 +51,6 @@ void align_rows(Schedule& s, BlockRef block, LoopRef vector) {
     s.storage_align(block, static_cast<int>(columns) - 1, lanes, 0);
   }
 }
-
-}  // namespace
 
 int64_t lanes_for(const Stage& stage, const TargetInfo& target) {
   // Narrow types are widened to compute with, and masks and indices are 32 bits.
@@ -104,6 +103,27 @@ void finish_tiles_at(Schedule& s, BlockRef block, LoopRef loop, const std::vecto
   }
   if (epilogue && !is_light && try_following(s, *epilogue, loop, tile)) {
     follow_stored_results(s, *epilogue, loop, tile);
+  }
+}
+
+void finish_large_tiles_at(Schedule& s, BlockRef block, LoopRef loop, int64_t lanes) {
+  const auto try_in_vectors = [&](BlockRef follower) {
+    return try_steps(s, [&](Schedule& t) {
+      t.reverse_compute_at(follower, loop);
+      t.unroll(split_off_vector(t, loops_inside(t, follower, loop).back(), lanes));
+    });
+  };
+  std::optional<BlockRef> last = epilogue_of(s, block);
+  if (last && try_in_vectors(*last)) {
+    s.set_scope(block, Scope::Local);
+  } else {
+    s.cache_write(block);
+    last = s.get_consumers(block).front();
+    if (!try_in_vectors(*last)) return;
+  }
+  while (last && contains(s.get_output_blocks(), *last)) {
+    last = follower_of(s, *last);
+    if (last && !try_in_vectors(*last)) return;
   }
 }
 

@@ -26,4 +26,10 @@ LoopRef split_off_vector(Schedule& s, LoopRef loop, int64_t lanes);
 /// spatial loops inside `loop`.
 void finish_tiles_at(Schedule& s, BlockRef block, LoopRef loop, const std::vector<LoopRef>& tile);
 
+/// The same for tiles that pass through memory, and are finished a vector at a time.
+void finish_large_tiles_at(Schedule& s, BlockRef block, LoopRef loop, int64_t lanes);
+
+/// A row that ends in part of a vector must not share that vector with the next, or neither fits a register.
+void align_rows(Schedule& s, BlockRef block, LoopRef vector);
+
 }  // namespace kiln::cpu

@@ -1,5 +1,6 @@
 // Matmul and convolution. A tile of sums stays in registers while it runs down a panel of the wide
 // operand; the tiles are ordered so that whichever operand is reused stays in the second-level cache.
+#include "compute/dot.h"
 #include "schedule/footprint.h"
 #include "support/containers.h"
 #include "support/integer.h"
@@ -20,8 +21,8 @@ struct Footprints {
   Footprints(const Contraction& product, const RegisterTile& tile) {
     const RowAxes rows = row_axes_of(product);
     const int64_t depth = typical_count(product.steps());
-    row_tiles =
-        std::max<int64_t>(typical_count(rows.outer) * ceil_div(typical_count(rows.inner), tile.rows), 1);
+    row_tiles = std::max<int64_t>(
+        ceil_div(typical_count(rows.outer), tile.lines) * ceil_div(typical_count(rows.inner), tile.rows), 1);
 
     const Operand& right = product.right;
     panels_bytes =
@@ -32,7 +33,8 @@ struct Footprints {
     // A window reads most elements several times, so its rows take less room than their depth says.
     const Buffer& left = product.left.buffer();
     const int64_t share = typical(element_count(left.shape())) / row_tiles;
-    row_tile_bytes = std::max<int64_t>(std::min(depth * tile.rows, share), 1) * size_of(left.dtype());
+    row_tile_bytes =
+        std::max<int64_t>(std::min(depth * tile.rows * tile.lines, share), 1) * size_of(left.dtype());
   }
 
   bool panels_stay_cached(const TargetInfo& target) const { return panels_bytes <= target.l2_bytes / 4; }
@@ -53,6 +55,7 @@ bool has_contiguous_panel(const Contraction& product) {
 bool needs_copying(const Contraction& product, const Footprints& footprints, const TargetInfo& target) {
   const Operand& right = product.right;
   const bool is_reused = footprints.row_tiles >= 4;
+  if (dot_group(product)) return false;
   if (right.is_decoded() && is_reused) return true;
   if (right.panel_width()) return false;
   return !has_contiguous_panel(product) || (is_reused && typical(bytes_of(right.buffer())) > target.l1_bytes);
@@ -106,11 +109,25 @@ void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const Cont
   }
 }
 
+/// If the block gives the integer sums of a sum of blocks: their reader, and the product of the two together.
+std::optional<std::pair<BlockRef, Contraction>> sum_of_blocks_after(const Schedule& s, BlockRef block) {
+  const std::vector<BlockRef> readers = s.get_consumers(block);
+  const auto sum =
+      readers.size() == 1 && is_untouched(s, readers[0]) ? stage_of(s, readers[0]) : std::nullopt;
+  const auto whole = sum ? match_sum_of_blocks(stage_of(s, block).value(), *sum) : std::nullopt;
+  return whole ? std::optional(std::pair(readers[0], *whole)) : std::nullopt;
+}
+
 }  // namespace
 
 bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
-  const auto product = matrix_product_of(s, block);
+  auto product = matrix_product_of(s, block);
   if (!product || !has_column_vectors(*product)) return false;
+  std::optional<BlockRef> part;
+  if (const auto sum = sum_of_blocks_after(s, block)) {
+    part = std::exchange(block, sum->first);
+    product = sum->second;
+  }
   const RegisterTile tile = choose_tile(s, *product, target);
   const int64_t lanes = lanes_for(product->stage, target);
   const Footprints footprints(*product, tile);
@@ -138,7 +155,10 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   tiled.run_in_order(s, outer);
 
   auto steps = filter(tiled.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
-  if (!steps.empty()) steps.back() = unroll_steps(s, steps.back(), tile.rows * tile.columns / lanes);
+  if (part) {
+    compute_part_in(s, *part, tiled);
+  } else if (!steps.empty() && tile.depth == 0)
+    steps.back() = unroll_steps(s, steps.back(), tile.rows * tile.columns / lanes);
   if (copies && try_copying(s, block, *product, panels, lanes)) {
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
   } else if (sweeps && product->right.panel_width() && !steps.empty()) {

@@ -1,10 +1,13 @@
 #include "targets/cpu/rules/register_tile.h"
 
 #include "arith/access.h"
+#include "compute/dot.h"
 #include "support/containers.h"
 #include "support/integer.h"
 #include "targets/choices.h"
 #include "targets/cpu/rules/common.h"
+#include "targets/cpu/tile_products.h"
+#include "targets/tiles.h"
 
 namespace kiln::cpu {
 namespace {
@@ -35,7 +38,67 @@ double cycles_for(int64_t all_rows, int64_t all_vectors, int64_t rows, int64_t v
   return static_cast<double>(full_panels) * panel(vectors) + panel(all_vectors % vectors);
 }
 
+bool continues(const Linear& address, const Axis& outer, const Axis& inner) {
+  const auto step = stride_along(address, outer.var);
+  const auto inner_step = stride_along(address, inner.var);
+  return step && inner_step && (*step - *inner_step * Linear::of(inner.extent)).is_zero();
+}
+
+/// The last of the axes, and those before it that it continues in the operand.
+std::vector<Axis> last_run(const Stage& stage, const Operand& operand, std::vector<Axis> axes) {
+  Analyzer analyzer(stage.all_axes());
+  const Linear address = address_of(operand.buffer(), operand.load->operands, analyzer);
+  std::vector<Axis> run;
+  for (; !axes.empty() && (run.empty() || continues(address, axes.back(), run.front())); axes.pop_back()) {
+    run.insert(run.begin(), axes.back());
+  }
+  return run;
+}
+
+/// The instruction that takes the product's groups: the one for tiles, or the one for a vector.
+const DotInstruction* find_dot(const Contraction& product, const TargetInfo& target, bool for_tiles) {
+  const auto found = std::ranges::find_if(target.dot_instructions, [&](const DotInstruction& dot) {
+    return (dot.rows > 1) == for_tiles && dot.left == product.left.narrow_value().dtype() &&
+           (!for_tiles || dot.right == product.right.load.dtype());
+  });
+  return dot_group(product) && found != target.dot_instructions.end() ? &*found : nullptr;
+}
+
+/// In a sum of blocks, each result has an integer for its block beside its float.
+bool sums_blocks(const Contraction& product) {
+  return product.stage.value().dtype() != product.stage.output().dtype();
+}
+
+/// The product's tile in the machine's tile registers, if it has those and would fill enough of them.
+std::optional<RegisterTile> in_tile_registers(const Contraction& product, const TargetInfo& target) {
+  constexpr int64_t kFewestRows = 6;
+  constexpr int64_t kLeastDepth = 4;
+  const DotInstruction* const dot = find_dot(product, target, true);
+  if (dot == nullptr || product.left.is_decoded() || product.right.is_decoded() || sums_blocks(product) ||
+      contiguous_steps(product).empty()) {
+    return std::nullopt;
+  }
+  const RowAxes rows = row_axes_of(product);
+  const Expr length = element_count(extents_of(rows.inner));
+  const int64_t most_rows = int64_t{kTilesAcross} * dot->rows;
+  RegisterTile tile{is_const(length) ? even_piece(*length.as_int(), most_rows) : most_rows,
+                    int64_t{kTilesAcross} * dot->columns};
+  if (tile.rows <= dot->rows && !rows.outer.empty()) tile.lines = kTilesAcross;
+  const int64_t groups = element_count(extents_of(contiguous_steps(product))).as_int().value_or(1);
+  for (tile.depth = kTileSide; groups % tile.depth != 0;) --tile.depth;
+  const bool fits_panels = product.right.panel_width().value_or(tile.columns) == tile.columns;
+  return fits_panels && typical(length) >= kFewestRows && tile.depth >= kLeastDepth && groups > 0
+             ? std::optional(tile)
+             : std::nullopt;
+}
+
 }  // namespace
+
+std::vector<Axis> contiguous_steps(const Contraction& product) {
+  std::vector<Axis> steps = last_run(product.stage, product.left, product.steps());
+  steps.pop_back();
+  return last_run(product.stage, product.right, steps);
+}
 
 bool has_column_vectors(const Contraction& product) {
   if (product.pattern() != Pattern::Contraction || product.columns().empty()) return false;
@@ -44,18 +107,8 @@ bool has_column_vectors(const Contraction& product) {
 }
 
 RowAxes row_axes_of(const Contraction& product) {
-  Analyzer analyzer(product.stage.all_axes());
-  const Linear address = address_of(product.left.buffer(), product.left.load->operands, analyzer);
-  const auto continues = [&](const Axis& outer, const Axis& inner) {
-    const auto step = stride_along(address, outer.var);
-    const auto inner_step = stride_along(address, inner.var);
-    return step && inner_step && (*step - *inner_step * Linear::of(inner.extent)).is_zero();
-  };
-  RowAxes rows{product.rows()};
-  while (!rows.outer.empty() && (rows.inner.empty() || continues(rows.outer.back(), rows.inner.front()))) {
-    rows.inner.insert(rows.inner.begin(), rows.outer.back());
-    rows.outer.pop_back();
-  }
+  RowAxes rows{product.rows(), last_run(product.stage, product.left, product.rows())};
+  rows.outer.resize(rows.outer.size() - rows.inner.size());
   return rows;
 }
 
@@ -67,17 +120,22 @@ std::vector<RegisterTile> rank_tiles(const Contraction& product, const TargetInf
   const int64_t most_vectors = std::min(kMaxVectors, all_vectors);
   const bool is_given = given % lanes == 0 && given >= lanes && given <= most_vectors * lanes;
 
+  const DotInstruction* const dot = find_dot(product, target, false);
+  const int64_t spare = 1 + (dot != nullptr ? dot->temporaries : 0);
+  const int64_t for_each_sum = sums_blocks(product) ? 2 : 1;
   std::vector<RegisterTile> tiles;
   for (int64_t vectors = most_vectors; vectors >= 1; --vectors) {
     if (is_given && vectors * lanes != given) continue;
     // Beside the sums, registers hold one row of the panel and one broadcast scalar.
-    const int64_t most_rows =
-        std::min({(target.vector_registers - vectors - 1) / vectors, kMaxRows, all_rows});
+    const int64_t fitting = (target.vector_registers - vectors - spare) / (vectors * for_each_sum);
+    const int64_t most_rows = std::min({std::max<int64_t>(fitting, 1), kMaxRows, all_rows});
     for (int64_t rows = most_rows; rows >= 1; --rows) tiles.push_back({rows, vectors * lanes});
   }
-  return cheapest_first(tiles, [&](const RegisterTile& tile) {
+  tiles = cheapest_first(tiles, [&](const RegisterTile& tile) {
     return cycles_for(all_rows, all_vectors, tile.rows, tile.columns / lanes);
   });
+  if (const auto large = in_tile_registers(product, target)) tiles.insert(tiles.begin(), *large);
+  return tiles;
 }
 
 RegisterTile choose_tile(Schedule& s, const Contraction& product, const TargetInfo& target) {

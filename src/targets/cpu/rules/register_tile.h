@@ -27,7 +27,14 @@ struct RegisterTile {
   int64_t rows;
   /// A whole number of vectors.
   int64_t columns;
+  /// Where the sums are in tile registers, the groups of steps that one instruction takes. Otherwise 0.
+  int64_t depth = 0;
+  /// There, short rows may be taken from several lines at once.
+  int64_t lines = 1;
 };
+
+/// The last reduction axes before the group, as far as they lie end to end in the left operand.
+std::vector<Axis> contiguous_steps(const Contraction& product);
 
 /// The tiles that fit the registers, by the cycles that the whole product takes, its smaller last tiles
 /// counted. If the weights have been packed, their panels decide the columns.

@@ -13,8 +13,13 @@ struct TiledProduct {
   std::vector<LoopRef> row_tiles;
   LoopRef panels;
   std::vector<LoopRef> reduction;
-  /// Rows, vectors and lanes.
+  /// Rows, vectors and lanes. In tile registers: any lines, rows and columns.
   std::vector<LoopRef> registers;
+  /// The steps that a dot instruction takes in each lane.
+  std::optional<LoopRef> group;
+  /// The groups that an instruction for tiles takes.
+  std::optional<LoopRef> depth;
+  int64_t lanes;
 
   /// Splits the loops of a block that no step has touched.
   TiledProduct(Schedule& s, BlockRef product_block, const Contraction& product, const RegisterTile& tile,
@@ -28,7 +33,14 @@ struct TiledProduct {
 
   /// Visits the tiles in the order of `outer`, and computes and finishes each in registers.
   void run_in_order(Schedule& s, const std::vector<LoopRef>& outer) const;
+
+ private:
+  void split_for_tile_registers(Schedule& s, const Contraction& product, const RegisterTile& tile,
+                                LoopRef all_rows, LoopRef all_columns);
 };
+
+/// Computes the integer sums of one block of a sum of blocks, in registers, in each step of its tiles.
+void compute_part_in(Schedule& s, BlockRef part, const TiledProduct& sum);
 
 /// Makes the block read its right operand from a copy, decoded and in the order of its loops.
 BlockRef copy_right_operand(Schedule& s, BlockRef block, const Contraction& product);

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+
+#include "compute/contraction.h"
+#include "graph/narrow_products/stage_list.h"
+#include "kiln/target.h"
+#include "support/function_ref.h"
+
+namespace kiln {
+
+// Lays the operands of a contraction out for a dot instruction, as compute/dot.h describes.
+
+/// An operand as a tensor that could be stored: `value` at each point of `axes`, which the product reads
+/// `at`.
+struct Cells {
+  std::vector<Axis> axes;
+  Indices at;
+  Expr value;
+
+  /// Of the left operand. Where a window slides, they are the elements that it slides over.
+  explicit Cells(const Contraction& product);
+
+  /// An expression over the cells, as one over the product's axes.
+  Expr in_product(const Expr& expr) const { return substitute(expr, pair_up(vars_of(axes), at)); }
+};
+
+/// The reduction axis whose steps go into groups with the least waste. There is none unless the result is
+/// contiguous along a column.
+std::optional<Axis> choose_grouped_axis(const Contraction& product, const Cells& left,
+                                        const DotInstruction& dot);
+
+/// `value`, which converts the element of one load, read from a converted copy of that whole tensor. The copy
+/// then fuses into the kernel that computes the tensor, and serves all its readers.
+Expr converted_at_source(StageList& stages, const Expr& value, const Cells& cells);
+
+/// A load of the left operand, over the product's axes. Along `grouped` it is contiguous, and may be read up
+/// to a whole number of groups.
+Expr store_left(StageList& stages, const Contraction& product, Cells cells,
+                const std::optional<Axis>& grouped, int group);
+
+/// The sums of the product, with `left` as `store_left` gave it. `right` is stored in its own type.
+Expr multiply_in_groups(StageList& stages, const Contraction& product, const Expr& left, const Expr& right,
+                        const Axis& grouped, const DotInstruction& dot);
+
+}  // namespace kiln

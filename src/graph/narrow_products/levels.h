@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "graph/narrow_products/stage_list.h"
+
+namespace kiln {
+
+/// A value that is made of integers of at most 8 bits: `inside ? (code - zero) * scale : 0`.
+struct Levels {
+  /// A load, or a field of one.
+  Expr code;
+  /// The narrowest type that holds the code.
+  DType type;
+  /// An int32 if it is as small as a code, and otherwise as the model has it.
+  Expr zero;
+  /// A float32.
+  Expr scale;
+  Expr inside = true;
+
+  /// The largest `|code - zero|`, if the zero point is a small integer.
+  std::optional<int64_t> reach() const;
+
+  /// The same value, with its codes and its zero point moved into the range of `wanted` if they are outside.
+  Levels within(DType wanted) const;
+};
+
+/// Looks through the maps behind the value.
+std::optional<Levels> match_levels(const Expr& value, const StageList& stages);
+
+/// Whether every value of one integer type is a value of the other.
+bool fits_in(DType narrow, DType wide);
+
+}  // namespace kiln

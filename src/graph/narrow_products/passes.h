@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+
+#include "graph/graph.h"
+#include "kiln/target.h"
+
+namespace kiln {
+
+// The passes that give products to a CPU's dot instructions. `dots` has those, best first.
+
+/// Takes a product of two quantised operands in integers. Scales and zero points move out of the sum.
+void multiply_in_integers(Graph& graph, std::span<const DotInstruction> dots);
+
+/// The same for weights that have a scale for each block of steps, where the model allows the other operand
+/// to be rounded to int8 in those blocks.
+void multiply_in_blocks(Graph& graph, std::span<const DotInstruction> dots);
+
+/// The results of the float32 products that a graph has now.
+BufferSet find_float_products(const Graph& graph);
+
+/// Rounds the factors of those among `products` that are still products to bfloat16.
+void multiply_in_bfloat16(Graph& graph, const BufferSet& products, std::span<const DotInstruction> dots);
+
+}  // namespace kiln

@@ -1,0 +1,93 @@
+// A tensor of a 4-bit or a 2-bit type has a byte for each element. A constant need not:
+//
+//   w[p, k, n]      ->      bitcast<int4>(bytes[p, k // 2, n] >> k % 2 * 4 & 15)
+//
+// In weights that lie in panels, the elements that share a byte are steps and not lanes. One shift and one
+// mask then decode a whole vector.
+#include "compute/dot.h"
+#include "graph/passes/passes.h"
+#include "support/containers.h"
+
+namespace kiln {
+namespace {
+
+constexpr int64_t kLeastBytes = 1 << 10;
+
+int64_t codes_per_byte(const Buffer& codes) { return 8 / traits(codes.dtype()).bits; }
+
+Expr shift_of(const Buffer& codes, const Expr& position) {
+  return cast(DType::U8, position % codes_per_byte(codes) * traits(codes.dtype()).bits);
+}
+
+struct Packing {
+  Buffer bytes;
+  size_t dimension;
+};
+
+/// The innermost dimension that the reader does not take as one vector.
+size_t dimension_to_pack(const Buffer& codes, const Stage& reader) {
+  if (!codes->panel_width) return codes.rank() - 1;
+  const auto product = match_contraction(reader);
+  const size_t in_vector = product && dot_group(*product) ? 2 : 1;
+  for (size_t dimension = codes.rank() - in_vector; dimension-- > 0;) {
+    if (!is_int(codes.shape()[dimension], 1)) return dimension;
+  }
+  return codes.rank() - 1;
+}
+
+Stage packing_stage(const Buffer& codes, size_t dimension) {
+  std::vector<Axis> axes = map(codes.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
+  const Axis along = axes[dimension];
+  axes[dimension].extent = ceil_div(along.extent, codes_per_byte(codes));
+  Expr byte = int_constant(DType::U8, 0);
+  for (int64_t i = 0; i < codes_per_byte(codes); ++i) {
+    Indices element = vars_of(axes);
+    element[dimension] = along.var * codes_per_byte(codes) + i;
+    const Expr field = bitcast(DType::U8, codes(element)) << shift_of(codes, int_constant(DType::I64, i));
+    byte = byte | if_then_else(element[dimension] < along.extent, field, 0);
+  }
+  Stage packing = tabulate(codes.name(), byte, axes);
+  packing.outputs = {
+      edited(packing.output(), [&](TensorNode& node) { node.panel_width = codes->panel_width; })};
+  packing.simplify();
+  return packing;
+}
+
+Expr unpacked(const Expr& load, const Packing& packing) {
+  const Buffer& codes = load->buffer();
+  Indices element = load->operands;
+  const Expr position = element[packing.dimension];
+  element[packing.dimension] = position / codes_per_byte(codes);
+  const int mask = (1 << traits(codes.dtype()).bits) - 1;
+  return bitcast(codes.dtype(), (packing.bytes(element) >> shift_of(codes, position)) & mask);
+}
+
+}  // namespace
+
+void pack_codes(Graph& graph) {
+  if (!graph.folds) return;
+  const BufferSet foldable = find_foldable(graph);
+  BufferMap<Packing> packings;
+  std::vector<Stage> stages;
+  for (Stage& stage : graph.stages) {
+    if (stage.is_definition() && !foldable.contains(stage.output())) {
+      for (const Buffer& input : stage.inputs()) {
+        if (codes_per_byte(input) < 2 || !foldable.contains(input) || is_true(bytes_of(input) < kLeastBytes))
+          continue;
+        if (!packings.contains(input)) {
+          const size_t dimension = dimension_to_pack(input, stage);
+          stages.emplace_back(packing_stage(input, dimension)).origins = stage.origins;
+          packings.emplace(input, Packing{stages.back().output(), dimension});
+        }
+        stage.rewrite_exprs([&](const Expr& node) {
+          return node->op == Op::Load && node->buffer() == input ? unpacked(node, packings.at(input)) : node;
+        });
+      }
+    }
+    stages.push_back(std::move(stage));
+  }
+  graph.stages = std::move(stages);
+  remove_dead_stages(graph);
+}
+
+}  // namespace kiln

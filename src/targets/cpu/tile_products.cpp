@@ -1,0 +1,213 @@
+#include "targets/cpu/tile_products.h"
+
+#include "arith/access.h"
+#include "lower/emulate_types.h"
+#include "support/containers.h"
+
+namespace kiln::cpu {
+namespace {
+
+/// Serial loops, each the only statement in the one before but for names, and the store inside them all.
+struct Nest {
+  std::vector<const For*> loops;
+  const Store* store = nullptr;
+
+  explicit Nest(Stmt stmt) {
+    for (const For* loop = stmt.as<For>(); loop != nullptr && loop->kind == LoopKind::Serial;
+         loop = stmt.as<For>()) {
+      loops.push_back(loop);
+      const auto work =
+          filter(statements_of(loop->body), [](const Stmt& part) { return part.as<Let>() == nullptr; });
+      if (work.size() != 1) return;
+      stmt = work[0];
+    }
+    store = stmt.as<Store>();
+  }
+};
+
+/// The load, if the factor is one of that type, widened.
+Expr narrow_load(const Expr& factor, DType narrow, DType wide) {
+  const std::vector<Expr> loads = loads_of(factor);
+  const bool is_match = loads.size() == 1 && size_of(loads[0].dtype()) == size_of(narrow) &&
+                        equal(factor, with_types_emulated(cast(wide, bitcast(narrow, loads[0]))));
+  return is_match ? loads[0] : Expr();
+}
+
+class Finder {
+ public:
+  explicit Finder(const TargetInfo& target) : target_(target) {}
+
+  std::vector<TileProduct> run(const Stmt& body) && {
+    search(body);
+    return std::move(found_);
+  }
+
+ private:
+  Expr spelt_out(const Expr& expr) const { return substitute(expr, names_); }
+
+  void search(const Stmt& stmt) {
+    if (const auto* let = stmt.as<Let>();
+        let != nullptr && let->value.defined() && !let->value->reads_memory) {
+      names_.emplace(let->var, spelt_out(let->value));
+    }
+    const size_t before = found_.size();
+    map_children(stmt, analyzer_, [&](const Stmt& child) {
+      search(child);
+      return child;
+    });
+    if (stmt.as<For>() == nullptr) return;
+    if (auto product = match(Nest(stmt))) {
+      found_.resize(before);
+      found_.push_back(*std::move(product));
+    } else if (found_.size() == before + 1) {
+      hold_through(stmt, found_.back());
+    }
+  }
+
+  /// Keeps the sums in their registers through one more loop, if that only gives them further steps.
+  void hold_through(const Stmt& stmt, TileProduct& product) const {
+    const For& loop = *stmt.as<For>();
+    const Buffer& sums = product.sums[0].buffer;
+    const auto is_holder = [&](const Stmt& part) {
+      return part.as<For>() != nullptr && part.as<For>()->id() == product.holder;
+    };
+    const auto is_idle = [&](const Stmt& part) {
+      return buffers_written(part).empty() && !contains(buffers_read(part), sums);
+    };
+    const std::vector<Stmt> parts = filter(statements_of(loop.body), std::not_fn(is_idle));
+    const Expr count = spelt_out(loop.count);
+    std::vector<Expr> fixed = {product.has_work, product.height, product.width};
+    append(fixed, map(product.sums, &TileProduct::Tile::origin));
+    if (loop.kind != LoopKind::Serial || parts.size() != 1 || !is_holder(parts[0]) || uses(fixed, loop.var) ||
+        !find_all<Alloc>(loop.body).empty() || !is_known(count)) {
+      return;
+    }
+    product.holder = loop.id();
+    product.has_work = product.has_work & (count > 0);
+  }
+
+  /// Whether it follows from loops and dimensions alone, and so can be computed wherever those are defined.
+  bool is_known(const Expr& index) const { return is_index(index) && analyzer_.is_tame(index); }
+
+  std::optional<TileProduct> match(const Nest& nest) {
+    if (nest.store == nullptr || nest.store->mask.defined() || nest.loops.size() < 4 ||
+        nest.loops.size() > 5) {
+      return std::nullopt;
+    }
+    const Expr value = spelt_out(nest.store->value);
+    const Expr total = spelt_out(load(nest.store->buffer, nest.store->indices));
+    const bool fuses = value->op == Op::Fma && equal(value->operands[2], total);
+    const bool adds =
+        value->op == Op::Add && equal(value->operands[0], total) && value->operands[1]->op == Op::Mul;
+    if ((!fuses && !adds) || value->type.lanes > 1) return std::nullopt;
+    const std::vector<Expr>& factors = (fuses ? value : value->operands[1])->operands;
+    for (const DotInstruction& dot : target_.dot_instructions) {
+      if (dot.rows == 1 || dot.sums != value.dtype()) continue;
+      const Expr left = narrow_load(factors[0], dot.left, dot.sums);
+      const Expr right = narrow_load(factors[1], dot.right, dot.sums);
+      if (left.defined() && right.defined()) return cut_into_tiles(nest.loops, total, left, right);
+    }
+    return std::nullopt;
+  }
+
+  std::optional<TileProduct> cut_into_tiles(const std::vector<const For*>& loops, const Expr& total,
+                                            const Expr& left, const Expr& right) {
+    const auto inner = std::span(loops).last(4);
+    const For& rows = *inner[0];
+    const For& steps = *inner[1];
+    const For& columns = *inner[2];
+    const For& group = *inner[3];
+    const For* const lines = loops.size() > inner.size() ? loops[0] : nullptr;
+    const std::vector<Expr> vars = map(loops, &For::var);
+    const auto is_box = [&](const For* loop) {
+      const Expr count = spelt_out(loop->count);
+      return is_int(loop->start, 0) && is_known(count) && !uses_any(count, vars);
+    };
+    const auto is_affine = [&](const Expr& load) {
+      return is_known(load->operands[0]) && std::ranges::all_of(vars, [&](const Expr& var) {
+               const auto stride = stride_along(Linear::of(load->operands[0]), var);
+               return stride && !uses_any(stride->expr(), vars);
+             });
+    };
+    if (!std::ranges::all_of(loops, is_box) ||
+        !std::ranges::all_of(std::array{total, left, right}, is_affine) ||
+        total->buffer() == left->buffer() || total->buffer() == right->buffer()) {
+      return std::nullopt;
+    }
+
+    const auto stride = [](const Expr& load, const For& loop) {
+      return stride_along(Linear::of(load->operands[0]), loop.var).value().expr();
+    };
+    const auto moves = [&](const For& loop, int64_t in_total, int64_t in_left,
+                           std::optional<int64_t> in_right) {
+      return is_int(stride(total, loop), in_total) && is_int(stride(left, loop), in_left) &&
+             (!in_right || is_int(stride(right, loop), *in_right));
+    };
+    const auto most = [&](const For& loop) {
+      return analyzer_.range(analyzer_.simplify(spelt_out(loop.count))).max;
+    };
+    const auto keeps_apart = [&](const For& loop, const Expr& span) {
+      return is_int(stride(right, loop), 0) && analyzer_.can_prove(stride(total, loop) >= span);
+    };
+    const int64_t word = 4 / size_of(left.dtype());
+    const bool fits = most(columns) <= kTilesAcross * kTileSide && is_const(steps.count) &&
+                      most(steps) <= kTileSide &&
+                      (lines == nullptr ? most(rows) <= kTilesAcross * kTileSide
+                                        : most(rows) <= kTileSide && most(*lines) <= kTilesAcross);
+    if (!fits || !is_int(group.count, word) || !moves(group, 0, 1, 1) || !moves(columns, 1, 0, word) ||
+        !moves(steps, 0, word, std::nullopt) || !keeps_apart(rows, spelt_out(columns.count)) ||
+        (lines != nullptr && !keeps_apart(*lines, stride(total, rows) * spelt_out(rows.count)))) {
+      return std::nullopt;
+    }
+
+    // The second tile along a loop ends where the loop does.
+    const auto halve = [&](const For& loop, int64_t side) {
+      const Expr count = spelt_out(loop.count);
+      const Expr size = most(loop) > side ? ceil_div(count, kTilesAcross) : count;
+      std::vector<Substitution> corners = {{}};
+      if (most(loop) > side) corners.push_back({{loop.var, count - size}});
+      return std::pair(size, corners);
+    };
+    auto [height, tops] = halve(rows, kTileSide);
+    if (lines != nullptr) tops = halve(*lines, 1).second;
+    const auto [width, sides] = halve(columns, kTileSide);
+    const Substitution first = pair_up(vars, map(loops, &For::start));
+    const auto tile = [&](const Expr& load, const For& down, const Substitution& top,
+                          const Substitution& side) {
+      const Expr origin = substitute(substitute(substitute(load->operands[0], top), side), first);
+      return TileProduct::Tile{load->buffer(), origin, stride(load, down)};
+    };
+    TileProduct product{
+        .nest = loops[0]->id(),
+        .holder = loops[0]->id(),
+        .has_work = all_of(map(loops, [&](const For* loop) { return spelt_out(loop->count) > 0; })),
+        .height = height,
+        .width = width,
+        .depth = most(steps)};
+    for (const Substitution& side : sides) product.rights.push_back(tile(right, steps, {}, side));
+    for (const Substitution& top : tops) {
+      product.lefts.push_back(tile(left, rows, top, {}));
+      for (const Substitution& side : sides) product.sums.push_back(tile(total, rows, top, side));
+    }
+    return product;
+  }
+
+  const TargetInfo& target_;
+  Analyzer analyzer_;
+  Substitution names_;
+  std::vector<TileProduct> found_;
+};
+
+}  // namespace
+
+std::vector<TileProduct> find_tile_products(const Function& function, const TargetInfo& target) {
+  const auto takes_tiles = [](const DotInstruction& dot) { return dot.rows > 1; };
+  const auto is_narrow = [](const Buffer& input) { return size_of(input.dtype()) <= 2; };
+  if (std::ranges::none_of(target.dot_instructions, takes_tiles) ||
+      std::ranges::none_of(buffers_read(function.body), is_narrow)) {
+    return {};
+  }
+  return Finder(target).run(function.body);
+}
+
+}  // namespace kiln::cpu
