@@ -21,8 +21,8 @@ Feeds = dict[str, np.ndarray]
 Run = Callable[[Feeds], list[np.ndarray]]
 
 
-def open_kiln(path: Path, threads: int, target: str = "cpu") -> Run:
-    model = kiln.compile(path, target=target, threads=threads)
+def open_kiln(path: Path, threads: int, target: str = "cpu", precision: str = "fp32") -> Run:
+    model = kiln.compile(path, target=target, precision=precision, threads=threads)
     return lambda feeds: list(model.run(feeds).values())
 
 
@@ -33,10 +33,10 @@ def open_onnxruntime(path: Path, threads: int) -> Run:
     return lambda feeds: session.run(None, feeds)
 
 
-def open_openvino(path: Path, threads: int) -> Run:
+def open_openvino(path: Path, threads: int, precision: str = "f32") -> Run:
     # Left to itself it would take bfloat16 where the processor has it.
     options = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
     }

@@ -46,6 +46,10 @@ def speedup_of(record: dict) -> float:
     return min(turns.median_ratio(seconds[peer], seconds["kiln"]) for peer in peers_of([record]))
 
 
+def speedup_text(speedup: float) -> str:
+    return f"{speedup:.2f}" + " (a loss)" * (round(speedup, 2) < 1)
+
+
 def speedups(threads: int, group: str) -> dict[str, float]:
     """The other workloads are too unlike for a mean."""
     each = {name: speedup_of(record) for name, record in latencies(threads, [group]).items()}
@@ -94,13 +98,34 @@ def latency(threads: int) -> str:
         each = speedups(threads, group)
         rows += [{"Model": f"*{heading}*"}] if each else []
         for name, speedup in each.items():
-            text = f"{speedup:.2f}" + " (a loss)" * (round(speedup, 2) < 1)
+            text = speedup_text(speedup)
             if name == MEAN:
                 rows.append({"Model": f"**{name}**", "Speed-up": f"**{text}**"})
             else:
                 rows.append({"Model": name, **cells(name), "Speed-up": text})
     notes = [f"- TVM on {name}: {one['failure']}" for name, one in tvm.items() if "failure" in one]
     return "\n".join([markdown(rows), "", *notes]).strip()
+
+
+def low_precision() -> str:
+    """The times are those on the most threads."""
+    records = sorted(results.read("low_precision").values(), key=lambda record: record["threads"])
+    if not records:
+        return ""
+    rows: dict[tuple[str, str], Row] = {}
+    columns: dict[str, list[float]] = {}
+    for record in records:
+        row = rows.setdefault((record["model"], record["form"]), {"Model": record["model"], "Form": record["form"]})
+        for engine in ["kiln", *peers_of(records)]:
+            rounds = record["seconds"].get(engine)
+            row[f"{TITLES[engine]}, ms"] = f"{min(rounds) * 1e3:.1f}" if rounds else ""
+        column = f"Speed-up, {threads_text(record['threads'])}"
+        columns.setdefault(column, []).append(speedup_of(record))
+        row[column] = speedup_text(speedup_of(record))
+    means = {column: f"**{speedup_text(statistics.geometric_mean(each))}**" for column, each in columns.items()}
+    table = markdown([*rows.values(), {"Model": f"**{MEAN}**"} | means])
+    processors = "; ".join(dict.fromkeys(record["machine"] for record in records))
+    return f"{table}\n\nThe times are on {threads_text(records[-1]['threads'])} of: {processors}."
 
 
 def first_results() -> str:
@@ -164,6 +189,7 @@ def measured() -> dict[str, str]:
     each = {
         "setting": setting(),
         **{f"latency, {threads_text(threads)}": latency(threads) for threads in thread_counts()},
+        "low precision": low_precision(),
         "first result from ONNX": first_results(),
         "first result from a saved file": startup(),
         "compile time by depth": depth(),

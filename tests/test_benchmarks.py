@@ -63,6 +63,19 @@ def test_the_speed_up_is_over_the_faster_peer_and_a_loss_is_shown(record):
     ]
 
 
+def test_low_precision_has_a_column_for_each_count_of_threads(record):
+    for threads, own in ((2, 0.01), (1, 0.04)):
+        seconds = {"kiln": [own], "openvino": [0.02]}
+        facts = {"model": "net", "form": "int4", "threads": threads, "machine": "A processor"}
+        results.write("low_precision", f"net/{threads}", facts | {"seconds": seconds})
+    assert tables.low_precision().splitlines()[2:] == [
+        "| net | int4 | 10.0 | 20.0 | 0.50 (a loss) | 2.00 |",
+        "| **Geometric mean** |  |  |  | **0.50 (a loss)** | **2.00** |",
+        "",
+        "The times are on 2 threads of: A processor.",
+    ]
+
+
 def test_the_page_keeps_its_prose_and_the_tables_that_were_not_measured():
     page = f"Before\n{report.marked('a', 'old')}\nBetween\n{report.marked('b', 'kept')}\nAfter\n"
     assert report.with_tables(page, {"a": "new"}) == page.replace("old", "new")

@@ -25,6 +25,8 @@ void bind_launch(nb::module_& module) {
   nb::class_<LaunchInfo>(module, "Launch", "One call of a kernel.")
       .def_ro("kernel", &LaunchInfo::kernel, "The kernel's name.")
       .def_ro("rules", &LaunchInfo::rules, "The schedule rules that shaped the kernel.")
+      .def_ro("factor_type", &LaunchInfo::factor_type,
+              "The type that it multiplies in, such as 'int8'; '' if it has no product.")
       .def_ro("nodes", &LaunchInfo::nodes, "The nodes of the source model that it computes.")
       .def_ro("arguments", &LaunchInfo::arguments, "What it reads, and then what it writes.")
       .def_ro("group", &LaunchInfo::group, "The threads of a group on three axes; None on a CPU.")

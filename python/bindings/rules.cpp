@@ -51,7 +51,7 @@ void bind_rules(nb::module_& module) {
   };
   nb::class_<DotInstruction>(module, "DotInstruction",
                              "sums[rows, columns] += left[rows, depth] * right[depth, columns]")
-      .def_ro("name", &DotInstruction::name, "The names of its intrinsics begin with this.")
+      .def_ro("name", &DotInstruction::name, "On a GPU, the names of its intrinsics begin with this.")
       .def_prop_ro("left", dtype_of(&DotInstruction::left), "The type of the left operand.")
       .def_prop_ro("right", dtype_of(&DotInstruction::right), "The type of the right operand.")
       .def_prop_ro("sums", dtype_of(&DotInstruction::sums), "The type of the sums.")
@@ -59,6 +59,7 @@ void bind_rules(nb::module_& module) {
       .def_ro("columns", &DotInstruction::columns, "Of the sums and the right operand.")
       .def_ro("depth", &DotInstruction::depth, "How many products each sum gains.")
       .def_ro("threads", &DotInstruction::threads, "How many threads issue it together.")
+      .def_ro("temporaries", &DotInstruction::temporaries, "The registers that it needs beside its operands.")
       .def("__repr__",
            [](const DotInstruction& dot) { return fmt::format("<kiln.DotInstruction {}>", dot.name); })
       .attr("__module__") = "kiln";

@@ -84,8 +84,9 @@ def compile(
         override: Inputs that have a default value, and must be fed all the same. Both are for a model that
             will be saved: until then, it compiles such a variant of itself when a run needs one.
         seed: Makes every run draw the same random numbers.
-        precision: "fp32"; "mixed", which stores float16 and computes in float32; or "fp16", with which
-            OpenCL computes in float16 too. Inputs and outputs keep their types.
+        precision: "fp32"; "mixed", which stores float16 and computes in float32; "fp16", with which
+            OpenCL computes in float16 too; or "bf16", which rounds the factors of products to bfloat16 on a
+            CPU that multiplies those faster. Inputs and outputs keep their types.
         threads: The most threads that one run uses; 0 takes every core that the process may use.
         rules: Functions `rule(schedule, block, target)`, tried in order ahead of the built-in rules. Each
             returns whether it took the block, and may be called from any thread.

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "check/rounded_values.h"
 #include "driver/compile.h"
 #include "graph/interpret.h"
 #include "ir/printer.h"
@@ -38,10 +39,8 @@ class Checker {
   }
 
   std::optional<Departure> run() {
-    interpret_values(outputs_);
     std::optional<Departure> found = first_departure(outputs_);
     if (!found) return std::nullopt;
-    interpret_values(values_);
     if (auto first = first_departure(values_)) return first;
 
     // To show every value is to fuse none, and that has hidden the fault. So look for the shortest beginning
@@ -56,26 +55,35 @@ class Checker {
   }
 
  private:
-  void interpret_values(const Names& names) {
-    const Graph graph = source_.to_graph(options_, names);
-    const std::vector<Array> arrays = interpret(graph, feeds_);
-    for (size_t i = 0; i < arrays.size(); ++i) expected_[graph.outputs[i].name] = arrays[i];
+  void expect(const Graph& graph, const std::vector<Array>& arrays) {
+    for (size_t i = 0; i < graph.outputs.size(); ++i) expected_[graph.outputs[i].name] = arrays[i];
   }
 
   /// Compiles the model with these values as its outputs.
-  std::optional<Departure> first_departure(const Names& names) const {
+  std::optional<Departure> first_departure(const Names& names) {
     if (names.empty()) return std::nullopt;
-    const Model model = compile_graph(source_.to_graph(options_, names), options_);
-    const std::vector<Array> actual = model.run(feeds_);
-    for (size_t i = 0; i < actual.size(); ++i) {
-      const std::string& name = model.outputs()[i].name;
+    const Graph graph = source_.to_graph(options_, names);
+    const RoundedValues rounded(graph);
+    const std::vector<Array> actual = compile_graph(rounded.showing(), options_).run(feeds_);
+    std::vector<Array> followed;
+    const auto is_known = [&](const Port& output) { return expected_.contains(output.name); };
+    if (!rounded.empty() || !std::ranges::all_of(graph.outputs, is_known)) {
+      followed = interpret(rounded.following(actual), feeds_);
+      expect(graph, followed);
+    }
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      const std::string& name = graph.outputs[i].name;
       const auto difference = compare(actual[i], expected_.at(name), tolerance_);
       if (!difference) continue;
       if (!producers_.contains(name)) return Departure{name, "output", name, *difference};
       const NodeOutline& node = outline_.nodes[producers_.at(name)];
       return Departure{node.label, node.op_type, name, *difference};
     }
-    return std::nullopt;
+    const auto level = rounded.compare(actual, followed, tolerance_);
+    if (!level) return std::nullopt;
+    const auto node = std::ranges::find(outline_.nodes, level->node, &NodeOutline::label);
+    if (node == outline_.nodes.end()) return Departure{level->node, "quantising", level->value, level->text};
+    return Departure{node->label, node->op_type, node->outputs.front(), level->text};
   }
 
   /// The values of the first `count` nodes that the rest of the model reads.

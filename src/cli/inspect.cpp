@@ -46,17 +46,17 @@ std::string format_sides(const std::optional<std::array<int64_t, 3>>& sides) {
 Table kernel_table(const Model& model) {
   const std::vector<LaunchGroup> groups = group_by_kernel(model);
   const bool on_gpu = !groups.empty() && groups[0].info.group;
-  Table table(on_gpu ? "<>>>><<<" : "<><<");
+  Table table(on_gpu ? "<>>>><<<<" : "<><<<");
   const auto add_row = [&](std::vector<std::string> cells, const std::vector<std::string>& gpu_cells) {
     if (on_gpu) cells.insert(cells.begin() + 2, gpu_cells.begin(), gpu_cells.end());
     table.add_row(cells);
   };
-  add_row({"kernel", "launches", "rules", "nodes"}, {"grid", "group", "shared", "arguments"});
+  add_row({"kernel", "launches", "factors", "rules", "nodes"}, {"grid", "group", "shared", "arguments"});
   for (const auto& [info, launches] : groups) {
     const auto storage =
         map(info.arguments, [](const ArgumentInfo& argument) { return argument.is_image ? "img" : "buf"; });
-    add_row({info.kernel, std::to_string(launches.size()), fmt::format("{}", fmt::join(info.rules, "+")),
-             abridge(info.nodes)},
+    add_row({info.kernel, std::to_string(launches.size()), factors_of(info),
+             fmt::format("{}", fmt::join(info.rules, "+")), abridge(info.nodes)},
             {format_sides(info.grid), format_sides(info.group), format_bytes(info.shared_bytes),
              fmt::format("{}", fmt::join(storage, ","))});
   }
@@ -87,6 +87,7 @@ std::string json_report(const Model& model) {
   const auto kernels = map(group_by_kernel(model), [](const LaunchGroup& group) {
     return Json{{"name", group.info.kernel},
                 {"launches", group.launches.size()},
+                {"factor_type", group.info.factor_type},
                 {"rules", group.info.rules},
                 {"nodes", group.info.nodes}};
   });

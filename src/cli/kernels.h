@@ -15,6 +15,11 @@ struct LaunchGroup {
   std::vector<size_t> launches;
 };
 
+/// The cell for its `factor_type`.
+inline std::string factors_of(const LaunchInfo& launch) {
+  return launch.factor_type.empty() ? "-" : launch.factor_type;
+}
+
 /// One group for each kernel, in the order of their first launches.
 std::vector<LaunchGroup> group_by_kernel(const Model& model);
 

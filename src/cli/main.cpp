@@ -146,7 +146,7 @@ void Parser::add_model_options(CLI::App& command, const char* model) {
           "--device", [](const std::string& device) { set_environment_variable("KILN_DEVICE", device); },
           "The GPU's number, or a part of its name")
       ->type_name("DEVICE");
-  add_optional(command, "--precision", arguments_.precision, "fp32 (the default), mixed or fp16");
+  add_optional(command, "--precision", arguments_.precision, "fp32 (the default), mixed, fp16 or bf16");
   add_list(command, "--shape", arguments_.shapes, "INPUT=1x3x224x224",
            "Fix the shape of an input; ? stays open");
   add_list(command, "--dim", arguments_.dims, "NAME=N|MIN..MAX", "Fix or bound a named dimension");

@@ -22,16 +22,17 @@ std::optional<Contraction> match_sum_of_blocks(const Stage& part, const Stage& s
       sum.reduction().reducer->simple_op() != Op::Add || sum.axes.empty()) {
     return std::nullopt;
   }
-  Indices element = vars_of(sum.axes);
-  element.insert(element.end() - 1, sum.reduce_axes()[0].var);
   const auto reads = filter(sum.loads(), [&](const Expr& load) { return load->buffer() == part.output(); });
+  if (reads.size() != 1) return std::nullopt;
+  const Indices& element = reads[0]->operands;
+  const std::vector<Axis> rows(sum.axes.begin(), sum.axes.end() - 1);
+  const Indices in_place = {linearize(vars_of(rows), extents_of(rows)), sum.reduce_axes()[0].var,
+                            sum.axes.back().var};
   Analyzer analyzer(sum.all_axes());
-  if (reads.size() != 1 || !equal(analyzer.simplify(reads[0]->operands), analyzer.simplify(element))) {
-    return std::nullopt;
-  }
+  if (!equal(analyzer.simplify(element), analyzer.simplify(in_place))) return std::nullopt;
   Stage whole = sum;
   whole.body = Stage::Reduction{concatenated(sum.reduce_axes(), part.reduce_axes()),
-                                {substitute(part.value(), pair_up(vars_of(part.axes), element))},
+                                {substitute(part.value(), pair_up(vars_of(part.axes), in_place))},
                                 part.reduction().reducer};
   const std::optional<Contraction> product = match_contraction(whole);
   return product && dot_group(*product) ? product : std::nullopt;

@@ -20,7 +20,8 @@ std::optional<Axis> dot_group(const Contraction& product);
 ///     part[m, b, n] = sum[k, j](int32(x[m, b, 4 * k + j]) * int32(w[b, k, n, j]))
 ///     y[m, n] = sum[b](float32(part[m, b, n]) * x_scale[m, b] * w_scale[b, n])
 ///
-/// Returns the one contraction that takes the first's steps for all blocks, over the axes of the second.
+/// The first has all the rows of the second as one axis. Returns the one contraction that takes the first's
+/// steps for all blocks, over the axes of the second.
 std::optional<Contraction> match_sum_of_blocks(const Stage& part, const Stage& sum);
 
 /// The type in which a contraction multiplies, if the stage is one.

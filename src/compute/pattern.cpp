@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "arith/access.h"
 #include "arith/inverse.h"
 #include "arith/simplify.h"
 #include "support/containers.h"
@@ -16,6 +17,16 @@ int64_t cost_of(const Expr& value, std::unordered_set<const ExprNode*>& seen) {
   if (has(value->op, OpFlag::Expensive)) cost = kExpensive;
   for (const Expr& operand : value->operands) cost += cost_of(operand, seen);
   return cost;
+}
+
+/// Whether the steps of one result fill vectors, as those of one part of a long reduction do.
+bool reads_long_runs(const Stage& stage, const Expr& load) {
+  constexpr int64_t kLongRun = 16;
+  Analyzer analyzer(stage.all_axes());
+  const Linear address = address_of(load->buffer(), load->operands, analyzer);
+  return std::ranges::any_of(stage.reduce_axes(), [&](const Axis& axis) {
+    return address.coefficient(axis.var) == 1 && typical_count({axis}) >= kLongRun;
+  });
 }
 
 /// The size `end`, if the condition is `var < end` wherever `var` is at least `start`.
@@ -57,7 +68,9 @@ Pattern pattern_of(const Stage& stage) {
   if (!stage.is_definition()) return Pattern::Opaque;
   if (stage.is_map()) return Pattern::Map;
   if (const auto contraction = match_contraction(stage)) return contraction->pattern();
-  const auto is_window = [&](const Expr& load) { return slides(stage, load); };
+  const auto is_window = [&](const Expr& load) {
+    return slides(stage, load) && !reads_long_runs(stage, load);
+  };
   return std::ranges::any_of(stage.loads(), is_window) ? Pattern::Window : Pattern::Reduction;
 }
 

@@ -9,6 +9,19 @@
 
 namespace kiln {
 
+namespace {
+
+bool has_mostly_narrow_weights(const Graph& graph) {
+  int64_t narrow = 0;
+  int64_t wide = 0;
+  for (const auto& [buffer, data] : graph.constants) {
+    if (data.dtype() != DType::Bool) (size_of(data.dtype()) < 4 ? narrow : wide) += data.size();
+  }
+  return narrow > wide;
+}
+
+}  // namespace
+
 std::vector<Group> optimize(Graph& graph, const Target& target, Precision precision, Answers& answers) {
   const GraphSettings settings = target.graph_settings();
   const auto winograd_tile = [&](const Stage& stage, const std::vector<int64_t>& tiles) {
@@ -29,6 +42,9 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
     }
   };
 
+  // Winograd's filters are several times as large, which whoever quantised a model would not want.
+  const bool must_stay_small = has_mostly_narrow_weights(graph);
+
   run("the front end", [] {});
   run("inline_views_into_maps", [&] { inline_views_into_maps(graph); });
   if (settings.keeps_halves) run("keep_halves", [&] { keep_halves(graph); });
@@ -42,10 +58,12 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   // Winograd's own products would lose too many digits in bfloat16.
   const BufferSet products = precision == Precision::Bf16 ? find_float_products(graph) : BufferSet();
   const auto round_factors = [&] { multiply_in_bfloat16(graph, products, settings.dots); };
-  if (settings.prefers_bfloat16) run("multiply_in_bfloat16", round_factors);
+  const bool outruns_winograd = has_tiles_of(DType::BF16, settings.dots);
+  if (outruns_winograd) run("multiply_in_bfloat16", round_factors);
   run("skip_padding", [&] { skip_padding(graph); });
-  run("apply_winograd", [&] { apply_winograd(graph, settings.winograd, winograd_tile); });
-  if (!settings.prefers_bfloat16) run("multiply_in_bfloat16", round_factors);
+  if (!must_stay_small)
+    run("apply_winograd", [&] { apply_winograd(graph, settings.winograd, winograd_tile); });
+  if (!outruns_winograd) run("multiply_in_bfloat16", round_factors);
   run("pack_weights", [&] { pack_weights(graph, panel_width, settings.packs_inputs); });
   run("pack_codes", [&] { pack_codes(graph); });
   run("split_reductions", [&] { split_reductions(graph, reduction_parts); });

@@ -100,32 +100,59 @@ Expr approximate(Op op, const Expr& x) {
   }
 }
 
-/// `cast(round(x) + zero)` to a type of up to 16 bits, with an integer `zero`, which is how a value is
-/// quantised. Adding 1.5 * 2^23 rounds a small float, and leaves the integer in its low bits.
-std::optional<Expr> quantize_f32(const Expr& node) {
-  constexpr double kShifter = 0x1.8p23;
-  const DType dtype = node.dtype();
-  if (node->op != Op::Cast || node->operands[0].dtype() != DType::F32 || !is_integer(dtype) ||
-      size_of(dtype) > 2 || is_emulated(dtype)) {
-    return std::nullopt;
-  }
-  const Expr& level = node->operands[0];
-  const Expr& rounded = level->op == Op::Add ? level->operands[0] : level;
-  const Expr zero = level->op == Op::Add ? level->operands[1] : constant(DType::F32, 0);
-  const Expr& one_zero = zero->op == Op::Broadcast ? zero->operands[0] : zero;
-  const bool is_whole = is_const(one_zero)
-                            ? equal(cast(DType::F32, cast(dtype, one_zero)), one_zero)
-                            : one_zero->op == Op::Cast && one_zero->operands[0].dtype() == dtype;
-  if (rounded->op != Op::Round || !is_whole) return std::nullopt;
+const Expr& in_any_lane(const Expr& expr) { return expr->op == Op::Broadcast ? expr->operands[0] : expr; }
 
-  const Expr least = static_cast<double>(lowest_value(dtype).bits) - zero;
-  const Expr greatest = static_cast<double>(highest_value(dtype).bits) - zero;
-  // A cast makes 0 of NaN. Without a sign that is the least level, where the first comparison sends it.
-  Expr x = rounded->operands[0];
-  if (is_signed(dtype)) x = select(is_nan(x), -zero, x);
-  x = select(x > least, x, least);
-  x = select(x < greatest, x, greatest);
-  return cast(dtype, bitcast(DType::I32, x + kShifter) + bitcast(DType::I32, zero + kShifter));
+/// `cast(round(x) + zero)` to a type of up to 16 bits, with an integer `zero`, which is how a value is
+/// quantised.
+struct Quantizing {
+  /// Adding this rounds a small float, and leaves the integer in its low bits.
+  static constexpr double kShifter = 0x1.8p23;
+
+  DType dtype;
+  Expr x;
+  Expr zero;
+
+  static std::optional<Quantizing> match(const Expr& node) {
+    const DType dtype = node.dtype();
+    if (node->op != Op::Cast || node->operands[0].dtype() != DType::F32 || !is_integer(dtype) ||
+        size_of(dtype) > 2 || is_emulated(dtype)) {
+      return std::nullopt;
+    }
+    const Expr& level = node->operands[0];
+    const Expr& rounded = level->op == Op::Add ? level->operands[0] : level;
+    const Expr zero = level->op == Op::Add ? in_any_lane(level->operands[1]) : constant(DType::F32, 0);
+    const bool is_whole = is_const(zero) ? equal(cast(DType::F32, cast(dtype, zero)), zero)
+                                         : zero->op == Op::Cast && zero->operands[0].dtype() == dtype;
+    return rounded->op == Op::Round && is_whole ? std::optional(Quantizing{dtype, rounded->operands[0], zero})
+                                                : std::nullopt;
+  }
+
+  /// The level less the zero point, plus the shifter.
+  Expr shifted_steps() const {
+    const Expr least = static_cast<double>(lowest_value(dtype).bits) - zero;
+    const Expr greatest = static_cast<double>(highest_value(dtype).bits) - zero;
+    // A cast makes 0 of NaN. Without a sign that is the least level, where the first comparison sends it.
+    const Expr number = is_signed(dtype) ? select(is_nan(x), -zero, x) : x;
+    const Expr raised = select(number > least, number, least);
+    return select(raised < greatest, raised, greatest) + kShifter;
+  }
+
+  Expr level() const {
+    return cast(dtype, bitcast(DType::I32, shifted_steps()) + bitcast(DType::I32, zero + kShifter));
+  }
+};
+
+/// `float32(int32(level) - zero)`, of a level that has just been made, need not pass through integers.
+Expr dequantized(const Expr& node, ExprRewrite lowered) {
+  if (node->op != Op::Cast || node.dtype() != DType::F32 || node->operands[0].dtype() != DType::I32)
+    return {};
+  const Expr& steps = node->operands[0];
+  const Expr& wide = steps->op == Op::Sub ? steps->operands[0] : steps;
+  auto made = wide->op == Op::Cast ? Quantizing::match(wide->operands[0]) : std::nullopt;
+  const Expr zero = steps->op == Op::Sub ? in_any_lane(steps->operands[1]) : int_constant(DType::I32, 0);
+  if (!made || !is_const(zero) || !equal(cast(DType::F32, zero), made->zero)) return {};
+  made->x = lowered(made->x);
+  return made->shifted_steps() - Quantizing::kShifter;
 }
 
 }  // namespace
@@ -133,17 +160,21 @@ std::optional<Expr> quantize_f32(const Expr& node) {
 Function lower_math(const Function& function) {
   // Equal calls must share one expansion, or comparing them later would take exponential time.
   ExprMap<Expr> expansions;
-  const auto expand = [&](const Expr& node) {
-    if (const auto level = quantize_f32(node)) return expansions.try_emplace(node, *level).first->second;
-    if (!has(node->op, OpFlag::Approximated) || node.dtype() == DType::F64) return node;
+  const auto expand = [&](const Expr& given, ExprRewrite recurse) {
+    if (const Expr steps = dequantized(given, recurse); steps.defined())
+      return expansions.try_emplace(given, steps).first->second;
+    Expr node = map_operands(given, recurse);
+    const auto quantizing = Quantizing::match(node);
+    if (!quantizing && (!has(node->op, OpFlag::Approximated) || node.dtype() == DType::F64)) return node;
     Expr& expansion = expansions[node];
     if (!expansion.defined()) {
-      expansion = cast(node.dtype(), approximate(node->op, cast(DType::F32, node->operands[0])));
+      expansion = quantizing ? quantizing->level()
+                             : cast(node.dtype(), approximate(node->op, cast(DType::F32, node->operands[0])));
     }
     return expansion;
   };
   return function.with_body(
-      map_exprs(function.body, [&](const Expr& expr) { return rewrite(expr, expand); }));
+      map_exprs(function.body, [&](const Expr& expr) { return rewrite_top_down(expr, expand); }));
 }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 // Primitives that put a copy between a block and a buffer.
 #include "arith/access.h"
 #include "compute/contraction.h"
+#include "compute/dot.h"
 #include "compute/loop_nests.h"
 #include "schedule/step.h"
 #include "support/containers.h"
@@ -178,10 +179,12 @@ BlockRef Schedule::decode_operand(BlockRef block, const Tensor& tensor) {
                 "name the largest tensor of a factor, or use reindex");
   }
 
-  const auto [nest, element] =
-      tabulate_in_loop_order(step, site, contraction->right.value, source.name() + "_decoded");
+  // A dot instruction takes its factors narrow.
+  const Operand& operand = contraction->right;
+  const Expr& stored = dot_group(*contraction) ? operand.narrow_value() : operand.value;
+  const auto [nest, element] = tabulate_in_loop_order(step, site, stored, source.name() + "_decoded");
   Reduce sum = *site.block().body.as<Reduce>();
-  sum.values = {contraction->left.value * element.buffer(element.indices)};
+  sum.values = {contraction->left.value * cast(operand.value.dtype(), element.buffer(element.indices))};
   Block reader = site.block();
   reader.body = sum;
   return step.commit_block(insert_before(replace(step.body(), site.stmt, reader), site.root(), nest), nest);

@@ -37,8 +37,6 @@ struct GraphSettings {
   WinogradLimits winograd;
   /// The instructions whose operands the passes lay out, best first.
   std::vector<DotInstruction> dots;
-  /// Whether a direct convolution in bfloat16 is faster than Winograd's in float32.
-  bool prefers_bfloat16 = false;
   /// Whether a convolution's filters are worth packing in each run, if they are inputs.
   bool packs_inputs = false;
   /// Whether products read a model's own float16 as it is.

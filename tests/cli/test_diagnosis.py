@@ -4,7 +4,10 @@ import numpy as np
 import onnx
 import pytest
 from command import Shell
+from graphs import Graph, data, op, weights
 from text_models import floats, parse
+
+import kiln
 
 
 @pytest.fixture
@@ -46,6 +49,34 @@ def test_check_names_the_first_node_that_departs(shell):
     message = shell.error("check", "a.onnx", "--tolerance", "0")
     assert "node 'blur' (Erf) is the first to depart" in message
     assert "of its 999 elements differ" in message
+
+
+def quantized_layers(count):
+    def requantized(x):
+        return op.DequantizeLinear(op.QuantizeLinear(x, 0.03, np.uint8(128)), 0.03, np.uint8(128))
+
+    y = data(64, 96)
+    for _ in range(count):
+        w = op.DequantizeLinear(weights(96, 96, dtype="int8", between=(-127, 127)), 0.0025)
+        y = op.MatMul(requantized(y), w)
+    return Graph(op.Erf(y)).model
+
+
+def test_check_allows_for_flipped_roundings_and_still_finds_a_fault_behind_them(shell):
+    """Scales that are multiples of each other put many sums on a tie."""
+    onnx.save(quantized_layers(3), shell / "a.onnx")
+    feeds = {"x0": floats(64, 96)}
+    np.savez(shell / "in.npz", **feeds)
+    (compiled,) = kiln.compile(shell / "a.onnx").run(feeds).values()
+    assert np.abs(compiled - kiln._core.interpret(quantized_layers(3), feeds)[0]).max() > 1e-3
+    assert shell.json("check", "a.onnx", "--input", "in.npz")["agrees"]
+    assert "is the first to depart" in shell.error("check", "a.onnx", "--input", "in.npz", "--tolerance", "0")
+
+
+def test_inspect_shows_what_each_kernel_multiplies_in(shell):
+    onnx.save(quantized_layers(1), shell / "a.onnx")
+    assert [kernel["factor_type"] for kernel in shell.json("inspect", "a.onnx")["kernels"]] == ["", "int8"]
+    assert " int8 " in shell.output("inspect", "a.onnx")
 
 
 def test_inspect_lists_every_unsupported_node(shell):

@@ -36,6 +36,18 @@ def test_the_figures_add_up(shell):
     assert report["runs"] == 3
 
 
+def test_a_product_of_bytes_is_held_to_its_own_roof(shell):
+    product = op.MatMulInteger(data(256, 256, dtype="uint8"), numpy.ones((256, 256), "int8"))
+    onnx.save(Graph(product).model, shell / "m.onnx")
+    report = shell.json("profile", "m.onnx", "--runs", "1", "--roofs")
+    (kernel,) = (kernel for kernel in report["kernels"] if kernel["factor_type"] == "int8")
+    roofs = report["roofs"]
+    least = max(
+        kernel["flops"] / roofs["narrow_gflops_per_second"]["int8"], kernel["bytes_moved"] / roofs["memory_gb_per_second"]
+    )
+    assert kernel["share_of_roof"] == pytest.approx(1e-9 * least / kernel["seconds"])
+
+
 def test_work_and_memory_are_counted(shell):
     # Every CPU's panels divide 192 columns, so no filler is counted.
     hidden = op.MatMul(data(8, 32), weights(32, 192), name="first")
@@ -61,9 +73,10 @@ def test_of_a_table_only_what_is_looked_up_is_counted(shell, count, rows_read):
 def test_the_table_has_the_figures_of_the_json(shell):
     kernels = shell.json(*PROFILE_DIGITS, "--by-launch")["kernels"]
     header, *rows, total, _, arena = shell.output(*PROFILE_DIGITS, "--by-launch").splitlines()
-    assert " ".join(header.split()) == "kernel launches ms share GFLOP/s GB/s FLOP/B rules nodes"
+    assert " ".join(header.split()) == "kernel launches ms share GFLOP/s GB/s FLOP/B factors rules nodes"
     for row, kernel in zip(rows, kernels, strict=True):
-        name, launches, _, _, _, _, intensity, rules, *_ = row.split()
+        name, launches, _, _, _, _, intensity, factors, rules, *_ = row.split()
+        assert factors == (kernel["factor_type"] or "-")
         assert (name, launches, rules) == (kernel["name"], "1", "+".join(kernel["rules"]))
         assert intensity == f"{kernel['flops_per_byte']:.1f}"
     assert "100.0%" in total

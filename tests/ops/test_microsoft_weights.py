@@ -81,10 +81,18 @@ def test_float16(zeros):
     check(nbits(data(5, 96, dtype="float16"), zeros=zeros, more=(None, weights(19, dtype="float16"))))
 
 
-def test_an_accuracy_level_does_not_round_the_input():
+@pytest.mark.parametrize("level", range(4))
+def test_a_lower_accuracy_level_does_not_round_the_input(level):
     a = data(5, 64)
     exact = onnx_runtime(Graph(nbits(a)).model)
-    check(nbits(a, accuracy_level=4), oracle=lambda a: exact({"x0": a}))
+    check(nbits(a, accuracy_level=level), oracle=lambda a: exact({"x0": a}))
+
+
+@pytest.mark.parametrize("zeros", [None, "packed"])
+def test_accuracy_level_4_rounds_the_input_as_onnx_runtime_does(zeros, target):
+    graph = Graph(nbits(data(5, 128), zeros=zeros, accuracy_level=4))
+    actual = kiln.compile(graph.model, target=target).run(graph.feeds()).values()
+    assert_close(actual, onnx_runtime(graph.model)(graph.feeds()))
 
 
 @pytest.mark.parametrize("zeros", [None, "float"])

@@ -29,7 +29,7 @@ TEST(Model, DescribesItsLaunchesAndMemory) {
   EXPECT_THAT(launches[1], FieldsAre("add", ElementsAre("by_hand"), ElementsAre("second", "third"),
                                      ElementsAre(FieldsAre(2, Activation, false), FieldsAre(1, Input, false),
                                                  FieldsAre(3, Output, false)),
-                                     std::nullopt, std::nullopt, 0));
+                                     std::nullopt, std::nullopt, 0, ""));
   EXPECT_EQ(two_additions().model().memory().arena_bytes, std::nullopt);
   EXPECT_THAT(add_weights().model().memory(),
               FieldsAre(std::filesystem::file_size(KILN_TEST_KERNELS), 16, 0, 0));

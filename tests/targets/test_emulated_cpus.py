@@ -1,6 +1,7 @@
 """Code for each architecture runs on a processor that has no more than it asks for, and on no lesser one."""
 
 import re
+from functools import partial
 
 import numpy as np
 import onnx
@@ -8,6 +9,7 @@ import pytest
 import qemu
 from graphs import Graph, assert_close, data, given, onnx_runtime, op, weights
 from manual import output_of
+from narrow_products import INTEGER_CASES, product_in_bfloat16
 from networks import conv_bn, inverted_residual, residual_network, transformer_layer
 from onnx import helper
 from sample_kernels import SAMPLES, WINOGRAD
@@ -19,11 +21,16 @@ pytestmark = pytest.mark.slow
 
 INF, NAN = float("inf"), float("nan")
 # qemu's names. The Cortex-A53 has ARMv8.0 and nothing later.
-PROCESSORS = {"cortex-a53": "aarch64", "Haswell": "x86-64-v3", "Nehalem": "x86-64-v2"}
+PROCESSORS = {
+    "cortex-a53": "aarch64",
+    "max": "aarch64,features=dotprod+bf16",
+    "Haswell": "x86-64-v3",
+    "Nehalem": "x86-64-v2",
+}
 # Add a function only if Android's C library has it at API level 30.
 ANDROID_FUNCTIONS = """
     access aligned_alloc chmod clock_gettime close dlclose dlerror dlopen dlsym fchmod fprintf free fstat
-    fsync getenv getpid linkat lstat madvise memchr memcmp memcpy memfd_create memmove memset mkdir mmap
+    fsync getauxval getenv getpid linkat lstat madvise memchr memcmp memcpy memfd_create memmove memset mkdir mmap
     munmap open pread pthread_mutex_lock pthread_mutex_unlock pthread_setname_np pthread_sigmask rename
     sched_getaffinity sched_yield sigaddset sigemptyset snprintf stat stderr strcmp strlen syscall sysconf
     time tolower unlink utimensat write
@@ -36,7 +43,7 @@ def machines(tmp_path_factory):
     x86 = qemu.deploy("clang-19", qemu.ROOT / "build", tmp_path_factory.mktemp("x86"))
 
     def command(processor, arch):
-        if arch == "aarch64":
+        if arch.startswith("aarch64"):
             return ["qemu-aarch64", "-cpu", processor, "-L", "/usr/aarch64-linux-gnu", arm]
         return ["qemu-x86_64", "-cpu", f"{processor},check=off", x86]
 
@@ -93,6 +100,28 @@ def test_a_trained_network(machine):
 
 def test_every_rule(machine):
     check_on(machine, *(sample.output() for sample in SAMPLES.values()))
+
+
+@pytest.mark.parametrize("make", INTEGER_CASES)
+def test_integer_products_are_exact(machine, make):
+    for seed in range(25):
+        case = make(np.random.default_rng(seed))
+        case.check(partial(machine.run, kiln.compile(case.graph.model, target=machine.target)))
+
+
+def test_products_in_bfloat16(machines):
+    machine = machines["max"]
+    for seed in range(25):
+        case = product_in_bfloat16(np.random.default_rng(seed))
+        case.check(partial(machine.run, kiln.compile(case.graph.model, target=machine.target, precision="bf16")))
+
+
+def test_a_model_needs_only_the_features_that_it_uses(machines, tmp_path):
+    old, new = machines["cortex-a53"], machines["max"]
+    check_on(qemu.Machine(new.target, old.command), op.MatMul(data(9, 64), weights(64, 48)))
+    graph = Graph(op.MatMulInteger(data(9, 64, dtype="int8"), np.ones((64, 48), "int8")))
+    process = old.attempt(kiln.compile(graph.model, target=new.target), graph.feeds(), tmp_path)
+    assert "this CPU lacks dotprod\n" in process.stderr
 
 
 def test_winograd(machine):

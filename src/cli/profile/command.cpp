@@ -8,6 +8,7 @@
 #include "cli/profile/profile.h"
 #include "driver/compile.h"
 #include "support/bytes.h"
+#include "support/containers.h"
 #include "support/error.h"
 #include "support/os/write_file.h"
 
@@ -48,6 +49,7 @@ void measure(Profile& profile, const Arguments& arguments) {
   Recording cold;
   repeat(1, [&] { cold = recorder.run(profile.feeds); });
   profile.costs = cold.costs;
+  profile.factor_types = map(profile.model.launches(), &LaunchInfo::factor_type);
   profile.arena = trace_arena(profile.model.program(), cold);
   const size_t runs_to_keep =
       std::clamp<size_t>(kEventsInTimeline / (cold.events.size() + 1), 1, kRunsInTimeline);
@@ -88,7 +90,7 @@ void add_roofs(Profile& profile, const CompileOptions& options, bool are_require
   try {
     profile.roofs = measure_roofs(
         {.target = profile.model.target(), .precision = options.precision, .threads = options.threads},
-        model_bytes(profile));
+        model_bytes(profile), profile.factor_types);
   } catch (const Error& error) {
     if (are_required) rethrow_with_context("cannot measure the roofs");
     profile.roofs_fault = error.what();

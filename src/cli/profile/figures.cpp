@@ -24,7 +24,8 @@ struct Rates {
 /// For several launches, each has the roof that is over it.
 double share_of_roof(const Profile& profile, const Roofs& roofs, const Row& row) {
   double least = 0;
-  for (const size_t launch : row.group.launches) least += roofs.seconds_for(profile.costs[launch]);
+  for (const size_t launch : row.group.launches)
+    least += roofs.seconds_for(profile.costs[launch], profile.factor_types[launch]);
   return ratio(least, row.cost.seconds);
 }
 
@@ -65,12 +66,18 @@ Json figures_of(const Profile& profile) {
     figures["roofs"] = {{"gflops_per_second", 1e-9 * roofs->flops_per_second},
                         {"memory_gb_per_second", 1e-9 * roofs->memory_bytes_per_second},
                         {"cache_gb_per_second", 1e-9 * roofs->cache_bytes_per_second},
-                        {"memory_test_bytes", roofs->memory_test_bytes}};
+                        {"memory_test_bytes", roofs->memory_test_bytes},
+                        {"narrow_gflops_per_second", Json::object()}};
+    for (const auto& [type, rate] : roofs->narrow_flops_per_second) {
+      figures["roofs"]["narrow_gflops_per_second"][type] = 1e-9 * rate;
+    }
   }
   figures["kernels"] = map(profile.rows, [&](const Row& row) {
     Json kernel = {{"name", row.group.info.kernel}};
     kernel.update(to_json(profile, row));
-    kernel.update({{"rules", row.group.info.rules}, {"nodes", row.group.info.nodes}});
+    kernel.update({{"factor_type", row.group.info.factor_type},
+                   {"rules", row.group.info.rules},
+                   {"nodes", row.group.info.nodes}});
     return kernel;
   });
   return figures;
@@ -94,12 +101,13 @@ std::vector<Cells> cells_of(const Profile& profile) {
 std::string table_of(const Profile& profile) {
   const auto& roofs = profile.roofs;
   const std::vector<Cells> lines = cells_of(profile);
-  Table table(roofs ? "<>>>>>>><<" : "<>>>>>><<");
-  table.add_row(concatenated(lines.front(), Cells{"rules", "nodes"}));
+  Table table(roofs ? "<>>>>>>><<<" : "<>>>>>><<<");
+  table.add_row(concatenated(lines.front(), Cells{"factors", "rules", "nodes"}));
   for (size_t i = 1; const Row& row : concatenated(profile.rows, {total_of(profile)})) {
     const LaunchInfo& info = row.group.info;
     table.add_row(
-        concatenated(lines[i++], {fmt::format("{}", fmt::join(info.rules, "+")), abridge(info.nodes)}));
+        concatenated(lines[i++], {info.rules.empty() ? "" : factors_of(info),
+                                  fmt::format("{}", fmt::join(info.rules, "+")), abridge(info.nodes)}));
   }
 
   std::string text = table.to_string();
@@ -109,6 +117,9 @@ std::string table_of(const Profile& profile) {
     text += fmt::format("roofs, as measured: {:.1f} GFLOP/s, {:.1f} GB/s over {}, {:.1f} GB/s from cache\n",
                         1e-9 * roofs->flops_per_second, 1e-9 * roofs->memory_bytes_per_second,
                         format_bytes(roofs->memory_test_bytes), 1e-9 * roofs->cache_bytes_per_second);
+    for (const auto& [type, rate] : roofs->narrow_flops_per_second) {
+      text += fmt::format("roof for products of {}: {:.1f} GFLOP/s\n", type, 1e-9 * rate);
+    }
   }
   return text;
 }

@@ -27,6 +27,8 @@ struct Profile {
   std::deque<Recording> last_runs;
   /// For each launch, with its median time.
   std::vector<LaunchCost> costs;
+  /// For each launch, as in `LaunchInfo`.
+  std::vector<std::string> factor_types;
   std::vector<Row> rows;
   LaunchCost total;
   ArenaUse arena;

@@ -6,6 +6,7 @@
 #include "cli/timing.h"
 #include "kiln/compile.h"
 #include "kiln/ops.h"
+#include "support/containers.h"
 #include "support/function_ref.h"
 #include "support/progress.h"
 
@@ -23,16 +24,21 @@ constexpr double kSecondsPerSize = 0.05;
 /// A slow device, or an emulator, gets no larger size after a run that takes this long.
 constexpr double kLongRunSeconds = 0.2;
 
-Array filled(int64_t rows) {
-  Array array(DType::F32, {rows, kColumns});
-  std::ranges::fill(array.values<float>(), 1.0F / kColumns);
+Array filled(int64_t rows, DType dtype) {
+  Array array(dtype, {rows, kColumns});
+  if (dtype == DType::F32) {
+    std::ranges::fill(array.values<float>(), 1.0F / kColumns);
+  } else {
+    std::fill_n(array.data(), array.byte_size(), std::byte{1});
+  }
   return array;
 }
 
 /// Of an input "x" with any number of rows.
-Model compile_test(const CompileOptions& options, FunctionRef<Tensor(GraphBuilder&, const Tensor&)> define) {
+Model compile_test(const CompileOptions& options, DType dtype,
+                   FunctionRef<Tensor(GraphBuilder&, const Tensor&)> define) {
   GraphBuilder graph;
-  graph.output("y", define(graph, graph.input("x", {dim("rows", kFewestRows), kColumns})));
+  graph.output("y", define(graph, graph.input("x", {dim("rows", kFewestRows), kColumns}, dtype)));
   return compile(graph, options);
 }
 
@@ -51,31 +57,49 @@ double best_seconds(const Model& model, const Feeds& feeds) {
 /// Calls `note` with each size and its rows per second, from the smallest up.
 void climb(const Model& model, int64_t most_rows, FunctionRef<void(int64_t, double)> note) {
   for (int64_t rows = kFewestRows; rows <= most_rows; rows *= 4) {
-    const double seconds = best_seconds(model, {{"x", filled(rows)}});
+    const double seconds = best_seconds(model, {{"x", filled(rows, model.inputs()[0].dtype)}});
     note(rows, static_cast<double>(rows) / seconds);
     if (seconds > kLongRunSeconds) break;
   }
 }
 
+double best_product_rate(const CompileOptions& options, DType data, DType weights) {
+  const Model product = compile_test(options, data, [&](GraphBuilder& graph, const Tensor& x) {
+    const DType sums = is_float(data) ? data : DType::I32;
+    return ops::matmul(ops::cast(x, sums), ops::cast(graph.constant("w", filled(kColumns, weights)), sums));
+  });
+  double best = 0;
+  climb(product, kMostProductRows,
+        [&](int64_t /*rows*/, double rate) { best = std::max(best, rate * 2 * kColumns * kColumns); });
+  return best;
+}
+
 }  // namespace
 
-double Roofs::seconds_for(const LaunchCost& cost) const {
-  return std::max(static_cast<double>(cost.flops) / flops_per_second,
+double Roofs::seconds_for(const LaunchCost& cost, const std::string& factor_type) const {
+  const auto narrow = narrow_flops_per_second.find(factor_type);
+  const double peak = narrow != narrow_flops_per_second.end() ? narrow->second : flops_per_second;
+  return std::max(static_cast<double>(cost.flops) / peak,
                   static_cast<double>(cost.bytes_moved) / memory_bytes_per_second);
 }
 
-Roofs measure_roofs(const CompileOptions& options, int64_t model_bytes) {
+Roofs measure_roofs(const CompileOptions& options, int64_t model_bytes,
+                    const std::vector<std::string>& factor_types) {
   const Activity activity("measuring the roofs");
   Roofs roofs;
-  const Model product = compile_test(options, [](GraphBuilder& graph, const Tensor& x) {
-    return ops::matmul(x, graph.constant("w", filled(kColumns)));
-  });
-  climb(product, kMostProductRows, [&](int64_t /*rows*/, double rate) {
-    roofs.flops_per_second = std::max(roofs.flops_per_second, rate * 2 * kColumns * kColumns);
-  });
+  CompileOptions product = options;
+  if (product.precision == Precision::Bf16) product.precision = Precision::Fp32;
+  roofs.flops_per_second = best_product_rate(product, DType::F32, DType::F32);
+  if (contains(factor_types, "int8")) {
+    roofs.narrow_flops_per_second["int8"] = best_product_rate(product, DType::U8, DType::I8);
+  }
+  if (contains(factor_types, "bfloat16")) {
+    product.precision = Precision::Bf16;
+    roofs.narrow_flops_per_second["bfloat16"] = best_product_rate(product, DType::F32, DType::F32);
+  }
 
-  const Model sum =
-      compile_test(options, [](GraphBuilder&, const Tensor& x) { return ops::reduce_sum(x, {1}); });
+  const Model sum = compile_test(options, DType::F32,
+                                 [](GraphBuilder&, const Tensor& x) { return ops::reduce_sum(x, {1}); });
   climb(sum, kMostSumRows, [&](int64_t rows, double rate) {
     const double bytes_per_second = rate * kRowBytes;
     roofs.cache_bytes_per_second = std::max(roofs.cache_bytes_per_second, bytes_per_second);

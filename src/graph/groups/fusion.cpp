@@ -77,8 +77,13 @@ class Fuser {
       : stages_(stages), readers_(find_readers(stages)), roots_(stages.size()) {}
 
   std::vector<Group> run() {
+    std::set<size_t> sums_of_blocks;
     for (size_t i = 0; i < stages_.size(); ++i) {
-      if (is_anchor(stages_[i]) && !is_part_of_sum(i)) gather_epilogue(i);
+      if (is_part_of_sum(i)) {
+        sums_of_blocks.insert(*readers_of(i).begin());
+      } else if (is_anchor(stages_[i]) || sums_of_blocks.contains(i)) {
+        gather_epilogue(i);
+      }
     }
     for (size_t i = stages_.size(); i-- > 0;) {
       if (!roots_[i]) join_reader(i);

@@ -42,9 +42,14 @@ bool is_linear(const Expr& load, const Stage& stage) {
 
 }  // namespace
 
+bool is_reread(const Contraction& product, const Operand& operand) {
+  const Expr reads = element_count(extents_of(axes_used(operand.load, product.stage.all_axes())));
+  return operand.slides && !can_prove(reads <= element_count(operand.buffer().shape()));
+}
+
 Cells::Cells(const Contraction& product) : value(product.left.value) {
   const Operand& left = product.left;
-  if (!left.slides) {
+  if (!is_reread(product, left)) {
     axes = axes_used(value, product.stage.all_axes());
     at = vars_of(axes);
     return;
@@ -56,10 +61,12 @@ Cells::Cells(const Contraction& product) : value(product.left.value) {
 }
 
 std::optional<Axis> choose_grouped_axis(const Contraction& product, const Cells& left,
-                                        const DotInstruction& dot) {
+                                        const DotInstruction& dot, bool has_tiles) {
   constexpr double kTransposing = 1.2;
+  constexpr double kShortRuns = 2;
   const Stage& stage = product.stage;
-  if (product.pattern() != Pattern::Contraction || product.columns().empty() || product.right.slides ||
+  if (product.pattern() != Pattern::Contraction || product.columns().empty() ||
+      is_reread(product, product.right) ||
       !equal(stage.axes[contiguous_axis(stage).value()].var, product.columns().back().var)) {
     return std::nullopt;
   }
@@ -74,7 +81,9 @@ std::optional<Axis> choose_grouped_axis(const Contraction& product, const Cells&
   return std::ranges::min(able, {}, [&](const Axis& axis) {
     const int64_t steps = std::max<int64_t>(typical(axis.extent), 1);
     const double work = static_cast<double>(round_up(steps, dot.depth)) / static_cast<double>(steps);
-    return is_contiguous_along(product.left.load, axis, stage) ? work : work * kTransposing;
+    const bool is_tap = is_reread(product, product.left) && uses(vars_of(product.window), axis.var);
+    return work * (is_contiguous_along(product.left.load, axis, stage) ? 1 : kTransposing) *
+           (has_tiles && is_tap ? kShortRuns : 1);
   });
 }
 

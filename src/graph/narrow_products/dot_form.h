@@ -11,6 +11,10 @@ namespace kiln {
 
 // Lays the operands of a contraction out for a dot instruction, as compute/dot.h describes.
 
+/// Whether the operand is read through windows that overlap, so that a copy in the product's order would be
+/// larger.
+bool is_reread(const Contraction& product, const Operand& operand);
+
 /// An operand as a tensor that could be stored: `value` at each point of `axes`, which the product reads
 /// `at`.
 struct Cells {
@@ -18,7 +22,7 @@ struct Cells {
   Indices at;
   Expr value;
 
-  /// Of the left operand. Where a window slides, they are the elements that it slides over.
+  /// Of the left operand. Where windows overlap, they are the elements that those slide over.
   explicit Cells(const Contraction& product);
 
   /// An expression over the cells, as one over the product's axes.
@@ -26,9 +30,10 @@ struct Cells {
 };
 
 /// The reduction axis whose steps go into groups with the least waste. There is none unless the result is
-/// contiguous along a column.
+/// contiguous along a column. Tiles want long runs of groups, which a pixel's channels give and a window does
+/// not.
 std::optional<Axis> choose_grouped_axis(const Contraction& product, const Cells& left,
-                                        const DotInstruction& dot);
+                                        const DotInstruction& dot, bool has_tiles);
 
 /// `value`, which converts the element of one load, read from a converted copy of that whole tensor. The copy
 /// then fuses into the kernel that computes the tensor, and serves all its readers.

@@ -11,14 +11,16 @@ constexpr int64_t kFewestRows = 16;
 
 Expr rounded(const Expr& value) { return cast(DType::BF16, value); }
 
-std::optional<Expr> in_bfloat16(const Contraction& product, StageList& stages, const DotInstruction& dot) {
+std::optional<Expr> in_bfloat16(const Contraction& product, StageList& stages, const DotInstruction& dot,
+                                bool has_tiles) {
   // Quantised weights stay as small as they are.
   if (product.right.is_decoded() || size_of(product.right.load.dtype()) < 2) return std::nullopt;
   if (!stages.is_constant(product.right.value) && typical_count(product.rows()) < kFewestRows)
     return std::nullopt;
   Cells cells(product);
-  const std::optional<Axis> grouped = choose_grouped_axis(product, cells, dot);
-  if (!grouped || (product.left.slides && product.left.value->op != Op::Load)) return std::nullopt;
+  const std::optional<Axis> grouped = choose_grouped_axis(product, cells, dot, has_tiles);
+  if (!grouped || (is_reread(product, product.left) && product.left.value->op != Op::Load))
+    return std::nullopt;
 
   const Stage* const source = stages.map_behind(cells.value);
   const Expr padded =
@@ -55,7 +57,8 @@ void multiply_in_bfloat16(Graph& graph, const BufferSet& products, std::span<con
     const bool is_ours = stage.is_reduction() && products.contains(stage.output()) &&
                          !stages.foldable().contains(stage.output());
     const auto product = is_ours ? match_contraction(stage) : std::nullopt;
-    if (const auto sums = product ? in_bfloat16(*product, stages, *dot) : std::nullopt)
+    if (const auto sums =
+            product ? in_bfloat16(*product, stages, *dot, has_tiles_of(DType::BF16, dots)) : std::nullopt)
       stage.body = Stage::Map{*sums};
     stages.add(std::move(stage));
   }

@@ -3,6 +3,7 @@
 //
 //   y = sum over blocks of (float32(sum(X * W)) * s - w0 * (s * sum(X))) * (ws / 127)
 #include "arith/analyzer.h"
+#include "arith/simplify.h"
 #include "graph/narrow_products/dot_form.h"
 #include "graph/narrow_products/levels.h"
 #include "graph/narrow_products/passes.h"
@@ -56,7 +57,8 @@ std::optional<Stage> in_blocks(const Contraction& product, StageList& stages,
   const int64_t depth = element_count(extents_of(stage.reduce_axes())).as_int().value_or(0);
   const int64_t length = std::min(*stage.output()->rounding_block, round_up(depth, kShortestBlock));
   std::optional<Levels> weights = match_levels(product.right.value, stages);
-  if (!weights || depth == 0 || length > kLongestBlock || product.columns().empty() ||
+  if (!weights || depth == 0 || length > kLongestBlock || product.columns().size() != 1 ||
+      std::ranges::any_of(product.batch, is_real) ||
       !equal(product.columns().back().var, stage.axes.back().var)) {
     return std::nullopt;
   }
@@ -81,12 +83,15 @@ std::optional<Stage> in_blocks(const Contraction& product, StageList& stages,
   const Expr scale = in_block(weights->scale);
   if (uses({zero, scale}, step.var) || !is_true(weights->inside)) return std::nullopt;
 
-  const Expr x = padded(product.left.value);
-  const std::vector<Axis> blocks = axes_used(x, axes);
-  const RoundedRows rows(stages, x, blocks, step, dot.left);
+  // With its rows as one axis, a tile of the integer sums is a box, wherever a batch ends.
+  const std::vector<Axis> leading(stage.axes.begin(), stage.axes.end() - 1);
+  const Axis row{make_var("row"), simplify(element_count(extents_of(leading)))};
+  const Substitution in_row = pair_up(vars_of(leading), delinearize(row.var, extents_of(leading)));
+  const std::vector<Axis> blocks = {row, block};
+  const RoundedRows rows(stages, substitute(padded(product.left.value), in_row), blocks, step, dot.left);
   const Expr codes = padded(cast(weights->type, weights->code));
   Contraction part = product;
-  part.stage.axes = axes;
+  part.stage.axes = {row, block, stage.axes.back()};
   part.stage.reduction().axes = {step};
   const Expr sums = real(multiply_in_groups(stages, part, rows.codes, codes, step, dot));
 
@@ -97,7 +102,8 @@ std::optional<Stage> in_blocks(const Contraction& product, StageList& stages,
                 stages.table("block_offsets", -rows.scaled_sum, blocks), sums * rows.scale);
   Stage sum = stage;
   sum.reduction().axes = {block};
-  sum.value() = centred * (stored_narrow(stages, "scales", scale, axes) * (1 / kLargestCode));
+  sum.value() = substitute(centred, {{row.var, linearize(vars_of(leading), extents_of(leading))}}) *
+                (stored_narrow(stages, "scales", scale, axes) * (1 / kLargestCode));
   sum.simplify();
   return sum;
 }

@@ -24,7 +24,7 @@ class IntegerProduct {
     if (!product || product->pattern() == Pattern::Reduction || stages.foldable().contains(stage.output())) {
       return std::nullopt;
     }
-    if (product->right.slides) product = product->swapped();
+    if (is_reread(*product, product->right)) product = product->swapped();
     const Cells cells(*product);
     const auto left = match_levels(cells.value, stages);
     const auto right = left ? match_levels(product->right.value, stages) : std::nullopt;
@@ -38,7 +38,8 @@ class IntegerProduct {
     const DotInstruction& dot = *std::ranges::find_if(dots, [&](const DotInstruction& row) {
       return is_integer(row.right) && traits(row.right).bits >= traits(right_.type).bits;
     });
-    const std::optional<Axis> grouped = choose_grouped_axis(product_, cells_, dot);
+    const std::optional<Axis> grouped =
+        choose_grouped_axis(product_, cells_, dot, has_tiles_of(dot.left, dots));
     if (grouped) {
       left_ = left_.within(dot.left);
       right_ = right_.within(dot.right);
@@ -139,7 +140,7 @@ class IntegerProduct {
     Indices pixel = left->operands;
     const size_t channel = pixel.empty() ? steps.size() : index_of(vars_of(steps), pixel.back());
     if (channel < steps.size()) pixel.pop_back();
-    if (product_.left.slides && channel < steps.size() && !uses(pixel, steps[channel].var)) {
+    if (is_reread(product_, product_.left) && channel < steps.size() && !uses(pixel, steps[channel].var)) {
       std::vector<Axis> pixels;
       for (size_t i = 0; i < pixel.size(); ++i) pixels.push_back({make_var("i"), left->buffer().shape()[i]});
       const Expr element = left->buffer()(concatenated(vars_of(pixels), {steps[channel].var}));

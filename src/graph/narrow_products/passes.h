@@ -2,12 +2,20 @@
 
 #include <span>
 
+#include <algorithm>
 #include "graph/graph.h"
 #include "kiln/target.h"
 
 namespace kiln {
 
-// The passes that give products to a CPU's dot instructions. `dots` has those, best first.
+// The passes that give products to a CPU's dot instructions. `dots` has those for one vector, best first, and
+// then any for tiles.
+
+/// Whether an instruction multiplies whole tiles whose left factors have that type.
+inline bool has_tiles_of(DType left, std::span<const DotInstruction> dots) {
+  return std::ranges::any_of(dots,
+                             [&](const DotInstruction& dot) { return dot.rows > 1 && dot.left == left; });
+}
 
 /// Takes a product of two quantised operands in integers. Scales and zero points move out of the sum.
 void multiply_in_integers(Graph& graph, std::span<const DotInstruction> dots);

@@ -12,12 +12,15 @@
 namespace kiln {
 namespace {
 
-/// A zero point, a scale, and perhaps a clamp or padding.
-constexpr int64_t kDearest = 7;
+/// A zero point, a scale, and perhaps a clamp.
+constexpr int64_t kDearest = 6;
 
 bool dequantizes(const Stage& stage) {
-  if (!stage.is_map() || size_of(stage.output().dtype()) == 1 || cost_of(stage.value()) > kDearest)
-    return false;
+  if (!stage.is_map() || size_of(stage.output().dtype()) == 1) return false;
+  const Expr& value = stage.value();
+  const bool pads =
+      value->op == Op::IfThenElse && !value->operands[0]->reads_memory && is_const(value->operands[2]);
+  if (cost_of(pads ? value->operands[1] : value) > kDearest) return false;
   const std::vector<Expr> loads = stage.loads();
   const auto is_parameter = [&](const Expr& load) {
     return 4 * typical(element_count(load->buffer().shape())) <= typical_count(stage.axes);
@@ -46,6 +49,12 @@ void inline_dequantizing(Graph& graph) {
                    ? sources.at(node->buffer())->value_at(node->operands)
                    : node;
       });
+      // A sum would fuse the scale into its additions. A mean of levels often ends in a tie, which that could
+      // send the other way.
+      if (const Expr term = stage.value();
+          stage.is_reduction() && term->op == Op::Mul && is_float(term.dtype())) {
+        stage.value() = fma(term->operands[0], term->operands[1], constant(term.dtype(), 0));
+      }
       stage.simplify();
     }
     if (dequantizes(stage)) sources.emplace(stage.output(), &stage);

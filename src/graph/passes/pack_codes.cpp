@@ -7,11 +7,13 @@
 #include "compute/dot.h"
 #include "graph/passes/passes.h"
 #include "support/containers.h"
+#include "support/integer.h"
 
 namespace kiln {
 namespace {
 
 constexpr int64_t kLeastBytes = 1 << 10;
+constexpr double kSlightWaste = 1.05;
 
 int64_t codes_per_byte(const Buffer& codes) { return 8 / traits(codes.dtype()).bits; }
 
@@ -24,15 +26,21 @@ struct Packing {
   size_t dimension;
 };
 
-/// The innermost dimension that the reader does not take as one vector.
+/// The innermost dimension that the reader does not take as one vector, unless its last byte would be mostly
+/// filler.
 size_t dimension_to_pack(const Buffer& codes, const Stage& reader) {
   if (!codes->panel_width) return codes.rank() - 1;
   const auto product = match_contraction(reader);
   const size_t in_vector = product && dot_group(*product) ? 2 : 1;
-  for (size_t dimension = codes.rank() - in_vector; dimension-- > 0;) {
-    if (!is_int(codes.shape()[dimension], 1)) return dimension;
+  const auto waste = [&](size_t dimension) {
+    const int64_t extent = codes.shape()[dimension].as_int().value();
+    return static_cast<double>(round_up(extent, codes_per_byte(codes))) / static_cast<double>(extent);
+  };
+  size_t best = codes.rank() - 1;
+  for (size_t dimension = 0; dimension + in_vector < codes.rank(); ++dimension) {
+    if (dimension == 0 || waste(dimension) <= std::max(waste(best), kSlightWaste)) best = dimension;
   }
-  return codes.rank() - 1;
+  return best;
 }
 
 Stage packing_stage(const Buffer& codes, size_t dimension) {

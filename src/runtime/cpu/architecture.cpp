@@ -36,11 +36,20 @@ const Architecture& host_architecture() {
   return *newest;
 }
 
+bool is_within(const Extension& extension, const Architecture& arch) {
+  const Architecture& base = *std::ranges::find(architectures(), extension.base, &Architecture::name);
+  return std::ranges::all_of(base.features,
+                             [&](const std::string& name) { return contains(arch.features, name); });
+}
+
 std::vector<std::string> host_extensions() {
   const std::vector<std::string> host = host_cpu_features();
   std::vector<std::string> names;
   for (const Extension& extension : kExtensions) {
-    if (contains(host, extension.name)) names.emplace_back(extension.name);
+    // A virtual machine may hide any one feature, and show those that build on it.
+    const bool is_usable = is_within(extension, host_architecture()) &&
+                           (extension.companion.empty() || contains(host, extension.companion));
+    if (is_usable && contains(host, extension.name)) names.emplace_back(extension.name);
   }
   if (has_slow_bfloat16() && !contains(names, "amx-bf16")) std::erase(names, "avx512bf16");
   return names;

@@ -26,14 +26,16 @@ struct Extension {
   std::string_view name;
   /// The oldest architecture that can have it.
   std::string_view base;
+  /// Another without which Kiln has no use for it.
+  std::string_view companion;
 };
 
 inline constexpr auto kExtensions = std::to_array<Extension>({
     {"avxvnni", "x86-64-v3"},
     {"avx512vnni", "x86-64-v4"},
     {"avx512bf16", "x86-64-v4"},
-    {"amx-int8", "x86-64-v4"},
-    {"amx-bf16", "x86-64-v4"},
+    {"amx-int8", "x86-64-v4", "avx512vnni"},
+    {"amx-bf16", "x86-64-v4", "avx512bf16"},
     {"dotprod", "aarch64"},
     {"bf16", "aarch64"},
 });
@@ -43,6 +45,9 @@ const std::vector<Architecture>& architectures();
 
 /// The newest whose code this machine can run.
 const Architecture& host_architecture();
+
+/// Whether a CPU of that architecture can have it.
+bool is_within(const Extension& extension, const Architecture& arch);
 
 /// The extensions that this machine has, and gains by.
 std::vector<std::string> host_extensions();

@@ -18,11 +18,8 @@ class CpuTarget : public Target {
   const TargetInfo& info() const override { return cpu_.info; }
   std::string tools() const override { return cpu::llvm_build_id(); }
   GraphSettings graph_settings() const override {
-    const std::vector<DotInstruction>& dots = info().dot_instructions;
-    const auto is_for_tiles = [](const DotInstruction& dot) { return dot.rows > 1; };
     return {.winograd = {.largest_side = 6, .takes_any_window = true},
-            .dots = filter(dots, std::not_fn(is_for_tiles)),
-            .prefers_bfloat16 = contains(map(filter(dots, is_for_tiles), &DotInstruction::left), DType::BF16),
+            .dots = info().dot_instructions,
             .merging = {.cached_bytes = info().l2_bytes / 2, .follows_results = true}};
   }
   std::vector<int64_t> panel_widths(const Stage& stage) const override {

@@ -49,8 +49,7 @@ std::vector<DotInstruction> dot_instructions(const Machine& machine) {
   }
   // AMX multiplies whole tiles, of operands that lie as the instruction for one vector has them.
   const auto add_tiles = [&](const std::string& name, DType left, DType right) {
-    const auto is_alike = [&](const DotInstruction& row) { return row.left == left && row.right == right; };
-    if (!has(name) || std::ranges::none_of(rows, is_alike)) return;
+    if (!has(name)) return;
     add(name, left, right);
     rows.back().rows = kTileSide;
     rows.back().depth *= kTileSide;

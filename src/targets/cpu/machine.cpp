@@ -24,16 +24,18 @@ const Architecture& architecture_named(std::string_view name) {
 std::vector<std::string> parse_extensions(std::string_view text, const Architecture& arch) {
   std::vector<std::string> names;
   for (const auto part : std::views::split(text, '+')) names.emplace_back(part.begin(), part.end());
-  const auto suits = [&](const runtime::Extension& extension) {
-    const auto is_in_arch = [&](const std::string& feature) { return contains(arch.features, feature); };
-    return std::ranges::all_of(architecture_named(extension.base).features, is_in_arch);
-  };
+  const auto suits = [&](const runtime::Extension& extension) { return runtime::is_within(extension, arch); };
   const std::vector<std::string> known = map(
       filter(runtime::kExtensions, suits), [](const auto& extension) { return std::string(extension.name); });
   for (const std::string& name : names) {
     if (contains(known, name)) continue;
     if (known.empty()) fail("'{}' is not a feature of {}, which takes none", name, arch.name);
     fail("'{}' is not a feature of {}; choose from {}", name, arch.name, fmt::join(known, ", "));
+  }
+  for (const auto& [name, base, companion] : runtime::kExtensions) {
+    if (contains(names, name) && !companion.empty() && !contains(names, companion)) {
+      fail("the feature {} needs {} too", name, companion);
+    }
   }
   return filter(known, [&](const std::string& name) { return contains(names, name); });
 }

@@ -1,5 +1,6 @@
 #include "targets/cpu/tile_products.h"
 
+#include <map>
 #include "arith/access.h"
 #include "lower/emulate_types.h"
 #include "support/containers.h"
@@ -55,12 +56,58 @@ class Finder {
       search(child);
       return child;
     });
+    if (stmt.as<Sequence>() != nullptr) {
+      for (size_t i = before; i < found_.size(); ++i) find_zeroing(statements_of(stmt), found_[i]);
+    }
     if (stmt.as<For>() == nullptr) return;
     if (auto product = match(Nest(stmt))) {
       found_.resize(before);
+      nests_.emplace(product->nest, Nest(stmt));
       found_.push_back(*std::move(product));
     } else if (found_.size() == before + 1) {
       hold_through(stmt, found_.back());
+    }
+  }
+
+  static bool is_holder(const Stmt& stmt, const TileProduct& product) {
+    return stmt.as<For>() != nullptr && stmt.as<For>()->id() == product.holder;
+  }
+
+  /// What a nest stores to, in terms that another nest can share: its loops over the elements, and the
+  /// address.
+  std::vector<Expr> elements_of(const Nest& nest) {
+    Expr address = spelt_out(nest.store->indices[0]);
+    std::vector<Expr> terms;
+    for (const For* loop : nest.loops) {
+      if (!uses(address, loop->var)) continue;
+      address = substitute(address, {{loop->var, counters_.at(terms.size() / 2)}});
+      append(terms, std::array{spelt_out(loop->start), spelt_out(loop->count)});
+    }
+    return analyzer_.simplify(concatenated(terms, {address}));
+  }
+
+  void find_zeroing(std::vector<Stmt> parts, TileProduct& product) {
+    std::erase_if(parts,
+                  [](const Stmt& part) { return part.as<Let>() != nullptr && buffers_read(part).empty(); });
+    const auto holder =
+        std::ranges::find_if(parts, [&](const Stmt& part) { return is_holder(part, product); });
+    if (holder == parts.begin() || holder == parts.end()) return;
+    const Nest zeros(*(holder - 1));
+    const Store* const store = zeros.store;
+    if (store == nullptr || zeros.loops.empty() || zeros.loops.size() > counters_.size() ||
+        store->mask.defined() || store->buffer != product.sums[0].buffer || !is_const(store->value) ||
+        store->value->value().bits != 0) {
+      return;
+    }
+    const auto is_sure = [&](const For* loop) { return loop->count.as_int() > 0; };
+    const auto moves = [&](const For* loop) { return uses(spelt_out(store->indices[0]), loop->var); };
+    const auto is_steps = [&](const For* loop) {
+      return !uses(spelt_out(nests_.at(product.nest).store->indices[0]), loop->var);
+    };
+    if (std::ranges::all_of(zeros.loops, moves) &&
+        std::ranges::all_of(filter(find_all<For>(*holder), is_steps), is_sure) &&
+        equal(elements_of(zeros), elements_of(nests_.at(product.nest)))) {
+      product.zeroing = zeros.loops[0]->id();
     }
   }
 
@@ -68,9 +115,6 @@ class Finder {
   void hold_through(const Stmt& stmt, TileProduct& product) const {
     const For& loop = *stmt.as<For>();
     const Buffer& sums = product.sums[0].buffer;
-    const auto is_holder = [&](const Stmt& part) {
-      return part.as<For>() != nullptr && part.as<For>()->id() == product.holder;
-    };
     const auto is_idle = [&](const Stmt& part) {
       return buffers_written(part).empty() && !contains(buffers_read(part), sums);
     };
@@ -78,8 +122,8 @@ class Finder {
     const Expr count = spelt_out(loop.count);
     std::vector<Expr> fixed = {product.has_work, product.height, product.width};
     append(fixed, map(product.sums, &TileProduct::Tile::origin));
-    if (loop.kind != LoopKind::Serial || parts.size() != 1 || !is_holder(parts[0]) || uses(fixed, loop.var) ||
-        !find_all<Alloc>(loop.body).empty() || !is_known(count)) {
+    if (loop.kind != LoopKind::Serial || parts.size() != 1 || !is_holder(parts[0], product) ||
+        uses(fixed, loop.var) || !find_all<Alloc>(loop.body).empty() || !is_known(count)) {
       return;
     }
     product.holder = loop.id();
@@ -196,6 +240,8 @@ class Finder {
   Analyzer analyzer_;
   Substitution names_;
   std::vector<TileProduct> found_;
+  std::map<int64_t, Nest> nests_;
+  const std::array<Expr, 3> counters_ = {make_var("line"), make_var("row"), make_var("column")};
 };
 
 }  // namespace

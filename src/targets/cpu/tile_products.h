@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include <optional>
 #include "ir/stmt.h"
 #include "kiln/target.h"
 
@@ -30,6 +31,8 @@ struct TileProduct {
   /// registers.
   int64_t nest;
   int64_t holder;
+  /// The nest before the holder that only sets the sums to zero, if there is one. It need not run.
+  std::optional<int64_t> zeroing;
   /// Whether the holder has anything to do.
   Expr has_work;
   /// Of every tile of sums. Where an extent is odd, two of them overlap, and agree.

@@ -93,7 +93,7 @@ function drawRoofline() {
   const peak = roofs?.gflops_per_second;
   if (roofs) {
     intensities.push(peak / roofs.cache_gb_per_second / 4, (peak / roofs.memory_gb_per_second) * 2);
-    rates.push(peak / 4, peak);
+    rates.push(peak / 4, peak, ...Object.values(roofs.narrow_gflops_per_second));
   }
   const x = logScale(intensities, PLOT.left, PLOT.right);
   const y = logScale(rates, PLOT.bottom, PLOT.top);
@@ -107,13 +107,20 @@ function drawRoofline() {
     lines.push(...drawRoof(x, y, peak, roofs.memory_gb_per_second, "memory", source));
     const ridge = x(peak / roofs.memory_gb_per_second);
     lines.push(label(ridge, y(peak) - 7, "end", `${peak.toFixed(1)} GFLOP/s`));
+    for (const [type, rate] of Object.entries(roofs.narrow_gflops_per_second)) {
+      const start = Math.min(x(rate / roofs.memory_gb_per_second), PLOT.right - 40);
+      const points = `${start},${y(rate)} ${PLOT.right},${y(rate)}`;
+      lines.push(svg("polyline", { class: "roof memory", points }));
+      lines.push(label(PLOT.right, y(rate) - 7, "end", `${type}: ${rate.toFixed(1)} GFLOP/s`));
+    }
   }
   // The smallest go on top, so that each can be pointed at.
   const [circles, names] = [[], []];
   for (const row of rows.sort((a, b) => kernels[b].share - kernels[a].share)) {
     const { name, seconds, share, flops_per_byte: intensity, gflops_per_second: rate } = kernels[row];
+    const factors = kernels[row].factor_type;
     const [cx, cy, r] = [x(intensity), y(rate), Math.max(3.5, 26 * Math.sqrt(share))];
-    const speed = `${short(rate)} GFLOP/s at ${short(intensity)} FLOP/B`;
+    const speed = `${short(rate)} GFLOP/s at ${short(intensity)} FLOP/B${factors ? `, in ${factors}` : ""}`;
     const hint = tip(name, `${duration(seconds)}, ${percent(share)}`, speed);
     circles.push(svg("circle", { class: "mark", cx, cy, r, ...standsFor(row), ...hint }));
     const [edge, anchor] = cx > PLOT.width / 2 ? [cx + r, "end"] : [cx - r, "start"];

@@ -69,7 +69,7 @@ function drawTable(order) {
     "kernels-note",
     "FLOPs count a multiply-add as two, and any other formula as one for each element. Bytes count each " +
       "tensor once, and of a table only what is looked up. ",
-    figures.roofs ? "Roof is the speed as a share of the solid roof; data in cache can pass 100%." : "",
+    figures.roofs ? "Roof is the speed as a share of its type's solid roof; data in cache can pass 100%." : "",
   );
   markChosen();
 }

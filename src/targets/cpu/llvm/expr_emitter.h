@@ -22,6 +22,8 @@ class ExprEmitter {
 
   llvm::Value* emit(const Expr& expr);
   void emit(const Store& store);
+  /// Stores vectors of one length with their lanes in turn, from the element `first` on.
+  void store_interleaved(const Buffer& buffer, const Expr& first, llvm::ArrayRef<llvm::Value*> vectors);
 
   llvm::Type* type_of(Type type) const;
   /// The type in memory, where a bool is a byte.

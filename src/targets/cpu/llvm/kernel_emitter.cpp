@@ -27,6 +27,29 @@ struct Captures {
   std::vector<Expr> vars;
 };
 
+/// How many of the first statements, which are strided stores and names, together fill one dense stretch.
+size_t count_interleaved(std::span<const Stmt> statements) {
+  constexpr int64_t kMostMembers = 4;
+  const auto* first = statements[0].as<Store>();
+  if (first == nullptr || first->indices[0]->op != Op::Ramp || first->buffer.dtype() == DType::Bool) return 0;
+  const std::vector<Expr>& ramp = first->indices[0]->operands;
+  const int64_t members = ramp[1].as_int().value_or(0);
+  if (members < 2 || members > kMostMembers || !is_index(ramp[0])) return 0;
+  int64_t found = 0;
+  for (size_t i = 0; i < statements.size() && !contains(buffers_read(statements[i]), first->buffer); ++i) {
+    if (statements[i].as<Let>() != nullptr) continue;
+    const auto* store = statements[i].as<Store>();
+    if (store == nullptr || store->buffer != first->buffer || store->mask.defined()) return 0;
+    const Expr& index = store->indices[0];
+    const bool is_next = index->op == Op::Ramp && index->type == first->indices[0]->type &&
+                         equal(index->operands[1], ramp[1]) &&
+                         can_prove_equal(index->operands[0], ramp[0] + found);
+    if (!is_next) return 0;
+    if (++found == members) return i + 1;
+  }
+  return 0;
+}
+
 /// What all the functions of one kernel share.
 struct KernelState {
   const Machine& machine;
@@ -120,10 +143,32 @@ class BodyEmitter {
     const size_t buffers = in_scope_.buffers.size();
     const size_t vars = in_scope_.vars.size();
     const Expr scratch_used = scratch_used_;
-    for (const Stmt& stmt : statements_of(body)) stmt.visit([&](const auto& statement) { emit(statement); });
+    const std::vector<Stmt> statements = statements_of(body);
+    for (std::span rest(statements); !rest.empty();) {
+      const size_t woven = count_interleaved(rest);
+      if (woven > 0) {
+        emit_interleaved(rest.first(woven));
+      } else {
+        rest[0].visit([&](const auto& statement) { emit(statement); });
+      }
+      rest = rest.subspan(std::max<size_t>(woven, 1));
+    }
     in_scope_.buffers.resize(buffers);
     in_scope_.vars.resize(vars);
     scratch_used_ = scratch_used;
+  }
+
+  void emit_interleaved(std::span<const Stmt> statements) {
+    std::vector<llvm::Value*> vectors;
+    for (const Stmt& stmt : statements) {
+      if (const auto* store = stmt.as<Store>()) {
+        vectors.push_back(exprs_.emit(store->value));
+      } else {
+        emit(*stmt.as<Let>());
+      }
+    }
+    const Store& first = *statements[0].as<Store>();
+    exprs_.store_interleaved(first.buffer, first.indices[0]->operands[0], vectors);
   }
 
   template <typename Unlowered>
@@ -172,6 +217,7 @@ class BodyEmitter {
   /// Inside a task, a parallel loop is a serial one.
   void emit(const For& loop) {
     if (loop.kind == LoopKind::Parallel && context_ != nullptr) return emit_parallel(loop);
+    if (contains(map(kernel_.tile_products, &TileProduct::zeroing), loop.id())) return;
     const auto product = std::ranges::find(kernel_.tile_products, loop.id(), &TileProduct::holder);
     if (product == kernel_.tile_products.end()) return emit_serial(loop);
 

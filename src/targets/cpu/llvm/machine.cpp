@@ -51,6 +51,8 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Machine& target) {
   std::string features(usual_features);
   for (const std::string& extension : target.extensions)
     features += (features.empty() ? "+" : ",+") + extension;
+  // Otherwise LLVM takes such an instruction apart to shorten its latency, which a tile of sums hides anyway.
+  if (features.find("vnni") != std::string::npos) features += ",+fast-dpwssd";
   std::string error;
   const llvm::Target* const back_end = llvm::TargetRegistry::lookupTarget(triple, error);
   if (back_end == nullptr) fail<InternalError>("LLVM has no back end for {}: {}", triple, error);

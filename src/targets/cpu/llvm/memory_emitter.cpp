@@ -1,4 +1,5 @@
 // Loads and stores, and the branches and masks that keep them from running where they must not.
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/InlineAsm.h>
 
 #include "ir/traverse.h"
@@ -119,6 +120,14 @@ void ExprEmitter::emit(const Store& store) {
   } else {
     under_mask(value(store.mask), has_scalar_load(store.value) || has_scalar_load(index), write);
   }
+}
+
+void ExprEmitter::store_interleaved(const Buffer& buffer, const Expr& first,
+                                    llvm::ArrayRef<llvm::Value*> vectors) {
+  const unsigned lanes = llvm::cast<llvm::FixedVectorType>(vectors[0]->getType())->getNumElements();
+  llvm::Value* const woven = b_.CreateShuffleVector(llvm::concatenateVectors(b_, vectors),
+                                                    llvm::createInterleaveMask(lanes, vectors.size()));
+  b_.CreateAlignedStore(woven, element_address(buffer, emit(first)), alignment_of(buffer));
 }
 
 /// Both sides give a value or neither does. A null `if_false` value stands for zero.

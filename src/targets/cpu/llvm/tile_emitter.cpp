@@ -58,7 +58,13 @@ void TileEmitter::move(llvm::Intrinsic::ID instruction, size_t tile_register, co
 
 void TileEmitter::load_sums(const TileProduct& product) {
   configure(product);
-  for (size_t i = 0; i < product.sums.size(); ++i) move(llvm::Intrinsic::x86_tileloadd64, i, product.sums[i]);
+  for (size_t i = 0; i < product.sums.size(); ++i) {
+    if (product.zeroing) {
+      b_.CreateIntrinsic(llvm::Intrinsic::x86_tilezero, {}, {b_.getInt8(i)});
+    } else {
+      move(llvm::Intrinsic::x86_tileloadd64, i, product.sums[i]);
+    }
+  }
 }
 
 void TileEmitter::multiply(const TileProduct& product) {

@@ -1,5 +1,6 @@
 // Elementwise work and copies: vectors along the longest run that is contiguous in every tensor.
 #include "arith/access.h"
+#include "arith/simplify.h"
 #include "support/containers.h"
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"
@@ -25,6 +26,35 @@ std::optional<int64_t> period_along(const Stage& stage, const Expr& axis) {
   return period;
 }
 
+/// Whether the last axis has a few narrow members, such as the steps of a dot instruction, and the one before
+/// it fills vectors. A vector is then computed for each member, and they are stored together.
+bool interleaves(const Stage& stage, size_t last, const TargetInfo& target) {
+  const Expr bytes = stage.axes[last].extent * size_of(stage.output().dtype());
+  return last > 0 && size_of(stage.output().dtype()) < 4 && is_true(bytes <= 8) &&
+         is_true(stage.axes[last].extent <= 4) && !stage.output()->strides &&
+         typical_count({stage.axes[last - 1]}) >= lanes_for(stage, target);
+}
+
+/// A map that only moves and converts narrow numbers fills its vectors with them, as far as that leaves no
+/// tail.
+int64_t lanes_along(const Stage& stage, size_t first, size_t last, const TargetInfo& target) {
+  const Expr& along = stage.axes[last].var;
+  int widest = 1;
+  search(stage.value(), [&](const Expr& node) {
+    if (!uses(node, along)) return false;
+    const bool is_gather = node->op == Op::Load && stride_of(stage, node, along) != 1;
+    widest = std::max(widest, is_gather ? 4 : size_of(node.dtype()));
+    return node->op != Op::Load;
+  });
+  const Expr run =
+      element_count(extents_of({stage.axes.begin() + static_cast<ptrdiff_t>(first), stage.axes.end()}));
+  int64_t lanes = lanes_for(stage, target);
+  while (2 * lanes * widest <= target.vector_bytes && stage.value()->reads_memory &&
+         exact_quotient(run, 2 * lanes))
+    lanes *= 2;
+  return lanes;
+}
+
 }  // namespace
 
 bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
@@ -34,12 +64,23 @@ bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
   if (!last) return true;
 
   const size_t first = start_of_run(*stage, *last);
+  if (first == *last && interleaves(*stage, *last, target)) {
+    std::vector<LoopRef> outer = own_loops(s, block).spatial;
+    const LoopRef members = outer[*last];
+    outer.resize(*last);
+    const auto [vectors, lane] = split_in_two(s, outer.back(), lanes_for(*stage, target), Tail::Peel);
+    s.reorder({members, lane});
+    keep_in_registers(s, {members, lane});
+    outer.back() = vectors;
+    parallelize_outer(s, outer, work_of(*stage));
+    return true;
+  }
   std::vector<LoopRef> outer = own_loops(s, block).spatial;
   const std::vector<LoopRef> run(outer.begin() + static_cast<ptrdiff_t>(first), outer.end());
   outer.resize(first);
   LoopRef elements = as_one(s, run);
 
-  const int64_t lanes = lanes_for(*stage, target);
+  const int64_t lanes = lanes_along(*stage, first, *last, target);
   if (const auto period = period_along(*stage, stage->axes[*last].var); period >= lanes / 2) {
     const std::vector<LoopRef> parts = s.split(elements, {std::nullopt, *period}, Tail::Peel);
     outer.push_back(parts[0]);

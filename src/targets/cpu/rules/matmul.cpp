@@ -1,5 +1,6 @@
 // Matmul and convolution. A tile of sums stays in registers while it runs down a panel of the wide
 // operand; the tiles are ordered so that whichever operand is reused stays in the second-level cache.
+#include <numeric>
 #include "compute/dot.h"
 #include "schedule/footprint.h"
 #include "support/containers.h"
@@ -17,8 +18,10 @@ struct Footprints {
   int64_t panels_bytes;
   int64_t row_tile_bytes;
   int64_t row_tiles;
+  int64_t result_bytes;
 
-  Footprints(const Contraction& product, const RegisterTile& tile) {
+  Footprints(const Contraction& product, const RegisterTile& tile)
+      : result_bytes(typical(bytes_of(product.stage.output()))) {
     const RowAxes rows = row_axes_of(product);
     const int64_t depth = typical_count(product.steps());
     row_tiles = std::max<int64_t>(
@@ -39,6 +42,12 @@ struct Footprints {
 
   bool panels_stay_cached(const TargetInfo& target) const { return panels_bytes <= target.l2_bytes / 4; }
 
+  /// Tile registers multiply faster than weights arrive, and only a sweep can fetch those ahead. It comes
+  /// back to each row of the result for each panel, so that must stay cached instead.
+  bool would_wait_for_panels(const TargetInfo& target) const {
+    return panels_bytes > target.l1_bytes / 2 && result_bytes <= target.l2_bytes / 2;
+  }
+
   /// How many row tiles sweep a panel before the next panel's turn.
   int64_t row_tiles_per_sweep(const TargetInfo& target) const {
     return even_piece(row_tiles, std::max<int64_t>(target.l2_bytes / 2 / row_tile_bytes, 8));
@@ -50,12 +59,20 @@ bool has_contiguous_panel(const Contraction& product) {
   return right.panel_width() || stride_of(product.stage, right.load, vector_axis(product).var) == 1;
 }
 
+/// Whether the instruction is exact only for factors that the code generator can see are small, as it cannot
+/// in a copy.
+bool needs_small_factors(const Contraction& product, const TargetInfo& target) {
+  return std::ranges::any_of(target.dot_instructions, [&](const DotInstruction& dot) {
+    return dot.left == product.left.narrow_value().dtype() && traits(dot.right).bits < 8;
+  });
+}
+
 /// A panel is copied where that makes it contiguous, or where enough rows then share the work of gathering or
 /// decoding it. Few rows decode it in registers, as it streams by.
 bool needs_copying(const Contraction& product, const Footprints& footprints, const TargetInfo& target) {
   const Operand& right = product.right;
   const bool is_reused = footprints.row_tiles >= 4;
-  if (dot_group(product)) return false;
+  if (dot_group(product)) return right.is_decoded() && is_reused && !needs_small_factors(product, target);
   if (right.is_decoded() && is_reused) return true;
   if (right.panel_width()) return false;
   return !has_contiguous_panel(product) || (is_reused && typical(bytes_of(right.buffer())) > target.l1_bytes);
@@ -67,6 +84,14 @@ bool try_copying(Schedule& s, BlockRef block, const Contraction& product, LoopRe
     const BlockRef copy = copy_right_operand(t, block, product);
     t.compute_at(copy, loop);
     std::vector<LoopRef> loops = own_loops(t, copy).spatial;
+    if (const auto group = dot_group(product)) {
+      const std::vector<LoopRef> interleaved(loops.end() - 2, loops.end());
+      t.unroll(split_off_vector(t, t.fuse(interleaved), lanes * typical_count({*group})));
+      // The groups that share a byte then share its load.
+      const LoopRef groups = loops[loops.size() - 3];
+      t.unroll(split_in_two(t, groups, std::gcd(typical_extent(t, groups), 4))[1]);
+      return;
+    }
     const LoopRef vectors = split_off_vector(t, loops.back(), lanes);
     loops.pop_back();
     // A transposing copy uses up the cache lines of one vector's rows before it takes the next.
@@ -95,13 +120,13 @@ LoopRef unroll_steps(Schedule& s, LoopRef steps, int64_t multiply_adds) {
 /// A tile's rows are short streams, which the hardware does not learn in time. So what is too large to be in
 /// the cache already is fetched a tile ahead.
 void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const Contraction& product,
-                   const TargetInfo& target) {
+                   int64_t cached_bytes, const TargetInfo& target) {
   const Site loop = s.state().find(row_tiles);
   for (const Buffer& tensor : s.state().function().parameters()) {
     const auto bytes = [&](const Expr& elements) { return typical(elements) * size_of(tensor.dtype()); };
     const int64_t size = typical(bytes_of(tensor));
     if (tensor == product.right.buffer() || size <= target.l2_bytes / 4) continue;
-    if (!choose_whether(s, "prefetch_rows", size > 2 * target.l2_bytes)) continue;
+    if (!choose_whether(s, "prefetch_rows", size > cached_bytes)) continue;
     const auto footprint = footprint_of(loop, tensor);
     if (footprint && is_const(footprint->elements()) && bytes(footprint->elements()) <= target.l1_bytes) {
       try_steps(s, [&](Schedule& t) { t.prefetch(row_tiles, tensor, 1, spread_to); });
@@ -131,7 +156,7 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   const RegisterTile tile = choose_tile(s, *product, target);
   const int64_t lanes = lanes_for(product->stage, target);
   const Footprints footprints(*product, tile);
-  const bool copies = needs_copying(*product, footprints, target);
+  const bool copies = needs_copying(*product, footprints, target) && !getenv("X_nocopy");  // EXPERIMENT
   // With one row nothing would reuse the copy: such a product is better reduced along its rows.
   if (copies && product->rows().empty()) return false;
 
@@ -141,7 +166,10 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   // row tiles as stay cached.
   std::vector<LoopRef> outer = concatenated(tiled.row_tiles, {panels});
   LoopRef row_tiles = tiled.row_tiles.back();
-  const bool sweeps = copies || choose_whether(s, "sweep", !footprints.panels_stay_cached(target));
+  const bool is_fast = tile.depth > 0;
+  const bool sweeps = copies || choose_whether(s, "sweep",
+                                               !footprints.panels_stay_cached(target) ||
+                                                   (is_fast && footprints.would_wait_for_panels(target)));
   if (sweeps) {
     const int64_t per_sweep = choose_afresh(
         s, "sweep_tiles", scaled_options(footprints.row_tiles_per_sweep(target), 1, footprints.row_tiles));
@@ -157,9 +185,9 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   auto steps = filter(tiled.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
   if (part) {
     compute_part_in(s, *part, tiled);
-  } else if (!steps.empty() && tile.depth == 0)
+  } else if (!steps.empty() && !is_fast)
     steps.back() = unroll_steps(s, steps.back(), tile.rows * tile.columns / lanes);
-  if (copies && try_copying(s, block, *product, panels, lanes)) {
+  if (copies && try_copying(s, part.value_or(block), *product, panels, lanes)) {
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
   } else if (sweeps && product->right.panel_width() && !steps.empty()) {
     // The sweep over one panel hides the fetch of the next, which may be the next batch's first.
@@ -169,7 +197,8 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
     const int64_t distance = choose_afresh(s, "prefetch", {1, 0, 2});
     if (distance > 0) s.prefetch(panels, product->right.buffer(), distance, steps.back());
   }
-  if (!copies && !steps.empty()) prefetch_rows(s, row_tiles, steps.back(), *product, target);
+  const int64_t cached_bytes = is_fast ? target.l2_bytes / 2 : 2 * target.l2_bytes;
+  if (!copies && !steps.empty()) prefetch_rows(s, row_tiles, steps.back(), *product, cached_bytes, target);
   parallelize(s, concatenated(tiled.batch, outer), work_of(product->stage) / 4);
   return true;
 }

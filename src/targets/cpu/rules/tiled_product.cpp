@@ -83,7 +83,6 @@ void TiledProduct::run_in_order(Schedule& s, const std::vector<LoopRef>& outer) 
   s.reorder(concatenated(concatenated(outer, reduction), inner));
   if (depth) {
     finish_large_tiles_at(s, block, outer.back(), lanes);
-    split_off_vector(s, s.get_loops(s.decompose_reduction(block, reduction.front())).back(), lanes);
   } else {
     finish_tiles_at(s, block, outer.back(), registers);
     keep_in_registers(s, registers);

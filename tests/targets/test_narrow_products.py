@@ -1,0 +1,117 @@
+"""Products of narrow numbers are exact with every instruction set, and use the instructions."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from cpus import X86_BFLOAT16_TARGETS, X86_DOT_TARGETS, runnable_among
+from emitted import emit
+from graphs import Graph, data, microsoft, op, weights
+from narrow_products import INTEGER_CASES, product_in_bfloat16
+
+import kiln
+
+VNNI = "cpu:arch=x86-64-v4,features=avx512vnni"
+AMX = "cpu:arch=x86-64-v4,features=avx512vnni+avx512bf16+amx-int8+amx-bf16"
+SEEDS = [range(6), pytest.param(range(6, 80), marks=pytest.mark.slow)]
+
+
+def check_cases(make, seeds, **options):
+    for seed in seeds:
+        case = make(np.random.default_rng(seed))
+        model = kiln.compile(case.graph.model, **options)
+        try:
+            case.check(lambda feeds, model=model: model.run(feeds).values())
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}") from error
+
+
+@pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
+@pytest.mark.parametrize("make", INTEGER_CASES)
+@pytest.mark.parametrize("machine", runnable_among(X86_DOT_TARGETS) or ["cpu"])
+def test_integer_products_are_exact(machine, make, seeds):
+    check_cases(make, seeds, target=machine)
+
+
+@pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
+@pytest.mark.parametrize("machine", ["cpu", *runnable_among(X86_BFLOAT16_TARGETS)])
+def test_products_in_bfloat16(machine, seeds):
+    check_cases(product_in_bfloat16, seeds, target=machine, precision="bf16")
+
+
+@pytest.mark.parametrize("machine", runnable_among(X86_BFLOAT16_TARGETS) or ["cpu:arch=x86-64"])
+def test_only_factors_are_rounded_and_only_when_asked(machine):
+    rng = np.random.default_rng(0)
+    w, bias = rng.standard_normal((64, 32), "float32"), rng.standard_normal(32, "float32")
+    graph = Graph(op.Add(op.MatMul(data(40, 64), w), bias))
+    (x,) = graph.feeds().values()
+    for precision in ("fp32", "bf16"):
+        factors = ml_dtypes.bfloat16 if precision == "bf16" and "bf16" in machine else "float32"
+        (y,) = kiln.compile(graph.model, target=machine, precision=precision).run(graph.feeds()).values()
+        expected = x.astype(factors).astype("float64") @ w.astype(factors).astype("float64") + bias
+        np.testing.assert_allclose(y, expected, atol=1e-5)
+
+
+def codes(*shape, dtype="int8"):
+    return weights(*shape, dtype=dtype, between=(0, 127))
+
+
+def matmul(*rows, depth=64, columns=48):
+    return op.MatMulInteger(data(*rows, depth, dtype="uint8"), codes(depth, columns))
+
+
+def convolution(channels, *image, taps=3):
+    x = data(1, channels, *image, dtype="uint8")
+    return op.ConvInteger(x, codes(40, channels, taps, taps), np.uint8(3), pads=[1] * 4)
+
+
+BLOCKS = microsoft.MatMulNBits(
+    data(9, 64), codes(48, 2, 16, dtype="uint8"), weights(48, 2), K=64, N=48, block_size=32, accuracy_level=4
+)
+FLOATS = op.MatMul(data(40, 64), weights(64, 48))
+
+
+@pytest.mark.parametrize(
+    ("machine", "product", "instruction"),
+    [
+        ("cpu:arch=x86-64", matmul(9), "pmaddwd"),
+        ("cpu:arch=x86-64-v3", matmul(9), "vpmaddwd"),
+        ("cpu:arch=x86-64-v3", BLOCKS, "vpmaddubsw"),
+        ("cpu:arch=x86-64-v3,features=avxvnni", matmul(9), "{vex}\tvpdpbusd"),
+        (VNNI, matmul(9, depth=77, columns=21), "vpdpbusd"),
+        (VNNI, convolution(3, 9, 9), "vpdpbusd"),
+        (VNNI, BLOCKS, "vpdpbusd"),
+        (AMX, matmul(1), "vpdpbusd"),
+        ("cpu:arch=aarch64", matmul(9), "smull"),
+        ("cpu:arch=aarch64,features=dotprod", matmul(9), "sdot"),
+        ("cpu:arch=aarch64,features=dotprod", BLOCKS, "sdot"),
+        ("cpu:arch=x86-64-v4,features=avx512bf16", FLOATS, "vdpbf16ps"),
+        ("cpu:arch=aarch64,features=bf16", FLOATS, "bfdot"),
+        (AMX, FLOATS, "tdpbf16ps"),
+    ],
+)
+def test_the_instruction_is_used(machine, product, instruction):
+    assert instruction in emit("asm", product, target=machine, precision="bf16")
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        matmul(6),
+        matmul(33, depth=77, columns=21),
+        matmul(2, 49, depth=96, columns=97),
+        matmul("b", "m"),
+        convolution(64, 7, 7),
+        convolution(3, 30, 45, taps=7),
+        convolution(32, "h", "w"),
+    ],
+)
+def test_a_nest_that_is_scheduled_for_tiles_gets_them(product):
+    """It would be as right without them, but a hundred times slower."""
+    code = emit("asm", product, target=AMX)
+    assert "tdpbusd" in code
+    assert "tilezero" in code
+    assert "movsbl" not in code
+
+
+def test_bytes_are_not_multiplied_where_they_could_saturate():
+    assert "vpmaddubsw" not in emit("asm", matmul(9), target="cpu:arch=x86-64-v3")
