@@ -13,12 +13,17 @@
 namespace kiln::cpu {
 namespace {
 
+/// Enough to hide a panel's trip from memory.
+constexpr int64_t kOpenRowsPerSweep = 128;
+
 /// How the operands compare with the cache.
 struct Footprints {
   int64_t panels_bytes;
   int64_t row_tile_bytes;
   int64_t row_tiles;
   int64_t result_bytes;
+  /// A sweep that is longer than a run's rows turns idle, and fetches only a part of the next panel.
+  int64_t most_tiles_per_sweep = std::numeric_limits<int64_t>::max();
 
   Footprints(const Contraction& product, const RegisterTile& tile)
       : result_bytes(typical(bytes_of(product.stage.output()))) {
@@ -27,6 +32,9 @@ struct Footprints {
     row_tiles = std::max<int64_t>(
         ceil_div(typical_count(rows.outer), tile.lines) * ceil_div(typical_count(rows.inner), tile.rows), 1);
 
+    if (!static_shape(extents_of(product.rows()))) {
+      most_tiles_per_sweep = ceil_div(kOpenRowsPerSweep, tile.rows * tile.lines);
+    }
     const Operand& right = product.right;
     panels_bytes =
         typical_count(concatenated(product.steps(), {vector_axis(product)})) * size_of(right.load.dtype());
@@ -50,7 +58,8 @@ struct Footprints {
 
   /// How many row tiles sweep a panel before the next panel's turn.
   int64_t row_tiles_per_sweep(const TargetInfo& target) const {
-    return even_piece(row_tiles, std::max<int64_t>(target.l2_bytes / 2 / row_tile_bytes, 8));
+    const int64_t cached = std::max<int64_t>(target.l2_bytes / 2 / row_tile_bytes, 8);
+    return even_piece(row_tiles, std::min(cached, most_tiles_per_sweep));
   }
 };
 
@@ -119,13 +128,13 @@ LoopRef unroll_steps(Schedule& s, LoopRef steps, int64_t multiply_adds) {
 
 /// A tile's rows are short streams, which the hardware does not learn in time. So what is too large to be in
 /// the cache already is fetched a tile ahead.
-void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const Contraction& product,
+void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const std::vector<Buffer>& at_hand,
                    int64_t cached_bytes, const TargetInfo& target) {
   const Site loop = s.state().find(row_tiles);
   for (const Buffer& tensor : s.state().function().parameters()) {
     const auto bytes = [&](const Expr& elements) { return typical(elements) * size_of(tensor.dtype()); };
     const int64_t size = typical(bytes_of(tensor));
-    if (tensor == product.right.buffer() || size <= target.l2_bytes / 4) continue;
+    if (contains(at_hand, tensor) || size <= target.l2_bytes / 4) continue;
     if (!choose_whether(s, "prefetch_rows", size > cached_bytes)) continue;
     const auto footprint = footprint_of(loop, tensor);
     if (footprint && is_const(footprint->elements()) && bytes(footprint->elements()) <= target.l1_bytes) {
@@ -198,7 +207,10 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
     if (distance > 0) s.prefetch(panels, product->right.buffer(), distance, steps.back());
   }
   const int64_t cached_bytes = is_fast ? target.l2_bytes / 2 : 2 * target.l2_bytes;
-  if (!copies && !steps.empty()) prefetch_rows(s, row_tiles, steps.back(), *product, cached_bytes, target);
+  std::vector<Buffer> at_hand = {product->right.buffer()};
+  // Every panel would fetch the same rows again, and tile registers leave no idle slots for that.
+  if (is_fast && sweeps) at_hand.push_back(product->left.buffer());
+  if (!copies && !steps.empty()) prefetch_rows(s, row_tiles, steps.back(), at_hand, cached_bytes, target);
   parallelize(s, concatenated(tiled.batch, outer), work_of(product->stage) / 4);
   return true;
 }
