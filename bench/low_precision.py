@@ -40,7 +40,9 @@ def quantize_statically(source: Path, destination: Path, feeds: engines.Feeds) -
         prepared = Path(folder) / "prepared.onnx"
         quantization.quant_pre_process(source, prepared, skip_symbolic_shape=True)
         unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_static(prepared, destination, OneBatch(), per_channel=True, activation_type=unsigned)
+        quantization.quantize_static(
+            prepared, destination, OneBatch(), per_channel=True, activation_type=unsigned
+        )
 
 
 def quantize_dynamically(source: Path, destination: Path, _: engines.Feeds) -> None:
@@ -79,8 +81,14 @@ def measure(model: str, form: str, thread_counts: list[int]) -> None:
         quantize(source, path.with_suffix(".part"), feeds)
         path.with_suffix(".part").rename(path)
     for threads in thread_counts:
-        calls = {name: functools.partial(run, feeds) for name, run in open_engines(path, threads, bool(quantize)).items()}
-        errors = {name: float(np.linalg.norm(call()[0] - truth) / np.linalg.norm(truth)) for name, call in calls.items()}
+        calls = {
+            name: functools.partial(run, feeds)
+            for name, run in open_engines(path, threads, bool(quantize)).items()
+        }
+        errors = {
+            name: float(np.linalg.norm(call()[0] - truth) / np.linalg.norm(truth))
+            for name, call in calls.items()
+        }
         worst_peer = max(error for name, error in errors.items() if name != "kiln")
         if not errors["kiln"] <= MOST_ERROR * worst_peer:
             raise ValueError(f"kiln gives a wrong result for {model} in {form}: the errors are {errors}")

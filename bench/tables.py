@@ -115,14 +115,18 @@ def low_precision() -> str:
     rows: dict[tuple[str, str], Row] = {}
     columns: dict[str, list[float]] = {}
     for record in records:
-        row = rows.setdefault((record["model"], record["form"]), {"Model": record["model"], "Form": record["form"]})
+        row = rows.setdefault(
+            (record["model"], record["form"]), {"Model": record["model"], "Form": record["form"]}
+        )
         for engine in ["kiln", *peers_of(records)]:
             rounds = record["seconds"].get(engine)
             row[f"{TITLES[engine]}, ms"] = f"{min(rounds) * 1e3:.1f}" if rounds else ""
         column = f"Speed-up, {threads_text(record['threads'])}"
         columns.setdefault(column, []).append(speedup_of(record))
         row[column] = speedup_text(speedup_of(record))
-    means = {column: f"**{speedup_text(statistics.geometric_mean(each))}**" for column, each in columns.items()}
+    means = {
+        column: f"**{speedup_text(statistics.geometric_mean(each))}**" for column, each in columns.items()
+    }
     table = markdown([*rows.values(), {"Model": f"**{MEAN}**"} | means])
     processors = "; ".join(dict.fromkeys(record["machine"] for record in records))
     return f"{table}\n\nThe times are on {threads_text(records[-1]['threads'])} of: {processors}."

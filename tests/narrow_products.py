@@ -36,7 +36,9 @@ def extreme(rng, dtype, shape):
     """Mostly the ends of the type, in runs, which is what would saturate a pair of products."""
     limits = ml_dtypes.iinfo(dtype)
     ends = rng.choice([limits.min, limits.max], shape, p=pick(rng, [0.5, 0.5], [0.05, 0.95], [0.95, 0.05]))
-    return np.where(rng.random(shape) < 0.7, ends, rng.integers(limits.min, limits.max + 1, shape)).astype(dtype)
+    return np.where(rng.random(shape) < 0.7, ends, rng.integers(limits.min, limits.max + 1, shape)).astype(
+        dtype
+    )
 
 
 def extreme_input(dtype, *shape):
@@ -63,7 +65,9 @@ def convolve(x, w, strides, pads, dilations, group):
 
 def random_convolution(rng):
     """The input's shape, the filters' shape, the attributes, and the sizes to run at."""
-    group, inputs, outputs = pick(rng, (1, 3, 24), (1, 17, 7), (1, 32, 48), (1, 64, 33), (2, 6, 20), (19, 1, 1))
+    group, inputs, outputs = pick(
+        rng, (1, 3, 24), (1, 17, 7), (1, 32, 48), (1, 64, 33), (2, 6, 20), (19, 1, 1)
+    )
     taps = pick(rng, (1, 1), (3, 3), (3, 3), (1, 7), (2, 5))
     attributes = {
         "group": group,
@@ -166,7 +170,9 @@ def product_of_blocks(rng):
         (zeros, pack(zeros, bits)),
         (zeros + 0.5, zeros + np.float32(0.5)),
     )
-    weights = ((codes - zeros[..., None].astype("float64")) * scales[..., None]).reshape(columns, -1)[:, :depth]
+    weights = ((codes - zeros[..., None].astype("float64")) * scales[..., None]).reshape(columns, -1)[
+        :, :depth
+    ]
     sizes_of_codes = (np.abs(scales) * 2**bits).repeat(block, 1)[:, :depth]
 
     def draw(rng, extents):
@@ -177,7 +183,9 @@ def product_of_blocks(rng):
 
     attributes = {"K": depth, "N": columns, "bits": bits, "block_size": block, "accuracy_level": 4}
     a = Input(left, np.dtype("float32"), draw)
-    return Case(microsoft.MatMulNBits(a, pack(codes, bits), scales, stored_zeros, **attributes), oracle, sizes)
+    return Case(
+        microsoft.MatMulNBits(a, pack(codes, bits), scales, stored_zeros, **attributes), oracle, sizes
+    )
 
 
 def product_in_bfloat16(rng):

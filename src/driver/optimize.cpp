@@ -53,7 +53,10 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   run("inline_views", [&] { inline_views(graph); });
   run("multiply_in_integers", [&] { multiply_in_integers(graph, settings.dots); });
   run("multiply_in_blocks", [&] { multiply_in_blocks(graph, settings.dots); });
+  run("pool_levels", [&] { pool_levels(graph); });
   run("inline_dequantizing", [&] { inline_dequantizing(graph); });
+  run("quantize_before_joining", [&] { quantize_before_joining(graph); });
+  run("tabulate_byte_functions", [&] { tabulate_byte_functions(graph); });
   run("inline_decoding", [&] { inline_decoding(graph); });
   // Winograd's own products would lose too many digits in bfloat16.
   const BufferSet products = precision == Precision::Bf16 ? find_float_products(graph) : BufferSet();

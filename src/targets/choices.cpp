@@ -5,7 +5,6 @@
 namespace kiln {
 
 int64_t choose_afresh(Schedule& s, std::string_view name, const std::vector<int64_t>& options) {
-  if (const char* x = getenv(("X_" + std::string(name)).c_str())) return atoi(x);  // EXPERIMENT
   std::set<std::string> asked;
   for (const Question& question : s.state().chooser().questions()) asked.insert(question.name);
   return s.choose(claim_name(asked, std::string(name)), options);

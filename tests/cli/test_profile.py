@@ -43,7 +43,8 @@ def test_a_product_of_bytes_is_held_to_its_own_roof(shell):
     (kernel,) = (kernel for kernel in report["kernels"] if kernel["factor_type"] == "int8")
     roofs = report["roofs"]
     least = max(
-        kernel["flops"] / roofs["narrow_gflops_per_second"]["int8"], kernel["bytes_moved"] / roofs["memory_gb_per_second"]
+        kernel["flops"] / roofs["narrow_gflops_per_second"]["int8"],
+        kernel["bytes_moved"] / roofs["memory_gb_per_second"],
     )
     assert kernel["share_of_roof"] == pytest.approx(1e-9 * least / kernel["seconds"])
 

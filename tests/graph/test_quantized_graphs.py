@@ -55,6 +55,61 @@ def test_a_static_network_multiplies_bytes_and_passes_bytes(dtype, zero, target)
     check(y, target=target, tolerance=(0, 0.02))
 
 
+def every_byte(dtype):
+    return given(np.arange(3 * 256 + 5).astype(dtype))
+
+
+def quantized(x, scale, zero, dtype):
+    return op.QuantizeLinear(x, scale, np.array(zero, dtype))
+
+
+def stages_of(*outputs):
+    return "\n".join(stage for launch in launches(*outputs) for stage in launch.stages)
+
+
+@pytest.mark.parametrize("result", ["uint8", "int8"])
+@pytest.mark.parametrize("source", ["uint8", "int8"])
+def test_an_activation_function_of_bytes_is_a_table(source, result, target):
+    x = op.DequantizeLinear(every_byte(source), 0.037, np.array(101, source))
+    y = quantized(op.Mul(x, requantized(op.Sigmoid(x), 0.0039, 0)), 0.023, 12, result)
+    assert "table[" in stages_of(y)
+    assert "sigmoid" not in stages_of(y)
+    check(y, target=target)
+
+
+def test_a_function_of_two_bytes_is_no_table():
+    a, b = (op.DequantizeLinear(data(77, dtype="uint8", between=(0, 256)), 0.037) for _ in range(2))
+    y = quantized(op.Mul(a, op.Tanh(b)), 0.0411, 12, "uint8")
+    assert "table[" not in stages_of(y)
+    check(y)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize(
+    ("scale", "window", "takes_codes"),
+    [
+        (0.1, {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}, True),
+        (0.1, {"kernel_shape": [2, 2]}, True),
+        (-0.1, {"kernel_shape": [2, 2]}, False),
+        (0.1, {"kernel_shape": [3, 3], "pads": [2] * 4}, False),
+    ],
+)
+def test_a_maximum_is_taken_of_codes_where_that_is_the_same(scale, window, takes_codes, dtype):
+    parameters = scale, np.array(7, dtype)
+    x = op.DequantizeLinear(given(codes(1, 19, 9, 9, dtype=dtype)), *parameters)
+    y = op.QuantizeLinear(op.MaxPool(x, **window), *parameters)
+    assert ("float32" not in stages_of(y)) == takes_codes
+    check(y)
+
+
+def test_the_parts_of_a_concatenation_are_quantised_where_they_are_computed():
+    x = requantized(data(1, 16, 40, 40))
+    parts = [requantized(op.Conv(x, decoded(32, 16, 1, 1)), scale) for scale in (0.0231, 0.0377)]
+    y = op.Conv(requantized(op.Concat(*parts, axis=1), 0.0377), decoded(8, 64, 1, 1))
+    assert sum("conv" not in launch.operators for launch in launches(y)) <= 2  # At the model's two ends.
+    check(y, tolerance=(0, 0.02))
+
+
 def dynamic_product(x, w):
     levels, scale, zero = op.DynamicQuantizeLinear(x, outputs=3)
     return op.Mul(op.Cast(op.MatMulInteger(levels, w, zero), to=1), scale)

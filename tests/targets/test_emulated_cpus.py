@@ -113,7 +113,9 @@ def test_products_in_bfloat16(machines):
     machine = machines["max"]
     for seed in range(25):
         case = product_in_bfloat16(np.random.default_rng(seed))
-        case.check(partial(machine.run, kiln.compile(case.graph.model, target=machine.target, precision="bf16")))
+        case.check(
+            partial(machine.run, kiln.compile(case.graph.model, target=machine.target, precision="bf16"))
+        )
 
 
 def test_a_model_needs_only_the_features_that_it_uses(machines, tmp_path):

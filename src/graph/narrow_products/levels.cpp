@@ -50,7 +50,11 @@ std::optional<Levels> match(const Expr& value, const StageList& stages, int dept
   const auto inner = [&](size_t i) { return match(parts[i], stages, depth + 1); };
   std::optional<Levels> levels;
   switch (value->op) {
-    case Op::Cast: return is_float(parts[0].dtype()) && !is_float(value.dtype()) ? std::nullopt : inner(0);
+    case Op::Cast:
+      if (is_float(parts[0].dtype()) && !is_float(value.dtype())) return std::nullopt;
+      levels = inner(0);
+      if (levels) levels->rounds_again |= value.dtype() == DType::F16;
+      return levels;
     case Op::Sub:
       levels = inner(0);
       if (!levels || !is_int(levels->zero, 0) || !is_true(levels->inside) ||
@@ -63,6 +67,7 @@ std::optional<Levels> match(const Expr& value, const StageList& stages, int dept
       for (const size_t side : {0, 1}) {
         levels = is_float(value.dtype()) ? inner(side) : std::nullopt;
         if (!levels || !is_true(levels->inside)) continue;
+        levels->rounds_again |= value.dtype() != DType::F32 || !equal(levels->scale, constant(DType::F32, 1));
         levels->scale = levels->scale * cast(DType::F32, parts[1 - side]);
         return levels;
       }

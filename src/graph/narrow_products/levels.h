@@ -17,6 +17,8 @@ struct Levels {
   /// A float32.
   Expr scale;
   Expr inside = true;
+  /// Whether the model rounds more than that formula does: to float16, or between two scales.
+  bool rounds_again = false;
 
   /// The largest `|code - zero|`, if the zero point is a small integer.
   std::optional<int64_t> reach() const;

@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-// The passes that give products to a CPU's dot instructions. `dots` has those for one vector, best first, and
-// then any for tiles.
+// The passes that keep sums and pools in narrow numbers, for a CPU's dot instructions. `dots` has those for
+// one vector, best first, and then any for tiles.
 
 /// Whether an instruction multiplies whole tiles whose left factors have that type.
 inline bool has_tiles_of(DType left, std::span<const DotInstruction> dots) {
@@ -23,6 +23,9 @@ void multiply_in_integers(Graph& graph, std::span<const DotInstruction> dots);
 /// The same for weights that have a scale for each block of steps, where the model allows the other operand
 /// to be rounded to int8 in those blocks.
 void multiply_in_blocks(Graph& graph, std::span<const DotInstruction> dots);
+
+/// Takes the greatest of a quantised tensor's values among its codes.
+void pool_levels(Graph& graph);
 
 /// The results of the float32 products that a graph has now.
 BufferSet find_float_products(const Graph& graph);

@@ -17,6 +17,12 @@ void inline_views(Graph& graph);
 /// Makes the readers of a quantised tensor dequantise it themselves, so that it passes between them as bytes.
 void inline_dequantizing(Graph& graph);
 
+/// Quantises the parts of a concatenation, instead of the whole.
+void quantize_before_joining(Graph& graph);
+
+/// Looks up in a table the maps that make one byte of another by much arithmetic.
+void tabulate_byte_functions(Graph& graph);
+
 /// Makes whatever reads a quantised or float16 weight decode it, so that it stays small.
 void inline_decoding(Graph& graph);
 

@@ -9,6 +9,7 @@
 #include <llvm/Target/TargetMachine.h>
 
 #include "support/error.h"
+#include "targets/cpu/llvm/dot_emitter.h"
 #include "targets/cpu/llvm/kernel_emitter.h"
 #include "targets/cpu/llvm/machine.h"
 
@@ -36,6 +37,7 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
     fail<InternalError>("LLVM rejects the pass list: {}", llvm::toString(std::move(error)));
   }
   passes.run(module, modules);
+  for (llvm::Function& function : module) join_small_dots(function);
 }
 
 }  // namespace

@@ -2,11 +2,14 @@
 
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Support/KnownBits.h>
 
+#include <map>
 #include "support/containers.h"
 #include "support/dtype.h"
 
@@ -17,6 +20,23 @@ namespace intrinsics = llvm::Intrinsic;
 
 unsigned lanes_of(const llvm::Value* vector) {
   return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
+}
+
+// x86's instructions, for registers of 16, 32 and 64 bytes.
+using Forms = std::array<intrinsics::ID, 3>;
+constexpr Forms kPairsOfBytes = {intrinsics::x86_ssse3_pmadd_ub_sw_128, intrinsics::x86_avx2_pmadd_ub_sw,
+                                 intrinsics::x86_avx512_pmaddubs_w_512};
+constexpr Forms kPairsOfWords = {intrinsics::x86_sse2_pmadd_wd, intrinsics::x86_avx2_pmadd_wd,
+                                 intrinsics::x86_avx512_pmaddw_d_512};
+constexpr Forms kFoursOfBytes = {intrinsics::x86_avx512_vpdpbusd_128, intrinsics::x86_avx512_vpdpbusd_256,
+                                 intrinsics::x86_avx512_vpdpbusd_512};
+
+/// A pair of products of a byte and four bits is at most 2 * 128 * 15, and 16 bits hold so many of those.
+constexpr int kMostSmallPairs = 8;
+
+llvm::IntrinsicInst* as_call_of(const Forms& forms, llvm::Value* value) {
+  auto* const call = llvm::dyn_cast<llvm::IntrinsicInst>(value);
+  return call != nullptr && contains(forms, call->getIntrinsicID()) ? call : nullptr;
 }
 
 class DotEmitter {
@@ -70,15 +90,12 @@ class DotEmitter {
     return b_.CreateBitCast(bits, llvm::FixedVectorType::get(element, lanes));
   }
 
-  /// Of the forms for registers of 16, 32 and 64 bytes, the machine's.
-  llvm::Value* call_x86(const std::array<intrinsics::ID, 3>& forms, llvm::ArrayRef<llvm::Value*> operands) {
+  llvm::Value* call_x86(const Forms& forms, llvm::ArrayRef<llvm::Value*> operands) {
     return b_.CreateIntrinsic(forms.at(machine_.arch.vector_bytes / 32), {}, operands);
   }
 
   llvm::Value* add_pairs_x86(llvm::Value* a, llvm::Value* b) {
-    return b_.CreateAdd(sums_, call_x86({intrinsics::x86_sse2_pmadd_wd, intrinsics::x86_avx2_pmadd_wd,
-                                         intrinsics::x86_avx512_pmaddw_d_512},
-                                        {a, b}));
+    return b_.CreateAdd(sums_, call_x86(kPairsOfWords, {a, b}));
   }
 
   llvm::Value* by_instruction(const DotInstruction& row) {
@@ -92,18 +109,13 @@ class DotEmitter {
       return add_pairs_x86(left, b_.CreateSExt(right_, left->getType()));
     }
     if (is_emulated(row.right)) {
-      llvm::Value* const pairs =
-          call_x86({intrinsics::x86_ssse3_pmadd_ub_sw_128, intrinsics::x86_avx2_pmadd_ub_sw,
-                    intrinsics::x86_avx512_pmaddubs_w_512},
-                   {right_, as(b_.getInt8Ty(), left_)});
+      llvm::Value* const pairs = call_x86(kPairsOfBytes, {right_, as(b_.getInt8Ty(), left_)});
       return add_pairs_x86(pairs, llvm::ConstantInt::get(pairs->getType(), 1));
     }
     // The unsigned bytes come first.
     std::array factors = {left_, as(b_.getInt32Ty(), right_)};
     if (is_signed(row.left)) std::swap(factors[0], factors[1]);
-    return call_x86({intrinsics::x86_avx512_vpdpbusd_128, intrinsics::x86_avx512_vpdpbusd_256,
-                     intrinsics::x86_avx512_vpdpbusd_512},
-                    {sums_, factors[0], factors[1]});
+    return call_x86(kFoursOfBytes, {sums_, factors[0], factors[1]});
   }
 
   llvm::Value* on_arm(const DotInstruction& row) {
@@ -168,6 +180,33 @@ class DotEmitter {
 llvm::Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, const Expr& dot,
                       llvm::ArrayRef<llvm::Value*> operands) {
   return DotEmitter(b, machine, dot, operands).emit();
+}
+
+void join_small_dots(llvm::Function& function) {
+  // How many pairs of bytes' products each vector of 16-bit numbers adds up.
+  std::map<const llvm::Value*, int> pairs;
+  const auto pairs_in = [&](llvm::Value* widened) {
+    const llvm::IntrinsicInst* const call = as_call_of(kPairsOfWords, widened);
+    const auto found =
+        call != nullptr && call->hasOneUse() ? pairs.find(call->getArgOperand(0)) : pairs.end();
+    return found != pairs.end() ? found->second : kMostSmallPairs;
+  };
+  for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+    if (as_call_of(kPairsOfBytes, &instruction) != nullptr) pairs[&instruction] = 1;
+    if (instruction.getOpcode() != llvm::Instruction::Add) continue;
+    const int count = pairs_in(instruction.getOperand(0)) + pairs_in(instruction.getOperand(1));
+    if (count > kMostSmallPairs) continue;
+    auto* const first = llvm::cast<llvm::IntrinsicInst>(instruction.getOperand(0));
+    auto* const second = llvm::cast<llvm::IntrinsicInst>(instruction.getOperand(1));
+    llvm::Value* const sum =
+        llvm::IRBuilder<>(&instruction).CreateAdd(first->getArgOperand(0), second->getArgOperand(0));
+    pairs[sum] = count;
+    first->moveBefore(&instruction);
+    first->setArgOperand(0, sum);
+    instruction.replaceAllUsesWith(first);
+    instruction.eraseFromParent();
+    second->eraseFromParent();
+  }
 }
 
 }  // namespace kiln::cpu

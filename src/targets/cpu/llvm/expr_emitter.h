@@ -43,6 +43,7 @@ class ExprEmitter {
   // memory_emitter.cpp
   llvm::Value* load(const Expr& expr);
   llvm::Value* load_vector(const Buffer& buffer, const Expr& index);
+  llvm::Value* look_up_bytes(const Buffer& table, const Expr& index);
   void store_vector(const Buffer& buffer, const Expr& index, llvm::Value* stored);
   llvm::Value* element_address(const Buffer& buffer, llvm::Value* index);
   bool is_register_tile(const Buffer& buffer, const Expr& index) const;

@@ -1,6 +1,7 @@
 // Loads and stores, and the branches and masks that keep them from running where they must not.
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsX86.h>
 
 #include "ir/traverse.h"
 #include "support/error.h"
@@ -8,6 +9,9 @@
 
 namespace kiln::cpu {
 namespace {
+
+constexpr int kTableBytes = 256;
+constexpr int kTableLanes = 16;
 
 bool is_dense(const Expr& index) { return index->op == Op::Ramp && is_int(index->operands[1], 1); }
 
@@ -46,6 +50,30 @@ bool ExprEmitter::is_register_tile(const Buffer& buffer, const Expr& index) cons
          std::cmp_less_equal(first + index->type.lanes, slot->getAllocatedType()->getArrayNumElements());
 }
 
+/// The table fills four of AVX-512's registers. Permutations find each lane's word in it, and a shift the
+/// byte.
+llvm::Value* ExprEmitter::look_up_bytes(const Buffer& table, const Expr& index) {
+  llvm::Type* const words = type_of({DType::I32, kTableLanes});
+  const auto lanes = static_cast<unsigned>(index->type.lanes);
+  llvm::Value* const position =
+      b_.CreateShuffleVector(b_.CreateZExtOrTrunc(value(index), type_of({DType::I32, index->type.lanes})),
+                             llvm::createSequentialMask(0, lanes, kTableLanes - lanes));
+  const auto quarter = [&](int i) {
+    return b_.CreateAlignedLoad(words, b_.CreateConstGEP1_64(words, address_of(table), i), llvm::Align(1));
+  };
+  const auto in_half = [&](int half) {
+    return b_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_vpermi2var_d_512, {},
+                              {quarter(2 * half), b_.CreateLShr(position, 2), quarter(2 * half + 1)});
+  };
+  llvm::Value* const lower = in_half(0);
+  llvm::Value* const upper = in_half(1);
+  llvm::Value* const word =
+      b_.CreateSelect(b_.CreateIsNull(b_.CreateAnd(position, kTableBytes / 2)), lower, upper);
+  llvm::Value* const bytes = b_.CreateTrunc(b_.CreateLShr(word, b_.CreateShl(b_.CreateAnd(position, 3), 3)),
+                                            type_of({DType::U8, kTableLanes}));
+  return b_.CreateShuffleVector(bytes, llvm::createSequentialMask(0, lanes, 0));
+}
+
 llvm::Value* ExprEmitter::load_vector(const Buffer& buffer, const Expr& index) {
   llvm::Type* const type = stored_type_of({buffer.dtype(), index->type.lanes});
   const llvm::Align alignment = alignment_of(buffer);
@@ -58,6 +86,10 @@ llvm::Value* ExprEmitter::load_vector(const Buffer& buffer, const Expr& index) {
     }
     return b_.CreateMaskedLoad(type, address, alignment, mask_, zeros);
   }
+  const bool fits_registers =
+      is_int(buffer.shape()[0], kTableBytes) && size_of(buffer.dtype()) == 1 && !buffer->strides;
+  if (fits_registers && machine_.arch.vector_bytes == 64 && index->type.lanes <= kTableLanes)
+    return look_up_bytes(buffer, index);
   if (index->op != Op::Ramp || mask_ != nullptr) {
     return b_.CreateMaskedGather(type, element_address(buffer, value(index)), alignment, mask_, zeros);
   }

@@ -165,7 +165,7 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   const RegisterTile tile = choose_tile(s, *product, target);
   const int64_t lanes = lanes_for(product->stage, target);
   const Footprints footprints(*product, tile);
-  const bool copies = needs_copying(*product, footprints, target) && !getenv("X_nocopy");  // EXPERIMENT
+  const bool copies = needs_copying(*product, footprints, target);
   // With one row nothing would reuse the copy: such a product is better reduced along its rows.
   if (copies && product->rows().empty()) return false;
 
