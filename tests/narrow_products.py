@@ -158,7 +158,9 @@ def rounded_in_blocks(a, block):
 
 def product_of_blocks(rng):
     left, (depth, columns), sizes = random_matrices(rng)
-    columns = max(columns, 2)
+    # Rounding is allowed and not required. Kiln leaves it out for one column, and for one byte of steps.
+    depth, columns = max(depth, 5), max(columns, 2)
+    left = (*left[:-1], depth)
     bits, block = pick(rng, 2, 4, 4, 8), pick(rng, 16, 32, 128)
     blocks = -(-depth // block)
     codes = extreme(rng, "uint8", (columns, blocks, block)) >> (8 - bits)

@@ -10,10 +10,10 @@ namespace {
 Function product(std::string_view left, std::string_view right, std::string_view sums, int depth,
                  int columns) {
   return parse_function(fmt::format(R"(
-    func f(x: {0}[{3}], w: {1}[{4}, {3}]) -> (y: {2}[{4}]) {{
+    func f(x: {2}[{3}], w: {2}[{4}, {3}]) -> (y: {2}[{4}]) {{
       for n in range({4}) {{ y[n] = {2}(1) }}
       vector for n in range(16) {{
-        if n < {4} {{ for j in range({3}) {{ reduce sum y[n] with {2}(x[j]) * {2}(w[n, j]) }} }}
+        if n < {4} {{ for j in range({3}) {{ reduce sum y[n] with {2}({0}(x[j])) * {2}({1}(w[n, j])) }} }}
       }}
     }})",
                                     left, right, sums, depth, columns));
