@@ -21,7 +21,7 @@ from turns import take_turns
 
 import kiln
 
-# One flipped rounding changes every later layer, so engines are held to the float model and not to each other.
+# One flipped rounding changes every later layer, so each engine is held to the float model.
 # Kiln may be this much further from it than a peer is.
 MOST_ERROR = 1.25
 

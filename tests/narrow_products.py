@@ -152,7 +152,8 @@ def rounded_in_blocks(a, block):
     depth = a.shape[-1]
     blocks = np.pad(a, [(0, 0)] * (a.ndim - 1) + [(0, -depth % block)]).reshape(*a.shape[:-1], -1, block)
     largest = np.abs(blocks).max(-1, keepdims=True)
-    codes = np.rint(blocks * np.divide(127, largest, np.zeros_like(largest), where=largest > 0))
+    ratios = blocks.astype("float64") / np.where(largest > 0, largest, 1)
+    codes = np.rint(127 * ratios)
     return (codes * largest.astype("float64") / 127).reshape(*a.shape[:-1], -1)[..., :depth]
 
 
@@ -178,10 +179,12 @@ def product_of_blocks(rng):
     sizes_of_codes = (np.abs(scales) * 2**bits).repeat(block, 1)[:, :depth]
 
     def draw(rng, extents):
-        return rng.choice([-3, 0, 3, 3, 0.7], extents) * (rng.random([*extents[:-1], 1]) < 0.9)
+        return rng.choice([-3, 0, 3, 3, 0.7], extents) * rng.choice([1, 1, 1, 0, 2**-122], [*extents[:-1], 1])
 
     def oracle(a):
-        return rounded_in_blocks(a, block) @ weights.T, 4e-7 * np.abs(a) @ sizes_of_codes.T
+        return rounded_in_blocks(a, block) @ weights.T, 4e-7 * np.abs(
+            a.astype("float64")
+        ) @ sizes_of_codes.T + 1e-43
 
     attributes = {"K": depth, "N": columns, "bits": bits, "block_size": block, "accuracy_level": 4}
     a = Input(left, np.dtype("float32"), draw)

@@ -148,6 +148,12 @@ double usual_tolerance(const Model& model, Precision precision) {
   return has_halves ? kForFloat16 : kForFloat32;
 }
 
+double usual_tolerance(const Source& source, const Model& model, const CompileOptions& options) {
+  constexpr double kForFlippedRoundings = 0.1;
+  return rounds_under_control(source.to_graph(options, {})) ? kForFlippedRoundings
+                                                            : usual_tolerance(model, options.precision);
+}
+
 std::vector<Array> interpret(const Source& source, Feeds feeds, CompileOptions options) {
   specialize(source, options, feeds);
   return interpret(source.to_graph(options, {}), feeds);

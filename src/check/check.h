@@ -23,6 +23,9 @@ std::optional<std::string> compare(const Array& actual, const Array& expected, d
 /// The tolerance for `compare` that suits a model's types.
 double usual_tolerance(const Model& model, Precision precision);
 
+/// The same for `find_departure`, which cannot follow flipped roundings inside a branch or a loop.
+double usual_tolerance(const Source& source, const Model& model, const CompileOptions& options);
+
 /// Runs a model as its front end gives it, before any pass, in the interpreter. The outputs are in graph
 /// order.
 std::vector<Array> interpret(const Source& source, Feeds feeds, CompileOptions options = {});

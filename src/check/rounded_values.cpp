@@ -3,6 +3,8 @@
 #include <cmath>
 #include "check/check.h"
 #include "compute/loop_nests.h"
+#include "graph/control.h"
+#include "support/containers.h"
 #include "support/error.h"
 
 namespace kiln {
@@ -14,9 +16,9 @@ constexpr double kInt8Tolerance = 2e-2;
 bool quantizes(const Stage& stage) {
   const DType dtype = stage.output().dtype();
   if (!stage.is_map() || !is_integer(dtype) || size_of(dtype) > 2) return false;
-  bool rounds = false;
-  walk(stage.value(), [&](const Expr& node) { rounds |= node->op == Op::Round; });
-  return rounds;
+  bool has_rounding = false;
+  walk(stage.value(), [&](const Expr& node) { has_rounding |= node->op == Op::Round; });
+  return has_rounding;
 }
 
 void add_output(Graph& graph, const Buffer& value) {
@@ -45,7 +47,23 @@ std::optional<std::string> compare_levels(const Array& actual, const Array& expe
   return fmt::format("{} of its {} levels differ, by up to {}", moved, expected.size(), furthest);
 }
 
+bool rounds(const std::vector<HostStep>& steps) {
+  return std::ranges::any_of(steps, [](const HostStep& step) {
+    return std::visit(
+        Overloaded{
+            [](const Graph& graph) { return !RoundedValues(graph).empty() || rounds_under_control(graph); },
+            [](const Branch& branch) { return rounds(branch.body); },
+            [](const Repeat& loop) { return rounds(loop.body); }, [](const auto&) { return false; }},
+        step.kind());
+  });
+}
+
 }  // namespace
+
+bool rounds_under_control(const Graph& graph) {
+  return std::ranges::any_of(graph.stages,
+                             [](const Stage& stage) { return stage.is_host() && rounds(steps_of(stage)); });
+}
 
 RoundedValues::RoundedValues(const Graph& graph) : graph_(graph) {
   const BufferSet foldable = find_foldable(graph);

@@ -39,4 +39,7 @@ class RoundedValues {
   std::vector<size_t> stages_;
 };
 
+/// Whether a branch or a loop has such values. Those cannot be shown.
+bool rounds_under_control(const Graph& graph);
+
 }  // namespace kiln

@@ -12,8 +12,10 @@ std::string check_command(const Arguments& arguments) {
   const std::string file = arguments.file.string();
   reject_if_compiled(arguments);
   const Job job = with_invented_feeds(open_job(arguments), arguments);
-  const double tolerance = arguments.tolerance.value_or(usual_tolerance(job.model, job.options.precision));
-  if (const auto found = find_departure(*open_source(arguments), job.options, job.feeds, tolerance)) {
+  const auto source = open_source(arguments);
+  const double tolerance =
+      arguments.tolerance ? *arguments.tolerance : usual_tolerance(*source, job.model, job.options);
+  if (const auto found = find_departure(*source, job.options, job.feeds, tolerance)) {
     fail("{}: node '{}' ({}) is the first to depart from the interpreter, on {}\n  '{}': {}", file,
          found->node, found->op_type, job.model.target(), found->value, found->difference);
   }

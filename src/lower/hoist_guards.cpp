@@ -6,6 +6,12 @@
 namespace kiln {
 namespace {
 
+bool only_prefetches(const Stmt& stmt) {
+  if (const auto* loop = stmt.as<For>())
+    return !loop->body.empty() && std::ranges::all_of(statements_of(loop->body), only_prefetches);
+  return stmt.as<Evaluate>() != nullptr && stmt.as<Evaluate>()->value->op == Op::Prefetch;
+}
+
 /// A condition leaves the loop if it guards every statement that does something.
 Stmt hoist_from(const Stmt& stmt) {
   const auto* loop = stmt.as<For>();
@@ -17,7 +23,8 @@ Stmt hoist_from(const Stmt& stmt) {
   for (const Guarded& part : parts) {
     if (const auto* let = part.body.as<Let>()) {
       own_vars.push_back(let->var);
-    } else if (part.body.as<Alloc>() == nullptr && part.body.as<Free>() == nullptr) {
+    } else if (part.body.as<Alloc>() == nullptr && part.body.as<Free>() == nullptr &&
+               !only_prefetches(part.body)) {
       common = part.common_with(common.value_or(part.conditions));
     }
   }

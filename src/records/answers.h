@@ -11,8 +11,7 @@ namespace kiln {
 /// The target as `kiln devices` prints it: with all that the rules read.
 std::string resolved_target(const TargetInfo& target);
 
-/// What records know that target by. A CPU's features are left out, since most kernels make no use of them,
-/// and the others differ by them in their structure.
+/// What records know that target by. A CPU's features are left out, since most kernels make no use of them.
 std::string tuning_target(std::string_view resolved);
 
 /// Answers the questions of one compile from tuning records.

@@ -73,6 +73,16 @@ def test_check_allows_for_flipped_roundings_and_still_finds_a_fault_behind_them(
     assert "is the first to depart" in shell.error("check", "a.onnx", "--input", "in.npz", "--tolerance", "0")
 
 
+def test_check_is_more_lenient_where_it_cannot_follow_a_quantiser(shell):
+    text = """g (float[9] x, bool c) => (float y) <float s = {0.1}> {
+        y = If(c) <then_branch = t () => (float p) { q = QuantizeLinear(x, s)  p = DequantizeLinear(q, s) },
+                   else_branch = f () => (float r) { r = Neg(x) }>
+    }"""
+    onnx.save(parse(text), shell / "a.onnx")
+    onnx.save(quantized_layers(1), shell / "b.onnx")
+    assert [shell.json("check", name)["tolerance"] for name in ("a.onnx", "b.onnx")] == [0.1, 1e-4]
+
+
 def test_inspect_shows_what_each_kernel_multiplies_in(shell):
     onnx.save(quantized_layers(1), shell / "a.onnx")
     assert [kernel["factor_type"] for kernel in shell.json("inspect", "a.onnx")["kernels"]] == ["", "int8"]

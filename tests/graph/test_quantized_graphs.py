@@ -192,6 +192,7 @@ def widened(*shape):
 
 IMAGE, TOKENS = data(1, 64, 12, 12), data(7, dtype="int64")
 BLOCKS = op.DequantizeLinear(codes(256, 192, dtype=ml_dtypes.int4), weights(8, 192), axis=0, block_size=32)
+SHARED = decoded(192, 192, axis=1)
 NARROW_WEIGHTS = {
     "int8 filters": op.Conv(IMAGE, decoded(64, 64, 3, 3), pads=[1] * 4),
     "int4 filters": op.Conv(IMAGE, decoded(64, 64, 3, 3, dtype=ml_dtypes.int4), pads=[1] * 4),
@@ -199,6 +200,8 @@ NARROW_WEIGHTS = {
     "float16 matrix": op.MatMul(data("n", 256), widened(256, 192)),
     "int4 blocks": op.MatMul(data("n", 256), BLOCKS),
     "int4 by bytes": op.MatMul(requantized(data("n", 256)), decoded(256, 192, dtype=ml_dtypes.int4, axis=1)),
+    "few filters in a group": op.Conv(requantized(data(1, 128, 9, 9)), decoded(64, 32, 5, 5), group=4),
+    "one matrix for two products": op.MatMul(op.MatMul(data("n", 192), SHARED), SHARED),
     "int8 table": op.Gather(decoded(300, 128), TOKENS),
     "int4 table": op.Gather(decoded(301, 255, dtype=ml_dtypes.int4), TOKENS),
     "float16 table": op.Gather(widened(300, 128), TOKENS),

@@ -96,6 +96,12 @@ TEST(HoistGuards, MovesWhatGuardsTheWholeLoop) {
                  "if 3 < n { for i in range(16) { if i < n { y[i] = x[i] } } }");
 }
 
+TEST(HoistGuards, TakesPrefetchesAlong) {
+  expect_rewrite("hoist-guards",
+                 "for i in range(16) { evaluate prefetch(x[i], 2)  if 3 < n { y[i] = x[i] } }",
+                 "if 3 < n { for i in range(16) { evaluate prefetch(x[i], 2)  y[i] = x[i] } }");
+}
+
 TEST(HoistGuards, LeavesWhatTheLoopMayChangeOrSkip) {
   expect_unchanged("hoist-guards", "for i in range(16) { if y[0] < 1.0 { y[i] = x[i] } }");
   expect_unchanged("hoist-guards", "for i in range(16) { y[i] = 0.0  if 3 < n { y[i] = x[i] } }");

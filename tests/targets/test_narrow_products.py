@@ -38,6 +38,13 @@ def test_products_in_bfloat16(machine, seeds):
     check_cases(product_in_bfloat16, seeds, target=machine, precision="bf16")
 
 
+@pytest.mark.parametrize("machine", runnable_among(X86_DOT_TARGETS) or ["cpu"])
+def test_products_that_outgrow_the_caches(machine):
+    """They are swept in groups of rows. A tiny cache makes that so for small ones."""
+    for make in INTEGER_CASES:
+        check_cases(make, range(100, 102), target=f"{machine},l1=1024,l2=2048")
+
+
 @pytest.mark.parametrize("machine", runnable_among(X86_BFLOAT16_TARGETS) or ["cpu:arch=x86-64"])
 def test_only_factors_are_rounded_and_only_when_asked(machine):
     rng = np.random.default_rng(0)
@@ -59,9 +66,9 @@ def matmul(*rows, depth=64, columns=48):
     return op.MatMulInteger(data(*rows, depth, dtype="uint8"), codes(depth, columns))
 
 
-def convolution(channels, *image, taps=3):
-    x = data(1, channels, *image, dtype="uint8")
-    return op.ConvInteger(x, codes(40, channels, taps, taps), np.uint8(3), pads=[1] * 4)
+def convolution(channels, *image, taps=3, batch=1, filters=40):
+    x = data(batch, channels, *image, dtype="uint8")
+    return op.ConvInteger(x, codes(filters, channels, taps, taps), np.uint8(3), pads=[1] * 4)
 
 
 BLOCKS = microsoft.MatMulNBits(
@@ -103,6 +110,9 @@ def test_the_instruction_is_used(machine, product, instruction):
         convolution(64, 7, 7),
         convolution(3, 30, 45, taps=7),
         convolution(32, "h", "w"),
+        convolution(256, 14, 14, batch="n", filters=256),
+        convolution(64, 20, 20, filters=8),
+        matmul(40, depth=524),
     ],
 )
 def test_a_nest_that_is_scheduled_for_tiles_gets_them(product):

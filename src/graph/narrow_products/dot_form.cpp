@@ -1,12 +1,12 @@
 #include "graph/narrow_products/dot_form.h"
 
+#include <ranges>
 #include "arith/access.h"
 #include "arith/simplify.h"
 #include "arith/typical.h"
 #include "compute/pattern.h"
 #include "support/containers.h"
 #include "support/dtype.h"
-#include "support/integer.h"
 
 namespace kiln {
 namespace {
@@ -23,8 +23,12 @@ std::optional<size_t> dimension_along(const Cells& cells, const Axis& axis) {
   return stride && (*stride - 1).is_zero() ? std::optional(index_of(cells.at, moved[0])) : std::nullopt;
 }
 
-Expr padding_of(const Axis& axis, int group) {
-  return simplify(ceil_div(axis.extent, group) * group - axis.extent);
+/// One instruction for tiles takes up to 16 groups, and the same number each time. So a long axis is padded
+/// until 8 or more divide it.
+int64_t groups_for_tiles(int64_t groups) {
+  const auto divides = [&](int64_t depth) { return groups % depth == 0; };
+  while (groups > 16 && std::ranges::none_of(std::views::iota(8, 17), divides)) ++groups;
+  return groups;
 }
 
 bool is_contiguous_along(const Expr& load, const Axis& axis, const Stage& stage) {
@@ -60,27 +64,40 @@ Cells::Cells(const Contraction& product) : value(product.left.value) {
       value, [&](const Expr& node) { return equal(node, left.load) ? left.buffer()(vars_of(axes)) : node; });
 }
 
-std::optional<Axis> choose_grouped_axis(const Contraction& product, const Cells& left,
-                                        const DotInstruction& dot, bool has_tiles) {
+Grouping::Grouping(Axis whole, DotInstruction instruction, bool has_tiles)
+    : axis(std::move(whole)), dot(std::move(instruction)), count(simplify(ceil_div(axis.extent, dot.depth))) {
+  if (has_tiles && is_const(count))
+    count = int_constant(DType::I64, groups_for_tiles(count.as_int().value()));
+}
+
+Expr Grouping::padding() const { return simplify(count * dot.depth - axis.extent); }
+
+std::optional<Grouping> choose_grouping(const StageList& stages, const Contraction& product,
+                                        const Cells& left, const DotInstruction& dot, bool has_tiles) {
+  constexpr int64_t kFewestRows = 16;
   constexpr double kTransposing = 1.2;
   constexpr double kShortRuns = 2;
   const Stage& stage = product.stage;
   if (product.pattern() != Pattern::Contraction || product.columns().empty() ||
       is_reread(product, product.right) ||
-      !equal(stage.axes[contiguous_axis(stage).value()].var, product.columns().back().var)) {
+      !equal(stage.axes[contiguous_axis(stage).value()].var, product.columns().back().var) ||
+      (!stages.is_constant(product.right.value) && typical_count(product.rows()) < kFewestRows)) {
     return std::nullopt;
   }
-  const std::vector<Axis> able = filter(product.steps(), [&](const Axis& axis) {
+  std::vector<Grouping> able;
+  for (const Axis& axis : product.steps()) {
     const auto dimension = dimension_along(left, axis);
-    if (!dimension || !uses(product.right.value, axis.var)) return false;
+    if (!dimension || !uses(product.right.value, axis.var)) continue;
     // A last group may run on into other data, and meet weights of zero. A NaN there would still show.
-    return is_integer(dot.left) || equal(left.at[*dimension], axis.var) ||
-           is_int(padding_of(axis, dot.depth), 0);
-  });
+    const Grouping grouping(axis, dot, has_tiles);
+    if (is_integer(dot.left) || equal(left.at[*dimension], axis.var) || is_int(grouping.padding(), 0))
+      able.push_back(grouping);
+  }
   if (able.empty()) return std::nullopt;
-  return std::ranges::min(able, {}, [&](const Axis& axis) {
-    const int64_t steps = std::max<int64_t>(typical(axis.extent), 1);
-    const double work = static_cast<double>(round_up(steps, dot.depth)) / static_cast<double>(steps);
+  return std::ranges::min(able, {}, [&](const Grouping& grouping) {
+    const Axis& axis = grouping.axis;
+    const double work = static_cast<double>(typical(grouping.count)) /
+                        static_cast<double>(std::max<int64_t>(typical(axis.extent), 1));
     const bool is_tap = is_reread(product, product.left) && uses(vars_of(product.window), axis.var);
     return work * (is_contiguous_along(product.left.load, axis, stage) ? 1 : kTransposing) *
            (has_tiles && is_tap ? kShortRuns : 1);
@@ -101,16 +118,16 @@ Expr converted_at_source(StageList& stages, const Expr& value, const Cells& cell
 }
 
 Expr store_left(StageList& stages, const Contraction& product, Cells cells,
-                const std::optional<Axis>& grouped, int group) {
+                const std::optional<Grouping>& grouping) {
   const Stage& stage = product.stage;
-  const Expr padding = grouped ? padding_of(*grouped, group) : int_constant(DType::I64, 0);
+  const Expr padding = grouping ? grouping->padding() : int_constant(DType::I64, 0);
   Expr direct = Analyzer(stage.all_axes()).simplify(cells.in_product(cells.value));
   if (direct->op == Op::Load && is_int(padding, 0) && is_linear(direct, stage) &&
-      (!grouped || is_contiguous_along(direct, *grouped, stage))) {
+      (!grouping || is_contiguous_along(direct, grouping->axis, stage))) {
     return direct;
   }
-  if (grouped) {
-    const auto dimension = static_cast<ptrdiff_t>(dimension_along(cells, *grouped).value());
+  if (grouping) {
+    const auto dimension = static_cast<ptrdiff_t>(dimension_along(cells, grouping->axis).value());
     std::rotate(cells.axes.begin() + dimension, cells.axes.begin() + dimension + 1, cells.axes.end());
     std::rotate(cells.at.begin() + dimension, cells.at.begin() + dimension + 1, cells.at.end());
     Axis& last = cells.axes.back();
@@ -121,9 +138,11 @@ Expr store_left(StageList& stages, const Contraction& product, Cells cells,
 }
 
 Expr multiply_in_groups(StageList& stages, const Contraction& product, const Expr& left, const Expr& right,
-                        const Axis& grouped, const DotInstruction& dot) {
+                        const Grouping& grouping) {
+  const Axis& grouped = grouping.axis;
+  const DotInstruction& dot = grouping.dot;
   const Stage& stage = product.stage;
-  const Axis groups{make_var(name_of(grouped.var)), simplify(ceil_div(grouped.extent, dot.depth))};
+  const Axis groups{make_var(name_of(grouped.var)), grouping.count};
   const Axis group{make_var("j"), int_constant(DType::I64, dot.depth)};
   const Expr step = groups.var * dot.depth + group.var;
   const Substitution in_groups = {{grouped.var, step}};

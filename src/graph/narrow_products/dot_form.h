@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "compute/contraction.h"
-#include "graph/narrow_products/stage_list.h"
+#include "graph/stage_list.h"
 #include "kiln/target.h"
 #include "support/function_ref.h"
 
@@ -29,23 +29,34 @@ struct Cells {
   Expr in_product(const Expr& expr) const { return substitute(expr, pair_up(vars_of(axes), at)); }
 };
 
-/// The reduction axis whose steps go into groups with the least waste. There is none unless the result is
-/// contiguous along a column. Tiles want long runs of groups, which a pixel's channels give and a window does
-/// not.
-std::optional<Axis> choose_grouped_axis(const Contraction& product, const Cells& left,
-                                        const DotInstruction& dot, bool has_tiles);
+/// A reduction axis, cut into groups for an instruction. The last ones may reach beyond it.
+struct Grouping {
+  Axis axis;
+  DotInstruction dot;
+  Expr count;
+
+  /// With `has_tiles`, the groups also fill whole instructions of that kind.
+  Grouping(Axis whole, DotInstruction instruction, bool has_tiles);
+  Expr padding() const;
+};
+
+/// The grouping with the least waste. There is none unless the result is contiguous along a column, and the
+/// rows repay laying the right operand out. Tiles want long runs of groups, which a pixel's channels give and
+/// a window does not.
+std::optional<Grouping> choose_grouping(const StageList& stages, const Contraction& product,
+                                        const Cells& left, const DotInstruction& dot, bool has_tiles);
 
 /// `value`, which converts the element of one load, read from a converted copy of that whole tensor. The copy
 /// then fuses into the kernel that computes the tensor, and serves all its readers.
 Expr converted_at_source(StageList& stages, const Expr& value, const Cells& cells);
 
-/// A load of the left operand, over the product's axes. Along `grouped` it is contiguous, and may be read up
-/// to a whole number of groups.
+/// A load of the left operand, over the product's axes. Along a grouped axis it is contiguous, and may be
+/// read to the end of the last group.
 Expr store_left(StageList& stages, const Contraction& product, Cells cells,
-                const std::optional<Axis>& grouped, int group);
+                const std::optional<Grouping>& grouping);
 
 /// The sums of the product, with `left` as `store_left` gave it. `right` is stored in its own type.
 Expr multiply_in_groups(StageList& stages, const Contraction& product, const Expr& left, const Expr& right,
-                        const Axis& grouped, const DotInstruction& dot);
+                        const Grouping& grouping);
 
 }  // namespace kiln

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "graph/narrow_products/stage_list.h"
+#include "graph/stage_list.h"
 
 namespace kiln {
 

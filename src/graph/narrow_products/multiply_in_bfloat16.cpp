@@ -6,20 +6,18 @@
 namespace kiln {
 namespace {
 
-/// With fewer rows, laying out an operand that only the run knows takes longer than multiplying by it.
-constexpr int64_t kFewestRows = 16;
-
 Expr rounded(const Expr& value) { return cast(DType::BF16, value); }
 
 std::optional<Expr> in_bfloat16(const Contraction& product, StageList& stages, const DotInstruction& dot,
                                 bool has_tiles) {
   // Quantised weights stay as small as they are.
   if (product.right.is_decoded() || size_of(product.right.load.dtype()) < 2) return std::nullopt;
-  if (!stages.is_constant(product.right.value) && typical_count(product.rows()) < kFewestRows)
-    return std::nullopt;
+  // An open length may be 1 in a run, and that would not repay laying out an operand which only the run
+  // knows.
+  if (!stages.is_constant(product.right.value) && product.stage.is_symbolic()) return std::nullopt;
   Cells cells(product);
-  const std::optional<Axis> grouped = choose_grouped_axis(product, cells, dot, has_tiles);
-  if (!grouped || (is_reread(product, product.left) && product.left.value->op != Op::Load))
+  const std::optional<Grouping> grouping = choose_grouping(stages, product, cells, dot, has_tiles);
+  if (!grouping || (is_reread(product, product.left) && product.left.value->op != Op::Load))
     return std::nullopt;
 
   const Stage* const source = stages.map_behind(cells.value);
@@ -32,8 +30,8 @@ std::optional<Expr> in_bfloat16(const Contraction& product, StageList& stages, c
   } else {
     cells.value = converted_at_source(stages, rounded(cells.value), cells);
   }
-  const Expr left = store_left(stages, product, cells, grouped, dot.depth);
-  return multiply_in_groups(stages, product, left, rounded(product.right.value), *grouped, dot);
+  const Expr left = store_left(stages, product, cells, grouping);
+  return multiply_in_groups(stages, product, left, rounded(product.right.value), *grouping);
 }
 
 }  // namespace

@@ -43,9 +43,10 @@ struct RoundedRows {
     // Magnitudes are ordered as their bits are, with NaN above all.
     scale =
         bitcast(DType::F32, stages.reduce("largest", Op::Max, bitcast(DType::I32, abs(x)), blocks, {step}));
-    const Expr inverse = select(scale == 0.0, 0.0, kLargestCode / scale);
-    codes = stages.table("rounded", cast(dtype, cast(DType::I8, round(x * inverse))),
-                         concatenated(blocks, {step}));
+    // Both are raised first where the inverse would overflow.
+    const Expr lift = select(scale < 0x1p-64, 0x1p64, 1.0);
+    const Expr level = round(x * lift * select(scale == 0.0, 0.0, kLargestCode / (scale * lift)));
+    codes = stages.table("rounded", cast(dtype, cast(DType::I8, level)), concatenated(blocks, {step}));
     const Expr sum = stages.reduce("block_sums", Op::Add, cast(DType::I32, codes), blocks, {step});
     scaled_sum = real(sum) * scale;
   }
@@ -93,7 +94,7 @@ std::optional<Stage> in_blocks(const Contraction& product, StageList& stages,
   Contraction part = product;
   part.stage.axes = {row, block, stage.axes.back()};
   part.stage.reduction().axes = {step};
-  const Expr sums = real(multiply_in_groups(stages, part, rows.codes, codes, step, dot));
+  const Expr sums = real(multiply_in_groups(stages, part, rows.codes, codes, Grouping(step, dot, false)));
 
   const Expr centred =
       is_const(zero)

@@ -38,19 +38,19 @@ class IntegerProduct {
     const DotInstruction& dot = *std::ranges::find_if(dots, [&](const DotInstruction& row) {
       return is_integer(row.right) && traits(row.right).bits >= traits(right_.type).bits;
     });
-    const std::optional<Axis> grouped =
-        choose_grouped_axis(product_, cells_, dot, has_tiles_of(dot.left, dots));
-    if (grouped) {
+    const std::optional<Grouping> grouping =
+        choose_grouping(stages, product_, cells_, dot, has_tiles_of(dot.left, dots));
+    if (grouping) {
       left_ = left_.within(dot.left);
       right_ = right_.within(dot.right);
     }
     right_.zero = as_one_number(right_.zero, stages, graph);
-    const Expr left = read_left(stages, grouped, dot);
+    const Expr left = read_left(stages, grouping);
     const Expr weight = int32(right_.code) - right_.zero;
 
     Expr sums;
-    if (grouped) {
-      sums = multiply_in_groups(stages, product_, left, cast(right_.type, right_.code), *grouped, dot);
+    if (grouping) {
+      sums = multiply_in_groups(stages, product_, left, cast(right_.type, right_.code), *grouping);
       if (!is_int(right_.zero, 0))
         sums = sums - stages.folded("zeros", right_.zero, stage().axes) * sum_left(stages, left);
     } else {
@@ -126,11 +126,11 @@ class IntegerProduct {
     return is_uniform ? int_constant(DType::I32, zeros[0]) : zero;
   }
 
-  Expr read_left(StageList& stages, const std::optional<Axis>& grouped, const DotInstruction& dot) {
-    const DType stored = grouped ? dot.left : left_.code.dtype();
+  Expr read_left(StageList& stages, const std::optional<Grouping>& grouping) {
+    const DType stored = grouping ? grouping->dot.left : left_.code.dtype();
     const Expr code = converted_at_source(stages, cast(stored, left_.code), cells_);
     cells_.value = if_then_else(left_.inside, code, cast(stored, left_.zero));
-    return store_left(stages, product_, cells_, grouped, dot.depth);
+    return store_left(stages, product_, cells_, grouping);
   }
 
   /// Under a window each pixel's channels are added up first, so that no window does it again.

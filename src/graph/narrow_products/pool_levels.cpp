@@ -1,8 +1,7 @@
 // Dequantising by a positive scale keeps the order of the codes. So the greatest of a window is found among
 // those, and only it is dequantised:
 //
-//   y[i] = max[k](float32(int32(q[i + k]) - 3) * 0.1)      ->      y[i] = float32(int32(max[k](q[i + k])) -
-//   3) * 0.1
+//   y[i] = max[k](float32(q[i + k]) * 0.1)      ->      y[i] = float32(max[k](q[i + k])) * 0.1
 #include <cmath>
 #include "arith/analyzer.h"
 #include "compute/pattern.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/narrow_products/stage_list.h"
+#include "graph/stage_list.h"
 
 namespace kiln {
 

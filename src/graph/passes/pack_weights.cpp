@@ -9,6 +9,7 @@
 #include "compute/dot.h"
 #include "compute/pattern.h"
 #include "graph/passes/passes.h"
+#include "graph/stage_list.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -30,8 +31,7 @@ int64_t period_along(const Expr& value, const Expr& var) {
 class Packer {
  public:
   /// `leads` puts the panels outside any batch.
-  Packer(const Contraction& product, const Axis& columns, int64_t width, bool leads,
-         std::vector<Stage>& stages)
+  Packer(const Contraction& product, const Axis& columns, int64_t width, bool leads, StageList& stages)
       : stage_(product.stage),
         columns_(columns),
         group_(dot_group(product)),
@@ -87,10 +87,7 @@ class Packer {
 
     const Expr padded =
         if_then_else(column < columns_.extent, substitute(value, there), int_constant(value.dtype(), 0));
-    Stage& packing = stages_.emplace_back(tabulate("weights", Analyzer(axes).simplify(padded), axes));
-    packing.outputs = {edited(packing.output(), [&](TensorNode& node) { node.panel_width = width_; })};
-    packing.origins = stage_.origins;
-    return packing.output()(element);
+    return stages_.table("weights", padded, axes, width_)->buffer()(element);
   }
 
   const Stage& stage_;
@@ -98,16 +95,17 @@ class Packer {
   std::optional<Axis> group_;
   int64_t width_;
   bool leads_;
-  std::vector<Stage>& stages_;
+  StageList& stages_;
 };
 
 }  // namespace
 
 void pack_weights(Graph& graph, FunctionRef<int64_t(const Stage&)> panel_width, bool inputs_too) {
-  const BufferSet foldable = find_foldable(graph);
+  StageList stages(graph);
+  const BufferSet& foldable = stages.foldable();
   const BufferMap<std::vector<size_t>> readers = find_readers(graph.stages);
-  std::vector<Stage> stages;
   for (Stage& stage : graph.stages) {
+    stages.begin(stage);
     auto product = match_with_weights(stage, foldable);
     const bool is_constant = product.has_value();
     if (!is_constant && inputs_too && !foldable.contains(stage.output())) product = match_with_filter(stage);
@@ -123,9 +121,9 @@ void pack_weights(Graph& graph, FunctionRef<int64_t(const Stage&)> panel_width, 
       stage.value() =
           product->left.value * Packer(*product, *columns, width, is_part, stages).pack(product->right);
     }
-    stages.push_back(std::move(stage));
+    stages.add(std::move(stage));
   }
-  graph.stages = std::move(stages);
+  graph.stages = std::move(stages).finish();
   remove_dead_stages(graph);
 }
 

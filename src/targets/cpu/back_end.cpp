@@ -41,7 +41,7 @@ class CpuTarget : public Target {
     }
     const cpu::Machine needed = cpu::as_needed_by(lowered, cpu_);
     cpu::KernelCode code = cpu::generate_code(lowered, dims, needed, form);
-    entry.attachments = needed.extensions;
+    if (form == CodeForm::Binary) entry.attachments = needed.extensions;
     entry.code = std::move(code.code);
     entry.scratch_bytes = code.scratch_bytes;
     entry.worker_scratch_bytes = code.worker_scratch_bytes;

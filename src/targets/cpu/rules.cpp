@@ -1,5 +1,7 @@
 #include "targets/cpu/rules.h"
 
+#include <bit>
+#include "compute/dot.h"
 #include "support/containers.h"
 #include "targets/cpu/rules/common.h"
 #include "targets/cpu/rules/register_tile.h"
@@ -35,6 +37,11 @@ std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target) 
   if (!product || !has_column_vectors(*product)) return {lanes_for(stage, target)};
   std::vector<int64_t> widths;
   for (const RegisterTile& tile : rank_tiles(*product, target)) append_unique(widths, tile.columns);
+  // Narrow weights are to stay small, so few columns get no filler where they make whole vectors by
+  // themselves.
+  const int64_t columns = vector_axis(*product).extent.as_int().value_or(0);
+  if (dot_group(*product) && columns < widths.front() && std::has_single_bit(static_cast<uint64_t>(columns)))
+    return {columns};
   return widths;
 }
 

@@ -26,6 +26,25 @@ struct Nest {
   }
 };
 
+/// The loops of a nest that adds `left * right` to `total`, by the parts that they would play in a tile
+/// product.
+struct ProductNest {
+  std::vector<const For*> loops;
+  Expr total;
+  Expr left;
+  Expr right;
+
+  const For* lines() const { return loops.size() > 4 ? loops[0] : nullptr; }
+  const For& rows() const { return *loops.end()[-4]; }
+  const For& steps() const { return *loops.end()[-3]; }
+  const For& columns() const { return *loops.end()[-2]; }
+  const For& group() const { return *loops.end()[-1]; }
+};
+
+Expr stride_of(const Expr& load, const For& loop) {
+  return stride_along(Linear::of(load->operands[0]), loop.var).value().expr();
+}
+
 /// The load, if the factor is one of that type, widened.
 Expr narrow_load(const Expr& factor, DType narrow, DType wide) {
   const std::vector<Expr> loads = loads_of(factor);
@@ -149,89 +168,98 @@ class Finder {
       if (dot.rows == 1 || dot.sums != value.dtype()) continue;
       const Expr left = narrow_load(factors[0], dot.left, dot.sums);
       const Expr right = narrow_load(factors[1], dot.right, dot.sums);
-      if (left.defined() && right.defined()) return cut_into_tiles(nest.loops, total, left, right);
+      if (left.defined() && right.defined()) return cut_into_tiles({nest.loops, total, left, right});
     }
     return std::nullopt;
   }
 
-  std::optional<TileProduct> cut_into_tiles(const std::vector<const For*>& loops, const Expr& total,
-                                            const Expr& left, const Expr& right) {
-    const auto inner = std::span(loops).last(4);
-    const For& rows = *inner[0];
-    const For& steps = *inner[1];
-    const For& columns = *inner[2];
-    const For& group = *inner[3];
-    const For* const lines = loops.size() > inner.size() ? loops[0] : nullptr;
-    const std::vector<Expr> vars = map(loops, &For::var);
-    const auto is_box = [&](const For* loop) {
-      const Expr count = spelt_out(loop->count);
-      return is_int(loop->start, 0) && is_known(count) && !uses_any(count, vars);
-    };
-    const auto is_affine = [&](const Expr& load) {
-      return is_known(load->operands[0]) && std::ranges::all_of(vars, [&](const Expr& var) {
-               const auto stride = stride_along(Linear::of(load->operands[0]), var);
-               return stride && !uses_any(stride->expr(), vars);
-             });
-    };
-    if (!std::ranges::all_of(loops, is_box) ||
-        !std::ranges::all_of(std::array{total, left, right}, is_affine) ||
-        total->buffer() == left->buffer() || total->buffer() == right->buffer()) {
-      return std::nullopt;
-    }
+  Expr count_of(const For& loop) const { return spelt_out(loop.count); }
+  int64_t most_of(const For& loop) { return analyzer_.range(analyzer_.simplify(count_of(loop))).max; }
 
-    const auto stride = [](const Expr& load, const For& loop) {
-      return stride_along(Linear::of(load->operands[0]), loop.var).value().expr();
+  /// Whether the loops are a box, over which each address moves by fixed strides.
+  bool is_affine(const ProductNest& nest) const {
+    const std::vector<Expr> vars = map(nest.loops, &For::var);
+    const auto is_side = [&](const For* loop) {
+      return is_int(loop->start, 0) && is_known(count_of(*loop)) && !uses_any(count_of(*loop), vars);
     };
-    const auto moves = [&](const For& loop, int64_t in_total, int64_t in_left,
-                           std::optional<int64_t> in_right) {
-      return is_int(stride(total, loop), in_total) && is_int(stride(left, loop), in_left) &&
-             (!in_right || is_int(stride(right, loop), *in_right));
+    const auto has_strides = [&](const Expr& load) {
+      const auto has_stride = [&](const Expr& var) {
+        const auto stride = stride_along(Linear::of(load->operands[0]), var);
+        return stride && !uses_any(stride->expr(), vars);
+      };
+      return is_known(load->operands[0]) && std::ranges::all_of(vars, has_stride);
     };
-    const auto most = [&](const For& loop) {
-      return analyzer_.range(analyzer_.simplify(spelt_out(loop.count))).max;
-    };
-    const auto keeps_apart = [&](const For& loop, const Expr& span) {
-      return is_int(stride(right, loop), 0) && analyzer_.can_prove(stride(total, loop) >= span);
-    };
+    return std::ranges::all_of(nest.loops, is_side) &&
+           std::ranges::all_of(std::array{nest.total, nest.left, nest.right}, has_strides);
+  }
+
+  bool fits_registers(const ProductNest& nest) {
+    const int64_t both = int64_t{kTilesAcross} * kTileSide;
+    const bool rows_fit = nest.lines() == nullptr
+                              ? most_of(nest.rows()) <= both
+                              : most_of(nest.rows()) <= kTileSide && most_of(*nest.lines()) <= kTilesAcross;
+    return rows_fit && most_of(nest.columns()) <= both && is_const(nest.steps().count) &&
+           most_of(nest.steps()) <= kTileSide;
+  }
+
+  /// Whether the operands lie as the instruction reads them, and no two sums share their memory.
+  bool lies_in_tiles(const ProductNest& nest) {
+    const auto& [loops, total, left, right] = nest;
     const int64_t word = 4 / size_of(left.dtype());
-    const bool fits = most(columns) <= kTilesAcross * kTileSide && is_const(steps.count) &&
-                      most(steps) <= kTileSide &&
-                      (lines == nullptr ? most(rows) <= kTilesAcross * kTileSide
-                                        : most(rows) <= kTileSide && most(*lines) <= kTilesAcross);
-    if (!fits || !is_int(group.count, word) || !moves(group, 0, 1, 1) || !moves(columns, 1, 0, word) ||
-        !moves(steps, 0, word, std::nullopt) || !keeps_apart(rows, spelt_out(columns.count)) ||
-        (lines != nullptr && !keeps_apart(*lines, stride(total, rows) * spelt_out(rows.count)))) {
-      return std::nullopt;
-    }
-
-    // The second tile along a loop ends where the loop does.
-    const auto halve = [&](const For& loop, int64_t side) {
-      const Expr count = spelt_out(loop.count);
-      const Expr size = most(loop) > side ? ceil_div(count, kTilesAcross) : count;
-      std::vector<Substitution> corners = {{}};
-      if (most(loop) > side) corners.push_back({{loop.var, count - size}});
-      return std::pair(size, corners);
+    const auto moves = [](const Expr& load, const For& loop, int64_t by) {
+      return is_int(stride_of(load, loop), by);
     };
-    auto [height, tops] = halve(rows, kTileSide);
-    if (lines != nullptr) tops = halve(*lines, 1).second;
-    const auto [width, sides] = halve(columns, kTileSide);
-    const Substitution first = pair_up(vars, map(loops, &For::start));
-    const auto tile = [&](const Expr& load, const For& down, const Substitution& top,
+    const auto is_apart = [&](const For& loop, const Expr& span) {
+      return moves(nest.right, loop, 0) && analyzer_.can_prove(stride_of(nest.total, loop) >= span);
+    };
+    return total->buffer() != left->buffer() && total->buffer() != right->buffer() &&
+           is_int(nest.group().count, word) && moves(total, nest.group(), 0) &&
+           moves(left, nest.group(), 1) && moves(right, nest.group(), 1) && moves(total, nest.columns(), 1) &&
+           moves(left, nest.columns(), 0) && moves(right, nest.columns(), word) &&
+           moves(total, nest.steps(), 0) && moves(left, nest.steps(), word) &&
+           is_apart(nest.rows(), count_of(nest.columns())) &&
+           (nest.lines() == nullptr ||
+            is_apart(*nest.lines(), stride_of(total, nest.rows()) * count_of(nest.rows())));
+  }
+
+  /// A loop's iterations as one tile of up to `side`, or as two, of which the second ends where the loop
+  /// does.
+  struct Halves {
+    Expr size;
+    std::vector<Substitution> corners = {{}};
+  };
+
+  Halves halve(const For& loop, int64_t side) {
+    if (most_of(loop) <= side) return {count_of(loop)};
+    Halves halves{ceil_div(count_of(loop), kTilesAcross)};
+    halves.corners.push_back({{loop.var, count_of(loop) - halves.size}});
+    return halves;
+  }
+
+  std::optional<TileProduct> cut_into_tiles(const ProductNest& nest) {
+    if (!is_affine(nest) || !fits_registers(nest) || !lies_in_tiles(nest)) return std::nullopt;
+    Halves down = halve(nest.rows(), kTileSide);
+    if (nest.lines() != nullptr) down.corners = halve(*nest.lines(), 1).corners;
+    const Halves across = halve(nest.columns(), kTileSide);
+    const Substitution first = pair_up(map(nest.loops, &For::var), map(nest.loops, &For::start));
+    const auto tile = [&](const Expr& load, const For& rows, const Substitution& top,
                           const Substitution& side) {
       const Expr origin = substitute(substitute(substitute(load->operands[0], top), side), first);
-      return TileProduct::Tile{load->buffer(), origin, stride(load, down)};
+      return TileProduct::Tile{load->buffer(), origin, stride_of(load, rows)};
     };
     TileProduct product{
-        .nest = loops[0]->id(),
-        .holder = loops[0]->id(),
-        .has_work = all_of(map(loops, [&](const For* loop) { return spelt_out(loop->count) > 0; })),
-        .height = height,
-        .width = width,
-        .depth = most(steps)};
-    for (const Substitution& side : sides) product.rights.push_back(tile(right, steps, {}, side));
-    for (const Substitution& top : tops) {
-      product.lefts.push_back(tile(left, rows, top, {}));
-      for (const Substitution& side : sides) product.sums.push_back(tile(total, rows, top, side));
+        .nest = nest.loops[0]->id(),
+        .holder = nest.loops[0]->id(),
+        .has_work = all_of(map(nest.loops, [&](const For* loop) { return count_of(*loop) > 0; })),
+        .height = down.size,
+        .width = across.size,
+        .depth = most_of(nest.steps())};
+    for (const Substitution& side : across.corners)
+      product.rights.push_back(tile(nest.right, nest.steps(), {}, side));
+    for (const Substitution& top : down.corners) {
+      product.lefts.push_back(tile(nest.left, nest.rows(), top, {}));
+      for (const Substitution& side : across.corners)
+        product.sums.push_back(tile(nest.total, nest.rows(), top, side));
     }
     return product;
   }

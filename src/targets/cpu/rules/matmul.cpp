@@ -175,10 +175,10 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   // row tiles as stay cached.
   std::vector<LoopRef> outer = concatenated(tiled.row_tiles, {panels});
   LoopRef row_tiles = tiled.row_tiles.back();
-  const bool is_fast = tile.depth > 0;
-  const bool sweeps = copies || choose_whether(s, "sweep",
-                                               !footprints.panels_stay_cached(target) ||
-                                                   (is_fast && footprints.would_wait_for_panels(target)));
+  const bool in_tiles = tile.depth > 0;
+  const bool is_likely_to_sweep =
+      !footprints.panels_stay_cached(target) || (in_tiles && footprints.would_wait_for_panels(target));
+  const bool sweeps = copies || choose_whether(s, "sweep", is_likely_to_sweep);
   if (sweeps) {
     const int64_t per_sweep = choose_afresh(
         s, "sweep_tiles", scaled_options(footprints.row_tiles_per_sweep(target), 1, footprints.row_tiles));
@@ -194,8 +194,9 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   auto steps = filter(tiled.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
   if (part) {
     compute_part_in(s, *part, tiled);
-  } else if (!steps.empty() && !is_fast)
+  } else if (!steps.empty() && !in_tiles) {
     steps.back() = unroll_steps(s, steps.back(), tile.rows * tile.columns / lanes);
+  }
   if (copies && try_copying(s, part.value_or(block), *product, panels, lanes)) {
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
   } else if (sweeps && product->right.panel_width() && !steps.empty()) {
@@ -206,10 +207,10 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
     const int64_t distance = choose_afresh(s, "prefetch", {1, 0, 2});
     if (distance > 0) s.prefetch(panels, product->right.buffer(), distance, steps.back());
   }
-  const int64_t cached_bytes = is_fast ? target.l2_bytes / 2 : 2 * target.l2_bytes;
+  const int64_t cached_bytes = in_tiles ? target.l2_bytes / 2 : 2 * target.l2_bytes;
   std::vector<Buffer> at_hand = {product->right.buffer()};
   // Every panel would fetch the same rows again, and tile registers leave no idle slots for that.
-  if (is_fast && sweeps) at_hand.push_back(product->left.buffer());
+  if (in_tiles && sweeps) at_hand.push_back(product->left.buffer());
   if (!copies && !steps.empty()) prefetch_rows(s, row_tiles, steps.back(), at_hand, cached_bytes, target);
   parallelize(s, concatenated(tiled.batch, outer), work_of(product->stage) / 4);
   return true;

@@ -86,7 +86,9 @@ std::optional<RegisterTile> in_tile_registers(const Contraction& product, const 
   if (tile.rows <= dot->rows && !rows.outer.empty()) tile.lines = kTilesAcross;
   const int64_t groups = element_count(extents_of(contiguous_steps(product))).as_int().value_or(1);
   for (tile.depth = kTileSide; groups % tile.depth != 0;) --tile.depth;
-  const bool fits_panels = product.right.panel_width().value_or(tile.columns) == tile.columns;
+  const bool fits_panels =
+      product.right.panel_width().value_or(tile.columns) == tile.columns ||
+      is_true(vector_axis(product).extent <= std::min(tile.columns, *product.right.panel_width()));
   return fits_panels && typical(length) >= kFewestRows && tile.depth >= kLeastDepth && groups > 0
              ? std::optional(tile)
              : std::nullopt;

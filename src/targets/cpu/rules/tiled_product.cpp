@@ -58,6 +58,7 @@ void TiledProduct::split_for_tile_registers(Schedule& s, const Contraction& prod
   registers = {row, column};
   if (tile.lines > 1) {
     const auto [pairs, line] = split_in_two(s, take_last(row_tiles), tile.lines);
+    s.reorder({tiles_down, line});
     row_tiles.push_back(pairs);
     registers.insert(registers.begin(), line);
   }

@@ -1,4 +1,4 @@
-#include "graph/narrow_products/stage_list.h"
+#include "graph/stage_list.h"
 
 #include "support/containers.h"
 
@@ -11,8 +11,9 @@ void StageList::add(Stage stage) {
   stages_.push_back(std::move(stage));
 }
 
-Expr StageList::table(const std::string& name, const Expr& value, const std::vector<Axis>& axes) {
-  return find_or_add(name, {.axes = axes, .body = Stage::Map{value}});
+Expr StageList::table(const std::string& name, const Expr& value, const std::vector<Axis>& axes,
+                      std::optional<int64_t> panel_width) {
+  return find_or_add(name, {.axes = axes, .body = Stage::Map{value}}, panel_width);
 }
 
 Expr StageList::reduce(const std::string& name, Op op, const Expr& value, const std::vector<Axis>& axes,
@@ -37,7 +38,7 @@ const Stage* StageList::map_behind(const Expr& load) const {
   return writer != writers_.end() && stages_[writer->second].is_map() ? &stages_[writer->second] : nullptr;
 }
 
-Expr StageList::find_or_add(const std::string& name, Stage stage) {
+Expr StageList::find_or_add(const std::string& name, Stage stage, std::optional<int64_t> panel_width) {
   const Indices element = vars_of(stage.axes);
   Substitution to_key;
   Substitution to_own;
@@ -50,7 +51,7 @@ Expr StageList::find_or_add(const std::string& name, Stage stage) {
   std::vector<size_t>& alike = tables_[substitute(stage.value(), to_key)];
   for (const size_t position : alike) {
     const Stage& known = stages_[position];
-    if (equal(extents_of(known.axes), extents_of(stage.axes)) &&
+    if (known.output()->panel_width == panel_width && equal(extents_of(known.axes), extents_of(stage.axes)) &&
         equal(extents_of(known.reduce_axes()), extents_of(stage.reduce_axes())) &&
         (stage.is_map() || known.reduction().reducer->name() == stage.reduction().reducer->name())) {
       return known.output()(element);
@@ -58,7 +59,8 @@ Expr StageList::find_or_add(const std::string& name, Stage stage) {
   }
   alike.push_back(stages_.size());
   stage.value() = substitute(stage.value(), to_own);
-  stage.outputs = {make_buffer(name, stage.value().dtype(), extents_of(stage.axes))};
+  stage.outputs = {edited(make_buffer(name, stage.value().dtype(), extents_of(stage.axes)),
+                          [&](TensorNode& node) { node.panel_width = panel_width; })};
   stage.origins = origins_;
   if (folds_ && is_constant(stage.value()) && !stage.is_symbolic()) foldable_.insert(stage.output());
   add(std::move(stage));

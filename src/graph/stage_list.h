@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "graph/graph.h"
 
 namespace kiln {
@@ -18,7 +19,8 @@ class StageList {
   std::vector<Stage> finish() && { return std::move(stages_); }
 
   /// Stores `value` for each point of `axes`, and returns the load that gives it back.
-  Expr table(const std::string& name, const Expr& value, const std::vector<Axis>& axes);
+  Expr table(const std::string& name, const Expr& value, const std::vector<Axis>& axes,
+             std::optional<int64_t> panel_width = std::nullopt);
   /// The same for `value` combined over `steps`.
   Expr reduce(const std::string& name, Op op, const Expr& value, const std::vector<Axis>& axes,
               const std::vector<Axis>& steps);
@@ -31,7 +33,7 @@ class StageList {
   const Stage* map_behind(const Expr& load) const;
 
  private:
-  Expr find_or_add(const std::string& name, Stage stage);
+  Expr find_or_add(const std::string& name, Stage stage, std::optional<int64_t> panel_width = std::nullopt);
 
   bool folds_;
   BufferSet foldable_;
