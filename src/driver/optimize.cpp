@@ -68,6 +68,7 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
     run("apply_winograd", [&] { apply_winograd(graph, settings.winograd, winograd_tile); });
   if (!outruns_winograd) run("multiply_in_bfloat16", round_factors);
   run("pack_weights", [&] { pack_weights(graph, panel_width, settings.packs_inputs); });
+  run("gather_from_panels", [&] { gather_from_panels(graph); });
   run("pack_codes", [&] { pack_codes(graph); });
   run("split_reductions", [&] { split_reductions(graph, reduction_parts); });
   run("fold_constants", [&] { fold_constants(graph); });

@@ -190,10 +190,36 @@ def widened(*shape):
     return op.Cast(rng.standard_normal(shape).astype("float16") / 24, to=1)
 
 
-IMAGE, TOKENS = data(1, 64, 12, 12), data(7, dtype="int64")
+IMAGE, TOKENS = data(1, 64, 12, 12), data(7, dtype="int64", between=(-300, 300))
 BLOCKS = op.DequantizeLinear(codes(256, 192, dtype=ml_dtypes.int4), weights(8, 192), axis=0, block_size=32)
 SHARED = decoded(192, 192, axis=1)
+
+
+def tied(table):
+    return op.MatMul(op.Gather(table, TOKENS), op.Transpose(table))
+
+
+def tied_in_blocks(**attributes):
+    packed, scales = codes(384, 4, 16, dtype="uint8"), weights(384, 4, between=(0.01, 0.02))
+    rows = microsoft.GatherBlockQuantized(op.Reshape(packed, [384, 64]), TOKENS, scales, block_size=32)
+    product = microsoft.MatMulNBits(
+        given(np.ones((7, 128), "float32")), packed, scales, K=128, N=384, block_size=32, **attributes
+    )
+    return op.Concat(rows, product, axis=1)
+
+
+def tied_bytes(dtype):
+    table = codes(380, 128, dtype=dtype)
+    return op.MatMulInteger(op.Gather(table, TOKENS), op.Transpose(table))
+
+
 NARROW_WEIGHTS = {
+    "tied float32": tied(weights(380, 128)),
+    "tied float16": tied(widened(380, 128)),
+    "tied int8": tied(decoded(380, 128)),
+    "tied bytes": tied_bytes("uint8"),
+    "tied int4": tied_in_blocks(),
+    "tied int4, in integers": tied_in_blocks(accuracy_level=4),
     "int8 filters": op.Conv(IMAGE, decoded(64, 64, 3, 3), pads=[1] * 4),
     "int4 filters": op.Conv(IMAGE, decoded(64, 64, 3, 3, dtype=ml_dtypes.int4), pads=[1] * 4),
     "float16 filters": op.Conv(IMAGE, widened(64, 64, 3, 3), pads=[1] * 4),

@@ -1,7 +1,7 @@
 // Each block of a row is rounded to int8, so that its largest magnitude, s, becomes 127. With X those codes,
 // and W the weights' codes, whose zero point is w0 and whose scale is ws:
 //
-//   y = sum over blocks of (float32(sum(X * W)) * s - w0 * (s * sum(X))) * (ws / 127)
+//   y = sum over blocks of (float32(sum(X * W)) * s - w0 * (s * sum(X))) * ws / 127
 #include "arith/analyzer.h"
 #include "arith/simplify.h"
 #include "graph/narrow_products/dot_form.h"
@@ -101,12 +101,12 @@ std::optional<Stage> in_blocks(const Contraction& product, StageList& stages,
           ? fma(sums, rows.scale, stages.table("block_offsets", rows.scaled_sum * -real(zero), blocks))
           : fma(stored_narrow(stages, "zeros", zero, axes),
                 stages.table("block_offsets", -rows.scaled_sum, blocks), sums * rows.scale);
-  Stage sum = stage;
-  sum.reduction().axes = {block};
-  sum.value() = substitute(centred, {{row.var, linearize(vars_of(leading), extents_of(leading))}}) *
-                (stored_narrow(stages, "scales", scale, axes) * (1 / kLargestCode));
-  sum.simplify();
-  return sum;
+  const Expr term = substitute(centred, {{row.var, linearize(vars_of(leading), extents_of(leading))}}) *
+                    stored_narrow(stages, "scales", scale, axes);
+  Stage result = stage;
+  result.body = Stage::Map{stages.reduce(stage.output().name(), Op::Add, term, stage.axes, {block}) *
+                           (1 / kLargestCode)};
+  return result;
 }
 
 }  // namespace

@@ -59,6 +59,9 @@ void apply_winograd(Graph& graph, const WinogradLimits& limits,
 /// only at run time become one panel.
 void pack_weights(Graph& graph, FunctionRef<int64_t(const Stage&)> panel_width, bool inputs_too);
 
+/// Makes a gather read its table from the panels, where that is a product's weights too.
+void gather_from_panels(Graph& graph);
+
 /// Stores constants of fewer than 8 bits several to a byte.
 void pack_codes(Graph& graph);
 
