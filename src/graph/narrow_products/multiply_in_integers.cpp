@@ -51,8 +51,9 @@ class IntegerProduct {
     Expr sums;
     if (grouping) {
       sums = multiply_in_groups(stages, product_, left, cast(right_.type, right_.code), *grouping);
-      if (!is_int(right_.zero, 0))
+      if (!is_int(right_.zero, 0)) {
         sums = sums - stages.folded("zeros", right_.zero, stage().axes) * sum_left(stages, left);
+      }
     } else {
       sums = stages.reduce(stage().output().name(), Op::Add, int32(left) * weight, stage().axes,
                            stage().reduce_axes());

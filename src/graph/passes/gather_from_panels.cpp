@@ -2,8 +2,7 @@
 // gather finds its elements among the panels, and the table is stored once:
 //
 //   weights[p, k, lane] = table[p * 16 + lane, k]
-//   y[i, k] = table[token[i], k]                    ->      y[i, k] = weights[token[i] // 16, k, token[i] %
-//   16]
+//   y[i, k] = table[token[i], k]      ->      y[i, k] = weights[token[i] // 16, k, token[i] % 16]
 #include "arith/access.h"
 #include "graph/passes/passes.h"
 #include "support/containers.h"

@@ -1,0 +1,39 @@
+"""Quantised models stay right on GPUs. Their scales here are powers of two, so that sums are exact."""
+
+import ml_dtypes
+import numpy as np
+from gpu_checks import ADRENO, CPU_DEVICE, CUDA, DESKTOP, check, on
+from graphs import data, op
+
+gpus = on(ADRENO, slow=(DESKTOP, CPU_DEVICE, CUDA))
+
+
+def requantized(x, scale=2**-5):
+    return op.DequantizeLinear(op.QuantizeLinear(x, scale, np.uint8(120)), scale, np.uint8(120))
+
+
+def decoded(*shape, dtype="int8"):
+    return op.DequantizeLinear(np.random.default_rng(0).integers(-8, 8, shape).astype(dtype), 2**-6)
+
+
+@gpus
+def test_a_static_network(gpu):
+    x = requantized(op.Conv(requantized(data(1, 3, 10, 10)), decoded(16, 3, 3, 3), pads=[1] * 4))
+    x = requantized(op.Mul(x, requantized(op.Sigmoid(x), 2**-7)))
+    x = requantized(op.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4))
+    y = requantized(op.Conv(x, decoded(24, 16, 3, 3, dtype=ml_dtypes.int4), pads=[1] * 4))
+    check(gpu, op.Conv(requantized(op.Concat(x, y, axis=1), 2**-4), decoded(8, 40, 1, 1)))
+
+
+@gpus
+def test_a_dynamic_product(gpu):
+    levels, scale, zero = op.DynamicQuantizeLinear(data("n", 96), outputs=3)
+    weights = np.random.default_rng(0).integers(0, 256, (96, 20), "uint8")
+    y = op.Mul(op.Cast(op.MatMulInteger(levels, weights, zero, np.uint8(115)), to=1), scale)
+    check(gpu, y, sizes=[{"n": 1}, {"n": 9}])
+
+
+@gpus
+def test_a_tied_embedding(gpu):
+    table = decoded(300, 64, dtype=ml_dtypes.int4)
+    check(gpu, op.MatMul(op.Gather(table, data(5, dtype="int64", between=(-300, 300))), op.Transpose(table)))
