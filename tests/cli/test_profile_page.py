@@ -75,7 +75,7 @@ def test_each_kernel_shows_its_rule_nodes_trace_and_code(browser, rows):
         stage: kiln.emit(DIGITS / "digits.onnx", stage, dims={"batch": 4})
         for stage in ("trace", "scheduled", "asm")
     }
-    for number, (name, *_, rules, first_node) in enumerate(row[:10] for row in rows[1:-1]):
+    for number, (name, *_, rules, first_node) in enumerate(row[:11] for row in rows[1:-1]):
         browser.click(f"tbody tr[data-row='{number}']")
         assert browser.each("#detail h2") == [name]
         assert browser.each("#rule-names li") == rules.split("+")
