@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from graphs import Graph
+from graphs import OPSET, Graph
 
 import kiln
 
@@ -21,8 +21,8 @@ class Launch:
         return dict(self.arguments)[name]
 
 
-def emit(stage, *outputs, **options):
-    return kiln.emit(Graph(*outputs).model, stage, **options)
+def emit(stage, *outputs, opset=OPSET, **options):
+    return kiln.emit(Graph(*outputs, opset=opset).model, stage, **options)
 
 
 def launches(*outputs, **options):

@@ -34,6 +34,8 @@ enum class Tail : uint8_t {
   Peel,
   /// The last tile moves inwards and repeats some work. For two factors, the inner one given.
   Shift,
+  /// As `Guard`, but a tile is no longer than the whole. For two factors, the inner one given.
+  Fit,
 };
 
 /// The structure of a block, which is what rules match.

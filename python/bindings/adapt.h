@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bindings/handles.h"
+#include "schedule/tails.h"
 #include "support/error.h"
 
 namespace kiln::python {
@@ -53,13 +54,6 @@ struct Word {
   using Type = std::string_view;
   static auto read(const Schedule&, std::string_view word) { return parse(word); }
 };
-
-inline Tail parse_tail(std::string_view name) {
-  if (name == "guard") return Tail::Guard;
-  if (name == "peel") return Tail::Peel;
-  if (name == "shift") return Tail::Shift;
-  fail("'{}' is not a tail policy; choose from guard, peel, shift", name);
-}
 
 template <>
 struct Argument<Tail> : Word<parse_tail> {};

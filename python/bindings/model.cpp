@@ -19,6 +19,7 @@
 #include "runtime/random_keys.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/os/cores.h"
 #include "support/scope_exit.h"
 
 namespace kiln::python {
@@ -52,7 +53,7 @@ Model load(const std::filesystem::path& path, int threads, bool share) {
 
 /// A model that takes every core here takes every core where it arrives.
 nb::tuple pickled(const Model& model) {
-  const int threads = model.threads() == runtime::available_cores() ? 0 : model.threads();
+  const int threads = model.threads() == available_cores() ? 0 : model.threads();
   return nb::make_tuple(copy_to_bytes(model.to_bytes()), threads);
 }
 

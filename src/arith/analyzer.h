@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -9,6 +10,8 @@
 #include "ir/traverse.h"
 
 namespace kiln {
+
+class Samples;
 
 enum class Proof : uint8_t { No, Yes, Unknown };
 
@@ -83,6 +86,7 @@ class Analyzer {
   Range termwise_range(const Linear& value);
 
   // prove.cpp
+  Samples& samples();
   bool search_nonnegative(const Linear& value, int depth, int& budget);
   bool eliminate(const Linear& value, const Expr& factor, int depth, int& budget);
   std::vector<Linear> facts_about(const Expr& factor, bool in_product);
@@ -110,6 +114,8 @@ class Analyzer {
     ExprMap<size_t> successors;
     ExprMap<Expr> simplified;
     ExprMap<bool> nonnegative;
+    /// Drawn when a proof first needs them.
+    std::shared_ptr<Samples> samples;
   };
 
   std::vector<Context> contexts_ = std::vector<Context>(1);

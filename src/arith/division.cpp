@@ -28,6 +28,31 @@ std::vector<Expr> remainders(const Linear& sum) {
   return found;
 }
 
+/// `value = high * radix + low`, with `low` in [0, radix), where the divisor is `factor * radix`.
+struct OpenDigits {
+  int64_t factor;
+  Linear radix;
+  Linear high;
+  Linear low;
+};
+
+std::optional<OpenDigits> split_open_digit(Analyzer& analyzer, const Linear& value, const Linear& divisor) {
+  int64_t factor = divisor.constant();
+  for (const Term& term : divisor.terms()) factor = std::gcd(factor, term.coefficient);
+  // The radix takes as much of that as the high terms have.
+  const Linear unit = divisor.split_by(factor).first;
+  const Linear multiples = value.split_by(unit).first;
+  int64_t shared = std::gcd(factor, multiples.constant());
+  for (const Term& term : multiples.terms()) shared = std::gcd(shared, term.coefficient);
+  factor /= shared;
+  if (factor == 1) return std::nullopt;
+  const Linear radix = unit * shared;
+  const auto [high, low] = value.split_by(radix);
+  const bool is_digit = !high.is_zero() && analyzer.can_prove_nonnegative(low) &&
+                        analyzer.can_prove_nonnegative(radix - 1 - low);
+  return is_digit ? std::optional(OpenDigits{factor, radix, high, low}) : std::nullopt;
+}
+
 }  // namespace
 
 Linear Analyzer::pinned(const Expr& atom) {
@@ -70,7 +95,10 @@ Linear Analyzer::divide(const Linear& a, const Linear& b) {
   if (range(b).min < 1) return pinned(make_atom(Op::FloorDiv, a, b));
   const auto [whole, rest] = a.split_by(b);
   if (const auto quotient = fixed_quotient(rest, b)) return whole + *quotient;
-  if (!b.is_constant()) return whole + pinned(make_atom(Op::FloorDiv, rest, b));
+  if (!b.is_constant()) {
+    const auto parts = split_open_digit(*this, rest, b);
+    return whole + (parts ? divide(parts->high, parts->factor) : pinned(make_atom(Op::FloorDiv, rest, b)));
+  }
 
   const int64_t divisor = b.constant();
   if (const auto digits = split_digits(rest, divisor)) {
@@ -94,7 +122,11 @@ Linear Analyzer::modulo(const Linear& a, const Linear& b) {
   if (range(b).min < 1) return pinned(make_atom(Op::FloorMod, a, b));
   const Linear rest = a.split_by(b).second;
   if (const auto quotient = fixed_quotient(rest, b)) return rest - b * *quotient;
-  if (!b.is_constant()) return pinned(make_atom(Op::FloorMod, rest, b));
+  if (!b.is_constant()) {
+    const auto parts = split_open_digit(*this, rest, b);
+    return parts ? modulo(parts->high, parts->factor) * parts->radix + parts->low
+                 : pinned(make_atom(Op::FloorMod, rest, b));
+  }
 
   const int64_t divisor = b.constant();
   if (const auto digits = split_digits(rest, divisor)) {

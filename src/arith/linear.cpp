@@ -1,5 +1,6 @@
 #include "arith/linear.h"
 
+#include "arith/long_sum.h"
 #include "support/containers.h"
 #include "support/integer.h"
 
@@ -68,6 +69,7 @@ Linear::Linear(Term term) {
 }
 
 Linear Linear::of(const Expr& expr) {
+  if (auto sum = add_up_long_sum(expr, [](const Expr& addend) { return of(addend); })) return *std::move(sum);
   const std::vector<Expr>& operands = expr->operands;
   switch (expr->op) {
     case Op::Const: return expr->value().bits;

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "arith/analyzer.h"
+#include "arith/samples.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -15,6 +16,20 @@ constexpr int64_t kMaxCoefficient = int64_t{1} << 30;
 bool is_modest(const Linear& value) {
   const auto modest = [](int64_t number) { return -kMaxCoefficient < number && number < kMaxCoefficient; };
   return modest(value.constant()) && std::ranges::all_of(value.terms(), modest, &Term::coefficient);
+}
+
+/// A step on a long formula counts as several, so that no proof takes long.
+int effort_for(const Linear& value) {
+  constexpr int kNodesPerStep = 64;
+  int64_t nodes = 0;
+  for (const Term& term : value.terms()) nodes += term.atom->size;
+  return static_cast<int>(std::min<int64_t>(1 + nodes / kNodesPerStep, kMaxSteps + 1));
+}
+
+/// With no facts, the search gives up on a sum of plain variables at once.
+bool is_worth_sampling(const Linear& value, const std::vector<Linear>& facts) {
+  return !facts.empty() ||
+         std::ranges::any_of(value.terms(), [](const Term& term) { return term.atom->op != Op::Var; });
 }
 
 /// Inner loops are made later, and their bounds mention outer ones: so the newest goes first.
@@ -34,6 +49,16 @@ bool has_factor(const Linear& value, const Expr& factor) {
 }
 
 }  // namespace
+
+Samples& Analyzer::samples() {
+  std::shared_ptr<Samples>& drawn = contexts_[context_].samples;
+  if (drawn == nullptr) {
+    ExprMap<Range> ranges;
+    for (const auto& [atom, earlier] : narrowed_) ranges.emplace(atom, ranges_.at(atom));
+    drawn = std::make_shared<Samples>(facts_, std::move(ranges));
+  }
+  return *drawn;
+}
 
 std::vector<Linear> Analyzer::facts_about(const Expr& factor, bool in_product) {
   std::vector<Linear> facts = filter(facts_, [&](const Linear& fact) { return has_factor(fact, factor); });
@@ -80,7 +105,10 @@ bool Analyzer::eliminate(const Linear& value, const Expr& factor, int depth, int
 bool Analyzer::search_nonnegative(const Linear& value, int depth, int& budget) {
   const Range known = range(value);
   if (known.min >= 0) return true;
-  if (known.max < 0 || depth == 0 || --budget < 0 || !is_modest(value)) return false;
+  if (known.max < 0 || depth == 0 || !is_modest(value)) return false;
+  if ((is_worth_sampling(value, facts_) && samples().is_ever_negative(value)) ||
+      (budget -= effort_for(value)) < 0)
+    return false;
 
   std::vector<std::pair<int64_t, Expr>> factors;
   for (const Term& term : value.terms()) {
@@ -101,6 +129,7 @@ bool Analyzer::search_nonnegative(const Linear& value, int depth, int& budget) {
 
 bool Analyzer::can_prove_nonnegative(const Linear& value) {
   if (const Range known = range(value); known.min >= 0 || known.max < 0) return known.min >= 0;
+  if (is_worth_sampling(value, facts_) && samples().is_ever_negative(value)) return false;
   const auto [entry, is_new] = contexts_[context_].nonnegative.try_emplace(value.expr());
   int budget = kMaxSteps;
   if (is_new) entry->second = search_nonnegative(value, kMaxDepth, budget);

@@ -1,6 +1,7 @@
 #include "arith/simplify.h"
 
 #include "arith/analyzer.h"
+#include "arith/long_sum.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -36,6 +37,9 @@ Linear Analyzer::extreme(Op op, const Linear& a, const Linear& b) {
 }
 
 Linear Analyzer::canonical_operation(const Expr& index) {
+  if (const auto sum = add_up_long_sum(index, [&](const Expr& addend) { return canonical(addend); })) {
+    return recombine(*sum);
+  }
   const auto operand = [&](size_t i) { return canonical(index->operands[i]); };
   switch (index->op) {
     case Op::Const:

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "cache/cache_key.h"
+#include "cache/kernel_cache.h"
 #include "driver/compile.h"
 #include "driver/warn.h"
 #include "frontend/source_files.h"
@@ -34,6 +35,7 @@ void store_in_background(const DiskCache& cache, const std::string& key, const r
       cache.store(key, [&](const std::filesystem::path& path) {
         write_kiln_file(program, path, Sync::No, Readers::Owner);
       });
+      cache.trim();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next compile tries again.
     }
     finish();
@@ -78,14 +80,14 @@ bool is_cacheable(const Source& source, const CompileOptions& options) {
 }
 
 Compiled find_or_compile(const Source& source, const CompileOptions& options, const SourceFiles& files) {
-  const auto compile_one_version = [&](const CompileOptions& own) {
-    Model model = compile_source(source, own);
+  const auto compile_one_version = [&](const CompileOptions& own, const CodeStore* kernels) {
+    Model model = compile_source(source, own, kernels);
     files.check_unchanged();
     return model;
   };
   const auto cache = is_cacheable(source, options) ? DiskCache::open(DiskCache::Shelf::Models) : std::nullopt;
   const auto key = cache ? make_key(source, options) : std::nullopt;
-  if (!cache || !key) return {compile_one_version(options)};
+  if (!cache || !key) return {compile_one_version(options, nullptr)};
   if (const auto model = load(*cache, *key, options.threads)) return {*model, true};
 
   bool is_to_be_stored = cache->can_store();
@@ -94,10 +96,16 @@ Compiled find_or_compile(const Source& source, const CompileOptions& options, co
     is_to_be_stored = false;  // An entry would not give the warning again.
     warn(options, warning);
   };
-  const Model model = compile_one_version(watched);
+  // A kernel's code holds the smallest constants, so it is kept only where the weights may be.
+  const KernelCache kernels(DiskCache::open(DiskCache::Shelf::Kernels).value(), key->tools());
+  const Model model = compile_one_version(watched, &kernels);
   const runtime::Program& program = model.program();
   const bool fits = program.code.byte_size() + program.weights.byte_size() <= cache->most_bytes();
-  if (is_to_be_stored && fits && key->is_current()) store_in_background(*cache, key->text(), program);
+  if (is_to_be_stored && fits && key->is_current()) {
+    store_in_background(*cache, key->text(), program);
+  } else {
+    cache->trim();
+  }
   return {model};
 }
 

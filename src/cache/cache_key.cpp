@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include "driver/parallel.h"
 #include "records/answers.h"
 #include "support/bytes.h"
 #include "support/digest.h"
@@ -10,6 +9,7 @@
 #include "support/integer.h"
 #include "support/os/build_id.h"
 #include "support/os/file_status.h"
+#include "support/parallel.h"
 #include "support/progress.h"
 
 namespace kiln {
@@ -33,6 +33,7 @@ CacheKey::CacheKey(const Source& source, const CompileOptions& options, const Ta
   const Activity activity("reading the model");
   add(build_id_at(reinterpret_cast<const void*>(&digest_of_contents)));
   add_target(target);
+  tools_ = text_;
   add_options(options);
   if (!options.tuning.empty()) add_records(options.tuning, target.info());
   for (const Source::File& file : source.files()) add(digest_of_contents(bytes_of(file.bytes)));

@@ -15,6 +15,8 @@ class CacheKey {
   CacheKey(const Source& source, const CompileOptions& options, const Target& target);
 
   const std::string& text() const { return text_; }
+  /// The part that names the tools and the target.
+  const std::string& tools() const { return tools_; }
 
   /// Whether the tuning database is as it was when its records went into the key.
   bool is_current() const;
@@ -28,6 +30,7 @@ class CacheKey {
   void add_target(const Target& target);
 
   std::string text_;
+  std::string tools_;
   std::filesystem::path database_;
   std::string database_stamp_;
 };

@@ -7,12 +7,12 @@
 #include <mutex>
 
 #include "driver/optimize.h"
-#include "driver/parallel.h"
 #include "driver/warn.h"
 #include "host/assemble.h"
 #include "schedule/state.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/parallel.h"
 #include "support/progress.h"
 #include "targets/apply_rules.h"
 
@@ -31,6 +31,7 @@ class Compiler {
         answers_(trial != nullptr ? trial->answers : own_answers_.emplace(options, target_->info())) {}
 
   const Target& target() const { return *target_; }
+  void keep_code_in(const CodeStore* store) { target_->keep_code_in(store); }
 
   Plan plan(const Source& source) const {
     if (const auto schedule = source.as_one_kernel(options_)) return make_plan(*schedule);
@@ -117,8 +118,9 @@ class Compiler {
 
 }  // namespace
 
-Model compile_source(const Source& source, const CompileOptions& options) {
-  const Compiler compiler(options);
+Model compile_source(const Source& source, const CompileOptions& options, const CodeStore* kernels) {
+  Compiler compiler(options);
+  compiler.keep_code_in(kernels);
   return compiler.to_model(compiler.plan(source));
 }
 

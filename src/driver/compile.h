@@ -4,12 +4,13 @@
 #include "driver/listing.h"
 #include "frontend/source.h"
 #include "records/answers.h"
+#include "targets/code_store.h"
 
 namespace kiln {
 
 // These take the whole road each time. The cache is a layer above.
 
-Model compile_source(const Source& source, const CompileOptions& options);
+Model compile_source(const Source& source, const CompileOptions& options, const CodeStore* kernels = nullptr);
 Model compile_graph(Graph graph, const CompileOptions& options);
 
 /// The text of one stage, as the public `emit` gives it.

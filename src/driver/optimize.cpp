@@ -1,8 +1,11 @@
 #include "driver/optimize.h"
 
+#include "graph/groups/chain_windows.h"
 #include "graph/groups/fusion.h"
 #include "graph/groups/share_storage.h"
+#include "graph/groups/stack_products.h"
 #include "graph/narrow_products/passes.h"
+#include "graph/passes/passes.h"
 #include "graph/verify.h"
 #include "support/environment.h"
 #include "support/error.h"
@@ -49,8 +52,14 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   run("inline_views_into_maps", [&] { inline_views_into_maps(graph); });
   if (settings.keeps_halves) run("keep_halves", [&] { keep_halves(graph); });
   if (settings.rounds_loosely) run("round_exactly", [&] { round_exactly(graph); });
+  run("scale_by_reciprocals", [&] { scale_by_reciprocals(graph); });
+  if (settings.has_channel_vectors) run("unflatten_axes", [&] { unflatten_axes(graph); });
   run("choose_layouts", [&] { choose_layouts(graph); });
   run("inline_views", [&] { inline_views(graph); });
+  if (settings.has_channel_vectors) {
+    run("put_channels_last", [&] { put_channels_last(graph); });
+    run("work_by_channel", [&] { work_by_channel(graph); });
+  }
   run("multiply_in_integers", [&] { multiply_in_integers(graph, settings.dots); });
   run("multiply_in_blocks", [&] { multiply_in_blocks(graph, settings.dots); });
   run("pool_levels", [&] { pool_levels(graph); });
@@ -74,6 +83,11 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   run("fold_constants", [&] { fold_constants(graph); });
 
   run("fuse", [&] { groups = fuse(graph.stages); });
+  // Unless they can be views, its results would each need a copy.
+  if (settings.shares_storage) run("stack_products", [&] { stack_products(*groups, graph); });
+  if (settings.merging.chains_windows) {
+    run("chain_windows", [&] { chain_windows(*groups, graph, settings.merging.cached_bytes); });
+  }
   run("merge_groups", [&] { merge_groups(*groups, graph, settings.merging); });
   if (precision == Precision::Mixed || precision == Precision::Fp16) {
     run("narrow_precision", [&] { narrow_precision(*groups, graph, settings.half); });

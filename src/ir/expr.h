@@ -40,6 +40,8 @@ struct Variable {
   bool is_dim = false;
   int64_t min = 0;
   int64_t max = 0;
+  /// The size at which a dimension's costs are estimated, if anything suggests one.
+  std::optional<int64_t> typical;
   /// Set for the result of `reduce_axis`.
   Expr extent;
 };

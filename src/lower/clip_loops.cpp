@@ -46,7 +46,9 @@ class Clipper {
     if (has_else && loop->kind != LoopKind::Serial) return stmt;
     for (const Expr& condition : has_else ? std::vector{branch->condition} : conjuncts(branch->condition)) {
       const auto cut = analyzer_.is_tame(condition) ? cut_of(condition, loop->var) : std::nullopt;
-      if (!cut) continue;
+      // Each further cut at an open place would have bounds that hold all those before it.
+      const bool is_in_chain = has_else && (!is_const(loop->start) || branch->otherwise.as<If>() != nullptr);
+      if (!cut || (is_in_chain && std::ranges::any_of(variables_of(cut->at), is_dim))) continue;
       const Expr end = loop->start + loop->count;
       const Expr middle = analyzer_.simplify(min(max(cut->at, loop->start), max(end, loop->start)));
       const Stmt holding = has_else ? branch->then : Guarded(loop->body).without({condition});

@@ -69,6 +69,8 @@ class LongSum {
   struct Cut {
     size_t level;
     int64_t period;
+    /// With few runs, adding their totals loses less than one run does by itself.
+    bool keeps_errors;
   };
 
   bool takes_steps(const For& loop) const {
@@ -108,7 +110,16 @@ class LongSum {
       const auto* loop = path_[level].as<For>();
       if (loop == nullptr || !takes_steps(*loop)) continue;
       const int64_t most = std::max<int64_t>(analyzer.range(loop->count).max, 1);
-      if (most > room) return Cut{level, period_for(loop->count, room)};
+      if (most > room) {
+        constexpr int64_t kFewRuns = 32;
+        const int64_t period = period_for(loop->count, room);
+        Range runs = Range::point(ceil_div(most, period));
+        for (const For* outer : loops_where(0, true)) {
+          if (outer == loop) break;
+          runs = runs * analyzer.range(outer->count);
+        }
+        return Cut{level, period, runs.max > kFewRuns};
+      }
       room /= most;
     }
     return std::nullopt;
@@ -146,24 +157,31 @@ class LongSum {
     return fresh_copy(body);
   }
 
-  Stmt start_run(size_t level) const {
+  Stmt start_run(const Cut& cut) const {
     const Expr low = step_.buffers[0](step_.indices);
+    if (!cut.keeps_errors) {
+      return for_each_total(cut.level,
+                            sequence({Store{high_, place_, high_(place_) + low},
+                                      Store{step_.buffers[0], step_.indices, constant(low.dtype(), 0)}}));
+    }
     const Expr sum = make_var("sum", low->type);
     const Expr lost = low - (sum - high_(place_));
     // Near infinity, looking for the error may overflow or give NaN.
     const Expr error = select(abs(lost) < std::numeric_limits<double>::infinity(), lost, 0);
     return for_each_total(
-        level, sequence({Let{sum, high_(place_) + low}, Store{step_.buffers[0], step_.indices, error},
-                         Store{high_, place_, sum}}));
+        cut.level, sequence({Let{sum, high_(place_) + low}, Store{step_.buffers[0], step_.indices, error},
+                             Store{high_, place_, sum}}));
   }
 
   Stmt in_runs(const Cut& cut) const {
     const For& loop = *path_[cut.level].as<For>();
     const auto start_unless_first = [&](const Expr& count) {
-      return guarded(cut.level == 0 ? count > 0 : Expr(true), start_run(cut.level));
+      return guarded(cut.level == 0 ? count > 0 : Expr(true), start_run(cut));
     };
     // A test would slow the innermost loop, so that is split. Others may carry buffers, and so stay whole.
-    const auto is_serial = [](const For* inner) { return inner->kind == LoopKind::Serial; };
+    const auto is_serial = [](const For* inner) {
+      return inner->kind == LoopKind::Serial && !is_int(inner->count, 1);
+    };
     if (!is_serial(&loop) || std::ranges::any_of(find_all<For>(loop.body), is_serial) ||
         !find_all<Alloc>(loop.body).empty()) {
       const Expr done = loop.var - loop.start;

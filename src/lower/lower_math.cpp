@@ -85,10 +85,30 @@ Expr saturating_ratio(const Expr& x, double limit, std::initializer_list<double>
   return clamp(x * (polynomial(square, p) / polynomial(square, q)), -1.0, 1.0);
 }
 
+/// x = n pi / 2 + r, where r is found in float64, and n's last two bits choose among the sine and the cosine
+/// of r and their signs. Beyond 2^20, where float32 no longer finds n, the C library answers.
+Expr wave_f32(Op op, const Expr& x) {
+  // The first part has 28 bits, so its product with n is exact.
+  constexpr double kHalfPiHigh = 0x1.921fb54p0;
+  constexpr double kHalfPiLow = 0x1.10b4611a62633p-30;
+  constexpr double kShifter = 0x1.8p23;
+  const Expr shifted = fma(x, 2 / std::numbers::pi, kShifter);
+  const Expr n = cast(DType::F64, shifted - kShifter);
+  const Expr r = cast(DType::F32, fma(n, -kHalfPiLow, fma(n, -kHalfPiHigh, cast(DType::F64, x))));
+  const Expr square = r * r;
+  const Expr sine = r * polynomial(square, {1.0, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880});
+  const Expr cosine = polynomial(square, {1.0, -1.0 / 2, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800});
+  const Expr quadrant = bitcast(DType::I32, shifted) + (op == Op::Cos ? 1 : 0);
+  const Expr value = select((quadrant & 1) == 0, sine, cosine);
+  return if_then_else(abs(x) < 0x1p20, select((quadrant & 2) == 0, value, -value), make(op, {x}));
+}
+
 Expr approximate(Op op, const Expr& x) {
   switch (op) {
     case Op::Exp: return exp_f32(x);
     case Op::Log: return log_f32(x);
+    case Op::Sin:
+    case Op::Cos: return wave_f32(op, x);
     case Op::Sigmoid: return sigmoid_f32(x);
     case Op::Tanh:
       return saturating_ratio(x, 9.0, {1.0, 0.133810267, 0.0034955896, 2.06091063e-05, 1.33546916e-08},

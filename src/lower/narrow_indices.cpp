@@ -93,6 +93,23 @@ class Narrower {
     });
   }
 
+  /// A ramp against one number, as in the mask of a tail. However large they are, only a short distance
+  /// between them matters.
+  std::optional<Expr> by_distance(const Expr& test) const {
+    const size_t side = test->operands[0]->op == Op::Ramp ? 0 : 1;
+    const Expr& lanes = test->operands[side];
+    const Expr& limit = test->operands[1 - side];
+    if (lanes->op != Op::Ramp || limit->op != Op::Broadcast || lanes.dtype() != DType::I64 ||
+        !is_int(lanes->operands[1], 1) || !analyzer_.is_tame(test)) {
+      return std::nullopt;
+    }
+    const int count = lanes->type.lanes;
+    const Expr distance = min(max(limit->operands[0] - lanes->operands[0], -1), count);
+    std::vector<Expr> sides(2, broadcast(cast(DType::I32, distance), count));
+    sides[side] = ramp(int_constant(DType::I32, 0), int_constant(DType::I32, 1), count);
+    return make(test->op, sides);
+  }
+
   /// Narrows the indices and comparisons in an expression, which keeps its own type.
   Expr narrow_in(const Expr& expr) {
     return rewrite_top_down(expr, [&](const Expr& node, ExprRewrite inner) {
@@ -104,6 +121,7 @@ class Narrower {
         const auto left = narrowed(node->operands[0]);
         const auto right = narrowed(node->operands[1]);
         if (left && right) return make(node->op, {*left, *right});
+        if (const auto test = only_vectors_ ? by_distance(node) : std::nullopt) return *test;
       }
       if (!only_vectors_ && is_index(node) && has_narrow_form(node->op)) {
         if (const auto narrow = narrowed(node)) return cast(DType::I64, *narrow);

@@ -130,6 +130,7 @@ Stmt vectorize(const Stmt& stmt) {
   if (loop == nullptr || loop->kind != LoopKind::Vector) return stmt;
   if (loop->count.as_int() > (1 << 16)) fail("loop '{}' is too long to be a vector", name_of(loop->var));
   if (is_int(loop->count, 1)) return with_values(loop->body, {{loop->var, loop->start}});
+  if (const auto private_lanes = with_private_lanes(*loop)) return map_children(*private_lanes, vectorize);
   if (!loop->start->reads_memory) return Vectorizer(*loop).run();
   For named = *loop;
   named.start = make_var("start", loop->var->type);
@@ -137,6 +138,24 @@ Stmt vectorize(const Stmt& stmt) {
 }
 
 }  // namespace
+
+std::optional<Stmt> with_private_lanes(const For& loop) {
+  const std::vector<const Alloc*> allocs = find_all<Alloc>(loop.body);
+  if (allocs.empty() || !static_shape(allocs[0]->buffer.shape()) || allocs[0]->buffer.rank() == 0)
+    return std::nullopt;
+  const Buffer& buffer = allocs[0]->buffer;
+  const Buffer wide =
+      edited(buffer, [&](TensorNode& node) { node.shape.back() = node.shape.back() * loop.count; });
+  const Stmt body = rewrite(loop.body, [&](const Stmt& stmt) {
+    const bool allocates = stmt.as<Alloc>() != nullptr && stmt.as<Alloc>()->buffer == buffer;
+    return allocates || (stmt.as<Free>() != nullptr && stmt.as<Free>()->buffer == buffer) ? Stmt() : stmt;
+  });
+  const auto in_lane = [&](Indices indices) {
+    indices.back() = indices.back() * loop.count + (loop.var - loop.start);
+    return indices;
+  };
+  return sequence({Alloc{wide}, with_body(loop, replace_buffer(body, buffer, wide, in_lane))});
+}
 
 Expr vectorized(const Expr& expr, const Expr& var, const Expr& start, int lanes) {
   const For loop{var, start, lanes};

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "arith/simplify.h"
+#include "arith/typical.h"
 #include "frontend/extent_formula.h"
 #include "frontend/source.h"
 #include "ir/traverse.h"
@@ -118,12 +119,43 @@ void apply_shape(std::string_view input, const std::vector<Extent>& declared,
   }
 }
 
-Expr make_dimension(const std::string& name, const Ranges& ranges) {
+/// What an extent probably is, by where it stands. Kernels are right for every size, and fastest near this.
+std::optional<int64_t> typical_at(const std::vector<Extent>& extents, size_t axis, bool holds_floats) {
+  constexpr int64_t kPictureSide = 224;
+  constexpr int64_t kVolumeSide = 48;
+  constexpr int64_t kSamples = 4000;
+  if (axis == 0) return extents.size() > 1 ? std::optional<int64_t>(1) : std::nullopt;
+  const auto is_open = [&](size_t i) {
+    return i < extents.size() && std::holds_alternative<std::string>(extents[i]);
+  };
+  const bool has_open_neighbour = (axis > 1 && is_open(axis - 1)) || is_open(axis + 1);
+  if (extents.size() >= 4 && has_open_neighbour) return extents.size() == 4 ? kPictureSide : kVolumeSide;
+  const bool runs_through_time = holds_floats && axis + 1 == extents.size() && !has_open_neighbour;
+  if (!runs_through_time) return std::nullopt;
+  return extents.size() >= 4 ? kPictureSide : kSamples;
+}
+
+/// The first place at which a dimension stands speaks for it.
+std::map<std::string, std::optional<int64_t>> typical_sizes(
+    const std::vector<ValueInfo>& inputs, const std::vector<std::vector<Extent>>& declared) {
+  std::map<std::string, std::optional<int64_t>> sizes;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    constexpr int64_t kFloat32 = 1;
+    const bool holds_floats = inputs[i].element_type == kFloat32;
+    for (size_t axis = 0; axis < declared[i].size(); ++axis) {
+      const auto* name = std::get_if<std::string>(&declared[i][axis]);
+      if (name != nullptr) sizes.try_emplace(*name, typical_at(declared[i], axis, holds_floats));
+    }
+  }
+  return sizes;
+}
+
+Expr make_dimension(const std::string& name, const Ranges& ranges, std::optional<int64_t> usual) {
   const auto range = ranges.find(name);
-  if (range == ranges.end()) return dim(name);
-  const auto [least, most] = range->second;
-  const Expr symbol = dim(name, least, most);
-  return least == most ? int_constant(DType::I64, least) : symbol;
+  const Expr symbol = range == ranges.end() ? dim(name) : dim(name, range->second.min, range->second.max);
+  const Variable& bounds = symbol->variable();
+  if (bounds.min == bounds.max) return int_constant(DType::I64, bounds.min);
+  return usual ? estimated_dim(name, bounds.min, bounds.max, *usual) : symbol;
 }
 
 /// Exporters call a mask's length "past + 1" even where the new tokens have a length of their own, and are
@@ -188,7 +220,9 @@ std::vector<Shape> input_shapes(const std::vector<ValueInfo>& inputs, const Comp
   }
 
   std::map<std::string, Expr> dimensions;
-  for (const std::string& name : namer.in_use()) dimensions.emplace(name, make_dimension(name, ranges));
+  for (const auto& [name, usual] : typical_sizes(inputs, declared)) {
+    dimensions.emplace(name, make_dimension(name, ranges, usual));
+  }
   if (trusts_formulas) apply_formulas(declared, ranges, dimensions);
   const Overloaded to_expr = {[](int64_t size) { return int_constant(DType::I64, size); },
                               [&](const std::string& name) { return dimensions.at(name); }};

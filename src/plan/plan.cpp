@@ -6,8 +6,9 @@
 
 #include "compute/loop_nests.h"
 #include "compute/pattern.h"
+#include "graph/groups/attend_in_blocks.h"
 #include "ir/printer.h"
-#include "plan/offsets.h"
+#include "plan/plain_sizes.h"
 #include "plan/variants.h"
 #include "schedule/state.h"
 #include "support/containers.h"
@@ -60,6 +61,26 @@ std::vector<Stage> with_distinct_axes(std::vector<Stage> stages) {
   return stages;
 }
 
+PlainGroup with_plain_sizes(const Group& group, const TargetInfo& target) {
+  PlainGroup plain{group};
+  // A GPU reads up to eight elements at once, if it knows them to be aligned.
+  name_offsets(plain, target.is_gpu ? 8 : 1);
+  if (std::ranges::none_of(group.stages, &Stage::is_symbolic)) return plain;
+  // An image is laid out by the dimensions that its tensor has in the graph.
+  if (!target.has_images) join_open_axes(plain);
+  name_formulas(plain);
+  return plain;
+}
+
+/// This waits for the variants, since one query is better served as it was written.
+void take_keys_in_blocks(PlainGroup& plain, const TargetInfo& target) {
+  constexpr int64_t kKeysInBlock = 256;
+  const auto name_size = [&](std::string name, const Expr& size, int64_t most) {
+    return is_const(size) ? size : plain.name(std::move(name), size, {0, most});
+  };
+  attend_in_blocks(plain.group, {target.vector_bytes / size_of(DType::F32), kKeysInBlock}, name_size);
+}
+
 std::string declaration(const Buffer& buffer) {
   return fmt::format("{}: {}{}{}{}", quote_name(buffer.name()), to_string(buffer.dtype()),
                      to_string(buffer.shape()), is_texture(buffer) ? " " : "",
@@ -85,19 +106,17 @@ Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize, co
               .outputs = group.results,
               .allocations = allocations,
               .flops = flops_of(group.stages)};
-    // A GPU reads up to eight elements at once, if it knows them to be aligned.
-    const OpenOffsets open = with_open_offsets(group, target.is_gpu ? 8 : 1);
-    for (const Variant& variant : variants_of(group, target)) {
+    for (auto& [condition, plain] : variants_of(with_plain_sizes(group, target), target)) {
+      // The parameters stay in the order that the call has.
+      const std::vector<Buffer> inputs = plain.group.inputs();
+      if (!target.is_gpu) take_keys_in_blocks(plain, target);
       const std::string name = kernel_name(kernels.size(), group);
       const Function function =
-          variant.apply(name, with_distinct_axes(open.group.stages), open.group.inputs(), open.group.results);
+          to_function(name, with_distinct_axes(plain.group.stages), inputs, plain.group.results);
+      const std::vector<Expr> dims = dims_of(function);
       const auto [entry, is_new] = kernels.try_emplace(structural_key(function), kernels.size());
-      if (is_new) plan.kernels.push_back({Schedule(ScheduleState(function)), name, dims_of(function)});
-      call.dispatches.push_back(
-          {entry->second,
-           map(dims_of(function),
-               [&](const Expr& dim) { return substitute(variant.original_of(dim), open.values); }),
-           variant.condition});
+      if (is_new) plan.kernels.push_back({Schedule(ScheduleState(function)), name, dims});
+      call.dispatches.push_back({entry->second, substitute(dims, plain.values), condition});
     }
     for (const Stage& stage : group.stages) {
       for (const std::string& origin : stage.origins) append_unique(call.origins, origin);

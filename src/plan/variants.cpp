@@ -2,7 +2,7 @@
 
 #include "arith/analyzer.h"
 #include "arith/simplify.h"
-#include "compute/loop_nests.h"
+#include "arith/typical.h"
 #include "compute/pattern.h"
 #include "support/containers.h"
 
@@ -10,6 +10,8 @@ namespace kiln {
 namespace {
 
 constexpr int64_t kFewRows = 24;
+/// What the kernel for more than a few rows is costed at, if nothing suggests a count.
+constexpr int64_t kManyRows = 240;
 /// The last sizes of the short and of the middling rows.
 constexpr auto kRowLengths = std::to_array<int64_t>({32, 1023});
 
@@ -17,89 +19,106 @@ std::vector<Expr> dims_in(const std::vector<Axis>& axes) {
   return variables_of(element_count(extents_of(axes)));
 }
 
-/// There may be one row, a few, or any number.
-std::vector<Variant> by_row_count(const Contraction& product) {
-  const std::vector<Axis>& rows = product.rows();
-  const std::vector<Expr> dims = dims_in(rows);
-  if (dims.empty() || !product.window.empty()) return {{}};
-
-  std::vector<Variant> variants;
-  Expr otherwise = true;
-  // The other dimensions, such as a batch, are 1.
-  const auto add = [&](const Expr& count, const Expr& condition) {
-    Variant variant{condition, {{dims.back(), count}}};
-    for (const Expr& other : std::span(dims).first(dims.size() - 1)) {
-      variant.condition = variant.condition & (other == 1);
-      variant.dims.emplace(other, int_constant(DType::I64, 1));
-    }
-    const Expr all_rows = substitute(element_count(extents_of(rows)), variant.dims);
-    if (can_prove(~variant.condition) || !can_prove_equal(all_rows, count)) return;
-    otherwise = otherwise & ~variant.condition;
-    variants.push_back(std::move(variant));
-  };
-  const Variable& last = dims.back()->variable();
-  add(int_constant(DType::I64, 1), dims.back() == 1);
-  if (last.min < kFewRows && last.max > 2 * kFewRows) {
-    add(dim(last.name, 2, kFewRows), (dims.back() >= 2) & (dims.back() <= kFewRows));
+/// The group where `dimension` lies from `first` to `last`, and the `others` are 1.
+Variant narrowed(PlainGroup plain, const Expr& dimension, int64_t first, int64_t last, int64_t usual,
+                 std::span<const Expr> others = {}) {
+  Expr condition = first == last ? dimension == first : (dimension >= first) & (dimension <= last);
+  const Expr value =
+      first == last ? int_constant(DType::I64, first) : estimated_dim(name_of(dimension), first, last, usual);
+  Substitution sizes = {{dimension, value}};
+  for (const Expr& other : others) {
+    condition = condition & (other == 1);
+    sizes.emplace(other, int_constant(DType::I64, 1));
   }
-  return concatenated(variants, {{otherwise}});
+  if (is_dim(value)) plain.values.emplace(value, plain.original_of(dimension));
+  plain.group.map_sizes([&](const Expr& size) { return substitute(size, sizes); });
+  for (Stage& stage : plain.group.stages) stage.simplify();
+  return {simplify(plain.original_of(condition)), std::move(plain)};
 }
 
-std::vector<Variant> by_row_length(const Stage& stage) {
+/// The places of a picture or of a recording are seldom few, and come in many layers of different shapes.
+bool counts_places(const Expr& rows) {
+  constexpr int64_t kMostTokens = 1024;
+  bool is_strided = false;
+  walk(rows, [&](const Expr& node) { is_strided |= node->op == Op::FloorDiv; });
+  return is_strided || typical(rows) > kMostTokens;
+}
+
+bool slides_along_rows(const Contraction& product) {
+  return std::ranges::any_of(product.left.load->operands, [&](const Expr& index) {
+    return uses_any(index, vars_of(product.rows())) && uses_any(index, vars_of(product.window));
+  });
+}
+
+/// There may be one row, a few, or any number.
+std::vector<Variant> by_row_count(const PlainGroup& plain, const Contraction& product,
+                                  const TargetInfo& target) {
+  const Expr rows = element_count(extents_of(product.rows()));
+  const std::vector<Expr> dims = variables_of(rows);
+  // With as many keys as queries, few rows are little work.
+  const bool is_square = uses_any(element_count(extents_of(product.columns())), dims) &&
+                         can_prove_equal(product.rows().back().extent, product.columns().back().extent);
+  if (dims.empty() || is_square || slides_along_rows(product) || counts_places(plain.original_of(rows))) {
+    return {{true, plain}};
+  }
+
+  // Where the axes could not be joined, the outer ones are a batch, and the first two kernels are for one
+  // item.
+  const Expr& count = dims.back();
+  const auto batch = std::span(dims).first(dims.size() - 1);
+  const Substitution one_item = pair_up({batch.begin(), batch.end()}, Shape(batch.size(), 1));
+  if (!can_prove_equal(substitute(rows, one_item), count)) return {{true, plain}};
+
+  const Variable& range = count->variable();
+  std::vector<Variant> variants = {narrowed(plain, count, 1, 1, 1, batch)};
+  // On a CPU, a few rows change only whether a panel is worth copying or decoding first.
+  const bool is_attention = std::ranges::count_if(plain.group.stages, is_anchor) > 1;
+  const bool is_read_in_place =
+      is_attention || (product.right.panel_width() && equal(product.right.value, product.right.load));
+  if (range.min < kFewRows && range.max > 2 * kFewRows && (target.is_gpu || !is_read_in_place)) {
+    variants.push_back(narrowed(plain, count, 2, kFewRows, kFewRows, batch));
+  }
+  std::erase_if(variants, [](const Variant& variant) { return is_false(variant.condition); });
+  Variant general =
+      narrowed(plain, count, range.min, range.max, typical(count) > kFewRows ? typical(count) : kManyRows);
+  general.condition = true;
+  for (const Variant& variant : variants) general.condition = general.condition & ~variant.condition;
+  return concatenated(variants, {general});
+}
+
+std::vector<Variant> by_row_length(const PlainGroup& plain, const Stage& stage) {
   const std::vector<Expr> dims = dims_in(stage.reduce_axes());
   if (dims.size() != 1 || !can_prove_equal(element_count(extents_of(stage.reduce_axes())), dims[0])) {
-    return {{}};
+    return {{true, plain}};
   }
   const Variable& length = dims[0]->variable();
   std::vector<Variant> variants;
   int64_t first = length.min;
   const auto add = [&](int64_t last) {
-    variants.push_back({(dims[0] >= first) & (dims[0] <= last), {{dims[0], dim(length.name, first, last)}}});
+    variants.push_back(narrowed(plain, dims[0], first, last, typical(dims[0])));
     first = last + 1;
   };
   for (const int64_t last : kRowLengths) {
     if (first < last && last + 1 < length.max) add(last);
   }
-  if (variants.empty()) return {{}};
+  if (variants.empty()) return {{true, plain}};
   add(length.max);
   return variants;
 }
 
 }  // namespace
 
-Function Variant::apply(std::string name, std::vector<Stage> stages, const std::vector<Buffer>& inputs,
-                        const std::vector<Buffer>& outputs) const {
-  if (dims.empty()) return to_function(std::move(name), stages, inputs, outputs);
-  const auto narrowed = [&](const Expr& size) { return simplify(substitute(size, dims)); };
-  const auto resized = [&](const Buffer& buffer) {
-    return edited(buffer, [&](TensorNode& node) {
-      node.shape = map(node.shape, narrowed);
-      if (node.strides) node.strides = {narrowed(node.strides->offset), map(node.strides->steps, narrowed)};
-    });
-  };
-  for (Stage& stage : stages) {
-    stage.for_each_axis([&](Axis& axis) { axis.extent = narrowed(axis.extent); });
-    stage.map_exprs([&](const Expr& value) { return substitute(value, dims); });
-    stage.map_buffers(resized);
-    stage.simplify();
-  }
-  return to_function(std::move(name), stages, map(inputs, resized), map(outputs, resized));
-}
-
-Expr Variant::original_of(const Expr& dim) const {
-  const auto found = std::ranges::find_if(dims, [&](const auto& entry) { return equal(entry.second, dim); });
-  return found == dims.end() ? dim : found->first;
-}
-
-std::vector<Variant> variants_of(const Group& group, const TargetInfo& target) {
+std::vector<Variant> variants_of(const PlainGroup& plain, const TargetInfo& target) {
+  const Group& group = plain.group;
   if (std::ranges::all_of(group.results, &is_empty)) return {};
   for (const Stage& stage : group.stages) {
-    if (pattern_of(stage) == Pattern::Contraction) return by_row_count(match_contraction(stage).value());
+    if (pattern_of(stage) == Pattern::Contraction)
+      return by_row_count(plain, match_contraction(stage).value(), target);
   }
   for (const Stage& stage : group.stages) {
-    if (target.is_gpu && pattern_of(stage) == Pattern::Reduction) return by_row_length(stage);
+    if (target.is_gpu && pattern_of(stage) == Pattern::Reduction) return by_row_length(plain, stage);
   }
-  return {{}};
+  return {{true, plain}};
 }
 
 }  // namespace kiln

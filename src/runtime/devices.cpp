@@ -5,6 +5,7 @@
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/driver.h"
 #include "support/error.h"
+#include "support/os/cores.h"
 
 namespace kiln::runtime {
 namespace {

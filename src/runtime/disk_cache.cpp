@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <ctime>
+#include <map>
 #include <vector>
 
 #include "support/bytes.h"
@@ -20,9 +21,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array kShelves = {"models", "opencl"};
+constexpr std::array kShelves = {"models", "opencl", "kernels"};
 constexpr uint64_t kUsualBytes = uint64_t{4} << 30;
-/// Each store looks at every entry.
+/// On each shelf, since trimming looks at every entry.
 constexpr size_t kMostEntries = 2000;
 /// A temporary file that is this old has lost its writer.
 constexpr time_t kAbandonedSeconds = 3600;
@@ -138,16 +139,17 @@ void DiskCache::store(std::string_view key, FunctionRef<void(const fs::path&)> w
     return;
   }
   touch(path);
-  evict();
 }
 
 /// Touches nothing but entries, since the folder may hold other files.
-void DiskCache::evict() const {
+void DiskCache::trim() const {
   std::vector<Entry> entries;
   for (const char* shelf : kShelves) list_entries(root_ / shelf, entries);
   std::ranges::sort(entries, std::greater(), &Entry::used);
   uint64_t bytes = 0;
-  for (size_t count = 0; const Entry& entry : entries) {
+  std::map<fs::path, size_t> counts;
+  for (const Entry& entry : entries) {
+    size_t& count = counts[entry.path.parent_path()];
     if (count == kMostEntries || entry.bytes > most_bytes_ - bytes) {
       try_to_remove(entry.path);
     } else {

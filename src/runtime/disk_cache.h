@@ -15,7 +15,7 @@ namespace kiln::runtime {
 /// whoever reads an entry must check it. Entries hold code and weights, so only their owner may read them.
 class DiskCache {
  public:
-  enum class Shelf : uint8_t { Models, OpenCl };
+  enum class Shelf : uint8_t { Models, OpenCl, Kernels };
 
   /// Nothing if the cache is off.
   static std::optional<DiskCache> open(Shelf shelf);
@@ -28,13 +28,13 @@ class DiskCache {
 
   uint64_t most_bytes() const { return most_bytes_; }
 
-  /// Has `write` make the entry at a path, and then drops others until all fit. If that fails, as on a full
-  /// disk, there is just no entry.
+  /// Has `write` make the entry at a path. If that fails, as on a full disk, there is just no entry.
   void store(std::string_view key, FunctionRef<void(const std::filesystem::path&)> write) const;
+  /// Drops entries until all fit. It follows a store, or many.
+  void trim() const;
 
  private:
   std::filesystem::path path_of(std::string_view key) const;
-  void evict() const;
 
   std::filesystem::path root_;
   std::filesystem::path shelf_;

@@ -17,6 +17,7 @@
 #include "support/integer.h"
 #include "support/mapped_file.h"
 #include "support/memory.h"
+#include "support/os/cores.h"
 #include "support/os/input_file.h"
 #include "support/os/process_mutex.h"
 

@@ -9,9 +9,26 @@
 namespace kiln {
 namespace {
 
-constexpr int64_t kMaxLanes = 1024;
+constexpr int64_t kMaxLanes = 2048;
 /// The most copies of a statement that unrolling may make.
 constexpr int64_t kMaxUnrolled = 4096;
+
+/// Whether the lanes might disagree on the bounds of a loop inside. Data that an idle lane must not read
+/// counts as a disagreement.
+bool has_uneven_loops(const For& loop) {
+  const auto is_fixed = [](const For* inner) { return is_size(inner->start + inner->count); };
+  if (std::ranges::all_of(find_all<For>(loop.body), is_fixed)) return false;
+  const std::vector<Buffer> written = buffers_written(loop.body);
+  const auto varies = [&](const Expr& value) {
+    return uses(value, loop.var) || overlaps(buffers_read(Evaluate{value}), written);
+  };
+  return std::ranges::any_of(accesses_of(loop.body), [&](const Access& access) {
+    return std::ranges::any_of(access.sweeps, [&](const Sweep& sweep) {
+      const Expr end = sweep.start + sweep.count;
+      return varies(end) || (end->reads_memory && std::ranges::any_of(access.conditions, varies));
+    });
+  });
+}
 
 std::optional<Objection> check_vector_body(const For& loop, const std::string& it) {
   for (const For* inner : find_all<For>(loop.body)) {
@@ -21,15 +38,18 @@ std::optional<Objection> check_vector_body(const For& loop, const std::string& i
           "vectorize only an innermost loop; reorder or fuse the two"};
     }
   }
-  const auto varies = [&](const For* inner) {
-    return !is_index(inner->start + inner->count) ||
-           !std::ranges::all_of(variables_of(inner->start + inner->count), is_dim);
-  };
-  if (std::ranges::any_of(find_all<For>(loop.body), varies)) {
+  if (has_uneven_loops(loop)) {
     return Objection{it + " holds a loop whose bounds vary", "leave the loop serial, or make it parallel"};
   }
-  if (const auto allocs = find_all<Alloc>(loop.body); !allocs.empty()) {
-    return Objection{fmt::format("{} would need a copy of '{}' for each lane", it, allocs[0]->buffer.name()),
+  // A procedure's own few variables become vectors.
+  std::vector<Buffer> variables;
+  for (const Block* block : find_all<Block>(loop.body)) {
+    if (block->iterators.empty() || !find_all<Block>(block->body).empty()) continue;
+    append(variables, map(find_all<Alloc>(block->body), &Alloc::buffer));
+  }
+  for (const Alloc* alloc : find_all<Alloc>(loop.body)) {
+    if (contains(variables, alloc->buffer) && static_shape(alloc->buffer.shape())) continue;
+    return Objection{fmt::format("{} would need a copy of '{}' for each lane", it, alloc->buffer.name()),
                      "compute that buffer at a loop further out, or inline it"};
   }
   if (!find_all<Evaluate>(loop.body).empty()) {

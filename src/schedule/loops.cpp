@@ -3,6 +3,7 @@
 #include "ir/reduction.h"
 #include "schedule/dependence.h"
 #include "schedule/step.h"
+#include "schedule/tails.h"
 #include "support/containers.h"
 #include "support/integer.h"
 
@@ -120,7 +121,7 @@ std::vector<LoopRef> Schedule::split(LoopRef loop, const std::vector<std::option
   const Site site = step.take(loop);
   const auto factor_text = [](const auto& factor) { return factor ? std::to_string(*factor) : "None"; };
   step.take_text(fmt::format("[{}]", fmt::join(map(factors, factor_text), ", ")));
-  if (tail != Tail::Guard) step.take_text(tail == Tail::Peel ? "peel" : "shift");
+  if (tail != Tail::Guard) step.take_text(std::string(name_of(tail)));
   step.require_serial(site);
 
   const For& old = site.loop();
@@ -128,10 +129,16 @@ std::vector<LoopRef> Schedule::split(LoopRef loop, const std::vector<std::option
   for (const Expr& extent : split_extents(step, old.count, factors)) {
     parts.push_back({step.new_loop_var(fmt::format("{}_{}", name_of(old.var), parts.size())), extent});
   }
-  const bool is_exact = can_prove_equal(element_count(extents_of(parts)), old.count);
+  const Shape strides = extents_of(parts);
+  if (tail == Tail::Fit) {
+    if (factors.size() != 2 || factors[0])
+      step.refuse("fitted tiles take only an inner factor", "write [None, 16]");
+    parts[1].extent = simplify(max(min(old.count, parts[1].extent), 1));
+  }
+  const bool is_exact = can_prove_equal(element_count(strides), old.count);
   const bool shifts = tail == Tail::Shift && !is_exact;
-  const Expr index = shifts ? shifted_index(step, old, parts)
-                            : Linear::of(linearize(vars_of(parts), extents_of(parts))).expr();
+  const Expr index =
+      shifts ? shifted_index(step, old, parts) : Linear::of(linearize(vars_of(parts), strides)).expr();
   Stmt nest = with_predicate(rebind(old.body, {{old.var, index}}),
                              is_exact || shifts ? Expr(true) : index < old.count);
   for (size_t i = parts.size(); i-- > 0;) {

@@ -4,12 +4,15 @@
 #include "schedule/step.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/integer.h"
 
 namespace kiln {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kMaxUnrolledPrefetches = 16;
+/// A trip affords this many prefetches, even if it has only one line to fetch.
+constexpr int64_t kFewStreams = 4;
 
 /// The element `offset` places into a region, counted as memory lies: whole trailing dimensions run on.
 Indices element_in(const std::vector<Span>& region, const Shape& shape, const Expr& offset) {
@@ -27,6 +30,23 @@ Indices element_in(const std::vector<Span>& region, const Shape& shape, const Ex
   for (size_t i = 0; i < rows.size(); ++i) element[i] = element[i] + within[i];
   element.back() = element.back() + within.back();
   return element;
+}
+
+/// Memory serves several streams, each in pages of its own, half again as fast as one. So a long run is
+/// fetched from several places at once.
+int64_t streams_for(const Footprint& footprint, DType dtype) {
+  constexpr int64_t kMostStreams = 8;
+  constexpr int64_t kShortestStream = 6 << 10;
+  const auto is_whole = [&](size_t axis) {
+    return equal(footprint.region[axis].extent, footprint.shape[axis]);
+  };
+  size_t first = 0;
+  while (first + 1 < footprint.region.size() && is_int(footprint.region[first].extent, 1)) ++first;
+  for (size_t axis = first + 1; axis < footprint.region.size(); ++axis) {
+    if (!is_whole(axis)) return 1;
+  }
+  const int64_t bytes = footprint.elements().as_int().value_or(0) * size_of(dtype);
+  return std::clamp<int64_t>(bytes / kShortestStream, 1, kMostStreams);
 }
 
 }  // namespace
@@ -59,12 +79,32 @@ void Schedule::prefetch(LoopRef loop, const Tensor& tensor, int64_t distance,
   std::vector<const For*> spread = concatenated(host.loops(), {&host.loop()});
   spread.erase(spread.begin(), spread.begin() + static_cast<ptrdiff_t>(site.ancestors.size()) + 1);
   const Shape trips = map(spread, &For::count);
-  const Expr share = simplify(ceil_div(footprint->elements(), element_count(trips)));
   const int64_t line = kCacheLine / size_of(buffer.dtype());
+  const auto share_among = [&](const Shape& counts) {
+    return simplify(ceil_div(footprint->elements(), element_count(counts)));
+  };
+  Expr share = share_among(trips);
   For fetches{.var = step.new_loop_var("line"), .start = 0, .count = simplify(ceil_div(share, line))};
+  if (!is_const(share) && is_const(footprint->elements())) {
+    // A loop of open length would cost each step more than fetching some lines twice does. So there are as
+    // many as two trips of each open loop would need.
+    const Shape few = map(trips, [](const Expr& count) { return is_const(count) ? count : Expr(2); });
+    fetches.count = simplify(ceil_div(share_among(few), line));
+    share = simplify(min(share, fetches.count * line));
+  }
   const int64_t lines = fetches.count.as_int().value_or(0);
+  // With less to fetch in a trip, memory keeps up anyway.
+  const Expr is_hungry = simplify(share >= line);
+  const int64_t streams =
+      spread_to && lines > 0 && !is_false(is_hungry)
+          ? std::min(std::max(lines, kFewStreams), streams_for(*footprint, buffer.dtype()))
+          : 1;
+  if (lines > 0) fetches.count = round_up(lines, streams);
   if (lines > 0 && lines <= kMaxUnrolledPrefetches) fetches.kind = LoopKind::Unrolled;
-  const Expr offset = linearize(map(spread, &For::var), trips) * share + fetches.var * line;
+  const Expr gap = select(is_hungry, ceil_div(footprint->elements(), streams), 0);
+  const Expr advance = streams == 1 ? share : select(is_hungry, ceil_div(share, streams), share);
+  const Expr offset = fetches.var % streams * gap + linearize(map(spread, &For::var), trips) * advance +
+                      fetches.var / streams * line;
   // What is spread over a long stretch would be pushed out of the first level before its use.
   Indices element = map(element_in(region, footprint->shape, offset), simplify);
   element.insert(element.begin(), buffer.rank() - element.size(), int_constant(DType::I64, 0));

@@ -4,6 +4,7 @@
 
 #include "ir/expr_parser.h"
 #include "schedule/state.h"
+#include "schedule/tails.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -62,15 +63,7 @@ class Arguments {
     return list([&] { return lexer_.accept("None") ? std::nullopt : std::optional(lexer_.integer()); });
   }
 
-  Tail tail() {
-    return next().word([](std::string_view policy) {
-      if (policy == "guard") return Tail::Guard;
-      if (policy != "peel" && policy != "shift") {
-        fail("'{}' is not a tail policy; choose from guard, peel, shift", policy);
-      }
-      return policy == "peel" ? Tail::Peel : Tail::Shift;
-    });
-  }
+  Tail tail() { return next().word(parse_tail); }
 
   ThreadAxis thread_axis() {
     const Token token = next().lexer_.peek();

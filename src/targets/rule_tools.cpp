@@ -32,11 +32,27 @@ bool would_gather(const Stage& producer, const Stage& consumer, const Expr& load
   return filter(producer.loads(), is_dense).size() > kMaxGathers;
 }
 
+bool repeats_gathers(const Stage& view, const Stage& consumer, const Expr& load) {
+  const auto along = contiguous_axis(view);
+  const auto is_quotient = [&](const Expr& index) {
+    return index->op == Op::FloorDiv && equal(index->operands[0], view.axes[*along].var);
+  };
+  return along && std::ranges::any_of(view.value()->operands, is_quotient) && !reads_once(consumer, load);
+}
+
 bool stays_small(const Stage& producer, const Stage& consumer) {
   return std::ranges::all_of(consumer.values(), [&](const Expr& own) {
     return own->size <= kMaxInlinedSize &&
            own->size + count_reads(own, producer.output()) * producer.value()->size <= kMaxInlinedSize;
   });
+}
+
+/// Whether the block is an anchor, or a map on the way from one.
+bool follows_anchor(const Schedule& s, BlockRef block) {
+  const Pattern pattern = s.describe(block).pattern;
+  if (pattern != Pattern::Map) return pattern == Pattern::Contraction || pattern == Pattern::Window;
+  return std::ranges::any_of(s.get_producers(block),
+                             [&](BlockRef producer) { return follows_anchor(s, producer); });
 }
 
 bool is_worth_inlining(const Stage& producer, const Stage& consumer, bool is_only_consumer) {
@@ -48,6 +64,8 @@ bool is_worth_inlining(const Stage& producer, const Stage& consumer, bool is_onl
       filter(consumer.loads(), [&](const Expr& load) { return load->buffer() == producer.output(); });
   if (loads.size() > 1) return is_view(producer);
   const bool is_trivial = cost_of(value) <= 2 && loads_of(value).size() <= 2;
+  // A table of what would be gathered again and again is there to be read as vectors.
+  if (is_view(producer) && repeats_gathers(producer, consumer, loads[0])) return false;
   return is_trivial ||
          (is_only_consumer && reads_once(consumer, loads[0]) && !would_gather(producer, consumer, loads[0]));
 }
@@ -152,9 +170,12 @@ void inline_cheap_maps(Schedule& s) {
   for (size_t i = blocks.size(); i-- > 0;) {
     const auto stage = stage_of(s, blocks[i]);
     if (!stage || !stage->is_map() || s.state().is_output(stage->output())) continue;
+    if (stage->output()->panel_width) continue;  // It was made to be read as it lies.
     const std::vector<BlockRef> consumers = s.get_consumers(blocks[i]);
     const auto gains = [&](BlockRef block) {
       const auto consumer = stage_of(s, block);
+      // An epilogue stays with its tiles.
+      if (consumer && is_padding(*consumer) && follows_anchor(s, blocks[i])) return false;
       return consumer && is_worth_inlining(*stage, *consumer, consumers.size() == 1);
     };
     if (std::ranges::all_of(consumers, gains)) s.compute_inline(blocks[i]);

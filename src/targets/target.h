@@ -12,6 +12,7 @@
 #include "plan/plan.h"
 #include "runtime/program.h"
 #include "targets/code_form.h"
+#include "targets/code_store.h"
 
 namespace kiln {
 
@@ -43,6 +44,8 @@ struct GraphSettings {
   bool keeps_halves = false;
   /// Whether float32 division and square roots may be a few ulps off.
   bool rounds_loosely = false;
+  /// Whether kernels take vectors along the channels, and gain from graphs that are laid out for that.
+  bool has_channel_vectors = false;
   MergeLimits merging;
   HalfUse half = HalfUse::Storage;
   /// Whether a tensor may lie within another. One that does cannot be an image.
@@ -79,6 +82,16 @@ class Target {
                                            CodeForm form) const = 0;
   /// Gives the program its kernels and their code.
   virtual void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const = 0;
+
+  /// Has `generate` look there for each binary first.
+  void keep_code_in(const CodeStore* store) { code_store_ = store; }
+
+ protected:
+  /// Null if there is none.
+  const CodeStore* code_store() const { return code_store_; }
+
+ private:
+  const CodeStore* code_store_ = nullptr;
 };
 
 std::unique_ptr<Target> make_target(std::string_view text, Precision precision = Precision::Fp32);

@@ -34,7 +34,7 @@ bool run_on(const Stage& stage, size_t first) {
 
 int64_t work_of(const Stage& stage) {
   constexpr int64_t kMostPoints = int64_t{1} << 31;
-  const int64_t points = typical_count(stage.all_axes());
+  const int64_t points = ample(element_count(extents_of(stage.all_axes())));
   const auto per_point =
       static_cast<int64_t>(stage.loads().size()) + (stage.is_definition() ? cost_of(stage.value()) : 0) + 1;
   return std::min(points, kMostPoints) * per_point;
@@ -96,7 +96,8 @@ size_t start_of_run(const Stage& stage, size_t last) {
 
 std::optional<size_t> crossing_axis(const Stage& stage, size_t last, int64_t lanes) {
   for (const Expr& load : stage.loads()) {
-    if (stride_of(stage, load, stage.axes[last].var).value_or(0) < lanes) continue;
+    // A stride that is no constant is an open extent, or an uneven step.
+    if (stride_of(stage, load, stage.axes[last].var).value_or(lanes) < lanes) continue;
     for (size_t axis = 0; axis < last; ++axis) {
       if (stride_of(stage, load, stage.axes[axis].var) == 1) return axis;
     }

@@ -102,8 +102,9 @@ std::optional<std::vector<LoopRef>> tile_transform(Schedule& s, BlockRef block, 
       outer.push_back(loops[i]);
       continue;
     }
-    const std::vector<LoopRef> parts =
-        s.split(loops[i], {std::nullopt, i == last ? lanes : periods.at(i)}, tail);
+    // A last tile of unknown size would keep its guards, and they cost little beside a transform.
+    const std::vector<LoopRef> parts = s.split(loops[i], {std::nullopt, i == last ? lanes : periods.at(i)},
+                                               is_const(stage->axes[i].extent) ? tail : Tail::Guard);
     outer.push_back(parts[0]);
     tile.push_back(parts[1]);
   }

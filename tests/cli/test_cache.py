@@ -278,3 +278,29 @@ def test_where_it_lies(shell, monkeypatch):
 def test_a_wrong_setting(shell, monkeypatch, variable, value, message):
     monkeypatch.setenv(variable, value)
     assert message in shell.error("compile", "dense.onnx")
+
+
+def test_a_model_with_other_weights_compiles_no_kernel_again(shell):
+    def kernels():
+        return {path.name: path.stat().st_ino for path in (shell / "cache/kernels").iterdir()}
+
+    shell.save_adder("one.onnx", 1)
+    shell.save_adder("two.onnx", 2)
+    assert shell.addend_of("one.onnx") == 1
+    stored = kernels()
+    assert len(stored) == 1
+    assert shell.addend_of("two.onnx") == 2
+    assert kernels() == stored
+    assert not shell.is_hit("--target", "cpu:arch=x86-64", model="two.onnx")
+    assert len(kernels()) == 2
+
+
+def test_a_damaged_kernel_is_compiled_again(shell):
+    shell.save_adder("one.onnx", 1)
+    shell.save_adder("two.onnx", 2)
+    assert shell.addend_of("one.onnx") == 1
+    [kernel] = (shell / "cache/kernels").iterdir()
+    sound = kernel.read_bytes()
+    kernel.write_bytes(sound[:-200] + bytes(200))
+    assert shell.addend_of("two.onnx") == 2
+    assert kernel.read_bytes() == sound

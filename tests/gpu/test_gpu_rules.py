@@ -213,7 +213,7 @@ def test_a_row_of_symbolic_length_has_a_kernel_for_each_range(gpu):
     y = op.Softmax(data(2, "n"))
     model = check(gpu, y, sizes=each(n=[1, 32, 33, 1023, 1024]))
     assert len({launch.kernel for launch in model.launches}) == 3
-    assert len(re.findall(r" if .*? <= ", emit("graph", y, target=gpu))) >= 2
+    assert len(re.findall(r" if .*?n < ", emit("graph", y, target=gpu))) >= 2
 
 
 @on(DESKTOP, CUDA, slow=(ADRENO,))

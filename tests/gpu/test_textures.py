@@ -130,7 +130,7 @@ def assert_is_winograd(model):
 
 
 def test_winograd():
-    model = check(ADRENO, winograd(57, 55, 8, 10))
+    model = check(ADRENO, winograd(57, 55, 10, 12))
     assert_is_winograd(model)
     guard = ("levels", "windows", "weakest", "unsafe")
     assert all(writes_an_image(launch) for launch in model.launches[:-2] if not launch.kernel.endswith(guard))
@@ -144,5 +144,5 @@ def test_winograd_with_partial_tiles(gpu, precision):
 
 
 def test_sums_in_float16_have_too_few_digits_for_winograd():
-    model = kiln.compile(Graph(winograd(57, 55, 8, 10)).model, target=ADRENO, precision="fp16")
+    model = kiln.compile(Graph(winograd(57, 55, 10, 12)).model, target=ADRENO, precision="fp16")
     assert "transform" not in rules_of(model.launches)

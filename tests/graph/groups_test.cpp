@@ -61,7 +61,8 @@ TEST_F(MergeGroups, AttentionIsOneGroup) {
 }
 
 TEST_F(MergeGroups, WhatStaysInTheCacheIsNotWorthIt) {
-  group({ops::matmul(attention_weights(), input({6, 4}))});
+  const Tensor kept = layer(input({3, 5}), 5);
+  group({ops::matmul(ops::sigmoid(kept), ops::transpose(kept, {1, 0}))});
   merge({.cached_bytes = 1024, .follows_results = true});
   EXPECT_THAT(groups, SizeIs(3));
 }

@@ -58,9 +58,7 @@ def test_the_views_of_an_attention_block_cost_no_kernel(seq):
     scores = op.Softmax(op.Div(op.MatMul(by_head([0, 2, 1, 3]), by_head([0, 2, 3, 1])), 4.0))
     mixed = op.Transpose(op.MatMul(scores, by_head([0, 2, 1, 3])), perm=[0, 2, 1, 3])
     y = op.MatMul(op.Reshape(mixed, [0, 0, 48]), weights(48, 48))
-    # In a smaller cache, the scores of a symbolic length would make one kernel of attention.
-    kernels = operators(y, target="cpu:l2=1048576")
-    assert kernels == ["matmul", "matmul", "matmul div", "softmax", "matmul", "matmul", "matmul"]
+    assert operators(y) == ["matmul matmul matmul", "matmul div softmax matmul", "matmul"]
     check(y, sizes=[{"seq": 7}], tolerance=(1e-4, 1e-4))
 
 

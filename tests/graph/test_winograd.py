@@ -40,11 +40,11 @@ def assert_accurate(y, points, sizes=({},), target="cpu"):
     ("points", "shape", "pads"),
     [
         ((5, 8), (1, 96, 30, 30), SAME),
-        ((6, 6), (1, 64, 16, 16), SAME),
+        ((6, 6), (2, 64, 16, 16), SAME),
         ((7, 5), (1, 77, 17, 23), [0, 0, 0, 0]),
         ((6, 6), (3, 48, 15, 13), [2, 0, 1, 1]),
-        ((5, 4), (1, 131, 9, 12), [0, 0, 0, 0]),
-        ((4, 4), (2, 128, 6, 7), [0, 1, 1, 0]),
+        ((6, 4), (2, 131, 9, 12), [0, 0, 0, 0]),
+        ((4, 4), (3, 128, 6, 7), [0, 1, 1, 0]),
     ],
 )
 def test_sizes_and_paddings(points, shape, pads):
@@ -54,13 +54,13 @@ def test_sizes_and_paddings(points, shape, pads):
 @pytest.mark.parametrize(
     ("points", "shape", "window"),
     [
-        ((7, 7), (1, 192, 35, 35), {"strides": [2, 2]}),
+        ((7, 7), (2, 192, 35, 35), {"strides": [2, 2]}),
         ((8, 7), (1, 192, 34, 33), {"strides": [1, 2], "pads": SAME}),
         ((8, 8), (1, 64, 21, 19), {"taps": (5, 5), "pads": [2, 2, 2, 2]}),
         ((9, 9), (1, 128, 40, 37), {"taps": (5, 5), "strides": [2, 2]}),
         ((8,), (1, 128, 17, 17), {"taps": (1, 7), "pads": [0, 3, 0, 3]}),
         ((8,), (1, 128, 19, 17), {"taps": (3, 1)}),
-        ((4, 8), (1, 128, 19, 17), {"taps": (2, 4)}),
+        ((3, 8), (1, 128, 19, 17), {"taps": (2, 4)}),
     ],
 )
 def test_other_windows_and_strides(points, shape, window):
@@ -70,16 +70,26 @@ def test_other_windows_and_strides(points, shape, window):
 def test_with_a_residual_and_an_activation(target):
     y = conv(1, 52, 14, 15, pads=SAME)
     y = op.Relu(op.Add(op.Conv(y, weights(52, 52, 3, 3), pads=SAME), y))
-    assert_accurate(y, (5, 7), target=target)
+    assert_accurate(y, (5, 5), target=target)
 
 
 def test_symbolic_batch():
-    assert_accurate(conv("n", 48, 15, 14, pads=SAME), (5, 7), each(n=[1, 3]))
+    assert_accurate(conv("n", 48, 15, 14, pads=SAME), (7, 4), each(n=[1, 3]))
+
+
+@pytest.mark.parametrize("pads", [SAME, [0, 0, 0, 0]], ids=["padded", "valid"])
+def test_symbolic_images(pads):
+    sizes = each(n=[1, 2, 1, 0, 1], h=[3, 7, 12, 5, 31], w=[3, 22, 5, 5, 30])
+    graph = Graph(y := conv("n", 64, "h", "w", pads=pads))
+    assert tile_points(y) is not None
+    compiled, reference = kiln.compile(graph.model), onnx_runtime(graph.model)
+    for feeds in (graph.feeds(**size) for size in sizes):
+        assert_close(compiled.run(feeds).values(), reference(feeds), (0, 1e-4))
 
 
 def test_padding_that_is_not_zero():
     x = op.Pad(op.Conv(data(1, 8, 15, 15), weights(64, 8, 1, 1)), [0, 0, 1, 1, 0, 0, 1, 1], 1.0)
-    assert_accurate(op.Conv(x, weights(64, 64, 3, 3)), (5, 7))
+    assert_accurate(op.Conv(x, weights(64, 64, 3, 3)), (5, 5))
 
 
 @pytest.mark.parametrize(
@@ -91,9 +101,9 @@ def test_padding_that_is_not_zero():
         pytest.param(conv(1, 64, 32, 32, group=64), id="depthwise"),
         pytest.param(conv(1, 128, 32, 32, group=2), id="grouped"),
         pytest.param(conv(1, 64, 32, 32, filters=data(64, 64, 3, 3)), id="filters that are an input"),
-        pytest.param(conv(1, 64, "h", "w"), id="symbolic image"),
         pytest.param(conv(1, 4, 32, 32), id="few channels"),
         pytest.param(conv(1, 256, 4, 4, pads=SAME), id="few pixels"),
+        pytest.param(conv(1, 512, 7, 7, pads=SAME), id="too small a gain for a larger file"),
     ],
 )
 def test_other_convolutions_stay_direct(y):

@@ -16,6 +16,7 @@ struct Approximation {
   Expr (*define)(const Expr&);
   double (*exact)(double);
   double relative_bound;
+  bool is_periodic = false;
 };
 
 const Approximation kApproximations[] = {
@@ -23,6 +24,8 @@ const Approximation kApproximations[] = {
     {"log", log, [](double x) { return std::log(x); }, 3e-7},
     {"tanh", tanh, [](double x) { return std::tanh(x); }, 5e-7},
     {"erf", erf, [](double x) { return std::erf(x); }, 5e-7},
+    {"sin", sin, [](double x) { return std::sin(x); }, 3e-7, true},
+    {"cos", cos, [](double x) { return std::cos(x); }, 3e-7, true},
     {"sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 4e-7},
 };
 
@@ -66,8 +69,9 @@ TEST_P(LowerMath, StaysWithinItsBounds) {
 }
 
 TEST_P(LowerMath, IsExactAtSpecialValues) {
-  const std::vector<float> inputs = {0.0F, -0.0F, kInfinity, -kInfinity, 1000, -1000, std::nanf("")};
   for (const Approximation& function : kApproximations) {
+    std::vector<float> inputs = {0.0F, -0.0F, kInfinity, -kInfinity, std::nanf("")};
+    if (!function.is_periodic) inputs.insert(inputs.end(), {1000, -1000});
     const std::vector<double> results = run(function.define, inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
       const auto text = [](double value) {
@@ -83,7 +87,8 @@ TEST_P(LowerMath, IsExactAtSpecialValues) {
 INSTANTIATE_TEST_SUITE_P(Targets, LowerMath, testing::Values("cpu", "cpu:arch=x86-64-v3", "cpu:arch=x86-64"));
 
 TEST(LowerMathText, LeavesDoublesAndOtherFunctions) {
-  expect_unchanged("lower-math", "y[0] = float32(exp(float64(x[0]))) + sin(x[1]) + sqrt(x[2])");
+  expect_unchanged("lower-math",
+                   "y[0] = float32(exp(float64(x[0]))) + float32(sin(float64(x[1]))) + sqrt(x[2])");
 }
 
 TEST(LowerMathText, ComputesHalvesInFloat32) {

@@ -55,6 +55,14 @@ def test_non_max_suppression(centred):
     check(op.NonMaxSuppression(boxes, scores, *limits, center_point_box=centred), sizes=each(n=[1, 77]))
 
 
+@pytest.mark.parametrize("most", [3, 1000])
+def test_non_max_suppression_among_many_boxes_and_equal_scores(most):
+    boxes = op.Concat(data(1, "n", 2, between=(0, 9)), data(1, "n", 2, between=(1, 2)), axis=2)
+    scores = op.Round(op.Mul(data(1, 2, "n"), 20.0))
+    limits = given([most]), given([0.3]), given([-10.0])
+    check(op.NonMaxSuppression(boxes, scores, *limits, center_point_box=1), sizes=each(n=[16, 700]))
+
+
 def with_count(body):
     """`k` is a list of one number, which is computed from the data `v`."""
     return f"""g (float[n, 6] x, int64[m] v) => (y)

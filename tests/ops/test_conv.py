@@ -1,5 +1,6 @@
+import numpy as np
 import pytest
-from graphs import check, data, each, op, weights
+from graphs import check, data, each, given, op, weights
 
 
 def conv(x, *kernel, **attributes):
@@ -96,3 +97,34 @@ def test_transposed(attributes):
 def test_transposed_symbolic_length():
     y = op.ConvTranspose(data(1, 3, "length"), weights(3, 7, 4), strides=[2], pads=[1, 1])
     check(y, sizes=each(length=[1, 7, 77]))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_transposed_convolutions(seed):
+    """Every other one has open sizes."""
+    rng = np.random.default_rng(seed)
+    rank, group = int(rng.choice([1, 2])), int(rng.choice([1, 1, 2, 5]))
+    taps, strides, dilations = (rng.integers(1, most, rank) for most in (8, 6, 3))
+    window = {
+        "strides": strides,
+        "dilations": dilations,
+        "pads": np.concatenate([rng.integers(0, (taps + 1) // 2) for _ in range(2)]),
+        "output_padding": rng.integers(0, strides),
+    }
+    inputs, outputs = (int(rng.choice([1, 3, 17])) for _ in range(2))
+    extents = ["h", "w"][:rank] if seed % 2 else [5, 9][:rank]
+    y = op.ConvTranspose(
+        data(2, group * inputs, *extents),
+        weights(group * inputs, outputs, *taps),
+        weights(group * outputs),
+        group=group,
+        **{name: values.tolist() for name, values in window.items()},
+    )
+    check(y, sizes=each(h=[1, 6], w=[4, 1])[: 1 + seed % 2])
+
+
+@pytest.mark.parametrize(("taps", "stride"), [(3, 2), (4, 2), (2, 3), (16, 4)])
+def test_an_infinite_input_of_a_transposed_convolution_reaches_only_its_own_window(taps, stride):
+    x = np.ones((1, 3, 9), "float32")
+    x[0, 1, 4] = np.inf
+    check(op.ConvTranspose(given(x), weights(3, 17, taps), strides=[stride]))

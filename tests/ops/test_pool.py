@@ -56,3 +56,11 @@ def test_symbolic_image(window):
     x = data("n", 3, "h", "w")
     outputs = op.MaxPool(x, **window), op.AveragePool(x, **window), op.GlobalAveragePool(x)
     check(*outputs, sizes=each(n=[1, 2, 1], h=[3, 8, 7], w=[4, 7, 18]))
+
+
+@pytest.mark.parametrize("shape", [(1, 17, 20, 20), ("n", 17, "h", "w")], ids=["fixed", "open"])
+def test_large_windows(shape):
+    x = data(*shape, between=(-3, -1))
+    window = {"kernel_shape": [13, 9], "pads": [6, 4, 6, 2]}
+    averages = [op.AveragePool(x, count_include_pad=count, **window) for count in (0, 1)]
+    check(op.MaxPool(x, **window), *averages, sizes=each(n=[2], h=[3], w=[21]))

@@ -93,3 +93,19 @@ def test_the_mean_of_nothing_and_the_sum_of_a_scalar():
     check(
         op.ReduceMean(data("n", 3), [0]), op.ReduceSum(op.Squeeze(data("n")), [-1]), sizes=each(n=[0, 1, 3])
     )
+
+
+@pytest.mark.parametrize("shape", [(70, 2500), ("rows", "n")], ids=["fixed", "open"])
+def test_running_sums_of_wide_and_long_tables(shape):
+    x = data(*shape, dtype="int32")
+    sums = op.CumSum(x, 0), op.CumSum(x, 1), op.CumSum(x, 0, exclusive=1, reverse=1)
+    check(*sums, sizes=each(rows=[3], n=[2077]))
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [[1e8, *[0] * 15, -1e8, 1, 1, 1], [3e38] * 2 + [-3e38] * 18, [-3e38, *[0] * 15, 3e38, 3e38]],
+    ids=["cancelling", "overflowing", "nearly overflowing"],
+)
+def test_a_running_sum_keeps_its_order(terms):
+    check(op.CumSum(given(terms), 0))

@@ -73,3 +73,16 @@ def test_reverse_sequence(batch_axis, time_axis):
 def test_center_crop_pad():
     cropped = op.CenterCropPad(data("h", 3, "w"), [6, 5], axes=[0, -1])
     check(cropped, sizes=each(h=[1, 6, 9], w=[8, 2, 5]))
+
+
+@pytest.mark.parametrize("columns", [3, 64, 1100])
+def test_many_rows_that_land_on_few(columns):
+    rows = positions("edges", 1, extent=5)
+    updates = data("edges", columns)
+    each_element = op.Expand(rows, op.Shape(updates))
+    check(
+        op.ScatterND(data(5, columns), rows, updates, reduction="add"),
+        op.ScatterElements(data(5, columns), each_element, updates, reduction="add"),
+        sizes=each(edges=[0, 3, 200]),
+        tolerance=(1e-4, 1e-4),
+    )

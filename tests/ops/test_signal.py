@@ -64,3 +64,11 @@ def test_the_real_bins_of_a_real_signal_lean_as_in_onnx_runtime(length):
     ]
     ours, theirs = (np.median(np.sign(y[:, [0, -1], 0] * y[:, [0, -1], 1]), axis=0) for y in spectra)
     assert ours.tolist() == theirs.tolist()
+
+
+@pytest.mark.parametrize("inverse", [0, 1])
+def test_open_lengths_that_are_smooth_prime_or_neither(inverse):
+    y = op.DFT(data(2, "n", 2), inverse=inverse)
+    transform = np.fft.ifft if inverse else np.fft.fft
+    sizes = each(n=[1, 2, 3, 16, 60, 97, 2 * 131, 400, 1009, 1024])
+    check(y, oracle=lambda x: parts(transform(numbers(x)), x.dtype), sizes=sizes, tolerance=(0, 1e-4))

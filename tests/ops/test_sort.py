@@ -43,3 +43,9 @@ def test_few_of_a_symbolic_length():
 
 def test_k_as_an_attribute():
     check(*op.TopK(data(3, 40), k=4, outputs=2), opset=9)
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["rising", "falling"])
+@pytest.mark.parametrize("k", [1, 50, 300])
+def test_few_of_a_sorted_row(k, order):
+    check(*top_k(given(np.arange(3001, dtype="float32")[None, ::order] // 3), k))

@@ -11,6 +11,7 @@ import onnx
 import onnxruntime
 import pytest
 import sample_models
+from graphs import Graph, data, op
 from numpy.testing import assert_allclose, assert_array_equal
 from sample_models import DIGITS, assert_dense_outputs, dense_feeds
 
@@ -162,3 +163,19 @@ def test_the_digits_example_agrees_with_onnx_runtime():
 def test_the_demo_reads_every_digit():
     text = subprocess.check_output([sys.executable, DIGITS / "demo.py"], text=True)
     assert all(f" {digit} (" in text for digit in range(10))
+
+
+def test_a_large_output_is_the_callers_own_until_it_is_dropped():
+    model = kiln.compile(Graph(op.Neg(data("n"))).model)
+
+    def run(value, count=1 << 19):
+        [y] = model.run({"x0": numpy.full(count, -value, "float32")}).values()
+        return y
+
+    kept = [run(value) for value in (1, 2, 3)]
+    address = kept.pop().ctypes.data
+    kept.append(run(4))
+    assert kept[-1].ctypes.data == address
+    kept.append(run(5, 1 << 20))
+    model = None
+    assert [numpy.unique(y).tolist() for y in kept] == [[1], [2], [4], [5]]

@@ -5,6 +5,7 @@
 #include "runtime/cpu/features.h"
 #include "support/containers.h"
 #include "support/os/cgroup.h"
+#include "support/os/cores.h"
 #include "tests/support/helpers.h"
 
 namespace kiln::test {

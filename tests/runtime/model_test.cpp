@@ -1,5 +1,6 @@
 #include "runtime/cpu/features.h"
 #include "support/bytes.h"
+#include "support/os/cores.h"
 #include "tests/runtime/programs.h"
 
 namespace kiln::test {

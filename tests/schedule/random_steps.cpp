@@ -140,7 +140,7 @@ class Stepper {
   }
 
   std::vector<LoopRef> split(LoopRef whole, const std::vector<std::optional<int64_t>>& factors) {
-    const Tail tail = random_.pick({Tail::Guard, Tail::Guard, Tail::Peel, Tail::Shift});
+    const Tail tail = random_.pick({Tail::Guard, Tail::Guard, Tail::Peel, Tail::Shift, Tail::Fit});
     std::vector<LoopRef> parts;
     step(tail == Tail::Shift ? "split (shift)" : "split", [&] { parts = s_.split(whole, factors, tail); });
     return parts;

@@ -96,7 +96,7 @@ def test_unroll():
     [
         ("vectorize", kiln.dim("n"), "it has the extent n, which is not a positive constant"),
         ("unroll", kiln.dim("n"), "it has the extent n, which is not a positive constant"),
-        ("vectorize", 5000, "it would have more than 1024 lanes"),
+        ("vectorize", 5000, "it would have more than 2048 lanes"),
         ("unroll", 5000, "it would make 5000 copies"),
     ],
 )

@@ -34,6 +34,14 @@ def test_tail_policies(tail, mark, target):
     program.check(target=target)
 
 
+def test_a_fitted_tile_is_no_longer_than_its_loop():
+    program = matmul()
+    s = program.schedule
+    outer, inner = s.split(s.get_loop("j"), [None, 32], "fit")
+    assert [int(s.describe(loop).extent) for loop in (outer, inner)] == [1, 20]
+    program.check()
+
+
 def test_a_split_reduction_loop_is_guarded():
     program = matmul()
     s = program.schedule

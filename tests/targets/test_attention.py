@@ -1,48 +1,136 @@
-"""A product, row reductions and a second product as one kernel, a strip of rows at a time."""
+"""A product, row reductions and a second product as one kernel, by blocks of keys or by whole rows."""
 
 import re
 
 import numpy as np
 import pytest
 from emitted import emit, rules
-from graphs import check, data, each, op, weights
+from graphs import check, data, each, given, op, weights
 
-# With so small a cache, small matrices are worth fusing.
+IN_BLOCKS = ["attention-in-blocks, injective"]
+# With so small a cache, small matrices take several strips.
 SMALL_CACHE = "cpu:l2=1024"
 
 
-def attention(queries, keys, heads=(2, 3), depth=17, between=lambda scores: scores):
-    scores = op.MatMul(data(*heads, queries, depth), data(*heads, depth, keys))
-    return op.MatMul(op.Softmax(between(scores), axis=-1), data(*heads, keys, depth))
+def shares_of(queries, keys, heads=(2, 3), depth=17, between=lambda scores: scores):
+    return op.Softmax(between(op.MatMul(data(*heads, queries, depth), data(*heads, depth, keys))), axis=-1)
+
+
+def attention(
+    queries, keys, heads=(2, 3), depth=17, between=lambda scores: scores, after=lambda shares: shares
+):
+    return op.MatMul(after(shares_of(queries, keys, heads, depth, between)), data(*heads, keys, depth))
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(9, 17), (77, 3), (197, 77), (33, 512), (64, 601)])
+def test_awkward_sizes(queries, keys, target):
+    y = attention(queries, keys, heads=(1, 2))
+    assert rules(y, target=target) == IN_BLOCKS
+    check(y, target=target, threads=2)
 
 
 @pytest.mark.parametrize("arch", ["", ",arch=x86-64-v3", ",arch=x86-64"])
 @pytest.mark.parametrize(("queries", "keys"), [(7, 17), (77, 3), (197, 77)])
-def test_awkward_sizes(queries, keys, arch):
-    y = attention(queries, keys)
-    assert rules(y, target=SMALL_CACHE + arch) == ["attention, injective"]
-    check(y, target=SMALL_CACHE + arch, threads=2)
+def test_weights_that_are_an_output_are_taken_by_whole_rows(queries, keys, arch):
+    shares = shares_of(queries, keys)
+    outputs = shares, op.MatMul(shares, data(2, 3, keys, 17))
+    assert rules(*outputs, target=SMALL_CACHE + arch) == ["attention, injective"]
+    check(*outputs, target=SMALL_CACHE + arch, threads=2)
 
 
-def test_a_scale_and_a_causal_mask():
-    mask = np.triu(np.full((77, 77), -np.inf, "float32"), 1)
-    y = op.Relu(attention(77, 77, between=lambda scores: op.Add(op.Mul(scores, 0.25), mask)))
-    assert rules(y, target=SMALL_CACHE) == ["attention, injective"]
-    check(y, target=SMALL_CACHE)
+def test_a_scale_and_a_causal_mask_that_hides_whole_blocks():
+    mask = np.triu(np.full((77, 600), -np.inf, "float32"), 1)
+    y = op.Relu(attention(77, 600, heads=(2,), between=lambda scores: op.Add(op.Mul(scores, 0.25), mask)))
+    assert rules(y) == IN_BLOCKS
+    check(y)
 
 
 def test_symbolic_lengths():
-    y = attention("queries", "keys", heads=(3,))
-    check(y, sizes=each(queries=[0, 1, 77, 17], keys=[3, 1, 17, 197]), target=SMALL_CACHE)
+    y = attention(
+        "queries", "keys", heads=(2,), between=lambda scores: op.Add(scores, data("queries", "keys"))
+    )
+    assert IN_BLOCKS[0] in rules(y)
+    check(y, sizes=each(queries=[0, 1, 77, 17, 2, 32, 5], keys=[3, 300, 17, 257, 1, 512, 773]))
+
+
+def test_no_keys_give_zeros():
+    check(
+        attention(17, "keys"), sizes=each(keys=[0]), oracle=lambda *_: [np.zeros((2, 3, 17, 17), "float32")]
+    )
+
+
+def hostile_rows(keys):
+    """A bias whose rows see nothing, only the last key, a far greater one, NaN, infinity, or all alike."""
+    bias = np.zeros((17, keys), "float32")
+    bias[0] = bias[1, :-1] = -np.inf
+    bias[2, keys // 2] = 1e30
+    bias[3, 1] = np.nan
+    bias[4, -1] = np.inf
+    bias[5] = np.finfo("float32").min
+    bias[6, : keys // 2], bias[6, keys // 2 :] = -np.inf, np.finfo("float32").min
+    return given(bias)
+
+
+def in_float64(query, key, bias, value):
+    with np.errstate(invalid="ignore"):
+        scores = (query @ key + bias).astype("float64")
+        shares = np.exp(scores - scores.max(-1, keepdims=True))
+        return (shares / shares.sum(-1, keepdims=True) @ value).astype("float32")
+
+
+@pytest.mark.parametrize("keys", [30, 601])
+def test_a_faulty_row_is_nan_and_spoils_no_other(keys):
+    y = attention(17, keys, heads=(2,), between=lambda scores: op.Add(scores, hostile_rows(keys)))
+    assert rules(y) == IN_BLOCKS
+    check(y, oracle=lambda *operands: [in_float64(*operands)])
+
+
+def test_faulty_rows_are_zeros_as_pytorch_exports_them():
+    y = attention(
+        17,
+        601,
+        heads=(2,),
+        between=lambda scores: op.Add(scores, hostile_rows(601)),
+        after=lambda shares: op.Where(op.IsNaN(shares), 0.0, shares),
+    )
+    assert rules(y) == IN_BLOCKS
+    check(y, oracle=lambda *operands: [np.nan_to_num(in_float64(*operands))])
+
+
+def test_a_softmax_that_was_written_out():
+    scores = op.MatMul(data(2, 33, 8), data(2, 8, 300))
+    raised = op.Exp(op.Sub(scores, op.ReduceMax(scores, [-1])))
+    y = op.MatMul(op.Div(raised, op.Add(op.ReduceSum(raised, [-1]), 0.5)), data(2, 300, 8))
+    assert rules(y) == IN_BLOCKS
+    check(y)
+
+
+def test_grouped_heads_and_a_boolean_mask():
+    operands = data(2, 6, "new", 16), data(2, 2, "all", 16), data(2, 2, "all", 24)
+    y = op.Attention(*operands, op.Less(data("new", "all"), 1.0))
+    assert any("attention-in-blocks" in used for used in rules(y, opset=23))
+    check(y, opset=23, sizes=each(new=[1, 40], all=[300, 300]))
+
+
+@pytest.mark.parametrize(
+    "after",
+    [lambda shares: op.Mul(shares, shares), lambda shares: op.Mul(shares, data(77))],
+    ids=["squared", "by key"],
+)
+def test_weights_that_are_no_softmax_are_taken_by_whole_rows(after):
+    y = attention(77, 77, after=after)
+    assert rules(y) == ["attention, injective"]
+    check(y)
 
 
 def test_the_scores_are_never_whole():
-    lowered = emit("lowered", attention(512, 512, heads=(4,)), target="cpu:l2=262144")
-    assert max(map(int, re.findall(r"alloc \S+ float32\[(\d+)\]", lowered))) < 512 * 512 // 2
+    lowered = emit("lowered", attention(512, 8192, heads=(1,), depth=16))
+    assert max(map(int, re.findall(r"alloc \S+ float32\[(\d+)\]", lowered))) <= 64 * 512
 
 
-def test_scores_that_fit_the_cache_are_left_alone():
-    assert rules(attention(17, 17), target="cpu:l2=1048576") == ["matmul", "reduction", "matmul"]
+def test_one_query_copies_neither_keys_nor_values():
+    single = rules(op.MatMul(shares_of("queries", "keys"), data(2, 3, "keys", 17)))[0]
+    assert "attention" not in single
 
 
 def test_weights_are_not_swept_for_each_strip():

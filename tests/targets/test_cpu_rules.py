@@ -49,7 +49,9 @@ def is_straight(body):
     [
         pytest.param(op.Relu(op.MatMul(data(197, 77), weights(77, 77))), id="weights"),
         pytest.param(op.MatMul(data(3, 197, 77), data(3, 77, 77)), id="inputs"),
-        pytest.param(op.Conv(data(2, 17, 17, 17), weights(77, 17, 5, 5), pads=[2] * 4), id="conv"),
+        pytest.param(
+            op.Conv(data(2, 17, 17, 17), weights(77, 17, 5, 5), pads=[4] * 4, dilations=[2, 2]), id="conv"
+        ),
     ],
 )
 def test_the_inner_loop_of_a_product_has_no_branch_or_division(y, target):
@@ -110,3 +112,15 @@ def test_a_small_tile_takes_several_steps_a_turn_where_they_divide_the_depth(dep
     y = op.MatMul(data(12, depth), weights(depth, 16))
     assert re.search(rf"^ *for k(_0)? in range\({turns}\)", emit("scheduled", y), re.MULTILINE)
     check(y)
+
+
+def test_weights_that_few_rows_use_are_fetched_in_several_streams():
+    def distances(rows):
+        """Between the places that one turn of the hot loop fetches."""
+        text = emit("lowered", op.MatMul(data(rows, 1024), weights(1024, 512)), target="cpu:l2=1048576")
+        fetched = re.findall(r"prefetch\(weights\[(.*?)\]", text)
+        assert fetched
+        return {int(added) for index in fetched for added in re.findall(r"\+ (\d+)$", index)}
+
+    assert max(distances(1)) - min(distances(1)) > 4096
+    assert len(distances(600)) <= 1

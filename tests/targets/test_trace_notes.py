@@ -20,7 +20,7 @@ def mirrored_attention():
     shares = kiln.ops.softmax(kiln.ops.matmul(q, k))
     step = kiln.reduce_axis(64)
     y = kiln.compute((64, 16), lambda i, j: kiln.sum(shares[63 - i, step] * v[step, j], step), "y")
-    return kiln.Schedule([q, k, v], [y])
+    return kiln.Schedule([q, k, v], [shares, y])
 
 
 def test_a_refusal_is_kept_although_another_rule_takes_the_block():

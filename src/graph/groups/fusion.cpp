@@ -140,6 +140,7 @@ class Fuser {
 
   bool may_join(size_t stage, size_t root) {
     if (is_part_of_sum(stage)) return true;
+    if (has_many_open_parts(stages_[stage])) return false;
     if (const auto anchor = anchors_.find(root); anchor != anchors_.end()) {
       if (is_padding(stages_[stage])) return readers_of(stage) == std::set{anchor->second};
       // What a fallback stands in for is computed beside it.
@@ -175,6 +176,13 @@ class Fuser {
 };
 
 }  // namespace
+
+bool has_many_open_parts(const Stage& stage) {
+  constexpr int kFewParts = 4;
+  const auto whole = stage.is_map() && stage.is_symbolic() ? match_concatenation(stage) : std::nullopt;
+  const auto is_open = [](const Concatenation::Part& part) { return !is_const(part.start); };
+  return whole && std::ranges::count_if(whole->parts, is_open) >= kFewParts;
+}
 
 std::vector<Group> fuse(const std::vector<Stage>& stages) { return Fuser(stages).run(); }
 

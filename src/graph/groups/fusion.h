@@ -9,4 +9,8 @@ namespace kiln {
 /// reductions join their only reader. A group's results are those of its last stage.
 std::vector<Group> fuse(const std::vector<Stage>& stages);
 
+/// Whether it is a concatenation whose parts start at many open places. One kernel for them all would be slow
+/// to compile and to run, so it joins no reader, and each part is copied by itself.
+bool has_many_open_parts(const Stage& stage);
+
 }  // namespace kiln

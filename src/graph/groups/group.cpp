@@ -23,6 +23,25 @@ void Group::map_buffers(FunctionRef<Buffer(const Buffer&)> replacement) {
   results = map(results, replacement);
 }
 
+void Group::map_sizes(ExprRewrite replacement) {
+  Analyzer analyzer;
+  const auto resize = [&](const Expr& size) { return analyzer.simplify(replacement(size)); };
+  for (Stage& stage : stages) {
+    stage.for_each_axis([&](Axis& axis) { axis.extent = resize(axis.extent); });
+    stage.map_exprs(replacement);
+  }
+  BufferMap<Buffer> resized;
+  map_buffers([&](const Buffer& buffer) {
+    const auto [entry, is_new] = resized.try_emplace(buffer);
+    if (!is_new) return entry->second;
+    return entry->second = edited(buffer, [&](TensorNode& node) {
+             node.shape = map(node.shape, resize);
+             if (node.strides)
+               node.strides = {resize(node.strides->offset), map(node.strides->steps, resize)};
+           });
+  });
+}
+
 bool is_anchor(const Stage& stage) {
   const Pattern pattern = pattern_of(stage);
   return pattern == Pattern::Contraction || pattern == Pattern::Window;

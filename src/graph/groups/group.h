@@ -17,6 +17,8 @@ struct Group {
   bool is_host() const { return stages.front().is_host(); }
   /// Replaces each buffer that it reads or writes with one of the same type and rank.
   void map_buffers(FunctionRef<Buffer(const Buffer&)> replacement);
+  /// Rewrites every expression in which a dimension may stand.
+  void map_sizes(ExprRewrite replacement);
 };
 
 /// A stage round which a kernel's tiles are built: a contraction or a window. It takes its epilogue along.

@@ -62,7 +62,7 @@ class Merger {
   const Buffer& result_of(size_t position) const { return nodes_[position].group.results.back(); }
 
   /// Whether a second kernel would have to fetch it from memory again.
-  bool outgrows_cache(const Buffer& tensor) const { return typical(bytes_of(tensor)) > limits_.cached_bytes; }
+  bool outgrows_cache(const Buffer& tensor) const { return ample(bytes_of(tensor)) > limits_.cached_bytes; }
 
   std::vector<size_t> readers_of(size_t position) const {
     const Buffer& result = result_of(position);
@@ -90,7 +90,7 @@ class Merger {
   }
 
   bool try_attention(size_t first) {
-    if (!outgrows_cache(result_of(first)) || !multiplies_activations(first)) return false;
+    if (!multiplies_activations(first)) return false;
     for (const size_t middle : readers_of(first)) {
       if (!works_by_rows(nodes_[middle].group)) continue;
       for (const size_t last : readers_of(middle)) {

@@ -10,6 +10,8 @@ struct MergeLimits {
   int64_t cached_bytes = 0;
   /// Whether maps, and norms, can run in the loops of a producer whose result is stored too.
   bool follows_results = false;
+  /// Whether a window is computed, a strip at a time, together with the product before it.
+  bool chains_windows = false;
 };
 
 /// Merges groups between which a large tensor passes, so that each part of it is read while it is at hand.

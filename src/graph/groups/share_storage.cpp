@@ -18,6 +18,7 @@
 #include "compute/pattern.h"
 #include "graph/groups/fusion.h"
 #include "support/containers.h"
+#include "support/limits.h"
 
 namespace kiln {
 namespace {
@@ -184,12 +185,12 @@ class StorageSharer {
     for (const Group& part : parts) {
       const Stage* copy = as_copy(part);
       if (copy != nullptr && place_for_source(*copy)) {
-        saved_bytes += typical(bytes_of(copy->output()));
+        saved_bytes += std::min(ample(bytes_of(copy->output())), limits::kElements);
       } else {
         ++launches;
       }
     }
-    if (saved_bytes <= std::max<int64_t>(launches - 1, 0) * kBytesPerLaunch) {
+    if (saved_bytes <= std::max<int64_t>(launches - 1, 0) * kBytesPerLaunch && !has_many_open_parts(whole)) {
       for (const Stage& piece : std::span(stages).last(concatenation->parts.size())) {
         table_.erase(piece.output());
       }

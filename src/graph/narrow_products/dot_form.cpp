@@ -81,7 +81,8 @@ std::optional<Grouping> choose_grouping(const StageList& stages, const Contracti
   if (product.pattern() != Pattern::Contraction || product.columns().empty() ||
       is_reread(product, product.right) ||
       !equal(stage.axes[contiguous_axis(stage).value()].var, product.columns().back().var) ||
-      (!stages.is_constant(product.right.value) && typical_count(product.rows()) < kFewestRows)) {
+      (!stages.is_constant(product.right.value) &&
+       ample(element_count(extents_of(product.rows()))) < kFewestRows)) {
     return std::nullopt;
   }
   std::vector<Grouping> able;

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "arith/analyzer.h"
 #include "arith/linear.h"
 #include "compute/contraction.h"
 #include "compute/pattern.h"
@@ -35,20 +36,79 @@ Order following(const Expr& load, const std::vector<Axis>& axes) {
   return order;
 }
 
+/// A load, and the one of its indices that ought to be last.
+struct Channels {
+  Expr load;
+  size_t dimension;
+};
+
+/// The last index that moves with one of the axes, is long enough to fill vectors, and suits.
+std::optional<Channels> find_channels(const Expr& load, const std::vector<Axis>& axes,
+                                      FunctionRef<bool(const Expr&)> suits) {
+  constexpr int64_t kFewestChannels = 16;
+  for (size_t i = load->operands.size(); i-- > 0;) {
+    const Expr& index = load->operands[i];
+    const bool is_wide = load->buffer().shape()[i].as_int() >= kFewestChannels;
+    if (is_wide && is_index(index) && uses_any(index, vars_of(axes)) && suits(index))
+      return Channels{load, i};
+  }
+  return std::nullopt;
+}
+
+/// Those that a filter or wide weights run along, or those that a pool takes from each place that it visits.
+std::optional<Channels> channels_of(const Stage& stage, const BufferSet& foldable) {
+  constexpr int64_t kWorthACopy = 128;
+  if (const auto product = match_with_weights(stage, foldable)) {
+    // One pass over the input must be little beside the products with each element.
+    const int64_t uses_of_each = typical_count(concatenated(product->columns(), product->window));
+    const bool is_dense = product->pattern() == Pattern::Contraction;
+    if (is_dense ? uses_of_each < kWorthACopy || product->rows().size() < 2 : product->window.empty())
+      return std::nullopt;
+    const std::vector<Axis> shared =
+        axes_used(product->right.value, is_dense ? product->depth : product->batch);
+    return find_channels(product->left.load, shared, [](const Expr&) { return true; });
+  }
+  for (const Expr& load : stage.is_map() ? std::vector<Expr>() : stage.loads()) {
+    const auto moves = [&](const Expr& index) {
+      const bool slides =
+          uses_any(index, vars_of(stage.reduce_axes())) && uses_any(index, vars_of(stage.axes));
+      return slides || (index->reads_memory && !stage.is_definition());
+    };
+    const std::vector<Expr> places = filter(load->operands, moves);
+    if (places.size() < 2 || !moves(load->operands.back()) || foldable.contains(load->buffer())) continue;
+    return find_channels(load, stage.axes,
+                         [&](const Expr& index) { return index->op == Op::Var && !uses(places, index); });
+  }
+  return std::nullopt;
+}
+
 class LayoutChooser {
  public:
   explicit LayoutChooser(Graph& graph) : graph_(graph), foldable_(find_foldable(graph)) {}
 
-  void run() {
+  void choose_all() {
     for (Stage& stage : graph_.stages) {
-      stage.rewrite_exprs([&](const Expr& node) {
-        const auto found = node->op == Op::Load ? layouts_.find(node->buffer()) : layouts_.end();
-        return found == layouts_.end()
-                   ? node
-                   : load(found->second.buffer, permuted(node->operands, found->second.order));
-      });
-      if (stage.is_definition() && !foldable_.contains(stage.output())) lay_out(stage);
+      follow_inputs(stage);
+      lay_out(stage);
     }
+  }
+
+  /// Only the stages after a copy are laid out anew.
+  void put_channels_last() {
+    const BufferMap<std::vector<size_t>> readers = find_readers(graph_.stages);
+    std::vector<Stage> stages;
+    for (Stage stage : graph_.stages) {
+      bool has_moved = follow_inputs(stage);
+      const auto channels =
+          is_padding(stage) ? channels_through(stage, readers) : channels_of(stage, foldable_);
+      if (channels && !foldable_.contains(stage.output()) && !are_last(*channels)) {
+        stages.push_back(copy_for(stage, *channels));
+        has_moved = true;
+      }
+      if (has_moved) lay_out(stage);
+      stages.push_back(std::move(stage));
+    }
+    graph_.stages = std::move(stages);
   }
 
  private:
@@ -56,6 +116,51 @@ class LayoutChooser {
     Buffer buffer;
     Order order;
   };
+
+  /// Returns whether any of them has a new order.
+  bool follow_inputs(Stage& stage) const {
+    bool has_moved = false;
+    stage.rewrite_exprs([&](const Expr& node) {
+      const auto found = node->op == Op::Load ? layouts_.find(node->buffer()) : layouts_.end();
+      if (found == layouts_.end()) return node;
+      has_moved |= !std::ranges::is_sorted(found->second.order);
+      return load(found->second.buffer, permuted(node->operands, found->second.order));
+    });
+    return has_moved;
+  }
+
+  static bool are_last(const Channels& channels) {
+    const auto after = std::span(channels.load->buffer().shape()).subspan(channels.dimension + 1);
+    return std::ranges::all_of(after, [](const Expr& extent) { return is_int(extent, 1); });
+  }
+
+  /// Those of the padding's only reader, in what it pads.
+  std::optional<Channels> channels_through(const Stage& padding,
+                                           const BufferMap<std::vector<size_t>>& readers) const {
+    const std::vector<size_t>& own = readers.at(padding.output());
+    const auto wanted = own.size() == 1 ? channels_of(graph_.stages[own[0]], foldable_) : std::nullopt;
+    if (!wanted || wanted->load->buffer() != padding.output()) return std::nullopt;
+    const Expr& unpadded = padding.value()->operands[1];
+    return find_channels(unpadded, {padding.axes[wanted->dimension]},
+                         [](const Expr& index) { return index->op == Op::Var; });
+  }
+
+  /// Makes the stage read a copy, which it returns.
+  static Stage copy_for(Stage& stage, const Channels& channels) {
+    const Buffer source = channels.load->buffer();
+    Order order(source.rank());
+    std::iota(order.begin(), order.end(), 0);
+    const auto moved = order.begin() + static_cast<ptrdiff_t>(channels.dimension);
+    std::rotate(moved, moved + 1, order.end());
+    const auto axes = map(source.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
+    Stage copy = tabulate("channels_last", source(vars_of(axes)), permuted(axes, order));
+    copy.origins = stage.origins;
+    stage.rewrite_exprs([&](const Expr& node) {
+      return node->op == Op::Load && node->buffer() == source ? copy.output()(permuted(node->operands, order))
+                                                              : node;
+    });
+    return copy;
+  }
 
   /// The run-time input that has the most axes; a computed one, if there is a choice.
   Expr dominant_load(const Stage& stage) const {
@@ -68,6 +173,7 @@ class LayoutChooser {
   }
 
   void lay_out(Stage& stage) {
+    if (!stage.is_definition() || foldable_.contains(stage.output())) return;
     auto weighted = match_with_weights(stage, foldable_);
     if (!weighted) weighted = match_with_filter(stage);
     // A product of two activations is as fast in the order that it has.
@@ -102,6 +208,8 @@ class LayoutChooser {
 
 }  // namespace
 
-void choose_layouts(Graph& graph) { LayoutChooser(graph).run(); }
+void choose_layouts(Graph& graph) { LayoutChooser(graph).choose_all(); }
+
+void put_channels_last(Graph& graph) { LayoutChooser(graph).put_channels_last(); }
 
 }  // namespace kiln

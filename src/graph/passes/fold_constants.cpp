@@ -1,3 +1,5 @@
+#include <list>
+
 #include "compute/loop_nests.h"
 #include "graph/passes/by_rows.h"
 #include "graph/passes/passes.h"
@@ -7,6 +9,7 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/limits.h"
+#include "support/parallel.h"
 #include "support/progress.h"
 
 namespace kiln {
@@ -60,6 +63,29 @@ void check_cost(const Graph& graph, const BufferSet& foldable,
   }
 }
 
+/// The next stages to compute side by side: those among the first few that have their inputs, as far as their
+/// results take little memory together.
+std::vector<size_t> take_round(std::list<size_t>& waiting, const Graph& graph) {
+  constexpr size_t kLookAhead = 64;
+  constexpr double kMostBytes = 32 << 20;
+  std::vector<size_t> round;
+  double bytes = 0;
+  auto next = waiting.begin();
+  for (size_t seen = 0; seen < kLookAhead && next != waiting.end(); ++seen) {
+    const Stage& stage = graph.stages[*next];
+    const auto is_known = [&](const Buffer& input) { return graph.constants.contains(input); };
+    if (!std::ranges::all_of(stage.inputs(), is_known)) {
+      ++next;
+      continue;
+    }
+    bytes += rough_bytes_of(stage.output());
+    if (!round.empty() && bytes > kMostBytes) break;
+    round.push_back(*next);
+    next = waiting.erase(next);
+  }
+  return round;
+}
+
 }  // namespace
 
 void fold_constants(Graph& graph) {
@@ -67,18 +93,26 @@ void fold_constants(Graph& graph) {
   BufferMap<std::vector<size_t>> readers = find_readers(graph.stages);
   check_cost(graph, foldable, readers);
   std::vector<Stage> remaining;
+  std::list<size_t> waiting;
   for (size_t i = 0; i < graph.stages.size(); ++i) {
-    const Stage& stage = graph.stages[i];
-    if (!foldable.contains(stage.output())) {
-      remaining.push_back(stage);
-      continue;
+    if (foldable.contains(graph.stages[i].output())) {
+      waiting.push_back(i);
+    } else {
+      remaining.push_back(graph.stages[i]);
     }
-    const std::vector<Array> results = evaluate(stage, graph.constants);
-    for (size_t k = 0; k < results.size(); ++k) graph.constants.emplace(stage.outputs[k], results[k]);
-    // What has served its last reader goes at once, so that a model is never held several times over.
-    for (const Buffer& input : stage.inputs()) {
-      std::erase(readers.at(input), i);
-      if (readers.at(input).empty()) graph.constants.erase(input);
+  }
+  while (!waiting.empty()) {
+    const std::vector<size_t> round = take_round(waiting, graph);
+    const auto results = map_in_parallel(
+        round.size(), [&](size_t i) { return evaluate(graph.stages[round[i]], graph.constants); });
+    for (size_t i = 0; i < round.size(); ++i) {
+      const Stage& stage = graph.stages[round[i]];
+      for (size_t k = 0; k < results[i].size(); ++k) graph.constants.emplace(stage.outputs[k], results[i][k]);
+      // What has served its last reader goes at once, so that a model is never held several times over.
+      for (const Buffer& input : stage.inputs()) {
+        std::erase(readers.at(input), round[i]);
+        if (readers.at(input).empty()) graph.constants.erase(input);
+      }
     }
   }
   graph.stages = std::move(remaining);

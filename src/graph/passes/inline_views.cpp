@@ -1,5 +1,6 @@
 #include "arith/access.h"
 #include "arith/simplify.h"
+#include "compute/contraction.h"
 #include "compute/pattern.h"
 #include "graph/passes/passes.h"
 #include "support/containers.h"
@@ -26,13 +27,17 @@ Stage with_inlined(Stage reader, const Stage& view) {
 /// The terms of the stage's addresses that are not linear in its axes.
 std::vector<Expr> nonlinear_terms(const Stage& stage) {
   Analyzer analyzer(stage.all_axes());
+  // A product works out its batch once for all of its tiles.
+  const auto product = match_contraction(stage);
+  const bool has_tiles = product && product->pattern() == Pattern::Contraction;
+  const std::vector<Expr> inner =
+      vars_of(has_tiles ? concatenated(concatenated(product->rows(), product->columns()), stage.reduce_axes())
+                        : stage.all_axes());
   std::vector<Expr> atoms;
   for (const Expr& load : stage.loads()) {
     const Linear address = address_of(load->buffer(), load->operands, analyzer);
     for (const Term& term : address.terms()) {
-      const auto bends = [&](const Expr& factor) {
-        return factor->op != Op::Var && uses_any(factor, vars_of(stage.all_axes()));
-      };
+      const auto bends = [&](const Expr& factor) { return factor->op != Op::Var && uses_any(factor, inner); };
       append(atoms, filter(factors_of(term.atom), bends));
     }
   }
@@ -70,6 +75,22 @@ std::optional<Stage> with_inlined_linearly(const Stage& reader, const Stage& vie
   }
 }
 
+/// A broadcast. Stored, it would be far larger than its source, and would hide from a procedure's rule that
+/// neighbouring points take the same steps.
+bool repeats_elements(const Stage& view) {
+  return std::ranges::any_of(
+      view.axes, [&](const Axis& axis) { return is_real(axis) && !uses(view.value(), axis.var); });
+}
+
+/// Seeing an element again changes no maximum or minimum.
+void skip_repeats(Stage& stage) {
+  const auto op = stage.reduction().reducer->simple_op();
+  if (op != Op::Max && op != Op::Min) return;
+  for (Axis& axis : stage.reduction().axes) {
+    if (!uses(stage.value(), axis.var)) axis.extent = simplify(min(axis.extent, 1));
+  }
+}
+
 void inline_into(Graph& graph, bool reductions_too) {
   const BufferSet foldable = find_foldable(graph);
   BufferMap<const Stage*> views;
@@ -83,10 +104,13 @@ void inline_into(Graph& graph, bool reductions_too) {
         const bool is_better_folded = foldable.contains(input) && !foldable.contains(stage.output()) &&
                                       is_view(view) && reads_once(view, view.value());
         if (!is_better_folded) stage = with_inlined(stage, view);
+      } else if (reductions_too && !stage.is_definition() && !stage.is_host() && repeats_elements(view)) {
+        stage = with_inlined(stage, view);
       } else if (reductions_too && stage.is_reduction() && view.value()->reads_memory) {
         stage = with_inlined_linearly(stage, view).value_or(stage);
       }
     }
+    if (reductions_too && stage.is_reduction()) skip_repeats(stage);
     if (is_free(stage)) views.emplace(stage.output(), &stage);
   }
   remove_dead_stages(graph);

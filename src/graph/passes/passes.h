@@ -37,6 +37,26 @@ void round_exactly(Graph& graph);
 /// makes convolutions channels-last, and every other stage follows its input.
 void choose_layouts(Graph& graph);
 
+/// Where a convolution or a pool finds its input with the channels anywhere but last, as in a model's own
+/// input, adds a copy that has them last. This follows `inline_views`, which would undo it.
+void put_channels_last(Graph& graph);
+
+// Exporters write a norm over groups of channels as a reshape to [batch, group, rest], reductions over the
+// rest, and a reshape back. The next two leave it with whole vectors of channels, and no division.
+
+/// Where a reduction runs along an axis that a view has made of several, gives that view, and all that
+/// follows from it, those axes again. This comes before layouts are chosen.
+void unflatten_axes(Graph& graph);
+
+/// Takes a long reduction over groups of neighbouring channels for each channel first. What is known for each
+/// group is spread over its channels once, and not looked up at every place.
+void work_by_channel(Graph& graph);
+
+/// Multiplies by a constant's reciprocal where the quotient goes on only into an exponential or an error
+/// function, as attention's scores and a GELU's argument do. Those are approximate anyway, and a division
+/// takes as long as they do.
+void scale_by_reciprocals(Graph& graph);
+
 /// Takes apart the convolutions that would mostly multiply padding, and leaves those products out.
 void skip_padding(Graph& graph);
 

@@ -16,7 +16,7 @@ std::optional<Direction> match_direction(const Axis& tap, const Convolution& con
   };
   if (!is_const(tap.extent) || !is_used_once(tap.var)) return std::nullopt;
   for (const Axis& axis : conv.places) {
-    if (!is_const(axis.extent) || !is_used_once(axis.var)) continue;
+    if (!is_used_once(axis.var)) continue;
     for (const int64_t stride : {1, 2}) {
       const size_t dimension = index_of(indices, simplify(axis.var * stride + tap.var));
       if (dimension < indices.size()) return Direction{axis, tap, stride, dimension};

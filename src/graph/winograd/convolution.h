@@ -1,5 +1,6 @@
 #pragma once
 
+#include "arith/simplify.h"
 #include "compute/contraction.h"
 #include "graph/winograd/basis.h"
 #include "support/integer.h"
@@ -15,7 +16,7 @@ struct Direction {
   size_t dimension;
 
   int64_t taps() const { return tap.extent.as_int().value(); }
-  int64_t tiles(int64_t side) const { return ceil_div(position.extent.as_int().value(), side); }
+  Expr tiles(int64_t side) const { return simplify(ceil_div(position.extent, side)); }
   WinogradBasis basis(int64_t side) const { return {side, taps(), stride}; }
 };
 

@@ -10,6 +10,7 @@
 #include "graph/passes/passes.h"
 #include "graph/winograd/tiles.h"
 #include "support/containers.h"
+#include "support/parallel.h"
 
 namespace kiln {
 namespace {
@@ -159,7 +160,9 @@ class Rewriter {
     Indices at = conv_.data->operands;
     Padded data{conv_.places, true};
     for (const Side& side : sides_) {
-      const auto inputs_for = [&](const Expr& outputs) { return (outputs - 1) * side.stride + side.taps(); };
+      const auto inputs_for = [&](const Expr& outputs) {
+        return simplify((outputs - 1) * side.stride + side.taps());
+      };
       Axis& own = data.axes[side.place];
       own.extent = inputs_for(tiles_[side.place].extent * side.basis.outputs);
       const Expr needed = inputs_for(side.position.extent);
@@ -206,13 +209,15 @@ class Rewriter {
       const Expr position = tiles_[side.place].var * side.basis.outputs + output;
       in_own_tile.emplace(side.position.var, min(position, side.position.extent - 1));
     }
-    const Expr tap_weight = constant_along("tap_weights", bound.least_by_tap(), taps);
+    // With the ratio among the weights, and not in their code, all layers share the guard's kernels.
+    const double ratio = bound.largest_ratio(map(sides_, &Side::basis));
+    const Expr tap_weight = constant_along(
+        "tap_weights", map(bound.least_by_tap(), [&](double weight) { return weight * ratio; }), taps);
     const Expr window =
         add("winograd_windows", substitute(sums[0], in_window) * tap_weight, conv_.places, taps);
     const Expr energy = add("winograd_energy", in_tile(sums[1], points_), tiles_, points_);
     const Expr weakest = add("winograd_weakest", substitute(window, in_own_tile), tiles_, outputs, Op::Min);
-    const Expr room = weakest * bound.largest_ratio(map(sides_, &Side::basis));
-    return add("winograd_unsafe", ~((energy <= room * room) & (energy < kInfinity)), tiles_);
+    return add("winograd_unsafe", ~((energy <= weakest * weakest) & (energy < kInfinity)), tiles_);
   }
 
   /// The convolution as it was, with padding of its own to fuse with.
@@ -272,29 +277,46 @@ class Rewriter {
 
 using TileChoice = FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&)>;
 
-/// Appends the stages of Winograd's form, unless the direct one is better.
-bool try_rewriting(Graph& graph, std::vector<Stage>& stages, const Stage& stage, const Convolution& conv,
-                   const WinogradLimits& limits, TileChoice choose) {
-  std::vector<WinogradTile> tiles = rank_tiles(conv, limits);
-  if (tiles.size() == 1) return false;
-  const Array weights = evaluate_constant(graph, tabulate("filters", conv.weight, filter_axes(conv)));
+/// A convolution that some tile would suit, with what its filters allow.
+struct Candidate {
+  Convolution conv;
+  Array weights;
+  WinogradBound bound;
+  std::vector<WinogradTile> tiles;
+};
+
+/// `constants` is the part of the graph that folds.
+std::optional<Candidate> examine(const Stage& stage, const Graph& constants, const BufferSet& foldable,
+                                 const WinogradLimits& limits) {
+  const auto conv = match_convolution(stage, foldable);
+  const std::vector<WinogradTile> tiles = conv ? rank_tiles(*conv, limits) : std::vector<WinogradTile>();
+  if (tiles.size() <= 1) return std::nullopt;
+  const Array weights = evaluate_constant(constants, tabulate("filters", conv->weight, filter_axes(*conv)));
   const WinogradBound bound(weights);
-  tiles = shortlist(std::move(tiles), conv, bound);
-  const int64_t chosen = tiles.size() > 1 ? choose(stage, map(tiles, as_digits)) : 0;
-  const WinogradTile& tile = *std::ranges::find(tiles, chosen, as_digits);
-  if (tile.empty()) return false;
-  Rewriter(graph, stages, stage, conv, tile).run(weights, bound);
-  return true;
+  return Candidate{*conv, weights, bound, shortlist(tiles, *conv, bound)};
 }
 
 }  // namespace
 
 void apply_winograd(Graph& graph, const WinogradLimits& limits, TileChoice choose) {
   const BufferSet foldable = find_foldable(graph);
+  const Graph constants{
+      .stages = filter(graph.stages, [&](const Stage& own) { return foldable.contains(own.output()); }),
+      .constants = graph.constants};
+  auto candidates = map_in_parallel(
+      graph.stages.size(), [&](size_t i) { return examine(graph.stages[i], constants, foldable, limits); });
+
   std::vector<Stage> stages;
-  for (const Stage& stage : graph.stages) {
-    const auto conv = match_convolution(stage, foldable);
-    if (!conv || !try_rewriting(graph, stages, stage, *conv, limits, choose)) stages.push_back(stage);
+  for (size_t i = 0; i < graph.stages.size(); ++i) {
+    const Stage& stage = graph.stages[i];
+    const std::optional<Candidate> found = std::exchange(candidates[i], std::nullopt);
+    const int64_t chosen = found && found->tiles.size() > 1 ? choose(stage, map(found->tiles, as_digits)) : 0;
+    if (chosen == 0) {
+      stages.push_back(stage);
+    } else {
+      const WinogradTile& tile = *std::ranges::find(found->tiles, chosen, as_digits);
+      Rewriter(graph, stages, stage, found->conv, tile).run(found->weights, found->bound);
+    }
   }
   graph.stages = std::move(stages);
   remove_dead_stages(graph);

@@ -1,5 +1,6 @@
 #include "graph/winograd/tiles.h"
 
+#include "arith/typical.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -13,13 +14,17 @@ bool is_three_by_three(const Convolution& conv) {
   return conv.directions.size() == 2 && std::ranges::all_of(conv.directions, is_plain);
 }
 
-/// In multiply-adds.
-double time_of(const Convolution& conv, const WinogradTile& tile) {
-  constexpr double kWeightFromMemory = 16;
+/// In multiply-adds, for one of `images` that are computed together.
+double time_of(const Convolution& conv, const WinogradTile& tile, double images) {
+  constexpr double kWeightFromMemory = 24;
   constexpr double kTransformedElement = 18;
   // Rounding errors grow severalfold, so a small gain is not worth having.
   constexpr double kDirectDiscount = 0.85;
-  const auto number = [](const Expr& extent) { return static_cast<double>(extent.as_int().value_or(1)); };
+  // Nor is it worth a larger file, which holds the direct filters too.
+  constexpr double kStoredWeight = 4;
+  const auto number = [](const Expr& extent) {
+    return static_cast<double>(std::max<int64_t>(typical(extent), 1));
+  };
   double rows = 1;
   for (const Axis& axis : conv.places) rows *= number(axis.extent);
   double points = 1;
@@ -27,13 +32,22 @@ double time_of(const Convolution& conv, const WinogradTile& tile) {
     const Direction& direction = conv.directions[i];
     const int64_t side = tile.empty() ? 1 : tile[i];
     points *= static_cast<double>(direction.basis(side).points());
-    rows *= static_cast<double>(direction.tiles(side)) / number(direction.position.extent);
+    rows *= number(direction.tiles(side)) / number(direction.position.extent);
   }
   const double inputs = number(conv.inputs.extent);
   const double outputs = number(conv.outputs.extent);
-  const double product = points * inputs * outputs * std::max(rows, kWeightFromMemory);
+  const double weights = points * inputs * outputs;
+  const double product = weights * std::max(rows, kWeightFromMemory / images);
   if (tile.empty()) return kDirectDiscount * product;
-  return product + points * rows * (inputs + outputs) * kTransformedElement;
+  return product + weights * kStoredWeight / images +
+         points * rows * (inputs + outputs) * kTransformedElement;
+}
+
+/// Open sizes are often several times the typical ones.
+double time_of(const Convolution& conv, const WinogradTile& tile) {
+  constexpr double kLarger = 6;
+  const bool is_open = !static_shape(extents_of(conv.places));
+  return time_of(conv, tile, 1) + (is_open ? time_of(conv, tile, kLarger) : 0);
 }
 
 std::vector<WinogradBasis> bases_of(const Convolution& conv, const WinogradTile& tile) {

@@ -26,7 +26,7 @@ Tensor import_dft(Node& node) {
   const ops::FourierOptions options = {node.flag("inverse"), node.flag("onesided")};
   const Expr& given = x.shape()[ops::resolve_axis(axis, x.rank())];
   const Expr whole = options.inverse && options.onesided ? simplify(2 * (given - 1)) : given;
-  return ops::dft(x, axis, node.has_input(1) ? read_count(node, 1) : whole, options);
+  return ops::dft(x, axis, node.has_input(1) ? read_count(node, 1) : whole, options, node.count_reader());
 }
 
 Tensor import_stft(Node& node) {
@@ -51,7 +51,8 @@ Tensor import_stft(Node& node) {
     ops::check_shape(window, {length}, "the window");
     frames = ops::multiply(frames, ops::reshape(ops::widen(window), {length, 1}));
   }
-  return ops::cast(ops::dft(frames, 2, length, {.onesided = node.flag("onesided", true)}), x.dtype());
+  return ops::cast(
+      ops::dft(frames, 2, length, {.onesided = node.flag("onesided", true)}, node.count_reader()), x.dtype());
 }
 
 // The sum of `terms[k] * cos(k * angle)`, for an angle that goes once round the circle.

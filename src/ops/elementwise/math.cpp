@@ -59,12 +59,15 @@ Expr power(const Expr& x, double exponent) {
   return whole_power(exponent < 0 ? 1 / x : x, static_cast<int>(std::abs(exponent)));
 }
 
-RunningSum add_compensated(const RunningSum& sum, const Expr& term) {
-  const Expr addend = term + sum.error;
-  const Expr total = sum.total + addend;
+RunningSum add_noting_error(const Expr& total, const Expr& term) {
+  const Expr sum = total + term;
   // Near infinity, looking for the error may overflow or give NaN.
-  const Expr error = addend - (total - sum.total);
-  return {total, select(abs(error) < std::numeric_limits<double>::infinity(), error, 0)};
+  const Expr error = term - (sum - total);
+  return {sum, select(abs(error) < std::numeric_limits<double>::infinity(), error, 0)};
+}
+
+RunningSum add_compensated(const RunningSum& sum, const Expr& term) {
+  return add_noting_error(sum.total, term + sum.error);
 }
 
 // In both, the quotient is near 1, and undoes the error of rounding u.

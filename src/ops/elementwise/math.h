@@ -40,5 +40,7 @@ struct RunningSum {
   Expr error;
 };
 RunningSum add_compensated(const RunningSum& sum, const Expr& term);
+/// The same with no earlier error.
+RunningSum add_noting_error(const Expr& total, const Expr& term);
 
 }  // namespace kiln::ops::math

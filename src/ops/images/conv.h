@@ -1,8 +1,13 @@
 #pragma once
 
 #include "kiln/ops.h"
+#include "ops/images/window.h"
 
 namespace kiln::ops {
+
+/// What a convolution and its transpose both ask of their operands.
+WindowAxes check_conv_operands(const Tensor& x, const Tensor& weight, const Window& window, int64_t groups);
+void check_input_channels(const Tensor& x, const Expr& expected);
 
 // The convolutions in the plain layout. `groups` is positive.
 

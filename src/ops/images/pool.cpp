@@ -24,10 +24,8 @@ WindowAxis with_overhang(WindowAxis axis) {
   return axis;
 }
 
-Tensor pool(const Tensor& x, const PoolOptions& options, Reduction reduction, const Expr& identity,
-            std::string name) {
-  const WindowAxes axes =
-      options.ceil_mode ? map(pool_axes(x, options), with_overhang) : pool_axes(x, options);
+Tensor pool_at_once(const Tensor& x, const WindowAxes& axes, Reduction reduction, const Expr& identity,
+                    std::string name) {
   const Tensor padded = pad_image(x, axes, identity);
   const auto taps = window_taps(axes);
   const auto element = [&](const Indices& at) {
@@ -35,6 +33,26 @@ Tensor pool(const Tensor& x, const PoolOptions& options, Reduction reduction, co
   };
   const Shape shape = concatenated({x.shape()[0], x.shape()[1]}, map(axes, &WindowAxis::window_count));
   return compute(shape, element, std::move(name), axis_names({"n", "c"}, axes));
+}
+
+/// Large windows that overlap are pooled an axis at a time: 13 x 13 then takes 26 steps, and not 169.
+Tensor pool(const Tensor& x, const PoolOptions& options, Reduction reduction, const Expr& identity,
+            const std::string& name) {
+  constexpr int64_t kWorthAPass = 5;
+  const WindowAxes axes =
+      options.ceil_mode ? map(pool_axes(x, options), with_overhang) : pool_axes(x, options);
+  const auto overlaps_much = [](const WindowAxis& axis) {
+    return is_true(axis.kernel >= kWorthAPass * axis.stride);
+  };
+  if (std::ranges::count_if(axes, overlaps_much) < 2) return pool_at_once(x, axes, reduction, identity, name);
+
+  Tensor result = x;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    WindowAxes alone = window_axes(result, Shape(axes.size(), int_constant(DType::I64, 1)), {});
+    alone[i] = axes[i];
+    result = pool_at_once(result, alone, reduction, identity, name);
+  }
+  return result;
 }
 
 // How many taps of window `index`, one of `count`, an average divides by.

@@ -21,9 +21,11 @@ Tensor per_bin(const Tensor& boxes, int64_t bins, FunctionRef<Expr(const Expr&, 
 }
 
 /// Adds up, or takes the maximum of, `value(at, steps)` over as many steps down and across as `counts(at)`
-/// says. Only data can tell those, so this is a procedure, but every element is independent.
+/// says, and divides by `divisor(at)`. Only data can tell those, so this is a procedure, but every element is
+/// independent.
 Tensor reduce_bins(const Shape& shape, DType dtype, Op op, FunctionRef<Shape(const Indices&)> counts,
-                   FunctionRef<Expr(const Indices&, const Indices&)> value) {
+                   FunctionRef<Expr(const Indices&, const Indices&)> value,
+                   FunctionRef<Expr(const Indices&)> divisor) {
   const Tensor result = placeholder(shape, dtype, "region_pool");
   const auto reduce_bin = [&](const Indices& at) {
     const Buffer partial = make_buffer("partial", dtype, {1}, Scope::Local);
@@ -34,7 +36,7 @@ Tensor reduce_bins(const Shape& shape, DType dtype, Op op, FunctionRef<Shape(con
     const Expr is_empty = (extents[0] <= 0) | (extents[1] <= 0);
     return sequence({Alloc{partial}, Store{partial, {0}, reducer->identity.front()},
                      loop_nest({{steps[0], extents[0]}, {steps[1], extents[1]}}, step),
-                     Store{result, at, select(is_empty, constant(dtype, 0), partial(0))}});
+                     Store{result, at, select(is_empty, constant(dtype, 0), partial(0) / divisor(at))}});
   };
   return compute_procedure({result}, shape, reduce_bin).front();
 }
@@ -150,12 +152,10 @@ Tensor roi_align(const Tensor& x, const Tensor& boxes, const Tensor& images, con
   const auto counts = [&](const Indices& at) {
     return Shape{down.count(at[0], at[2]), across.count(at[0], at[3])};
   };
-  const Tensor pooled = reduce_bins(shape, corners.dtype(), op, counts, sample);
-  if (options.takes_max) return cast(pooled, x.dtype());
-  const auto mean = [&](const Indices& at) {
-    return cast(x.dtype(), pooled(at) / max(down.samples(at[0], at[2]) * across.samples(at[0], at[3]), 1));
+  const auto divisor = [&](const Indices& at) {
+    return options.takes_max ? 1 : max(down.samples(at[0], at[2]) * across.samples(at[0], at[3]), 1);
   };
-  return compute(shape, mean, "roi_align");
+  return cast(reduce_bins(shape, corners.dtype(), op, counts, sample, divisor), x.dtype());
 }
 
 Tensor max_roi_pool(const Tensor& x, const Tensor& boxes, const RegionOptions& region) {
@@ -189,7 +189,9 @@ Tensor max_roi_pool(const Tensor& x, const Tensor& boxes, const RegionOptions& r
     return cast(corners.dtype(),
                 x(image, at[1], top(at[0], at[2]) + steps[0], left(at[0], at[3]) + steps[1]));
   };
-  return cast(reduce_bins(shape, corners.dtype(), Op::Max, counts, cell), x.dtype());
+  return cast(
+      reduce_bins(shape, corners.dtype(), Op::Max, counts, cell, [](const Indices&) { return Expr(1); }),
+      x.dtype());
 }
 
 }  // namespace kiln::ops

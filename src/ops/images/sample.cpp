@@ -29,20 +29,20 @@ class Sampler {
           const SampleOptions& options)
       : x_(x), blends_(options.interpolation != Interpolation::Nearest) {
     const int64_t reach = options.interpolation == Interpolation::Cubic ? 2 : 1;
-    const Shape shape = concatenated(points, {blends_ ? reach * 2 : 1});
+    const Shape shape = concatenated({blends_ ? reach * 2 : 1}, points);
     for (size_t axis = 0; axis + 2 < x.rank(); ++axis) {
       const Expr& extent = x.shape()[2 + axis];
       require((extent > 0) | (element_count(points) == 0), "the image {} is empty", x.shape());
       const auto place = [&](const Indices& at) {
-        return min(max(coordinate({at.begin(), at.end() - 1}, axis), -kFarCoordinate), kFarCoordinate);
+        return min(max(coordinate({at.begin() + 1, at.end()}, axis), -kFarCoordinate), kFarCoordinate);
       };
       const auto cell = [&](const Indices& at) {
         const Expr first = cast(DType::I64, blends_ ? floor(place(at)) : round(place(at))) - (reach - 1);
-        return cast(DType::I32, cell_at(first + at.back(), extent, options));
+        return cast(DType::I32, cell_at(first + at[0], extent, options));
       };
       const auto weight = [&](const Indices& at) {
         const Expr fraction = place(at) - floor(place(at));
-        const Expr distance = abs(cast(fraction.dtype(), at.back() - (reach - 1)) - fraction);
+        const Expr distance = abs(cast(fraction.dtype(), at[0] - (reach - 1)) - fraction);
         return cast(real_type(x.dtype()), filter_weight(distance, {.interpolation = options.interpolation}));
       };
       cells_.push_back(compute(shape, cell, "sample_cells"));
@@ -50,26 +50,40 @@ class Sampler {
     }
   }
 
+  /// A few taps are written out, which leaves a map, with vectors that run on through all of the points.
   Expr operator()(const Expr& image, const Expr& channel, const Indices& point) const {
+    constexpr int64_t kFewTaps = 16;
+    const Shape reach = map(cells_, [](const Tensor& cells) { return cells.shape()[0]; });
+    const int64_t count = element_count(reach).as_int().value();
+    if (count > kFewTaps) {
+      const auto taps = map(reach, [](const Expr& extent) { return reduce_axis(extent, "tap"); });
+      return sum(term(image, channel, point, taps), taps);
+    }
+    Expr total;
+    for (int64_t i = 0; i < count; ++i) {
+      const Expr value = term(image, channel, point, delinearize(int_constant(DType::I64, i), reach));
+      total = total.defined() ? total + value : value;
+    }
+    return total;
+  }
+
+ private:
+  Expr term(const Expr& image, const Expr& channel, const Indices& point, const Indices& taps) const {
     Indices source = {image, channel};
-    std::vector<Expr> taps;
     std::vector<Expr> inside;
     for (size_t axis = 0; axis < cells_.size(); ++axis) {
-      taps.push_back(blends_ ? reduce_axis(cells_[axis].shape().back(), "tap") : 0);
-      const Expr cell = cast(DType::I64, cells_[axis](concatenated(point, {taps.back()})));
+      const Expr cell = cells_[axis](concatenated({taps[axis]}, point));
       inside.push_back(cell >= 0);
-      source.push_back(min(max(cell, 0), x_.shape()[2 + axis] - 1));
+      source.push_back(cast(DType::I64, min(max(cell, 0), cast(DType::I32, x_.shape()[2 + axis] - 1))));
     }
     Expr value = select(all_of(inside), x_(source), constant(x_.dtype(), 0));
     if (!blends_) return value;
     value = cast(real_type(x_.dtype()), value);
-    for (size_t axis = 0; axis < taps.size(); ++axis) {
-      value = value * weights_[axis](concatenated(point, {taps[axis]}));
-    }
-    return sum(value, taps);
+    for (size_t axis = 0; axis < taps.size(); ++axis)
+      value = value * weights_[axis](concatenated({taps[axis]}, point));
+    return value;
   }
 
- private:
   Tensor x_;
   bool blends_;
   std::vector<Tensor> cells_;

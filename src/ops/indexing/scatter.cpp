@@ -47,6 +47,8 @@ struct Scatter {
   size_t axis = 0;
   /// The place along the axis, for the update at an index.
   std::function<Expr(const Indices&)> target;
+  /// How many updates fall on each place, if that is the same in every line and has been counted.
+  Tensor crowds;
 
   Tensor operator()(const Tensor& x, const Tensor& updates, Update how) const {
     if (how == Update::Mean) return mean(x, updates);
@@ -69,9 +71,11 @@ struct Scatter {
 
       const Expr update = make_var("update");
       const Expr place = make_var("place");
-      const Stmt store = compensates
-                             ? add_compensated(result, errors, at(place), updates(at(update)))
-                             : Store{result, at(place), combine(how, result(at(place)), updates(at(update)))};
+      Stmt store = Store{result, at(place), combine(how, result(at(place)), updates(at(update)))};
+      if (compensates) {
+        const Stmt careful = add_compensated(result, errors, at(place), updates(at(update)));
+        store = crowds.defined() ? If{crowds(place) > kShortSum, careful, store} : careful;
+      }
       const Stmt apply =
           sequence({Let{place, target(at(update))}, guarded(is_within(place, x.shape()[axis]), store)});
       return sequence({copy, guarded(has_updates(x, updates, at(0)),
@@ -189,8 +193,15 @@ Tensor scatter_nd(const Tensor& x, const Tensor& indices, const Tensor& updates,
   const bool is_map =
       how == Update::Replace && (indexed < x.rank() || can_prove(targets.shape()[0] <= kFewUpdates));
   const auto target = [&](const Indices& at) { return targets(at[0]); };
-  return reshape(is_map ? replace_rows(rows, targets, new_rows) : Scatter{0, target}(rows, new_rows, how),
-                 x.shape());
+  if (is_map) return reshape(replace_rows(rows, targets, new_rows), x.shape());
+  Scatter scatter{0, target};
+  if (how == Update::Add && indexed < x.rank()) {
+    const auto filled = [](const Expr& length, int value) {
+      return full({length}, int_constant(DType::I64, value));
+    };
+    scatter.crowds = scatter(filled(rows.shape()[0], 0), filled(targets.shape()[0], 1), Update::Add);
+  }
+  return reshape(scatter(rows, new_rows, how), x.shape());
 }
 
 Tensor write_from(const Tensor& x, const Tensor& updates, const Tensor& starts, int64_t axis, bool wraps) {

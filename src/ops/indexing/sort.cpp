@@ -6,6 +6,7 @@
 #include "compute/stage.h"
 #include "ops/check.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/indexing/heap.h"
 #include "ops/views/view.h"
 #include "support/containers.h"
 
@@ -15,17 +16,9 @@ namespace {
 // Up to this length, comparing all pairs in parallel beats merging.
 constexpr int64_t kShortLine = 32;
 
-// Up to this many results, it is quicker to keep them in order while the rest go by.
-constexpr int64_t kFewResults = 64;
-
 // The length of the sorted runs after each stage. Each is a power of 4. The early stages have many
 // independent points, however few lines there are.
 constexpr std::array<int64_t, 3> kRunLengths = {64, 4096, int64_t{1} << 30};
-
-Expr precedes(const Expr& a, const Expr& b, Order order) {
-  if (order == Order::Descending) return precedes(b, a, Order::Ascending);
-  return is_float(a.dtype()) ? (a < b) | (is_nan(b) & ~is_nan(a)) : a < b;
-}
 
 // Below, the axis that is sorted is the last.
 
@@ -63,9 +56,7 @@ class MergeSort {
 
   Tensor positions() {
     require(length_ <= kRunLengths.back(), "{} elements are too many to sort", length_);
-    if (can_prove((count_ > 0) & (count_ <= kFewResults))) keep_best(kRunLengths[1]);
     for (const int64_t run_length : kRunLengths) {
-      if (run_length <= run_length_) continue;
       if (run_length_ > 1 && can_prove(length_ <= run_length_)) break;
       lengthen_runs(run_length);
     }
@@ -124,37 +115,6 @@ class MergeSort {
     return {placeholder(shape, keys_.dtype(), name + "_keys"), placeholder(shape, DType::I64, name)};
   }
 
-  /// Makes the first runs by insertion. Most elements cost one comparison, with the last that is kept.
-  void keep_best(int64_t run_length) {
-    const Runs best = make_runs(segments_of(run_length), count_, "best");
-    const auto scan_segment = [&](const Indices& segment) {
-      const auto at = [&](const Expr& place) { return concatenated(segment, {place}); };
-      const Expr step = make_var("step");
-      const Expr position = min(segment.back() * run_length + step, length_ - 1);
-      const Expr key = keys_(spliced(segment, lines_.size(), 1, {position}));
-      const auto put = [&](const Expr& place) {
-        return sequence({Store{best.keys, at(place), key}, Store{best.positions, at(place), position}});
-      };
-
-      const Expr last = min(step, count_ - 1);
-      const Expr move = make_var("move");
-      const Indices to = at(last - move);
-      const Indices from = at(last - move - 1);
-      const Stmt overtake = sequence({Store{best.keys, to, best.keys(from)},
-                                      Store{best.positions, to, best.positions(from)}, put(from.back())});
-      const Stmt insert = sequence(
-          {put(last), loop_nest({{move, last}}, guarded(precedes(key, best.keys(from), order_), overtake))});
-      const Expr is_kept = (step < count_) | precedes(key, best.keys(at(count_ - 1)), order_);
-      const Expr filled = min(length_ - segment.back() * run_length, run_length);
-      const Stmt fill = loop_nest({{step, count_}}, put(step));
-      return sequence({fresh_copy(fill), loop_nest({{step, filled}}, guarded(is_kept, insert))});
-    };
-    const auto results =
-        compute_procedure({best.positions, best.keys}, segments_of(run_length), scan_segment);
-    runs_ = {results[1], results[0]};
-    run_length_ = run_length;
-  }
-
   void lengthen_runs(int64_t run_length) {
     const Expr capacity = simplify(min(length_, run_length));
     const Shape segments = segments_of(run_length);
@@ -195,6 +155,31 @@ class MergeSort {
   int64_t run_length_ = 1;
 };
 
+/// Keeps the best so far in a heap, with the worst of them on top. Few later keys beat that.
+Tensor select_by_heap(const Tensor& keys, const Expr& count, Order order) {
+  const size_t last = keys.rank() - 1;
+  const BlockBests blocks(keys, order);
+  const Tensor result = placeholder(spliced(keys.shape(), last, 1, {count}), DType::I64, "argsort");
+  const auto select_in_line = [&](const Indices& line) {
+    const Heap heap{keys, result, line, order, false};
+    const Expr worst = heap.key_of(heap.at(0));
+    const Expr first = make_var("first");
+    const Stmt fill = loop_nest({{first, count}}, heap.put(first, first));
+
+    const Stmt scan = blocks.for_each_passing(
+        line, [&](const Expr& key) { return precedes(key, worst, order); },
+        [&](const Expr& position) { return guarded(position >= count, heap.replace_top(position, count)); });
+
+    const Expr taken = make_var("taken");
+    const Expr top = make_var("top");
+    const Stmt take_worst =
+        sequence({Let{top, heap.at(0)}, heap.pop(count - taken), heap.put(count - taken - 1, top)});
+    return guarded(simplify(count > 0), sequence({fill, heap.arrange(count), scan,
+                                                  loop_nest({{taken, simplify(count - 1)}}, take_worst)}));
+  };
+  return compute_procedure({result}, spliced(keys.shape(), last, 1, {}), select_in_line).front();
+}
+
 Tensor move_axis(const Tensor& x, size_t from, size_t to) {
   Axes order = axes_from(0, x.rank());
   order.erase(order.begin() + static_cast<ptrdiff_t>(from));
@@ -214,9 +199,10 @@ Tensor top_positions(const Tensor& x, int64_t axis, const Expr& count, Order ord
 
   const size_t last = x.rank() - 1;
   const Tensor keys = move_axis(comparable, along, last);
-  const bool is_short = can_prove(length <= kShortLine);
+  if (can_prove(length <= kShortLine)) return move_axis(sort_by_counting(keys, count, order), last, along);
+  const bool takes_most = can_prove(count * 4 >= length);
   return move_axis(
-      is_short ? sort_by_counting(keys, count, order) : MergeSort(keys, count, order).positions(), last,
+      takes_most ? MergeSort(keys, count, order).positions() : select_by_heap(keys, count, order), last,
       along);
 }
 

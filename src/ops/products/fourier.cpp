@@ -4,9 +4,11 @@
 #include <bit>
 #include <numbers>
 
+#include "compute/stage.h"
 #include "ops/check.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/views/view.h"
+#include "support/containers.h"
 
 namespace kiln::ops {
 namespace {
@@ -43,6 +45,9 @@ class Roots {
   Expr factor(const Expr& power, const Expr& from, const Expr& to) const {
     return table_(1 + to - from, power % order_);
   }
+
+  /// The real and the imaginary part of a power that is below the order.
+  std::pair<Expr, Expr> parts(const Expr& power) const { return {table_(1, power), table_(2, power)}; }
 
   /// One part of the product of a power with the number that `x` has at `at`.
   Expr times(const Expr& power, const Tensor& x, Indices at, const Expr& part) const {
@@ -93,8 +98,8 @@ Tensor by_factors(const Tensor& x, int sign, int64_t rows, int64_t columns) {
 }
 
 // Bluestein: as 2 j k = j^2 + k^2 - (k - j)^2, the transform is a convolution, which may have any length.
-Tensor by_convolution(const Tensor& x, int sign, int64_t length) {
-  const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
+// `padded` is a power of two, of at least 2 * length - 1.
+Tensor by_convolution(const Tensor& x, int sign, const Expr& length, const Expr& padded) {
   const size_t part = x.rank() - 2;
   const Roots roots(2 * length, sign, x.dtype());
   const auto chirped = [&](const Tensor& signal) {
@@ -105,7 +110,7 @@ Tensor by_convolution(const Tensor& x, int sign, int64_t length) {
   };
   const auto tap = [&](const Indices& at) {
     const Expr lag = min(at[1], padded - at[1]);
-    return roots.factor(lag * lag, at[0], 0) / static_cast<double>(padded);
+    return roots.factor(lag * lag, at[0], 0) / cast(x.dtype(), padded);
   };
   const Tensor filter = transform(compute({2, padded}, tap, "filter"), -1);
   const Tensor spectrum = transform(resized(chirped(x), padded), -1);
@@ -116,15 +121,87 @@ Tensor by_convolution(const Tensor& x, int sign, int64_t length) {
   return chirped(transform(compute(spectrum.shape(), product, "filtered"), 1));
 }
 
-// Without the division that an inverse has.
+/// How often 1 must be doubled to reach `length`.
+Expr doublings_to(const Expr& length) {
+  const Expr power = reduce_axis(40, "power");
+  return sum(cast(DType::I64, (int_constant(DType::I64, 1) << power) < length), {power});
+}
+
+// Stockham: each pass joins pairs of transforms into ones twice as long, from one buffer to the other.
+Tensor by_passes(const Tensor& x, int sign) {
+  const Expr& length = length_of(x);
+  const Roots roots(length, sign, x.dtype());
+  const Tensor passes = compute({}, [&](const Indices&) { return doublings_to(length); }, "passes");
+  const Tensor buffers = placeholder(with_last(x.shape(), 2, {2, 2, length}), x.dtype(), "butterflies");
+  const auto transform_line = [&](const Indices& line) {
+    const auto at = [&](const Expr& buffer, int part, const Expr& time) {
+      return concatenated(line, {buffer, part, time});
+    };
+    const Expr time = make_var("time");
+    std::vector<Stmt> copies;
+    for (const int part : {0, 1}) {
+      const bool is_given = is_true(x.shape()[x.rank() - 2] > part);
+      const Expr value = is_given ? x(concatenated(line, {part, time})) : constant(x.dtype(), 0);
+      for (const int buffer : {0, 1}) copies.emplace_back(Store{buffers, at(buffer, part, time), value});
+    }
+
+    const Expr pass = make_var("pass");
+    const Expr pair = make_var("pair");
+    const Expr done = int_constant(DType::I64, 1) << pass;
+    const Expr bin = pair & (done - 1);
+    const auto [cosine, sine] = roots.parts(bin * (length >> (pass + 1)));
+    const auto odd = [&](int part) { return buffers(at(pass % 2, part, pair + length / 2)); };
+    const std::array twisted = {odd(0) * cosine - odd(1) * sine, odd(0) * sine + odd(1) * cosine};
+    std::vector<Stmt> reads;
+    std::vector<Stmt> writes;
+    for (const int part : {0, 1}) {
+      const Expr first = make_var("even", cosine->type);
+      const Expr second = make_var("odd", cosine->type);
+      append(reads,
+             std::array<Stmt, 2>{Let{first, buffers(at(pass % 2, part, pair))}, Let{second, twisted[part]}});
+      writes.emplace_back(Store{buffers, at(1 - pass % 2, part, pair * 2 - bin), first + second});
+      writes.emplace_back(Store{buffers, at(1 - pass % 2, part, pair * 2 - bin + done), first - second});
+    }
+    return sequence(
+        {loop_nest({{time, length}}, sequence(copies)),
+         loop_nest({{pass, passes(Indices())}, {pair, length / 2}}, sequence(concatenated(reads, writes)))});
+  };
+  const Tensor both = compute_procedure({buffers}, with_last(x.shape(), 2, {}), transform_line).front();
+  const auto bin = [&](const Indices& at) {
+    return both(spliced(at, at.size() - 2, 0, {passes(Indices()) & 1}));
+  };
+  return compute(with_last(x.shape(), 2, {2, length}), bin, "bins");
+}
+
+// Without the division that an inverse has. An open length must be a power of two, or short.
 Tensor transform(const Tensor& x, int sign) {
+  if (can_prove(length_of(x) <= kLargestRadix)) return by_definition(x, sign);
   const auto length = length_of(x).as_int();
-  if (!length || *length <= kLargestRadix) return by_definition(x, sign);
+  if (!length) return by_passes(x, sign);
   for (int64_t rows = kLargestRadix; rows > 1; --rows) {
     // Factors of like size cost least.
     if (*length % rows == 0 && rows * rows <= *length) return by_factors(x, sign, rows, *length / rows);
   }
-  return by_convolution(x, sign, *length);
+  const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * *length - 1)));
+  return by_convolution(x, sign, length_of(x), int_constant(DType::I64, padded));
+}
+
+// An open length takes both ways, and the one that does not suit it gets an empty signal.
+Tensor transform_any(const Tensor& x, int sign, const CountReader& read) {
+  const Expr& length = length_of(x);
+  if (is_const(length) || can_prove(length <= kLargestRadix)) return transform(x, sign);
+  const Expr is_power = (length & (length - 1)) == 0;
+  const Expr direct = read(select(is_power, length, 0), length);
+  const Expr other = read(select(is_power, 0, length), length);
+  const Expr padded =
+      read(select(is_power, 0, int_constant(DType::I64, 1) << doublings_to(2 * length - 1)), 4 * length);
+  const auto cut = [&](const Expr& kept) { return compute(with_last(x.shape(), 1, {kept}), x, "signal"); };
+  const Tensor quick = transform(cut(direct), sign);
+  const Tensor convolved = by_convolution(cut(other), sign, other, padded);
+  const auto bin = [&](const Indices& at) {
+    return if_then_else(at.back() < direct, quick(at), if_then_else(at.back() < other, convolved(at), 0));
+  };
+  return compute(with_last(x.shape(), 2, {2, length}), bin, "bins");
 }
 
 // The spectrum of a real signal, from its first half.
@@ -153,7 +230,8 @@ Tensor with_tilted_real_bins(const Tensor& spectrum, int64_t length) {
 
 }  // namespace
 
-Tensor dft(const Tensor& x, int64_t axis, const Expr& length, const FourierOptions& options) {
+Tensor dft(const Tensor& x, int64_t axis, const Expr& length, const FourierOptions& options,
+           const CountReader& read) {
   check_min_rank(x, 2, "the signal");
   check_float(x, "the signal");
   const size_t along = resolve_axis(axis, x.rank());
@@ -172,11 +250,13 @@ Tensor dft(const Tensor& x, int64_t axis, const Expr& length, const FourierOptio
 
   Tensor result;
   if (options.inverse) {
-    const Tensor sums = transform(options.onesided ? mirrored(signal, length) : resized(signal, length), 1);
+    const Tensor sums =
+        transform_any(options.onesided ? mirrored(signal, length) : resized(signal, length), 1, read);
     const auto mean = [&](const Expr& total) { return total / cast(sums.dtype(), length); };
     result = unary(options.onesided ? slice(sums, -2, 0, 1) : sums, mean, "scale");
   } else {
-    result = slice(transform(resized(signal, length), -1), -1, 0, options.onesided ? length / 2 + 1 : length);
+    result = slice(transform_any(resized(signal, length), -1, read), -1, 0,
+                   options.onesided ? length / 2 + 1 : length);
     if (const auto points = length.as_int(); points && is_int(x.shape().back(), 1))
       result = with_tilted_real_bins(result, *points);
   }

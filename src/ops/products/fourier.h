@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/ops.h"
+#include "ops/indexing/selection.h"
 
 namespace kiln::ops {
 
@@ -11,8 +12,9 @@ struct FourierOptions {
 };
 
 /// The discrete Fourier transform along `axis`, which is cut or padded to `length`. The last axis holds a
-/// real part and perhaps an imaginary one. It takes n log n steps if the length is fixed, and n * n if it is
-/// not.
-Tensor dft(const Tensor& x, int64_t axis, const Expr& length, const FourierOptions& options);
+/// real part and perhaps an imaginary one. It takes n log n steps. For an open length, each run works out how
+/// to take them, through `read`.
+Tensor dft(const Tensor& x, int64_t axis, const Expr& length, const FourierOptions& options,
+           const CountReader& read);
 
 }  // namespace kiln::ops

@@ -35,14 +35,20 @@ Expr fold_inside(const Expr& position, const Expr& extent, PadMode mode) {
 Tensor pad_by_repeating(const Tensor& x, const std::vector<Padding>& pads, PadMode mode) {
   const Shape shape = padded_shape(x, pads);
   const auto element = [&](Indices at) {
+    Indices folded = at;
+    std::vector<Expr> inside;
     for (size_t axis = 0; axis < x.rank(); ++axis) {
       if (is_zero(pads[axis])) continue;
       const auto& [before, after] = pads[axis];
       const Expr kept = simplify(x.shape()[axis] + min(before, 0) + min(after, 0));
       require((kept > 0) | (shape[axis] == 0), "axis {} has no cells to pad with", axis);
-      at[axis] = fold_inside(at[axis] - max(before, 0), kept, mode) - min(before, 0);
+      const Expr position = at[axis] - max(before, 0);
+      inside.push_back((position >= 0) & (position < kept));
+      folded[axis] = fold_inside(position, kept, mode) - min(before, 0);
+      at[axis] = position - min(before, 0);
     }
-    return x(at);
+    // Inside, the cells are neighbours, and need no division to find.
+    return if_then_else(all_of(inside), x(at), x(folded));
   };
   return compute(shape, element, "pad");
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/cpu/library.h"
+#include "runtime/cpu/output_memory.h"
 #include "runtime/cpu/team.h"
 #include "support/integer.h"
 #include "support/memory.h"
@@ -38,6 +39,7 @@ class CpuBackend final : public Backend {
         team_(threads),
         aligned_inputs_(program.inputs.size()),
         allocated_(program.slots.size()),
+        output_memory_(program.outputs.size()),
         inputs_(program.inputs.size()),
         outputs_(program.outputs.size()) {}
 
@@ -70,7 +72,7 @@ class CpuBackend final : public Backend {
 
   void allocate_output(size_t port, int64_t bytes, std::byte* buffer) override {
     const std::shared_ptr<std::byte> borrowed(std::shared_ptr<void>(), buffer);
-    outputs_[port] = buffer != nullptr ? borrowed : allocate_from_heap(bytes);
+    outputs_[port] = buffer != nullptr ? borrowed : output_memory_[port].take(bytes);
   }
 
   Array take_output(size_t port, DType dtype, std::vector<int64_t> shape, std::byte* /*buffer*/) override {
@@ -114,6 +116,7 @@ class CpuBackend final : public Backend {
   HostBuffer scratch_;
   std::vector<HostBuffer> aligned_inputs_;
   std::vector<HostBuffer> allocated_;
+  std::vector<OutputMemory> output_memory_;
 
   // The run in progress.
   std::vector<std::byte*> inputs_;

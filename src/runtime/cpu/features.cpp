@@ -6,7 +6,6 @@
 
 #include <algorithm>
 
-#include "support/os/cgroup.h"
 #include "support/os/cores.h"
 
 namespace kiln::runtime {
@@ -104,10 +103,5 @@ bool has_slow_bfloat16() { return false; }
 std::vector<std::string> host_cpu_features() { return {}; }
 bool has_slow_bfloat16() { return false; }
 #endif
-
-int available_cores() {
-  const int allowed = allowed_cores();
-  return std::max(1, std::min(allowed, cgroup_core_limit().value_or(allowed)));
-}
 
 }  // namespace kiln::runtime

@@ -12,7 +12,4 @@ std::vector<std::string> host_cpu_features();
 /// Whether AVX-512's products of bfloat16 are slower here than those of float32, as on Intel's cores.
 bool has_slow_bfloat16();
 
-/// How many threads can run at once, given the affinity mask and the cgroup's CPU quota.
-int available_cores();
-
 }  // namespace kiln::runtime

@@ -6,6 +6,7 @@
 
 #include "runtime/cpu/features.h"
 #include "support/error.h"
+#include "support/os/cores.h"
 #include "support/os/fork_safe_lock.h"
 #include "support/os/threads.h"
 

@@ -1,6 +1,6 @@
 #include "runtime/opencl/build.h"
 
-#include "runtime/opencl/binary_cache.h"
+#include "runtime/cache_entry.h"
 #include "support/error.h"
 
 namespace kiln::runtime::opencl {
@@ -62,12 +62,17 @@ std::string binary_of(cl_program program) {
 
 Owned<cl_program> build_program(const Context& context, std::string_view source) {
   const Device& device = context.device();
-  const CacheEntry entry({source, options_for(device), device.name, device.driver});
+  const auto cache = DiskCache::open(DiskCache::Shelf::OpenCl);
+  if (!cache) return from_source(context, source);
+  const CacheEntry entry(*cache, {source, options_for(device), device.name, device.driver});
   if (const auto binary = entry.load()) {
     if (auto program = from_binary(context, *binary)) return program;
   }
   Owned<cl_program> program = from_source(context, source);
-  if (entry.is_enabled()) entry.store(binary_of(program.get()));
+  if (cache->can_store()) {
+    entry.store(binary_of(program.get()));
+    cache->trim();
+  }
   return program;
 }
 

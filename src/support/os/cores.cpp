@@ -8,6 +8,8 @@
 #include <array>
 #include <thread>
 
+#include "support/os/cgroup.h"
+
 namespace kiln {
 
 int allowed_cores() {
@@ -16,6 +18,11 @@ int allowed_cores() {
   return sched_getaffinity(0, sizeof(mask), mask.data()) == 0
              ? CPU_COUNT_S(sizeof(mask), mask.data())
              : static_cast<int>(std::thread::hardware_concurrency());
+}
+
+int available_cores() {
+  const int allowed = allowed_cores();
+  return std::max(1, std::min(allowed, cgroup_core_limit().value_or(allowed)));
 }
 
 int64_t l1_data_cache_bytes() { return sysconf(_SC_LEVEL1_DCACHE_SIZE); }

@@ -7,6 +7,8 @@ namespace kiln {
 
 /// How many cores this thread's affinity mask lets it run on.
 int allowed_cores();
+/// How many threads can run at once, given the affinity mask and the cgroup's CPU quota.
+int available_cores();
 
 // One core's caches. The size is not positive if the system does not tell.
 

@@ -18,9 +18,11 @@ class CpuTarget : public Target {
   const TargetInfo& info() const override { return cpu_.info; }
   std::string tools() const override { return cpu::llvm_build_id(); }
   GraphSettings graph_settings() const override {
-    return {.winograd = {.largest_side = 6, .takes_any_window = true},
-            .dots = info().dot_instructions,
-            .merging = {.cached_bytes = info().l2_bytes / 2, .follows_results = true}};
+    return {
+        .winograd = {.largest_side = 6, .takes_any_window = true},
+        .dots = info().dot_instructions,
+        .has_channel_vectors = true,
+        .merging = {.cached_bytes = info().l2_bytes / 2, .follows_results = true, .chains_windows = true}};
   }
   std::vector<int64_t> panel_widths(const Stage& stage) const override {
     return cpu::panel_widths(stage, info());
@@ -40,7 +42,7 @@ class CpuTarget : public Target {
       return {entry};
     }
     const cpu::Machine needed = cpu::as_needed_by(lowered, cpu_);
-    cpu::KernelCode code = cpu::generate_code(lowered, dims, needed, form);
+    cpu::KernelCode code = cpu::generate_code(lowered, dims, needed, form, code_store());
     if (form == CodeForm::Binary) entry.attachments = needed.extensions;
     entry.code = std::move(code.code);
     entry.scratch_bytes = code.scratch_bytes;

@@ -6,6 +6,7 @@
 #include "ir/stmt.h"
 #include "kiln/array.h"
 #include "targets/code_form.h"
+#include "targets/code_store.h"
 #include "targets/cpu/machine.h"
 
 namespace kiln::cpu {
@@ -22,7 +23,7 @@ struct KernelCode {
 /// Compiles a lowered function to a `KernelEntry` of its name, which is passed `dims` in this order.
 /// Its `Source` is LLVM IR, and its `Binary` an object file. Several threads may call this at once.
 KernelCode generate_code(const Function& function, const std::vector<Expr>& dims, const Machine& target,
-                         CodeForm form);
+                         CodeForm form, const CodeStore* store = nullptr);
 
 std::string llvm_build_id();
 

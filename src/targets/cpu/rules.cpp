@@ -11,12 +11,15 @@ namespace kiln::cpu {
 std::span<const Rule> rules() {
   static const std::vector<Rule> all = {
       {"guarded-transform", schedule_guarded_transform},
+      {"attention-in-blocks", schedule_attention_in_blocks},
       {"attention", schedule_attention},
+      {"chain", schedule_chain},
       {"matmul", schedule_matmul},
       {"window", schedule_window},
       {"reduction", schedule_reduction},
       {"transform", schedule_transform},
       {"injective", schedule_map},
+      {"procedure", schedule_procedure},
       {"fallback", schedule_anything},
   };
   return all;
@@ -25,6 +28,17 @@ std::span<const Rule> rules() {
 // A reduction of one value runs in the kernel of its readers. One of several, such as a tensor's range, has a
 // kernel to itself.
 int64_t reduction_parts(const Stage& stage) {
+  // A panel of a very deep product would not stay in the cache for its rows.
+  if (const auto product = match_contraction(stage);
+      product && product->right.panel_width() && product->window.empty()) {
+    constexpr int64_t kDepthOfPart = 2048;
+    constexpr int64_t kManyRows = 100;
+    const int64_t parts = typical_count(product->steps()) / kDepthOfPart;
+    return parts >= 3 && typical_count(product->rows()) >= kManyRows &&
+                   equal(product->right.value, product->right.load)
+               ? parts
+               : 1;
+  }
   constexpr int64_t kParts = 16;
   constexpr int64_t kFewestSteps = 1 << 15;
   const bool is_long =

@@ -16,6 +16,7 @@ std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target);
 /// In how many parts the threads should take a reduction.
 int64_t reduction_parts(const Stage& stage);
 
+bool schedule_attention_in_blocks(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_attention(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target);
@@ -23,6 +24,8 @@ bool schedule_reduction(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_transform(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_guarded_transform(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target);
+bool schedule_chain(Schedule& s, BlockRef block, const TargetInfo& target);
+bool schedule_procedure(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_anything(Schedule& s, BlockRef block, const TargetInfo& target);
 
 }  // namespace kiln::cpu

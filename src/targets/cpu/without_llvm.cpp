@@ -13,7 +13,10 @@ namespace {
 
 }  // namespace
 
-KernelCode generate_code(const Function&, const std::vector<Expr>&, const Machine&, CodeForm) { refuse(); }
+KernelCode generate_code(const Function&, const std::vector<Expr>&, const Machine&, CodeForm,
+                         const CodeStore*) {
+  refuse();
+}
 
 std::string llvm_build_id() { refuse(); }
 

@@ -52,13 +52,19 @@ class CudaTarget : public gpu::GpuTarget {
       entry.attachments = std::move(source.definitions);
       return;
     }
-    cuda::Binary binary = cuda::compile_with_nvrtc(gpu::join_sources({source}), device_.arch);
+    const std::string text = gpu::join_sources({source});
     if (form == CodeForm::Assembly) {
+      const cuda::Binary binary = cuda::compile_with_nvrtc(text, device_.arch);
       entry.code = fmt::format("/*\n{}*/\n{}", binary.log, binary.ptx);
       return;
     }
-    entry.code = std::move(binary.cubin);
-    entry.attachments = {std::move(binary.ptx)};
+    const auto compile = [&] {
+      const cuda::Binary binary = cuda::compile_with_nvrtc(text, device_.arch);
+      return binary.ptx + '\0' + binary.cubin;
+    };
+    const std::string both = code_store() != nullptr ? code_store()->recall_or(text, compile) : compile();
+    entry.code = both.substr(both.find('\0') + 1);
+    entry.attachments = {both.substr(0, both.find('\0'))};
   }
 
   cuda::Machine device_;

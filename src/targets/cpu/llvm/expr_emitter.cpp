@@ -68,7 +68,8 @@ llvm::Value* ExprEmitter::compute(const Expr& expr) {
   const std::vector<Expr>& operands = expr->operands;
   const Type type = expr->type;
   if (expr->op == Op::Load) return load(expr);
-  if (expr->op == Op::IfThenElse && (operands[1]->reads_memory || operands[2]->reads_memory)) {
+  if (expr->op == Op::IfThenElse &&
+      (operands[1]->reads_memory || operands[2]->reads_memory || calls_library(operands[2]))) {
     return choose_lazily(expr);
   }
 

@@ -24,6 +24,9 @@ class ExprEmitter {
   void emit(const Store& store);
   /// Stores vectors of one length with their lanes in turn, from the element `first` on.
   void store_interleaved(const Buffer& buffer, const Expr& first, llvm::ArrayRef<llvm::Value*> vectors);
+  /// Reads the loads of `Columns` now, and has their values stand for them until they are dropped.
+  void load_columns(const std::vector<Expr>& loads);
+  void drop_columns(const std::vector<Expr>& loads);
 
   llvm::Type* type_of(Type type) const;
   /// The type in memory, where a bool is a byte.
@@ -47,6 +50,7 @@ class ExprEmitter {
   void store_vector(const Buffer& buffer, const Expr& index, llvm::Value* stored);
   llvm::Value* element_address(const Buffer& buffer, llvm::Value* index);
   bool is_register_tile(const Buffer& buffer, const Expr& index) const;
+  llvm::Value* load_or(llvm::Value* condition, const Expr& element, llvm::Constant* otherwise);
   llvm::Value* choose_lazily(const Expr& choice);
   llvm::Value* under_mask(llvm::Value* mask, bool loads_scalar, FunctionRef<llvm::Value*()> emit_masked);
   llvm::Value* branch(llvm::Value* condition, FunctionRef<llvm::Value*()> if_true,
@@ -58,8 +62,12 @@ class ExprEmitter {
   BufferMap<llvm::Value*> buffers_;
   /// The values of the current statement that are available here, so that shared nodes are emitted once.
   ExprMap<llvm::Value*> emitted_;
+  ExprMap<llvm::Value*> columns_;
   /// The lanes that may touch memory; null for all.
   llvm::Value* mask_ = nullptr;
 };
+
+/// Whether it takes a call of the C library for each lane, even in float32.
+inline bool calls_library(const Expr& expr) { return expr->op == Op::Sin || expr->op == Op::Cos; }
 
 }  // namespace kiln::cpu

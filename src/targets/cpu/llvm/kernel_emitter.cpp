@@ -11,6 +11,7 @@
 #include "support/containers.h"
 #include "support/integer.h"
 #include "support/memory.h"
+#include "targets/cpu/llvm/columns.h"
 #include "targets/cpu/llvm/expr_emitter.h"
 #include "targets/cpu/llvm/tile_emitter.h"
 
@@ -144,23 +145,32 @@ class BodyEmitter {
     const size_t vars = in_scope_.vars.size();
     const Expr scratch_used = scratch_used_;
     const std::vector<Stmt> statements = statements_of(body);
+    const std::vector<Columns> matrices = find_columns(statements);
+    const auto load_for = [&](const Stmt& stmt) {
+      for (const auto& [loads, position] : matrices) {
+        if (&stmt == &statements[position]) exprs_.load_columns(loads);
+      }
+    };
     for (std::span rest(statements); !rest.empty();) {
       const size_t woven = count_interleaved(rest);
       if (woven > 0) {
-        emit_interleaved(rest.first(woven));
+        emit_interleaved(rest.first(woven), load_for);
       } else {
+        load_for(rest[0]);
         rest[0].visit([&](const auto& statement) { emit(statement); });
       }
       rest = rest.subspan(std::max<size_t>(woven, 1));
     }
+    for (const Columns& columns : matrices) exprs_.drop_columns(columns.loads);
     in_scope_.buffers.resize(buffers);
     in_scope_.vars.resize(vars);
     scratch_used_ = scratch_used;
   }
 
-  void emit_interleaved(std::span<const Stmt> statements) {
+  void emit_interleaved(std::span<const Stmt> statements, FunctionRef<void(const Stmt&)> prepare) {
     std::vector<llvm::Value*> vectors;
     for (const Stmt& stmt : statements) {
+      prepare(stmt);
       if (const auto* store = stmt.as<Store>()) {
         vectors.push_back(exprs_.emit(store->value));
       } else {

@@ -3,6 +3,7 @@
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
+#include <llvm/IR/Module.h>
 #include "ir/traverse.h"
 #include "support/error.h"
 #include "targets/cpu/llvm/expr_emitter.h"
@@ -104,7 +105,44 @@ llvm::Value* ExprEmitter::load_vector(const Buffer& buffer, const Expr& index) {
   return result;
 }
 
+void ExprEmitter::load_columns(const std::vector<Expr>& loads) {
+  const Buffer& buffer = loads[0]->buffer();
+  const std::vector<Expr>& ramp = loads[0]->operands[0]->operands;
+  const auto count = static_cast<unsigned>(loads.size());
+  const auto lanes = static_cast<unsigned>(loads[0]->type.lanes);
+  llvm::Value* address = element_address(buffer, emit(ramp[0]));
+  llvm::Value* const stride = emit(ramp[1]);
+  std::vector<llvm::Value*> vectors;
+  for (unsigned i = 0; i < count; ++i) {
+    std::vector<llvm::Value*> rows;
+    while (rows.size() < lanes / count) {
+      rows.push_back(b_.CreateAlignedLoad(stored_type_of({buffer.dtype(), static_cast<int>(count)}), address,
+                                          alignment_of(buffer)));
+      address = b_.CreateGEP(stored_type_of({buffer.dtype()}), address, stride);
+    }
+    vectors.push_back(rows.size() == 1 ? rows[0] : llvm::concatenateVectors(b_, rows));
+  }
+  // Parting the even elements from the odd ones, once for each bit of a column's number, sorts them by
+  // column.
+  for (unsigned parts = 1; parts < count; parts *= 2) {
+    std::vector<llvm::Value*> parted;
+    for (const unsigned parity : {0, 1}) {
+      for (unsigned i = 0; i < count; i += 2) {
+        parted.push_back(
+            b_.CreateShuffleVector(vectors[i], vectors[i + 1], llvm::createStrideMask(parity, 2, lanes)));
+      }
+    }
+    vectors = std::move(parted);
+  }
+  for (unsigned i = 0; i < count; ++i) columns_[loads[i]] = vectors[i];
+}
+
+void ExprEmitter::drop_columns(const std::vector<Expr>& loads) {
+  for (const Expr& load : loads) columns_.erase(load);
+}
+
 llvm::Value* ExprEmitter::load(const Expr& expr) {
+  if (const auto found = columns_.find(expr); found != columns_.end()) return found->second;
   const Buffer& buffer = expr->buffer();
   KILN_ASSERT(buffer.rank() == 1);
   const Expr& index = expr->operands[0];
@@ -205,11 +243,34 @@ llvm::Value* ExprEmitter::under_mask(llvm::Value* mask, bool loads_scalar,
   return result;
 }
 
+/// Padding with no branch: where the condition fails, the load is from a constant instead. Neighbouring
+/// outputs can then share it.
+llvm::Value* ExprEmitter::load_or(llvm::Value* condition, const Expr& element, llvm::Constant* otherwise) {
+  llvm::Module& module = *b_.GetInsertBlock()->getModule();
+  const auto holds_it = [&](const llvm::GlobalVariable& global) {
+    return global.getInitializer() == otherwise;
+  };
+  const auto found = llvm::find_if(module.globals(), holds_it);
+  llvm::GlobalVariable* const padding =
+      found != module.global_end() ? &*found
+                                   : new llvm::GlobalVariable(module, otherwise->getType(), true,
+                                                              llvm::GlobalValue::PrivateLinkage, otherwise);
+  llvm::Value* const inside = element_address(element->buffer(), value(element->operands[0]->operands[0]));
+  return b_.CreateAlignedLoad(otherwise->getType(), b_.CreateSelect(condition, inside, padding),
+                              alignment_of(element->buffer()));
+}
+
 llvm::Value* ExprEmitter::choose_lazily(const Expr& choice) {
   llvm::Value* const condition = value(choice->operands[0]);
   const Expr& if_true = choice->operands[1];
   const Expr& if_false = choice->operands[2];
   if (!condition->getType()->isVectorTy()) {
+    const bool pads = if_true->op == Op::Load && is_dense(if_true->operands[0]) &&
+                      !if_true->operands[0]->reads_memory && if_true.dtype() != DType::Bool &&
+                      mask_ == nullptr && !if_false->reads_memory;
+    if (auto* const padding = pads ? llvm::dyn_cast<llvm::Constant>(value(if_false)) : nullptr) {
+      return load_or(condition, if_true, padding);
+    }
     return branch(condition, [&] { return value(if_true); }, [&] { return value(if_false); });
   }
   const auto side = [&](llvm::Value* mask, const Expr& expr) {
@@ -217,6 +278,12 @@ llvm::Value* ExprEmitter::choose_lazily(const Expr& choice) {
                               : value(expr);
   };
   llvm::Value* const chosen = side(condition, if_true);
+  if (calls_library(if_false)) {
+    llvm::Value* const others = b_.CreateNot(condition);
+    return branch(
+        b_.CreateOrReduce(others), [&] { return b_.CreateSelect(condition, chosen, side(others, if_false)); },
+        [&] { return chosen; });
+  }
   return b_.CreateSelect(condition, chosen, side(b_.CreateNot(condition), if_false));
 }
 

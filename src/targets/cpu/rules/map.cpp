@@ -1,4 +1,5 @@
 // Elementwise work and copies: vectors along the longest run that is contiguous in every tensor.
+#include <bit>
 #include "arith/access.h"
 #include "arith/simplify.h"
 #include "support/containers.h"
@@ -10,6 +11,9 @@ namespace {
 
 constexpr int64_t kVectorsPerTask = 64;
 constexpr int64_t kCrossingRun = 32;
+constexpr int64_t kMostMembers = 4;
+/// A dearer map hides the cost of its gathers, and would be much code if it were unrolled.
+constexpr int64_t kMostCostToUnroll = 8;
 
 /// The least constant that an address divides the axis by: a reshape's inner extent.
 std::optional<int64_t> period_along(const Stage& stage, const Expr& axis) {
@@ -31,7 +35,7 @@ std::optional<int64_t> period_along(const Stage& stage, const Expr& axis) {
 bool interleaves(const Stage& stage, size_t last, const TargetInfo& target) {
   const Expr bytes = stage.axes[last].extent * size_of(stage.output().dtype());
   return last > 0 && size_of(stage.output().dtype()) < 4 && is_true(bytes <= 8) &&
-         is_true(stage.axes[last].extent <= 4) && !stage.output()->strides &&
+         is_true(stage.axes[last].extent <= kMostMembers) && !stage.output()->strides &&
          typical_count({stage.axes[last - 1]}) >= lanes_for(stage, target);
 }
 
@@ -81,13 +85,33 @@ bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
   LoopRef elements = as_one(s, run);
 
   const int64_t lanes = lanes_along(*stage, first, *last, target);
-  if (const auto period = period_along(*stage, stage->axes[*last].var); period >= lanes / 2) {
-    const std::vector<LoopRef> parts = s.split(elements, {std::nullopt, *period}, Tail::Peel);
-    outer.push_back(parts[0]);
-    elements = parts[1];
+  const auto period = period_along(*stage, stage->axes[*last].var);
+  const auto crossing = crossing_axis(*stage, *last, lanes);
+  const bool crosses = crossing && *crossing < first;
+  const bool transposes = crosses && cost_of(stage->value()) <= kMostCostToUnroll &&
+                          period.value_or(1) <= kMostMembers &&
+                          typical_extent(s, outer[*crossing]) >= lanes / 2;
+  // The cells of a pixel shuffle each get a vector, and are stored together.
+  std::vector<LoopRef> members;
+  if (period >= lanes / 2 || (period && transposes)) {
+    const auto [periods, within] = split_in_two(s, elements, *period, Tail::Peel);
+    (transposes ? members : outer).push_back(transposes ? within : periods);
+    elements = transposes ? periods : within;
   }
-  const LoopRef vectors = split_off_vector(s, elements, lanes);
-  if (const auto crossing = crossing_axis(*stage, *last, lanes); crossing && *crossing < first) {
+  const auto [vectors, lane] = split_in_two(s, elements, lanes, Tail::Peel);
+  if (transposes) {
+    // The code generator turns the gathers of a square into loads of its rows.
+    const int64_t side =
+        std::min<int64_t>(lanes, std::bit_floor<uint64_t>(typical_extent(s, outer[*crossing])));
+    const auto [squares, column] = split_in_two(s, outer[*crossing], side, Tail::Peel);
+    outer[*crossing] = squares;
+    s.reorder(concatenated(concatenated(outer, {vectors, column}), concatenated(members, {lane})));
+    for (const LoopRef loop : concatenated({column}, members)) s.unroll(loop);
+  }
+  s.vectorize(lane);
+  if (transposes) {
+    if (outer.size() == 1) outer.push_back(vectors);
+  } else if (crosses) {
     // Neighbouring vectors then use up the cache lines that the first has fetched.
     const std::vector<LoopRef> parts = s.split(outer[*crossing], {std::nullopt, kCrossingRun});
     outer[*crossing] = parts[0];

@@ -13,17 +13,14 @@
 namespace kiln::cpu {
 namespace {
 
-/// Enough to hide a panel's trip from memory.
-constexpr int64_t kOpenRowsPerSweep = 128;
-
 /// How the operands compare with the cache.
 struct Footprints {
   int64_t panels_bytes;
   int64_t row_tile_bytes;
   int64_t row_tiles;
+  /// More than those, where the rows are open.
+  int64_t most_row_tiles;
   int64_t result_bytes;
-  /// A sweep that is longer than a run's rows turns idle, and fetches only a part of the next panel.
-  int64_t most_tiles_per_sweep = std::numeric_limits<int64_t>::max();
 
   Footprints(const Contraction& product, const RegisterTile& tile)
       : result_bytes(typical(bytes_of(product.stage.output()))) {
@@ -32,9 +29,8 @@ struct Footprints {
     row_tiles = std::max<int64_t>(
         ceil_div(typical_count(rows.outer), tile.lines) * ceil_div(typical_count(rows.inner), tile.rows), 1);
 
-    if (!static_shape(extents_of(product.rows()))) {
-      most_tiles_per_sweep = ceil_div(kOpenRowsPerSweep, tile.rows * tile.lines);
-    }
+    most_row_tiles = std::max(
+        row_tiles, ceil_div(ample(element_count(extents_of(product.rows()))), tile.rows * tile.lines));
     const Operand& right = product.right;
     panels_bytes =
         typical_count(concatenated(product.steps(), {vector_axis(product)})) * size_of(right.load.dtype());
@@ -48,6 +44,8 @@ struct Footprints {
         std::max<int64_t>(std::min(depth * tile.rows * tile.lines, share), 1) * size_of(left.dtype());
   }
 
+  bool has_open_rows() const { return most_row_tiles > row_tiles; }
+
   bool panels_stay_cached(const TargetInfo& target) const { return panels_bytes <= target.l2_bytes / 4; }
 
   /// Tile registers multiply faster than weights arrive, and only a sweep can fetch those ahead. It comes
@@ -59,7 +57,7 @@ struct Footprints {
   /// How many row tiles sweep a panel before the next panel's turn.
   int64_t row_tiles_per_sweep(const TargetInfo& target) const {
     const int64_t cached = std::max<int64_t>(target.l2_bytes / 2 / row_tile_bytes, 8);
-    return even_piece(row_tiles, std::min(cached, most_tiles_per_sweep));
+    return has_open_rows() ? cached : even_piece(row_tiles, cached);
   }
 };
 
@@ -103,8 +101,13 @@ bool try_copying(Schedule& s, BlockRef block, const Contraction& product, LoopRe
     }
     const LoopRef vectors = split_off_vector(t, loops.back(), lanes);
     loops.pop_back();
-    // A transposing copy uses up the cache lines of one vector's rows before it takes the next.
-    if (!has_contiguous_panel(product)) t.reorder(concatenated({vectors}, loops));
+    if (has_contiguous_panel(product)) return;
+    // A transposing copy uses up the cache lines of one vector's rows before it takes the next, a square at a
+    // time.
+    t.reorder(concatenated({vectors}, loops));
+    const bool has_squares = !loops.empty() && !product.right.is_decoded() &&
+                             t.describe(loops.back()).extent.as_int().value_or(1) % lanes == 0;
+    if (has_squares) t.unroll(split_in_two(t, loops.back(), lanes)[1]);
   });
 }
 
@@ -133,7 +136,7 @@ void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const std:
   const Site loop = s.state().find(row_tiles);
   for (const Buffer& tensor : s.state().function().parameters()) {
     const auto bytes = [&](const Expr& elements) { return typical(elements) * size_of(tensor.dtype()); };
-    const int64_t size = typical(bytes_of(tensor));
+    const int64_t size = ample(bytes_of(tensor));
     if (contains(at_hand, tensor) || size <= target.l2_bytes / 4) continue;
     if (!choose_whether(s, "prefetch_rows", size > cached_bytes)) continue;
     const auto footprint = footprint_of(loop, tensor);
@@ -180,11 +183,13 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
       !footprints.panels_stay_cached(target) || (in_tiles && footprints.would_wait_for_panels(target));
   const bool sweeps = copies || choose_whether(s, "sweep", is_likely_to_sweep);
   if (sweeps) {
-    const int64_t per_sweep = choose_afresh(
-        s, "sweep_tiles", scaled_options(footprints.row_tiles_per_sweep(target), 1, footprints.row_tiles));
+    const int64_t per_sweep =
+        choose_afresh(s, "sweep_tiles",
+                      scaled_options(footprints.row_tiles_per_sweep(target), 1, footprints.most_row_tiles));
     outer = concatenated({panels}, tiled.row_tiles);
-    if (per_sweep < footprints.row_tiles) {
-      const auto [groups, within] = tiled.group_row_tiles(s, per_sweep);
+    if (per_sweep < footprints.most_row_tiles) {
+      const auto [groups, within] =
+          tiled.group_row_tiles(s, per_sweep, footprints.has_open_rows() ? Tail::Fit : Tail::Guard);
       outer = {groups, panels, within};
       row_tiles = within;
     }
@@ -211,7 +216,11 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   std::vector<Buffer> at_hand = {product->right.buffer()};
   // Every panel would fetch the same rows again, and tile registers leave no idle slots for that.
   if (in_tiles && sweeps) at_hand.push_back(product->left.buffer());
-  if (!copies && !steps.empty()) prefetch_rows(s, row_tiles, steps.back(), at_hand, cached_bytes, target);
+  // Every step pays for a prefetch, while a tile waits for its rows only once.
+  constexpr int64_t kDeep = 1024;
+  const bool is_deep = !in_tiles && typical_count(product->steps()) >= kDeep;
+  if (!copies && !steps.empty() && !is_deep)
+    prefetch_rows(s, row_tiles, steps.back(), at_hand, cached_bytes, target);
   parallelize(s, concatenated(tiled.batch, outer), work_of(product->stage) / 4);
   return true;
 }

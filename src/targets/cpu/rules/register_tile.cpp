@@ -119,7 +119,8 @@ std::vector<RegisterTile> rank_tiles(const Contraction& product, const TargetInf
   const int64_t all_rows = std::max<int64_t>(typical_count(row_axes_of(product).inner), 1);
   const int64_t all_vectors = std::max<int64_t>(ceil_div(typical(vector_axis(product).extent), lanes), 1);
   const int64_t given = product.right.panel_width().value_or(0);
-  const int64_t most_vectors = std::min(kMaxVectors, all_vectors);
+  // The last panel of open columns is masked whole, so it had better be narrow.
+  const int64_t most_vectors = std::min(is_const(vector_axis(product).extent) ? kMaxVectors : 2, all_vectors);
   const bool is_given = given % lanes == 0 && given >= lanes && given <= most_vectors * lanes;
 
   const DotInstruction* const dot = find_dot(product, target, false);
@@ -133,8 +134,10 @@ std::vector<RegisterTile> rank_tiles(const Contraction& product, const TargetInf
     const int64_t most_rows = std::min({std::max<int64_t>(fitting, 1), kMaxRows, all_rows});
     for (int64_t rows = most_rows; rows >= 1; --rows) tiles.push_back({rows, vectors * lanes});
   }
+  const bool has_open_rows = !static_shape(extents_of(row_axes_of(product).inner));
   tiles = cheapest_first(tiles, [&](const RegisterTile& tile) {
-    return cycles_for(all_rows, all_vectors, tile.rows, tile.columns / lanes);
+    return cycles_for(has_open_rows ? round_up(all_rows, tile.rows) : all_rows, all_vectors, tile.rows,
+                      tile.columns / lanes);
   });
   if (const auto large = in_tile_registers(product, target)) tiles.insert(tiles.begin(), *large);
   return tiles;

@@ -41,7 +41,9 @@ TiledProduct::TiledProduct(Schedule& s, BlockRef product_block, const Contractio
     split_for_tile_registers(s, product, tile, all_rows, all_columns);
     return;
   }
-  const auto [tiles_down, row] = split_in_two(s, all_rows, tile.rows, Tail::Peel);
+  // Lowering fills a last tile whose size is open.
+  const auto [tiles_down, row] =
+      split_in_two(s, all_rows, tile.rows, is_const(s.describe(all_rows).extent) ? Tail::Peel : Tail::Guard);
   const auto [tiles_across, vector, lane] =
       split_in_three(s, all_columns, tile.columns / lanes, lanes, Tail::Peel);
   row_tiles.push_back(tiles_down);
@@ -72,8 +74,8 @@ void TiledProduct::split_for_tile_registers(Schedule& s, const Contraction& prod
   depth = groups;
 }
 
-TiledProduct::Groups TiledProduct::group_row_tiles(Schedule& s, int64_t per_group) const {
-  const auto [groups, within] = split_in_two(s, as_one(s, row_tiles), per_group);
+TiledProduct::Groups TiledProduct::group_row_tiles(Schedule& s, int64_t per_group, Tail tail) const {
+  const auto [groups, within] = split_in_two(s, as_one(s, row_tiles), per_group, tail);
   return {groups, within};
 }
 

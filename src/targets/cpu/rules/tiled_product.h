@@ -29,7 +29,7 @@ struct TiledProduct {
     LoopRef groups;
     LoopRef within;
   };
-  Groups group_row_tiles(Schedule& s, int64_t per_group) const;
+  Groups group_row_tiles(Schedule& s, int64_t per_group, Tail tail = Tail::Guard) const;
 
   /// Visits the tiles in the order of `outer`, and computes and finishes each in registers.
   void run_in_order(Schedule& s, const std::vector<LoopRef>& outer) const;

@@ -1,5 +1,8 @@
 // Pooling and depthwise convolution. One vector of channels, for a short run of neighbouring outputs,
 // stays in registers. Padding is inlined, and lowering keeps its tests out of the interior.
+#include "targets/cpu/rules/window.h"
+
+#include "arith/typical.h"
 #include "support/containers.h"
 #include "targets/choices.h"
 #include "targets/cpu/rules.h"
@@ -11,22 +14,48 @@ namespace {
 constexpr int64_t kMaxRun = 8;
 constexpr int64_t kMaxUnrolledTaps = 9;
 
+const Axis& lane_axis(const Stage& stage) { return stage.axes[contiguous_axis(stage).value()]; }
+
+/// A filter with one output, over channels that lie side by side, is a row's reduction.
+bool sums_along_vectors(const Stage& stage, int64_t lanes) {
+  return std::ranges::any_of(stage.loads(), [&](const Expr& load) {
+    const auto fills_vectors = [&](const Axis& step) {
+      return typical(step.extent) >= lanes && stride_of(stage, load, step.var) == 1;
+    };
+    return slides(stage, load) && stride_of(stage, load, lane_axis(stage).var) != 1 &&
+           std::ranges::any_of(stage.reduce_axes(), fills_vectors);
+  });
+}
+
+/// Where the lanes are places and not channels, and are far apart or of an open number, copies of the body
+/// would be gathers and masks: much code, for little work.
+bool is_worth_unrolling(const Stage& stage) {
+  const Axis& across = lane_axis(stage);
+  const auto moves_window = [&](const Expr& index) {
+    return uses(index, across.var) && uses_any(index, vars_of(stage.reduce_axes()));
+  };
+  return std::ranges::all_of(stage.loads(), [&](const Expr& load) {
+    return std::ranges::none_of(load->operands, moves_window) ||
+           (is_const(across.extent) && stride_of(stage, load, across.var) == 1);
+  });
+}
+
 }  // namespace
 
-bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
-  const auto stage = stage_of(s, block);
-  if (!stage || pattern_of(*stage) != Pattern::Window || !contiguous_axis(*stage)) return false;
+std::vector<LoopRef> tile_window(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const Stage stage = stage_of(s, block).value();
+  const bool is_unrolled = is_worth_unrolling(stage);
   inline_padding(s, block);
 
   const OwnLoops loops = own_loops(s, block);
   const auto is_real = [&](LoopRef loop) { return !is_unit(s, loop); };
   std::vector<LoopRef> outer = filter(loops.spatial, is_real);
   s.reorder(concatenated(filter(loops.spatial, std::not_fn(is_real)), outer));
-  const auto channels = s.split(outer.back(), {std::nullopt, lanes_for(*stage, target)}, Tail::Peel);
+  const auto channels = s.split(outer.back(), {std::nullopt, lanes_for(stage, target)}, Tail::Peel);
   outer.pop_back();
 
   std::vector<LoopRef> registers = {channels[1]};
-  if (!outer.empty()) {
+  if (is_unrolled && !outer.empty()) {
     const int64_t width = typical_extent(s, outer.back());
     const auto lengths =
         scaled_options(even_piece(width, kMaxRun), 1, std::min(width, target.vector_registers / int64_t{2}));
@@ -41,11 +70,21 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
 
   // Neighbouring outputs then share the loads of one row of the window.
   const std::vector<LoopRef> taps = filter(loops.reduction, is_real);
-  if (!taps.empty() && is_short(s, taps.back(), kMaxUnrolledTaps) && choose_whether(s, "unroll", true)) {
+  if (is_unrolled && !taps.empty() && is_short(s, taps.back(), kMaxUnrolledTaps) &&
+      choose_whether(s, "unroll", true)) {
     s.unroll(taps.back());
   }
   if (outer.size() > 1) outer.pop_back();
-  parallelize_outer(s, outer, work_of(*stage));
+  return outer;
+}
+
+bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const auto stage = stage_of(s, block);
+  if (!stage || pattern_of(*stage) != Pattern::Window || !contiguous_axis(*stage) ||
+      sums_along_vectors(*stage, lanes_for(*stage, target))) {
+    return false;
+  }
+  parallelize_outer(s, tile_window(s, block, target), work_of(*stage));
   return true;
 }
 

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/cpu/features.h"
+#include "support/os/cores.h"
 
 namespace kiln {
 
@@ -27,7 +27,7 @@ auto map_in_parallel(size_t count, const Job& job) {
   };
   {
     std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min<size_t>(count, runtime::available_cores())) {
+    while (helpers.size() + 1 < std::min<size_t>(count, available_cores())) {
       helpers.emplace_back(work);
     }
     work();

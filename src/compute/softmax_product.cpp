@@ -1,0 +1,156 @@
+#include "compute/softmax_product.h"
+
+#include "arith/analyzer.h"
+#include "arith/simplify.h"
+#include "support/containers.h"
+
+namespace kiln {
+namespace {
+
+class Matcher {
+ public:
+  Matcher(const Attention& attention, std::span<const Stage> stages)
+      : scores_(attention.scores.stage),
+        mix_(attention.mix),
+        analyzer_(concatenated(mix_.stage.all_axes(), scores_.reduce_axes())) {
+    for (const Stage& stage : stages.first(attention.mix_at)) {
+      const auto is_between = [&](const Buffer& input) { return writers_.contains(input); };
+      if (!writers_.empty() && std::ranges::none_of(stage.inputs(), is_between)) continue;
+      for (const Buffer& output : stage.outputs) writers_.emplace(output, &stage);
+    }
+  }
+
+  std::optional<SoftmaxProduct> run() && {
+    const DType type = scores_.output().dtype();
+    const auto has_one_plain_result = [&](const auto& entry) {
+      return entry.second->is_definition() && entry.second->outputs.size() == 1;
+    };
+    if (mix_.rows().empty() || mix_.columns().empty() || mix_.stage.reduce_axes().size() != 1 ||
+        mix_.stage.output().dtype() != type || !std::ranges::all_of(writers_, has_one_plain_result) ||
+        reads_between(mix_.right.value)) {
+      return std::nullopt;
+    }
+    found_ = {.axes = mix_.stage.axes,
+              .queries = mix_.rows().back(),
+              .columns = mix_.columns().back(),
+              .keys = mix_.stage.reduce_axes()[0],
+              .depth = scores_.reduce_axes(),
+              .value = mix_.right.value,
+              .score = make_var("score", {type}),
+              .greatest = make_var("greatest", {type}),
+              .total = make_var("total", {type}),
+              .mixed = make_var("mixed", {type})};
+    for (const auto& [buffer, writer] : writers_) found_.between.insert(buffer);
+    return match_weight(written_out(mix_.left.value)) && match_logit() && match_reductions()
+               ? std::optional(std::move(found_))
+               : std::nullopt;
+  }
+
+ private:
+  bool reads_between(const Expr& value) const {
+    return std::ranges::any_of(loads_of(value),
+                               [&](const Expr& load) { return writers_.contains(load->buffer()); });
+  }
+
+  bool varies_by_key(const Expr& value) const { return uses(value, found_.keys.var); }
+
+  /// With the maps between the products inlined, and indices in one form.
+  Expr written_out(const Expr& value) {
+    return rewrite(value, [&](const Expr& node) {
+      if (node->op != Op::Load) return node;
+      const Indices at = map(node->operands, [&](const Expr& index) { return analyzer_.simplify(index); });
+      const auto writer = writers_.find(node->buffer());
+      const bool is_inlined = writer != writers_.end() && writer->second->is_map();
+      return is_inlined ? written_out(writer->second->value_at(at)) : node->buffer()(at);
+    });
+  }
+
+  /// An exponential, times or divided by what is the same for the whole row.
+  bool match_weight(const Expr& weight) {
+    // PyTorch gives zeros for a row that sees nothing. One weight is NaN only if all are.
+    if (weight->op == Op::Select) {
+      const Expr& plain = weight->operands[2];
+      const Expr zero = constant(weight.dtype(), 0);
+      if (!equal(weight, select(make(Op::Ne, {plain, plain}), zero, plain)) || !match_weight(plain))
+        return false;
+      zeroes_faulty_rows_ = true;
+      return true;
+    }
+    if (weight->op != Op::Mul && weight->op != Op::Div) return false;
+    exponential_ = weight->operands[0];
+    const Expr& factor = weight->operands[1];
+    if (exponential_->op != Op::Exp || exponential_->operands[0]->op != Op::Sub) return false;
+    logit_ = exponential_->operands[0]->operands[0];
+    found_.shift = exponential_->operands[0]->operands[1];
+    found_.result = weight->op == Op::Mul ? found_.mixed * factor : found_.mixed / factor;
+    return !varies_by_key(found_.shift) && !varies_by_key(factor) && logit_.dtype() == found_.score.dtype();
+  }
+
+  bool match_logit() {
+    const auto reads =
+        filter(loads_of(logit_), [&](const Expr& load) { return writers_.contains(load->buffer()); });
+    if (reads.size() != 1 || reads[0]->buffer() != scores_.output()) return false;
+    found_.logit =
+        rewrite(logit_, [&](const Expr& node) { return equal(node, reads[0]) ? found_.score : node; });
+    bool is_guarded = false;
+    walk(found_.logit,
+         [&](const Expr& node) { is_guarded |= node->op == Op::IfThenElse && uses(node, found_.score); });
+
+    const Contraction product = match_contraction(scores_).value();
+    const Substitution at = pair_up(vars_of(scores_.axes), reads[0]->operands);
+    found_.query = written_out(substitute(product.left.value, at));
+    found_.key = written_out(substitute(product.right.value, at));
+    if (varies_by_key(found_.query)) std::swap(found_.query, found_.key);
+    return !is_guarded && !varies_by_key(found_.query) && !uses(found_.key, found_.queries.var) &&
+           uses(found_.query, found_.queries.var) && varies_by_key(found_.key);
+  }
+
+  /// The variable for a reduction's result, if it is one of the two that a softmax has. Otherwise the load.
+  Expr named(const Expr& load) {
+    const Stage& stage = *writers_.at(load->buffer());
+    const std::vector<Axis>& steps = stage.reduce_axes();
+    if (steps.size() != 1 || !can_prove_equal(steps[0].extent, found_.keys.extent)) return load;
+    Substitution at = pair_up(vars_of(stage.axes), load->operands);
+    at.emplace(steps[0].var, found_.keys.var);
+    const Expr term = written_out(substitute(stage.value(), at));
+    const std::optional<Op> op = stage.reduction().reducer->simple_op();
+    if (op == Op::Max && equal(term, logit_)) return found_.greatest;
+    return op == Op::Add && equal(term, exponential_) ? found_.total : load;
+  }
+
+  bool match_reductions() {
+    for (Expr* const formula : {&found_.shift, &found_.result}) {
+      *formula = rewrite(*formula, [&](const Expr& node) {
+        return node->op == Op::Load && writers_.contains(node->buffer()) ? named(node) : node;
+      });
+      if (reads_between(*formula)) return false;
+    }
+    if (zeroes_faulty_rows_) {
+      const Expr& result = found_.result;
+      if (!equal(result, found_.mixed / found_.total) && !equal(result, found_.mixed * (1 / found_.total)))
+        return false;
+      found_.result = select(found_.total > 0, result, 0);
+    }
+    return uses(found_.shift, found_.greatest);
+  }
+
+  const Stage& scores_;
+  const Contraction& mix_;
+  Analyzer analyzer_;
+  /// The scores, and all that follows from them before the second product.
+  BufferMap<const Stage*> writers_;
+
+  SoftmaxProduct found_;
+  Expr logit_;
+  Expr exponential_;
+  bool zeroes_faulty_rows_ = false;
+};
+
+}  // namespace
+
+std::optional<SoftmaxProduct> match_softmax_product(const Attention& attention,
+                                                    std::span<const Stage> stages) {
+  return Matcher(attention, stages).run();
+}
+
+}  // namespace kiln

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "compute/attention.h"
+
+namespace kiln {
+
+/// Attention whose weights are a softmax, with every map written out, in the axes of its second product:
+///
+///     logit  = some function of (sum over depth of query * key)
+///     result = sum over keys of exp(logit - shift) * value, normalised
+///
+/// The shift and the normalising are the model's own formulas of the greatest logit and of the sum of the
+/// exponentials. So they may allow for rows that see nothing, or for sinks.
+struct SoftmaxProduct {
+  /// Those of the result. `queries` and `columns` are among them.
+  std::vector<Axis> axes;
+  Axis queries;
+  Axis columns;
+  Axis keys;
+  std::vector<Axis> depth;
+
+  Expr query;
+  Expr key;
+  Expr value;
+
+  /// Variables for the first product, the two reductions along the keys, and the sum of weighted values.
+  Expr score;
+  Expr greatest;
+  Expr total;
+  Expr mixed;
+
+  /// Of `score`.
+  Expr logit;
+  /// Of `greatest`.
+  Expr shift;
+  /// Of `greatest`, `total` and `mixed`.
+  Expr result;
+
+  /// What the stages from the scores to the weights write.
+  BufferSet between;
+};
+
+/// `attention` is what `match_attention` has found in `stages`.
+std::optional<SoftmaxProduct> match_softmax_product(const Attention& attention,
+                                                    std::span<const Stage> stages);
+
+}  // namespace kiln

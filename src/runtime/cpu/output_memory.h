@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace kiln::runtime {
+
+/// Memory for one output, run after run. Fresh pages cost more than filling them does, so the block that the
+/// caller dropped last serves again. Blocks may outlive this, and be dropped on any thread.
+class OutputMemory {
+ public:
+  OutputMemory();
+
+  std::shared_ptr<std::byte> take(size_t bytes);
+
+ private:
+  class Spare;
+  std::shared_ptr<Spare> spare_;
+};
+
+}  // namespace kiln::runtime

@@ -1,0 +1,124 @@
+// Attention as `attend_in_blocks` leaves it. Every stage has the same strips of queries, and those up to the
+// second product have the same blocks of keys. Each is scheduled within those two loops, which are then
+// merged. The two products have the axes [strips.., block, key, query] and [strips.., block, query, column].
+#include "support/containers.h"
+#include "targets/cpu/rules.h"
+#include "targets/cpu/rules/common.h"
+#include "targets/cpu/rules/register_tile.h"
+#include "targets/feeders.h"
+
+namespace kiln::cpu {
+namespace {
+
+/// Independent results, to cover the latency of a maximum or an addition.
+constexpr int64_t kVectorsInFlight = 8;
+
+class BlockScheduler {
+ public:
+  /// The first `strip_rank` axes of each stage count its strips.
+  BlockScheduler(Schedule& s, size_t strip_rank, const TargetInfo& target)
+      : s_(s), strip_rank_(strip_rank), target_(target) {}
+
+  /// The product's last two axes are its rows and its columns.
+  void multiply(BlockRef block, const Contraction& product) {
+    const RegisterTile tile = rank_tiles(product, target_).front();
+    const int64_t lanes = lanes_for(product.stage, target_);
+    const OwnLoops loops = own_loops(s_, block);
+    const LoopRef all_rows = loops.spatial[strip_rank_ + 1];
+    const auto [row_tiles, row] = split_in_two(
+        s_, all_rows, tile.rows, is_const(s_.describe(all_rows).extent) ? Tail::Peel : Tail::Guard);
+    const auto [panels, vector, lane] =
+        split_in_three(s_, loops.spatial.back(), tile.columns / lanes, lanes, Tail::Peel);
+    const std::vector<LoopRef> registers = {row, vector, lane};
+    s_.reorder(concatenated(concatenated({panels, row_tiles}, loops.reduction), registers));
+    finish_tiles_at(s_, block, row_tiles, registers);
+    keep_in_registers(s_, registers);
+    enter(loops, true);
+  }
+
+  /// A map or a reduction, in vectors along its last axis.
+  void sweep(BlockRef block, bool is_in_blocks) {
+    const Stage stage = stage_of(s_, block).value();
+    const OwnLoops loops = own_loops(s_, block);
+    const int64_t lanes = lanes_for(stage, target_);
+    const auto [vectors, lane] = split_in_two(s_, loops.spatial.back(), lanes, Tail::Peel);
+    if (is_short(s_, vectors, kVectorsInFlight)) {
+      s_.reorder(concatenated(loops.reduction, {vectors, lane}));
+      s_.unroll(vectors);
+    } else {
+      s_.reorder(concatenated(concatenated({vectors}, loops.reduction), {lane}));
+    }
+    s_.vectorize(lane);
+    enter(loops, is_in_blocks);
+  }
+
+  /// Returns the one loop over the strips.
+  LoopRef merge() {
+    const LoopRef strips = s_.merge(strips_);
+    s_.merge(blocks_);
+    return strips;
+  }
+
+ private:
+  void enter(const OwnLoops& loops, bool is_in_blocks) {
+    strips_.push_back(
+        as_one(s_, {loops.spatial.begin(), loops.spatial.begin() + static_cast<ptrdiff_t>(strip_rank_)}));
+    if (is_in_blocks) blocks_.push_back(loops.spatial[strip_rank_]);
+  }
+
+  Schedule& s_;
+  size_t strip_rank_;
+  const TargetInfo& target_;
+  std::vector<LoopRef> strips_;
+  std::vector<LoopRef> blocks_;
+};
+
+/// Whether the lanes of the first product are the rows of the second.
+bool has_queries_in_lanes(const Attention& attention) {
+  const Contraction& mix = attention.mix;
+  const size_t rank = mix.stage.axes.size();
+  return rank >= 4 && attention.scores.stage.axes.size() == rank && has_column_vectors(attention.scores) &&
+         has_column_vectors(mix) && equal(mix.left.load->operands.back(), mix.stage.axes[rank - 2].var);
+}
+
+}  // namespace
+
+bool schedule_attention_in_blocks(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const auto found = find_attention(s, block);
+  if (!found || !has_queries_in_lanes(found->attention)) return false;
+  const std::vector<BlockRef> readers = s.get_consumers(found->mix);
+  if (readers.size() != 1 || !is_untouched(s, readers[0])) return false;
+  const BlockRef last = readers[0];
+  const size_t strip_rank = found->attention.mix.stage.axes.size() - 3;
+  const std::vector<BlockRef> all = s.get_blocks();
+  const std::vector<BlockRef> blocks(std::ranges::find(all, block), std::ranges::find(all, last) + 1);
+  const auto has_strips = [&](BlockRef own) {
+    const auto stage = is_untouched(s, own) ? stage_of(s, own) : std::nullopt;
+    return stage && stage->axes.size() > strip_rank;
+  };
+  if (!std::ranges::all_of(blocks, has_strips)) return false;
+
+  // Whether the stages agree on their strips and their blocks is for `merge` to prove.
+  return try_steps(s, [&](Schedule& t) {
+    BlockScheduler scheduler(t, strip_rank, target);
+    scheduler.multiply(found->scores, found->attention.scores);
+    for (bool is_in_blocks = true; const BlockRef own : std::span(blocks).subspan(1)) {
+      if (own == found->mix) {
+        scheduler.multiply(own, found->attention.mix);
+        is_in_blocks = false;
+      } else if (is_untouched(t, own)) {
+        scheduler.sweep(own, is_in_blocks);
+      }
+    }
+    const LoopRef strips = scheduler.merge();
+    if (const auto follower = epilogue_of(t, last)) {
+      try_steps(t, [&](Schedule& u) {
+        u.reverse_compute_at(*follower, strips);
+        split_off_vector(u, u.get_loops(*follower).back(), lanes_for(found->attention.mix.stage, target));
+      });
+    }
+    parallelize(t, {strips}, work_of(found->attention.scores.stage));
+  });
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "kiln/compile.h"
+
+namespace kiln::cpu {
+
+/// Computes a window, with its padding and its epilogue, in register tiles. Returns the loops over those,
+/// which are left serial.
+std::vector<LoopRef> tile_window(Schedule& s, BlockRef block, const TargetInfo& target);
+
+}  // namespace kiln::cpu
