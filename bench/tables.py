@@ -61,6 +61,11 @@ def peak_of(records: Iterable[dict]) -> float:
     return max(record["peak"] for record in records)
 
 
+def setting_of(records: list[dict]) -> str:
+    processors = "; ".join(dict.fromkeys(record["machine"] for record in records))
+    return f"The times are on {threads_text(records[-1]['threads'])} of: {processors}."
+
+
 def setting() -> str:
     records = [*results.read("latency").values(), *results.read("tvm").values()]
     if not records:
@@ -107,6 +112,59 @@ def latency(threads: int) -> str:
     return "\n".join([markdown(rows), "", *notes]).strip()
 
 
+def published() -> str:
+    """A file counts once in the mean, however many sizes it has."""
+    records = list(results.read("published").values())
+    if not records:
+        return ""
+    rows = []
+    by_file: dict[str, list[float]] = {}
+    for record in records:
+        name, speedup = record["model"], speedup_of(record)
+        heading = (
+            {"File": "", "Ready, s": ""}
+            if name in by_file
+            else {"File": name, "Ready, s": f"{record['ready']:.1f}"}
+        )
+        times = {
+            f"{TITLES[engine]}, ms": f"{min(rounds) * 1e3:.2f}"
+            for engine, rounds in record["seconds"].items()
+        }
+        rows.append(heading | {"Size": record["size"]} | times | {"Speed-up": speedup_text(speedup)})
+        by_file.setdefault(name, []).append(speedup)
+    mean = statistics.geometric_mean(map(statistics.geometric_mean, by_file.values()))
+    rows.append({"File": f"**{MEAN}**", "Speed-up": f"**{speedup_text(mean)}**"})
+    return f"{markdown(rows)}\n\n{setting_of(records)}"
+
+
+def open_sizes() -> str:
+    def cells(seconds: dict, compiling: dict) -> Row:
+        return {
+            **{f"{form.title()}, ms": f"{min(rounds) * 1e3:.1f}" for form, rounds in seconds.items()},
+            "Ratio": f"{turns.median_ratio(seconds['open'], seconds['fixed']):.2f}",
+            **{f"Compiling {form}, s": f"{taken:.1f}" for form, taken in compiling.items()},
+        }
+
+    return markdown(
+        [{"Model": name} | cells(**record) for name, record in results.read("open_sizes").items()]
+    )
+
+
+def operators() -> str:
+    """The cases are many, so only the losses have rows."""
+    each = {name: speedup_of(record) for name, record in results.read("operators").items()}
+    if not each:
+        return ""
+    losses = [name for name in sorted(each, key=each.__getitem__) if round(each[name], 2) < 1]
+    mean, median = statistics.geometric_mean(each.values()), statistics.median(each.values())
+    summary = (
+        f"Over {len(each)} cases the geometric mean of the speed-ups is {mean:.2f}, and the median is "
+        f"{median:.2f}. Kiln loses in {len(losses)}."
+    )
+    table = markdown([{"Case": name, "Speed-up": f"{each[name]:.2f}"} for name in losses])
+    return f"{summary}\n\n{table}".strip()
+
+
 def low_precision() -> str:
     """The times are those on the most threads."""
     records = sorted(results.read("low_precision").values(), key=lambda record: record["threads"])
@@ -128,8 +186,7 @@ def low_precision() -> str:
         column: f"**{speedup_text(statistics.geometric_mean(each))}**" for column, each in columns.items()
     }
     table = markdown([*rows.values(), {"Model": f"**{MEAN}**"} | means])
-    processors = "; ".join(dict.fromkeys(record["machine"] for record in records))
-    return f"{table}\n\nThe times are on {threads_text(records[-1]['threads'])} of: {processors}."
+    return f"{table}\n\n{setting_of(records)}"
 
 
 def first_results() -> str:
@@ -191,6 +248,9 @@ def avx2() -> str:
 def measured() -> dict[str, str]:
     """Each table that has measurements, by the name that marks its place in the page."""
     each = {
+        "published files": published(),
+        "open sizes": open_sizes(),
+        "operators": operators(),
         "setting": setting(),
         **{f"latency, {threads_text(threads)}": latency(threads) for threads in thread_counts()},
         "low precision": low_precision(),

@@ -76,6 +76,26 @@ def test_low_precision_has_a_column_for_each_count_of_threads(record):
     ]
 
 
+def test_a_published_file_counts_once_and_its_losses_are_shown(record):
+    for model, size, own in (("net", "small", 0.04), ("net", "large", 0.01), ("other", "any", 0.005)):
+        facts = {"model": model, "size": size, "threads": 2, "ready": 1.5, "machine": "A processor"}
+        results.write("published", model + size, facts | {"seconds": {"kiln": [own], "onnxruntime": [0.02]}})
+    assert tables.published().splitlines()[2:6] == [
+        "| net | 1.5 | small | 40.00 | 20.00 | 0.50 (a loss) |",
+        "|  |  | large | 10.00 | 20.00 | 2.00 |",
+        "| other | 1.5 | any | 5.00 | 20.00 | 4.00 |",
+        "| **Geometric mean** |  |  |  |  | **2.00** |",
+    ]
+
+
+def test_the_operators_that_lose_are_listed(record):
+    for name, own in (("Fast", 0.005), ("Slow", 0.04)):
+        results.write("operators", name, {"seconds": {"kiln": [own], "onnxruntime": [0.02]}})
+    lines = tables.operators().splitlines()
+    assert "speed-ups is 1.41" in lines[0]
+    assert lines[4:] == ["| Slow | 0.50 |"]
+
+
 def test_the_page_keeps_its_prose_and_the_tables_that_were_not_measured():
     page = f"Before\n{report.marked('a', 'old')}\nBetween\n{report.marked('b', 'kept')}\nAfter\n"
     assert report.with_tables(page, {"a": "new"}) == page.replace("old", "new")
