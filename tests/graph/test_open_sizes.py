@@ -17,6 +17,14 @@ def test_like_layers_share_a_kernel_whatever_their_resolution():
     check(y, sizes=each(n=[1, 2], h=[8, 23], w=[9, 40]))
 
 
+def test_a_concatenation_needs_no_kernel_although_its_extents_are_formulas():
+    x = op.Conv(data("n", 3, "h", "w"), weights(8, 3, 3, 3), strides=[2, 2])
+    parts = [op.Relu(op.Conv(x, weights(channels, 8, 1, 1))) for channels in (16, 24)]
+    y = op.GlobalMaxPool(op.Conv(op.Concat(*parts, axis=1), weights(8, 40, 1, 1)))
+    assert ["concat"] not in [launch.operators for launch in launches(y)]
+    check(y, sizes=each(n=[1, 2, 1], h=[3, 12, 9], w=[3, 7, 40]))
+
+
 def test_one_row_has_its_own_kernel_although_the_batch_is_open():
     y = op.MatMul(data("batch", "length", 17), weights(17, 33))
     assert "if batch * length == 1, else" in emit("graph", y)

@@ -38,10 +38,15 @@ std::optional<Strides> strides_for(const Linear& address, const std::vector<Axis
   Strides strides{.steps = dense_steps(extents_of(axes))};
   Linear offset = address;
   Expr innermost = 1;
+  // An empty tensor may have any strides, and an extent that is a formula need not look positive.
+  Analyzer analyzer;
+  for (const Axis& axis : axes) analyzer.assume(axis.extent >= 1);
   for (size_t i = 0; i < axes.size(); ++i) {
     if (!is_real(axes[i])) continue;
     const std::optional<Linear> step = stride_along(address, axes[i].var);
-    if (!step || uses_any(step->expr(), vars_of(axes)) || !can_prove(step->expr() >= 0)) return std::nullopt;
+    if (!step || uses_any(step->expr(), vars_of(axes)) || !analyzer.can_prove_nonnegative(*step)) {
+      return std::nullopt;
+    }
     innermost = strides.steps[i] = step->expr();
     offset = offset - *step * Linear::of(axes[i].var);
   }

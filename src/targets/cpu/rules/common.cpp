@@ -71,10 +71,13 @@ void parallelize(Schedule& s, const std::vector<LoopRef>& loops, int64_t work) {
 
 void parallelize_outer(Schedule& s, const std::vector<LoopRef>& loops, int64_t work) {
   std::vector<LoopRef> outer;
-  // A symbolic extent may well be 1.
+  int open_loops = 0;
   for (int64_t tasks = 1; outer.size() < loops.size() && tasks < kEnoughTasks;) {
+    const std::optional<int64_t> extent = s.describe(loops[outer.size()]).extent.as_int();
+    // One open extent may well be 1, but seldom two, and each that is fused costs every task a division.
+    if (!extent && ++open_loops > 2) break;
     outer.push_back(loops[outer.size()]);
-    tasks *= std::min(s.describe(outer.back()).extent.as_int().value_or(1), kEnoughTasks);
+    tasks *= std::min(extent.value_or(1), kEnoughTasks);
   }
   parallelize(s, outer, work);
 }
