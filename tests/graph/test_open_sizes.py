@@ -11,7 +11,9 @@ def test_like_layers_share_a_kernel_whatever_their_resolution():
     for _ in range(3):
         x = op.Relu(op.Conv(op.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2]), weights(16, 16, 1, 1)))
     y = op.GlobalMaxPool(x)
-    kernels = [launch.kernel for launch in launches(y) if launch.operators == ["conv", "relu"]]
+    # A small cache would have the largest layer chained to its pool.
+    layers = launches(y, target=f"cpu:l2={64 << 20}")
+    kernels = [launch.kernel for launch in layers if launch.operators == ["conv", "relu"]]
     assert len(kernels) == 3
     assert len(set(kernels)) == 1
     check(y, sizes=each(n=[1, 2], h=[8, 23], w=[9, 40]))
