@@ -1,6 +1,7 @@
 """InferenceSession, side by side with ONNX Runtime's."""
 
 import json
+import multiprocessing
 import queue
 import threading
 import time
@@ -245,17 +246,18 @@ def test_profiling(ort, tmp_path):
     assert "model_run" in path.read_text()
 
 
+def draws(seed):
+    kiln.onnxruntime.set_seed(seed)
+    session = kiln.InferenceSession(encode("g (float[8] x) => (float[8] y) { y = RandomNormalLike(x) }"))
+    return [session.run(None, {"x": floats(8)})[0].tolist() for _ in range(2)]
+
+
 def test_a_seed_makes_runs_repeatable():
-    model = encode("g (float[8] x) => (float[8] y) { y = RandomNormalLike(x) }")
-
-    def draws(seed):
-        kiln.onnxruntime.set_seed(seed)
-        session = kiln.InferenceSession(model)
-        return [session.run(None, {"x": floats(8)})[0].tolist() for _ in range(2)]
-
-    first, second = draws(-1)
+    # A seed lasts as long as its process, and other tests need one without.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        (first, second), again, other = pool.map(draws, [-1, -1, 2])
     assert first != second
-    assert draws(-1) == [first, second] != draws(2)
+    assert again == [first, second] != other
 
 
 def public_names(thing):
