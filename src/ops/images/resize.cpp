@@ -1,5 +1,7 @@
 #include "ops/images/resize.h"
 
+#include <algorithm>
+#include "arith/typical.h"
 #include "ops/check.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/views/view.h"
@@ -139,6 +141,16 @@ class AxisResizer {
   const Expr& input_extent_;
 };
 
+/// A pass along an outer axis reads whole vectors, and one along the innermost gathers. So the inner axes are
+/// resized where the tensor is smallest: after the others have shrunk, and before they grow.
+std::vector<ResizeAxis> in_cheapest_order(std::vector<ResizeAxis> axes, const Shape& input) {
+  std::ranges::sort(axes, {}, [&](const ResizeAxis& own) {
+    const bool grows = typical(own.extent) > typical(input[own.axis]);
+    return std::pair(grows, grows ? input.size() - own.axis : own.axis);
+  });
+  return axes;
+}
+
 }  // namespace
 
 Expr filter_weight(const Expr& distance, const ResizeOptions& options) {
@@ -154,7 +166,9 @@ Tensor resize(const Tensor& x, const std::vector<ResizeAxis>& axes, const Resize
   if (blends && x.dtype() == DType::Bool) fail("booleans cannot be interpolated");
   // float32 holds the narrow types exactly.
   Tensor result = blends ? cast(x, size_of(x.dtype()) < 4 ? DType::F32 : real_type(x.dtype())) : x;
-  for (const ResizeAxis& axis : axes) result = AxisResizer(result, axis, options).resize();
+  for (const ResizeAxis& axis : in_cheapest_order(axes, x.shape())) {
+    result = AxisResizer(result, axis, options).resize();
+  }
   return cast(blends && !is_float(x.dtype()) ? unary(result, &round, "round") : result, x.dtype());
 }
 
