@@ -25,6 +25,7 @@ WINDOWS = {
     "strided": lambda x: depthwise(x, pads=[1, 0, 0, 1], strides=[2, 2]),
     "valid": lambda x: depthwise(x, taps=5, strides=[2, 1]),
     "dilated": lambda x: depthwise(x, pads=[2, 2, 2, 2], dilations=[2, 2]),
+    "disjoint": lambda x: op.AveragePool(x, kernel_shape=[2, 2], strides=[2, 2]),
     "maximum": lambda x: op.MaxPool(op.Neg(x), kernel_shape=[3, 3], pads=[1, 1, 1, 1], strides=[2, 2]),
 }
 
@@ -45,6 +46,13 @@ def test_strips_of_an_open_picture(window):
     y = projected(WINDOWS[window](expanded("n", 3, "h", "w")))
     assert "chain" in rules(y, target="cpu:l2=1048576")
     check(y, target="cpu:l2=1048576", sizes=each(n=[1, 2, 0, 1], h=[2, 23, 4, 70], w=[2, 9, 4, 3]))
+
+
+@pytest.mark.parametrize("window", ["strided", "disjoint"])
+def test_strips_of_one_line(window):
+    y = projected(WINDOWS[window](expanded(2, 3, 20, 30)))
+    assert "chain" in rules(y, target=SMALL_CACHE)
+    check(y, target=SMALL_CACHE, threads=2)
 
 
 def test_a_nan_stays_within_the_reach_of_its_windows():

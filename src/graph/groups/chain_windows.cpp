@@ -123,8 +123,10 @@ std::optional<int64_t> strip_height(const Chain& chain, int64_t cached_bytes) {
   if (height < 1) return std::nullopt;
   height = ceil_div(outputs, ceil_div(outputs, height));
   const int64_t repeated = chain.lines_for(height) - height * chain.stride;
-  const int64_t depth = typical_count(chain.product.stages[chain.product_at].reduce_axes());
-  return repeated * depth <= kTripToMemory * height * chain.stride ? std::optional(height) : std::nullopt;
+  const auto stages = std::span(chain.product.stages).subspan(chain.product_at);
+  int64_t cost = typical_count(stages.front().reduce_axes());
+  for (const Stage& epilogue : stages.subspan(1)) cost += cost_of(epilogue.value());
+  return repeated * cost <= kTripToMemory * height * chain.stride ? std::optional(height) : std::nullopt;
 }
 
 class StripWriter {

@@ -24,7 +24,8 @@ std::optional<BlockRef> window_after(const Schedule& s, BlockRef block) {
 
 bool schedule_chain(Schedule& s, BlockRef block, const TargetInfo& target) {
   // The images and the strips, and then lines, columns and channels.
-  constexpr size_t kRank = 5;
+  constexpr size_t kStripRank = 2;
+  constexpr size_t kRank = kStripRank + 3;
   const auto product = matrix_product_of(s, block);
   const auto window = product && has_column_vectors(*product) ? window_after(s, block) : std::nullopt;
   if (!window || product->stage.axes.size() != kRank || stage_of(s, *window)->axes.size() != kRank)
@@ -32,14 +33,14 @@ bool schedule_chain(Schedule& s, BlockRef block, const TargetInfo& target) {
 
   const auto strips_of = [&](BlockRef own) {
     const std::vector<LoopRef> loops = own_loops(s, own).spatial;
-    return std::vector{loops[0], loops[1]};
+    return std::vector(loops.begin(), loops.begin() + kStripRank);
   };
   // Whether the two agree on their strips is for `merge` to prove.
   return try_steps(s, [&](Schedule& t) {
-    const TiledProduct tiled(t, block, *product, choose_tile(t, *product, target), target);
+    const TiledProduct tiled(t, block, *product, choose_tile(t, *product, target), target, kStripRank);
     tiled.run_in_order(t, concatenated(tiled.row_tiles, {tiled.panels}));
     const LoopRef first = t.fuse(strips_of(block));
-    tile_window(t, *window, target);
+    tile_window(t, *window, target, kStripRank);
     t.parallel(t.merge({first, t.fuse(strips_of(*window))}));
   });
 }

@@ -17,22 +17,26 @@ LoopRef take_last(std::vector<LoopRef>& loops) {
 }  // namespace
 
 TiledProduct::TiledProduct(Schedule& s, BlockRef product_block, const Contraction& product,
-                           const RegisterTile& tile, const TargetInfo& target)
+                           const RegisterTile& tile, const TargetInfo& target, size_t kept)
     : block(product_block), lanes(lanes_for(product.stage, target)) {
   const OwnLoops loops = own_loops(s, block);
   const std::vector<Axis>& axes = product.stage.axes;
-  const auto loop_of = [&](const Axis& axis) { return loops.spatial[index_of(vars_of(axes), axis.var)]; };
+  const auto place_of = [&](const Axis& axis) { return index_of(vars_of(axes), axis.var); };
+  const auto loop_of = [&](const Axis& axis) { return loops.spatial[place_of(axis)]; };
+  const auto loops_of = [&](const std::vector<Axis>& some) {
+    return map(filter(some, [&](const Axis& axis) { return place_of(axis) >= kept; }), loop_of);
+  };
   const auto is_batch = [&](const Axis& axis) {
     return !uses(vars_of(product.rows()), axis.var) && !equal(axis.var, vector_axis(product).var);
   };
   const RowAxes rows = row_axes_of(product);
-  batch = map(filter(axes, is_batch), loop_of);
-  row_tiles = map(rows.outer, loop_of);
+  batch = loops_of(filter(axes, is_batch));
+  row_tiles = loops_of(rows.outer);
   reduction = loops.reduction;
   // The block of a sum of blocks has only the first of the product's steps.
   if (dot_group(product) && reduction.size() == product.stage.reduce_axes().size())
     group = take_last(reduction);
-  const std::vector<LoopRef> inner_rows = map(rows.inner, loop_of);
+  const std::vector<LoopRef> inner_rows = loops_of(rows.inner);
   const LoopRef all_columns = loop_of(vector_axis(product));
   s.reorder(concatenated(concatenated(batch, row_tiles), concatenated(inner_rows, {all_columns})));
 

@@ -21,9 +21,9 @@ struct TiledProduct {
   std::optional<LoopRef> depth;
   int64_t lanes;
 
-  /// Splits the loops of a block that no step has touched.
+  /// Splits the loops of a block that no step has touched. The first `kept` stay as they are, round the rest.
   TiledProduct(Schedule& s, BlockRef product_block, const Contraction& product, const RegisterTile& tile,
-               const TargetInfo& target);
+               const TargetInfo& target, size_t kept = 0);
 
   struct Groups {
     LoopRef groups;

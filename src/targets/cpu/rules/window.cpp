@@ -42,12 +42,13 @@ bool is_worth_unrolling(const Stage& stage) {
 
 }  // namespace
 
-std::vector<LoopRef> tile_window(Schedule& s, BlockRef block, const TargetInfo& target) {
+std::vector<LoopRef> tile_window(Schedule& s, BlockRef block, const TargetInfo& target, size_t kept) {
   const Stage stage = stage_of(s, block).value();
   const bool is_unrolled = is_worth_unrolling(stage);
   inline_padding(s, block);
 
-  const OwnLoops loops = own_loops(s, block);
+  OwnLoops loops = own_loops(s, block);
+  loops.spatial.erase(loops.spatial.begin(), loops.spatial.begin() + static_cast<ptrdiff_t>(kept));
   const auto is_real = [&](LoopRef loop) { return !is_unit(s, loop); };
   std::vector<LoopRef> outer = filter(loops.spatial, is_real);
   s.reorder(concatenated(filter(loops.spatial, std::not_fn(is_real)), outer));
