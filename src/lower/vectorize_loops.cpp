@@ -26,8 +26,9 @@ class Vectorizer {
   bool varies(const Expr& expr) const { return uses(expr, loop_.var) || uses_any(expr, varying_names_); }
 
   /// An index that moves by the same stride from lane to lane is a ramp, which a code generator can see.
+  /// It may start where the data says, as a gathered row does.
   Expr as_ramp(const Expr& index) const {
-    if (!is_index(index) || uses_any(index, varying_names_)) return {};
+    if (index->type != kIndex || uses_any(index, varying_names_)) return {};
     const Linear sum = Linear::of(index);
     const auto stride = stride_along(sum, loop_.var);
     if (!stride) return {};

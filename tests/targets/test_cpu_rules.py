@@ -22,6 +22,12 @@ def test_the_expected_rule_leaves_a_trace(name):
         assert all("vectorize(" in steps for steps in kernels)
 
 
+def test_a_gathered_row_is_read_in_whole_vectors():
+    y = op.Gather(data(50, 64), data("n", dtype="int64", between=(-50, 49)))
+    assert "vgather" not in emit("asm", y, target="cpu:arch=x86-64-v4")
+    check(y, sizes=each(n=[1, 9]))
+
+
 def test_the_rules_of_a_winograd_convolution():
     guard = ["reduction", "window", "window", "window"]
     found = rules(op.Transpose(WINOGRAD.output(), perm=[0, 2, 3, 1]))
