@@ -26,6 +26,12 @@ def test_rounding(alignment, rounding):
     check(op.Resize(data(1, 2, 8, 7, dtype="int32"), None, [1, 1, 0.5, 2], **attributes))
 
 
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])
+def test_whole_scales(rounding):
+    y = op.Resize(data(1, 2, "h", "w"), None, [1.0, 1.0, 2.0, 3.0], mode="nearest", nearest_mode=rounding)
+    check(y, sizes=each(h=[1, 5], w=[4, 23]))
+
+
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 def test_antialias(mode):
     check(op.Resize(data(1, 2, 17, 77), None, None, [1, 2, 7, 17], mode=mode, antialias=1, exclude_outside=1))

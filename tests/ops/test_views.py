@@ -97,7 +97,7 @@ def test_pad(mode):
 @pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
 def test_pad_wider_than_the_input(mode):
     y = op.Pad(data("n"), [7, 8], mode=mode)
-    check(y, sizes=each(n=[1, 2, 3, 17]), oracle=lambda x: [np.pad(x, (7, 8), mode)])
+    check(y, sizes=each(n=[1, 2, 3, 7, 8, 9, 17]), oracle=lambda x: [np.pad(x, (7, 8), mode)])
 
 
 def test_pad_values():

@@ -133,8 +133,9 @@ def test_operator(name):
 
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
 def test_pad_modes(mode):
-    x = kiln.placeholder((kiln.dim("n", min=4),), name="x")
-    Program([x], [ops.pad(x, [(2, 3)], mode)], lambda x: np.pad(x, (2, 3), mode)).check([{"n": 4}, {"n": 19}])
+    x = kiln.placeholder((kiln.dim("n", min=1),), name="x")
+    program = Program([x], [ops.pad(x, [(2, 3)], mode)], lambda x: np.pad(x, (2, 3), mode))
+    program.check([{"n": n} for n in (1, 3, 4, 19)])
 
 
 def test_ceil_mode_keeps_the_last_window():

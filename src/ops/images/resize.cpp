@@ -82,7 +82,12 @@ class AxisResizer {
   Tensor nearest() const {
     // The usual upsampling repeats each cell, and needs no table.
     const auto repeats = whole_scale();
-    if (repeats && options_.alignment == Alignment::Origin && options_.rounding == Rounding::Down) {
+    const bool takes_closest =
+        options_.rounding == Rounding::HalfDown || options_.rounding == Rounding::HalfUp;
+    const bool stays_in_cell =
+        (options_.alignment == Alignment::Origin && options_.rounding == Rounding::Down) ||
+        (options_.alignment == Alignment::HalfPixel && takes_closest);
+    if (repeats && stays_in_cell) {
       return compute(
           shape(), [&](const Indices& at) { return read(at, at[axis_.axis] / *repeats); }, "upsample");
     }

@@ -23,12 +23,20 @@ Shape padded_shape(const Tensor& x, const std::vector<Padding>& pads) {
   return shape;
 }
 
-// The cell of [0, extent) that stands at `position`, which may lie any distance outside.
-Expr fold_inside(const Expr& position, const Expr& extent, PadMode mode) {
-  if (mode == PadMode::Edge) return min(max(position, 0), extent - 1);
-  if (mode == PadMode::Wrap) return position % extent;
+// The cell of [0, extent) that stands at `position`, which lies at most `reach` outside.
+Expr fold_inside(const Expr& position, const Expr& extent, const Expr& reach, PadMode mode) {
+  const auto clamped = [&](const Expr& cell) { return min(max(cell, 0), extent - 1); };
+  if (mode == PadMode::Edge) return clamped(position);
+  // Pads that are shorter than the axis need no division, which vectors lack. The clamps are for the proof
+  // that the read is in bounds.
+  if (mode == PadMode::Wrap) {
+    const Expr once = position + select(position < 0, extent, select(position < extent, 0, -extent));
+    return clamped(if_then_else(reach <= extent, once, position % extent));
+  }
   const Expr period = max(extent * 2 - 2, 1);
-  return min(position % period, period - position % period);
+  const auto mirrored = [&](const Expr& distance) { return min(distance, period - distance); };
+  return clamped(
+      if_then_else(reach < extent, mirrored(max(position, -position)), mirrored(position % period)));
 }
 
 // Negative pads crop first, so the cells that they remove are not repeated.
@@ -44,7 +52,7 @@ Tensor pad_by_repeating(const Tensor& x, const std::vector<Padding>& pads, PadMo
       require((kept > 0) | (shape[axis] == 0), "axis {} has no cells to pad with", axis);
       const Expr position = at[axis] - max(before, 0);
       inside.push_back((position >= 0) & (position < kept));
-      folded[axis] = fold_inside(position, kept, mode) - min(before, 0);
+      folded[axis] = fold_inside(position, kept, max(before, after), mode) - min(before, 0);
       at[axis] = position - min(before, 0);
     }
     // Inside, the cells are neighbours, and need no division to find.
