@@ -26,10 +26,9 @@ auto map_in_parallel(size_t count, const Job& job) {
     }
   };
   {
-    std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min<size_t>(count, available_cores())) {
-      helpers.emplace_back(work);
-    }
+    // Counting the cores reads files.
+    std::vector<std::jthread> helpers(count > 1 ? std::min<size_t>(count, available_cores()) - 1 : 0);
+    for (std::jthread& helper : helpers) helper = std::jthread(work);
     work();
   }
   for (const std::exception_ptr& error : errors) {

@@ -9,7 +9,7 @@
 #include "graph/narrow_products/levels.h"
 #include "graph/narrow_products/passes.h"
 #include "graph/narrow_products/rescaling.h"
-#include "graph/passes/passes.h"
+#include "graph/passes/constant_evaluator.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -34,7 +34,7 @@ class IntegerProduct {
   }
 
   /// The sums, as int32.
-  Expr multiply(StageList& stages, const Graph& graph, std::span<const DotInstruction> dots) {
+  Expr multiply(StageList& stages, const ConstantEvaluator& constants, std::span<const DotInstruction> dots) {
     const DotInstruction& dot = *std::ranges::find_if(dots, [&](const DotInstruction& row) {
       return is_integer(row.right) && traits(row.right).bits >= traits(right_.type).bits;
     });
@@ -44,7 +44,7 @@ class IntegerProduct {
       left_ = left_.within(dot.left);
       right_ = right_.within(dot.right);
     }
-    right_.zero = as_one_number(right_.zero, stages, graph);
+    right_.zero = as_one_number(right_.zero, stages, constants);
     const Expr left = read_left(stages, grouping);
     const Expr weight = int32(right_.code) - right_.zero;
 
@@ -118,10 +118,10 @@ class IntegerProduct {
   }
 
   /// Quantisers write a zero point for each channel although all are the same, and usually 0.
-  Expr as_one_number(const Expr& zero, const StageList& stages, const Graph& graph) const {
+  Expr as_one_number(const Expr& zero, const StageList& stages, const ConstantEvaluator& constants) const {
     const Stage table = tabulate("zeros", zero, axes_used(zero, stage().axes));
-    if (is_const(zero) || !graph.folds || !stages.is_constant(zero) || table.is_symbolic()) return zero;
-    const Array array = evaluate_constant(graph, table);
+    if (is_const(zero) || !stages.is_constant(zero) || table.is_symbolic()) return zero;
+    const Array array = constants.evaluate(table);
     const auto zeros = array.values<int32_t>();
     const bool is_uniform = !zeros.empty() && std::ranges::count(zeros, zeros[0]) == std::ssize(zeros);
     return is_uniform ? int_constant(DType::I32, zeros[0]) : zero;
@@ -163,11 +163,12 @@ class IntegerProduct {
 void multiply_in_integers(Graph& graph, std::span<const DotInstruction> dots) {
   if (dots.empty()) return;
   StageList stages(graph);
+  const ConstantEvaluator constants(graph);
   Rescaling rescaling(graph, stages);
   for (Stage stage : graph.stages) {
     stages.begin(stage);
     if (auto product = IntegerProduct::match(stage, stages)) {
-      const Expr sums = product->multiply(stages, graph, dots);
+      const Expr sums = product->multiply(stages, constants, dots);
       stage.body = Stage::Map{sums};
       if (is_float(stage.output().dtype())) rescaling.scale(stage, product->scale());
       stage.simplify();

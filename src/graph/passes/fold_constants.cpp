@@ -118,17 +118,4 @@ void fold_constants(Graph& graph) {
   graph.stages = std::move(remaining);
 }
 
-Array evaluate_constant(const Graph& graph, const Stage& stage) {
-  const BufferSet foldable = find_foldable(graph);
-  Graph part{
-      .outputs = {{"", stage.output()}},
-      .stages = filter(graph.stages, [&](const Stage& own) { return foldable.contains(own.output()); }),
-      .constants = graph.constants};
-  part.stages.push_back(stage);
-  remove_dead_stages(part);
-  part.outputs.clear();
-  fold_constants(part);
-  return part.constants.at(stage.output());
-}
-
 }  // namespace kiln

@@ -91,7 +91,4 @@ void split_reductions(Graph& graph, FunctionRef<int64_t(const Stage&)> parts_for
 /// Computes all that depends on constants alone.
 void fold_constants(Graph& graph);
 
-/// The result of one more stage, which reads only what `graph` computes from constants.
-Array evaluate_constant(const Graph& graph, const Stage& stage);
-
 }  // namespace kiln

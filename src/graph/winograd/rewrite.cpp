@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "compute/pattern.h"
+#include "graph/passes/constant_evaluator.h"
 #include "graph/passes/passes.h"
 #include "graph/winograd/tiles.h"
 #include "support/containers.h"
@@ -285,13 +286,12 @@ struct Candidate {
   std::vector<WinogradTile> tiles;
 };
 
-/// `constants` is the part of the graph that folds.
-std::optional<Candidate> examine(const Stage& stage, const Graph& constants, const BufferSet& foldable,
-                                 const WinogradLimits& limits) {
+std::optional<Candidate> examine(const Stage& stage, const ConstantEvaluator& constants,
+                                 const BufferSet& foldable, const WinogradLimits& limits) {
   const auto conv = match_convolution(stage, foldable);
   const std::vector<WinogradTile> tiles = conv ? rank_tiles(*conv, limits) : std::vector<WinogradTile>();
   if (tiles.size() <= 1) return std::nullopt;
-  const Array weights = evaluate_constant(constants, tabulate("filters", conv->weight, filter_axes(*conv)));
+  const Array weights = constants.evaluate(tabulate("filters", conv->weight, filter_axes(*conv)));
   const WinogradBound bound(weights);
   return Candidate{*conv, weights, bound, shortlist(tiles, *conv, bound)};
 }
@@ -300,9 +300,7 @@ std::optional<Candidate> examine(const Stage& stage, const Graph& constants, con
 
 void apply_winograd(Graph& graph, const WinogradLimits& limits, TileChoice choose) {
   const BufferSet foldable = find_foldable(graph);
-  const Graph constants{
-      .stages = filter(graph.stages, [&](const Stage& own) { return foldable.contains(own.output()); }),
-      .constants = graph.constants};
+  const ConstantEvaluator constants(graph);
   auto candidates = map_in_parallel(
       graph.stages.size(), [&](size_t i) { return examine(graph.stages[i], constants, foldable, limits); });
 
