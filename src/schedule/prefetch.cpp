@@ -20,14 +20,14 @@ Indices element_in(const std::vector<Span>& region, const Shape& shape, const Ex
   while (first_of_run > 0 && equal(region[first_of_run].extent, shape[first_of_run])) --first_of_run;
   const Shape extents = map(region, &Span::extent);
   const auto split = extents.begin() + static_cast<ptrdiff_t>(first_of_run);
-  const Shape rows(extents.begin(), split);
+  // Leading dimensions of one element would only cost the hot loop a division.
+  const auto first_row =
+      std::find_if(extents.begin(), split, [](const Expr& extent) { return !is_int(extent, 1); });
+  const Shape rows(first_row, split);
   Indices element = map(region, &Span::min);
-  if (is_int(element_count(rows), 1)) {
-    element.back() = element.back() + offset;
-    return element;
-  }
   const Indices within = delinearize(offset, concatenated(rows, {element_count({split, extents.end()})}));
-  for (size_t i = 0; i < rows.size(); ++i) element[i] = element[i] + within[i];
+  const auto moved = element.begin() + (first_row - extents.begin());
+  std::transform(within.begin(), within.end() - 1, moved, moved, std::plus());
   element.back() = element.back() + within.back();
   return element;
 }

@@ -15,6 +15,7 @@
 #include "targets/cpu/llvm/dot_emitter.h"
 #include "targets/cpu/llvm/kernel_emitter.h"
 #include "targets/cpu/llvm/machine.h"
+#include "targets/cpu/llvm/pin_sums.h"
 
 namespace kiln::cpu {
 namespace {
@@ -59,7 +60,7 @@ void simplify_for_strength_reduction(const llvm::Loop& loop) {
   }
 }
 
-void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+void optimize(llvm::Module& module, llvm::TargetMachine& machine, const runtime::Architecture& arch) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager call_graph;
@@ -79,7 +80,9 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
     join_small_dots(function);
     if (function.isDeclaration()) continue;
     for (const llvm::Loop* loop : functions.getResult<llvm::LoopAnalysis>(function).getLoopsInPreorder()) {
-      if (loop->isInnermost()) simplify_for_strength_reduction(*loop);
+      if (!loop->isInnermost()) continue;
+      simplify_for_strength_reduction(*loop);
+      pin_sums(*loop, arch);
     }
   }
 }
@@ -98,7 +101,7 @@ KernelCode generate_code(const Function& function, const std::vector<Expr>& dims
     std::string faults;
     llvm::raw_string_ostream stream(faults);
     if (llvm::verifyModule(*module, &stream)) fail<InternalError>("internal error: bad LLVM IR: {}", faults);
-    optimize(*module, *machine);
+    optimize(*module, *machine, target.arch);
     return write_code(*module, *machine, form);
   };
   if (store == nullptr || form != CodeForm::Binary) return {compile(), scratch.shared, scratch.per_worker};

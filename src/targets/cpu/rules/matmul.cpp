@@ -13,6 +13,9 @@
 namespace kiln::cpu {
 namespace {
 
+/// A loop of so few steps, such as a row of taps, takes as long to start as to run.
+constexpr int64_t kFewSteps = 3;
+
 /// How the operands compare with the cache.
 struct Footprints {
   int64_t panels_bytes;
@@ -199,6 +202,9 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   auto steps = filter(tiled.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
   if (part) {
     compute_part_in(s, *part, tiled);
+  } else if (steps.size() > 1 && !in_tiles && is_short(s, steps.back(), kFewSteps)) {
+    s.unroll(steps.back());
+    steps.pop_back();
   } else if (!steps.empty() && !in_tiles) {
     steps.back() = unroll_steps(s, steps.back(), tile.rows * tile.columns / lanes);
   }
