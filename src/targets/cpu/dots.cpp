@@ -42,7 +42,7 @@ std::vector<DotInstruction> dot_instructions(const Machine& machine) {
   } else {
     // The instruction for bytes saturates its pairs of products, which four bits never make it do.
     if (contains(machine.arch.features, "ssse3")) add("pmaddubsw", I8, U4, 2);
-    add("widening", I16, I8, 1);
+    add("widening", I16, I8, 2);
   }
   for (const std::string extension : {"avx512bf16", "bf16"}) {
     if (has(extension)) add(extension, BF16, BF16);

@@ -55,6 +55,14 @@ std::vector<Axis> last_run(const Stage& stage, const Operand& operand, std::vect
   return run;
 }
 
+/// A short line fills its last tile badly. A tile that runs on into the next line must divide to find each of
+/// its rows, which a deep product makes up for.
+bool tiles_span_lines(const Contraction& product, const std::vector<Axis>& line) {
+  constexpr int64_t kLongLine = 32;
+  constexpr int64_t kDeep = 256;
+  return !dot_group(product) && typical_count(line) < kLongLine && typical_count(product.steps()) >= kDeep;
+}
+
 /// The instruction that takes the product's groups: the one for tiles, or the one for a vector.
 const DotInstruction* find_dot(const Contraction& product, const TargetInfo& target, bool for_tiles) {
   const auto found = std::ranges::find_if(target.dot_instructions, [&](const DotInstruction& dot) {
@@ -110,6 +118,7 @@ bool has_column_vectors(const Contraction& product) {
 
 RowAxes row_axes_of(const Contraction& product) {
   RowAxes rows{product.rows(), last_run(product.stage, product.left, product.rows())};
+  if (tiles_span_lines(product, rows.inner)) rows.inner = rows.outer;
   rows.outer.resize(rows.outer.size() - rows.inner.size());
   return rows;
 }
