@@ -41,6 +41,16 @@ def extreme(rng, dtype, shape):
     )
 
 
+def extreme_weights(rng, dtype, shape):
+    """Some have a reduced range: the widest that cannot saturate, or one code more."""
+    codes, limits = extreme(rng, dtype, shape), ml_dtypes.iinfo(dtype)
+    if limits.bits < 8 or rng.random() < 0.5:
+        return codes
+    span = pick(rng, 128, 128, 129)
+    least = int(rng.integers(limits.min, limits.max - span + 1))
+    return codes.clip(least, least + span)
+
+
 def extreme_input(dtype, *shape):
     return Input(shape, np.dtype(dtype), lambda rng, extents: extreme(rng, dtype, extents))
 
@@ -91,7 +101,7 @@ def random_matrices(rng):
 def integer_matmul(rng):
     left, right, sizes = random_matrices(rng)
     a_type, b_type = pick(rng, "uint8", "int8"), pick(rng, "uint8", "int8")
-    b = extreme(rng, b_type, right)
+    b = extreme_weights(rng, b_type, right)
     a_zero, b_zero = zero_points(rng, a_type, ()), zero_points(rng, b_type, pick(rng, (), right[1:]))
     operands = [pick(rng, array, array, fed(array)) for array in (b, a_zero, b_zero)]
 
@@ -104,7 +114,7 @@ def integer_matmul(rng):
 def integer_convolution(rng):
     image, filters, attributes, sizes = random_convolution(rng)
     x_type, w_type = pick(rng, "uint8", "int8"), pick(rng, "uint8", "int8")
-    w = extreme(rng, w_type, filters)
+    w = extreme_weights(rng, w_type, filters)
     x_zero, w_zero = zero_points(rng, x_type, ()), zero_points(rng, w_type, pick(rng, (), filters[:1]))
     operands = [pick(rng, array, array, fed(array)) for array in (w, x_zero, w_zero)]
 
@@ -124,7 +134,7 @@ def dequantized_product(rng):
         left, right, sizes = random_matrices(rng)
     axis = 0 if is_convolution else 1
     x_type, w_type = pick(rng, "uint8", "int8"), pick(rng, "uint8", "int8", ml_dtypes.int4, ml_dtypes.uint4)
-    w, x_zero = extreme(rng, w_type, right), zero_points(rng, x_type, ())
+    w, x_zero = extreme_weights(rng, w_type, right), zero_points(rng, x_type, ())
     w_zero = zero_points(rng, w_type, right[axis : axis + 1])
     scales = np.exp2(rng.integers(-9, -3, right[axis])).astype("float32")
     x = op.DequantizeLinear(extreme_input(x_type, *left), 0.25, x_zero)

@@ -24,6 +24,8 @@ struct DotInstruction {
   int threads = 1;
   /// The registers that it needs beside its operands, where the machine takes several instructions for it.
   int temporaries = 0;
+  /// Unless 0, it is exact only for right factors from 0 to this.
+  int largest_right = 0;
 };
 
 /// Zero for a GPU.

@@ -60,6 +60,8 @@ void bind_rules(nb::module_& module) {
       .def_ro("depth", &DotInstruction::depth, "How many products each sum gains.")
       .def_ro("threads", &DotInstruction::threads, "How many threads issue it together.")
       .def_ro("temporaries", &DotInstruction::temporaries, "The registers that it needs beside its operands.")
+      .def_ro("largest_right", &DotInstruction::largest_right,
+              "Unless 0, it is exact only for right factors from 0 to this.")
       .def("__repr__",
            [](const DotInstruction& dot) { return fmt::format("<kiln.DotInstruction {}>", dot.name); })
       .attr("__module__") = "kiln";

@@ -123,5 +123,15 @@ def test_a_nest_that_is_scheduled_for_tiles_gets_them(product):
     assert "movsbl" not in code
 
 
-def test_bytes_are_not_multiplied_where_they_could_saturate():
-    assert "vpmaddubsw" not in emit("asm", matmul(9), target="cpu:arch=x86-64-v3")
+@pytest.mark.parametrize(("least", "most"), [(-64, 64), (-64, 65), (-128, 0), (-1, 127), (-128, 127)])
+def test_bytes_are_multiplied_only_where_they_cannot_saturate(least, most):
+    machine = "cpu:arch=x86-64-v2"
+    w = np.tile(np.int8([least, most]), (64, 24))
+    product = op.MatMulInteger(data(9, 64, dtype="uint8"), w)
+    assert ("pmaddubsw" in emit("asm", product, target=machine)) == (most - least <= 128)
+
+    graph = Graph(product)
+    (name,) = graph.feeds()
+    x = np.tile(np.uint8([0, 255, 128]), (64, 3)).T
+    (y,) = kiln.compile(graph.model, target=machine).run({name: x}).values()
+    np.testing.assert_array_equal(y, x.astype("int64") @ w)

@@ -158,7 +158,10 @@ Expr multiply_in_groups(StageList& stages, const Contraction& product, const Exp
                                    [&](const Axis& axis) { return !equal(axis.var, columns.var); });
   append(order, std::array{columns, group});
   const DType right_type = traits(dot.right).bits < 8 ? storage_type(dot.right) : dot.right;
-  const Expr stored = cast(right_type, stages.table("interleaved", weight, order));
+  Expr stored = cast(right_type, stages.table("interleaved", weight, order));
+  // This changes no weight. It shows the code generator, which never sees them, that the instruction is
+  // exact.
+  if (dot.largest_right > 0) stored = min(stored, int_constant(right_type, dot.largest_right));
 
   steps.push_back(group);
   const Expr term = cast(dot.sums, substitute(left, in_groups)) * cast(dot.sums, stored);

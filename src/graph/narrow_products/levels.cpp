@@ -96,11 +96,15 @@ std::optional<int64_t> Levels::reach() const {
 
 Levels Levels::within(DType wanted) const {
   if (fits_in(type, wanted)) return *this;
+  const DType new_type = integer_type(is_signed(wanted), traits(type).bits);
+  return shifted(range_of(new_type).min - range_of(type).min, new_type);
+}
+
+Levels Levels::shifted(int64_t shift, DType new_type) const {
   Levels moved = *this;
-  moved.type = integer_type(is_signed(wanted), traits(type).bits);
-  const int64_t shift = range_of(moved.type).min - range_of(type).min;
+  moved.type = new_type;
   // Bytes wrap round, so the sum is right although the shift itself may not fit.
-  const DType bytes = is_signed(wanted) ? DType::I8 : DType::U8;
+  const DType bytes = is_signed(new_type) ? DType::I8 : DType::U8;
   moved.code = cast(bytes, code) + cast(bytes, int_constant(DType::I32, shift));
   moved.zero = zero + cast(zero.dtype(), int_constant(DType::I32, shift));
   return moved;

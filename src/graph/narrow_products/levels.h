@@ -23,6 +23,9 @@ struct Levels {
   /// The largest `|code - zero|`, if the zero point is a small integer.
   std::optional<int64_t> reach() const;
 
+  /// The same value, with `shift` added to its codes and its zero point. The codes must then fit `new_type`.
+  Levels shifted(int64_t shift, DType new_type) const;
+
   /// The same value, with its codes and its zero point moved into the range of `wanted` if they are outside.
   Levels within(DType wanted) const;
 };

@@ -64,7 +64,8 @@ std::optional<Stage> in_blocks(const Contraction& product, StageList& stages,
     return std::nullopt;
   }
   const DotInstruction& dot = *std::ranges::find_if(dots, [&](const DotInstruction& row) {
-    return is_signed(row.left) && traits(row.right).bits >= traits(weights->type).bits;
+    return is_signed(row.left) && row.largest_right == 0 &&
+           traits(row.right).bits >= traits(weights->type).bits;
   });
   weights = weights->within(dot.right);
 

@@ -35,14 +35,17 @@ class IntegerProduct {
 
   /// The sums, as int32.
   Expr multiply(StageList& stages, const ConstantEvaluator& constants, std::span<const DotInstruction> dots) {
+    std::optional<Levels> small;
     const DotInstruction& dot = *std::ranges::find_if(dots, [&](const DotInstruction& row) {
-      return is_integer(row.right) && traits(row.right).bits >= traits(right_.type).bits;
+      if (!is_integer(row.right) || traits(row.right).bits < traits(right_.type).bits) return false;
+      if (row.largest_right > 0) small = right_up_to(row.largest_right, stages, constants);
+      return row.largest_right == 0 || small;
     });
     const std::optional<Grouping> grouping =
         choose_grouping(stages, product_, cells_, dot, has_tiles_of(dot.left, dots));
     if (grouping) {
       left_ = left_.within(dot.left);
-      right_ = right_.within(dot.right);
+      right_ = small.value_or(right_.within(dot.right));
     }
     right_.zero = as_one_number(right_.zero, stages, constants);
     const Expr left = read_left(stages, grouping);
@@ -115,6 +118,21 @@ class IntegerProduct {
     return std::ranges::all_of(loads_of(left_.scale), [&](const Expr& load) {
       return analyzer.can_prove(is_in_bounds(load->buffer(), load->operands));
     });
+  }
+
+  /// The weights with codes from 0 to `largest`, if they lie that close together. Quantisers see to that when
+  /// they are told to reduce the range.
+  std::optional<Levels> right_up_to(int largest, const StageList& stages,
+                                    const ConstantEvaluator& constants) const {
+    if (right_.code->op != Op::Load || !stages.is_constant(right_.code)) return std::nullopt;
+    const Levels bytes = right_.within(DType::U8);
+    const Stage table =
+        tabulate("codes", cast(DType::U8, bytes.code), axes_used(bytes.code, stage().all_axes()));
+    if (table.is_symbolic()) return std::nullopt;
+    const Array array = constants.evaluate(table);
+    if (array.values<uint8_t>().empty()) return std::nullopt;
+    const auto [least, most] = std::ranges::minmax(array.values<uint8_t>());
+    return most - least <= largest ? std::optional(bytes.shifted(-least, DType::U8)) : std::nullopt;
   }
 
   /// Quantisers write a zero point for each channel although all are the same, and usually 0.

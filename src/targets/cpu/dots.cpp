@@ -40,8 +40,12 @@ std::vector<DotInstruction> dot_instructions(const Machine& machine) {
   } else if (has("dotprod")) {
     add("dotprod", I8, I8);
   } else {
-    // The instruction for bytes saturates its pairs of products, which four bits never make it do.
-    if (contains(machine.arch.features, "ssse3")) add("pmaddubsw", I8, U4, 2);
+    if (contains(machine.arch.features, "ssse3")) {
+      // The instruction for bytes saturates its pairs of products at 16 bits, and 2 * -128 * 128 just fits.
+      add("pmaddubsw", I8, U4, 2);
+      add("pmaddubsw", I8, U8, 2);
+      rows.back().largest_right = 128;
+    }
     add("widening", I16, I8, 2);
   }
   for (const std::string extension : {"avx512bf16", "bf16"}) {

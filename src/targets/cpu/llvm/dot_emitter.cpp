@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/ConstantRange.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
@@ -33,6 +34,12 @@ constexpr Forms kFoursOfBytes = {intrinsics::x86_avx512_vpdpbusd_128, intrinsics
 
 /// A pair of products of a byte and four bits is at most 2 * 128 * 15, and 16 bits hold so many of those.
 constexpr int kMostSmallPairs = 8;
+constexpr int kSmallBits = 4;
+
+bool has_few_bits(const llvm::Value* codes, int bits, const llvm::Module& module) {
+  return std::cmp_less_equal(llvm::computeKnownBits(codes, module.getDataLayout()).countMaxActiveBits(),
+                             bits);
+}
 
 llvm::IntrinsicInst* as_call_of(const Forms& forms, llvm::Value* value) {
   auto* const call = llvm::dyn_cast<llvm::IntrinsicInst>(value);
@@ -72,11 +79,13 @@ class DotEmitter {
     }
     if (is_float(sums_type_)) return true;
     if (row.left != left_type_) return false;
-    if (!is_emulated(row.right)) return row.right == right_type_;
-    const llvm::KnownBits known =
-        llvm::computeKnownBits(right_, b_.GetInsertBlock()->getModule()->getDataLayout());
-    return right_type_ == storage_type(row.right) &&
-           std::cmp_less_equal(known.countMaxActiveBits(), traits(row.right).bits);
+    if (is_emulated(row.right)) {
+      return right_type_ == storage_type(row.right) &&
+             has_few_bits(right_, traits(row.right).bits, *b_.GetInsertBlock()->getModule());
+    }
+    return row.right == right_type_ &&
+           (row.largest_right == 0 ||
+            llvm::computeConstantRange(right_, /*ForSigned=*/false).getUnsignedMax().ule(row.largest_right));
   }
 
   llvm::Value* resized(llvm::Value* vector, unsigned lanes) {
@@ -108,7 +117,7 @@ class DotEmitter {
       llvm::Value* const left = as(b_.getInt16Ty(), left_);
       return add_pairs_x86(left, b_.CreateSExt(right_, left->getType()));
     }
-    if (is_emulated(row.right)) {
+    if (is_emulated(row.right) || row.largest_right > 0) {
       llvm::Value* const pairs = call_x86(kPairsOfBytes, {right_, as(b_.getInt8Ty(), left_)});
       return add_pairs_x86(pairs, llvm::ConstantInt::get(pairs->getType(), 1));
     }
@@ -192,7 +201,9 @@ void join_small_dots(llvm::Function& function) {
     return found != pairs.end() ? found->second : kMostSmallPairs;
   };
   for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
-    if (as_call_of(kPairsOfBytes, &instruction) != nullptr) pairs[&instruction] = 1;
+    const llvm::IntrinsicInst* const pair = as_call_of(kPairsOfBytes, &instruction);
+    if (pair != nullptr && has_few_bits(pair->getArgOperand(0), kSmallBits, *function.getParent()))
+      pairs[pair] = 1;
     if (instruction.getOpcode() != llvm::Instruction::Add) continue;
     const int count = pairs_in(instruction.getOperand(0)) + pairs_in(instruction.getOperand(1));
     if (count > kMostSmallPairs) continue;
