@@ -15,6 +15,8 @@ namespace {
 
 /// A loop of so few steps, such as a row of taps, takes as long to start as to run.
 constexpr int64_t kFewSteps = 3;
+/// With so few multiply-adds in a step, its loads leave no slots idle.
+constexpr int64_t kSmallTile = 12;
 
 /// How the operands compare with the cache.
 struct Footprints {
@@ -117,7 +119,6 @@ bool try_copying(Schedule& s, BlockRef block, const Contraction& product, LoopRe
 /// Counting and prefetching take a dozen instructions a turn, which the multiply-adds of a small tile do not
 /// hide. So a turn takes several steps. Returns the loop over the turns.
 LoopRef unroll_steps(Schedule& s, LoopRef steps, int64_t multiply_adds) {
-  constexpr int64_t kSmallTile = 12;
   constexpr int64_t kLeastTurns = 8;
   const int64_t count = s.describe(steps).extent.as_int().value_or(0);
   std::vector<int64_t> factors = {1};
@@ -199,6 +200,7 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   }
   tiled.run_in_order(s, outer);
 
+  const int64_t multiply_adds = tile.rows * tile.columns / lanes;
   auto steps = filter(tiled.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
   if (part) {
     compute_part_in(s, *part, tiled);
@@ -206,7 +208,7 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
     s.unroll(steps.back());
     steps.pop_back();
   } else if (!steps.empty() && !in_tiles) {
-    steps.back() = unroll_steps(s, steps.back(), tile.rows * tile.columns / lanes);
+    steps.back() = unroll_steps(s, steps.back(), multiply_adds);
   }
   if (copies && try_copying(s, part.value_or(block), *product, panels, lanes)) {
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
@@ -225,7 +227,8 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   // Every step pays for a prefetch, while a tile waits for its rows only once.
   constexpr int64_t kDeep = 1024;
   const bool is_deep = !in_tiles && typical_count(product->steps()) >= kDeep;
-  if (!copies && !steps.empty() && !is_deep)
+  const bool is_busy = sweeps && multiply_adds <= kSmallTile;
+  if (!copies && !steps.empty() && !is_deep && !is_busy)
     prefetch_rows(s, row_tiles, steps.back(), at_hand, cached_bytes, target);
   parallelize(s, concatenated(tiled.batch, outer), work_of(product->stage) / 4);
   return true;
