@@ -20,13 +20,13 @@ def multiplying_loops(code):
 @pytest.mark.parametrize(
     "product",
     [
-        op.Conv(data("n", 128, "h", "w"), weights(256, 128, 2, 2), strides=[2, 2]),
-        op.Conv(data("n", 320, 7, "w"), weights(1280, 320, 1, 1)),
+        op.Conv(data("n", 128, 10, 10), weights(256, 128, 2, 2), strides=[2, 2]),
+        op.MatMul(data("m", 320), weights(320, 1280)),
         op.MatMulInteger(
             data("m", 1536, dtype="uint8"), weights(1536, 384, dtype="int8", between=(-128, 127))
         ),
     ],
-    ids=["window", "pointwise", "integers"],
+    ids=["window", "matrices", "integers"],
 )
 def test_sixteen_registers_hold_an_unrolled_tile(product):
     loops = multiplying_loops(emit("asm", product, target=AVX2))
