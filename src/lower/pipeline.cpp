@@ -23,7 +23,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"reuse-buffers", reuse_buffers, "gives a flat buffer the memory of one that is no longer used"},
     {"hoist-guards", hoist_guards, "moves conditions out of the loops that they do not depend on"},
     {"merge-guards", merge_guards, "joins adjacent statements that test the same condition"},
-    {"sink-lanes", sink_lanes, "turns a very wide vector round loops into loops over vectors inside them"},
+    {"sink-lanes", sink_lanes, "turns a very wide vector into loops over vectors, inside its own loops"},
     {"name-digits", name_digits, "names the quotients and remainders of the counters of open loops"},
     {"split-borders", split_borders,
      "gives a loop's interior a body with no guard, and its borders their own"},

@@ -1,5 +1,5 @@
-// A vector far wider than a register, round loops of its own, becomes a loop over vectors inside them. Each
-// step then runs along memory, and the code stays that of one vector.
+// A vector far wider than a register becomes a loop over vectors, inside any loops of its own. Each step then
+// runs along memory, and the code stays that of one vector. LLVM would take minutes over the whole.
 //
 //   vector for x in range(1024):          alloc total[1024]
 //     alloc total[1]                      for y in range(n):
@@ -59,7 +59,7 @@ class Sinker {
     const Stmt vector = For{lane, 0, int_constant(DType::I64, kChunk), body, LoopKind::Vector};
     return For{.var = chunk,
                .start = 0,
-               .count = loop_.count / kChunk,
+               .count = ceil_div(loop_.count, Expr(kChunk)),
                .body = guarded(at_lane(is_active_, first),
                                sequence(concatenated(prefetches_for(statements, first), {vector}))),
                .peel = true};
@@ -96,11 +96,7 @@ Stmt sink_lanes_of(const Stmt& stmt) {
   const auto* loop = stmt.as<For>();
   if (loop == nullptr || loop->kind != LoopKind::Vector || !is_index(loop->start)) return stmt;
   const int64_t lanes = loop->count.as_int().value();
-  const auto is_serial = [](const For* inner) { return inner->kind == LoopKind::Serial; };
-  if (lanes <= 4 * kChunk || lanes % kChunk != 0 ||
-      std::ranges::none_of(find_all<For>(loop->body), is_serial) || !find_all<Block>(loop->body).empty()) {
-    return stmt;
-  }
+  if (lanes <= 4 * kChunk || !find_all<Block>(loop->body).empty()) return stmt;
   if (const auto private_lanes = with_private_lanes(*loop))
     return map_children(*private_lanes, sink_lanes_of);
 
@@ -111,7 +107,9 @@ Stmt sink_lanes_of(const Stmt& stmt) {
     return stride && stride->is_constant() && stride->constant() < 0;
   };
   const std::vector<Expr> tail = filter(body.conditions, ends_lanes);
-  return Sinker(*loop, all_of(tail)).run(body.without(tail));
+  Expr is_active = all_of(tail);
+  if (lanes % kChunk != 0) is_active = is_active & (loop->var < loop->start + lanes);
+  return Sinker(*loop, is_active).run(body.without(tail));
 }
 
 }  // namespace

@@ -1,5 +1,8 @@
+import re
+
 import numpy as np
 import pytest
+from emitted import emit
 from graphs import AWKWARD_SIZES, check, data, each, given, op
 from onnx import TensorProto
 
@@ -100,6 +103,15 @@ def test_running_sums_of_wide_and_long_tables(shape):
     x = data(*shape, dtype="int32")
     sums = op.CumSum(x, 0), op.CumSum(x, 1), op.CumSum(x, 0, exclusive=1, reverse=1)
     check(*sums, sizes=each(rows=[3], n=[2077]))
+
+
+@pytest.mark.parametrize("shape", [(1, "n"), (1, 1000), (40, 1000), (3, 67)])
+def test_a_wide_running_sum_is_cut_into_vectors(shape):
+    """Whether or not it has steps, and whatever its width."""
+    y = op.CumSum(data(*shape), 0)
+    widths = re.findall(r", 1, (\d+)\)", emit("lowered", y, target="cpu:arch=x86-64"))
+    assert max(map(int, widths)) == 16
+    check(y, sizes=each(n=[5, 2077]))
 
 
 @pytest.mark.parametrize(
