@@ -4,7 +4,6 @@
 #include "runtime/backend.h"
 #include "support/containers.h"
 #include "support/error.h"
-#include "support/progress.h"
 #include "tuner/candidates.h"
 #include "tuner/clock.h"
 
@@ -62,6 +61,19 @@ TuneReport Search::run() {
                                    std::ceil(least)));
   }
 
+  climb(activity);
+  // A champion that the whole model refutes gives way to an earlier one, with neighbours still untried.
+  while (!confirm(activity) && report_.is_complete) {
+    follow_leaders();
+    if (!climb(activity)) break;
+  }
+  return report_;
+}
+
+/// Plays rounds while there are candidates and time. Returns whether it played any.
+bool Search::climb(Activity& activity) {
+  bool has_played = false;
+  report_.is_complete = false;
   while (seconds_with_one_more_round() < options_.budget_seconds) {
     while (static_cast<double>(activity.done() + 1) < now() - start_) activity.advance();
     activity.rename(fmt::format("tuning: {} candidates tried, {} choices improved", report_.tried,
@@ -71,10 +83,9 @@ TuneReport Search::run() {
     if (report_.is_complete) break;
     play_round(batches);
     follow_leaders();
+    has_played = true;
   }
-  activity.rename("tuning: timing the whole model");
-  confirm();
-  return report_;
+  return has_played;
 }
 
 /// Makes the champion of the best that any tuner has found.
@@ -215,7 +226,13 @@ void Search::settle(std::vector<Finding> findings) {
 }
 
 /// A kernel may gain at the expense of the next, so winners become records only if the whole model is faster.
-void Search::confirm() {
+/// Returns whether the leaders stand.
+bool Search::confirm(Activity& activity) {
+  activity.rename("tuning: timing the whole model");
+  report_.unconfirmed = 0;
+  report_.speedup = 1;
+  report_.choices.clear();
+  bool leaders_stand = true;
   const Records records = database_.records(target_);
   std::optional<Result> race;
   if (const std::vector<std::string> winners = departures_from(records); !winners.empty()) {
@@ -230,6 +247,7 @@ void Search::confirm() {
         report_.unconfirmed = std::ssize(winners);
       } else {
         database_.reject_winners(target_, winners);
+        leaders_stand = false;
       }
       champion_ = records;
       survey_ = race->challenger;
@@ -238,17 +256,18 @@ void Search::confirm() {
   }
 
   const std::vector<std::string> tuned = departures_from({});
-  if (tuned.empty()) return;
+  if (tuned.empty()) return leaders_stand;
   const auto is_untuned = [](const auto& entry) { return entry.second.decisions().empty(); };
   if (!race || !std::ranges::all_of(race->challenger.subjects, is_untuned)) race = race_against({});
   // Records that were found in another model, or with other threads, may not suit this one.
   if (champions_verdict(*race).is_slower()) {
     database_.set_records(
         target_, map(tuned, [&](const auto& subject) { return finding(subject, {}, Outcome::Kept); }));
-    return;
+    return false;
   }
   report_.speedup = champions_verdict(*race).speedup();
   describe_choices(*race);
+  return leaders_stand;
 }
 
 Result Search::race_against(const Records& rival) {

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "kiln/tune.h"
+#include "support/progress.h"
 #include "tuner/machine.h"
 #include "tuner/verdict.h"
 
@@ -19,6 +20,7 @@ class Search {
   TuneReport run();
 
  private:
+  bool climb(Activity& activity);
   void follow_leaders();
   std::optional<Failure> survey(const Records& records);
   double seconds_with_one_more_round() const;
@@ -28,7 +30,7 @@ class Search {
   std::vector<Finding> narrow_down(Records batch, const Failure& failure);
   void settle(std::vector<Finding> findings);
 
-  void confirm();
+  bool confirm(Activity& activity);
   Result race_against(const Records& rival);
   void describe_choices(const Result& race);
 

@@ -116,6 +116,21 @@ def test_a_kernel_that_gains_at_anothers_expense_is_not_kept(db):
     assert (report.choices, query(db, "SELECT * FROM records")) == ([], [])
 
 
+def test_a_search_whose_winner_is_refuted_tries_what_it_had_passed_over(db):
+    def two_questions(s, block, target):
+        if s.describe(block).spatial_extents != (16,):
+            return False
+        way, _ = s.choose("way", [0, 1]), s.choose("other", [0, 1, 2])
+        return way == 0
+
+    def count(model):
+        return [10, 10] if model.launches[0].rules == ["two_questions"] else [5, 20]
+
+    first, second = (tune_by_count(count, sums(16, 32).model, db, rules=[two_questions]) for _ in range(2))
+    assert (first.is_complete, first.choices, second.tried) == (True, [], 0)
+    assert '{"other":2}' in column(db, "SELECT decisions FROM trials")
+
+
 def test_a_gain_that_the_whole_model_does_not_show_waits_for_the_next_search(db):
     turns = itertools.count()
 
