@@ -11,6 +11,7 @@
 #include "graph/narrow_products/rescaling.h"
 #include "graph/passes/constant_evaluator.h"
 #include "support/containers.h"
+#include "support/error.h"
 
 namespace kiln {
 namespace {
@@ -35,17 +36,12 @@ class IntegerProduct {
 
   /// The sums, as int32.
   Expr multiply(StageList& stages, const ConstantEvaluator& constants, std::span<const DotInstruction> dots) {
-    std::optional<Levels> small;
-    const DotInstruction& dot = *std::ranges::find_if(dots, [&](const DotInstruction& row) {
-      if (!is_integer(row.right) || traits(row.right).bits < traits(right_.type).bits) return false;
-      if (row.largest_right > 0) small = right_up_to(row.largest_right, stages, constants);
-      return row.largest_right == 0 || small;
-    });
+    const auto [dot, right_for_dot] = choose_dot(stages, constants, dots);
     const std::optional<Grouping> grouping =
         choose_grouping(stages, product_, cells_, dot, has_tiles_of(dot.left, dots));
     if (grouping) {
       left_ = left_.within(dot.left);
-      right_ = small.value_or(right_.within(dot.right));
+      right_ = right_for_dot;
     }
     right_.zero = as_one_number(right_.zero, stages, constants);
     const Expr left = read_left(stages, grouping);
@@ -80,6 +76,17 @@ class IntegerProduct {
     left_.scale = analyzer.simplify(cells_.in_product(left_.scale));
     right_.zero = analyzer.simplify(right_.zero);
     right_.scale = analyzer.simplify(right_.scale);
+  }
+
+  /// The first instruction that can take the right operand, and the operand as it takes it.
+  std::pair<DotInstruction, Levels> choose_dot(const StageList& stages, const ConstantEvaluator& constants,
+                                               std::span<const DotInstruction> dots) const {
+    for (const DotInstruction& dot : dots) {
+      if (!is_integer(dot.right) || traits(dot.right).bits < traits(right_.type).bits) continue;
+      if (dot.largest_right == 0) return {dot, right_.within(dot.right)};
+      if (const auto small = right_up_to(dot.largest_right, stages, constants)) return {dot, *small};
+    }
+    KILN_UNREACHABLE();
   }
 
   const Stage& stage() const { return product_.stage; }
