@@ -39,7 +39,7 @@ class Matcher {
               .score = make_var("score", {type}),
               .greatest = make_var("greatest", {type}),
               .total = make_var("total", {type}),
-              .mixed = make_var("mixed", {type})};
+              .exponential = make_var("exponential", {type})};
     for (const auto& [buffer, writer] : writers_) found_.between.insert(buffer);
     return match_weight(written_out(mix_.left.value)) && match_logit() && match_reductions()
                ? std::optional(std::move(found_))
@@ -73,7 +73,7 @@ class Matcher {
       const Expr zero = constant(weight.dtype(), 0);
       if (!equal(weight, select(make(Op::Ne, {plain, plain}), zero, plain)) || !match_weight(plain))
         return false;
-      zeroes_faulty_rows_ = true;
+      found_.zeroes_faulty_rows = true;
       return true;
     }
     if (weight->op != Op::Mul && weight->op != Op::Div) return false;
@@ -82,7 +82,7 @@ class Matcher {
     if (exponential_->op != Op::Exp || exponential_->operands[0]->op != Op::Sub) return false;
     logit_ = exponential_->operands[0]->operands[0];
     found_.shift = exponential_->operands[0]->operands[1];
-    found_.result = weight->op == Op::Mul ? found_.mixed * factor : found_.mixed / factor;
+    found_.weight = make(weight->op, {found_.exponential, factor});
     return !varies_by_key(found_.shift) && !varies_by_key(factor) && logit_.dtype() == found_.score.dtype();
   }
 
@@ -119,19 +119,15 @@ class Matcher {
   }
 
   bool match_reductions() {
-    for (Expr* const formula : {&found_.shift, &found_.result}) {
+    for (Expr* const formula : {&found_.shift, &found_.weight}) {
       *formula = rewrite(*formula, [&](const Expr& node) {
         return node->op == Op::Load && writers_.contains(node->buffer()) ? named(node) : node;
       });
       if (reads_between(*formula)) return false;
     }
-    if (zeroes_faulty_rows_) {
-      const Expr& result = found_.result;
-      if (!equal(result, found_.mixed / found_.total) && !equal(result, found_.mixed * (1 / found_.total)))
-        return false;
-      found_.result = select(found_.total > 0, result, 0);
-    }
-    return uses(found_.shift, found_.greatest);
+    const bool is_plain = equal(found_.weight, found_.exponential / found_.total) ||
+                          equal(found_.weight, found_.exponential * (1 / found_.total));
+    return uses(found_.shift, found_.greatest) && (is_plain || !found_.zeroes_faulty_rows);
   }
 
   const Stage& scores_;
@@ -143,7 +139,6 @@ class Matcher {
   SoftmaxProduct found_;
   Expr logit_;
   Expr exponential_;
-  bool zeroes_faulty_rows_ = false;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace kiln {
 /// Attention whose weights are a softmax, with every map written out, in the axes of its second product:
 ///
 ///     logit  = some function of (sum over depth of query * key)
-///     result = sum over keys of exp(logit - shift) * value, normalised
+///     result = sum over keys of (exp(logit - shift), normalised) * value
 ///
 /// The shift and the normalising are the model's own formulas of the greatest logit and of the sum of the
 /// exponentials. So they may allow for rows that see nothing, or for sinks.
@@ -26,18 +26,20 @@ struct SoftmaxProduct {
   Expr key;
   Expr value;
 
-  /// Variables for the first product, the two reductions along the keys, and the sum of weighted values.
+  /// Variables for the first product, the two reductions along the keys, and an exponential.
   Expr score;
   Expr greatest;
   Expr total;
-  Expr mixed;
+  Expr exponential;
 
   /// Of `score`.
   Expr logit;
   /// Of `greatest`.
   Expr shift;
-  /// Of `greatest`, `total` and `mixed`.
-  Expr result;
+  /// `exponential`, times or divided by a formula of `greatest` and `total`.
+  Expr weight;
+  /// Whether a row is zeros where its total is not above zero, as PyTorch has it.
+  bool zeroes_faulty_rows = false;
 
   /// What the stages from the scores to the weights write.
   BufferSet between;

@@ -97,6 +97,23 @@ def test_faulty_rows_are_zeros_as_pytorch_exports_them():
     check(y, oracle=lambda *operands: [np.nan_to_num(in_float64(*operands))])
 
 
+@pytest.mark.parametrize("keys", [30, 512, 601])
+@pytest.mark.parametrize("size", [3e38, 1e-35])
+def test_values_near_the_ends_of_the_range(keys, size):
+    scores = op.MatMul(given(np.zeros((2, 33, 8), "float32")), data(2, 8, keys))
+    values = np.random.default_rng(0).uniform(0.5, 1, (2, keys, 16)) * size
+    y = op.Div(op.MatMul(op.Softmax(scores), given(values.astype("float32"))), given(np.float32([size])))
+    assert rules(y) == IN_BLOCKS
+    check(y)
+
+
+def test_an_infinite_value_at_any_key_gives_infinity():
+    values = np.where(np.eye(601), np.inf, 1).astype("float32")
+    y = op.MatMul(shares_of(17, 601, heads=(1,), depth=4), given(values[None]))
+    assert rules(y) == IN_BLOCKS
+    check(y, oracle=lambda *_: [np.full((1, 17, 601), np.inf, "float32")])
+
+
 def test_a_softmax_that_was_written_out():
     scores = op.MatMul(data(2, 33, 8), data(2, 8, 300))
     raised = op.Exp(op.Sub(scores, op.ReduceMax(scores, [-1])))

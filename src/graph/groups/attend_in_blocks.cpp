@@ -3,13 +3,17 @@
 //
 //   scores[strip, block, key, query] = sum of k[key] * q[strip, query]
 //   peak[strip, block, query]        = the greatest of the block's logits
-//   part[strip, block, query, c]     = sum over the block of exp(logit - peak) * v[key, c]
-//   mixed[strip, query, c]           = sum over the blocks of exp(peak - shift) * part
+//   part[strip, block, query, c]     = sum over the block of exp(logit - peak) / room * v[key, c]
+//   mixed[strip, query, c]           = sum over the blocks of (exp(peak - shift) * room, normalised) * part
 //
-// Blocks are of one length, and the last moves inwards. It ignores the keys that it shares with its
-// neighbour.
+// `room` is a power of two, and no less than a block's length. So no sum exceeds the largest value, and none
+// overflows.
+//
+// Blocks are of one length, and the last moves inwards. A key that it shares with its neighbour has half its
+// weight in each: to give it none in one would make NaN of an infinite value.
 #include "graph/groups/attend_in_blocks.h"
 
+#include <bit>
 #include <limits>
 
 #include "arith/access.h"
@@ -46,14 +50,16 @@ bool gains_from_blocks(const SoftmaxProduct& attention, int64_t lanes) {
   const auto by_column = [&](const Expr& part) { return uses(part, attention.columns.var); };
   return has_vectors && analyzer.range(attention.queries.extent).max >= lanes / 2 &&
          !is_int(attention.keys.extent, 0) &&
-         std::ranges::none_of(std::array{attention.query, attention.key, attention.logit, attention.shift},
-                              by_column);
+         std::ranges::none_of(
+             std::array{attention.query, attention.key, attention.logit, attention.shift, attention.weight},
+             by_column);
 }
 
 class BlockWriter {
  public:
   BlockWriter(const SoftmaxProduct& attention, const AttentionBlocking& blocking, NameSize name_size)
-      : attention_(attention) {
+      : attention_(attention),
+        room_(static_cast<double>(std::bit_ceil(static_cast<uint64_t>(blocking.keys)))) {
     const int64_t width = strip_width(attention.queries.extent, blocking.lanes);
     query_ = {make_var("query"), int_constant(DType::I64, width)};
     strips_ = filter(attention.axes, [&](const Axis& axis) {
@@ -75,44 +81,53 @@ class BlockWriter {
     const Expr queries = lay_side_by_side("queries", attention_.query);
     const Expr logit_of_score = with_tables(attention_.logit);
     const Expr shift_of_greatest = with_tables(attention_.shift);
+    const Expr normalised = with_tables(attention_.weight);
 
     const Expr score =
         reduce("scores", Op::Add, in_blocks(attention_.key) * queries, by_key, attention_.depth);
-    const Expr hidden = constant(DType::F32, -std::numeric_limits<double>::infinity());
-    const Expr is_own = simplify(first_key() + key_.var >= block_.var * key_.extent);
-    const Expr logit = add(
-        "logits", select(is_own, substitute(logit_of_score, {{attention_.score, score}}), hidden), by_key);
+    const Expr logit = add("logits", substitute(logit_of_score, {{attention_.score, score}}), by_key);
     const Expr peak = reduce("peak", Op::Max, logit, by_block, {key_});
     // A block that is wholly hidden then weighs nothing, and is not NaN.
     const Expr finite_peak = max(peak, std::numeric_limits<float>::lowest());
-    const Expr weight = add("weights", exp(logit - finite_peak), by_key);
+    const Expr weight = add("weights", exp(logit - finite_peak) * key_scale(), by_key);
     const Expr mass = reduce("mass", Op::Add, weight, by_block, {key_});
     const Expr part = reduce("part", Op::Add, weight * in_blocks(attention_.value),
                              concatenated(by_block, {attention_.columns}), {key_});
 
     const Expr greatest = reduce("greatest", Op::Max, peak, by_query, {block_});
     const Expr shift = substitute(shift_of_greatest, {{attention_.greatest, greatest}});
-    const Expr share = add("share", exp(finite_peak - shift), by_block);
+    const Expr share = add("share", exp(finite_peak - shift) * room_, by_block);
     const Expr total = reduce("total", Op::Add, share * mass, by_query, {block_});
+    const Substitution of_block =
+        pair_up({attention_.greatest, attention_.total, attention_.exponential}, {greatest, total, share});
+    const Expr portion = add("portion", substitute(normalised, of_block), by_block);
     const Expr mixed =
-        reduce("mixed", Op::Add, share * part, concatenated(by_query, {attention_.columns}), {block_});
+        reduce("mixed", Op::Add, portion * part, concatenated(by_query, {attention_.columns}), {block_});
 
     const Expr& row = attention_.queries.var;
-    const Substitution in_rows = {{strips_.back().var, row / query_.extent},
-                                  {query_.var, row % query_.extent}};
     const Expr result =
-        substitute(attention_.result, pair_up({attention_.greatest, attention_.total, attention_.mixed},
-                                              substitute({greatest, total, mixed}, in_rows)));
+        substitute(attention_.zeroes_faulty_rows ? select(total > 0, mixed, 0) : mixed,
+                   {{strips_.back().var, row / query_.extent}, {query_.var, row % query_.extent}});
     mix.body = Stage::Map{select(simplify(attention_.keys.extent > 0), result, 0)};
     mix.simplify();
     return concatenated(stages_, {mix});
   }
 
  private:
+  bool has_overlap() const { return !can_prove_equal(block_.extent * key_.extent, attention_.keys.extent); }
+
   Expr first_key() const {
-    const bool is_exact = can_prove_equal(block_.extent * key_.extent, attention_.keys.extent);
     const Expr even = block_.var * key_.extent;
-    return is_exact ? even : min(even, attention_.keys.extent - key_.extent);
+    return has_overlap() ? min(even, attention_.keys.extent - key_.extent) : even;
+  }
+
+  Expr key_scale() const {
+    const Expr whole = constant(DType::F32, 1 / room_);
+    if (!has_overlap()) return whole;
+    const Expr key = first_key() + key_.var;
+    const Expr is_shared =
+        (key >= attention_.keys.extent - key_.extent) & (key < (block_.extent - 1) * key_.extent);
+    return select(is_shared, constant(DType::F32, 0.5 / room_), whole);
   }
 
   Expr in_blocks(const Expr& value) const {
@@ -163,6 +178,7 @@ class BlockWriter {
   }
 
   const SoftmaxProduct& attention_;
+  double room_;
   /// The batch, the heads and then the strips.
   std::vector<Axis> strips_;
   Axis query_;
