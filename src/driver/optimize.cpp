@@ -50,6 +50,7 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
 
   run("the front end", [] {});
   run("inline_views_into_maps", [&] { inline_views_into_maps(graph); });
+  run("compute_single_positions", [&] { compute_single_positions(graph); });
   if (settings.keeps_halves) run("keep_halves", [&] { keep_halves(graph); });
   if (settings.rounds_loosely) run("round_exactly", [&] { round_exactly(graph); });
   run("scale_by_reciprocals", [&] { scale_by_reciprocals(graph); });

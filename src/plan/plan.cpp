@@ -90,7 +90,9 @@ std::string declaration(const Buffer& buffer) {
 }  // namespace
 
 Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize, const TargetInfo& target) {
-  Plan plan{graph.inputs, graph.outputs, graph.requirements, graph.random_key, graph.defaults};
+  Plan plan{graph.inputs, graph.outputs, graph.requirements, graph.random_key, graph.defaults, graph.states};
+  std::erase_if(plan.inputs,
+                [&](const Port& input) { return contains(map(plan.states, &State::stored), input.buffer); });
   Unnested unnested = unnest(std::move(graph), [&](Graph& part) {
     for (const Port& port : concatenated(part.inputs, part.outputs)) plan.pinned.insert(port.buffer);
     plan.pinned.insert(part.operands.begin(), part.operands.end());
@@ -152,6 +154,7 @@ Plan make_plan(const Schedule& schedule) {
 std::string to_string(const Plan& plan) {
   std::string text;
   for (const Port& input : plan.inputs) text += fmt::format("input {}\n", declaration(input.buffer));
+  for (const State& state : plan.states) text += fmt::format("state {}\n", declaration(state.stored));
   const auto print_markers = [&](size_t position) {
     for (const Marker& marker : plan.markers) {
       if (marker.position == position) text += fmt::format("\n{}\n", to_string(marker));

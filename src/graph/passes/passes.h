@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "graph/graph.h"
 
@@ -13,6 +14,12 @@ void inline_views_into_maps(Graph& graph);
 
 /// The same for every reader, where the reader's addresses stay linear. This comes after layouts are chosen.
 void inline_views(Graph& graph);
+
+/// Leaves of each of these outputs only the last position along axis 1.
+void keep_last_positions(Graph& graph, const std::set<std::string>& outputs);
+
+/// Where a tensor is read at one position only, as a classifier reads one token, computes only that.
+void compute_single_positions(Graph& graph);
 
 /// Makes the readers of a quantised tensor dequantise it themselves, so that it passes between them as bytes.
 void inline_dequantizing(Graph& graph);
