@@ -6,7 +6,7 @@
 
 #include "compute/loop_nests.h"
 #include "compute/pattern.h"
-#include "graph/groups/attend_in_blocks.h"
+#include "graph/attention/attend_in_blocks.h"
 #include "ir/printer.h"
 #include "plan/plain_sizes.h"
 #include "plan/variants.h"
@@ -72,13 +72,12 @@ PlainGroup with_plain_sizes(const Group& group, const TargetInfo& target) {
   return plain;
 }
 
-/// This waits for the variants, since one query is better served as it was written.
+/// This waits for the variants, since one query has a form of its own.
 void take_keys_in_blocks(PlainGroup& plain, const TargetInfo& target) {
-  constexpr int64_t kKeysInBlock = 256;
   const auto name_size = [&](std::string name, const Expr& size, int64_t most) {
     return is_const(size) ? size : plain.name(std::move(name), size, {0, most});
   };
-  attend_in_blocks(plain.group, {target.vector_bytes / size_of(DType::F32), kKeysInBlock}, name_size);
+  attend_in_blocks(plain.group, target.vector_bytes / size_of(DType::F32), name_size);
 }
 
 std::string declaration(const Buffer& buffer) {

@@ -33,8 +33,9 @@ void tabulate_byte_functions(Graph& graph);
 /// Makes whatever reads a quantised or float16 weight decode it, so that it stays small.
 void inline_decoding(Graph& graph);
 
-/// Makes sums of products read float16 tensors themselves, instead of widened copies.
-void keep_halves(Graph& graph);
+/// Makes sums of products read float16 tensors themselves, instead of widened copies. Without `everywhere`,
+/// only those of attention do, and only for their keys and values.
+void keep_halves(Graph& graph, bool everywhere);
 
 /// Makes a float32 quotient or square root exact where a floor, a cast to integers or a comparison would
 /// magnify its last digit. It is for devices that may round them wrongly.

@@ -150,6 +150,18 @@ void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const std:
   }
 }
 
+/// The sweep over one panel hides the fetch of the next. Scales lie in panels too, and are fetched alike.
+void prefetch_weights(Schedule& s, BlockRef block, const Contraction& product, LoopRef panels,
+                      LoopRef steps) {
+  const int64_t distance = choose_afresh(s, "prefetch", {1, 0, 2});
+  if (distance == 0) return;
+  std::vector<Buffer> weights = {product.right.buffer()};
+  for (const Buffer& input : s.describe(block).reads) {
+    if (input->panel_width) append_unique(weights, input);
+  }
+  for (const Buffer& tensor : weights) s.prefetch(panels, tensor, distance, steps);
+}
+
 /// If the block gives the integer sums of a sum of blocks: their reader, and the product of the two together.
 std::optional<std::pair<BlockRef, Contraction>> sum_of_blocks_after(const Schedule& s, BlockRef block) {
   const std::vector<BlockRef> readers = s.get_consumers(block);
@@ -213,12 +225,11 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   if (copies && try_copying(s, part.value_or(block), *product, panels, lanes)) {
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
   } else if (sweeps && product->right.panel_width() && !steps.empty()) {
-    // The sweep over one panel hides the fetch of the next, which may be the next batch's first.
+    // The next panel may be the next batch's first.
     if (outer.front() == panels) {
       outer.front() = panels = as_one(s, concatenated(std::exchange(tiled.batch, {}), {panels}));
     }
-    const int64_t distance = choose_afresh(s, "prefetch", {1, 0, 2});
-    if (distance > 0) s.prefetch(panels, product->right.buffer(), distance, steps.back());
+    prefetch_weights(s, block, *product, panels, steps.back());
   }
   const int64_t cached_bytes = in_tiles ? target.l2_bytes / 2 : 2 * target.l2_bytes;
   std::vector<Buffer> at_hand = {product->right.buffer()};
