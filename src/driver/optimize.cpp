@@ -85,6 +85,7 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   run("pack_codes", [&] { pack_codes(graph); });
   run("split_reductions", [&] { split_reductions(graph, reduction_parts); });
   run("fold_constants", [&] { fold_constants(graph); });
+  run("join_products", [&] { join_products(graph); });
 
   run("fuse", [&] { groups = fuse(graph.stages); });
   // Unless they can be views, its results would each need a copy.

@@ -10,6 +10,7 @@
 #include "support/containers.h"
 #include "support/error_kinds.h"
 #include "support/integer.h"
+#include "support/memory.h"
 #include "support/progress.h"
 
 namespace kiln::runtime {
@@ -30,6 +31,20 @@ size_t start_of_closing_checks(const std::vector<Instruction>& instructions) {
     if (!is_one_of<ReadSize, Check>(instruction)) start = i + 1;
   }
   return start;
+}
+
+/// A model that streams its weights pushes its own program out of the caches, and a step of a small language
+/// model has hundreds of launches that take a microsecond.
+void fetch_ahead(const std::vector<Instruction>& instructions, size_t position) {
+  constexpr size_t kLead = 4;
+  if (position + 2 * kLead >= instructions.size()) return;
+  const auto* const later = reinterpret_cast<const std::byte*>(&instructions[position + 2 * kLead]);
+  for (size_t offset = 0; offset < sizeof(Instruction); offset += kAlignment)
+    __builtin_prefetch(later + offset);
+  if (const auto* launch = std::get_if<Launch>(&instructions[position + kLead])) {
+    __builtin_prefetch(launch->buffers.data());
+    __builtin_prefetch(launch->dims.data());
+  }
 }
 
 }  // namespace
@@ -154,6 +169,7 @@ Array Executor::take_output(size_t port) {
 
 void Executor::execute(size_t begin, size_t end) {
   for (size_t i = begin; i < end; ++i) {
+    fetch_ahead(program_.instructions, i);
     std::visit(Overloaded{
                    [&](const Check& check) { enforce(check, run_.table->sizes); },
                    [&](const Launch& call) { launch(call, i); },

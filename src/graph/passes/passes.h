@@ -99,4 +99,8 @@ void split_reductions(Graph& graph, FunctionRef<int64_t(const Stage&)> parts_for
 /// Computes all that depends on constants alone.
 void fold_constants(Graph& graph);
 
+/// Makes one product of those for a gate and what it gates, or for queries and narrower keys and values. This
+/// comes once their weights are packed and folded.
+void join_products(Graph& graph);
+
 }  // namespace kiln

@@ -15,6 +15,7 @@
 #include "targets/cpu/llvm/expr_emitter.h"
 #include "targets/cpu/llvm/tile_emitter.h"
 #include "targets/cpu/short_work.h"
+#include "targets/cpu/small_codes.h"
 
 namespace kiln::cpu {
 namespace {
@@ -56,6 +57,7 @@ size_t count_interleaved(std::span<const Stmt> statements) {
 struct KernelState {
   const Machine& machine;
   std::vector<TileProduct> tile_products;
+  BufferSet small_codes;
   ScratchBytes scratch;
 };
 
@@ -66,7 +68,7 @@ class BodyEmitter {
               const std::vector<llvm::Type*>& own, KernelState& kernel)
       : module_(module),
         b_(module.getContext()),
-        exprs_(b_, kernel.machine),
+        exprs_(b_, kernel.machine, kernel.small_codes),
         tiles_(b_, exprs_),
         in_scope_(std::move(captures)),
         kernel_(kernel) {
@@ -86,7 +88,7 @@ class BodyEmitter {
 
   static ScratchBytes emit_kernel(llvm::Module& module, const Function& function,
                                   const std::vector<Expr>& dims, const Machine& machine) {
-    KernelState kernel{machine, find_tile_products(function, machine.info)};
+    KernelState kernel{machine, find_tile_products(function, machine.info), find_small_codes(function)};
     llvm::IRBuilder<> b(module.getContext());
     BodyEmitter body(module, function.name + ".body", {function.parameters(), dims}, {b.getPtrTy()}, kernel);
     body.context_ = body.scratch_base_ + 1;

@@ -9,6 +9,7 @@
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"
 #include "targets/cpu/rules/tiled_product.h"
+#include "targets/cpu/small_codes.h"
 
 namespace kiln::cpu {
 namespace {
@@ -71,12 +72,13 @@ bool has_contiguous_panel(const Contraction& product) {
   return right.panel_width() || stride_of(product.stage, right.load, vector_axis(product).var) == 1;
 }
 
-/// Whether the instruction is exact only for factors that the code generator can see are small, as it cannot
-/// in a copy.
-bool needs_small_factors(const Contraction& product, const TargetInfo& target) {
-  return std::ranges::any_of(target.dot_instructions, [&](const DotInstruction& dot) {
-    return dot.left == product.left.narrow_value().dtype() && traits(dot.right).bits < 8;
-  });
+/// Whether the instruction is exact only for factors that the code generator can see are small, and in a copy
+/// it could not.
+bool would_lose_small_factors(const Contraction& product, const TargetInfo& target) {
+  return !is_small_code(product.right.narrow_value()) &&
+         std::ranges::any_of(target.dot_instructions, [&](const DotInstruction& dot) {
+           return dot.left == product.left.narrow_value().dtype() && traits(dot.right).bits < 8;
+         });
 }
 
 /// A panel is copied where that makes it contiguous, or where enough rows then share the work of gathering or
@@ -84,7 +86,8 @@ bool needs_small_factors(const Contraction& product, const TargetInfo& target) {
 bool needs_copying(const Contraction& product, const Footprints& footprints, const TargetInfo& target) {
   const Operand& right = product.right;
   const bool is_reused = footprints.row_tiles >= 4;
-  if (dot_group(product)) return right.is_decoded() && is_reused && !needs_small_factors(product, target);
+  if (dot_group(product))
+    return right.is_decoded() && is_reused && !would_lose_small_factors(product, target);
   if (right.is_decoded() && is_reused) return true;
   if (right.panel_width()) return false;
   return !has_contiguous_panel(product) || (is_reused && typical(bytes_of(right.buffer())) > target.l1_bytes);
@@ -235,11 +238,13 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   std::vector<Buffer> at_hand = {product->right.buffer()};
   // Every panel would fetch the same rows again, and tile registers leave no idle slots for that.
   if (in_tiles && sweeps) at_hand.push_back(product->left.buffer());
+  // A sum of blocks has several small operands, which stay cached from panel to panel.
+  if (part) at_hand = s.state().function().inputs;
   // Every step pays for a prefetch, while a tile waits for its rows only once.
   constexpr int64_t kDeep = 1024;
   const bool is_deep = !in_tiles && typical_count(product->steps()) >= kDeep;
-  const bool is_busy = sweeps && multiply_adds <= kSmallTile;
-  if (!copies && !steps.empty() && !is_deep && !is_busy)
+  const bool is_busy = sweeps && multiply_adds <= kSmallTile && !part;
+  if ((!copies || part) && !steps.empty() && !is_deep && !is_busy)
     prefetch_rows(s, row_tiles, steps.back(), at_hand, cached_bytes, target);
   parallelize(s, concatenated(tiled.batch, outer), work_of(product->stage) / 4);
   return true;
