@@ -6,7 +6,6 @@
 
 #include "kiln/model.h"
 #include "runtime/backend.h"
-#include "runtime/stream_state.h"
 
 namespace kiln::runtime {
 
@@ -17,12 +16,9 @@ class Executor {
   /// `program` must outlive the executor.
   Executor(const Program& program, std::unique_ptr<Backend> backend);
 
-  /// `Stream::run`. If `costs` is not empty, it has an item for each instruction, and each launch adds
+  /// `Model::run`. If `costs` is not empty, it has an item for each instruction, and each launch adds
   /// to its own.
-  std::vector<Array> run(const Feeds& feeds, StreamState& state, OutputBuffers buffers = {},
-                         std::span<LaunchCost> costs = {});
-
-  BlockQueue& blocks() { return backend_->blocks(); }
+  std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers = {}, std::span<LaunchCost> costs = {});
 
  private:
   static constexpr int64_t kUnallocated = -1;
@@ -58,7 +54,7 @@ class Executor {
   const size_t closing_checks_;
   /// Whether runs with the same input shapes make the same launches on the same memory.
   const bool is_repeatable_;
-  SizeSolver solver_;
+  SizeCache size_cache_;
 
   // The run in progress.
   Run run_;
@@ -66,7 +62,6 @@ class Executor {
   SizeTable changed_table_;
   std::vector<bool> allocated_slots_;
   std::vector<int64_t> output_bytes_;
-  StreamState* state_ = nullptr;
   OutputBuffers buffers_;
   std::span<LaunchCost> costs_;
 };

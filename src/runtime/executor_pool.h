@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "runtime/executor.h"
-#include "support/function_ref.h"
 
 namespace kiln::runtime {
 
@@ -19,17 +18,12 @@ class ExecutorPool {
   ExecutorPool& operator=(const ExecutorPool&) = delete;
   ~ExecutorPool();
 
-  // Any thread may call these.
-  std::vector<Array> run(const Feeds& feeds, StreamState& state, OutputBuffers buffers);
-  /// Runs once, and returns a cost for each launch.
-  std::vector<LaunchCost> profile(const Feeds& feeds, StreamState& state);
-  void with_queue(FunctionRef<void(BlockQueue&)> action);
+  /// `Executor::run`, from any thread.
+  std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers, std::span<LaunchCost> costs = {});
 
  private:
   struct Node;
   Node& claim();
-  template <typename Action>
-  auto with_executor(const Action& action);
 
   const Program& program_;
   const std::unique_ptr<LoadedCode> code_;

@@ -1,1 +1,0 @@
-"""Chats with a language model in a Hugging Face ONNX folder: `python -m kiln.chat FOLDER`."""
