@@ -90,7 +90,7 @@ fuzz: build build-fuzz/build.ninja
 	$(PYTHON) tests/fuzz/run.py build-fuzz/kiln_fuzz $(FUZZERS) --seconds $(FUZZ_SECONDS) --jobs $(JOBS)
 
 # Each part saves its measurements, and the report has the latest of every part: make bench PARTS=avx2
-PARTS ?= published open_sizes operators latency low_precision startup depth avx2 untuned_tvm
+PARTS ?= published decoding open_sizes operators latency low_precision startup depth avx2 untuned_tvm
 bench: build .venv/bench-requirements.txt
 	@for part in $(PARTS); do $(PYTHON) bench/$$part.py || exit; done
 	@$(PYTHON) bench/report.py

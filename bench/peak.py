@@ -1,4 +1,4 @@
-"""Measures this machine's peak rate of float32 arithmetic, with a loop that Kiln has no part in."""
+"""Measures this machine's peak rates of float32 arithmetic and of reading, with loops that Kiln has no part in."""
 
 import ctypes
 import functools
@@ -6,9 +6,10 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import numpy as np
 
 import kiln
 
@@ -17,7 +18,7 @@ STEPS = 2_000_000
 
 
 @functools.cache
-def loop_for(target: str) -> Callable[..., int]:
+def loops_for(target: str) -> ctypes.CDLL:
     info = kiln.describe_target(target)
     arch = info.name.removeprefix("cpu:arch=").split(",")[0]
     flags = [f"-DVECTOR_BYTES={info.vector_bytes}", f"-DVECTOR_REGISTERS={info.vector_registers}"]
@@ -26,10 +27,11 @@ def loop_for(target: str) -> Callable[..., int]:
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(__file__).with_suffix(".cpp"), f"{folder}/peak.so"
         subprocess.run(["clang++-19", "-O2", "-shared", "-fPIC", *flags, source, "-o", library], check=True)
-        loop = ctypes.CDLL(library).multiply_add
-    loop.argtypes = [ctypes.c_int64, ctypes.c_float, ctypes.POINTER(ctypes.c_float)]
-    loop.restype = ctypes.c_int64
-    return loop
+        loops = ctypes.CDLL(library)
+    loops.multiply_add.argtypes = [ctypes.c_int64, ctypes.c_float, ctypes.POINTER(ctypes.c_float)]
+    loops.multiply_add.restype = ctypes.c_int64
+    loops.read_all.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64]
+    return loops
 
 
 class Peak:
@@ -38,7 +40,7 @@ class Peak:
     def __init__(self, threads: int, target: str = "cpu") -> None:
         self.flops_per_second = 0.0
         self._cores = sorted(os.sched_getaffinity(0))[:threads]
-        self._loop = loop_for(target)
+        self._loop = loops_for(target).multiply_add
 
     def sample(self) -> None:
         with ThreadPoolExecutor(len(self._cores)) as pool:
@@ -51,3 +53,30 @@ class Peak:
         # The system may leave two new threads on one core for longer than the loop takes.
         os.sched_setaffinity(0, [core])
         return self._loop(STEPS, 1, ctypes.c_float())
+
+
+class Bandwidth:
+    """Reads far more than the caches hold, in four streams a core and in eight."""
+
+    BYTES = 1 << 29
+
+    def __init__(self, threads: int) -> None:
+        self._cores = sorted(os.sched_getaffinity(0))[:threads]
+        self._data = np.ones(self.BYTES // 4 + 16, "float32")
+
+    def sample(self) -> float:
+        """In bytes a second, by the faster way."""
+        with ThreadPoolExecutor(len(self._cores)) as pool:
+            seconds = []
+            for streams in (4, 8):
+                start = time.perf_counter()
+                list(pool.map(functools.partial(self._read, streams), range(len(self._cores))))
+                seconds.append(time.perf_counter() - start)
+        return self.BYTES / min(seconds)
+
+    def _read(self, streams: int, number: int) -> None:
+        os.sched_setaffinity(0, [self._cores[number]])
+        # Streams a power of two apart would compete for the same places in the caches.
+        share = self.BYTES // len(self._cores) // 64 * 64
+        start = -self._data.ctypes.data % 64 + self._data.ctypes.data + number * share
+        loops_for("cpu").read_all(start, share - 37 * 64 * streams, streams)

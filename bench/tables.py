@@ -7,6 +7,7 @@ import results
 import turns
 
 TITLES = {"kiln": "Kiln", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "apache-tvm": "TVM"}
+TITLES |= {"llama_cpp": "llama.cpp"}
 HEADINGS = {"common": "Common models", "families": "Other families", "workloads": "Other workloads"}
 MEAN = "Geometric mean"
 
@@ -217,6 +218,21 @@ def startup() -> str:
     return markdown([{"Model": name} | cells(record) for name, record in results.read("startup").items()])
 
 
+def decoding() -> str:
+    records = list(results.read("decoding").values())
+    rows = []
+    for record in records:
+        seconds = record["seconds"]
+        rates = {TITLES[name]: f"{record['tokens'] / statistics.median(own):.1f}" for name, own in seconds.items()}
+        row = {"Model": record["model"], "Threads": str(record["threads"]), "Work": record["work"]} | rates
+        row["Speed-up"] = speedup_text(speedup_of(record))
+        if record["tokens"] == 1:
+            row["Share of bandwidth"] = f"{turns.median_ratio(record['reading'], seconds['kiln']):.0%}"
+        rows.append(row)
+    machines = "; ".join(dict.fromkeys(record["machine"] for record in records))
+    return f"{markdown(rows)}\n\nThe figures are tokens a second, on: {machines}." if rows else ""
+
+
 def depth() -> str:
     def cells(shallow: dict, deep: dict) -> Row:
         return {
@@ -249,6 +265,7 @@ def measured() -> dict[str, str]:
     """Each table that has measurements, by the name that marks its place in the page."""
     each = {
         "published files": published(),
+        "decoding": decoding(),
         "open sizes": open_sizes(),
         "operators": operators(),
         "setting": setting(),

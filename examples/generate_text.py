@@ -1,5 +1,5 @@
 """Continues a text with DistilGPT-2. One compiled model reads the prompt, and then takes a token at a time
-with a key-value cache that starts empty and grows.
+through a stream, whose key-value cache starts empty and grows in place.
 
 python examples/generate_text.py ["a prompt"]
 """
@@ -50,16 +50,18 @@ if not path.exists():
         verbose=False,
     ).save(path)
 
-model = kiln.compile(path)
+stream = kiln.compile(path, state="auto").stream()
 reference = onnxruntime.InferenceSession(path)
 tokenizer = transformers.AutoTokenizer.from_pretrained(REPOSITORY)
 
 text = tokenizer.encode(sys.argv[1] if len(sys.argv) > 1 else "The capital of France is a city that")
 tokens, cache = list(text), blank_cache(0)
 for _ in range(NEW_TOKENS):
-    feeds = {"tokens": np.array([tokens]), **dict(zip(PARTS, cache, strict=True))}
-    logits, *cache = model.run(feeds).values()
-    np.testing.assert_allclose(logits, reference.run(["logits"], feeds)[0], rtol=1e-4, atol=1e-3)
+    feeds = {"tokens": np.array([tokens])}
+    logits = stream.run(feeds)["logits"]
+    expected, *cache = reference.run(None, feeds | dict(zip(PARTS, cache, strict=True)))
+    np.testing.assert_allclose(logits, expected, rtol=1e-4, atol=1e-3)
+    np.testing.assert_equal(logits.argmax(), expected.argmax())
     tokens = [int(logits.argmax())]
     text += tokens
 print(tokenizer.decode(text))

@@ -5,3 +5,6 @@ find_package(kiln 0.1 REQUIRED)
 
 add_executable(run_model run_model.c)
 target_link_libraries(run_model PRIVATE kiln::runtime)
+
+add_executable(generate generate.c)
+target_link_libraries(generate PRIVATE kiln::runtime)

@@ -14,6 +14,7 @@
 #include "kiln/graph.h"
 #include "kiln/model.h"
 #include "kiln/schedule.h"
+#include "kiln/stream.h"
 #include "kiln/target.h"
 
 namespace kiln {
@@ -68,6 +69,13 @@ struct CompileOptions {
   std::set<std::string> override;
   /// For the random operators that have none of their own. With it, every run draws the same numbers.
   std::optional<uint64_t> seed;
+  /// From inputs to the outputs that give their next values. Streams hold these, and they are neither fed nor
+  /// returned.
+  std::map<std::string, std::string> state;
+  /// Adds the pairs that are named as exporters name them. `Model::state` lists those that it found.
+  bool auto_state = false;
+  /// Outputs, such as logits, of which only the last position along axis 1 is computed and returned.
+  std::set<std::string> last_position;
 };
 
 /// An ONNX file and its external data, copied to memory. To compile one model several times, as for several

@@ -18,8 +18,11 @@
 namespace kiln {
 
 namespace runtime {
+class ExecutorPool;
 struct Program;
-}
+}  // namespace runtime
+
+class Stream;
 
 /// A fixed size, or the text of one that depends on named dimensions, such as "batch" or "past + 1".
 using PortExtent = std::variant<int64_t, std::string>;
@@ -34,6 +37,18 @@ struct PortInfo {
 /// Such as "image: float32[batch, 3, 224, 224]".
 std::string to_string(const PortInfo& port);
 
+/// An input of the source model that streams hold from run to run.
+struct StateInfo {
+  PortInfo input;
+  /// The source model's output that gives its next value.
+  std::string output;
+  /// Of a cache, which is written in place: the axis of its positions.
+  std::optional<size_t> axis;
+};
+
+/// Such as "past: float32[batch, length, 64] from present, in place".
+std::string to_string(const StateInfo& state);
+
 /// A named dimension that the inputs decide, and the sizes that it may take, ends included.
 struct DimInfo {
   std::string name;
@@ -43,7 +58,7 @@ struct DimInfo {
 
 /// A tensor that a kernel reads or writes.
 struct ArgumentInfo {
-  enum class Role : uint8_t { Input, Output, Weight, Activation };
+  enum class Role : uint8_t { Input, Output, Weight, Activation, State };
 
   /// The same number in every launch that takes the tensor.
   int tensor = 0;
@@ -123,8 +138,12 @@ class Model {
   void prepare() const;
 
   /// Returns the outputs in the order of `outputs()`. They are the caller's: no later run writes to them.
-  /// One that fits its buffer is a view of it. No buffer may overlap another, or an input.
+  /// One that fits its buffer is a view of it. No buffer may overlap another, or an input. Any state is
+  /// that of a new stream, and is then dropped.
   std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers = {}) const;
+
+  /// Of a model that has state. The type is in kiln/stream.h.
+  Stream stream() const;
 
   /// Checks the names, types and shapes of `feeds`, and returns the outputs' shapes without running.
   std::vector<PartialShape> output_shapes(const Feeds& feeds) const;
@@ -137,6 +156,7 @@ class Model {
   int threads() const;
   const std::vector<PortInfo>& inputs() const;
   const std::vector<PortInfo>& outputs() const;
+  const std::vector<StateInfo>& state() const;
   std::vector<DimInfo> dims() const;
   std::vector<LaunchInfo> launches() const;
   MemoryInfo memory() const;
@@ -144,12 +164,13 @@ class Model {
   /// For Kiln's own use: the program's type is not installed.
   Model(runtime::Program program, int threads);
   const runtime::Program& program() const;
+  runtime::ExecutorPool& executors() const;
   /// Notes a file that `save` must spare. Only for a model that no other thread has yet.
   void add_source(const std::filesystem::path& path);
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  struct Parts;
+  std::shared_ptr<Parts> parts_;
 };
 
 }  // namespace kiln

@@ -110,6 +110,9 @@ typedef struct kiln_model_info {
   const kiln_port* const* outputs;
   size_t dim_count;
   const kiln_dim* const* dims;
+  /// The source model's inputs that each context holds from run to run. They are not among `inputs`.
+  size_t state_count;
+  const kiln_port* const* states;
 } kiln_model_info;
 
 /// Reads a .kiln file, which holds native code and needs the trust of a shared library. Later writes to the
@@ -175,6 +178,24 @@ KILN_API kiln_status kiln_context_run(kiln_context* context);
 /// is complete, so it may be an input of that run.
 KILN_API kiln_status kiln_context_get_output(const kiln_context* context, const char* name,
                                              const kiln_tensor** tensor);
+
+// If the model has state, a context is one stream: each run starts from what the last one left, and one that
+// fails leaves it as it was. Caches start empty, and other state as zeros. These calls need such a model.
+
+/// How many positions the caches have.
+KILN_API kiln_status kiln_context_get_length(const kiln_context* context, int64_t* length);
+
+/// Makes the state as it was at first, and releases its memory. Inputs and buffers stay set.
+KILN_API kiln_status kiln_context_reset(kiln_context* context);
+
+/// Forgets all but the first `length` positions. It fails if state that is no cache has changed since then.
+KILN_API kiln_status kiln_context_truncate(kiln_context* context, int64_t length);
+
+/// A new context with a copy of the state, and no inputs or buffers.
+KILN_API kiln_status kiln_context_fork(const kiln_context* context, kiln_context** fork);
+
+/// Copies of the state, in the order of `kiln_model_info::states`. They last until the next call of this.
+KILN_API kiln_status kiln_context_get_state(kiln_context* context, const kiln_tensor* const** states);
 
 // Devices.
 

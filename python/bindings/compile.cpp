@@ -38,6 +38,7 @@ using Shapes = std::map<std::string, std::vector<int64_t>>;
 using Names = std::vector<std::string>;
 using Range = std::pair<int64_t, int64_t>;
 using Dims = std::map<std::string, std::variant<int64_t, Range>>;
+using StatePairs = std::variant<std::string, std::map<std::string, std::string>>;
 
 void warn_in_python(const std::string& warning) {
   const nb::gil_scoped_acquire gil;
@@ -47,7 +48,8 @@ void warn_in_python(const std::string& warning) {
 CompileOptions make_options(std::string target, std::optional<Shapes> shapes, const std::optional<Dims>& dims,
                             std::string_view precision, int threads, const std::vector<nb::callable>& rules,
                             nb::handle values, const std::optional<std::filesystem::path>& tuning,
-                            const Names& separate, const Names& override, std::optional<uint64_t> seed) {
+                            const Names& separate, const Names& override, std::optional<uint64_t> seed,
+                            const std::optional<StatePairs>& state, const Names& last_position) {
   CompileOptions options{.target = std::move(target),
                          .precision = parse_precision(precision),
                          .shapes = std::move(shapes).value_or(Shapes()),
@@ -57,7 +59,18 @@ CompileOptions make_options(std::string target, std::optional<Shapes> shapes, co
                          .threads = threads,
                          .separate = {separate.begin(), separate.end()},
                          .override = {override.begin(), override.end()},
-                         .seed = seed};
+                         .seed = seed,
+                         .last_position = {last_position.begin(), last_position.end()}};
+  if (state) {
+    std::visit(Overloaded{[&](const std::string& word) {
+                            if (word != "auto")
+                              fail("state must be \"auto\", or a mapping from inputs to outputs, not '{}'",
+                                   word);
+                            options.auto_state = true;
+                          },
+                          [&](const auto& pairs) { options.state = pairs; }},
+               *state);
+  }
   if (!values.is_none()) {
     for (const auto& [name, value] : to_feeds(values)) options.values.emplace(name, value);
   }
@@ -144,7 +157,7 @@ Model build_schedule(Schedule schedule, const CompileOptions& options) {
 std::vector<nb::object> interpret_model(nb::object model, const nb::dict& feeds, std::optional<Shapes> shapes,
                                         const std::optional<Dims>& dims) {
   const CompileOptions options =
-      make_options("cpu", std::move(shapes), dims, "fp32", 1, {}, nb::none(), {}, {}, {}, {});
+      make_options("cpu", std::move(shapes), dims, "fp32", 1, {}, nb::none(), {}, {}, {}, {}, {}, {});
   const Feeds inputs = to_feeds(feeds);
   return map(
       with_source(std::move(model), [&](const Source& source) { return interpret(source, inputs, options); }),
@@ -164,7 +177,7 @@ void bind_compile(nb::module_& module) {
       .def(nb::new_(&make_options), "target"_a = "cpu", "shapes"_a = nb::none(), "dims"_a = nb::none(),
            "precision"_a = "fp32", "threads"_a = 0, "rules"_a = nb::tuple(), "values"_a = nb::none(),
            "tuning"_a = nb::none(), "separate"_a = nb::tuple(), "override"_a = nb::tuple(),
-           "seed"_a = nb::none());
+           "seed"_a = nb::none(), "state"_a = nb::none(), "last_position"_a = nb::tuple());
   module.def("compile", compile_model, "model"_a.none(), "options"_a);
   module.def("declared_ports", declared_ports, "model"_a);
   module.def("model_metadata", model_metadata, "model"_a);

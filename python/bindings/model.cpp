@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -15,6 +16,7 @@
 #include "bindings/bindings.h"
 #include "bindings/exprs.h"
 #include "bindings/interruptible.h"
+#include "kiln/stream.h"
 #include "runtime/cpu/features.h"
 #include "runtime/random_keys.h"
 #include "support/containers.h"
@@ -27,18 +29,47 @@ namespace {
 
 using namespace nb::literals;
 
-nb::dict run(const Model& model, nb::handle mapping) {
+/// `runner` is the model, or one of its streams.
+nb::dict run_on(auto& runner, const Model& model, nb::handle mapping) {
   const Feeds feeds = to_feeds(mapping, CudaTensors::Accept);
   std::vector<Array> arrays;
   {
     const Interruptible interruptible;
-    arrays = model.run(feeds);
+    arrays = runner.run(feeds);
   }
   nb::dict outputs;
   for (size_t i = 0; i < arrays.size(); ++i) {
     outputs[nb::cast(model.outputs()[i].name)] = to_python(std::move(arrays[i]));
   }
   return outputs;
+}
+
+nb::dict run(const Model& model, nb::handle mapping) { return run_on(model, model, mapping); }
+nb::dict run_stream(Stream& stream, nb::handle mapping) { return run_on(stream, stream.model(), mapping); }
+
+std::vector<double> profile_stream(Stream& stream, nb::handle mapping) {
+  const Feeds feeds = to_feeds(mapping, CudaTensors::Accept);
+  const Interruptible interruptible;
+  return map(stream.profile(feeds), &LaunchCost::seconds);
+}
+
+nb::dict state_of(const Stream& stream) {
+  Feeds values;
+  {
+    const WithoutGil without_gil;
+    values = stream.state();
+  }
+  nb::dict arrays;
+  for (const StateInfo& state : stream.model().state()) {
+    arrays[nb::cast(state.input.name)] = to_numpy(values.at(state.input.name));
+  }
+  return arrays;
+}
+
+void set_state(Stream& stream, nb::handle mapping) {
+  const Feeds values = to_feeds(mapping);
+  const WithoutGil without_gil;
+  stream.set_state(values);
 }
 
 Model load(const std::filesystem::path& path, int threads, bool share) {
@@ -87,6 +118,32 @@ void bind_port(nb::module_& module) {
       .attr("__module__") = "kiln";
 }
 
+void bind_stream(nb::module_& module) {
+  nb::class_<StateInfo>(module, "State", "An input of the source model that streams hold from run to run.")
+      .def_ro("input", &StateInfo::input)
+      .def_ro("output", &StateInfo::output, "The source model's output that gives its next value.")
+      .def_ro("axis", &StateInfo::axis, "Of a cache, which is written in place: the axis of its positions.")
+      .def("__repr__",
+           [](const StateInfo& state) { return fmt::format("<kiln.State {}>", printable(to_string(state))); })
+      .attr("__module__") = "kiln";
+
+  const nb::call_guard<WithoutGil> without_gil;
+  nb::class_<Stream>(module, "Stream",
+                     "One conversation with a model that has state, for one thread at a time.")
+      .def("run", run_stream, "feeds"_a.none(),
+           "Like `Model.run`, on this state. A run that fails leaves the state as it was.")
+      .def("profile", profile_stream, "feeds"_a.none(),
+           "Runs once, and returns the seconds of each of the model's launches.")
+      .def("reset", &Stream::reset, without_gil, "Makes it as it was at first, and releases its memory.")
+      .def("truncate", &Stream::truncate, "length"_a, without_gil,
+           "Forgets all but the first `length` positions of its caches.")
+      .def("fork", &Stream::fork, without_gil, "A stream with a copy of the state.")
+      .def_prop_ro("length", &Stream::length, "How many positions its caches have.")
+      .def_prop_rw("state", state_of, set_state,
+                   "A copy of each state, by its input's name. Assign a whole mapping to change them.")
+      .attr("__module__") = "kiln";
+}
+
 void bind_stop(nb::module_& module) {
   const auto call = [](const Stop& stop, const nb::callable& function) {
     const Stop* const outer = std::exchange(Stop::current, &stop);
@@ -107,6 +164,7 @@ void bind_model(nb::module_& module) {
   bind_stop(module);
   module.def("seed_runs", runtime::seed_keys, "seed"_a);
   bind_port(module);
+  bind_stream(module);
   const nb::call_guard<WithoutGil> without_gil;
   nb::class_<Model>(module, "Model", "A compiled model. Any number of threads may run it at once.")
       .def(nb::init<const Model&>(), "model"_a)
@@ -115,9 +173,11 @@ void bind_model(nb::module_& module) {
            "Returns a new array for each output, by name, in the graph's order. Dense inputs are not\n"
            "copied, and none is cast. The GIL is released meanwhile. If an input is on a CUDA device, the\n"
            "outputs stay there, as DLPack tensors.")
+      .def("stream", &Model::stream, "A new stream. Its caches start empty, and its other state as zeros.")
       .def("save", &Model::save, "path"_a, without_gil, "Writes a .kiln file, whole or not at all.")
       .def_prop_ro("inputs", &Model::inputs, "The inputs, in the graph's order.")
       .def_prop_ro("outputs", &Model::outputs, "The outputs, in the graph's order.")
+      .def_prop_ro("state", &Model::state, "What streams hold, which is neither fed nor returned.")
       .def_prop_ro("dims", dim_ranges,
                    "The least and greatest size of each dimension that the inputs decide.")
       .def_prop_ro("launches", &Model::launches, "The calls of kernels, in the program's order.")

@@ -12,14 +12,14 @@ namespace kiln::python {
 namespace {
 
 const char* role_name(const ArgumentInfo& argument) {
-  constexpr std::array kNames = {"input", "output", "weight", "activation"};
+  constexpr std::array kNames = {"input", "output", "weight", "activation", "state"};
   return kNames.at(static_cast<size_t>(argument.role));
 }
 
 void bind_launch(nb::module_& module) {
   nb::class_<ArgumentInfo>(module, "Argument", "A tensor that a kernel reads or writes.")
       .def_ro("tensor", &ArgumentInfo::tensor, "The same number in every launch that takes the tensor.")
-      .def_prop_ro("role", role_name, "'input', 'output', 'weight' or 'activation'.")
+      .def_prop_ro("role", role_name, "'input', 'output', 'weight', 'activation' or 'state'.")
       .def_ro("is_image", &ArgumentInfo::is_image, "Otherwise it is a buffer.")
       .attr("__module__") = "kiln";
   nb::class_<LaunchInfo>(module, "Launch", "One call of a kernel.")

@@ -25,6 +25,7 @@ Path: TypeAlias = str | os.PathLike[str]
 OnnxModel: TypeAlias = Path | bytes | ModelProto
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
 Dims: TypeAlias = Mapping[str, int | tuple[int, int]]
+StatePairs: TypeAlias = Literal["auto"] | Mapping[str, str]
 Rule: TypeAlias = Callable[[_core.Schedule, _core.Block, _core.TargetInfo], bool]
 Stage: TypeAlias = Literal["graph", "ir", "trace", "scheduled", "lowered", "source", "asm"]
 
@@ -52,6 +53,10 @@ def as_names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
+def as_state(state: StatePairs | None) -> str | dict[str, str] | None:
+    return dict(state) if isinstance(state, Mapping) else state
+
+
 def compile(
     model: OnnxModel | _core.GraphBuilder,
     *,
@@ -62,6 +67,8 @@ def compile(
     separate: Iterable[str] = (),
     override: Iterable[str] = (),
     seed: int | None = None,
+    state: StatePairs | None = None,
+    last_position: Iterable[str] = (),
     precision: str = "fp32",
     threads: int = 0,
     rules: Sequence[Rule] = (),
@@ -84,6 +91,9 @@ def compile(
         override: Inputs that have a default value, and must be fed all the same. Both are for a model that
             will be saved: until then, it compiles such a variant of itself when a run needs one.
         seed: Makes every run draw the same random numbers.
+        state: A mapping from inputs to the outputs that give their next values, or "auto" to pair them by the
+            names that exporters use. They are then neither fed nor returned: `Model.stream` holds them.
+        last_position: Outputs, such as logits, of which only the last position along axis 1 is wanted.
         precision: "fp32"; "mixed", which stores float16 and computes in float32; "fp16", with which
             OpenCL computes in float16 too; or "bf16", which rounds the factors of products to bfloat16 on a
             CPU that multiplies those faster. Inputs and outputs keep their types.
@@ -105,6 +115,8 @@ def compile(
         "override": as_names(override),
         "precision": precision,
         "seed": seed,
+        "state": as_state(state),
+        "last_position": as_names(last_position),
         "threads": threads,
         "rules": tuple(rules),
         "tuning": tuning and os.path.abspath(tuning),
@@ -119,6 +131,11 @@ def compile(
 def _compile_onnx(source: Path | bytes, options: dict[str, Any]) -> _core.Model | SpecializingModel:
     stamps = {path.absolute(): _core.stamp_of(path) for path in _core.files_of(source)}
     outcome = Recipe(source, options)(Variant(values={}, shapes={}))
+    if options["state"]:
+        # A stream belongs to one compiled model, so there can be no variants.
+        if not isinstance(outcome, _core.Model):
+            raise _core.Error(outcome.message)
+        return outcome
     if isinstance(outcome, _core.Model):
         recipe = Recipe(source if isinstance(source, bytes) else os.path.abspath(source), options, stamps)
         return adapted(outcome, _ports_to_feed(source, options), recipe)
@@ -178,6 +195,8 @@ def emit(
     separate: Iterable[str] = (),
     override: Iterable[str] = (),
     seed: int | None = None,
+    state: StatePairs | None = None,
+    last_position: Iterable[str] = (),
     precision: str = "fp32",
     rules: Sequence[Rule] = (),
     tuning: Path | None = None,
@@ -194,6 +213,8 @@ def emit(
         separate=as_names(separate),
         override=as_names(override),
         seed=seed,
+        state=as_state(state),
+        last_position=as_names(last_position),
     )
     return _core.emit(model, stage, options)
 

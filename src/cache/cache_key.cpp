@@ -67,9 +67,12 @@ void CacheKey::add_records(const fs::path& path, const TargetInfo& target) {
 
 void CacheKey::add_options(const CompileOptions& options) {
   const auto& [target, precision, shapes, dims, values, rules, tuning, warn, threads, separate, override,
-               seed] = options;
+               seed, state, auto_state, last_position] = options;
   add(static_cast<int>(precision), shapes.size(), dims.size(), values.size(), tuning.empty());
   add(separate.size(), override.size(), seed.has_value(), seed.value_or(0));
+  add(state.size(), auto_state, last_position.size());
+  for (const auto& [input, output] : state) add(input, output);
+  for (const std::string& name : last_position) add(name);
   for (const std::string& name : separate) add(name);
   for (const std::string& name : override) add(name);
   for (const auto& [name, shape] : shapes) add(name, shape);

@@ -3,6 +3,7 @@
 #include "capi/dtype.h"
 #include "capi/model.h"
 #include "capi/status.h"
+#include "kiln/stream.h"
 #include "support/integer.h"
 
 using namespace kiln;
@@ -22,12 +23,35 @@ int64_t known_bytes(DType dtype, const std::vector<int64_t>& shape) {
   return checked_mul(checked_product(shape), size_of(dtype));
 }
 
+kiln_tensor to_tensor(const Array& array) {
+  return {to_c(array.dtype()), array.shape().size(), array.shape().data(),
+          static_cast<int64_t>(array.byte_size()), array.data()};
+}
+
 }  // namespace
 
 struct kiln_context {
  public:
   explicit kiln_context(Model model) : model_(std::move(model)), buffers_(model_.outputs().size()) {
     model_.prepare();
+    if (!model_.state().empty()) stream_.emplace(model_);
+  }
+
+  /// Without state, asking the model for one gives the error.
+  Stream& stream() const { return stream_ ? *stream_ : stream_.emplace(model_); }
+
+  kiln_context* fork() const {
+    auto twin = std::make_unique<kiln_context>(model_);
+    twin->stream_ = stream().fork();
+    return twin.release();
+  }
+
+  const kiln_tensor* const* state() {
+    shown_state_ = {};
+    const Feeds& values = *shown_state_.keep(stream().state());
+    return shown_state_.array(model_.state(), [&](const StateInfo& state) {
+      return shown_state_.keep(to_tensor(values.at(state.input.name)));
+    });
   }
 
   void set_input(const char* name, kiln_dtype dtype, const int64_t* shape, size_t rank, const void* data,
@@ -55,9 +79,11 @@ struct kiln_context {
 
   void infer_shapes() {
     tensors_.clear();
-    shapes_ = map(model_.output_shapes(feeds_), [](const PartialShape& shape) {
-      return map(shape, [](std::optional<int64_t> extent) { return extent.value_or(KILN_UNKNOWN); });
-    });
+    shapes_ =
+        map(stream_ ? stream_->output_shapes(feeds_) : model_.output_shapes(feeds_),
+            [](const PartialShape& shape) {
+              return map(shape, [](std::optional<int64_t> extent) { return extent.value_or(KILN_UNKNOWN); });
+            });
     std::vector<kiln_tensor> tensors;
     for (size_t i = 0; i < shapes_.size(); ++i) {
       const DType dtype = model_.outputs()[i].dtype;
@@ -68,11 +94,8 @@ struct kiln_context {
 
   void run() {
     tensors_.clear();
-    results_ = model_.run(feeds_, buffers_);
-    tensors_ = map(results_, [](const Array& result) {
-      return kiln_tensor{to_c(result.dtype()), result.shape().size(), result.shape().data(),
-                         static_cast<int64_t>(result.byte_size()), result.data()};
-    });
+    results_ = stream_ ? stream_->run(feeds_, buffers_) : model_.run(feeds_, buffers_);
+    tensors_ = map(results_, to_tensor);
   }
 
   void check_results_fit() const {
@@ -92,6 +115,8 @@ struct kiln_context {
 
  private:
   const Model model_;
+  mutable std::optional<Stream> stream_;
+  Keeper shown_state_;
   Feeds feeds_;
   std::vector<std::span<std::byte>> buffers_;
 
@@ -133,4 +158,23 @@ kiln_status kiln_context_get_output(const kiln_context* context, const char* nam
                                     const kiln_tensor** tensor) {
   return give(tensor, "tensor", KILN_INVALID_ARGUMENT,
               [&] { return non_null(context, "context")->output(name); });
+}
+
+kiln_status kiln_context_get_length(const kiln_context* context, int64_t* length) {
+  return guarded(KILN_INVALID_ARGUMENT,
+                 [&] { *non_null(length, "length") = non_null(context, "context")->stream().length(); });
+}
+
+kiln_status kiln_context_reset(kiln_context* context) { return kiln_context_truncate(context, 0); }
+
+kiln_status kiln_context_truncate(kiln_context* context, int64_t length) {
+  return guarded(KILN_RUN_FAILED, [&] { non_null(context, "context")->stream().truncate(length); });
+}
+
+kiln_status kiln_context_fork(const kiln_context* context, kiln_context** fork) {
+  return give(fork, "fork", KILN_RUN_FAILED, [&] { return non_null(context, "context")->fork(); });
+}
+
+kiln_status kiln_context_get_state(kiln_context* context, const kiln_tensor* const** states) {
+  return give(states, "states", KILN_RUN_FAILED, [&] { return non_null(context, "context")->state(); });
 }

@@ -38,7 +38,9 @@ kiln_model_info describe(const Model& model, Keeper& keeper) {
           .output_count = model.outputs().size(),
           .outputs = keeper.array(model.outputs(), describe_port),
           .dim_count = dims.size(),
-          .dims = keeper.array(dims, describe_dim)};
+          .dims = keeper.array(dims, describe_dim),
+          .state_count = model.state().size(),
+          .states = keeper.array(map(model.state(), &StateInfo::input), describe_port)};
 }
 
 Array view_of(const void* bytes, size_t size) {

@@ -30,6 +30,8 @@ struct Arguments {
   std::vector<std::string> separate;
   std::vector<std::string> override;
   std::optional<uint64_t> seed;
+  std::vector<std::string> state;
+  std::vector<std::string> last_position;
   std::filesystem::path tuning;
   std::string emit;
 

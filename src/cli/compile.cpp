@@ -50,9 +50,12 @@ std::string compile_command(const Arguments& arguments) {
                     {"cached", is_from_cache},
                     {"seconds", seconds}});
   }
-  return fmt::format("{}: {}, {} kernel{} for {}, {} in {}\n", printable(output.string()),
-                     format_bytes(bytes), kernels, kernels == 1 ? "" : "s", model.target(),
-                     is_from_cache ? "taken from the cache" : "compiled", format_duration(seconds));
+  std::string found;
+  for (const StateInfo& state : model.state())
+    found += fmt::format("state {}\n", printable(to_string(state)));
+  return found + fmt::format("{}: {}, {} kernel{} for {}, {} in {}\n", printable(output.string()),
+                             format_bytes(bytes), kernels, kernels == 1 ? "" : "s", model.target(),
+                             is_from_cache ? "taken from the cache" : "compiled", format_duration(seconds));
 }
 
 }  // namespace kiln::cli

@@ -22,8 +22,12 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+Json state_to_json(const StateInfo& state) {
+  return {{"input", port_to_json(state.input)}, {"output", state.output}, {"axis", or_null(state.axis)}};
+}
+
 Json launch_to_json(const LaunchInfo& launch) {
-  static constexpr std::array kRoles = {"input", "output", "weight", "activation"};
+  static constexpr std::array kRoles = {"input", "output", "weight", "activation", "state"};
   const auto arguments = map(launch.arguments, [](const ArgumentInfo& argument) {
     return Json{{"tensor", argument.tensor},
                 {"role", kRoles.at(static_cast<size_t>(argument.role))},
@@ -69,6 +73,7 @@ std::string text_report(const Model& model) {
   facts.add_row({"target", model.target()});
   for (const PortInfo& input : model.inputs()) facts.add_row({"input", to_string(input)});
   for (const PortInfo& output : model.outputs()) facts.add_row({"output", to_string(output)});
+  for (const StateInfo& state : model.state()) facts.add_row({"state", to_string(state)});
   for (const auto& [name, min, max] : model.dims()) {
     facts.add_row({"dim", fmt::format("{}: {}..{}", name, min, max)});
   }
@@ -94,6 +99,7 @@ std::string json_report(const Model& model) {
   return to_text({{"target", model.target()},
                   {"inputs", map(model.inputs(), port_to_json)},
                   {"outputs", map(model.outputs(), port_to_json)},
+                  {"state", map(model.state(), state_to_json)},
                   {"dims", dims},
                   {"code_bytes", memory.code_bytes},
                   {"weight_bytes", memory.weight_bytes},

@@ -107,6 +107,7 @@ Parser::Parser() {
                             {"kiln check resnet.onnx --target opencl",
                              "kiln check bert.onnx --input tokens.npz --precision mixed"});
   add_run_options(check);
+  for (const char* option : {"--state", "--last-position"}) check.remove_option(check.get_option(option));
   add_optional(check, "--tolerance", arguments_.tolerance,
                "As a share of a tensor's largest value; by default 1e-4, or 2e-2 with float16")
       ->check(CLI::NonNegativeNumber.description(""));
@@ -154,6 +155,9 @@ void Parser::add_model_options(CLI::App& command, const char* model) {
   add_list(command, "--separate", arguments_.separate, "INPUT", "Give an input dimensions of its own");
   add_list(command, "--override", arguments_.override, "INPUT", "Feed an input that has a default value");
   command.add_option("--seed", arguments_.seed, "Draw the same random numbers in every run");
+  add_list(command, "--state", arguments_.state, "auto|INPUT=OUTPUT",
+           "Keep an output as an input's next value");
+  add_list(command, "--last-position", arguments_.last_position, "OUTPUT", "Compute only its last position");
   add_path(command, "--tuning", arguments_.tuning, "Use what 'kiln tune' has found");
   command.add_flag("--json", arguments_.json, "Report in JSON");
 }

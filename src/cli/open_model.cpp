@@ -62,6 +62,17 @@ class SizeOption {
   size_t equals_;
 };
 
+void add_state(const std::string& text, CompileOptions& options) {
+  const size_t equals = text.find('=');
+  if (text == "auto") {
+    options.auto_state = true;
+  } else if (equals == std::string::npos) {
+    fail<UsageError>("--state {}: write it as auto, or as INPUT=OUTPUT", text);
+  } else if (!options.state.emplace(text.substr(0, equals), text.substr(equals + 1)).second) {
+    fail<UsageError>("--state is given twice for '{}'", text.substr(0, equals));
+  }
+}
+
 void warn_on_a_clear_line(const std::string& warning) {
   wipe_progress_line();
   warn({}, warning);
@@ -108,7 +119,9 @@ CompileOptions parse_compile_options(const Arguments& arguments) {
                          .threads = arguments.threads,
                          .separate = {arguments.separate.begin(), arguments.separate.end()},
                          .override = {arguments.override.begin(), arguments.override.end()},
-                         .seed = arguments.seed};
+                         .seed = arguments.seed,
+                         .last_position = {arguments.last_position.begin(), arguments.last_position.end()}};
+  for (const std::string& text : arguments.state) add_state(text, options);
   if (arguments.target) options.target = *arguments.target;
   if (arguments.precision) options.precision = parse_precision(*arguments.precision);
   for (const std::string& text : arguments.shapes) {
@@ -151,6 +164,10 @@ Model open_model(const Arguments& arguments) {
   }
   if (!options.separate.empty() || !options.override.empty() || options.seed) {
     fail<UsageError>("{} is already compiled, so --separate, --override and --seed cannot change it",
+                     arguments.file.string());
+  }
+  if (!arguments.state.empty() || !options.last_position.empty()) {
+    fail<UsageError>("{} is already compiled, so --state and --last-position cannot change it",
                      arguments.file.string());
   }
   if (!options.tuning.empty()) {

@@ -25,13 +25,14 @@ class Matcher {
     const auto has_one_plain_result = [&](const auto& entry) {
       return entry.second->is_definition() && entry.second->outputs.size() == 1;
     };
-    if (mix_.rows().empty() || mix_.columns().empty() || mix_.stage.reduce_axes().size() != 1 ||
+    if (mix_.columns().empty() || mix_.stage.reduce_axes().size() != 1 ||
         mix_.stage.output().dtype() != type || !std::ranges::all_of(writers_, has_one_plain_result) ||
         reads_between(mix_.right.value)) {
       return std::nullopt;
     }
     found_ = {.axes = mix_.stage.axes,
-              .queries = mix_.rows().back(),
+              .queries = mix_.rows().empty() ? Axis{make_var("query"), int_constant(DType::I64, 1)}
+                                             : mix_.rows().back(),
               .columns = mix_.columns().back(),
               .keys = mix_.stage.reduce_axes()[0],
               .depth = scores_.reduce_axes(),
@@ -102,7 +103,7 @@ class Matcher {
     found_.key = written_out(substitute(product.right.value, at));
     if (varies_by_key(found_.query)) std::swap(found_.query, found_.key);
     return !is_guarded && !varies_by_key(found_.query) && !uses(found_.key, found_.queries.var) &&
-           uses(found_.query, found_.queries.var) && varies_by_key(found_.key);
+           (uses(found_.query, found_.queries.var) || !is_real(found_.queries)) && varies_by_key(found_.key);
   }
 
   /// The variable for a reduction's result, if it is one of the two that a softmax has. Otherwise the load.

@@ -15,7 +15,7 @@ namespace kiln {
 /// The shift and the normalising are the model's own formulas of the greatest logit and of the sum of the
 /// exponentials. So they may allow for rows that see nothing, or for sinks.
 struct SoftmaxProduct {
-  /// Those of the result. `queries` and `columns` are among them.
+  /// Those of the result. `columns` is among them, and so is `queries` unless there is only one.
   std::vector<Axis> axes;
   Axis queries;
   Axis columns;

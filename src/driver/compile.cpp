@@ -8,6 +8,8 @@
 
 #include "driver/optimize.h"
 #include "driver/warn.h"
+#include "graph/passes/passes.h"
+#include "graph/state/keep_state.h"
 #include "host/assemble.h"
 #include "schedule/state.h"
 #include "support/containers.h"
@@ -34,12 +36,19 @@ class Compiler {
   void keep_code_in(const CodeStore* store) { target_->keep_code_in(store); }
 
   Plan plan(const Source& source) const {
-    if (const auto schedule = source.as_one_kernel(options_)) return make_plan(*schedule);
-    return plan(source.to_graph(options_, {}));
+    const auto schedule = source.as_one_kernel(options_);
+    if (!schedule) return plan(source.to_graph(options_, {}));
+    if (options_.auto_state || !options_.state.empty() || !options_.last_position.empty()) {
+      fail(
+          "the options 'state' and 'last_position' are for graphs, and not for a program that is one kernel");
+    }
+    return make_plan(*schedule);
   }
 
   Plan plan(Graph graph) const {
     const Activity activity("optimising the graph");
+    keep_last_positions(graph, options_.last_position);
+    keep_state(graph, options_);
     const auto optimize_part = [&](Graph& part) {
       return optimize(part, *target_, options_.precision, answers_);
     };

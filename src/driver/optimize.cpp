@@ -1,5 +1,6 @@
 #include "driver/optimize.h"
 
+#include "graph/attention/operands.h"
 #include "graph/groups/chain_windows.h"
 #include "graph/groups/fusion.h"
 #include "graph/groups/share_storage.h"
@@ -50,7 +51,10 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
 
   run("the front end", [] {});
   run("inline_views_into_maps", [&] { inline_views_into_maps(graph); });
-  if (settings.keeps_halves) run("keep_halves", [&] { keep_halves(graph); });
+  run("compute_single_positions", [&] { compute_single_positions(graph); });
+  run("scale_queries", [&] { scale_queries(graph); });
+  run("inline_masks", [&] { inline_masks(graph); });
+  run("keep_halves", [&] { keep_halves(graph, settings.keeps_halves); });
   if (settings.rounds_loosely) run("round_exactly", [&] { round_exactly(graph); });
   run("scale_by_reciprocals", [&] { scale_by_reciprocals(graph); });
   if (settings.has_channel_vectors) run("unflatten_axes", [&] { unflatten_axes(graph); });
@@ -81,6 +85,7 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   run("pack_codes", [&] { pack_codes(graph); });
   run("split_reductions", [&] { split_reductions(graph, reduction_parts); });
   run("fold_constants", [&] { fold_constants(graph); });
+  run("join_products", [&] { join_products(graph); });
 
   run("fuse", [&] { groups = fuse(graph.stages); });
   // Unless they can be views, its results would each need a copy.

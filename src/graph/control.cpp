@@ -16,7 +16,8 @@ struct Traffic {
                               for (const Port& output : graph.outputs) written.insert(output.buffer);
                             },
                             [&](const SizeRead& size) { append_unique(read, size.source); },
-                            [](const Requirement&) {}, [&](const auto& nest) { add(nest.body); }},
+                            [](const Requirement&) {}, [](const StateUpdate&) {},
+                            [&](const auto& nest) { add(nest.body); }},
                  step.kind());
     }
   }

@@ -17,6 +17,15 @@ struct SizeRead {
   Expr dim;
 };
 
+/// `runtime::Update`, for the state that is stored in `state`.
+struct StateUpdate {
+  Buffer state;
+  Buffer spare;
+  Shape shape;
+  Expr first_row;
+  Expr end_row;
+};
+
 struct HostStep;
 
 struct Branch {
@@ -34,7 +43,7 @@ struct Repeat {
 
 /// Conditions are expressions over dimensions. The ports of a graph are the very buffers that others read and
 /// write, although each graph may give them a shape of its own.
-struct HostStep : std::variant<Graph, SizeRead, Requirement, Branch, Repeat> {
+struct HostStep : std::variant<Graph, SizeRead, Requirement, Branch, Repeat, StateUpdate> {
   using variant::variant;
   const variant& kind() const { return *this; }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,17 @@ struct Requirement {
   Message message;
 };
 
+/// An input of the model that a stream holds from run to run. The fields are those of `runtime::State`.
+struct State {
+  Port input;
+  std::string output;
+  Shape first_shape;
+  /// What the graph has among its inputs instead: the state as it lies in memory.
+  Buffer stored;
+  std::optional<size_t> axis;
+  bool grows = false;
+};
+
 /// A model as a list of compute definitions in an order that can run. Passes see no operator names:
 /// only what each stage reads and computes. graph/verify.h checks what the comments here promise.
 struct Graph {
@@ -47,6 +59,7 @@ struct Graph {
   /// Whether what needs no input is computed when compiling. In a tensor program, that is the work that its
   /// author wants run.
   bool folds = true;
+  std::vector<State> states;
 
   /// Whether it leaves the graph, as an output or an operand, and so must keep its type and layout.
   bool is_read_outside(const Buffer& buffer) const;

@@ -57,6 +57,9 @@ class GraphInterpreter {
 
   void execute(const SizeRead& read) { dims_[read.dim] = values_.at(read.source).values<int64_t>()[0]; }
 
+  /// It takes a graph as its front end wrote it.
+  static void execute(const StateUpdate& /*update*/) { KILN_UNREACHABLE(); }
+
   void execute(const Branch& branch) {
     if (holds(branch.condition)) execute(branch.body);
   }

@@ -34,7 +34,7 @@ class Assembler {
   runtime::Program run(const Target& target) && {
     program_.target = target.info().name;
     program_.defaults = plan_.defaults;
-    for (const Port& input : plan_.inputs) {
+    for (const Port& input : concatenated(plan_.inputs, map(plan_.states, &State::input))) {
       for (const Expr& extent : filter(input.buffer.shape(), is_dim)) sizes_.declare(extent);
     }
     flow_.declare_dims();

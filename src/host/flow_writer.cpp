@@ -55,6 +55,11 @@ void FlowWriter::advance_to(size_t time) {
                      instructions.emplace_back(runtime::ReadSize{
                          slots_.at(plan_.storage.owner_of(read.source)), position_of(read.dim)});
                    },
+                   [&](const StateUpdate& update) {
+                     instructions.emplace_back(runtime::Update{
+                         program_.slots[slots_.at(update.state)].port, sizes_.add(update.shape),
+                         sizes_.add(update.first_row), sizes_.add(update.end_row)});
+                   },
                    [&](const BodyStart& start) { start_body(start); }, [&](const BodyEnd&) { end_body(); }},
         plan_.markers[next_marker_].action);
   }

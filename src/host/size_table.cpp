@@ -1,5 +1,6 @@
 #include "host/size_table.h"
 
+#include "support/containers.h"
 #include "support/error.h"
 
 namespace kiln {
@@ -80,6 +81,10 @@ runtime::SizeId SizeTable::add(const Expr& size) {
   }
   program_.sizes.push_back(step);
   return ids_[size] = static_cast<runtime::SizeId>(program_.sizes.size() - 1);
+}
+
+std::vector<runtime::SizeId> SizeTable::add(const Shape& shape) {
+  return map(shape, [&](const Expr& extent) { return add(extent); });
 }
 
 }  // namespace kiln

@@ -16,6 +16,7 @@ class SizeTable {
 
   /// Of an int64 or a boolean expression.
   runtime::SizeId add(const Expr& size);
+  std::vector<runtime::SizeId> add(const Shape& shape);
 
   /// The same size as a short expression, which only this table can read. One that builds on all those
   /// before it, as an offset in the arena does, would otherwise grow as deep as the model is long.

@@ -14,6 +14,7 @@ using runtime::Slot;
 void SlotPlacer::place(Plan& plan, FlowWriter& flow) {
   program_.inputs = place_ports(plan.inputs, Slot::Kind::Input);
   program_.outputs = place_ports(plan.outputs, Slot::Kind::Output);
+  place_states(plan);
   place_weights(plan);
   std::vector<Intermediate> in_arena;
   std::vector<Intermediate> in_images;
@@ -42,11 +43,27 @@ std::vector<runtime::Port> SlotPlacer::place_ports(const std::vector<Port>& port
   std::vector<runtime::Port> placed;
   for (const auto& [name, buffer, rank] : ports) {
     add_slot(buffer, kind, placed.size(), 0, bytes_of(buffer));
-    placed.push_back(
-        {name, buffer.dtype(), map(buffer.shape(), [&](const Expr& extent) { return sizes_.add(extent); })});
+    placed.push_back({name, buffer.dtype(), sizes_.add(buffer.shape())});
     if (rank.defined()) placed.back().rank = sizes_.add(rank);
   }
   return placed;
+}
+
+void SlotPlacer::place_states(const Plan& plan) {
+  for (const auto& [input, output, first_shape, stored, axis, grows] : plan.states) {
+    add_slot(stored, Slot::Kind::State, program_.states.size(), 0, bytes_of(stored));
+    program_.states.push_back({.input = {input.name, stored.dtype(), sizes_.add(input.buffer.shape())},
+                               .output = output,
+                               .first_shape = sizes_.add(first_shape),
+                               .axis = axis,
+                               .grows = grows});
+  }
+  for (const Marker& marker : plan.markers) {
+    if (const auto* update = std::get_if<StateUpdate>(&marker.action)) {
+      const size_t state = program_.slots[slots_.at(update->state)].port;
+      add_slot(update->spare, Slot::Kind::Spare, state, 0, bytes_of(update->spare));
+    }
+  }
 }
 
 /// In order of use, so that a run reads them from one end to the other.

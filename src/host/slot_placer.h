@@ -5,8 +5,8 @@
 
 namespace kiln {
 
-/// Gives a slot to every tensor that owns its memory: a port, a place among the weights or in the arena, or
-/// an image of the pool.
+/// Gives a slot to every tensor that owns its memory: a port, a state, a place among the weights or in the
+/// arena, or an image of the pool.
 class SlotPlacer {
  public:
   SlotPlacer(runtime::Program& program, SizeTable& sizes, BufferMap<runtime::SlotId>& slots,
@@ -28,6 +28,7 @@ class SlotPlacer {
   void add_slot(const Buffer& buffer, runtime::Slot::Kind kind, size_t port, const Expr& offset,
                 const Expr& bytes);
   std::vector<runtime::Port> place_ports(const std::vector<Port>& ports, runtime::Slot::Kind kind);
+  void place_states(const Plan& plan);
   void place_weights(Plan& plan);
   std::vector<Intermediate> find_intermediates(const Plan& plan, const FlowWriter& flow) const;
   void place_in_arena(const std::vector<Intermediate>& tensors);

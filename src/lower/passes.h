@@ -11,6 +11,7 @@ Function expand_intrinsics(const Function& function);
 Function lower_blocks(const Function& function);
 Function roll_buffers(const Function& function);
 Function skip_unread(const Function& function);
+Function skip_iterations(const Function& function);
 Function simplify_statements(const Function& function);
 Function eliminate_invariant_loops(const Function& function);
 Function shrink_buffers(const Function& function);

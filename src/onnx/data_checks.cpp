@@ -91,7 +91,8 @@ void enforce(Node& node, const Tensor& given, const Rule& rule) {
   const Tensor values = node.add(given);
   if (const auto known = known_values(draft, values)) {
     for (const Expr& value : *known) draft.require(requirement(rule.allows(value), rule.as_fault(value)));
-  } else if (!is_proved(draft, values, rule)) {
+  } else if (draft.is_unchecked(rule.allows(cast(DType::I64, values(Indices(values.rank(), 0))))) &&
+             !is_proved(draft, values, rule)) {
     const Expr found =
         make_node(Op::Var, kIndex, {},
                   Variable{next_id(), node.label() + "_fault", true, Limits::min(), Limits::max()});

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "frontend/extent_formula.h"
+#include "graph/state/extents.h"
 #include "onnx/node_count.h"
 #include "onnx/ports.h"
 #include "onnx/refusals.h"
@@ -45,6 +46,18 @@ Graph import_graph(const ModelProto& model, const Array& bytes, const ImportOpti
   return graph;
 }
 
+/// Nobody feeds state, so an extent of it that can have only one size had better have that from the start.
+Graph import_with_state(const ModelProto& model, const Array& bytes, ImportOptions options) {
+  Graph graph = import_graph(model, bytes, options);
+  const std::vector<StatePair> pairs = pair_state(graph, options.given);
+  if (pairs.empty()) return graph;
+  const auto fixed = StateExtents(graph, pairs).fixed();
+  if (fixed.empty()) return graph;
+  graph = {};
+  for (const auto& [name, size] : fixed) options.given.dims[name] = {size, size};
+  return import_graph(model, bytes, options);
+}
+
 /// The inputs that use the name of a dimension again, or a formula.
 std::set<std::string> inputs_with_ties(const GraphProto& graph) {
   std::set<std::string> tied;
@@ -65,14 +78,14 @@ Graph import_model(const Array& bytes, const ImportOptions& options) {
     const ModelProto model = decode_model(bytes);
     refuse_what_is_lacking(model);
     try {
-      return import_graph(model, bytes, options);
+      return import_with_state(model, bytes, options);
     } catch (const UnfitNodes& first) {
       // No inputs that keep to the declarations could suit the nodes, so those may be what is wrong.
       ImportOptions looser = options;
       looser.given.separate.merge(inputs_with_ties(model.graph));
       if (looser.given.separate == options.given.separate) throw;
       try {
-        return import_graph(model, bytes, looser);
+        return import_with_state(model, bytes, looser);
       } catch (const UnfitNodes&) {
         throw UnfitNodes(first);
       }

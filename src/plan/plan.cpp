@@ -6,7 +6,7 @@
 
 #include "compute/loop_nests.h"
 #include "compute/pattern.h"
-#include "graph/groups/attend_in_blocks.h"
+#include "graph/attention/attend_in_blocks.h"
 #include "ir/printer.h"
 #include "plan/plain_sizes.h"
 #include "plan/variants.h"
@@ -72,13 +72,12 @@ PlainGroup with_plain_sizes(const Group& group, const TargetInfo& target) {
   return plain;
 }
 
-/// This waits for the variants, since one query is better served as it was written.
+/// This waits for the variants, since one query has a form of its own.
 void take_keys_in_blocks(PlainGroup& plain, const TargetInfo& target) {
-  constexpr int64_t kKeysInBlock = 256;
   const auto name_size = [&](std::string name, const Expr& size, int64_t most) {
     return is_const(size) ? size : plain.name(std::move(name), size, {0, most});
   };
-  attend_in_blocks(plain.group, {target.vector_bytes / size_of(DType::F32), kKeysInBlock}, name_size);
+  attend_in_blocks(plain.group, target.vector_bytes / size_of(DType::F32), name_size);
 }
 
 std::string declaration(const Buffer& buffer) {
@@ -90,7 +89,9 @@ std::string declaration(const Buffer& buffer) {
 }  // namespace
 
 Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize, const TargetInfo& target) {
-  Plan plan{graph.inputs, graph.outputs, graph.requirements, graph.random_key, graph.defaults};
+  Plan plan{graph.inputs, graph.outputs, graph.requirements, graph.random_key, graph.defaults, graph.states};
+  std::erase_if(plan.inputs,
+                [&](const Port& input) { return contains(map(plan.states, &State::stored), input.buffer); });
   Unnested unnested = unnest(std::move(graph), [&](Graph& part) {
     for (const Port& port : concatenated(part.inputs, part.outputs)) plan.pinned.insert(port.buffer);
     plan.pinned.insert(part.operands.begin(), part.operands.end());
@@ -152,6 +153,7 @@ Plan make_plan(const Schedule& schedule) {
 std::string to_string(const Plan& plan) {
   std::string text;
   for (const Port& input : plan.inputs) text += fmt::format("input {}\n", declaration(input.buffer));
+  for (const State& state : plan.states) text += fmt::format("state {}\n", declaration(state.stored));
   const auto print_markers = [&](size_t position) {
     for (const Marker& marker : plan.markers) {
       if (marker.position == position) text += fmt::format("\n{}\n", to_string(marker));

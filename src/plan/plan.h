@@ -53,6 +53,8 @@ struct Plan {
   /// As in the graph.
   Expr random_key;
   std::vector<std::string> defaults;
+  /// They are not among the inputs.
+  std::vector<State> states;
   BufferMap<Array> constants;
   /// No two have the same structure.
   std::vector<Kernel> kernels;

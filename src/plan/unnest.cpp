@@ -31,6 +31,7 @@ class Unnester {
 
   void add(const Requirement& requirement) { mark(requirement); }
   void add(const SizeRead& read) { mark(read); }
+  void add(const StateUpdate& update) { mark(update); }
   void add(const Branch& branch) { add_body({branch.condition}, branch.body); }
   void add(const Repeat& loop) { add_body({loop.condition, loop.counter}, loop.body); }
 
@@ -108,16 +109,19 @@ Unnested unnest(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize) {
 
 std::string to_string(const Marker& marker) {
   return std::visit(
-      Overloaded{[](const Requirement& check) { return fmt::format("check {}", to_string(check.condition)); },
-                 [](const SizeRead& read) {
-                   return fmt::format("read {} from {}", to_string(read.dim), quote_name(read.source.name()));
-                 },
-                 [](const BodyStart& start) {
-                   if (!start.counter.defined()) return fmt::format("if {} {{", to_string(start.condition));
-                   return fmt::format("for {} while {} {{", to_string(start.counter),
-                                      to_string(start.condition));
-                 },
-                 [](const BodyEnd&) { return std::string("}"); }},
+      Overloaded{
+          [](const Requirement& check) { return fmt::format("check {}", to_string(check.condition)); },
+          [](const SizeRead& read) {
+            return fmt::format("read {} from {}", to_string(read.dim), quote_name(read.source.name()));
+          },
+          [](const StateUpdate& update) {
+            return fmt::format("update {} to {}", quote_name(update.state.name()), to_string(update.shape));
+          },
+          [](const BodyStart& start) {
+            if (!start.counter.defined()) return fmt::format("if {} {{", to_string(start.condition));
+            return fmt::format("for {} while {} {{", to_string(start.counter), to_string(start.condition));
+          },
+          [](const BodyEnd&) { return std::string("}"); }},
       marker.action);
 }
 

@@ -19,7 +19,7 @@ struct BodyEnd {};
 /// Something that the host does before the group at `position`.
 struct Marker {
   size_t position;
-  std::variant<Requirement, SizeRead, BodyStart, BodyEnd> action;
+  std::variant<Requirement, SizeRead, StateUpdate, BodyStart, BodyEnd> action;
 };
 
 /// A group, and the tensors that need memory before it runs: the bases of its results that nothing in its

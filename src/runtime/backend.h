@@ -5,8 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/inputs.h"
+#include "runtime/blocks.h"
 #include "runtime/program.h"
+#include "runtime/size_solver.h"
 
 namespace kiln::runtime {
 
@@ -17,9 +18,13 @@ struct Run {
   /// Where a Weight or an Arena slot starts. Throws unless all of it lies within its block.
   int64_t offset_of(const Slot& slot) const;
 
+  /// The memory of a State or a Spare slot.
+  const Block& block_of(const Slot& slot) const { return state[slot.port].block(slot.kind); }
+
   const Program& program;
   /// In the program's order, and of the right types and shapes.
   std::vector<const Array*> inputs;
+  std::span<const HeldState> state;
   /// A ReadSize or a Loop changes it. When a run begins, its dims tell one set of input shapes from another.
   const SizeTable* table = nullptr;
   /// Whether its launches ask for their times.
@@ -37,6 +42,9 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual bool takes_cuda_arrays() const { return false; }
+
+  /// It lasts until the next call of this or of `begin`.
+  virtual BlockQueue& blocks() = 0;
 
   /// Makes the inputs visible to kernels, and reserves the arena and the images.
   virtual void begin(const Run& run) = 0;

@@ -36,6 +36,7 @@ auto then_since_2(const auto& first, Fields&... later) {
 auto fields(Is<Size> auto& r) { return std::tie(r.kind, r.value, r.left, r.right); }
 auto fields(Is<Dim> auto& r) { return std::tie(r.name, r.min, r.max); }
 auto fields(Is<Port> auto& r) { return then_since_2(std::tie(r.name, r.dtype, r.shape), r.rank); }
+auto fields(Is<State> auto& r) { return std::tie(r.input, r.output, r.first_shape, r.axis, r.grows); }
 auto fields(Is<Slot> auto& r) { return std::tie(r.kind, r.port, r.offset, r.bytes); }
 auto fields(Is<Image> auto& r) { return std::tie(r.dtype, r.width, r.height, r.is_constant, r.offset); }
 auto fields(Is<CodeRange> auto& r) { return std::tie(r.offset, r.size); }
@@ -49,6 +50,7 @@ auto fields(Is<Loop> auto& r) { return std::tie(r.condition, r.counter, r.length
 auto fields(Is<ReadSize> auto& r) { return std::tie(r.slot, r.dim); }
 auto fields(Is<Allocate> auto& r) { return std::tie(r.slot, r.bytes); }
 auto fields(Is<Draw> auto& r) { return std::tie(r.dim); }
+auto fields(Is<Update> auto& r) { return std::tie(r.state, r.shape, r.first_row, r.end_row); }
 auto fields(Is<Launch> auto& r) {
   return std::tie(r.kernel, r.buffers, r.dims, r.scratch_bytes, r.worker_scratch_bytes, r.grid, r.nodes,
                   r.flops, r.bytes_moved);
@@ -56,7 +58,7 @@ auto fields(Is<Launch> auto& r) {
 auto fields(Is<Program> auto& r) {
   return then_since_2(std::tie(r.target, r.features, r.dims, r.sizes, r.inputs, r.outputs, r.slots, r.images,
                                r.kernels, r.instructions, r.arena_bytes),
-                      r.defaults);
+                      r.defaults, r.states);
 }
 
 template <typename T>

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/inputs.h"
 #include "runtime/outputs.h"
 #include "runtime/random_keys.h"
 #include "runtime/sizes.h"
 #include "support/containers.h"
 #include "support/error_kinds.h"
 #include "support/integer.h"
+#include "support/memory.h"
 #include "support/progress.h"
 
 namespace kiln::runtime {
@@ -31,6 +33,20 @@ size_t start_of_closing_checks(const std::vector<Instruction>& instructions) {
   return start;
 }
 
+/// A model that streams its weights pushes its own program out of the caches, and a step of a small language
+/// model has hundreds of launches that take a microsecond.
+void fetch_ahead(const std::vector<Instruction>& instructions, size_t position) {
+  constexpr size_t kLead = 4;
+  if (position + 2 * kLead >= instructions.size()) return;
+  const auto* const later = reinterpret_cast<const std::byte*>(&instructions[position + 2 * kLead]);
+  for (size_t offset = 0; offset < sizeof(Instruction); offset += kAlignment)
+    __builtin_prefetch(later + offset);
+  if (const auto* launch = std::get_if<Launch>(&instructions[position + kLead])) {
+    __builtin_prefetch(launch->buffers.data());
+    __builtin_prefetch(launch->dims.data());
+  }
+}
+
 }  // namespace
 
 Executor::Executor(const Program& program, std::unique_ptr<Backend> backend)
@@ -39,7 +55,8 @@ Executor::Executor(const Program& program, std::unique_ptr<Backend> backend)
       late_outputs_(outputs_allocated_by_instructions(program)),
       closing_checks_(start_of_closing_checks(program.instructions)),
       is_repeatable_(std::ranges::none_of(std::span(program.instructions).first(closing_checks_),
-                                          is_one_of<ReadSize, Allocate, Draw>)),
+                                          is_one_of<ReadSize, Allocate, Draw, Update>)),
+      solver_(program),
       run_{.program = program, .inputs = std::vector<const Array*>(program.inputs.size())} {
   const auto late = sizes_depending_on(program, dims_set_by_instructions(program));
   for (SizeId size = 0; size < late.size(); ++size) {
@@ -47,7 +64,10 @@ Executor::Executor(const Program& program, std::unique_ptr<Backend> backend)
   }
 }
 
-std::vector<Array> Executor::run(const Feeds& feeds, OutputBuffers buffers, std::span<LaunchCost> costs) {
+std::vector<Array> Executor::run(const Feeds& feeds, StreamState& state, OutputBuffers buffers,
+                                 std::span<LaunchCost> costs) {
+  run_.state = state.held();
+  state_ = &state;
   run_.is_timed = !costs.empty();
   buffers_ = buffers;
   costs_ = costs;
@@ -63,16 +83,22 @@ std::vector<Array> Executor::run(const Feeds& feeds, OutputBuffers buffers, std:
   std::vector<Array> outputs(program_.outputs.size());
   try {
     backend_->begin(run_);
+    if (run_.state.size() < program_.states.size()) {
+      state.begin(solver_.first_shapes(), blocks());
+      run_.state = state.held();
+    }
     allocate_outputs();
     const bool is_replayed = is_repeatable_ && !run_.is_timed && backend_->replay(run_);
     execute(is_replayed ? closing_checks_ : checks, instructions.size());
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = take_output(i);
     backend_->finish();
+    move_into_buffers(outputs, buffers);
   } catch (...) {
     backend_->abandon();
+    if (!state.held().empty()) state.roll_back(blocks());
     throw;
   }
-  move_into_buffers(outputs, buffers);
+  state.commit();
   return outputs;
 }
 
@@ -82,7 +108,7 @@ void Executor::accept(const Feeds& feeds, size_t opening_checks) {
     match_feeds(program_, feeds, run_.inputs);
     check_inputs_are_reachable();
     check_buffers(program_, run_.inputs, buffers_);
-    run_.table = &size_cache_.find_or_solve(program_, run_.inputs);
+    run_.table = &solver_.solve(run_.inputs, run_.state);
 
     // These are what keep the sizes below from being nonsense.
     execute(0, opening_checks);
@@ -143,6 +169,7 @@ Array Executor::take_output(size_t port) {
 
 void Executor::execute(size_t begin, size_t end) {
   for (size_t i = begin; i < end; ++i) {
+    fetch_ahead(program_.instructions, i);
     std::visit(Overloaded{
                    [&](const Check& check) { enforce(check, run_.table->sizes); },
                    [&](const Launch& call) { launch(call, i); },
@@ -156,6 +183,7 @@ void Executor::execute(size_t begin, size_t end) {
                    [&](const ReadSize& read) { read_size(read); },
                    [&](const Allocate& request) { allocate(request); },
                    [&](const Draw& draw) { set_dim(draw.dim, draw_key() & program_.dims[draw.dim].max); },
+                   [&](const Update& update) { state_->update(update, run_.table->sizes, blocks()); },
                },
                program_.instructions[i]);
   }

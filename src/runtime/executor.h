@@ -6,6 +6,7 @@
 
 #include "kiln/model.h"
 #include "runtime/backend.h"
+#include "runtime/stream_state.h"
 
 namespace kiln::runtime {
 
@@ -16,9 +17,12 @@ class Executor {
   /// `program` must outlive the executor.
   Executor(const Program& program, std::unique_ptr<Backend> backend);
 
-  /// `Model::run`. If `costs` is not empty, it has an item for each instruction, and each launch adds
+  /// `Stream::run`. If `costs` is not empty, it has an item for each instruction, and each launch adds
   /// to its own.
-  std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers = {}, std::span<LaunchCost> costs = {});
+  std::vector<Array> run(const Feeds& feeds, StreamState& state, OutputBuffers buffers = {},
+                         std::span<LaunchCost> costs = {});
+
+  BlockQueue& blocks() { return backend_->blocks(); }
 
  private:
   static constexpr int64_t kUnallocated = -1;
@@ -54,7 +58,7 @@ class Executor {
   const size_t closing_checks_;
   /// Whether runs with the same input shapes make the same launches on the same memory.
   const bool is_repeatable_;
-  SizeCache size_cache_;
+  SizeSolver solver_;
 
   // The run in progress.
   Run run_;
@@ -62,6 +66,7 @@ class Executor {
   SizeTable changed_table_;
   std::vector<bool> allocated_slots_;
   std::vector<int64_t> output_bytes_;
+  StreamState* state_ = nullptr;
   OutputBuffers buffers_;
   std::span<LaunchCost> costs_;
 };

@@ -26,10 +26,31 @@ ExecutorPool::Node& ExecutorPool::claim() {
   return *node;
 }
 
-std::vector<Array> ExecutorPool::run(const Feeds& feeds, OutputBuffers buffers, std::span<LaunchCost> costs) {
+template <typename Action>
+auto ExecutorPool::with_executor(const Action& action) {
   Node& node = claim();
   const ScopeExit release([&] { node.claimed.store(false, std::memory_order_release); });
-  return node.executor.run(feeds, buffers, costs);
+  return action(node.executor);
+}
+
+std::vector<Array> ExecutorPool::run(const Feeds& feeds, StreamState& state, OutputBuffers buffers) {
+  return with_executor([&](Executor& executor) { return executor.run(feeds, state, buffers); });
+}
+
+std::vector<LaunchCost> ExecutorPool::profile(const Feeds& feeds, StreamState& state) {
+  const std::vector<Instruction>& instructions = program_.instructions;
+  std::vector<LaunchCost> by_instruction(instructions.size());
+  with_executor([&](Executor& executor) { executor.run(feeds, state, {}, by_instruction); });
+
+  std::vector<LaunchCost> costs;
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    if (std::holds_alternative<Launch>(instructions[i])) costs.push_back(by_instruction[i]);
+  }
+  return costs;
+}
+
+void ExecutorPool::with_queue(FunctionRef<void(BlockQueue&)> action) {
+  with_executor([&](Executor& executor) { action(executor.blocks()); });
 }
 
 }  // namespace kiln::runtime

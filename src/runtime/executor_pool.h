@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/executor.h"
+#include "support/function_ref.h"
 
 namespace kiln::runtime {
 
@@ -18,12 +19,17 @@ class ExecutorPool {
   ExecutorPool& operator=(const ExecutorPool&) = delete;
   ~ExecutorPool();
 
-  /// `Executor::run`, from any thread.
-  std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers, std::span<LaunchCost> costs = {});
+  // Any thread may call these.
+  std::vector<Array> run(const Feeds& feeds, StreamState& state, OutputBuffers buffers);
+  /// Runs once, and returns a cost for each launch.
+  std::vector<LaunchCost> profile(const Feeds& feeds, StreamState& state);
+  void with_queue(FunctionRef<void(BlockQueue&)> action);
 
  private:
   struct Node;
   Node& claim();
+  template <typename Action>
+  auto with_executor(const Action& action);
 
   const Program& program_;
   const std::unique_ptr<LoadedCode> code_;

@@ -60,6 +60,8 @@ ArgumentInfo::Role role_of(const Program& program, const Slot& slot) {
     case Slot::Kind::Output: return Role::Output;
     case Slot::Kind::Weight: return Role::Weight;
     case Slot::Kind::Image: return program.images[slot.port].is_constant ? Role::Weight : Role::Activation;
+    case Slot::Kind::State:
+    case Slot::Kind::Spare: return Role::State;
     default: return Role::Activation;
   }
 }
@@ -114,7 +116,11 @@ std::string to_string(const PortInfo& port) {
   return fmt::format("{}: {}[{}]", port.name, to_string(port.dtype), fmt::join(shape, ", "));
 }
 
-struct Model::State {
+std::string to_string(const StateInfo& state) {
+  return fmt::format("{} from {}{}", to_string(state.input), state.output, state.axis ? ", in place" : "");
+}
+
+struct Model::Parts {
   ExecutorPool& executors() {
     if (!is_loaded.load(std::memory_order_acquire)) {
       const std::scoped_lock lock(loading);
@@ -128,6 +134,7 @@ struct Model::State {
   int threads = 1;
   std::vector<PortInfo> inputs;
   std::vector<PortInfo> outputs;
+  std::vector<StateInfo> state;
   std::vector<std::filesystem::path> sources;
 
   ProcessMutex loading;
@@ -135,13 +142,17 @@ struct Model::State {
   std::unique_ptr<ExecutorPool> loaded;
 };
 
-Model::Model(Program program, int threads) : state_(std::make_shared<State>()) {
+Model::Model(Program program, int threads) : parts_(std::make_shared<Parts>()) {
   validate(program);
   const FixedSizes fixed = fixed_sizes(program);
-  state_->inputs = describe(program, program.inputs, fixed);
-  state_->outputs = describe(program, program.outputs, fixed);
-  state_->threads = resolve_threads(threads);
-  state_->program = std::move(program);
+  parts_->inputs = describe(program, program.inputs, fixed);
+  parts_->outputs = describe(program, program.outputs, fixed);
+  for (size_t i = 0; PortInfo & input : describe(program, map(program.states, &State::input), fixed)) {
+    const State& state = program.states[i++];
+    parts_->state.push_back({std::move(input), state.output, state.axis});
+  }
+  parts_->threads = resolve_threads(threads);
+  parts_->program = std::move(program);
 }
 
 Model Model::load(const std::filesystem::path& path, int threads) {
@@ -160,48 +171,44 @@ Model Model::from_bytes(const Array& bytes, int threads) {
   return {parse_kiln_file(aligned), threads};
 }
 
-Array Model::to_bytes() const { return kiln_file_bytes(state_->program); }
+Array Model::to_bytes() const { return kiln_file_bytes(parts_->program); }
 
 void Model::save(const std::filesystem::path& path) const {
-  check_spares(path, state_->sources);
+  check_spares(path, parts_->sources);
   check_extension(path, FileFormat::Kiln);
-  write_kiln_file(state_->program, path);
+  write_kiln_file(parts_->program, path);
 }
 
 void Model::add_source(const std::filesystem::path& path) {
-  state_->sources.push_back(std::filesystem::absolute(path));
+  parts_->sources.push_back(std::filesystem::absolute(path));
 }
 
-void Model::prepare() const { state_->executors(); }
+void Model::prepare() const { parts_->executors(); }
 
 std::vector<Array> Model::run(const Feeds& feeds, OutputBuffers buffers) const {
-  return state_->executors().run(feeds, buffers);
+  StreamState blank(program());
+  return executors().run(feeds, blank, buffers);
 }
 
 std::vector<PartialShape> Model::output_shapes(const Feeds& feeds) const {
-  return infer_output_shapes(state_->program, feeds);
+  return infer_output_shapes(parts_->program, feeds, {});
 }
 
 std::vector<LaunchCost> Model::profile(const Feeds& feeds) const {
-  const std::vector<Instruction>& instructions = state_->program.instructions;
-  std::vector<LaunchCost> by_instruction(instructions.size());
-  state_->executors().run(feeds, {}, by_instruction);
-
-  std::vector<LaunchCost> costs;
-  for (size_t i = 0; i < instructions.size(); ++i) {
-    if (std::holds_alternative<Launch>(instructions[i])) costs.push_back(by_instruction[i]);
-  }
-  return costs;
+  StreamState blank(program());
+  return executors().profile(feeds, blank);
 }
 
-const Program& Model::program() const { return state_->program; }
-const std::string& Model::target() const { return state_->program.target; }
-int Model::threads() const { return state_->threads; }
-const std::vector<PortInfo>& Model::inputs() const { return state_->inputs; }
-const std::vector<PortInfo>& Model::outputs() const { return state_->outputs; }
+ExecutorPool& Model::executors() const { return parts_->executors(); }
+const Program& Model::program() const { return parts_->program; }
+const std::string& Model::target() const { return parts_->program.target; }
+int Model::threads() const { return parts_->threads; }
+const std::vector<PortInfo>& Model::inputs() const { return parts_->inputs; }
+const std::vector<PortInfo>& Model::outputs() const { return parts_->outputs; }
+const std::vector<StateInfo>& Model::state() const { return parts_->state; }
 
 std::vector<DimInfo> Model::dims() const {
-  const Program& program = state_->program;
+  const Program& program = parts_->program;
   const std::vector<bool> set_by_inputs = dims_set_by_inputs(program);
   std::vector<DimInfo> dims;
   for (size_t i = 0; i < program.dims.size(); ++i) {
@@ -212,7 +219,7 @@ std::vector<DimInfo> Model::dims() const {
 }
 
 std::vector<LaunchInfo> Model::launches() const {
-  const Program& program = state_->program;
+  const Program& program = parts_->program;
   const FixedSizes fixed = fixed_sizes(program);
   std::vector<LaunchInfo> launches;
   for (const Instruction& instruction : program.instructions) {
@@ -224,7 +231,7 @@ std::vector<LaunchInfo> Model::launches() const {
 }
 
 MemoryInfo Model::memory() const {
-  const Program& program = state_->program;
+  const Program& program = parts_->program;
   const FixedSizes fixed = fixed_sizes(program);
   return {.code_bytes = static_cast<int64_t>(program.code.byte_size()),
           .weight_bytes = static_cast<int64_t>(program.weights.byte_size()),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/inputs.h"
+#include "runtime/size_solver.h"
 #include "runtime/sizes.h"
 #include "support/bytes.h"
 #include "support/containers.h"
@@ -23,10 +24,11 @@ std::span<const SizeId> extents_in_use(const Port& port, std::span<const int64_t
   return std::span(port.shape).first(std::clamp<int64_t>(sizes[*port.rank], 0, std::ssize(port.shape)));
 }
 
-std::vector<PartialShape> infer_output_shapes(const Program& program, const Feeds& feeds) {
+std::vector<PartialShape> infer_output_shapes(const Program& program, const Feeds& feeds,
+                                              std::span<const HeldState> state) {
   std::vector<const Array*> inputs(program.inputs.size());
   match_feeds(program, feeds, inputs);
-  const std::vector<int64_t> sizes = solve_sizes(program, inputs).sizes;
+  const std::vector<int64_t> sizes = SizeSolver(program).solve(inputs, state).sizes;
   for (const Instruction& instruction : program.instructions) {
     const auto* const opening_check = std::get_if<Check>(&instruction);
     if (opening_check == nullptr) break;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kiln/model.h"
+#include "runtime/held_state.h"
 #include "runtime/program.h"
 
 namespace kiln::runtime {
@@ -12,7 +13,8 @@ namespace kiln::runtime {
 std::span<const SizeId> extents_in_use(const Port& port, std::span<const int64_t> sizes);
 
 /// `Model::output_shapes`.
-std::vector<PartialShape> infer_output_shapes(const Program& program, const Feeds& feeds);
+std::vector<PartialShape> infer_output_shapes(const Program& program, const Feeds& feeds,
+                                              std::span<const HeldState> state);
 
 /// Kernels are compiled on the promise that nothing overlaps what they write.
 void check_buffers(const Program& program, std::span<const Array* const> inputs, OutputBuffers buffers);

@@ -44,12 +44,26 @@ struct Port {
   std::optional<SizeId> rank;
 };
 
+/// An input that a stream holds from run to run. It sets dims as a fed one does.
+struct State {
+  Port input;
+  /// For reports: the source model's output that gives its next value.
+  std::string output;
+  /// That of the zeros which a stream starts with, from the dims that the fed inputs set.
+  std::vector<SizeId> first_shape;
+  /// Of a cache: the axis of its rows, which is the outermost in memory.
+  std::optional<uint32_t> axis;
+  /// Whether runs add rows to the cache. Otherwise they write into those that it has.
+  bool grows = false;
+};
+
 /// Where a tensor lives while the program runs.
 struct Slot {
-  enum class Kind : uint8_t { Input, Output, Weight, Arena, Allocated, Image };
+  /// A state's Spare is as an `Update` leaves it.
+  enum class Kind : uint8_t { Input, Output, Weight, Arena, Allocated, Image, State, Spare };
 
   Kind kind = Kind::Arena;
-  /// Input, Output and Image: a position in the program's list.
+  /// Input, Output, Image, State and Spare: a position in the program's list.
   uint32_t port = 0;
   /// Weight and Arena: in bytes.
   SizeId offset = 0;
@@ -153,7 +167,18 @@ struct Draw {
   uint32_t dim = 0;
 };
 
-using Instruction = std::variant<Check, Launch, Branch, Loop, ReadSize, Allocate, Draw>;
+/// Readies a state to be written, with the shape that it has if the run succeeds. Without one, it stays.
+///
+/// A cache gets room for that shape, and is written in place, from `first_row` up to `end_row`. Its spare
+/// gets a copy of what it had there. Any other state is written to its spare, and the two then change places.
+struct Update {
+  uint32_t state = 0;
+  std::vector<SizeId> shape;
+  SizeId first_row = 0;
+  SizeId end_row = 0;
+};
+
+using Instruction = std::variant<Check, Launch, Branch, Loop, ReadSize, Allocate, Draw, Update>;
 
 /// A compiled model: what a .kiln file holds.
 struct Program {
@@ -173,6 +198,7 @@ struct Program {
   SizeId arena_bytes = 0;
   /// For messages: the source model's inputs that were compiled as constants, with their default values.
   std::vector<std::string> defaults;
+  std::vector<State> states;
 
   /// Bytes: a shared object that exports the kernels, OpenCL C, or cubins and PTX. Empty if there are none.
   Array code;

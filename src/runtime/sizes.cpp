@@ -78,11 +78,13 @@ void enforce(const Check& check, std::span<const int64_t> sizes) {
 
 std::vector<bool> dims_set_by_inputs(const Program& program) {
   std::vector<bool> set(program.dims.size());
-  for (const Port& input : program.inputs) {
+  const auto note = [&](const Port& input) {
     for (const SizeId extent : input.shape) {
       if (const auto dim = as_dim(program.sizes[extent])) set[*dim] = true;
     }
-  }
+  };
+  std::ranges::for_each(program.inputs, note);
+  std::ranges::for_each(program.states, note, &State::input);
   return set;
 }
 

@@ -21,7 +21,7 @@ int64_t evaluate(const Size& size, std::span<const int64_t> dims, std::span<cons
 /// Fails with the check's message, unless it holds for these values of the sizes.
 void enforce(const Check& check, std::span<const int64_t> sizes);
 
-/// Which dims are an extent of some input.
+/// Which dims are an extent of some input, or of some state.
 std::vector<bool> dims_set_by_inputs(const Program& program);
 
 /// Which dims change during a run, through a ReadSize or a Loop.

@@ -43,18 +43,31 @@ void check_arithmetic(const Program& program) {
   check_size(program, program.arena_bytes);
 }
 
-void check_ports(const Program& program, const std::vector<Port>& ports) {
-  for (const Port& port : ports) {
-    require(find_dtype(&TypeTraits::dtype, port.dtype).has_value(), "'{}' has an unknown element type",
-            port.name);
-    for (const SizeId extent : port.shape) check_size(program, extent);
-    if (port.rank) check_size(program, *port.rank);
+void check_port(const Program& program, const Port& port) {
+  require(find_dtype(&TypeTraits::dtype, port.dtype).has_value(), "'{}' has an unknown element type",
+          port.name);
+  for (const SizeId extent : port.shape) check_size(program, extent);
+  if (port.rank) check_size(program, *port.rank);
+}
+
+void check_state_shape(const Program& program, const State& state, const std::vector<SizeId>& shape) {
+  require(shape.size() == state.input.shape.size(), "state '{}' has two ranks", state.input.name);
+  for (const SizeId extent : shape) check_size(program, extent);
+}
+
+void check_ports(const Program& program) {
+  for (const Port& input : program.inputs) check_port(program, input);
+  for (const Port& output : program.outputs) check_port(program, output);
+  for (const State& state : program.states) {
+    check_port(program, state.input);
+    check_state_shape(program, state, state.first_shape);
+    if (state.axis) check_index("axis", *state.axis, state.input.shape.size());
   }
 }
 
 void check_slots(const Program& program) {
   for (const Slot& slot : program.slots) {
-    require(slot.kind <= Slot::Kind::Image, "a slot is of an unknown kind");
+    require(slot.kind <= Slot::Kind::Spare, "a slot is of an unknown kind");
     check_size(program, slot.bytes);
     switch (slot.kind) {
       case Slot::Kind::Input: check_index("input", slot.port, program.inputs.size()); break;
@@ -63,6 +76,8 @@ void check_slots(const Program& program) {
       case Slot::Kind::Arena: check_size(program, slot.offset); break;
       case Slot::Kind::Allocated: break;
       case Slot::Kind::Image: check_index("image", slot.port, program.images.size()); break;
+      case Slot::Kind::State:
+      case Slot::Kind::Spare: check_index("state", slot.port, program.states.size()); break;
     }
   }
   require(reinterpret_cast<uintptr_t>(program.weights.data()) % kAlignment == 0,
@@ -136,6 +151,11 @@ void check_instructions(const Program& program) {
                              "instruction {} reads a size from an image", i);
                    },
                    [&](const Draw& draw) { check_dim(program, draw.dim); },
+                   [&](const Update& update) {
+                     check_index("state", update.state, program.states.size());
+                     check_state_shape(program, program.states[update.state], update.shape);
+                     for (const SizeId row : {update.first_row, update.end_row}) check_size(program, row);
+                   },
                    [&](const Allocate& allocate) {
                      check_slot(program, allocate.slot);
                      check_size(program, allocate.bytes);
@@ -172,6 +192,7 @@ void check_sizes_are_known_in_time(const Program& program) {
     require(!late[image.width] && !late[image.height], "an image's size is not known when a run begins");
   }
   std::ranges::for_each(program.inputs, check_known);
+  std::ranges::for_each(program.states, check_known, &State::input);
   const auto allocated = outputs_allocated_by_instructions(program);
   for (size_t i = 0; i < program.outputs.size(); ++i) {
     if (!allocated[i]) check_known(program.outputs[i]);
@@ -189,8 +210,7 @@ void check_input_names(const Program& program) {
 
 void validate(const Program& program) {
   check_arithmetic(program);
-  check_ports(program, program.inputs);
-  check_ports(program, program.outputs);
+  check_ports(program);
   check_slots(program);
   check_kernels(program);
   check_instructions(program);

@@ -1,4 +1,6 @@
 // The primitive that fetches a buffer ahead of its use.
+#include <numeric>
+
 #include "arith/simplify.h"
 #include "schedule/footprint.h"
 #include "schedule/step.h"
@@ -33,20 +35,23 @@ Indices element_in(const std::vector<Span>& region, const Shape& shape, const Ex
 }
 
 /// Memory serves several streams, each in pages of its own, half again as fast as one. So a long run is
-/// fetched from several places at once.
+/// fetched from several places at once, and many long rows in several bands.
 int64_t streams_for(const Footprint& footprint, DType dtype) {
   constexpr int64_t kMostStreams = 8;
   constexpr int64_t kShortestStream = 6 << 10;
+  constexpr int64_t kManyRows = 32;
   const auto is_whole = [&](size_t axis) {
     return equal(footprint.region[axis].extent, footprint.shape[axis]);
   };
   size_t first = 0;
   while (first + 1 < footprint.region.size() && is_int(footprint.region[first].extent, 1)) ++first;
-  for (size_t axis = first + 1; axis < footprint.region.size(); ++axis) {
-    if (!is_whole(axis)) return 1;
-  }
   const int64_t bytes = footprint.elements().as_int().value_or(0) * size_of(dtype);
-  return std::clamp<int64_t>(bytes / kShortestStream, 1, kMostStreams);
+  const int64_t streams = std::clamp<int64_t>(bytes / kShortestStream, 1, kMostStreams);
+  bool is_one_run = true;
+  for (size_t axis = first + 1; axis < footprint.region.size(); ++axis) is_one_run &= is_whole(axis);
+  if (is_one_run) return streams;
+  const int64_t rows = footprint.region[first].extent.as_int().value_or(1);
+  return rows >= kManyRows ? std::gcd(rows, streams) : 1;
 }
 
 }  // namespace

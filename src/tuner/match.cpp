@@ -44,7 +44,7 @@ static void from_json(const Json& json, Array& array) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DimRange, min, max)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, target, precision, shapes, dims, values, threads, separate,
-                                   override)
+                                   override, state, auto_state, last_position)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Question, name, options, taken)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subject, kind, label, questions, launches)
 

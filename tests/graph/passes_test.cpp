@@ -67,7 +67,7 @@ TEST_F(KeepHalves, AProductReadsFloat16Itself) {
   };
   const Tensor image = widened({1, 2, 5, 5});
   finish({ops::conv(image, widened({3, 2, 3, 3}), padded_by(1))});
-  apply(&keep_halves);
+  apply([](Graph& graph) { keep_halves(graph, true); });
   EXPECT_EQ(the_contraction().left.load.dtype(), DType::F16);
   EXPECT_EQ(the_contraction().right.load.dtype(), DType::F16);
 }

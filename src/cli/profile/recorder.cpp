@@ -10,6 +10,8 @@ class Recorder::Tap final : public Backend {
  public:
   explicit Tap(Recorder& recorder) : recorder_(recorder), device_(recorder.code_->make_backend()) {}
 
+  BlockQueue& blocks() override { return device_->blocks(); }
+
   void begin(const Run& run) override {
     recorder_.recording_.sizes = run.table->sizes;
     device_->begin(run);
@@ -51,7 +53,8 @@ Recording Recorder::run(const Feeds& feeds) {
   const std::vector<Instruction>& instructions = model_.program().instructions;
   std::vector<LaunchCost> by_instruction(instructions.size());
   recording_ = {.start = clock_.seconds()};
-  executor_.run(feeds, {}, by_instruction);
+  StreamState blank(model_.program());
+  executor_.run(feeds, blank, {}, by_instruction);
   recording_.seconds = clock_.seconds() - recording_.start;
 
   for (size_t i = 0; i < instructions.size(); ++i) {

@@ -156,11 +156,16 @@ void GraphDraft::add_control(std::vector<HostStep> steps, const std::vector<Buff
   append_stage(std::move(stage));
 }
 
+bool GraphDraft::is_unchecked(const Expr& condition) {
+  if (index_of(required_, condition) < required_.size()) return false;
+  required_.push_back(condition);
+  return true;
+}
+
 void GraphDraft::require(Requirement requirement) {
   const Expr condition = requirement.condition = simplify(requirement.condition);
   if (is_false(condition)) fail("{}", requirement.message.text());
-  if (is_true(condition) || index_of(required_, condition) < required_.size()) return;
-  required_.push_back(condition);
+  if (is_true(condition) || !is_unchecked(condition)) return;
   const auto is_late = [&](const Expr& size) { return uses_dim_since(size, beginning_); };
   if (is_late(condition) ||
       std::ranges::any_of(requirement.message.details(), is_late, &Message::Detail::number)) {

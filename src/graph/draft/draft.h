@@ -53,6 +53,9 @@ class GraphDraft {
   /// That waits for the device, so it is put off until the host must wait anyway.
   void require_of_data(const Tensor& fault, const Expr& found, Requirement requirement);
 
+  /// Whether this is the first time that it is asked of the condition, so that all layers share one check.
+  bool is_unchecked(const Expr& condition);
+
   /// Makes the graph write `tensor` to `destination`, whatever shape that has elsewhere.
   /// `rank` is as in `Port`.
   void output(const Buffer& destination, const Tensor& tensor, const Expr& rank = {});

@@ -123,7 +123,8 @@ class StorageSharer {
     const bool stays_dense = is_dense(storage.strides, source.shape());
     // Nested graphs have been written for a dense tensor, and give it all of its memory.
     if (host_results_.contains(source)) {
-      return stays_dense &&
+      // A state has its room only once the host has made that, which may be later.
+      return stays_dense && !host_results_.contains(storage.base) &&
              can_prove_equal(element_count(source.shape()), element_count(storage.base.shape()));
     }
     // The base gets its memory when the source is computed, so all its sizes must be known by then.

@@ -3,11 +3,16 @@
 
 #include "compute/contraction.h"
 #include "compute/pattern.h"
+#include "graph/attention/operands.h"
 #include "graph/passes/passes.h"
 
 namespace kiln {
 
-void keep_halves(Graph& graph) {
+void keep_halves(Graph& graph, bool everywhere) {
+  const std::vector<Expr> caches = everywhere ? std::vector<Expr>() : find_keys_and_values(graph);
+  const auto may_read = [&](const Expr& load) {
+    return everywhere || index_of(caches, load) < caches.size();
+  };
   // For a tensor that is a widened one, perhaps padded, the same in float16.
   BufferMap<Buffer> halves;
   const auto half_of = [&](const Expr& value) {
@@ -21,7 +26,9 @@ void keep_halves(Graph& graph) {
   for (Stage& stage : graph.stages) {
     if (match_contraction(stage)) {
       stage.rewrite_exprs([&](const Expr& node) {
-        return node->op == Op::Load && half_of(node).defined() ? cast(node.dtype(), half_of(node)) : node;
+        return node->op == Op::Load && half_of(node).defined() && may_read(node)
+                   ? cast(node.dtype(), half_of(node))
+                   : node;
       });
     } else if (stage.is_map() && stage.output().dtype() == DType::F32) {
       const std::vector<Expr>& parts = stage.value()->operands;

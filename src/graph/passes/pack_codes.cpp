@@ -75,6 +75,8 @@ Expr unpacked(const Expr& load, const Packing& packing) {
 void pack_codes(Graph& graph) {
   if (!graph.folds) return;
   const BufferSet foldable = find_foldable(graph);
+  const BufferMap<std::vector<size_t>> readers = find_readers(graph.stages);
+  const std::vector<bool> multiplies = map(graph.stages, &Stage::is_reduction);
   BufferMap<Packing> packings;
   std::vector<Stage> stages;
   for (Stage& stage : graph.stages) {
@@ -83,7 +85,11 @@ void pack_codes(Graph& graph) {
         if (codes_per_byte(input) < 2 || !foldable.contains(input) || is_true(bytes_of(input) < kLeastBytes))
           continue;
         if (!packings.contains(input)) {
-          const size_t dimension = dimension_to_pack(input, stage);
+          // A tied embedding is gathered from before it is multiplied by, and the product's needs come first.
+          const auto product =
+              std::ranges::find_if(readers.at(input), [&](size_t i) { return multiplies[i]; });
+          const size_t dimension =
+              dimension_to_pack(input, product == readers.at(input).end() ? stage : graph.stages[*product]);
           stages.emplace_back(packing_stage(input, dimension)).origins = stage.origins;
           packings.emplace(input, Packing{stages.back().output(), dimension});
         }

@@ -6,6 +6,7 @@
 // Its integers and each of its scales are packed by themselves.
 
 #include "arith/analyzer.h"
+#include "arith/period.h"
 #include "compute/dot.h"
 #include "compute/pattern.h"
 #include "graph/passes/passes.h"
@@ -14,19 +15,6 @@
 
 namespace kiln {
 namespace {
-
-/// How many steps along the axis leave the value as it is: 32 for `scale[k // 32, n]` along `k`.
-int64_t period_along(const Expr& value, const Expr& var) {
-  int64_t period = 0;
-  search(value, [&](const Expr& node) {
-    const bool is_quotient =
-        node->op == Op::FloorDiv && equal(node->operands[0], var) && node->operands[1].as_int() > 0;
-    if (is_quotient) period = std::gcd(period, node->operands[1].as_int().value());
-    if (equal(node, var)) period = 1;
-    return !is_quotient;
-  });
-  return period;
-}
 
 class Packer {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "graph/graph.h"
 
@@ -14,6 +15,12 @@ void inline_views_into_maps(Graph& graph);
 /// The same for every reader, where the reader's addresses stay linear. This comes after layouts are chosen.
 void inline_views(Graph& graph);
 
+/// Leaves of each of these outputs only the last position along axis 1.
+void keep_last_positions(Graph& graph, const std::set<std::string>& outputs);
+
+/// Where a tensor is read at one position only, as a classifier reads one token, computes only that.
+void compute_single_positions(Graph& graph);
+
 /// Makes the readers of a quantised tensor dequantise it themselves, so that it passes between them as bytes.
 void inline_dequantizing(Graph& graph);
 
@@ -26,8 +33,9 @@ void tabulate_byte_functions(Graph& graph);
 /// Makes whatever reads a quantised or float16 weight decode it, so that it stays small.
 void inline_decoding(Graph& graph);
 
-/// Makes sums of products read float16 tensors themselves, instead of widened copies.
-void keep_halves(Graph& graph);
+/// Makes sums of products read float16 tensors themselves, instead of widened copies. Without `everywhere`,
+/// only those of attention do, and only for their keys and values.
+void keep_halves(Graph& graph, bool everywhere);
 
 /// Makes a float32 quotient or square root exact where a floor, a cast to integers or a comparison would
 /// magnify its last digit. It is for devices that may round them wrongly.
@@ -90,5 +98,9 @@ void split_reductions(Graph& graph, FunctionRef<int64_t(const Stage&)> parts_for
 
 /// Computes all that depends on constants alone.
 void fold_constants(Graph& graph);
+
+/// Makes one product of those for a gate and what it gates, or for queries and narrower keys and values. This
+/// comes once their weights are packed and folded.
+void join_products(Graph& graph);
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "runtime/cpu/blocks.h"
 #include "runtime/cpu/library.h"
 #include "runtime/cpu/output_memory.h"
 #include "runtime/cpu/team.h"
@@ -20,9 +21,10 @@ class HostBuffer {
   std::byte* reserve(int64_t bytes) {
     if (bytes < 0) fail("the program asks for {} bytes of memory", bytes);
     if (bytes > capacity_) {
+      const int64_t capacity = with_headroom(bytes, capacity_);
       *this = {};  // The old block goes first, so that the two are never held at once.
-      data_ = allocate(static_cast<size_t>(bytes));
-      capacity_ = bytes;
+      data_ = allocate(static_cast<size_t>(capacity));
+      capacity_ = capacity;
     }
     return data();
   }
@@ -42,6 +44,8 @@ class CpuBackend final : public Backend {
         output_memory_(program.outputs.size()),
         inputs_(program.inputs.size()),
         outputs_(program.outputs.size()) {}
+
+  BlockQueue& blocks() override { return blocks_; }
 
   void begin(const Run& run) override {
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -105,6 +109,8 @@ class CpuBackend final : public Backend {
       case Slot::Kind::Allocated: return allocated_[id].data();
       case Slot::Kind::Arena: return arena_.data() + run.offset_of(slot);
       case Slot::Kind::Weight: return run.program.weights.data() + run.offset_of(slot);
+      case Slot::Kind::State:
+      case Slot::Kind::Spare: return HostBlocks::data_of(run.block_of(slot));
       case Slot::Kind::Image: fail("the program is malformed: it gives an image to a CPU");
     }
     KILN_UNREACHABLE();
@@ -112,6 +118,7 @@ class CpuBackend final : public Backend {
 
   const std::span<const KernelEntry> entries_;
   Team team_;
+  HostBlocks blocks_;
   HostBuffer arena_;
   HostBuffer scratch_;
   std::vector<HostBuffer> aligned_inputs_;

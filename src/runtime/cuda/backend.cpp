@@ -30,6 +30,7 @@ CudaBackend::CudaBackend(const Code& code)
       calls_(code.program().instructions.size()) {
   const ContextScope scope(context_);
   stream_ = create_stream(context_);
+  blocks_ = {context_, stream_.get()};
   inputs_ready_ = create_event(context_, kEventDisableTiming);
 }
 
@@ -145,6 +146,8 @@ Address CudaBackend::address_of(const Run& run, SlotId id) const {
     case Slot::Kind::Weight: return code_.weights() + run.offset_of(slot);
     case Slot::Kind::Arena: return arena_.address() + run.offset_of(slot);
     case Slot::Kind::Allocated: return slots_[id].address();
+    case Slot::Kind::State:
+    case Slot::Kind::Spare: return DeviceBlocks::address_of(run.block_of(slot));
     case Slot::Kind::Image: fail("the program is malformed: CUDA has no images");
   }
   KILN_UNREACHABLE();

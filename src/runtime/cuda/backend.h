@@ -4,6 +4,7 @@
 #include <list>
 #include <optional>
 
+#include "runtime/cuda/blocks.h"
 #include "runtime/cuda/code.h"
 #include "runtime/cuda/graph.h"
 
@@ -15,6 +16,7 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(const Code& code);
 
   bool takes_cuda_arrays() const override { return true; }
+  BlockQueue& blocks() override { return blocks_; }
   void begin(const Run& run) override;
   bool replay(const Run& run) override;
   void launch(const Run& run, const Launch& launch, size_t position, double* seconds) override;
@@ -67,6 +69,7 @@ class CudaBackend final : public Backend {
   const bool has_loops_;
   Owned<CUstream_st> stream_;
   Owned<CUevent_st> inputs_ready_;
+  DeviceBlocks blocks_ = {nullptr, nullptr};
   Memory arena_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "runtime/blocks.h"
 #include "support/error.h"
 
 namespace kiln::runtime::cuda {
@@ -67,7 +68,7 @@ Memory::Memory(CUctx_st* context, int64_t bytes, std::string_view purpose) : byt
 Address Memory::reserve(CUctx_st* context, int64_t bytes, std::string_view purpose) {
   if (!holds(bytes)) {
     data_.reset();  // The old block goes first, so that the two are never held at once.
-    *this = Memory(context, bytes, purpose);
+    *this = Memory(context, with_headroom(bytes, bytes_), purpose);
   }
   return address();
 }

@@ -64,6 +64,7 @@ class Memory {
   Address address() const { return reinterpret_cast<Address>(data_.get()); }
   /// The address as an Array holds it.
   const void* data() const { return data_.get(); }
+  int64_t bytes() const { return bytes_; }
   bool holds(int64_t bytes) const { return data_ != nullptr && bytes <= bytes_; }
 
   /// Grows to at least `bytes`, and loses its contents if it does.

@@ -18,7 +18,8 @@ namespace kiln::runtime::opencl {
   X(clCreateKernel) X(clGetKernelWorkGroupInfo) X(clSetKernelArg) X(clReleaseKernel)                  \
   X(clCreateBuffer) X(clCreateSubBuffer) X(clCreateImage) X(clReleaseMemObject)                       \
   X(clCreateCommandQueue) X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) X(clEnqueueNDRangeKernel)    \
-  X(clFinish) X(clReleaseCommandQueue) X(clGetEventProfilingInfo) X(clReleaseEvent)
+  X(clEnqueueCopyBuffer) X(clFinish) X(clReleaseCommandQueue) X(clGetEventProfilingInfo)              \
+  X(clReleaseEvent)
 // clang-format on
 
 /// The part of OpenCL 1.2 that Kiln calls.

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "runtime/opencl/blocks.h"
 #include "runtime/opencl/build.h"
 #include "runtime/opencl/tensors.h"
 #include "runtime/outputs.h"
@@ -29,13 +30,13 @@ class OpenClBackend final : public Backend {
   explicit OpenClBackend(const Code& code)
       : cl_(api()), code_(code), tensors_(code), kernels_(code.program().instructions.size()) {}
 
-  void begin(const Run& run) override {
-    queue_ = nullptr;
-    api();  // Refuses the child of a fork.
-    Owned<cl_command_queue>& queue = run.is_timed ? timed_queue_ : plain_queue_;
-    if (!queue) queue = code_.context().make_queue(run.is_timed);
-    queue_ = queue.get();
+  BlockQueue& blocks() override {
+    if (queue_ == nullptr) use_queue(false);
+    return blocks_.emplace(code_.context(), queue_);
+  }
 
+  void begin(const Run& run) override {
+    use_queue(run.is_timed);
     tensors_.reserve_arena(run.value(run.program.arena_bytes));
     for (size_t i = 0; i < run.inputs.size(); ++i) {
       const size_t bytes = run.inputs[i]->byte_size();
@@ -106,6 +107,14 @@ class OpenClBackend final : public Backend {
   }
 
  private:
+  void use_queue(bool is_timed) {
+    queue_ = nullptr;
+    api();  // Refuses the child of a fork.
+    Owned<cl_command_queue>& queue = is_timed ? timed_queue_ : plain_queue_;
+    if (!queue) queue = code_.context().make_queue(is_timed);
+    queue_ = queue.get();
+  }
+
   /// Sets the arguments that have changed since the last time.
   cl_kernel bind(const Run& run, const Launch& launch, BoundKernel& bound) {
     const std::string& symbol = run.program.kernels[launch.kernel].symbol;
@@ -144,6 +153,7 @@ class OpenClBackend final : public Backend {
 
   // The run in progress.
   cl_command_queue queue_ = nullptr;
+  std::optional<DeviceBlocks> blocks_;
   std::vector<Timing> timings_;
 };
 

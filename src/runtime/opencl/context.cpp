@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "runtime/blocks.h"
 #include "runtime/opencl/limits.h"
 #include "support/error.h"
 
@@ -49,6 +50,10 @@ Memory Context::make_buffer(std::string_view purpose, int64_t bytes, const std::
       api().clCreateBuffer(handle_, flags_for(contents), bytes, const_cast<std::byte*>(contents), &status);
   check(status, fmt::format("allocate {} bytes for {}", bytes, purpose));
   return adopt(buffer);
+}
+
+int64_t Context::room_for(int64_t bytes, int64_t capacity) const {
+  return std::max(bytes, std::min(with_headroom(bytes, capacity), device_.max_allocation));
 }
 
 Memory Context::make_sub_buffer(const Memory& whole, int64_t offset, int64_t bytes) const {

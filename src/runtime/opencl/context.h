@@ -26,6 +26,8 @@ class Context {
 
   /// Read-only if `contents` are given. `purpose`, such as "the arena", is for errors.
   Memory make_buffer(std::string_view purpose, int64_t bytes, const std::byte* contents = nullptr) const;
+  /// `with_headroom`, as far as the device allows.
+  int64_t room_for(int64_t bytes, int64_t capacity) const;
   /// `bytes` is not zero.
   Memory make_sub_buffer(const Memory& whole, int64_t offset, int64_t bytes) const;
   Memory make_image(DType dtype, int64_t width, int64_t height, const std::byte* contents = nullptr) const;

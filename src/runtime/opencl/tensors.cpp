@@ -1,5 +1,6 @@
 #include "runtime/opencl/tensors.h"
 
+#include "runtime/opencl/blocks.h"
 #include "support/error.h"
 
 namespace kiln::runtime::opencl {
@@ -14,8 +15,9 @@ Tensors::Tensors(const Code& code)
 
 void Tensors::reserve(Buffer& buffer, std::string_view purpose, int64_t bytes) const {
   if (bytes <= buffer.capacity) return;
+  const int64_t capacity = code_.context().room_for(bytes, buffer.capacity);
   buffer = {};  // The old one goes first, so that the two are never held at once.
-  buffer = {code_.context().make_buffer(purpose, bytes), bytes};
+  buffer = {code_.context().make_buffer(purpose, capacity), capacity};
 }
 
 void Tensors::reserve_arena(int64_t bytes) {
@@ -40,6 +42,8 @@ const Memory& Tensors::of(const Run& run, SlotId id) {
     case Slot::Kind::Allocated: return allocated_[id].memory;
     case Slot::Kind::Weight: return code_.weight(id);
     case Slot::Kind::Arena: return in_arena(run, id);
+    case Slot::Kind::State:
+    case Slot::Kind::Spare: return DeviceBlocks::memory_of(run.block_of(slot));
     case Slot::Kind::Image: return image(run, slot.port);
   }
   KILN_UNREACHABLE();

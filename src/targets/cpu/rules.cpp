@@ -12,6 +12,7 @@ std::span<const Rule> rules() {
   static const std::vector<Rule> all = {
       {"guarded-transform", schedule_guarded_transform},
       {"attention-in-blocks", schedule_attention_in_blocks},
+      {"decoding", schedule_decoding},
       {"attention", schedule_attention},
       {"chain", schedule_chain},
       {"matmul", schedule_matmul},

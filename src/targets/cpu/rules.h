@@ -17,6 +17,7 @@ std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target);
 int64_t reduction_parts(const Stage& stage);
 
 bool schedule_attention_in_blocks(Schedule& s, BlockRef block, const TargetInfo& target);
+bool schedule_decoding(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_attention(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target);

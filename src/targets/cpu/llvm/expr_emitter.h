@@ -14,7 +14,9 @@ namespace kiln::cpu {
 /// flag is set: the code computes what the IR says.
 class ExprEmitter {
  public:
-  ExprEmitter(llvm::IRBuilder<>& builder, const Machine& machine) : b_(builder), machine_(machine) {}
+  /// `small_codes` are as `find_small_codes` gives them.
+  ExprEmitter(llvm::IRBuilder<>& builder, const Machine& machine, const BufferSet& small_codes)
+      : b_(builder), machine_(machine), small_codes_(small_codes) {}
 
   void define(const Expr& var, llvm::Value* value) { vars_[var->variable().id] = value; }
   void define(const Buffer& buffer, llvm::Value* address) { buffers_[buffer] = address; }
@@ -58,6 +60,7 @@ class ExprEmitter {
 
   llvm::IRBuilder<>& b_;
   const Machine& machine_;
+  const BufferSet& small_codes_;
   std::unordered_map<int64_t, llvm::Value*> vars_;
   BufferMap<llvm::Value*> buffers_;
   /// The values of the current statement that are available here, so that shared nodes are emitted once.

@@ -14,6 +14,8 @@
 #include "targets/cpu/llvm/columns.h"
 #include "targets/cpu/llvm/expr_emitter.h"
 #include "targets/cpu/llvm/tile_emitter.h"
+#include "targets/cpu/short_work.h"
+#include "targets/cpu/small_codes.h"
 
 namespace kiln::cpu {
 namespace {
@@ -55,6 +57,7 @@ size_t count_interleaved(std::span<const Stmt> statements) {
 struct KernelState {
   const Machine& machine;
   std::vector<TileProduct> tile_products;
+  BufferSet small_codes;
   ScratchBytes scratch;
 };
 
@@ -65,7 +68,7 @@ class BodyEmitter {
               const std::vector<llvm::Type*>& own, KernelState& kernel)
       : module_(module),
         b_(module.getContext()),
-        exprs_(b_, kernel.machine),
+        exprs_(b_, kernel.machine, kernel.small_codes),
         tiles_(b_, exprs_),
         in_scope_(std::move(captures)),
         kernel_(kernel) {
@@ -85,7 +88,7 @@ class BodyEmitter {
 
   static ScratchBytes emit_kernel(llvm::Module& module, const Function& function,
                                   const std::vector<Expr>& dims, const Machine& machine) {
-    KernelState kernel{machine, find_tile_products(function, machine.info)};
+    KernelState kernel{machine, find_tile_products(function, machine.info), find_small_codes(function)};
     llvm::IRBuilder<> b(module.getContext());
     BodyEmitter body(module, function.name + ".body", {function.parameters(), dims}, {b.getPtrTy()}, kernel);
     body.context_ = body.scratch_base_ + 1;
@@ -268,7 +271,8 @@ class BodyEmitter {
     b_.SetInsertPoint(after);
   }
 
-  /// Defines the `runtime::Task` for the loop. Its closure holds the captures, in order.
+  /// Defines the `runtime::Task` for the loop. Its closure holds the captures, in order, and then how many
+  /// iterations each of the task's stands for.
   llvm::Function* emit_task(const For& loop, const Captures& captures, llvm::StructType* closure) {
     llvm::Type* const index = b_.getInt64Ty();
     BodyEmitter body(module_, function_->getName().str() + ".range", captures, {index, index}, kernel_);
@@ -289,7 +293,9 @@ class BodyEmitter {
       arguments.push_back(
           b.CreateLoad(closure->getElementType(i), b.CreateStructGEP(closure, task->getArg(0), i)));
     }
-    append(arguments, std::array{task->getArg(3), task->getArg(1), task->getArg(2)});
+    llvm::Value* const grain = arguments.back();
+    arguments.back() = task->getArg(3);
+    append(arguments, std::array{b.CreateMul(task->getArg(1), grain), b.CreateMul(task->getArg(2), grain)});
     b.CreateCall(body.function_, arguments);
     b.CreateRetVoid();
     return task;
@@ -304,6 +310,10 @@ class BodyEmitter {
     std::vector<llvm::Value*> values =
         map(captures.buffers, [&](const Buffer& buffer) { return exprs_.address_of(buffer); });
     for (const Expr& var : captures.vars) values.push_back(exprs_.emit(var));
+    // A loop that turns out to be short is one task, which the runtime leaves to the calling thread.
+    const Expr trips = max(cast(DType::I64, loop.count), 0);
+    const Expr is_short = is_short_work(loop);
+    values.push_back(exprs_.emit(select(is_short, trips, 1)));
     llvm::StructType* const layout =
         llvm::StructType::get(module_.getContext(), map(values, &llvm::Value::getType));
     llvm::Value* const closure = stack_slot(layout);
@@ -315,7 +325,7 @@ class BodyEmitter {
     llvm::Type* const pointer = b_.getPtrTy();
     auto* const parallel_for =
         llvm::FunctionType::get(b_.getVoidTy(), {pointer, pointer, pointer, b_.getInt64Ty()}, false);
-    llvm::Value* const count = exprs_.emit(max(cast(DType::I64, loop.count), 0));
+    llvm::Value* const count = exprs_.emit(select(is_short, min(trips, 1), trips));
     b_.CreateCall(parallel_for, b_.CreateLoad(pointer, context_),
                   {context_, emit_task(loop, captures, layout), closure, count});
   }

@@ -2,11 +2,13 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/MDBuilder.h>
 
 #include <llvm/IR/Module.h>
 #include "ir/traverse.h"
 #include "support/error.h"
 #include "targets/cpu/llvm/expr_emitter.h"
+#include "targets/cpu/small_codes.h"
 
 namespace kiln::cpu {
 namespace {
@@ -151,6 +153,11 @@ llvm::Value* ExprEmitter::load(const Expr& expr) {
           ? load_vector(buffer, index)
           : b_.CreateAlignedLoad(stored_type_of(expr->type), element_address(buffer, value(index)),
                                  alignment_of(buffer));
+  if (auto* read = llvm::dyn_cast<llvm::LoadInst>(stored); read != nullptr && small_codes_.contains(buffer)) {
+    read->setMetadata(
+        llvm::LLVMContext::MD_range,
+        llvm::MDBuilder(b_.getContext()).createRange(llvm::APInt(8, 0), llvm::APInt(8, kSmallCodes)));
+  }
   return buffer.dtype() == DType::Bool ? b_.CreateIsNotNull(stored) : stored;
 }
 

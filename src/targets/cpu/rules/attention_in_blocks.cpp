@@ -1,10 +1,10 @@
-// Attention as `attend_in_blocks` leaves it. Every stage has the same strips of queries, and those up to the
+// Attention as `attend_in_strips` leaves it. Every stage has the same strips of queries, and those up to the
 // second product have the same blocks of keys. Each is scheduled within those two loops, which are then
 // merged. The two products have the axes [strips.., block, key, query] and [strips.., block, query, column].
 #include "support/containers.h"
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"
-#include "targets/cpu/rules/register_tile.h"
+#include "targets/cpu/rules/tiled_product.h"
 #include "targets/feeders.h"
 
 namespace kiln::cpu {
@@ -19,20 +19,9 @@ class BlockScheduler {
   BlockScheduler(Schedule& s, size_t strip_rank, const TargetInfo& target)
       : s_(s), strip_rank_(strip_rank), target_(target) {}
 
-  /// The product's last two axes are its rows and its columns.
   void multiply(BlockRef block, const Contraction& product) {
-    const RegisterTile tile = rank_tiles(product, target_).front();
-    const int64_t lanes = lanes_for(product.stage, target_);
     const OwnLoops loops = own_loops(s_, block);
-    const LoopRef all_rows = loops.spatial[strip_rank_ + 1];
-    const auto [row_tiles, row] = split_in_two(
-        s_, all_rows, tile.rows, is_const(s_.describe(all_rows).extent) ? Tail::Peel : Tail::Guard);
-    const auto [panels, vector, lane] =
-        split_in_three(s_, loops.spatial.back(), tile.columns / lanes, lanes, Tail::Peel);
-    const std::vector<LoopRef> registers = {row, vector, lane};
-    s_.reorder(concatenated(concatenated({panels, row_tiles}, loops.reduction), registers));
-    finish_tiles_at(s_, block, row_tiles, registers);
-    keep_in_registers(s_, registers);
+    multiply_in_place(s_, block, product, target_);
     enter(loops, true);
   }
 

@@ -9,6 +9,7 @@
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"
 #include "targets/cpu/rules/tiled_product.h"
+#include "targets/cpu/small_codes.h"
 
 namespace kiln::cpu {
 namespace {
@@ -71,12 +72,13 @@ bool has_contiguous_panel(const Contraction& product) {
   return right.panel_width() || stride_of(product.stage, right.load, vector_axis(product).var) == 1;
 }
 
-/// Whether the instruction is exact only for factors that the code generator can see are small, as it cannot
-/// in a copy.
-bool needs_small_factors(const Contraction& product, const TargetInfo& target) {
-  return std::ranges::any_of(target.dot_instructions, [&](const DotInstruction& dot) {
-    return dot.left == product.left.narrow_value().dtype() && traits(dot.right).bits < 8;
-  });
+/// Whether the instruction is exact only for factors that the code generator can see are small, and in a copy
+/// it could not.
+bool would_lose_small_factors(const Contraction& product, const TargetInfo& target) {
+  return !is_small_code(product.right.narrow_value()) &&
+         std::ranges::any_of(target.dot_instructions, [&](const DotInstruction& dot) {
+           return dot.left == product.left.narrow_value().dtype() && traits(dot.right).bits < 8;
+         });
 }
 
 /// A panel is copied where that makes it contiguous, or where enough rows then share the work of gathering or
@@ -84,7 +86,8 @@ bool needs_small_factors(const Contraction& product, const TargetInfo& target) {
 bool needs_copying(const Contraction& product, const Footprints& footprints, const TargetInfo& target) {
   const Operand& right = product.right;
   const bool is_reused = footprints.row_tiles >= 4;
-  if (dot_group(product)) return right.is_decoded() && is_reused && !needs_small_factors(product, target);
+  if (dot_group(product))
+    return right.is_decoded() && is_reused && !would_lose_small_factors(product, target);
   if (right.is_decoded() && is_reused) return true;
   if (right.panel_width()) return false;
   return !has_contiguous_panel(product) || (is_reused && typical(bytes_of(right.buffer())) > target.l1_bytes);
@@ -150,6 +153,18 @@ void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const std:
   }
 }
 
+/// The sweep over one panel hides the fetch of the next. Scales lie in panels too, and are fetched alike.
+void prefetch_weights(Schedule& s, BlockRef block, const Contraction& product, LoopRef panels,
+                      LoopRef steps) {
+  const int64_t distance = choose_afresh(s, "prefetch", {1, 0, 2});
+  if (distance == 0) return;
+  std::vector<Buffer> weights = {product.right.buffer()};
+  for (const Buffer& input : s.describe(block).reads) {
+    if (input->panel_width) append_unique(weights, input);
+  }
+  for (const Buffer& tensor : weights) s.prefetch(panels, tensor, distance, steps);
+}
+
 /// If the block gives the integer sums of a sum of blocks: their reader, and the product of the two together.
 std::optional<std::pair<BlockRef, Contraction>> sum_of_blocks_after(const Schedule& s, BlockRef block) {
   const std::vector<BlockRef> readers = s.get_consumers(block);
@@ -213,22 +228,23 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   if (copies && try_copying(s, part.value_or(block), *product, panels, lanes)) {
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
   } else if (sweeps && product->right.panel_width() && !steps.empty()) {
-    // The sweep over one panel hides the fetch of the next, which may be the next batch's first.
+    // The next panel may be the next batch's first.
     if (outer.front() == panels) {
       outer.front() = panels = as_one(s, concatenated(std::exchange(tiled.batch, {}), {panels}));
     }
-    const int64_t distance = choose_afresh(s, "prefetch", {1, 0, 2});
-    if (distance > 0) s.prefetch(panels, product->right.buffer(), distance, steps.back());
+    prefetch_weights(s, block, *product, panels, steps.back());
   }
   const int64_t cached_bytes = in_tiles ? target.l2_bytes / 2 : 2 * target.l2_bytes;
   std::vector<Buffer> at_hand = {product->right.buffer()};
   // Every panel would fetch the same rows again, and tile registers leave no idle slots for that.
   if (in_tiles && sweeps) at_hand.push_back(product->left.buffer());
+  // A sum of blocks has several small operands, which stay cached from panel to panel.
+  if (part) at_hand = s.state().function().inputs;
   // Every step pays for a prefetch, while a tile waits for its rows only once.
   constexpr int64_t kDeep = 1024;
   const bool is_deep = !in_tiles && typical_count(product->steps()) >= kDeep;
-  const bool is_busy = sweeps && multiply_adds <= kSmallTile;
-  if (!copies && !steps.empty() && !is_deep && !is_busy)
+  const bool is_busy = sweeps && multiply_adds <= kSmallTile && !part;
+  if ((!copies || part) && !steps.empty() && !is_deep && !is_busy)
     prefetch_rows(s, row_tiles, steps.back(), at_hand, cached_bytes, target);
   parallelize(s, concatenated(tiled.batch, outer), work_of(product->stage) / 4);
   return true;

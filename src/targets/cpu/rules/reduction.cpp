@@ -31,24 +31,6 @@ void reduce_by_lanes(Schedule& s, BlockRef block, LoopRef loop, int64_t most_lan
   }
 }
 
-void vectorize_block(Schedule& s, BlockRef block, const TargetInfo& target) {
-  const Stage stage = stage_of(s, block).value();
-  const OwnLoops loops = own_loops(s, block);
-  const auto is_real = [&](LoopRef loop) { return !is_unit(s, loop); };
-  const std::vector<LoopRef> spatial = filter(loops.spatial, is_real);
-  const std::vector<LoopRef> steps = filter(loops.reduction, is_real);
-  const int64_t lanes = lanes_for(stage, target);
-  if (!spatial.empty() && (steps.empty() || reduces_columns(stage))) {
-    const std::vector<LoopRef> parts = s.split(spatial.back(), {std::nullopt, lanes}, Tail::Peel);
-    s.reorder(concatenated(loops.reduction, parts));
-    s.vectorize(parts[1]);
-    if (!steps.empty() && is_short(s, parts[0], kVectorsInFlight)) s.unroll(parts[0]);
-  } else if (!steps.empty()) {
-    s.reorder(concatenated(filter(loops.reduction, std::not_fn(is_real)), steps));
-    reduce_by_lanes(s, block, steps.back(), lanes * kVectorsInFlight);
-  }
-}
-
 /// In a kernel with several results, the map that the rows are made of may be stored too. Each of its rows is
 /// then computed just before it is reduced.
 void join_stored_source(Schedule& s, BlockRef root, Rows& rows, const TargetInfo& target) {
@@ -73,6 +55,24 @@ void join_stored_source(Schedule& s, BlockRef root, Rows& rows, const TargetInfo
 }
 
 }  // namespace
+
+void vectorize_block(Schedule& s, BlockRef block, const TargetInfo& target) {
+  const Stage stage = stage_of(s, block).value();
+  const OwnLoops loops = own_loops(s, block);
+  const auto is_real = [&](LoopRef loop) { return !is_unit(s, loop); };
+  const std::vector<LoopRef> spatial = filter(loops.spatial, is_real);
+  const std::vector<LoopRef> steps = filter(loops.reduction, is_real);
+  const int64_t lanes = lanes_for(stage, target);
+  if (!spatial.empty() && (steps.empty() || reduces_columns(stage))) {
+    const std::vector<LoopRef> parts = s.split(spatial.back(), {std::nullopt, lanes}, Tail::Peel);
+    s.reorder(concatenated(loops.reduction, parts));
+    s.vectorize(parts[1]);
+    if (!steps.empty() && is_short(s, parts[0], kVectorsInFlight)) s.unroll(parts[0]);
+  } else if (!steps.empty()) {
+    s.reorder(concatenated(filter(loops.reduction, std::not_fn(is_real)), steps));
+    reduce_by_lanes(s, block, steps.back(), lanes * kVectorsInFlight);
+  }
+}
 
 std::optional<Rows> compute_by_rows(Schedule& s, BlockRef root, const TargetInfo& target) {
   const std::optional<Feeder> largest = largest_reduction(find_feeders(s, root));

@@ -96,6 +96,22 @@ void TiledProduct::run_in_order(Schedule& s, const std::vector<LoopRef>& outer) 
   }
 }
 
+LoopRef multiply_in_place(Schedule& s, BlockRef block, const Contraction& product, const TargetInfo& target) {
+  const RegisterTile tile = rank_tiles(product, target).front();
+  const int64_t lanes = lanes_for(product.stage, target);
+  const OwnLoops loops = own_loops(s, block);
+  const LoopRef all_rows = loops.spatial[loops.spatial.size() - 2];
+  const auto [row_tiles, row] =
+      split_in_two(s, all_rows, tile.rows, is_const(s.describe(all_rows).extent) ? Tail::Peel : Tail::Guard);
+  const auto [panels, vector, lane] =
+      split_in_three(s, loops.spatial.back(), tile.columns / lanes, lanes, Tail::Peel);
+  const std::vector<LoopRef> registers = {row, vector, lane};
+  s.reorder(concatenated(concatenated({panels, row_tiles}, loops.reduction), registers));
+  finish_tiles_at(s, block, row_tiles, registers);
+  keep_in_registers(s, registers);
+  return loops.reduction.back();
+}
+
 void compute_part_in(Schedule& s, BlockRef part, const TiledProduct& sum) {
   constexpr int64_t kMostUnrolledGroups = 8;
   s.compute_at(part, sum.reduction.back());

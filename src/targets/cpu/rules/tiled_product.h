@@ -45,4 +45,8 @@ void compute_part_in(Schedule& s, BlockRef part, const TiledProduct& sum);
 /// Makes the block read its right operand from a copy, decoded and in the order of its loops.
 BlockRef copy_right_operand(Schedule& s, BlockRef block, const Contraction& product);
 
+/// Tiles a small product whose last two axes are its rows and its columns, and leaves the other loops as they
+/// are. Returns the loop over its steps.
+LoopRef multiply_in_place(Schedule& s, BlockRef block, const Contraction& product, const TargetInfo& target);
+
 }  // namespace kiln::cpu

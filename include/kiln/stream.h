@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "kiln/model.h"
+
+namespace kiln {
+
+/// One conversation with a model that has state, which it keeps on the model's device from run to run. Any
+/// number of streams may run on one model at once. A call fails if another thread is using the same stream.
+class Stream {
+ public:
+  /// Its caches start empty, and its other state as zeros. The first run decides their other extents, such as
+  /// the batch.
+  explicit Stream(Model model);
+  Stream(Stream&& other) noexcept;
+  Stream& operator=(Stream&& other) noexcept;
+  ~Stream();
+
+  /// Those of `Model`, on this state. A run that fails leaves the state as it was.
+  std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers = {});
+  std::vector<PartialShape> output_shapes(const Feeds& feeds) const;
+  std::vector<LaunchCost> profile(const Feeds& feeds);
+
+  /// How many positions its caches have.
+  int64_t length() const;
+
+  /// Makes it as it was at first, and releases its memory.
+  void reset() { truncate(0); }
+
+  /// Forgets all but the first `length` positions. In a cache of a fixed size, the others become zeros. It
+  /// fails if state that is no cache, such as a recurrent layer's, has changed since then.
+  void truncate(int64_t length);
+
+  /// A stream with a copy of the state.
+  Stream fork() const;
+
+  /// A copy in host memory, by the names of the inputs that it stands for.
+  Feeds state() const;
+  /// Takes a value for each of those, and copies it.
+  void set_state(const Feeds& values);
+
+  const Model& model() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace kiln

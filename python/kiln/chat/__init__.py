@@ -1,0 +1,1 @@
+"""Chats with a language model in a Hugging Face ONNX folder: `python -m kiln.chat FOLDER`."""

@@ -1,0 +1,61 @@
+"""What the files of a model's folder say, whether Optimum or ONNX Runtime GenAI's builder wrote them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from kiln._core import Error
+
+USUAL_MODELS = ("model.onnx", "decoder_model_merged.onnx", "onnx/model.onnx", "onnx/decoder_model_merged.onnx")
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        if not path.is_dir():
+            raise Error(f"{path}: there is no such folder\n  hint: download the model first, as with 'hf download'")
+        self.path = path
+        genai = self._read("genai_config.json")
+        self._decoder: dict[str, Any] = genai.get("model", {}).get("decoder", {})
+        # The first that has a setting decides it.
+        self._settings: list[dict[str, Any]] = [
+            self._read("generation_config.json"),
+            genai.get("search", {}),
+            genai.get("model", {}),
+            self._read("config.json"),
+        ]
+
+    def _read(self, name: str) -> dict[str, Any]:
+        file = self.path / name
+        try:
+            content = json.loads(file.read_bytes()) if file.exists() else {}
+        except ValueError as fault:
+            raise Error(f"{file}: this is not JSON: {fault}") from fault
+        if not isinstance(content, dict):
+            raise Error(f"{file}: this is not a JSON object")
+        return content
+
+    def _values(self, *names: str) -> list[Any]:
+        return [part[name] for part in self._settings for name in names if part.get(name) is not None]
+
+    def setting(self, *names: str, default: Any = None) -> Any:
+        return next(iter(self._values(*names)), default)
+
+    def stop_tokens(self) -> set[int]:
+        lists = [ids if isinstance(ids, list) else [ids] for ids in self._values("eos_token_id")]
+        return {token for ids in lists for token in ids}
+
+    def model_file(self, chosen: str | None) -> Path:
+        present = sorted(file for pattern in ("*.onnx", "onnx/*.onnx") for file in self.path.glob(pattern))
+        named = chosen or self._decoder.get("filename")
+        for name in [named, f"onnx/{named}"] if named else USUAL_MODELS:
+            if (file := self.path / str(name)).is_file():
+                return file
+        if len(present) == 1 and not named:
+            return present[0]
+        if not present:
+            raise Error(
+                f"{self.path}: the folder has no .onnx file\n"
+                "  hint: export one with Optimum, or with ONNX Runtime GenAI's model builder"
+            )
+        choices = ", ".join(str(file.relative_to(self.path)) for file in present)
+        raise Error(f"{self.path}: the folder has no {named or USUAL_MODELS[0]}\n  hint: choose with --model: {choices}")

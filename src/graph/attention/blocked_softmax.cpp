@@ -1,0 +1,85 @@
+// Each block of keys has a softmax of its own, as in an online softmax, and the blocks are then weighed
+// against one another:
+//
+//   peak[row, block]    = the greatest of the block's logits
+//   part[row, block, c] = sum over the block of exp(logit - peak) / room * v[key, c]
+//   mixed[row, c]       = sum over the blocks of (exp(peak - shift) * room, normalised) * part
+//
+// `room` is a power of two, and no less than a block's length. So no sum exceeds the largest value, and none
+// overflows.
+//
+// Blocks are of one length, so a key may stand in several places. It then has a portion of its weight in
+// each: to give it none in some would make NaN of an infinite value.
+#include "graph/attention/blocked_softmax.h"
+
+#include <bit>
+#include <limits>
+
+#include "arith/simplify.h"
+#include "ir/reducer.h"
+#include "support/containers.h"
+
+namespace kiln {
+
+Expr BlockedSoftmax::add(const std::string& name, const Expr& value, const std::vector<Axis>& axes) {
+  Stage& stage = stages_.emplace_back(tabulate(name, value, axes));
+  stage.simplify();
+  return stage.output()(vars_of(axes));
+}
+
+Expr BlockedSoftmax::reduce(const std::string& name, Op op, const Expr& value, const std::vector<Axis>& axes,
+                            const std::vector<Axis>& steps) {
+  Stage stage = tabulate(name, value, concatenated(axes, steps));
+  const auto first_step = stage.axes.begin() + std::ssize(axes);
+  stage.body =
+      Stage::Reduction{{first_step, stage.axes.end()}, {stage.value()}, simple_reducer(op, value.dtype())};
+  stage.axes.erase(first_step, stage.axes.end());
+  stage.outputs = {make_buffer(name, value.dtype(), extents_of(axes))};
+  stage.simplify();
+  return stages_.emplace_back(std::move(stage)).output()(vars_of(axes));
+}
+
+Expr BlockedSoftmax::lay_out(const std::string& name, const Expr& value, const std::vector<Axis>& axes) {
+  add(name, value, axes);
+  Buffer& table = stages_.back().outputs[0];
+  table = edited(table, [&](TensorNode& node) { node.panel_width = axes.back().extent.as_int(); });
+  return table(vars_of(axes));
+}
+
+Expr BlockedSoftmax::mix(const BlockOfKeys& form, int64_t longest_block) {
+  const auto room = static_cast<double>(std::bit_ceil(static_cast<uint64_t>(longest_block)));
+  const auto finite = [](const Expr& peak) { return max(peak, std::numeric_limits<float>::lowest()); };
+  const auto if_seen = [&](const Expr& element, double otherwise) {
+    return if_then_else(form.is_seen, element, constant(DType::F32, otherwise));
+  };
+
+  const Expr logit = add("logits", form.logit, form.by_key);
+  const Expr own_peak = reduce("peak", Op::Max, logit, form.by_block, {form.key});
+  // A block that is wholly hidden then weighs nothing, and is not NaN.
+  const Expr weight =
+      add("weights", exp(logit - finite(own_peak)) * (form.portion * (1 / room)), form.by_key);
+  const Expr mass = if_seen(reduce("mass", Op::Add, weight, form.by_block, {form.key}), 0);
+  const Expr part = if_seen(reduce("part", Op::Add, weight * form.value,
+                                   concatenated(form.by_block, {attention_.columns}), {form.key}),
+                            0);
+  const Expr peak = if_seen(own_peak, -std::numeric_limits<double>::infinity());
+
+  const Expr greatest = reduce("greatest", Op::Max, peak, form.by_row, {form.block});
+  const Expr shift = substitute(form.shift, {{attention_.greatest, greatest}});
+  const Expr share = add("share", exp(finite(peak) - shift) * room, form.by_block);
+  const Expr total = reduce("total", Op::Add, share * mass, form.by_row, {form.block});
+  const Substitution of_block =
+      pair_up({attention_.greatest, attention_.total, attention_.exponential}, {greatest, total, share});
+  const Expr factor = add("factor", substitute(form.weight, of_block), form.by_block);
+  const Expr mixed =
+      reduce("mixed", Op::Add, factor * part, concatenated(form.by_row, {attention_.columns}), {form.block});
+  return attention_.zeroes_faulty_rows ? select(total > 0, mixed, 0) : mixed;
+}
+
+std::vector<Stage> BlockedSoftmax::finish(Stage original, const Expr& result) && {
+  original.body = Stage::Map{select(simplify(attention_.keys.extent > 0), result, 0)};
+  original.simplify();
+  return concatenated(std::move(stages_), {original});
+}
+
+}  // namespace kiln

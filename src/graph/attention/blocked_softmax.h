@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compute/softmax_product.h"
+
+namespace kiln {
+
+/// What attention is over one block of keys, in the axes of one of the blocked forms.
+struct BlockOfKeys {
+  Axis block;
+  Axis key;
+  /// Those of a row of weights, of a block of it, and of a key in that.
+  std::vector<Axis> by_row;
+  std::vector<Axis> by_block;
+  std::vector<Axis> by_key;
+
+  /// As in `SoftmaxProduct`.
+  Expr logit;
+  Expr value;
+  Expr shift;
+  Expr weight;
+
+  /// The part of its weight that a key has here: less than 1 if it stands in other places too.
+  Expr portion;
+  /// Where it is false, the block's weights are zeros, and it is not read.
+  Expr is_seen = true;
+};
+
+/// Writes the stages of attention by blocks of keys.
+class BlockedSoftmax {
+ public:
+  explicit BlockedSoftmax(const SoftmaxProduct& attention) : attention_(attention) {}
+
+  // These add a stage, and return its element at `axes`.
+  Expr add(const std::string& name, const Expr& value, const std::vector<Axis>& axes);
+  Expr reduce(const std::string& name, Op op, const Expr& value, const std::vector<Axis>& axes,
+              const std::vector<Axis>& steps);
+  /// A map that is there to be read as vectors along its last axis, and so is never inlined.
+  Expr lay_out(const std::string& name, const Expr& value, const std::vector<Axis>& axes);
+
+  /// Adds the stages from the logits on. Returns the result at `by_row` and the attention's columns.
+  Expr mix(const BlockOfKeys& form, int64_t longest_block);
+
+  /// All of them, and last `original` with `result` for its value.
+  std::vector<Stage> finish(Stage original, const Expr& result) &&;
+
+ private:
+  const SoftmaxProduct& attention_;
+  std::vector<Stage> stages_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,144 @@
+// For one query, as in a step of decoding, which is as fast as the cache can be read. The heads that share
+// their keys are the rows of one product, so each key is read once, and the blocks stand where the keys do in
+// memory:
+//
+//   scores[block, head, member, key] = sum of q[head * members + member] * k[block * 64 + key, head]
+//
+// The last key fills the rest of its block.
+#include "arith/access.h"
+#include "arith/period.h"
+#include "arith/simplify.h"
+#include "arith/typical.h"
+#include "graph/attention/blocked_softmax.h"
+#include "graph/attention/forms.h"
+#include "support/containers.h"
+#include "support/limits.h"
+
+namespace kiln {
+namespace {
+
+constexpr int64_t kBlock = 64;
+
+const Expr& load_in(const Expr& operand) { return operand->op == Op::Load ? operand : operand->operands[0]; }
+
+class OneQueryWriter {
+ public:
+  OneQueryWriter(const SoftmaxProduct& attention, NameSize name_size)
+      : attention_(attention),
+        stages_(attention),
+        block_{make_var("block"),
+               name_size("blocks", simplify(ceil_div(attention.keys.extent, kBlock)), limits::kElements)},
+        depth_{make_var("k"), simplify(element_count(extents_of(attention.depth)))},
+        heads_(filter(attention.axes,
+                      [&](const Axis& axis) { return !equal(axis.var, attention.columns.var); })),
+        own_(pair_up(vars_of(attention.depth), delinearize(depth_.var, extents_of(attention.depth)))) {
+    group_heads();
+  }
+
+  /// Whether each score is a dot product of whole vectors.
+  bool suits(int64_t lanes) const {
+    const auto stride = stride_of(attention_.key, depth_);
+    return depth_.extent.as_int() >= lanes && stride && (*stride - 1).is_zero() &&
+           ample(attention_.keys.extent) >= kBlock / 2;
+  }
+
+  std::vector<Stage> run(const Stage& mix) && {
+    const std::vector<Axis> by_row = concatenated(heads_, {member_});
+    std::vector<Axis> by_block = by_row;
+    by_block.insert(by_block.begin() + heads_outside_keys(), block_);
+    const std::vector<Axis> by_key = concatenated(by_block, {key_});
+
+    const Expr query =
+        stages_.lay_out("queries", in_blocks(attention_.query), concatenated(by_row, {depth_}));
+    const Expr score = stages_.reduce("scores", Op::Add, query * in_blocks(attention_.key), by_key, {depth_});
+    const Expr logit = with_masks_shared(in_blocks(attention_.logit), by_key);
+    const Expr copies = cast(DType::F32, block_.extent * kBlock - last_key());
+    const Expr is_last = key_.var >= min(last_key() - block_.var * kBlock, kBlock);
+    const BlockOfKeys form = {.block = block_,
+                              .key = key_,
+                              .by_row = by_row,
+                              .by_block = by_block,
+                              .by_key = by_key,
+                              .logit = substitute(logit, {{attention_.score, score}}),
+                              .value = in_blocks(attention_.value),
+                              .shift = in_blocks(attention_.shift),
+                              .weight = in_blocks(attention_.weight),
+                              .portion = select(is_last, 1 / copies, constant(DType::F32, 1))};
+    return std::move(stages_).finish(mix, substitute(stages_.mix(form, kBlock), original_));
+  }
+
+ private:
+  /// Splits the last axis along which neighbours read the same keys and values.
+  void group_heads() {
+    for (Axis& axis : heads_ | std::views::reverse) {
+      const int64_t period = period_along(attention_.key + attention_.value, axis.var);
+      const int64_t members = period == 0 ? axis.extent.as_int().value_or(1) : period;
+      const auto groups = members > 1 ? exact_quotient(axis.extent, members) : std::nullopt;
+      if (!groups) continue;
+      const Axis group = {make_var("group"), *groups};
+      member_.extent = int_constant(DType::I64, members);
+      own_.emplace(axis.var, group.var * members + member_.var);
+      original_ = {{group.var, axis.var / members}, {member_.var, axis.var % members}};
+      axis = group;
+      return;
+    }
+  }
+
+  Expr last_key() const { return attention_.keys.extent - 1; }
+
+  Expr in_blocks(const Expr& value) const {
+    const Expr key = min(block_.var * kBlock + key_.var, last_key());
+    return substitute(substitute(value, own_), {{attention_.keys.var, key}});
+  }
+
+  /// What the logit has of a key besides its score is worked out once for all the heads of a block.
+  Expr with_masks_shared(const Expr& logit, const std::vector<Axis>& by_key) {
+    return rewrite_top_down(logit, [&](const Expr& node, ExprRewrite recurse) {
+      if (uses(node, attention_.score)) return map_operands(node, recurse);
+      if (!uses(node, key_.var)) return node;
+      const auto is_needed = [&](const Axis& axis) {
+        return uses(node, axis.var) || !is_const(axis.extent) ||
+               index_of(vars_of(by_key), axis.var) <= index_of(vars_of(by_key), block_.var);
+      };
+      return stages_.lay_out("mask", node, filter(by_key, is_needed));
+    });
+  }
+
+  std::optional<Linear> stride_of(const Expr& operand, const Axis& axis) const {
+    Analyzer analyzer(concatenated(heads_, {member_, depth_, attention_.keys, attention_.columns}));
+    const Expr load = substitute(load_in(operand), own_);
+    return stride_along(address_of(load->buffer(), load->operands, analyzer), axis.var);
+  }
+
+  /// How many of the leading axes take longer steps through memory than the keys do.
+  int64_t heads_outside_keys() const {
+    const auto step = [&](const Axis& axis) {
+      return typical(stride_of(attention_.value, axis).value_or(0).expr());
+    };
+    int64_t count = std::ssize(heads_);
+    while (count > 0 && step(heads_[count - 1]) <= step(attention_.keys)) --count;
+    return count;
+  }
+
+  const SoftmaxProduct& attention_;
+  BlockedSoftmax stages_;
+  const Axis block_;
+  const Axis key_ = {make_var("key"), int_constant(DType::I64, kBlock)};
+  const Axis depth_;
+  Axis member_ = {make_var("member"), int_constant(DType::I64, 1)};
+  /// All the result's axes but its columns, with the members of a group taken out.
+  std::vector<Axis> heads_;
+  /// From the attention's axes to these, and back.
+  Substitution own_;
+  Substitution original_ = {{member_.var, int_constant(DType::I64, 0)}};
+};
+
+}  // namespace
+
+std::vector<Stage> attend_with_one_query(const SoftmaxProduct& attention, const Stage& mix, int64_t lanes,
+                                         NameSize name_size) {
+  OneQueryWriter writer(attention, name_size);
+  return writer.suits(lanes) ? std::move(writer).run(mix) : std::vector<Stage>();
+}
+
+}  // namespace kiln

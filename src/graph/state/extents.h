@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "graph/control.h"
+#include "graph/state/pairs.h"
+
+namespace kiln {
+
+/// What a graph tells of the extents that only its state has, and that nobody will therefore feed.
+class StateExtents {
+ public:
+  StateExtents(const Graph& graph, const std::vector<StatePair>& pairs);
+
+  /// By name, those for which the graph allows one size only. Exporters leave even a head's width open.
+  std::map<std::string, int64_t> fixed() const;
+
+  /// Whether they are equal in a run that passes its checks.
+  bool agree(const Expr& a, const Expr& b) const;
+
+  /// The shape of a new stream's zeros. Where the graph does not tell, it is empty.
+  Shape first_shape(const StatePair& pair) const;
+
+ private:
+  void add_ties(const Expr& condition);
+  void add_ties(const std::vector<HostStep>& steps);
+  bool is_fed(const Expr& size) const;
+
+  std::vector<Expr> fed_dims_;
+  /// Two extents that some check holds equal, in both orders.
+  std::vector<std::pair<Expr, Expr>> ties_;
+  /// So many of the first are checked in every run.
+  size_t certain_ties_ = 0;
+};
+
+}  // namespace kiln

@@ -1,0 +1,138 @@
+#include "graph/state/keep_state.h"
+
+#include <set>
+
+#include "arith/simplify.h"
+#include "graph/passes/passes.h"
+#include "graph/state/state_writer.h"
+#include "support/containers.h"
+#include "support/error.h"
+
+namespace kiln {
+namespace {
+
+/// For some states, by their numbers: the output of one graph that gives the next value.
+using Outputs = std::map<size_t, Buffer>;
+
+/// Edits each branch of a fork, which then no longer gives `dropped`.
+void edit_branches(Stage& fork, FunctionRef<void(Graph&)> edit, const Outputs& dropped = {}) {
+  std::vector<HostStep> steps = steps_of(fork);
+  for (HostStep& step : steps) {
+    if (auto* branch = std::get_if<Branch>(&step)) edit(std::get<Graph>(branch->body[0]));
+  }
+  std::vector<Buffer> outputs = fork.outputs;
+  for (const auto& [state, output] : dropped) std::erase(outputs, output);
+  Stage edited = control_stage(std::move(steps), std::move(outputs));
+  edited.origins = fork.origins;
+  fork = std::move(edited);
+}
+
+class StateKeeper {
+ public:
+  StateKeeper(const Graph& graph, const CompileOptions& options)
+      : pairs_(pair_state(graph, options)),
+        extents_(graph, pairs_),
+        stores_halves_(options.precision == Precision::Mixed || options.precision == Precision::Fp16),
+        findings_(pairs_.size()) {}
+
+  void run(Graph& graph) && {
+    Outputs outputs;
+    for (size_t i = 0; i < pairs_.size(); ++i) outputs.emplace(i, pairs_[i].output.buffer);
+    survey(graph, outputs, false);
+    for (size_t i = 0; i < pairs_.size(); ++i) states_.push_back(decide(pairs_[i], findings_[i]));
+    rewrite(graph, outputs, false);
+    graph.states = std::move(states_);
+  }
+
+ private:
+  /// Of one state, in all branches.
+  struct Findings {
+    std::set<size_t> axes;
+    bool grows = false;
+    bool allows_in_place = true;
+  };
+
+  void survey(Graph& graph, const Outputs& outputs, bool is_branch) {
+    inline_views_into_maps(graph);
+    const FateFinder finder(graph, extents_, is_branch);
+    std::map<size_t, Outputs> forks;
+    for (const auto& [number, output] : outputs) {
+      const Buffer& state = pairs_[number].input.buffer;
+      const Fate fate = finder.find(state, output);
+      Findings& found = findings_[number];
+      found.allows_in_place &= finder.allows_in_place(state, fate);
+      if (const auto* branches = std::get_if<fate::Branches>(&fate)) {
+        forks[branches->stage].emplace(number, branches->result);
+      } else if (const auto* rows = std::get_if<fate::Rewritten>(&fate)) {
+        found.axes.insert(rows->axis);
+        found.grows |=
+            !can_prove_equal(graph.stages[rows->stage].axes[rows->axis].extent, state.shape()[rows->axis]);
+      }
+    }
+    for (const auto& [stage, results] : forks) {
+      edit_branches(graph.stages[stage], [&](Graph& branch) { survey(branch, results, true); });
+    }
+  }
+
+  State decide(const StatePair& pair, const Findings& found) const {
+    const Buffer& input = pair.input.buffer;
+    State state{pair.input, pair.output.name, extents_.first_shape(pair), input};
+    if (found.axes.size() != 1) return state;
+    const size_t axis = *found.axes.begin();
+    if (found.grows && is_dim(input.shape()[axis])) state.first_shape[axis] = int_constant(DType::I64, 0);
+    if (!found.grows && is_int(state.first_shape[axis], 0)) {
+      fail(
+          "state '{0}' is a cache that never grows, and the model leaves its size open\n"
+          "  hint: give that, as in --dim {1}=4096; in Python and C++, the option is 'dims'",
+          pair.input.name, describe(input.shape()[axis]));
+    }
+    if (!found.allows_in_place) return state;
+    const DType dtype = stores_halves_ && input.dtype() == DType::F32 ? DType::F16 : input.dtype();
+    state.stored = make_buffer(input.name(), dtype, rows_first(input.shape(), axis));
+    state.axis = axis;
+    state.grows = found.grows;
+    return state;
+  }
+
+  void rewrite(Graph& graph, const Outputs& outputs, bool is_branch) const {
+    // In the order of their stages, so that what one finds is there for the next.
+    std::multimap<size_t, std::pair<size_t, fate::Rewritten>> caches;
+    std::map<size_t, Outputs> forks;
+    Outputs replaced;
+    const FateFinder finder(graph, extents_, is_branch);
+    for (const auto& [number, output] : outputs) {
+      const Fate fate = finder.find(states_[number].input.buffer, output);
+      const auto* rows = std::get_if<fate::Rewritten>(&fate);
+      if (const auto* branches = std::get_if<fate::Branches>(&fate)) {
+        forks[branches->stage].emplace(number, branches->result);
+      } else if (rows != nullptr && states_[number].axis) {
+        caches.emplace(rows->stage, std::pair(number, *rows));
+      } else if (!std::holds_alternative<fate::Stays>(fate)) {
+        replaced.emplace(number, output);
+      }
+    }
+
+    StateWriter writer(graph);
+    for (const auto& [stage, results] : forks) {
+      edit_branches(graph.stages[stage], [&](Graph& branch) { rewrite(branch, results, true); }, results);
+    }
+    for (const auto& [stage, cache] : caches) writer.rewrite(states_[cache.first], cache.second);
+    for (const auto& [number, output] : replaced) writer.replace(states_[number], output);
+    for (const auto& [number, output] : outputs) writer.drop(output);
+    std::move(writer).finish(states_);
+  }
+
+  const std::vector<StatePair> pairs_;
+  const StateExtents extents_;
+  const bool stores_halves_;
+  std::vector<Findings> findings_;
+  std::vector<State> states_;
+};
+
+}  // namespace
+
+void keep_state(Graph& graph, const CompileOptions& options) {
+  if (options.auto_state || !options.state.empty()) StateKeeper(graph, options).run(graph);
+}
+
+}  // namespace kiln

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "kiln/model.h"
+#include "runtime/held_state.h"
+
+namespace kiln::runtime {
+
+/// All that a stream holds between runs. Each change is whole, or is not made.
+class StreamState {
+ public:
+  /// It is blank. `program` must outlive it.
+  explicit StreamState(const Program& program) : program_(&program) {}
+
+  /// One for each of the program's states. None while it is blank, since the first inputs decide their
+  /// shapes.
+  std::span<const HeldState> held() const;
+  /// The rows of the longest cache.
+  int64_t length() const;
+
+  // A run, which calls `begin` first if the stream is blank.
+  void begin(const std::vector<std::vector<int64_t>>& shapes, BlockQueue& queue);
+  void update(const Update& update, std::span<const int64_t> sizes, BlockQueue& queue);
+  void commit() noexcept;
+  void roll_back(BlockQueue& queue) noexcept;
+
+  // As in `Stream`.
+  void truncate(int64_t length, BlockQueue& queue);
+  StreamState fork(BlockQueue& queue) const;
+  Feeds values(BlockQueue& queue) const;
+  void assign(const Feeds& values, BlockQueue& queue);
+
+ private:
+  std::vector<HeldState> without_values() const;
+
+  const Program* program_;
+  std::vector<HeldState> held_;
+  bool began_in_this_run_ = false;
+  /// The device failed while a run was being undone.
+  bool is_lost_ = false;
+  /// The state other than a cache that changed last, and the length just after that. It has no earlier value.
+  const State* last_replaced_ = nullptr;
+  int64_t least_length_ = 0;
+};
+
+}  // namespace kiln::runtime

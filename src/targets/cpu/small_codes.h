@@ -1,0 +1,17 @@
+// x86's instruction for bytes is exact if one factor has four bits. The code generator must be able to see
+// that it has, even once the codes have been unpacked into a buffer.
+#pragma once
+
+#include "ir/stmt.h"
+
+namespace kiln::cpu {
+
+inline constexpr int kSmallCodes = 16;
+
+/// Whether it is an integer that has plainly been masked to fewer values than that.
+bool is_small_code(const Expr& value);
+
+/// The buffers of a lowered function that only ever hold such bytes.
+BufferSet find_small_codes(const Function& function);
+
+}  // namespace kiln::cpu
