@@ -89,7 +89,9 @@ class LlamaCpp:
         batch = (ctypes.c_int32 * len(tokens))(*tokens)
         if self._library.llama_decode(self._context, self._library.llama_batch_get_one(batch, len(tokens))):
             raise RuntimeError("llama.cpp cannot decode")
-        return np.ctypeslib.as_array(self._library.llama_get_logits_ith(self._context, -1), [self._words]).copy()
+        return np.ctypeslib.as_array(
+            self._library.llama_get_logits_ith(self._context, -1), [self._words]
+        ).copy()
 
 
 def check(engines: dict[str, Engine], tokens: np.ndarray, tolerance: float) -> None:
@@ -134,7 +136,13 @@ def measure(name: str, threads: int) -> None:
             reading.append((ours.weight_bytes + seen * ours.bytes_per_token) / bandwidth.sample())
             for title, engine in engines.items():
                 seconds[title].append(seconds_for(engine, tokens, seen, count))
-        facts = {"model": name, "threads": threads, "work": work, "tokens": count, "machine": machine.describe()}
+        facts = {
+            "model": name,
+            "threads": threads,
+            "work": work,
+            "tokens": count,
+            "machine": machine.describe(),
+        }
         record = facts | {"seconds": seconds, "reading": reading}
         results.write("decoding", f"{name}/{threads}/{work}", record)
         print(f"{name}, {threads} threads. {work}: {speedup_of(record):.2f}x", flush=True)
@@ -142,7 +150,9 @@ def measure(name: str, threads: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("starts", nargs="*", default=[""], help="how the models' names begin; by default, all")
+    parser.add_argument(
+        "starts", nargs="*", default=[""], help="how the models' names begin; by default, all"
+    )
     parser.add_argument("--threads", type=int, nargs="+", default=[2, 1])
     args = parser.parse_args()
     for name in ("SmolLM2-135M int4", "SmolLM2-135M fp32", "Llama-3.2-1B int4"):

@@ -61,8 +61,15 @@ def smollm2_gguf(precision: str) -> Path:
             # llama.cpp turns neighbouring elements, where the checkpoint turns one from each half of a head.
             weights = weights[np.arange(len(weights)).reshape(-1, 2, half).transpose(0, 2, 1).ravel()]
         kind = gguf.GGMLQuantizationType["Q4_0" if precision == "int4" and weights.ndim == 2 else "F32"]
-        writer.add_tensor(names.get_name(name, [".weight"]), gguf.quants.quantize(weights, kind), raw_dtype=kind)
-    for step in (writer.write_header_to_file, writer.write_kv_data_to_file, writer.write_tensors_to_file, writer.close):
+        writer.add_tensor(
+            names.get_name(name, [".weight"]), gguf.quants.quantize(weights, kind), raw_dtype=kind
+        )
+    for step in (
+        writer.write_header_to_file,
+        writer.write_kv_data_to_file,
+        writer.write_tensors_to_file,
+        writer.close,
+    ):
         step()
     return path.with_suffix(".part").rename(path)
 
@@ -94,14 +101,21 @@ class RandomLlama:
 
     def _product(self, x: str, depth: int, columns: int, weights: tuple[str, str] | None = None) -> str:
         operands = x, *(weights or self._weights(depth, columns))
-        return self._node("MatMulNBits", *operands, K=depth, N=columns, bits=4, block_size=BLOCK, accuracy_level=4)
+        return self._node(
+            "MatMulNBits", *operands, K=depth, N=columns, bits=4, block_size=BLOCK, accuracy_level=4
+        )
 
     def _norm(self, x: str) -> str:
         return self._node("SimplifiedLayerNormalization", x, self._constant(np.ones(self.SIZE, "float32")))
 
     def _layer(self, x: str, number: int, shared: list[str]) -> str:
-        past, present = ((f"{kind}.{number}.key", f"{kind}.{number}.value") for kind in ("past_key_values", "present"))
-        for ports, names, length in ((self._graph.input, past, "past"), (self._graph.output, present, "total")):
+        past, present = (
+            (f"{kind}.{number}.key", f"{kind}.{number}.value") for kind in ("past_key_values", "present")
+        )
+        for ports, names, length in (
+            (self._graph.input, past, "past"),
+            (self._graph.output, present, "total"),
+        ):
             shape = ["batch", self.KEY_HEADS, length, self.WIDTH]
             ports.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in names)
         packed = self._product(self._norm(x), self.SIZE, (self.HEADS + 2 * self.KEY_HEADS) * self.WIDTH)
@@ -115,8 +129,12 @@ class RandomLlama:
 
     def model(self) -> onnx.ModelProto:
         for name, length in (("input_ids", "new"), ("attention_mask", "total")):
-            self._graph.input.append(helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", length]))
-        self._graph.output.append(helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", 1, self.WORDS]))
+            self._graph.input.append(
+                helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", length])
+            )
+        self._graph.output.append(
+            helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", 1, self.WORDS])
+        )
         one, second = self._constant(np.array([1])), self._constant(np.array(1))
         last = self._node("Sub", self._node("ReduceSum", "attention_mask", one, keepdims=0), one)
         total = self._node("Gather", self._node("Shape", "attention_mask"), second)
@@ -126,7 +144,9 @@ class RandomLlama:
 
         codes, scales = embedding = self._weights(self.SIZE, self.WORDS)
         table = self._node("Reshape", codes, self._constant(np.array([self.WORDS, -1])))
-        x = self._node("GatherBlockQuantized", table, "input_ids", scales, bits=4, block_size=BLOCK, quantize_axis=1)
+        x = self._node(
+            "GatherBlockQuantized", table, "input_ids", scales, bits=4, block_size=BLOCK, quantize_axis=1
+        )
         for number in range(self.LAYERS):
             x = self._layer(x, number, shared)
         x = self._node("Gather", self._norm(x), self._constant(np.array([-1])), axis=1)

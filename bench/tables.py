@@ -223,7 +223,9 @@ def decoding() -> str:
     rows = []
     for record in records:
         seconds = record["seconds"]
-        rates = {TITLES[name]: f"{record['tokens'] / statistics.median(own):.1f}" for name, own in seconds.items()}
+        rates = {
+            TITLES[name]: f"{record['tokens'] / statistics.median(own):.1f}" for name, own in seconds.items()
+        }
         row = {"Model": record["model"], "Threads": str(record["threads"]), "Work": record["work"]} | rates
         row["Speed-up"] = speedup_text(speedup_of(record))
         if record["tokens"] == 1:

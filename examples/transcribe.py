@@ -19,7 +19,8 @@ if len(sys.argv) != 2:
 LONGEST_TEXT = 200
 processor = transformers.AutoProcessor.from_pretrained("openai/whisper-tiny")
 encoder_file, decoder_file = (
-    hf_hub_download("Xenova/whisper-tiny", f"onnx/{name}.onnx") for name in ("encoder_model", "decoder_model_merged")
+    hf_hub_download("Xenova/whisper-tiny", f"onnx/{name}.onnx")
+    for name in ("encoder_model", "decoder_model_merged")
 )
 
 rate, samples = scipy.io.wavfile.read(sys.argv[1])
@@ -42,7 +43,11 @@ print(processor.decode(text, skip_special_tokens=True).strip())
 # Given the whole text at once, and no cache, ONNX Runtime must choose the same token at each position.
 reference = onnxruntime.InferenceSession(decoder_file)
 feeds = {name: cache[:, :, :0] for name, cache in stream.state.items()}
-feeds |= {"input_ids": np.array([text[:-1]]), "encoder_hidden_states": heard, "use_cache_branch": np.array([False])}
+feeds |= {
+    "input_ids": np.array([text[:-1]]),
+    "encoder_hidden_states": heard,
+    "use_cache_branch": np.array([False]),
+}
 chosen = reference.run(["logits"], feeds)[0][0].argmax(axis=1)
 np.testing.assert_array_equal(chosen[len(opening) - 1 :], text[len(opening) :])
 print("ONNX Runtime agrees.")

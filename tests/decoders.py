@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnx
-from graphs import Graph, data, microsoft, op, weights
+from graphs import Graph, data, microsoft, onnx_runtime, op, weights
 
 HEADS, KEY_HEADS, WIDTH, WORDS = 4, 2, 16, 50
 SIZE = HEADS * WIDTH
@@ -36,7 +36,9 @@ def concat(tokens, mask):
         return op.Reshape(copies, [0, HEADS, -1, WIDTH])
 
     def attend(query, fresh, past):
-        keys, values = (op.Concat(old, by_head(new, KEY_HEADS), axis=2) for old, new in zip(past, fresh, strict=True))
+        keys, values = (
+            op.Concat(old, by_head(new, KEY_HEADS), axis=2) for old, new in zip(past, fresh, strict=True)
+        )
         columns = op.Mul(op.Transpose(repeated(keys), perm=[0, 1, 3, 2]), 0.5)
         scores = op.Add(op.MatMul(op.Mul(by_head(query, HEADS), 0.5), columns), bias)
         return joined_heads(op.MatMul(op.Softmax(scores), repeated(values))), keys, values
@@ -49,7 +51,9 @@ def group_query(tokens, mask):
     total = op.Cast(op.Gather(op.Shape(mask), 1), to=6)
     angles = [weights(CAPACITY, WIDTH // 2, between=(-1, 1)) for _ in range(2)]
     settings = {"num_heads": HEADS, "kv_num_heads": KEY_HEADS, "do_rotary": 1, "outputs": 3}
-    return lambda query, fresh, past: microsoft.GroupQueryAttention(query, *fresh, *past, last, total, *angles, **settings)
+    return lambda query, fresh, past: microsoft.GroupQueryAttention(
+        query, *fresh, *past, last, total, *angles, **settings
+    )
 
 
 def attention(tokens, mask):
@@ -63,7 +67,10 @@ def scatter(tokens, mask):
     starts = op.Max(op.Sub(lengths, op.Gather(op.Shape(tokens), 1)), 0)
 
     def attend(query, fresh, past):
-        caches = [op.TensorScatter(old, by_head(new, KEY_HEADS), starts) for old, new in zip(past, fresh, strict=True)]
+        caches = [
+            op.TensorScatter(old, by_head(new, KEY_HEADS), starts)
+            for old, new in zip(past, fresh, strict=True)
+        ]
         mixed = op.Attention(by_head(query, HEADS), *caches, None, None, None, lengths, is_causal=1)
         return joined_heads(mixed), *caches
 
@@ -74,7 +81,12 @@ def decoder(form, layers=2, words=WORDS):
     """It takes input_ids, attention_mask and past_key_values.*, and gives logits and present.*."""
     tokens = data("batch", "new", dtype="int64", name="input_ids")
     attend = globals()[form](tokens, data("batch", "total", dtype="int64", name="attention_mask"))
-    shape = ("batch", KEY_HEADS, CAPACITY if form == "scatter" else "past", "width" if form == "group_query" else WIDTH)
+    shape = (
+        "batch",
+        KEY_HEADS,
+        CAPACITY if form == "scatter" else "past",
+        "width" if form == "group_query" else WIDTH,
+    )
     x, outputs = op.Gather(weights(words, SIZE, between=(-1, 1)), tokens), {}
     for layer in range(layers):
         names = [f"{layer}.key", f"{layer}.value"]
@@ -121,3 +133,12 @@ class PlainStream:
             return cache[:, :, :length]
 
         self.state = {name: cut(cache) for name, cache in self.state.items()}
+
+
+def greedy_tokens(form, prompt, count, **options):
+    """Those that ONNX Runtime adds to the prompt."""
+    stream, text, seen = PlainStream(onnx_runtime(decoder(form, **options)), form), list(prompt), 0
+    for _ in range(count):
+        logits, seen = stream.run(feeds_for(text[seen:], seen))["logits"], len(text)
+        text.append(int(logits[0, -1].argmax()))
+    return text[len(prompt) :]

@@ -77,9 +77,7 @@ int main(int argc, char** argv) {
   check(kiln_model_load(argv[1], 0, &model));
   check(kiln_model_describe(model, &info));
   check(kiln_context_create(model, &context));
-  for (int64_t end = given; end < length; ++end) {
-    int64_t start;
-    check(kiln_context_get_length(context, &start));
+  for (int64_t start = 0, end = given; end < length; start = end++) {
     feed(context, info, all, start, end);
     check(kiln_context_run(context));
     all.tokens[end] = likeliest_token(context);

@@ -197,6 +197,11 @@ KILN_API kiln_status kiln_context_fork(const kiln_context* context, kiln_context
 /// Copies of the state, in the order of `kiln_model_info::states`. They last until the next call of this.
 KILN_API kiln_status kiln_context_get_state(kiln_context* context, const kiln_tensor* const** states);
 
+/// Copies a value for every state in. Each array has an item for each, in that order, and of that type and
+/// rank.
+KILN_API kiln_status kiln_context_set_state(kiln_context* context, const int64_t* const* shapes,
+                                            const void* const* data, const size_t* byte_sizes);
+
 // Devices.
 
 typedef struct kiln_device {

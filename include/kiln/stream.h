@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -19,8 +20,11 @@ class Stream {
   Stream& operator=(Stream&& other) noexcept;
   ~Stream();
 
+  /// Sees a run's outputs before the state changes, and may make the run fail by throwing.
+  using Review = std::function<void(const std::vector<Array>&)>;
+
   /// Those of `Model`, on this state. A run that fails leaves the state as it was.
-  std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers = {});
+  std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers = {}, const Review& review = {});
   std::vector<PartialShape> output_shapes(const Feeds& feeds) const;
   std::vector<LaunchCost> profile(const Feeds& feeds);
 

@@ -13,7 +13,18 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import ArrayLike
 
 from kiln import _core
-from kiln._models import Dims, OnnxModel, Path, Rule, Shapes, as_arrays, as_names, as_source
+from kiln._models import (
+    Dims,
+    OnnxModel,
+    Path,
+    Rule,
+    Shapes,
+    StatePairs,
+    as_arrays,
+    as_names,
+    as_source,
+    as_state,
+)
 
 
 class TunedChoice(NamedTuple):
@@ -70,6 +81,8 @@ def tune(
     values: Mapping[str, ArrayLike] | None = None,
     separate: Iterable[str] = (),
     override: Iterable[str] = (),
+    state: StatePairs | None = None,
+    last_position: Iterable[str] = (),
     precision: str = "fp32",
     threads: int = 0,
     rules: Sequence[Rule] = (),
@@ -87,7 +100,8 @@ def tune(
             follow from what the untuned model takes.
         inputs: What the model is timed and checked on. Inputs that are missing are random.
         ray: The address of a Ray cluster, whose machines then do the work.
-        target, shapes, dims, values, separate, override, precision, threads, rules: As for `compile`.
+        target, shapes, dims, values, separate, override, state, last_position, precision, threads, rules: As
+            for `compile`.
     """
     options = {
         "target": target,
@@ -96,6 +110,8 @@ def tune(
         "values": as_arrays(values),
         "separate": as_names(separate),
         "override": as_names(override),
+        "state": as_state(state),
+        "last_position": as_names(last_position),
         "precision": precision,
         "threads": threads,
     }

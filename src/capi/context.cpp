@@ -23,6 +23,18 @@ int64_t known_bytes(DType dtype, const std::vector<int64_t>& shape) {
   return checked_mul(checked_product(shape), size_of(dtype));
 }
 
+Array view_of(const std::string& name, DType dtype, const int64_t* shape, size_t rank, const void* data,
+              size_t byte_size) {
+  if (rank != 0) non_null(shape, "shape");
+  if (byte_size != 0) non_null(data, "data");
+  Array input = Array::view(dtype, {shape, shape + rank}, data);
+  if (input.byte_size() != byte_size) {
+    fail("input '{}' has {} bytes, but {}[{}] takes {}", name, byte_size, to_string(dtype),
+         fmt::join(input.shape(), ", "), input.byte_size());
+  }
+  return input;
+}
+
 kiln_tensor to_tensor(const Array& array) {
   return {to_c(array.dtype()), array.shape().size(), array.shape().data(),
           static_cast<int64_t>(array.byte_size()), array.data()};
@@ -54,19 +66,22 @@ struct kiln_context {
     });
   }
 
+  void set_state(const int64_t* const* shapes, const void* const* data, const size_t* byte_sizes) {
+    Feeds values;
+    for (size_t i = 0; i < model_.state().size(); ++i) {
+      const PortInfo& port = model_.state()[i].input;
+      values.emplace(port.name,
+                     view_of(port.name, port.dtype, shapes[i], port.shape.size(), data[i], byte_sizes[i]));
+    }
+    stream().set_state(values);
+  }
+
   void set_input(const char* name, kiln_dtype dtype, const int64_t* shape, size_t rank, const void* data,
                  size_t byte_size) {
     const PortInfo& port = model_.inputs()[find_port(model_.inputs(), name, "input")];
     feeds_.erase(port.name);
     if (rank != port.shape.size()) fail("the rank {} does not suit the input {}", rank, to_string(port));
-    if (rank != 0) non_null(shape, "shape");
-    if (byte_size != 0) non_null(data, "data");
-    Array input = Array::view(from_c(dtype), {shape, shape + rank}, data);
-    if (input.byte_size() != byte_size) {
-      fail("input '{}' has {} bytes, but {}[{}] takes {}", name, byte_size, to_string(input.dtype()),
-           fmt::join(input.shape(), ", "), input.byte_size());
-    }
-    feeds_.emplace(port.name, std::move(input));
+    feeds_.emplace(port.name, view_of(port.name, from_c(dtype), shape, rank, data, byte_size));
   }
 
   void set_output(const char* name, void* buffer, size_t capacity) {
@@ -94,17 +109,8 @@ struct kiln_context {
 
   void run() {
     tensors_.clear();
-    results_ = stream_ ? stream_->run(feeds_, buffers_) : model_.run(feeds_, buffers_);
-    tensors_ = map(results_, to_tensor);
-  }
-
-  void check_results_fit() const {
-    for (size_t i = 0; i < buffers_.size(); ++i) {
-      if (buffers_[i].data() == nullptr || results_[i].byte_size() <= buffers_[i].size()) continue;
-      fail("output '{}' has the shape [{}] and takes {} bytes, but its buffer has {}",
-           model_.outputs()[i].name, fmt::join(results_[i].shape(), ", "), results_[i].byte_size(),
-           buffers_[i].size());
-    }
+    if (!stream_) return show(model_.run(feeds_, buffers_));
+    stream_->run(feeds_, buffers_, [this](const std::vector<Array>& results) { show(results); });
   }
 
   const kiln_tensor* output(const char* name) const {
@@ -114,6 +120,18 @@ struct kiln_context {
   }
 
  private:
+  /// The caller may see them even if one does not fit its buffer.
+  void show(std::vector<Array> results) {
+    results_ = std::move(results);
+    tensors_ = map(results_, to_tensor);
+    for (size_t i = 0; i < buffers_.size(); ++i) {
+      if (buffers_[i].data() == nullptr || results_[i].byte_size() <= buffers_[i].size()) continue;
+      fail<BufferTooSmall>("output '{}' has the shape [{}] and takes {} bytes, but its buffer has {}",
+                           model_.outputs()[i].name, fmt::join(results_[i].shape(), ", "),
+                           results_[i].byte_size(), buffers_[i].size());
+    }
+  }
+
   const Model model_;
   mutable std::optional<Stream> stream_;
   Keeper shown_state_;
@@ -149,9 +167,7 @@ kiln_status kiln_context_infer_shapes(kiln_context* context) {
 }
 
 kiln_status kiln_context_run(kiln_context* context) {
-  const kiln_status running = guarded(KILN_RUN_FAILED, [&] { non_null(context, "context")->run(); });
-  if (running != KILN_OK) return running;
-  return guarded(KILN_BUFFER_TOO_SMALL, [&] { context->check_results_fit(); });
+  return guarded(KILN_RUN_FAILED, [&] { non_null(context, "context")->run(); });
 }
 
 kiln_status kiln_context_get_output(const kiln_context* context, const char* name,
@@ -177,4 +193,12 @@ kiln_status kiln_context_fork(const kiln_context* context, kiln_context** fork) 
 
 kiln_status kiln_context_get_state(kiln_context* context, const kiln_tensor* const** states) {
   return give(states, "states", KILN_RUN_FAILED, [&] { return non_null(context, "context")->state(); });
+}
+
+kiln_status kiln_context_set_state(kiln_context* context, const int64_t* const* shapes,
+                                   const void* const* data, const size_t* byte_sizes) {
+  return guarded(KILN_INVALID_ARGUMENT, [&] {
+    non_null(context, "context")
+        ->set_state(non_null(shapes, "shapes"), non_null(data, "data"), non_null(byte_sizes, "byte_sizes"));
+  });
 }

@@ -25,6 +25,8 @@ kiln_status report_exception(kiln_status usual) noexcept {
     throw;
   } catch (const ArgumentError& error) {
     return report(KILN_INVALID_ARGUMENT, error.what());
+  } catch (const BufferTooSmall& error) {
+    return report(KILN_BUFFER_TOO_SMALL, error.what());
   } catch (const OutOfMemoryError& error) {
     return report(KILN_OUT_OF_MEMORY, error.what());
   } catch (const InternalError& error) {

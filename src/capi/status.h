@@ -6,6 +6,11 @@
 
 namespace kiln::capi {
 
+class BufferTooSmall : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Call from a catch block: keeps the message for `kiln_last_error`, and returns the error's status.
 kiln_status report_exception(kiln_status usual) noexcept;
 

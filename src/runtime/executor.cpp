@@ -65,7 +65,7 @@ Executor::Executor(const Program& program, std::unique_ptr<Backend> backend)
 }
 
 std::vector<Array> Executor::run(const Feeds& feeds, StreamState& state, OutputBuffers buffers,
-                                 std::span<LaunchCost> costs) {
+                                 const Stream::Review& review, std::span<LaunchCost> costs) {
   run_.state = state.held();
   state_ = &state;
   run_.is_timed = !costs.empty();
@@ -93,6 +93,7 @@ std::vector<Array> Executor::run(const Feeds& feeds, StreamState& state, OutputB
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = take_output(i);
     backend_->finish();
     move_into_buffers(outputs, buffers);
+    if (review) review(outputs);
   } catch (...) {
     backend_->abandon();
     if (!state.held().empty()) state.roll_back(blocks());

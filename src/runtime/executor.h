@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "kiln/model.h"
+#include "kiln/stream.h"
 #include "runtime/backend.h"
 #include "runtime/stream_state.h"
 
@@ -20,7 +20,7 @@ class Executor {
   /// `Stream::run`. If `costs` is not empty, it has an item for each instruction, and each launch adds
   /// to its own.
   std::vector<Array> run(const Feeds& feeds, StreamState& state, OutputBuffers buffers = {},
-                         std::span<LaunchCost> costs = {});
+                         const Stream::Review& review = {}, std::span<LaunchCost> costs = {});
 
   BlockQueue& blocks() { return backend_->blocks(); }
 

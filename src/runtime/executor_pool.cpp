@@ -33,14 +33,15 @@ auto ExecutorPool::with_executor(const Action& action) {
   return action(node.executor);
 }
 
-std::vector<Array> ExecutorPool::run(const Feeds& feeds, StreamState& state, OutputBuffers buffers) {
-  return with_executor([&](Executor& executor) { return executor.run(feeds, state, buffers); });
+std::vector<Array> ExecutorPool::run(const Feeds& feeds, StreamState& state, OutputBuffers buffers,
+                                     const Stream::Review& review) {
+  return with_executor([&](Executor& executor) { return executor.run(feeds, state, buffers, review); });
 }
 
 std::vector<LaunchCost> ExecutorPool::profile(const Feeds& feeds, StreamState& state) {
   const std::vector<Instruction>& instructions = program_.instructions;
   std::vector<LaunchCost> by_instruction(instructions.size());
-  with_executor([&](Executor& executor) { executor.run(feeds, state, {}, by_instruction); });
+  with_executor([&](Executor& executor) { executor.run(feeds, state, {}, {}, by_instruction); });
 
   std::vector<LaunchCost> costs;
   for (size_t i = 0; i < instructions.size(); ++i) {

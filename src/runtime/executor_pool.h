@@ -20,7 +20,8 @@ class ExecutorPool {
   ~ExecutorPool();
 
   // Any thread may call these.
-  std::vector<Array> run(const Feeds& feeds, StreamState& state, OutputBuffers buffers);
+  std::vector<Array> run(const Feeds& feeds, StreamState& state, OutputBuffers buffers,
+                         const Stream::Review& review = {});
   /// Runs once, and returns a cost for each launch.
   std::vector<LaunchCost> profile(const Feeds& feeds, StreamState& state);
   void with_queue(FunctionRef<void(BlockQueue&)> action);

@@ -47,8 +47,8 @@ Stream::~Stream() = default;
 
 const Model& Stream::model() const { return parts_->model; }
 
-std::vector<Array> Stream::run(const Feeds& feeds, OutputBuffers buffers) {
-  return parts_->alone([&] { return model().executors().run(feeds, parts_->state, buffers); });
+std::vector<Array> Stream::run(const Feeds& feeds, OutputBuffers buffers, const Review& review) {
+  return parts_->alone([&] { return model().executors().run(feeds, parts_->state, buffers, review); });
 }
 
 std::vector<PartialShape> Stream::output_shapes(const Feeds& feeds) const {

@@ -11,14 +11,13 @@ namespace kiln {
 
 /// `job(0)` to `job(count - 1)`, on every core. If any throw, the error of the first one is thrown again.
 template <typename Job>
-auto map_in_parallel(size_t count, const Job& job) {
-  std::vector<decltype(job(0))> results(count);
+void run_in_parallel(size_t count, const Job& job) {
   std::vector<std::exception_ptr> errors(count);
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t i = next++; i < count; i = next++) {
       try {
-        results[i] = job(i);
+        job(i);
       } catch (...) {
         errors[i] = std::current_exception();
         next = count;
@@ -34,6 +33,13 @@ auto map_in_parallel(size_t count, const Job& job) {
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
+}
+
+/// The same, for jobs that have results.
+template <typename Job>
+auto map_in_parallel(size_t count, const Job& job) {
+  std::vector<decltype(job(0))> results(count);
+  run_in_parallel(count, [&](size_t i) { results[i] = job(i); });
   return results;
 }
 

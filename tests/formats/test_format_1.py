@@ -57,8 +57,8 @@ class SpecifiedReader:
         page = (ROOT / "docs/formats.md").read_text()
         rows = re.findall(r"^\| `(\w+)` \| (`\S+ \w+`.*) \|$", page, re.MULTILINE)
         self.records = {name: re.findall(r"`(\S+) (\w+)`", fields) for name, fields in rows}
-        for name, field in re.findall(rf"^\| `(\w+)` .* Format {version} has no `(\w+)`", page, re.MULTILINE):
-            self.records[name] = [own for own in self.records[name] if own[1] != field]
+        for name, absent in re.findall(rf"^\| `(\w+)` .* Format {version} has no (.*)", page, re.MULTILINE):
+            self.records[name] = [own for own in self.records[name] if f"`{own[1]}`" not in absent]
         self.instructions = dict(re.findall(r"(\d) `(\w+)`", re.search("then a record: (.*)", page)[1]))
         self.rest = data
 
@@ -105,20 +105,42 @@ def test_the_manual_is_enough_to_read_a_file(name, expected_version, tmp_path):
         ("trips", 4),
         ("flip", 0),
     ]
-    assert {kind for kind, _ in program["instructions"]} == set(reader.instructions.values()) - {"Draw"}
+    assert {kind for kind, _ in program["instructions"]} == set(reader.instructions.values()) - {
+        "Draw",
+        "Update",
+    }
     launches = [fields for kind, fields in program["instructions"] if kind == "Launch"]
     assert [fields["nodes"] for fields in launches] == [list(launch.nodes) for launch in model.launches]
     assert bool(program["images"]) == (name == "adreno.kiln")
+
+
+def as_specified(model, folder):
+    model.save(folder / "a.kiln")
+    file = (folder / "a.kiln").read_bytes()
+    reader = SpecifiedReader(file[72 : 72 + struct.unpack_from("<Q", file, 16)[0]], 2)
+    program = reader.read("Program")
+    assert reader.rest == b""
+    return program
+
+
+def test_the_manual_has_the_records_of_state(tmp_path):
+    text = "g (float[1, n] x, float[1, m] past) => (y, present) { present = Concat<axis = 1>(past, x) y = Neg(present) }"
+    program = as_specified(kiln.compile(parse(text), state="auto"), tmp_path)
+    [state] = program["states"]
+    assert (state["input"]["name"], state["output"], state["axis"], state["grows"]) == (
+        "past",
+        "present",
+        1,
+        1,
+    )
+    assert len(dict(program["instructions"])["Update"]["shape"]) == 2
 
 
 def test_the_manual_has_what_format_2_adds(tmp_path):
     text = """g (float[n] x, float[1] scale) => (y) <float[1] scale = {2}> {
         noise = RandomNormalLike(x) scaled = Mul(noise, scale) y = Squeeze(scaled)
     }"""
-    kiln.compile(parse(text)).save(tmp_path / "a.kiln")
-    file = (tmp_path / "a.kiln").read_bytes()
-    reader = SpecifiedReader(file[72 : 72 + struct.unpack_from("<Q", file, 16)[0]], 2)
-    program = reader.read("Program")
-    assert (reader.rest, program["defaults"]) == (b"", ["scale"])
+    program = as_specified(kiln.compile(parse(text)), tmp_path)
+    assert program["defaults"] == ["scale"]
     assert "Draw" in dict(program["instructions"])
     assert [port["rank"] is None for port in program["inputs"] + program["outputs"]] == [True, False]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from emitted import operators, rules
+from emitted import emit, operators, rules
 from graphs import Graph, assert_close, check, data, each, onnx_runtime, op, weights
 
 import kiln
@@ -91,3 +91,31 @@ def test_products_that_are_outputs_or_differ_stay_apart():
     outputs = projection(x), projection(x), op.MatMul(op.Transpose(projection(x, 8)), projection(x, 9))
     assert len(operators(*outputs)) == 5
     check(*outputs)
+
+
+def gated(x, product):
+    gate = product(x)
+    return op.Mul(op.Mul(gate, op.Sigmoid(gate)), product(x))
+
+
+def test_a_gate_and_its_projection_are_one_product(target):
+    y = gated(data("n", "tokens", 17), lambda x: op.MatMul(x, weights(17, 192)))
+    assert emit("graph", y, target=target).count(" = sum[") == 1
+    check(y, sizes=each(n=[1, 2, 1], tokens=[1, 0, 30]), target=target, tolerance=(1e-4, 1e-4))
+
+
+def test_products_of_several_widths_are_one(target):
+    x = data("tokens", 17)
+    outputs = [op.Softmax(op.MatMul(x, weights(17, columns))) for columns in (576, 192, 192)]
+    assert emit("graph", *outputs, target=target).count(" = sum[k: 17]") == 1
+    check(*outputs, sizes=each(tokens=[1, 30]), target=target)
+
+
+def test_only_the_position_that_is_read_is_computed():
+    x = op.Relu(projection(data("n", "tokens", 17), 17))
+    last = op.Gather(projection(x), -1, axis=1)
+    assert emit("graph", last).count("m: 1, n: ") == 2
+    check(last, sizes=each(n=[1, 3], tokens=[1, 9]))
+    # A position that others depend on is not enough.
+    mixed = op.Gather(op.Softmax(projection(x), axis=1), -1, axis=1)
+    check(mixed, op.Gather(x, 0, axis=1), sizes=each(n=[1, 3], tokens=[1, 9]))

@@ -7,42 +7,16 @@ from pathlib import Path
 import applications
 import numpy as np
 import pytest
+from answers import answers
+from downloads import download
 from manual import ROOT, output_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 pytestmark = pytest.mark.slow
 
-# Whatever an application needs is downloaded for it.
-OFFLINE = {"HF_HUB_OFFLINE": "1", "ORT_DISABLE_TELEMETRY": "1"}
-
-
-def answers(runtime, application, folder, *arguments):
-    output = folder / f"{runtime}.npz"
-    command = [sys.executable, applications.__file__, runtime, application, output, *arguments]
-    output_of(*command, env=os.environ | OFFLINE)
-    return dict(np.load(output))
-
 
 def on_both(*arguments):
     return answers("kiln", *arguments), answers("onnxruntime", *arguments)
-
-
-def download(repository, *files):
-    """Returns the path of the last."""
-    from huggingface_hub import hf_hub_download
-
-    return Path([hf_hub_download(repository, file) for file in files][-1])
-
-
-@pytest.fixture(scope="module")
-def voice():
-    model = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    return download("rhasspy/piper-voices", f"{model}.json", model)
-
-
-@pytest.fixture(scope="module")
-def spoken(voice, tmp_path_factory):
-    return answers("onnxruntime", "piper", tmp_path_factory.mktemp("piper"), voice)
 
 
 def test_rapidocr(tmp_path):

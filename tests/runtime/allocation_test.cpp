@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "kiln/stream.h"
 #include "tests/runtime/programs.h"
 
 namespace {
@@ -43,6 +44,18 @@ TEST(Executor, AllocatesOnlyItsOutputsOnceWarm) {
   model.run(small);
   EXPECT_EQ(count_allocations([&] { model.run(large); }), for_outputs);
   EXPECT_EQ(count_allocations([&] { model.run(small); }), for_outputs);
+}
+
+TEST(Stream, AStepAllocatesOnlyItsOutputs) {
+  Stream stream = growing_cache().model(2).stream();
+  const Feeds feeds = {{"x", floats(std::vector(64, 1.0F))}};
+  std::vector<Array> outputs;
+  const int for_outputs =
+      count_allocations([&] { outputs.emplace_back(DType::F32, std::vector<int64_t>{1}); });
+
+  // A small cache lies in the heap, where it doubles. From then on it grows by pages.
+  while (stream.length() < 20'000) stream.run(feeds);
+  while (stream.length() < 2'000'000) ASSERT_EQ(count_allocations([&] { stream.run(feeds); }), for_outputs);
 }
 
 }  // namespace

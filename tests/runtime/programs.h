@@ -41,6 +41,23 @@ inline Assembler two_additions(int64_t most = 1 << 20) {
   return as;
 }
 
+/// y = x + x, and the cache "past" gains as many rows, which nothing reads.
+inline Assembler growing_cache() {
+  Assembler as;
+  const SizeId n = as.dim("n", 0, 1 << 20);
+  const SizeId past = as.dim("past", 0, 1 << 30);
+  const SizeId total = as.apply(Size::Kind::Add, past, n);
+  as.program.states.push_back({.input = {"past", DType::F32, {past}},
+                               .output = "present",
+                               .first_shape = {as.constant(0)},
+                               .axis = 0,
+                               .grows = true});
+  as.emit(Update{.shape = {total}, .first_row = past, .end_row = total});
+  const SlotId x = as.input("x", {n});
+  as.launch("add", {x, x, as.output("y", {n})}, {n});
+  return as;
+}
+
 /// y = x + [30, 40], which is the second half of the weights.
 inline Assembler add_weights() {
   Assembler as;

@@ -45,6 +45,8 @@ Info = struct(
     outputs=pointers(Port),
     dim_count=c_size_t,
     dims=pointers(Dim),
+    state_count=c_size_t,
+    states=pointers(Port),
 )
 Tensor = struct(dtype=c_int32, rank=c_size_t, shape=Shape, byte_size=c_int64, data=c_void_p)
 Device = struct(
@@ -69,6 +71,12 @@ FUNCTIONS = {
     "context_infer_shapes": (c_int32, c_void_p),
     "context_run": (c_int32, c_void_p),
     "context_get_output": (c_int32, c_void_p, c_char_p, pointers(Tensor)),
+    "context_get_length": (c_int32, c_void_p, POINTER(c_int64)),
+    "context_reset": (c_int32, c_void_p),
+    "context_truncate": (c_int32, c_void_p, c_int64),
+    "context_fork": (c_int32, c_void_p, POINTER(c_void_p)),
+    "context_get_state": (c_int32, c_void_p, POINTER(pointers(Tensor))),
+    "context_set_state": (c_int32, c_void_p, POINTER(Shape), POINTER(c_void_p), POINTER(c_size_t)),
 }
 
 
@@ -99,9 +107,9 @@ def get(name, *arguments):
 
 
 class Context:
-    def __init__(self, model):
+    def __init__(self, source, maker="context_create"):
         self.handle = None
-        self.handle = get("context_create", model)
+        self.handle = get(maker, source)
         self.inputs = {}
 
     def __del__(self):
@@ -125,8 +133,23 @@ class Context:
         return get("context_get_output", self.handle, name).contents
 
     def output(self, name):
-        """A view of the output, where it lies."""
-        tensor = self.tensor(name)
-        memory = (ctypes.c_char * tensor.byte_size).from_address(tensor.data)
-        dtype = helper.tensor_dtype_to_np_dtype(tensor.dtype)
-        return np.frombuffer(memory, dtype).reshape(tensor.shape[: tensor.rank])
+        return view_of(self.tensor(name))
+
+    def length(self):
+        return get("context_get_length", self.handle).value
+
+    def set_state(self, arrays):
+        shapes = (Shape * len(arrays))(*((c_int64 * array.ndim)(*array.shape) for array in arrays))
+        data = (c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+        sizes = (c_size_t * len(arrays))(*(array.nbytes for array in arrays))
+        call("context_set_state", self.handle, shapes, data, sizes)
+
+    def fork(self):
+        return Context(self.handle, "context_fork")
+
+
+def view_of(tensor):
+    """Its elements, where they lie."""
+    memory = (ctypes.c_char * tensor.byte_size).from_address(tensor.data)
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.dtype)
+    return np.frombuffer(memory, dtype).reshape(tensor.shape[: tensor.rank])

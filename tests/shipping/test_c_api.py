@@ -12,7 +12,8 @@ import numpy as np
 import onnx
 import pytest
 import sample_models
-from c_api import UNKNOWN, Context, Status, call, get, raw
+from c_api import UNKNOWN, Context, Status, call, get, raw, view_of
+from decoders import PlainStream, decoder, feeds_for
 from graphs import Graph, assert_close, data, onnx_runtime, op, weights
 
 import kiln
@@ -397,3 +398,51 @@ def test_the_devices_are_those_of_the_compiler():
         )
         for device in devices
     ] == [(device.kind, device.number, list(device.targets)) for device in kiln.devices()]
+
+
+def test_a_context_of_a_model_with_state_is_a_stream(make):
+    case = make(decoder("concat"), state="auto")
+    info = get("model_describe", case.model).contents
+    names = [port.contents.name.decode() for port in info.states[: info.state_count]]
+    context, theirs = Context(case.model), PlainStream(case.oracle, "concat")
+
+    def step(context, tokens):
+        feeds = feeds_for(tokens, context.length())
+        context.set_inputs(feeds)
+        call("context_infer_shapes", context.handle)
+        assert context.tensor("logits").shape[1] == len(tokens)
+        context.run(feeds)
+        assert_close([context.output("logits")], theirs.run(feeds).values(), (1e-4, 1e-4))
+        states = get("context_get_state", context.handle)[: info.state_count]
+        assert_close([view_of(state.contents) for state in states], map(theirs.state.get, names))
+
+    step(context, [1, 2, 3])
+    twin = context.fork()
+    step(context, [4])
+    with fails(Status.INVALID_ARGUMENT, "of the length 4 to 5"):
+        call("context_truncate", context.handle, 5)
+    call("context_reset", context.handle)
+    assert (context.length(), twin.length()) == (0, 3)
+
+    del context
+    call("context_truncate", twin.handle, 2)
+    theirs.truncate(2)
+    step(twin, [5, 6])
+
+    restored = Context(case.model)
+    with fails(Status.INVALID_ARGUMENT, r"has 1024 bytes, but float32\[1, 2, 4, 16\] takes 512"):
+        restored.set_state([theirs.state[name].astype("float64") for name in names])
+    restored.set_state([theirs.state[name] for name in names])
+    restored.set_output("logits", aligned_bytes(8))
+    with fails(Status.BUFFER_TOO_SMALL, "takes 200 bytes"):
+        restored.run(feeds_for([7], 4))
+    assert (restored.length(), restored.tensor("logits").byte_size) == (4, 200)
+    call("context_set_output", restored.handle, "logits", None, 0)
+    step(restored, [7])
+
+
+def test_the_calls_of_a_stream_need_state(dense):
+    context = Context(dense.model)
+    for use in (context.length, context.fork, lambda: call("context_reset", context.handle)):
+        with fails(Status.INVALID_ARGUMENT, "the model has no state"):
+            use()

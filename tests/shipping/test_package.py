@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from binaries import STANDARD_LIBRARIES, exported_symbols, needed_libraries
+from decoders import decoder, greedy_tokens
 from graphs import assert_close, onnx_runtime
 from manual import ROOT, commands_in, fenced_blocks, output_of
 from sample_models import DIGITS
@@ -91,6 +92,16 @@ def test_the_package_does_not_lead_back_to_the_checkout(prefix):
 @pytest.mark.slow
 def test_the_c_example(prefix, tmp_path):
     assert_the_c_example_reads_digits(prefix, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["concat", "group_query"])
+def test_the_c_example_that_generates(form, prefix, tmp_path):
+    program = build_example("c", prefix, tmp_path) / "generate"
+    kiln.compile(decoder(form), state="auto", last_position="logits").save(tmp_path / "decoder.kiln")
+    tokens = [3, 1, 4]
+    printed = output_of(program, "decoder.kiln", "30", *map(str, tokens), cwd=tmp_path, env={})
+    assert list(map(int, printed.split())) == greedy_tokens(form, tokens, 30)
 
 
 @pytest.mark.slow

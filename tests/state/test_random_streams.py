@@ -67,11 +67,15 @@ class Conversation:
 
 def converse(model, form, seed, actions, prompts):
     rng = np.random.default_rng(seed)
-    talks = [Conversation(model.stream(), PlainStream(plain_run(form), form), form in ("group_query", "scatter"))]
+    talks = [
+        Conversation(model.stream(), PlainStream(plain_run(form), form), form in ("group_query", "scatter"))
+    ]
     for _ in range(actions):
         talk = talks[rng.integers(len(talks))]
         length = 0 if talk.mask is None else talk.mask.shape[1]
-        action = rng.choice(["step", "step", "step", "prompt", "prompt", "truncate", "fork", "fail", "rewind", "reset"])
+        action = rng.choice(
+            ["step", "step", "step", "prompt", "prompt", "truncate", "fork", "fail", "rewind", "reset"]
+        )
         new = 1 if action == "step" else rng.choice(prompts)
         if action == "reset" or length + new > CAPACITY:
             talk.reset()
@@ -128,4 +132,6 @@ def test_a_cache_of_float16(form, machine):
     for tokens, seen in [(range(40), 0), ([7], 40), ([1, 2, 3], 41)]:
         feeds = feeds_for(tokens, seen)
         assert_close(stream.run(feeds).values(), plain.run(feeds).values(), (0, 0.05))
-    assert_close(stream.state.values(), [cache.astype("float16") for cache in plain.state.values()], (0, 0.03))
+    assert_close(
+        stream.state.values(), [cache.astype("float16") for cache in plain.state.values()], (0, 0.03)
+    )

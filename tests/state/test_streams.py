@@ -25,7 +25,9 @@ def follow(source, pairs, first, steps, **options):
     stream = kiln.compile(source, state=pairs, **options).stream()
     reference, state = onnx_runtime(source), first
     for feeds in steps:
-        expected = dict(zip((port.name for port in source.graph.output), reference(feeds | state), strict=True))
+        expected = dict(
+            zip((port.name for port in source.graph.output), reference(feeds | state), strict=True)
+        )
         state = {name: expected.pop(output) for name, output in pairs.items()}
         assert_close(stream.run(feeds).values(), expected.values())
         assert_close([stream.state[name] for name in state], state.values())
@@ -82,7 +84,9 @@ def test_bad_pairs(state, message):
 
 
 def test_a_cache_that_never_grows_needs_a_size():
-    written = op.TensorScatter(data(1, "room", 4, name="past"), data(1, 1, 4, name="x"), data(1, dtype="int64"))
+    written = op.TensorScatter(
+        data(1, "room", 4, name="past"), data(1, 1, 4, name="x"), data(1, dtype="int64")
+    )
     source = with_names({"present": written, "y": op.ReduceSum(written)})
     with pytest.raises(kiln.Error, match=r"(?s)never grows.*--dim room="):
         kiln.compile(source, state="auto")
@@ -93,7 +97,15 @@ def test_a_cache_that_never_grows_needs_a_size():
 def test_a_recurrent_layer_starts_from_zeros_of_the_inputs_batch(machine, cuda):
     h, c = (data(1, None, 8, name=name) for name in "hc")
     y, hn, cn = op.LSTM(
-        data("time", "batch", 5, name="x"), weights(1, 32, 5), weights(1, 32, 8), None, None, h, c, hidden_size=8, outputs=3
+        data("time", "batch", 5, name="x"),
+        weights(1, 32, 5),
+        weights(1, 32, 8),
+        None,
+        None,
+        h,
+        c,
+        hidden_size=8,
+        outputs=3,
     )
     zeros = np.zeros((1, 3, 8), "float32")
     steps = [{"x": floats(time, 3, 5)} for time in (4, 1, 2)]
@@ -220,7 +232,9 @@ def test_state_moves_to_a_stream_of_a_saved_or_pickled_model(model, tmp_path):
     stream.state = model.stream().state
     stream.run(feeds_for([5, 6, 7]))
     model.save(tmp_path / "decoder.kiln")
-    others = [other.stream() for other in (kiln.load(tmp_path / "decoder.kiln"), pickle.loads(pickle.dumps(model)))]
+    others = [
+        other.stream() for other in (kiln.load(tmp_path / "decoder.kiln"), pickle.loads(pickle.dumps(model)))
+    ]
     for other in others:
         other.state = stream.state
     expected = stream.run(feeds_for([8], 3))["logits"]
@@ -274,14 +288,18 @@ def test_a_stream_is_for_one_thread_at_a_time_and_outlives_a_stop():
 
 @pytest.mark.parametrize("form", FORMS)
 def test_only_the_last_position(form):
-    whole, last = (kiln.compile(decoder(form), state="auto", last_position=names).stream() for names in ([], ["logits"]))
+    whole, last = (
+        kiln.compile(decoder(form), state="auto", last_position=names).stream() for names in ([], ["logits"])
+    )
     for feeds in (feeds_for(range(20)), feeds_for([3], 20)):
         assert_close(last.run(feeds).values(), [whole.run(feeds)["logits"][:, -1:]])
     text = kiln.emit(decoder(form), "graph", state="auto", last_position="logits")
     assert "m: 1, n: 50] = sum" in text
 
 
-@pytest.mark.parametrize(("name", "message"), [("missing", "which the model lacks"), ("y", r"needs \[batch, positions")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("missing", "which the model lacks"), ("y", r"needs \[batch, positions")]
+)
 def test_a_bad_last_position(name, message):
     with pytest.raises(kiln.Error, match=message):
         kiln.compile(counter("a", "b"), last_position=[name])

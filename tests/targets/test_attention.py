@@ -150,6 +150,49 @@ def test_one_query_copies_neither_keys_nor_values():
     assert "attention" not in single
 
 
+def hidden_by(seen, hidden):
+    return lambda scores: op.Add(scores, op.Where(seen, 0.0, np.float32(hidden)))
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo("float32").min])
+@pytest.mark.parametrize("band", [(-1000, 0), (-100, 0), (-3, 3), (300, 1000)])
+def test_blocks_that_a_mask_hides_are_passed_over(band, hidden):
+    """In the last band the late queries see no key at all."""
+    distance = np.arange(700) - np.arange(450)[:, None]
+    seen = given((band[0] <= distance) & (distance <= band[1]))
+    y = attention(450, 700, heads=(2,), between=hidden_by(seen, hidden))
+    assert re.search(r"if .*seen", emit("lowered", y))
+    check(y, oracle=lambda q, k, seen, v: [in_float64(q, k, np.where(seen, 0, np.float32(hidden)), v)])
+
+
+def one_query(heads, key_heads, width, mask=None, dtype="float32"):
+    caches = [op.Cast(data("n", key_heads, "keys", width, dtype=dtype), to=1) for _ in range(2)]
+    return op.Attention(data("n", heads, 1, width), *caches, mask)
+
+
+@pytest.mark.parametrize(("heads", "key_heads", "width"), [(4, 4, 16), (9, 3, 64), (10, 1, 40), (8, 2, 128)])
+def test_one_query(heads, key_heads, width, target):
+    y = one_query(heads, key_heads, width, op.Less(data("n", 1, 1, "keys"), 1.5))
+    assert "decoding" in rules(y, opset=23, target=target)[-1]
+    sizes = each(n=[1, 2, 1, 0, 3, 1], keys=[1, 63, 64, 5, 65, 1000])
+    check(y, opset=23, sizes=sizes, target=target, threads=2)
+
+
+def test_one_query_of_float16_caches():
+    y = one_query(6, 2, 32, dtype="float16")
+    assert "decoding" in rules(y, opset=23)[-1]
+    check(y, opset=23, sizes=each(n=[1, 2], keys=[200, 7]))
+
+
+@pytest.mark.parametrize("keys", [70, 128])
+def test_one_query_with_faulty_rows(keys):
+    bias = op.Unsqueeze(hostile_rows(keys), [1])
+    scores = op.MatMul(data(17, 1, 16), op.Transpose(data(17, keys, 16), perm=[0, 2, 1]))
+    y = op.MatMul(op.Softmax(op.Add(scores, bias)), data(17, keys, 16))
+    assert "decoding" in rules(y)[-1]
+    check(y, oracle=lambda q, k, bias, v: [in_float64(q, k.transpose(0, 2, 1), bias[:, None], v)])
+
+
 def test_weights_are_not_swept_for_each_strip():
     y = op.MatMul(op.Softmax(op.MatMul(data(77, 17), weights(17, 77))), weights(77, 17))
     assert rules(y, target=SMALL_CACHE) == ["matmul", "reduction", "matmul"]

@@ -55,11 +55,15 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def make_sampler(given: argparse.Namespace, folder: Folder) -> Sampler:
-    samples = folder.setting("do_sample") or (given.top_k, given.top_p, given.seed) != (None, None, None)
+    samples = folder.setting("do_sample", default=False) or (given.top_k, given.top_p, given.seed) != (
+        None,
+        None,
+        None,
+    )
     usual_temperature = folder.setting("temperature", default=1.0) if samples else 0.0
     return Sampler(
         temperature=usual_temperature if given.temperature is None else given.temperature,
-        top_k=folder.setting("top_k", default=0) if given.top_k is None else given.top_k,
+        top_k=int(folder.setting("top_k", default=0)) if given.top_k is None else given.top_k,
         top_p=folder.setting("top_p", default=1.0) if given.top_p is None else given.top_p,
         random=numpy.random.default_rng(given.seed),
     )
@@ -81,7 +85,9 @@ def converse(given: argparse.Namespace) -> None:
         from kiln.chat._chat import Chat
         from kiln.chat._text import Text
     except ModuleNotFoundError as lack:
-        raise Error(f"a chat needs the package {lack.name}\n  hint: pip install 'kiln-compiler[chat]'") from lack
+        raise Error(
+            f"a chat needs the package {lack.name}\n  hint: pip install 'kiln-compiler[chat]'"
+        ) from lack
 
     text = Text(folder.path, needs_template=not given.raw)
     chat = Chat(
@@ -89,7 +95,7 @@ def converse(given: argparse.Namespace) -> None:
         Decoder(file, target=given.target, precision=given.precision, threads=given.threads),
         make_sampler(given, folder),
         folder.stop_tokens() | text.stop_tokens(),
-        folder.setting("context_length", "max_position_embeddings", "n_positions", default=sys.maxsize),
+        int(folder.setting("context_length", "max_position_embeddings", "n_positions", default=sys.maxsize)),
         given.max_tokens,
     )
     if given.system is not None:

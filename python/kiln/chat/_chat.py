@@ -15,7 +15,13 @@ CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 class Chat:
     def __init__(
-        self, text: Text, decoder: Decoder, sampler: Sampler, stop_tokens: set[int], context: int, longest_reply: int
+        self,
+        text: Text,
+        decoder: Decoder,
+        sampler: Sampler,
+        stop_tokens: set[int],
+        context: int,
+        longest_reply: int,
     ) -> None:
         self._text, self._decoder, self._sampler = text, decoder, sampler
         self._stop_tokens, self._context, self._longest_reply = stop_tokens, context, longest_reply
@@ -35,7 +41,9 @@ class Chat:
         if not prompt:
             raise Error("the prompt is empty")
         if room <= 0:
-            raise Error(f"the conversation has {len(prompt)} tokens, and the model takes only {self._context}")
+            raise Error(
+                f"the conversation has {len(prompt)} tokens, and the model takes only {self._context}"
+            )
 
         decode, pieces, ending = self._text.decoder(prompt), [], "cut short by the limit on tokens"
         unread = self._decoder.rewind_for(prompt)
@@ -56,7 +64,11 @@ class Chat:
             ending = "interrupted"
         print(flush=True)
 
-        facts = [f"read {len(unread)} tokens at {len(unread) / (times[1] - times[0]):.0f} a second"] if times[1:] else []
+        facts = (
+            [f"read {len(unread)} tokens at {len(unread) / (times[1] - times[0]):.0f} a second"]
+            if times[1:]
+            else []
+        )
         if times[2:]:
             facts.append(f"wrote {len(pieces)} at {len(times[2:]) / (times[-1] - times[1]):.1f} a second")
         print(f"[{'; '.join(filter(None, [*facts, ending]))}]", file=sys.stderr)

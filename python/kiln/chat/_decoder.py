@@ -29,7 +29,9 @@ def _check_ports(file: Path) -> None:
     """Before the compile, which may take a while."""
     inputs, outputs, _ = ([port.name for port in ports] for ports in declared_ports(file))
     if "input_ids" not in inputs or "logits" not in outputs:
-        raise kiln.Error(f"{file}: a language model takes 'input_ids' and gives 'logits', and this one does not")
+        raise kiln.Error(
+            f"{file}: a language model takes 'input_ids' and gives 'logits', and this one does not"
+        )
     if set(inputs) <= FEEDS.keys():
         raise kiln.Error(
             f"{file}: the model takes no key-value cache\n"
@@ -43,7 +45,9 @@ class Decoder:
         model = kiln.compile(file, state="auto", last_position=["logits"], **options)
         assert isinstance(model, kiln.Model), "a model with state has no variants"
         if unknown := [port.name for port in model.inputs if port.name not in FEEDS]:
-            raise kiln.Error(f"{file}: the model also takes {', '.join(map(repr, unknown))}, which a chat cannot give")
+            raise kiln.Error(
+                f"{file}: the model also takes {', '.join(map(repr, unknown))}, which a chat cannot give"
+            )
         self._inputs = model.inputs
         self._can_go_back = all(state.axis is not None for state in model.state)
         self._stream = model.stream()
@@ -63,7 +67,9 @@ class Decoder:
         """Returns the scores of the token that follows them."""
         for start in range(0, len(tokens), LONGEST_PIECE):
             piece, seen = tokens[start : start + LONGEST_PIECE], len(self._tokens)
-            feeds = {port.name: numpy.array(FEEDS[port.name](piece, seen), port.dtype) for port in self._inputs}
+            feeds = {
+                port.name: numpy.array(FEEDS[port.name](piece, seen), port.dtype) for port in self._inputs
+            }
             logits = self._stream.run(feeds)["logits"]
             self._tokens += piece
         return numpy.asarray(logits[0, -1])

@@ -6,13 +6,20 @@ from typing import Any
 
 from kiln._core import Error
 
-USUAL_MODELS = ("model.onnx", "decoder_model_merged.onnx", "onnx/model.onnx", "onnx/decoder_model_merged.onnx")
+USUAL_MODELS = (
+    "model.onnx",
+    "decoder_model_merged.onnx",
+    "onnx/model.onnx",
+    "onnx/decoder_model_merged.onnx",
+)
 
 
 class Folder:
     def __init__(self, path: Path) -> None:
         if not path.is_dir():
-            raise Error(f"{path}: there is no such folder\n  hint: download the model first, as with 'hf download'")
+            raise Error(
+                f"{path}: there is no such folder\n  hint: download the model first, as with 'hf download'"
+            )
         self.path = path
         genai = self._read("genai_config.json")
         self._decoder: dict[str, Any] = genai.get("model", {}).get("decoder", {})
@@ -37,8 +44,11 @@ class Folder:
     def _values(self, *names: str) -> list[Any]:
         return [part[name] for part in self._settings for name in names if part.get(name) is not None]
 
-    def setting(self, *names: str, default: Any = None) -> Any:
-        return next(iter(self._values(*names)), default)
+    def setting(self, *names: str, default: float) -> float:
+        value = next(iter(self._values(*names)), default)
+        if not isinstance(value, int | float) or not value >= 0:
+            raise Error(f"{self.path}: the setting '{names[0]}' must be a number from 0 up, but is {value!r}")
+        return value
 
     def stop_tokens(self) -> set[int]:
         lists = [ids if isinstance(ids, list) else [ids] for ids in self._values("eos_token_id")]
@@ -58,4 +68,6 @@ class Folder:
                 "  hint: export one with Optimum, or with ONNX Runtime GenAI's model builder"
             )
         choices = ", ".join(str(file.relative_to(self.path)) for file in present)
-        raise Error(f"{self.path}: the folder has no {named or USUAL_MODELS[0]}\n  hint: choose with --model: {choices}")
+        raise Error(
+            f"{self.path}: the folder has no {named or USUAL_MODELS[0]}\n  hint: choose with --model: {choices}"
+        )

@@ -31,5 +31,5 @@ class Sampler:
         tokens = tokens[numpy.argsort(-scores[tokens])]
         with numpy.errstate(over="ignore"):
             totals = numpy.exp((scores[tokens] - scores[best]) / self.temperature).cumsum()
-        kept = totals[numpy.searchsorted(totals, self.top_p * totals[-1])]
+        kept = totals[numpy.searchsorted(totals, min(self.top_p, 1) * totals[-1])]
         return int(tokens[numpy.searchsorted(totals, self.random.random() * kept)])

@@ -53,7 +53,9 @@ class Text:
             raise Error(f"the chat template fails: {fault}") from fault
         tokens: list[int] = []
         for number, part in enumerate(text.split(mark)):
-            tokens += self._tokenizer.encode(part, add_special_tokens=False, split_special_tokens=number % 2 == 1)
+            tokens += self._tokenizer.encode(
+                part, add_special_tokens=False, split_special_tokens=number % 2 == 1
+            )
         return tokens
 
     def decoder(self, context: list[int]) -> Callable[[int], str]:

@@ -54,7 +54,7 @@ Recording Recorder::run(const Feeds& feeds) {
   std::vector<LaunchCost> by_instruction(instructions.size());
   recording_ = {.start = clock_.seconds()};
   StreamState blank(model_.program());
-  executor_.run(feeds, blank, {}, by_instruction);
+  executor_.run(feeds, blank, {}, {}, by_instruction);
   recording_.seconds = clock_.seconds() - recording_.start;
 
   for (size_t i = 0; i < instructions.size(); ++i) {

@@ -1,8 +1,11 @@
 // Products of one operand become one product, with their weights' panels end to end:
 //
-//   gate[m, n] = sum of x[m, k] * g[n // 16, k, n % 16]         both[m, n] = sum of x[m, k] * w[n // 16, k, n
-//   % 16] up[m, n]   = sum of x[m, k] * u[n // 16, k, n % 16]    -> y[m, n]    = silu(gate[m, n]) * up[m, n]
-//   y[m, n] = silu(both[m, n]) * both[m, n + 1536]
+//   gate[m, n] = sum of x[m, k] * g[n // 16, k, n % 16]
+//   up[m, n]   = sum of x[m, k] * u[n // 16, k, n % 16]
+//   y[m, n]    = silu(gate[m, n]) * up[m, n]
+// ->
+//   both[m, n] = sum of x[m, k] * w[n // 16, k, n % 16]
+//   y[m, n]    = silu(both[m, n]) * both[m, n + 1536]
 //
 // The threads then meet once instead of twice, and no tile has to gather its rows of the other's result. The
 // maps that follow are no longer epilogues, so products that are alike in those too are left to

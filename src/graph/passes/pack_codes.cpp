@@ -43,7 +43,21 @@ size_t dimension_to_pack(const Buffer& codes, const Stage& reader) {
   return best;
 }
 
-Stage packing_stage(const Buffer& codes, size_t dimension) {
+/// The maps of constants that give codes, by their results.
+using Definitions = BufferMap<Stage>;
+
+/// The element with those written out, so that the codes never take a byte each, even while compiling.
+Expr from_source(const Expr& element, const Definitions& definitions) {
+  constexpr int kLargestDefinition = 400;
+  const auto found = element->op == Op::Load ? definitions.find(element->buffer()) : definitions.end();
+  if (found == definitions.end()) return element;
+  const Expr value = found->second.value_at(element->operands);
+  // With several loads in each, a chain of definitions would grow exponentially.
+  if (value->size > kLargestDefinition || loads_of(value).size() > 1) return element;
+  return rewrite(value, [&](const Expr& node) { return from_source(node, definitions); });
+}
+
+Stage packing_stage(const Buffer& codes, size_t dimension, const Definitions& definitions) {
   std::vector<Axis> axes = map(codes.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
   const Axis along = axes[dimension];
   axes[dimension].extent = ceil_div(along.extent, codes_per_byte(codes));
@@ -51,7 +65,8 @@ Stage packing_stage(const Buffer& codes, size_t dimension) {
   for (int64_t i = 0; i < codes_per_byte(codes); ++i) {
     Indices element = vars_of(axes);
     element[dimension] = along.var * codes_per_byte(codes) + i;
-    const Expr field = bitcast(DType::U8, codes(element)) << shift_of(codes, int_constant(DType::I64, i));
+    const Expr field = bitcast(DType::U8, from_source(codes(element), definitions))
+                       << shift_of(codes, int_constant(DType::I64, i));
     byte = byte | if_then_else(element[dimension] < along.extent, field, 0);
   }
   Stage packing = tabulate(codes.name(), byte, axes);
@@ -78,8 +93,12 @@ void pack_codes(Graph& graph) {
   const BufferMap<std::vector<size_t>> readers = find_readers(graph.stages);
   const std::vector<bool> multiplies = map(graph.stages, &Stage::is_reduction);
   BufferMap<Packing> packings;
+  Definitions definitions;
   std::vector<Stage> stages;
   for (Stage& stage : graph.stages) {
+    if (stage.is_map() && foldable.contains(stage.output()) && codes_per_byte(stage.output()) > 1) {
+      definitions.emplace(stage.output(), stage);
+    }
     if (stage.is_definition() && !foldable.contains(stage.output())) {
       for (const Buffer& input : stage.inputs()) {
         if (codes_per_byte(input) < 2 || !foldable.contains(input) || is_true(bytes_of(input) < kLeastBytes))
@@ -90,7 +109,7 @@ void pack_codes(Graph& graph) {
               std::ranges::find_if(readers.at(input), [&](size_t i) { return multiplies[i]; });
           const size_t dimension =
               dimension_to_pack(input, product == readers.at(input).end() ? stage : graph.stages[*product]);
-          stages.emplace_back(packing_stage(input, dimension)).origins = stage.origins;
+          stages.emplace_back(packing_stage(input, dimension, definitions)).origins = stage.origins;
           packings.emplace(input, Packing{stages.back().output(), dimension});
         }
         stage.rewrite_exprs([&](const Expr& node) {

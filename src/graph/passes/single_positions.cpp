@@ -1,7 +1,10 @@
 // What a language model computes for each token of a prompt, when only the last one's scores are read:
 //
-//   logits[b, t, n] = sum over k of x[b, t, k] * w[k, n]         logits[b, 0, n] = sum of x[b, length - 1, k]
-//   .. last[b, n]      = logits[b, length - 1, n]             ->    last[b, n]      = logits[b, 0, n]
+//   logits[b, t, n] = sum of x[b, t, k] * w[k, n]
+//   last[b, n]      = logits[b, length - 1, n]
+// ->
+//   logits[b, 0, n] = sum of x[b, length - 1, k] * w[k, n]
+//   last[b, n]      = logits[b, 0, n]
 //
 // That leaves `x` read at one position in turn, and so on back to the first stage that mixes positions.
 #include "arith/analyzer.h"

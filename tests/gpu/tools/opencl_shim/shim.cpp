@@ -115,8 +115,9 @@ Result forward(Args... args) {
   const std::string name = Name;
   const std::tuple arguments(args...);
   log(name);
-  if constexpr (sizeof...(Args) == 9) {
-    if (name.ends_with("Buffer") && std::get<2>(arguments) == CL_TRUE) log("wait");
+  if constexpr (std::string_view(Name) == "clEnqueueReadBuffer" ||
+                std::string_view(Name) == "clEnqueueWriteBuffer") {
+    if (std::get<2>(arguments) == CL_TRUE) log("wait");
   }
   if (name == "clFinish") log("wait");
 
