@@ -37,7 +37,6 @@ class Kiln:
     def __init__(self, path: Path, threads: int) -> None:
         model = kiln.compile(path, state="auto", threads=threads)
         self._stream = model.stream()
-        self.weight_bytes = model.memory.weight_bytes
         self.cache_shape = model.state[0].input.shape[1::2]
         self.bytes_per_token = 4 * len(model.state) * int(np.prod(self.cache_shape))
 
@@ -126,14 +125,14 @@ def measure(name: str, threads: int) -> None:
     tokens = np.resize(np.random.default_rng(0).integers(1000, 5000, 17), CAPACITY)
     check(engines, tokens, TOLERANCES[precision])
 
-    bandwidth = Bandwidth(threads)
+    bandwidth, weight_bytes = Bandwidth(threads), language_models.multiplied_bytes(path)
     for work, (seen, count) in works.items():
         for engine in engines.values() if seen > PROMPT else []:
             engine.feed(tokens[PROMPT:seen], PROMPT)
         seconds: dict[str, list[float]] = {engine: [] for engine in engines}
         reading = []
         for _ in range(ROUNDS if count == 1 else 3):
-            reading.append((ours.weight_bytes + seen * ours.bytes_per_token) / bandwidth.sample())
+            reading.append((weight_bytes + seen * ours.bytes_per_token) / bandwidth.sample())
             for title, engine in engines.items():
                 seconds[title].append(seconds_for(engine, tokens, seen, count))
         facts = {

@@ -162,3 +162,17 @@ def random_llama() -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         onnx.save(RandomLlama().model(), path, save_as_external_data=True, location="model.onnx.data")
     return path
+
+
+def multiplied_bytes(path: Path) -> int:
+    """Of the weights that every step reads, which leaves out the tables that it only looks rows up in."""
+    graph = onnx.load(path, load_external_data=False).graph
+    # A tied embedding reaches its product through a Transpose.
+    read = {
+        name for node in graph.node if node.op_type.startswith(("MatMul", "Transpose")) for name in node.input
+    }
+    return sum(
+        int(np.prod(tensor.dims)) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        for tensor in graph.initializer
+        if tensor.name in read
+    )

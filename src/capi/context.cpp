@@ -52,7 +52,7 @@ struct kiln_context {
   /// Without state, asking the model for one gives the error.
   Stream& stream() const { return stream_ ? *stream_ : stream_.emplace(model_); }
 
-  kiln_context* fork() const {
+  kiln_context* forked() const {
     auto twin = std::make_unique<kiln_context>(model_);
     twin->stream_ = stream().fork();
     return twin.release();
@@ -188,7 +188,7 @@ kiln_status kiln_context_truncate(kiln_context* context, int64_t length) {
 }
 
 kiln_status kiln_context_fork(const kiln_context* context, kiln_context** fork) {
-  return give(fork, "fork", KILN_RUN_FAILED, [&] { return non_null(context, "context")->fork(); });
+  return give(fork, "fork", KILN_RUN_FAILED, [&] { return non_null(context, "context")->forked(); });
 }
 
 kiln_status kiln_context_get_state(kiln_context* context, const kiln_tensor* const** states) {

@@ -106,8 +106,16 @@ bool Operand::is_guarded() const {
 std::vector<Axis> Contraction::steps() const { return filter(stage.reduce_axes(), is_real); }
 
 Pattern Contraction::pattern() const {
-  // A depthwise filter has no axis that its input lacks.
-  if ((left.slides && columns().empty()) || (right.slides && rows().empty())) return Pattern::Window;
+  // A depthwise filter has no axis that its input lacks. An operand that moves only with the batch, as values
+  // do from one block of keys to the next, is no such input.
+  const auto is_filtered = [&](const Operand& input, const Operand& filter) {
+    const auto moves_window = [&](const Expr& index) {
+      return uses_any(index, vars_of(window)) && uses_any(index, vars_of(input.own_axes));
+    };
+    return input.slides && filter.own_axes.empty() &&
+           (input.own_axes.empty() || std::ranges::any_of(input.load->operands, moves_window));
+  };
+  if (is_filtered(left, right) || is_filtered(right, left)) return Pattern::Window;
   return rows().empty() && columns().empty() ? Pattern::Reduction : Pattern::Contraction;
 }
 

@@ -50,6 +50,7 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   const bool must_stay_small = has_mostly_narrow_weights(graph);
 
   run("the front end", [] {});
+  run("settle_extents", [&] { settle_extents(graph); });
   run("inline_views_into_maps", [&] { inline_views_into_maps(graph); });
   run("compute_single_positions", [&] { compute_single_positions(graph); });
   run("scale_queries", [&] { scale_queries(graph); });

@@ -104,7 +104,9 @@ Stmt skip_in(const Stmt& original, Analyzer& analyzer) {
   for (size_t i = 0; i < parts.size(); ++i) {
     const auto* loop = parts[i].as<For>();
     // Only a loop of several stages is worth a test in each iteration.
-    if (loop == nullptr || loop->kind != LoopKind::Serial || loop->body.as<Sequence>() == nullptr) continue;
+    if (loop == nullptr || (loop->kind != LoopKind::Serial && loop->kind != LoopKind::Parallel) ||
+        loop->body.as<Sequence>() == nullptr)
+      continue;
     const auto guard = IterationSkipper(parts, i).find_guard();
     if (!guard) continue;
     const Analyzer::Scope in_loop(analyzer);

@@ -69,7 +69,7 @@ void Stream::truncate(int64_t length) {
 
 Stream Stream::fork() const {
   Stream twin(model());
-  parts_->with_queue([&](BlockQueue& queue) { twin.parts_->state = parts_->state.fork(queue); });
+  parts_->with_queue([&](BlockQueue& queue) { twin.parts_->state = parts_->state.copy(queue); });
   return twin;
 }
 

@@ -82,7 +82,7 @@ void StreamState::truncate(int64_t length, BlockQueue& queue) {
   }
 }
 
-StreamState StreamState::fork(BlockQueue& queue) const {
+StreamState StreamState::copy(BlockQueue& queue) const {
   StreamState twin(*program_);
   if (held().empty()) return twin;
   twin.held_ = without_values();

@@ -28,7 +28,7 @@ class StreamState {
 
   // As in `Stream`.
   void truncate(int64_t length, BlockQueue& queue);
-  StreamState fork(BlockQueue& queue) const;
+  StreamState copy(BlockQueue& queue) const;
   Feeds values(BlockQueue& queue) const;
   void assign(const Feeds& values, BlockQueue& queue);
 

@@ -80,9 +80,9 @@ def test_an_unknown_stage_lists_the_stages():
 
 
 def test_a_fused_graph_loses_its_invariant_loop():
-    """The epilogue keeps the first row, as a classifier's does, but runs in a copy of the tile's loops."""
+    """The epilogue keeps the first column, but runs in a copy of the tile's loops."""
     rows = op.Add(op.MatMul(data(16, 64), weights(64, 32)), weights(32))
-    y = op.Tanh(op.Gather(rows, np.int64(0), axis=0))
+    y = op.Tanh(op.Gather(rows, np.int64(0), axis=1))
     assert len(launches(y)) == 1
     before = kiln._core.run_passes(emit("scheduled", y), ["lower-blocks", "simplify", "hoist-guards"])
     after = kiln._core.run_passes(before, ["eliminate-invariant-loops"])

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from emitted import launches, operators
-from graphs import check, data, op, weights
+from graphs import Graph, assert_close, check, data, onnx_runtime, op, weights
 from onnx import TensorProto
+
+import kiln
 
 CONSTANTS = {
     "arithmetic": lambda: op.Exp(op.Add(weights(17, 77), weights(77))),
@@ -41,3 +43,14 @@ def test_shape_arithmetic_leaves_no_kernel(batch):
     y = op.Relu(op.Reshape(x, op.Concat(rows, [2, -1], axis=0)))
     assert operators(y) == ["relu"]
     check(y, sizes=[{"batch": 5}])
+
+
+@pytest.mark.parametrize("shape", [(4099,), (3, 1367), (700, 3, 5), (2, 513, 7, 2), (1201, 1, 1999)])
+def test_large_constants_whose_rows_are_ragged(shape):
+    """The last is shared among threads."""
+    table = op.Transpose(weights(*shape[::-1], dtype="int32", between=(-99, 99)))
+    folded = op.Add(op.Mul(table, table), weights(shape[-1], dtype="int32", between=(0, 9)))
+    graph = Graph(*(op.Sub(data(1, dtype="int32"), y) for y in (folded, op.ReduceSum(folded, [0]))))
+    model = kiln.compile(graph.model)
+    assert len(model.launches) == 2
+    assert_close(model.run(graph.feeds()).values(), onnx_runtime(graph.model)(graph.feeds()))

@@ -67,12 +67,12 @@ TEST_F(PassFuzz, ImperativeFunctions) {
   });
   const std::vector<std::string_view> idle = passes_that_never_fired();
   if (!is_full_run) return;
-  // lower-math is not exact, skip-unread needs an input of flags, form-dots one of narrow numbers, sink-lanes
-  // a very wide vector and fill-tiles a register tile. emulate-types changes the types of the parameters.
-  // Each has tests of its own.
-  EXPECT_THAT(idle, testing::IsSubsetOf(
-                        concatenated(kPassesForSchedules, {"form-dots", "emulate-types", "lower-math",
-                                                           "skip-unread", "sink-lanes", "fill-tiles"})));
+  // lower-math is not exact, skip-unread and skip-iterations need an input of flags, form-dots one of narrow
+  // numbers, sink-lanes a very wide vector and fill-tiles a register tile. emulate-types changes the types of
+  // the parameters. Each has tests of its own.
+  EXPECT_THAT(idle, testing::IsSubsetOf(concatenated(
+                        kPassesForSchedules, {"form-dots", "emulate-types", "lower-math", "skip-unread",
+                                              "skip-iterations", "sink-lanes", "fill-tiles"})));
 }
 
 TEST_F(PassFuzz, ImperativeFunctionsInNativeCode) {

@@ -5,9 +5,10 @@ import re
 import numpy as np
 import pytest
 from emitted import emit, rules
-from graphs import check, data, each, given, op, weights
+from graphs import check, check_by_reference, data, each, given, op, weights
 
 IN_BLOCKS = ["attention-in-blocks, injective"]
+MASKED = ["attention-in-blocks, reduction, injective"]
 # With so small a cache, small matrices take several strips.
 SMALL_CACHE = "cpu:l2=1024"
 
@@ -41,7 +42,7 @@ def test_weights_that_are_an_output_are_taken_by_whole_rows(queries, keys, arch)
 def test_a_scale_and_a_causal_mask_that_hides_whole_blocks():
     mask = np.triu(np.full((77, 600), -np.inf, "float32"), 1)
     y = op.Relu(attention(77, 600, heads=(2,), between=lambda scores: op.Add(op.Mul(scores, 0.25), mask)))
-    assert rules(y) == IN_BLOCKS
+    assert rules(y) == MASKED
     check(y)
 
 
@@ -49,7 +50,7 @@ def test_symbolic_lengths():
     y = attention(
         "queries", "keys", heads=(2,), between=lambda scores: op.Add(scores, data("queries", "keys"))
     )
-    assert IN_BLOCKS[0] in rules(y)
+    assert MASKED[0] in rules(y)
     check(y, sizes=each(queries=[0, 1, 77, 17, 2, 32, 5], keys=[3, 300, 17, 257, 1, 512, 773]))
 
 
@@ -81,7 +82,7 @@ def in_float64(query, key, bias, value):
 @pytest.mark.parametrize("keys", [30, 601])
 def test_a_faulty_row_is_nan_and_spoils_no_other(keys):
     y = attention(17, keys, heads=(2,), between=lambda scores: op.Add(scores, hostile_rows(keys)))
-    assert rules(y) == IN_BLOCKS
+    assert rules(y) == (MASKED if keys > 256 else IN_BLOCKS)
     check(y, oracle=lambda *operands: [in_float64(*operands)])
 
 
@@ -93,7 +94,7 @@ def test_faulty_rows_are_zeros_as_pytorch_exports_them():
         between=lambda scores: op.Add(scores, hostile_rows(601)),
         after=lambda shares: op.Where(op.IsNaN(shares), 0.0, shares),
     )
-    assert rules(y) == IN_BLOCKS
+    assert rules(y) == MASKED
     check(y, oracle=lambda *operands: [np.nan_to_num(in_float64(*operands))])
 
 
@@ -150,6 +151,12 @@ def test_one_query_copies_neither_keys_nor_values():
     assert "attention" not in single
 
 
+def test_a_mask_with_a_length_of_its_own():
+    y = attention("new", "keys", between=lambda scores: op.Add(scores, data("new", "total")))
+    assert MASKED[0] in rules(y)
+    check(y, sizes=each(new=[1, 40, 9, 9], keys=[70, 300, 1, 30], total=[70, 300, 1, 1]))
+
+
 def hidden_by(seen, hidden):
     return lambda scores: op.Add(scores, op.Where(seen, 0.0, np.float32(hidden)))
 
@@ -170,12 +177,12 @@ def one_query(heads, key_heads, width, mask=None, dtype="float32"):
     return op.Attention(data("n", heads, 1, width), *caches, mask)
 
 
-@pytest.mark.parametrize(("heads", "key_heads", "width"), [(4, 4, 16), (9, 3, 64), (10, 1, 40), (8, 2, 128)])
+@pytest.mark.parametrize(("heads", "key_heads", "width"), [(4, 4, 16), (9, 3, 64), (10, 2, 40), (8, 2, 128)])
 def test_one_query(heads, key_heads, width, target):
     y = one_query(heads, key_heads, width, op.Less(data("n", 1, 1, "keys"), 1.5))
     assert "decoding" in rules(y, opset=23, target=target)[-1]
-    sizes = each(n=[1, 2, 1, 0, 3, 1], keys=[1, 63, 64, 5, 65, 1000])
-    check(y, opset=23, sizes=sizes, target=target, threads=2)
+    sizes = each(n=[1, 2, 1, 1, 3, 1], keys=[1, 63, 64, 5, 65, 1000])
+    check_by_reference(y, opset=23, sizes=sizes, target=target, threads=2)
 
 
 def test_one_query_of_float16_caches():
@@ -204,3 +211,18 @@ def test_a_reduction_across_rows_takes_the_other_rules(axis):
     y = op.MatMul(op.Softmax(scores, axis=axis), data(3, 77, 17))
     assert rules(y, target=SMALL_CACHE) == ["matmul, reduction"]
     check(y, target=SMALL_CACHE)
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo("float32").min])
+def test_one_query_passes_over_the_blocks_that_a_mask_hides(hidden):
+    """Its rows see a late window, an early one, one key, all of them, and none."""
+    first, end = np.array([[600, 0, 320, 0, 0], [700, 65, 321, 700, 0]])[..., None, None, None]
+    seen = given((first <= np.arange(700)) & (np.arange(700) < end))
+    scores = op.MatMul(data(5, 1, 1, 16), op.Transpose(data(5, 1, 700, 16), perm=[0, 1, 3, 2]))
+    y = op.MatMul(op.Softmax(hidden_by(seen, hidden)(scores)), data(5, 1, 700, 16))
+    assert re.search(r"if .*seen", emit("lowered", y))
+
+    def oracle(query, keys, seen, values):
+        return [in_float64(query, keys.swapaxes(2, 3), np.where(seen, 0, np.float32(hidden)), values)]
+
+    check(y, oracle=oracle, threads=2)

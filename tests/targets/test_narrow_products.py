@@ -71,9 +71,12 @@ def convolution(channels, *image, taps=3, batch=1, filters=40):
     return op.ConvInteger(x, codes(filters, channels, taps, taps), np.uint8(3), pads=[1] * 4)
 
 
-BLOCKS = microsoft.MatMulNBits(
-    data(9, 64), codes(48, 2, 16, dtype="uint8"), weights(48, 2), K=64, N=48, block_size=32, accuracy_level=4
-)
+def in_blocks(rows, depth):
+    operands = data(rows, depth), codes(48, depth // 32, 16, dtype="uint8"), weights(48, depth // 32)
+    return microsoft.MatMulNBits(*operands, K=depth, N=48, block_size=32, accuracy_level=4)
+
+
+BLOCKS = in_blocks(9, 64)
 FLOATS = op.MatMul(data(40, 64), weights(64, 48))
 
 
@@ -83,6 +86,7 @@ FLOATS = op.MatMul(data(40, 64), weights(64, 48))
         ("cpu:arch=x86-64", matmul(9), "pmaddwd"),
         ("cpu:arch=x86-64-v3", matmul(9), "vpmaddwd"),
         ("cpu:arch=x86-64-v3", BLOCKS, "vpmaddubsw"),
+        ("cpu:arch=x86-64-v3", in_blocks(300, 256), "vpmaddubsw"),
         ("cpu:arch=x86-64-v3,features=avxvnni", matmul(9), "{vex}\tvpdpbusd"),
         (VNNI, matmul(9, depth=77, columns=21), "vpdpbusd"),
         (VNNI, convolution(3, 9, 9), "vpdpbusd"),

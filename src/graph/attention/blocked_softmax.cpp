@@ -16,10 +16,23 @@
 #include <limits>
 
 #include "arith/simplify.h"
+#include "compute/contraction.h"
 #include "ir/reducer.h"
 #include "support/containers.h"
 
 namespace kiln {
+
+Expr bias_in(const Expr& logit, const Expr& score) {
+  if (!uses(logit, score)) return logit;
+  const std::vector<Expr>& parts = logit->operands;
+  if (logit->op == Op::Add && uses(parts[0], score) != uses(parts[1], score)) {
+    return bias_in(parts[0], score) + bias_in(parts[1], score);
+  }
+  if (logit->op == Op::Select && !uses(parts[0], score)) {
+    return select(parts[0], bias_in(parts[1], score), bias_in(parts[2], score));
+  }
+  return constant(DType::F32, 0);
+}
 
 Expr BlockedSoftmax::add(const std::string& name, const Expr& value, const std::vector<Axis>& axes) {
   Stage& stage = stages_.emplace_back(tabulate(name, value, axes));
@@ -44,6 +57,22 @@ Expr BlockedSoftmax::lay_out(const std::string& name, const Expr& value, const s
   Buffer& table = stages_.back().outputs[0];
   table = edited(table, [&](TensorNode& node) { node.panel_width = axes.back().extent.as_int(); });
   return table(vars_of(axes));
+}
+
+/// Exporters hide a key with minus infinity, or with the least finite number. That leaves it no weight only
+/// if its query sees some other key.
+Expr BlockedSoftmax::find_seen_blocks(const BlockOfKeys& form, const std::vector<Axis>& together) {
+  constexpr double kHidden = std::numeric_limits<float>::lowest();
+  const Expr bias = bias_in(form.logit, attention_.score);
+  const auto is_apart = [&](const Axis& axis) { return !uses(vars_of(together), axis.var); };
+  const std::vector<Axis> apart = filter(axes_used(bias, form.by_row), is_apart);
+  const Expr top =
+      reduce("top", Op::Max, bias, concatenated(concatenated(apart, {form.block}), together), {form.key});
+  const Expr best = reduce("best", Op::Max, top, concatenated(apart, together), {form.block});
+  const Expr is_seen = cast(DType::I32, ~((top <= kHidden) & (best > kHidden / 2)));
+  const std::vector<Axis> by_block = concatenated(apart, {form.block});
+  return (together.empty() ? lay_out("seen", is_seen, by_block)
+                           : reduce("seen", Op::Max, is_seen, by_block, together)) != 0;
 }
 
 Expr BlockedSoftmax::mix(const BlockOfKeys& form, int64_t longest_block) {

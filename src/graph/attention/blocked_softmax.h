@@ -28,6 +28,9 @@ struct BlockOfKeys {
   Expr is_seen = true;
 };
 
+/// What masks add to the part of a logit that follows from its score, or put in its place.
+Expr bias_in(const Expr& logit, const Expr& score);
+
 /// Writes the stages of attention by blocks of keys.
 class BlockedSoftmax {
  public:
@@ -39,6 +42,10 @@ class BlockedSoftmax {
               const std::vector<Axis>& steps);
   /// A map that is there to be read as vectors along its last axis, and so is never inlined.
   Expr lay_out(const std::string& name, const Expr& value, const std::vector<Axis>& axes);
+
+  /// Adds the stages that find `form.is_seen` from its logit's masks. The rows along `together` see a block
+  /// if any of them does.
+  Expr find_seen_blocks(const BlockOfKeys& form, const std::vector<Axis>& together);
 
   /// Adds the stages from the logits on. Returns the result at `by_row` and the attention's columns.
   Expr mix(const BlockOfKeys& form, int64_t longest_block);

@@ -4,7 +4,7 @@
 //
 //   scores[block, head, member, key] = sum of q[head * members + member] * k[block * 64 + key, head]
 //
-// The last key fills the rest of its block.
+// The last key fills the rest of its block. A block that a mask hides, as outside a window, is not read.
 #include "arith/access.h"
 #include "arith/period.h"
 #include "arith/simplify.h"
@@ -50,20 +50,21 @@ class OneQueryWriter {
 
     const Expr query =
         stages_.lay_out("queries", in_blocks(attention_.query), concatenated(by_row, {depth_}));
-    const Expr score = stages_.reduce("scores", Op::Add, query * in_blocks(attention_.key), by_key, {depth_});
-    const Expr logit = with_masks_shared(in_blocks(attention_.logit), by_key);
     const Expr copies = cast(DType::F32, block_.extent * kBlock - last_key());
     const Expr is_last = key_.var >= min(last_key() - block_.var * kBlock, kBlock);
-    const BlockOfKeys form = {.block = block_,
-                              .key = key_,
-                              .by_row = by_row,
-                              .by_block = by_block,
-                              .by_key = by_key,
-                              .logit = substitute(logit, {{attention_.score, score}}),
-                              .value = in_blocks(attention_.value),
-                              .shift = in_blocks(attention_.shift),
-                              .weight = in_blocks(attention_.weight),
-                              .portion = select(is_last, 1 / copies, constant(DType::F32, 1))};
+    BlockOfKeys form = {.block = block_,
+                        .key = key_,
+                        .by_row = by_row,
+                        .by_block = by_block,
+                        .by_key = by_key,
+                        .logit = in_blocks(attention_.logit),
+                        .value = in_blocks(attention_.value),
+                        .shift = in_blocks(attention_.shift),
+                        .weight = in_blocks(attention_.weight),
+                        .portion = select(is_last, 1 / copies, constant(DType::F32, 1))};
+    if (may_skip_blocks()) form.is_seen = stages_.find_seen_blocks(form, {});
+    const Expr score = stages_.reduce("scores", Op::Add, query * in_blocks(attention_.key), by_key, {depth_});
+    form.logit = substitute(with_masks_shared(form.logit, by_key), {{attention_.score, score}});
     return std::move(stages_).finish(mix, substitute(stages_.mix(form, kBlock), original_));
   }
 
@@ -82,6 +83,16 @@ class OneQueryWriter {
       axis = group;
       return;
     }
+  }
+
+  /// Under a mask that is the same for all the heads that one task takes.
+  bool may_skip_blocks() const {
+    const Expr bias = in_blocks(bias_in(attention_.logit, attention_.score));
+    const std::vector<Axis> within_task(heads_.begin() + heads_outside_keys(), heads_.end());
+    const auto is_fixed = [](const Axis& axis) { return is_const(axis.extent) && is_real(axis); };
+    return uses(bias, key_.var) &&
+           !uses_any(bias, vars_of(filter(concatenated(within_task, {member_}), is_fixed))) &&
+           Analyzer().range(attention_.keys.extent).max > 4 * kBlock;
   }
 
   Expr last_key() const { return attention_.keys.extent - 1; }

@@ -3,8 +3,6 @@
 //   scores[strip, block, key, query] = sum of k[key] * q[strip, query]
 //
 // The last block moves inwards. Under a mask, a strip passes over the blocks that none of its queries sees.
-#include <limits>
-
 #include "arith/analyzer.h"
 #include "arith/simplify.h"
 #include "arith/typical.h"
@@ -28,19 +26,6 @@ int64_t strip_width(const Expr& queries, int64_t lanes) {
   if (!is_const(queries)) return (count < kManyQueries ? 2 : 3) * lanes;
   const auto cost = [&](int64_t vectors) { return ceil_div(count, vectors * lanes) * (4 * vectors + 1); };
   return lanes * std::ranges::min({int64_t{4}, int64_t{3}, int64_t{2}, int64_t{1}}, {}, cost);
-}
-
-/// What masks add to the part of a logit that follows from its score, or put in its place.
-Expr bias_in(const Expr& logit, const Expr& score) {
-  if (!uses(logit, score)) return logit;
-  const std::vector<Expr>& parts = logit->operands;
-  if (logit->op == Op::Add && uses(parts[0], score) != uses(parts[1], score)) {
-    return bias_in(parts[0], score) + bias_in(parts[1], score);
-  }
-  if (logit->op == Op::Select && !uses(parts[0], score)) {
-    return select(parts[0], bias_in(parts[1], score), bias_in(parts[2], score));
-  }
-  return constant(DType::F32, 0);
 }
 
 bool may_skip_blocks(const SoftmaxProduct& attention) {
@@ -82,7 +67,7 @@ class StripWriter {
                         .shift = with_query_tables(attention_.shift),
                         .weight = with_query_tables(attention_.weight),
                         .portion = portion()};
-    if (skips_) form.is_seen = find_seen_blocks(bias_in(form.logit, attention_.score));
+    if (skips_) form.is_seen = stages_.find_seen_blocks(form, {query_});
     const Expr score = stages_.reduce("scores", Op::Add, keys * queries, form.by_key, attention_.depth);
     form.logit = substitute(form.logit, {{attention_.score, score}});
 
@@ -135,21 +120,13 @@ class StripWriter {
   /// Gives such a table to each read that differs from query to query, as of a mask.
   Expr with_query_tables(const Expr& value) {
     return in_blocks(rewrite_top_down(value, [&](const Expr& node, ExprRewrite recurse) {
-      const bool is_read = node->op == Op::Load || (node->op == Op::IfThenElse && node->reads_memory);
-      const bool needs_table = is_read && uses(node, attention_.queries.var);
+      const Expr& query = attention_.queries.var;
+      // A guard stays with the reads that it keeps in bounds.
+      const bool is_guard = node->op == Op::IfThenElse && node->reads_memory;
+      const bool needs_table = is_guard ? uses(node->operands[0], query) || uses(loads_of(node), query)
+                                        : node->op == Op::Load && uses(node, query);
       return needs_table ? lay_side_by_side("table", node) : map_operands(node, recurse);
     }));
-  }
-
-  /// Exporters hide a key with minus infinity, or with the least finite number. That leaves it no weight only
-  /// if its query sees some other key.
-  Expr find_seen_blocks(const Expr& bias) {
-    constexpr double kHidden = std::numeric_limits<float>::lowest();
-    const std::vector<Axis> strips = axes_used(bias, strips_);
-    const Expr top = stages_.reduce("top", Op::Max, bias, concatenated(strips, {block_, query_}), {key_});
-    const Expr best = stages_.reduce("best", Op::Max, top, concatenated(strips, {query_}), {block_});
-    const Expr is_seen = cast(DType::I32, ~((top <= kHidden) & (best > kHidden / 2)));
-    return stages_.reduce("seen", Op::Max, is_seen, concatenated(strips, {block_}), {query_}) != 0;
   }
 
   const SoftmaxProduct& attention_;

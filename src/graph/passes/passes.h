@@ -15,6 +15,9 @@ void inline_views_into_maps(Graph& graph);
 /// The same for every reader, where the reader's addresses stay linear. This comes after layouts are chosen.
 void inline_views(Graph& graph);
 
+/// Where broadcasting has left a choice of extents, and the graph's requirements decide it, takes that one.
+void settle_extents(Graph& graph);
+
 /// Leaves of each of these outputs only the last position along axis 1.
 void keep_last_positions(Graph& graph, const std::set<std::string>& outputs);
 

@@ -22,7 +22,10 @@ std::optional<size_t> count_task_axes(const Contraction& scores) {
   const Indices& indices = scores.right.load->operands;
   const auto row =
       std::ranges::find_if(indices, [&](const Expr& index) { return uses(index, axes.back().var); });
-  if (axes.size() < 3 || row == indices.end() || (*row)->op != Op::Min) return std::nullopt;
+  if (axes.size() < 3 || row == indices.end() || !is_const(axes.back().extent) ||
+      axes_used(*row, axes).size() != 2) {
+    return std::nullopt;
+  }
   size_t count = axes.size() - 2;
   while (count > 1 && is_const(axes[count - 1].extent) && !uses(*row, axes[count - 1].var)) --count;
   return count;
