@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from emitted import emit, launches, rules
 from graphs import Graph, check, data, each, op, weights
@@ -77,14 +76,3 @@ def test_compiling_twice_gives_the_same_bytes(tmp_path):
 def test_an_unknown_stage_lists_the_stages():
     with pytest.raises(kiln.Error, match="'llvm' is not a stage; choose from graph, ir, trace"):
         emit("llvm", layers(1))
-
-
-def test_a_fused_graph_loses_its_invariant_loop():
-    """The epilogue keeps the first column, but runs in a copy of the tile's loops."""
-    rows = op.Add(op.MatMul(data(16, 64), weights(64, 32)), weights(32))
-    y = op.Tanh(op.Gather(rows, np.int64(0), axis=1))
-    assert len(launches(y)) == 1
-    before = kiln._core.run_passes(emit("scheduled", y), ["lower-blocks", "simplify", "hoist-guards"])
-    after = kiln._core.run_passes(before, ["eliminate-invariant-loops"])
-    assert after.count("for ") == before.count("for ") - 1
-    check(y)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from emitted import emit, operators, rules
-from graphs import Graph, assert_close, check, data, each, onnx_runtime, op, weights
+from graphs import Graph, assert_close, check, data, each, microsoft, onnx_runtime, op, weights
 
 import kiln
 
@@ -102,6 +102,22 @@ def test_a_gate_and_its_projection_are_one_product(target):
     y = gated(data("n", "tokens", 17), lambda x: op.MatMul(x, weights(17, 192)))
     assert emit("graph", y, target=target).count(" = sum[") == 1
     check(y, sizes=each(n=[1, 2, 1], tokens=[1, 0, 30]), target=target, tolerance=(1e-4, 1e-4))
+
+
+def test_the_same_for_weights_of_four_bits(target):
+    def product(x):
+        operands = (
+            x,
+            weights(192, 4, 16, dtype="uint8", between=(0, 256)),
+            weights(192, 4, between=(0.01, 0.02)),
+        )
+        return microsoft.MatMulNBits(*operands, K=128, N=192, block_size=32, accuracy_level=4)
+
+    graph = Graph(gated(data("tokens", 128), product))
+    model = kiln.compile(graph.model, target=target)
+    assert ": 384] = sum" in kiln.emit(graph.model, "graph", target=target)
+    for feeds in (graph.feeds(tokens=count) for count in (1, 5, 70)):
+        assert_close(model.run(feeds).values(), onnx_runtime(graph.model)(feeds), (1e-4, 1e-4))
 
 
 def test_products_of_several_widths_are_one(target):

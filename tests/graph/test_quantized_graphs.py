@@ -208,17 +208,6 @@ def tied_in_blocks(**attributes):
     return op.Concat(rows, product, axis=1)
 
 
-def gated_in_blocks(x):
-    attributes = {"K": 128, "N": 192, "block_size": 32, "accuracy_level": 4}
-    gate, up = (
-        microsoft.MatMulNBits(
-            x, codes(192, 4, 16, dtype="uint8"), weights(192, 4, between=(0.001, 0.002)), **attributes
-        )
-        for _ in range(2)
-    )
-    return op.Mul(op.Sigmoid(gate), up)
-
-
 def tied_bytes(dtype):
     table = codes(380, 128, dtype=dtype)
     return op.MatMulInteger(op.Gather(table, TOKENS), op.Transpose(table))
@@ -231,7 +220,6 @@ NARROW_WEIGHTS = {
     "tied bytes": tied_bytes("uint8"),
     "tied int4": tied_in_blocks(),
     "tied int4, in integers": tied_in_blocks(accuracy_level=4),
-    "joined int4, in integers": gated_in_blocks(data("n", 128)),
     "int8 filters": op.Conv(IMAGE, decoded(64, 64, 3, 3), pads=[1] * 4),
     "int4 filters": op.Conv(IMAGE, decoded(64, 64, 3, 3, dtype=ml_dtypes.int4), pads=[1] * 4),
     "float16 filters": op.Conv(IMAGE, widened(64, 64, 3, 3), pads=[1] * 4),

@@ -1,15 +1,13 @@
 """Published applications run unchanged after `install()`, and answer as they do on ONNX Runtime."""
 
 import os
-import sys
-from pathlib import Path
 
 import applications
 import numpy as np
 import pytest
 from answers import answers
 from downloads import download
-from manual import ROOT, output_of
+from manual import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 
 pytestmark = pytest.mark.slow

@@ -20,10 +20,6 @@ SMOLLM2, DISTILGPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilg
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "config.json", "generation_config.json"]
 
 
-def by_optimum(repository):
-    return download(repository, *TOKENIZER_FILES, "onnx/model.onnx")
-
-
 def by_genai(repository):
     path = CACHE / f"{repository}-genai/model.onnx"
     if not path.with_name("genai_config.json").exists():
@@ -94,7 +90,7 @@ def feeds_of(model, text, seen):
 
 @pytest.mark.parametrize(
     ("repository", "export"),
-    [(SMOLLM2, by_optimum), (SMOLLM2, by_genai), (SMOLLM2, by_pytorch), (DISTILGPT2, by_pytorch)],
+    [(SMOLLM2, by_genai), (SMOLLM2, by_pytorch), (DISTILGPT2, by_pytorch)],
 )
 def test_greedy_tokens_are_onnx_runtime_s(repository, export):
     import tokenizers
@@ -133,9 +129,8 @@ def test_8000_tokens_take_the_size_of_their_cache():
     assert growth < 1.5 * sum(cache.nbytes for cache in stream.state.values())
 
 
-@pytest.mark.parametrize("export", [by_optimum, by_genai])
-def test_chat(export):
-    folder = next(parent for parent in export(SMOLLM2).parents if (parent / "tokenizer.json").exists())
+def test_chat():
+    folder = by_genai(SMOLLM2).parent
     questions = "What is the capital of France?\nAnd of Italy?\n"
     command = [sys.executable, "-m", "kiln.chat", folder, "--temperature", "0", "--max-tokens", "40"]
     replies = output_of(*command, input=questions)

@@ -85,14 +85,30 @@ def test_bad_pairs(state, message):
         kiln.compile(with_names({"y": op.Add(x, h), "longer": op.Concat(x, h, axis=0)}), state=state)
 
 
-def test_a_cache_that_never_grows_needs_a_size():
+@pytest.mark.parametrize("mode", ["linear", "circular"])
+def test_a_cache_that_never_grows_needs_a_size(mode):
     written = op.TensorScatter(
-        data(1, "room", 4, name="past"), data(1, 1, 4, name="x"), data(1, dtype="int64")
+        data(1, "room", 4, name="past"), data(1, 1, 4, name="x"), data(1, dtype="int64"), mode=mode
     )
     source = with_names({"present": written, "y": op.ReduceSum(written)})
     with pytest.raises(kiln.Error, match=r"(?s)never grows.*--dim room="):
         kiln.compile(source, state="auto")
     assert kiln.compile(source, state="auto", dims={"room": 9}).stream().state["past"].shape == (1, 9, 4)
+
+
+def test_state_that_broadcasts_against_an_input_starts_with_its_batch():
+    hn = op.Tanh(op.Add(data(None, 4, name="h"), data(None, 4, name="x")))
+    for batch in (1, 3):
+        steps = [{"x": floats(batch, 4, seed=seed)} for seed in range(2)]
+        follow(with_names({"y": op.Neg(hn), "hn": hn}), {"h": "hn"}, {"h": np.zeros((batch, 4), "f")}, steps)
+
+
+def test_state_whose_size_nothing_gives_is_refused():
+    hn = op.Add(data("n", name="h"), data(name="x"))
+    source = with_names({"y": op.ReduceSum(hn), "hn": hn})
+    with pytest.raises(kiln.Error, match=r"(?s)state 'h' never grows along axis 0.*--dim n="):
+        kiln.compile(source, state="auto")
+    assert kiln.compile(source, state="auto", dims={"n": (2, 9)}).run({"x": np.array(3, "f")})["y"] == 6
 
 
 @MACHINES

@@ -1,10 +1,28 @@
 #include "graph/state/extents.h"
 
+#include "arith/analyzer.h"
 #include "arith/linear.h"
 #include "arith/simplify.h"
 #include "support/containers.h"
 
 namespace kiln {
+namespace {
+
+using Tie = StateExtents::Tie;
+
+std::vector<Tie> ties_in(const Expr& equation) {
+  std::vector<Tie> ties;
+  if (equation->op != Op::Eq || equation->operands[0]->type != kIndex) return ties;
+  const Linear difference = Linear::of(equation->operands[0] - equation->operands[1]);
+  for (const Term& term : difference.terms()) {
+    if (!is_dim(term.atom) || std::abs(term.coefficient) != 1) continue;
+    const Expr other = (Linear::of(term.atom) - difference * term.coefficient).expr();
+    if (is_dim(other) || is_const(other)) ties.emplace_back(term.atom, other);
+  }
+  return ties;
+}
+
+}  // namespace
 
 StateExtents::StateExtents(const Graph& graph, const std::vector<StatePair>& pairs) {
   for (const Port& input : graph.inputs) {
@@ -18,13 +36,11 @@ StateExtents::StateExtents(const Graph& graph, const std::vector<StatePair>& pai
 
 void StateExtents::add_ties(const Expr& condition) {
   for (const Expr& part : conjuncts(condition)) {
-    if (part->op != Op::Eq || part->operands[0]->type != kIndex) continue;
-    const Linear difference = Linear::of(part->operands[0] - part->operands[1]);
-    for (const Term& term : difference.terms()) {
-      if (!is_dim(term.atom) || std::abs(term.coefficient) != 1) continue;
-      const Expr other = (Linear::of(term.atom) - difference * term.coefficient).expr();
-      if (is_dim(other) || is_const(other)) ties_.emplace_back(term.atom, other);
-    }
+    append(ties_, ties_in(part));
+    if (part->op != Op::Or) continue;
+    walk(part, [&](const Expr& node) {
+      append(loose_ties_, filter(ties_in(node), [](const Tie& tie) { return is_dim(tie.second); }));
+    });
   }
 }
 
@@ -64,10 +80,15 @@ Shape StateExtents::first_shape(const StatePair& pair) const {
   Shape shape;
   for (const Expr& extent : pair.input.buffer.shape()) {
     std::vector<Expr> candidates = {extent};
-    for (const auto& [dim, other] : ties_) {
-      if (equal(dim, extent)) candidates.push_back(other);
-    }
-    append(candidates, std::array{pair.output.buffer.shape()[shape.size()], int_constant(DType::I64, 0)});
+    const auto add_partners = [&](const std::vector<Tie>& ties) {
+      for (const auto& [dim, other] : ties) {
+        if (equal(dim, extent)) candidates.push_back(other);
+      }
+    };
+    add_partners(ties_);
+    candidates.push_back(pair.output.buffer.shape()[shape.size()]);
+    add_partners(loose_ties_);
+    candidates.push_back(int_constant(DType::I64, std::max<int64_t>(Analyzer().range(extent).min, 0)));
     shape.push_back(*std::ranges::find_if(candidates, [&](const Expr& size) { return is_fed(size); }));
   }
   return shape;

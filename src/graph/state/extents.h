@@ -12,6 +12,9 @@ namespace kiln {
 /// What a graph tells of the extents that only its state has, and that nobody will therefore feed.
 class StateExtents {
  public:
+  /// A dimension, and a dimension or a constant that it equals.
+  using Tie = std::pair<Expr, Expr>;
+
   StateExtents(const Graph& graph, const std::vector<StatePair>& pairs);
 
   /// By name, those for which the graph allows one size only. Exporters leave even a head's width open.
@@ -30,9 +33,11 @@ class StateExtents {
 
   std::vector<Expr> fed_dims_;
   /// Two extents that some check holds equal, in both orders.
-  std::vector<std::pair<Expr, Expr>> ties_;
+  std::vector<Tie> ties_;
   /// So many of the first are checked in every run.
   size_t certain_ties_ = 0;
+  /// Those that hold unless an extent is 1, and broadcasts.
+  std::vector<Tie> loose_ties_;
 };
 
 }  // namespace kiln

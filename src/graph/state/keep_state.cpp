@@ -27,6 +27,24 @@ void edit_branches(Stage& fork, FunctionRef<void(Graph&)> edit, const Outputs& d
   fork = std::move(edited);
 }
 
+[[noreturn]] void refuse_open_extent(const StatePair& pair, size_t axis) {
+  fail(
+      "state '{0}' never grows along axis {1}, and neither the model nor its other inputs give its size "
+      "there\n"
+      "  hint: give that, as in --dim {2}=4096; in Python and C++, the option is 'dims'",
+      pair.input.name, axis, describe(pair.input.buffer.shape()[axis]));
+}
+
+/// State that starts with no elements must be able to get some.
+void check_can_fill(const StatePair& pair, const Shape& first_shape) {
+  for (size_t axis = 0; axis < first_shape.size(); ++axis) {
+    const Expr& extent = pair.input.buffer.shape()[axis];
+    if (!is_dim(extent) || !is_int(first_shape[axis], 0)) continue;
+    const Expr next = substitute(pair.output.buffer.shape()[axis], {{extent, first_shape[axis]}});
+    if (can_prove(next == 0)) refuse_open_extent(pair, axis);
+  }
+}
+
 class StateKeeper {
  public:
   StateKeeper(const Graph& graph, const CompileOptions& options)
@@ -77,15 +95,11 @@ class StateKeeper {
   State decide(const StatePair& pair, const Findings& found) const {
     const Buffer& input = pair.input.buffer;
     State state{pair.input, pair.output.name, extents_.first_shape(pair), input};
+    check_can_fill(pair, state.first_shape);
     if (found.axes.size() != 1) return state;
     const size_t axis = *found.axes.begin();
     if (found.grows && is_dim(input.shape()[axis])) state.first_shape[axis] = int_constant(DType::I64, 0);
-    if (!found.grows && is_int(state.first_shape[axis], 0)) {
-      fail(
-          "state '{0}' is a cache that never grows, and the model leaves its size open\n"
-          "  hint: give that, as in --dim {1}=4096; in Python and C++, the option is 'dims'",
-          pair.input.name, describe(input.shape()[axis]));
-    }
+    if (!found.grows && is_int(state.first_shape[axis], 0)) refuse_open_extent(pair, axis);
     if (!found.allows_in_place) return state;
     const DType dtype = stores_halves_ && input.dtype() == DType::F32 ? DType::F16 : input.dtype();
     state.stored = make_buffer(input.name(), dtype, rows_first(input.shape(), axis));
