@@ -1,4 +1,4 @@
-"""Measures prompts and steps of language models, beside ONNX Runtime and llama.cpp. report.py prints the table."""
+"""Measures prompts and steps of language models, beside ONNX Runtime and llama.cpp."""
 
 import argparse
 import ctypes

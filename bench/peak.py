@@ -1,4 +1,4 @@
-"""Measures this machine's peak rates of float32 arithmetic and of reading, with loops that Kiln has no part in."""
+"""Measures the peak rates of float32 arithmetic and of reading, with loops that Kiln has no part in."""
 
 import ctypes
 import functools

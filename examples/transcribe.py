@@ -1,5 +1,5 @@
-"""Transcribes up to 30 seconds of English speech with Whisper-tiny. The decoder runs through a stream, which holds
-the keys and values of the sound from the first step on, and those of the text as it grows.
+"""Transcribes up to 30 seconds of English speech with Whisper-tiny. The decoder runs through a stream, which
+holds the keys and values of the sound from the first step on, and those of the text as it grows.
 
 python examples/transcribe.py speech.wav
 """

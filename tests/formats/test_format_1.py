@@ -124,7 +124,9 @@ def as_specified(model, folder):
 
 
 def test_the_manual_has_the_records_of_state(tmp_path):
-    text = "g (float[1, n] x, float[1, m] past) => (y, present) { present = Concat<axis = 1>(past, x) y = Neg(present) }"
+    text = """g (float[1, n] x, float[1, m] past) => (y, present) {
+        present = Concat<axis = 1>(past, x) y = Neg(present)
+    }"""
     program = as_specified(kiln.compile(parse(text), state="auto"), tmp_path)
     [state] = program["states"]
     assert (state["input"]["name"], state["output"], state["axis"], state["grows"]) == (

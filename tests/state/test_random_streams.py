@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +25,7 @@ def plain_run(form):
 class Conversation:
     stream: kiln.Stream
     plain: PlainStream
-    # Two forms count each sequence's tokens, and are padded on the right. The others hide a padding on the left.
+    # Two forms count each sequence's tokens, and are padded on the right. The others pad on the left.
     counts_tokens: bool
     mask: np.ndarray | None = None
 
@@ -119,7 +120,7 @@ def test_against_onnx_runtime(form, target):
     theirs = PlainStream(onnx_runtime(decoder(form)), form)
     tokens = np.random.default_rng(0).integers(0, WORDS, CAPACITY)
     cuts = [0, 63, 64, 65, 66, 330, 331, 335]
-    for start, end in zip(cuts, cuts[1:], strict=False):
+    for start, end in itertools.pairwise(cuts):
         feeds = feeds_for(tokens[start:end], start)
         assert_close(stream.run(feeds).values(), theirs.run(feeds).values(), TOLERANCE)
 

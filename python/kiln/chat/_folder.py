@@ -69,5 +69,6 @@ class Folder:
             )
         choices = ", ".join(str(file.relative_to(self.path)) for file in present)
         raise Error(
-            f"{self.path}: the folder has no {named or USUAL_MODELS[0]}\n  hint: choose with --model: {choices}"
+            f"{self.path}: the folder has no {named or USUAL_MODELS[0]}\n"
+            f"  hint: choose with --model: {choices}"
         )

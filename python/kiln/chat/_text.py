@@ -27,7 +27,7 @@ class Text:
             raise Error(f"{folder}: its tokenizer cannot be read: {fault}") from fault
         if needs_template and not self._tokenizer.chat_template:
             raise Error(
-                f"{folder}: the folder has no chat template, in chat_template.jinja or tokenizer_config.json\n"
+                f"{folder}: it has no chat template, in chat_template.jinja or tokenizer_config.json\n"
                 "  hint: a model that was not trained to chat continues a text with --raw"
             )
         added = self._tokenizer.added_tokens_decoder.values()
