@@ -32,10 +32,11 @@ class Stream {
   int64_t length() const;
 
   /// Makes it as it was at first, and releases its memory.
-  void reset() { truncate(0); }
+  void reset();
 
   /// Forgets all but the first `length` positions. In a cache of a fixed size, the others become zeros. It
-  /// fails if state that is no cache, such as a recurrent layer's, has changed since then.
+  /// fails if there is no cache, if caches have grown unequally, or if other state, such as a recurrent
+  /// layer's, has changed since then.
   void truncate(int64_t length);
 
   /// A stream with a copy of the state.

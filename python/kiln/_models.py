@@ -54,6 +54,8 @@ def as_names(names: Iterable[str]) -> list[str]:
 
 
 def as_state(state: StatePairs | None) -> str | dict[str, str] | None:
+    if not isinstance(state, str | Mapping | None):
+        raise TypeError(f'state must be "auto", or a mapping from inputs to outputs, not {state!r}')
     return dict(state) if isinstance(state, Mapping) else state
 
 

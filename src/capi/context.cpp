@@ -181,7 +181,9 @@ kiln_status kiln_context_get_length(const kiln_context* context, int64_t* length
                  [&] { *non_null(length, "length") = non_null(context, "context")->stream().length(); });
 }
 
-kiln_status kiln_context_reset(kiln_context* context) { return kiln_context_truncate(context, 0); }
+kiln_status kiln_context_reset(kiln_context* context) {
+  return guarded(KILN_RUN_FAILED, [&] { non_null(context, "context")->stream().reset(); });
+}
 
 kiln_status kiln_context_truncate(kiln_context* context, int64_t length) {
   return guarded(KILN_RUN_FAILED, [&] { non_null(context, "context")->stream().truncate(length); });

@@ -63,6 +63,10 @@ int64_t Stream::length() const {
   return parts_->alone([&] { return parts_->state.length(); });
 }
 
+void Stream::reset() {
+  parts_->alone([&] { parts_->state.reset(); });
+}
+
 void Stream::truncate(int64_t length) {
   parts_->with_queue([&](BlockQueue& queue) { parts_->state.truncate(length, queue); });
 }

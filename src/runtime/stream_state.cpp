@@ -21,9 +21,12 @@ std::vector<HeldState> StreamState::without_values() const {
 }
 
 int64_t StreamState::length() const {
+  // One of a fixed size does not tell how much of it is in use.
+  const bool any_grows = std::ranges::any_of(program_->states, &State::grows);
   int64_t longest = 0;
   for (size_t i = 0; i < held_.size(); ++i) {
-    if (program_->states[i].axis) longest = std::max(longest, held_[i].rows());
+    const State& state = program_->states[i];
+    if (state.axis && state.grows == any_grows) longest = std::max(longest, held_[i].rows());
   }
   return longest;
 }
@@ -35,6 +38,13 @@ void StreamState::begin(const std::vector<std::vector<int64_t>>& shapes, BlockQu
 }
 
 void StreamState::update(const Update& update, std::span<const int64_t> sizes, BlockQueue& queue) {
+  const Port& port = program_->states[update.state].input;
+  for (size_t axis = 0; axis < port.shape.size(); ++axis) {
+    const Size& declared = program_->sizes[port.shape[axis]];
+    if (declared.kind != Size::Kind::Constant || sizes[update.shape[axis]] == declared.value) continue;
+    fail("state '{}' has the fixed extent {} along axis {}, but its next value would have {}", port.name,
+         declared.value, axis, sizes[update.shape[axis]]);
+  }
   held_[update.state].update(update, sizes, queue);
 }
 
@@ -61,13 +71,10 @@ void StreamState::roll_back(BlockQueue& queue) noexcept {
 }
 
 void StreamState::truncate(int64_t length, BlockQueue& queue) {
-  if (length == 0) {
-    *this = StreamState(*program_);
-    return;
-  }
   if (std::ranges::none_of(program_->states, [](const State& state) { return state.axis.has_value(); })) {
     fail<ArgumentError>("the model's state has no cache to truncate\n  hint: to go back, keep a fork");
   }
+  if (length == 0) return reset();
   if (length < 0 || length > this->length()) {
     fail<ArgumentError>("cannot truncate a stream of the length {} to {}", this->length(), length);
   }
@@ -78,6 +85,13 @@ void StreamState::truncate(int64_t length, BlockQueue& queue) {
         length, last_replaced_->input.name);
   }
   for (size_t i = 0; i < held().size(); ++i) {
+    if (!program_->states[i].grows || held_[i].rows() == this->length()) continue;
+    fail<ArgumentError>(
+        "cannot truncate the stream: cache '{}' has {} positions, and another has {}\n"
+        "  hint: to go back, keep a fork",
+        program_->states[i].input.name, held_[i].rows(), this->length());
+  }
+  for (size_t i = 0; i < held_.size(); ++i) {
     if (program_->states[i].axis) held_[i].truncate(length, queue);
   }
 }

@@ -17,7 +17,7 @@ class StreamState {
   /// One for each of the program's states. None while it is blank, since the first inputs decide their
   /// shapes.
   std::span<const HeldState> held() const;
-  /// The rows of the longest cache.
+  /// The rows of the longest cache, among those that grow if any does.
   int64_t length() const;
 
   // A run, which calls `begin` first if the stream is blank.
@@ -27,6 +27,7 @@ class StreamState {
   void roll_back(BlockQueue& queue) noexcept;
 
   // As in `Stream`.
+  void reset() { *this = StreamState(*program_); }
   void truncate(int64_t length, BlockQueue& queue);
   StreamState copy(BlockQueue& queue) const;
   Feeds values(BlockQueue& queue) const;

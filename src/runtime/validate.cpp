@@ -62,6 +62,7 @@ void check_ports(const Program& program) {
     check_port(program, state.input);
     check_state_shape(program, state, state.first_shape);
     if (state.axis) check_index("axis", *state.axis, state.input.shape.size());
+    require(state.axis || !state.grows, "state '{}' grows, but has no axis", state.input.name);
   }
 }
 

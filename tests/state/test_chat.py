@@ -20,6 +20,10 @@ TURN, END = 1, 2
 TEMPLATE = "{% for message in messages %}<turn> {{ message.content }} <end> {% endfor %}<turn>"
 
 
+class Keyboard(io.StringIO):
+    pass
+
+
 def write_tokenizer(folder, words):
     tokenizer = tokenizers.Tokenizer(
         tokenizers.models.WordLevel({w: i for i, w in enumerate(words)}, "<unk>")
@@ -44,7 +48,7 @@ def chat(folder, monkeypatch, capsys):
 
     def run(*options, typed=""):
         monkeypatch.setattr(sys, "argv", ["chat", str(folder), "--max-tokens", "6", *options])
-        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        monkeypatch.setattr(sys, "stdin", Keyboard(typed))
         main()
         return [text.splitlines() for text in capsys.readouterr()]
 
@@ -97,6 +101,15 @@ def test_a_message_cannot_end_its_own_turn(chat, folder):
     assert tokens_in(line) == [token for token in expected if 0 < token < turn]
 
 
+def test_a_message_that_is_not_text_ends_only_a_chat_that_nobody_types(chat, monkeypatch):
+    with pytest.raises(SystemExit, match="the message is not UTF-8"):
+        chat(typed="w5 \udcff\n")
+    monkeypatch.setattr(Keyboard, "isatty", lambda _: True)
+    replies, notes = chat(typed="w5 \udcff\nw6\n")
+    assert notes[0] == "error: the message is not UTF-8"
+    assert tokens_in(replies[0].replace(">", "")) == reply_to([TURN, 6, END, TURN])
+
+
 def test_a_seed_repeats_a_reply(chat):
     replies = [chat("--prompt", "w5", "--temperature", "3", "--seed", seed)[0] for seed in "112"]
     assert replies[0] == replies[1] != replies[2]
@@ -133,6 +146,10 @@ IDS = data(1, "new", dtype="int64", name="input_ids")
         ("tokenizer.json", "{", "its tokenizer cannot be read"),
         ("chat_template.jinja", None, r"(?s)has no chat template.*--raw"),
         ("chat_template.jinja", "{{ raise_exception('no users') }}", "the chat template fails: no users"),
+        ("chat_template.jinja", "{{ messages[0].content + 1 }}", "the chat template fails: can only"),
+        ("genai_config.json", '{"model": null}', "'model' must be a JSON object"),
+        ("generation_config.json", '{"top_k": 1e999}', "'top_k' must be a number"),
+        ("generation_config.json", '{"eos_token_id": {}}', "must have the numbers of tokens"),
         ("config.json", "{", r"config\.json: this is not JSON"),
         ("config.json", '{"max_position_embeddings": 4}', "has 4 tokens, and the model takes only 4"),
         ("generation_config.json", '{"top_k": "many"}', "'top_k' must be a number"),

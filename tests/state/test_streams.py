@@ -129,8 +129,12 @@ def test_a_recurrent_layer_starts_from_zeros_of_the_inputs_batch(machine, cuda):
     steps = [{"x": floats(time, 3, 5)} for time in (4, 1, 2)]
     source = with_names({"y": y, "hn": hn, "cn": cn})
     stream = follow(source, {"h": "hn", "c": "cn"}, {"h": zeros, "c": zeros}, steps, target=machine)
-    with pytest.raises(kiln.ArgumentError, match="has no cache to truncate"):
-        stream.truncate(1)
+    for length in (1, stream.length):
+        with pytest.raises(kiln.ArgumentError, match="has no cache to truncate"):
+            stream.truncate(length)
+    assert stream.state["h"].any()
+    stream.reset()
+    assert not stream.state["h"].any()
 
 
 @MACHINES
@@ -143,6 +147,62 @@ def test_states_that_feed_one_another_and_a_window_that_slides(machine, cuda):
     first = {"a": np.zeros(3, "f"), "b": np.zeros(3, "f"), "tail": np.zeros((2, 3), "f")}
     steps = [{"x": floats(new, 3)} for new in (1, 4, 2, 3)]
     follow(source, {name: f"{name}2" for name in first}, first, steps, target=machine)
+
+
+@pytest.mark.parametrize("dims", [None, {"new": 4}, {"new": (2, 64)}])
+def test_a_window_of_an_open_length_starts_empty(dims):
+    window = op.Concat(data("past", name="tail"), data("new", name="x"), axis=0)
+    source = with_names({"y": op.ReduceMean(window), "tail2": op.Slice(window, [-2], [1 << 30])})
+    follow(source, {"tail": "tail2"}, {"tail": floats(0)}, [{"x": floats(4)}] * 2, dims=dims)
+
+
+def test_a_branch_may_clear_a_cache():
+    source = parse("""g (float[past] s, float[n] x, bool go) => (float[] y, float[] t) <int64[1] zero = {0}> {
+      t = If (go) <then_branch = a () => (float[] u) { u = Concat <axis = 0> (s, x) },
+                   else_branch = b () => (float[] v) { v = Slice (s, zero, zero) }>
+      y = ReduceSum (s)
+    }""")
+    steps = [{"x": floats(2), "go": np.array(go)} for go in (True, False, True, True)]
+    follow(source, {"s": "t"}, {"s": floats(0)}, steps)
+
+
+def test_caches_of_different_lengths():
+    x = data(1, 1, 1, name="x")
+    caches = {
+        "present.slow": op.Concat(data(1, "slow", 1, name="past.slow"), x, axis=1),
+        "present.fast": op.Concat(data(1, "fast", 1, name="past.fast"), op.Tile(x, [1, 2, 1]), axis=1),
+        "present.fixed": op.TensorScatter(data(1, 8, 1, name="past.fixed"), x),
+    }
+    stream = kiln.compile(with_names({"y": op.Neg(x)} | caches), state="auto").stream()
+    for _ in range(2):
+        stream.run({"x": floats(1, 1, 1)})
+    assert stream.length == 4
+    with pytest.raises(kiln.ArgumentError, match=r"'past\.slow' has 2 positions, and another has 4"):
+        stream.truncate(2)
+
+
+@pytest.mark.parametrize(
+    ("length", "options", "message"),
+    [
+        ("new", {}, r"(?s)and that of its new part 'new'.*--separate past"),
+        ("old", {"dims": {"old": (1, 8)}}, "starts empty, so the range of 'old' must start at 0"),
+        (3, {}, "has the fixed extent 3 along axis 0, but its next value would have 5"),
+    ],
+)
+def test_a_cache_that_could_not_grow(length, options, message):
+    present = op.Concat(data(length, name="past"), data("new", name="x"), axis=0)
+    with pytest.raises(kiln.Error, match=message):
+        kiln.compile(with_names({"y": op.Neg(present), "present": present}), state="auto", **options).run(
+            {"x": floats(2)}
+        )
+
+
+def test_an_input_with_a_default_is_no_state():
+    source = parse("g (float[1] h, float[1] x) => (float[1] hn) <float[1] h = {5}> { hn = Add (h, x) }")
+    with pytest.raises(kiln.Error, match=r"(?s)has a default value.*--override h"):
+        kiln.compile(source, state={"h": "hn"})
+    with pytest.raises(TypeError, match='state must be "auto", or a mapping'):
+        kiln.compile(source, state=True)
 
 
 MERGED = """

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -60,10 +61,10 @@ def make_sampler(given: argparse.Namespace, folder: Folder) -> Sampler:
         None,
         None,
     )
-    usual_temperature = folder.setting("temperature", default=1.0) if samples else 0.0
+    usual_temperature = max(folder.setting("temperature", default=1.0), 0) if samples else 0.0
     return Sampler(
         temperature=usual_temperature if given.temperature is None else given.temperature,
-        top_k=int(folder.setting("top_k", default=0)) if given.top_k is None else given.top_k,
+        top_k=max(int(folder.setting("top_k", default=0)), 0) if given.top_k is None else given.top_k,
         top_p=folder.setting("top_p", default=1.0) if given.top_p is None else given.top_p,
         random=numpy.random.default_rng(given.seed),
     )
@@ -74,6 +75,13 @@ def typed_lines() -> Iterator[str]:
         while True:
             if line := input("> " if sys.stdin.isatty() else "").strip():
                 yield line
+
+
+def as_text(words: str) -> str:
+    """Python keeps a byte that is not UTF-8 as a lone surrogate, which no tokenizer takes."""
+    if re.search("[\ud800-\udfff]", words):
+        raise Error("the message is not UTF-8")
+    return words
 
 
 def converse(given: argparse.Namespace) -> None:
@@ -99,9 +107,15 @@ def converse(given: argparse.Namespace) -> None:
         given.max_tokens,
     )
     if given.system is not None:
-        chat.messages.append({"role": "system", "content": given.system})
+        chat.messages.append({"role": "system", "content": as_text(given.system)})
     for words in typed_lines() if given.prompt is None else [given.prompt]:
-        (chat.go_on_from if given.raw else chat.answer)(words)
+        try:
+            (chat.go_on_from if given.raw else chat.answer)(as_text(words))
+        except Error as fault:
+            if given.prompt is not None or not sys.stdin.isatty():
+                raise
+            # The conversation is as it was, and whoever is typing can try again.
+            print(f"error: {fault}", file=sys.stderr)
 
 
 def main() -> None:

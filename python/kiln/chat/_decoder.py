@@ -57,11 +57,12 @@ class Decoder:
         """Keeps what it has read of their beginning, and returns the rest, which is at least the last."""
         pairs = enumerate(zip(self._tokens, tokens[:-1], strict=False))
         shared = next((i for i, (old, new) in pairs if old != new), min(len(self._tokens), len(tokens) - 1))
-        if shared < len(self._tokens):
-            shared = shared if self._can_go_back else 0
+        if shared < len(self._tokens) and not self._can_go_back:
+            self.forget()
+        elif shared < len(self._tokens):
             self._stream.truncate(shared)
             del self._tokens[shared:]
-        return tokens[shared:]
+        return tokens[len(self._tokens) :]
 
     def read(self, tokens: list[int]) -> NDArray[Any]:
         """Returns the scores of the token that follows them."""

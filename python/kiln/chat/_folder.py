@@ -1,6 +1,7 @@
 """What the files of a model's folder say, whether Optimum or ONNX Runtime GenAI's builder wrote them."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,12 @@ class Folder:
             )
         self.path = path
         genai = self._read("genai_config.json")
-        self._decoder: dict[str, Any] = genai.get("model", {}).get("decoder", {})
+        self._decoder = self._part(self._part(genai, "model"), "decoder")
         # The first that has a setting decides it.
         self._settings: list[dict[str, Any]] = [
             self._read("generation_config.json"),
-            genai.get("search", {}),
-            genai.get("model", {}),
+            self._part(genai, "search"),
+            self._part(genai, "model"),
             self._read("config.json"),
         ]
 
@@ -41,18 +42,26 @@ class Folder:
             raise Error(f"{file}: this is not a JSON object")
         return content
 
+    def _part(self, settings: dict[str, Any], name: str) -> dict[str, Any]:
+        if not isinstance(part := settings.get(name, {}), dict):
+            raise Error(f"{self.path}: the setting '{name}' must be a JSON object, but is {part!r}")
+        return part
+
     def _values(self, *names: str) -> list[Any]:
         return [part[name] for part in self._settings for name in names if part.get(name) is not None]
 
     def setting(self, *names: str, default: float) -> float:
         value = next(iter(self._values(*names)), default)
-        if not isinstance(value, int | float) or not value >= 0:
-            raise Error(f"{self.path}: the setting '{names[0]}' must be a number from 0 up, but is {value!r}")
+        if not isinstance(value, int | float) or not math.isfinite(value):
+            raise Error(f"{self.path}: the setting '{names[0]}' must be a number, but is {value!r}")
         return value
 
     def stop_tokens(self) -> set[int]:
         lists = [ids if isinstance(ids, list) else [ids] for ids in self._values("eos_token_id")]
-        return {token for ids in lists for token in ids}
+        tokens = [token for ids in lists for token in ids]
+        if not all(isinstance(token, int) for token in tokens):
+            raise Error(f"{self.path}: the setting 'eos_token_id' must have the numbers of tokens")
+        return set(tokens)
 
     def model_file(self, chosen: str | None) -> Path:
         present = sorted(file for pattern in ("*.onnx", "onnx/*.onnx") for file in self.path.glob(pattern))

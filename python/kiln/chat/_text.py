@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 
-import jinja2
+import jinja2  # noqa: F401 (Transformers would miss it only when the model has been compiled.)
 import transformers
 from tokenizers.decoders import DecodeStream
 
@@ -49,7 +49,8 @@ class Text:
         ]
         try:
             text = self._tokenizer.apply_chat_template(marked, tokenize=False, add_generation_prompt=True)
-        except jinja2.TemplateError as fault:
+        # A template is a program, and may raise anything.
+        except Exception as fault:
             raise Error(f"the chat template fails: {fault}") from fault
         tokens: list[int] = []
         for number, part in enumerate(text.split(mark)):

@@ -76,18 +76,13 @@ bool StateExtents::agree(const Expr& a, const Expr& b) const {
          });
 }
 
-Shape StateExtents::first_shape(const StatePair& pair) const {
+Shape StateExtents::first_shape(const Buffer& state) const {
   Shape shape;
-  for (const Expr& extent : pair.input.buffer.shape()) {
+  for (const Expr& extent : state.shape()) {
     std::vector<Expr> candidates = {extent};
-    const auto add_partners = [&](const std::vector<Tie>& ties) {
-      for (const auto& [dim, other] : ties) {
-        if (equal(dim, extent)) candidates.push_back(other);
-      }
-    };
-    add_partners(ties_);
-    candidates.push_back(pair.output.buffer.shape()[shape.size()]);
-    add_partners(loose_ties_);
+    for (const auto& [dim, other] : concatenated(ties_, loose_ties_)) {
+      if (equal(dim, extent)) candidates.push_back(other);
+    }
     candidates.push_back(int_constant(DType::I64, std::max<int64_t>(Analyzer().range(extent).min, 0)));
     shape.push_back(*std::ranges::find_if(candidates, [&](const Expr& size) { return is_fed(size); }));
   }

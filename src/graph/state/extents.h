@@ -23,8 +23,8 @@ class StateExtents {
   /// Whether they are equal in a run that passes its checks.
   bool agree(const Expr& a, const Expr& b) const;
 
-  /// The shape of a new stream's zeros. Where the graph does not tell, it is empty.
-  Shape first_shape(const StatePair& pair) const;
+  /// The shape of a new stream's zeros. An extent that the graph leaves free is the least of its range.
+  Shape first_shape(const Buffer& state) const;
 
  private:
   void add_ties(const Expr& condition);

@@ -39,7 +39,13 @@ FateFinder::FateFinder(const Graph& graph, const StateExtents& extents, bool is_
 
 Fate FateFinder::find(const Buffer& state, const Buffer& output) const {
   const Stage& copy = graph_.stages[writers_.at(output)];
-  if (is_branch_ && is_empty(copy.output())) return fate::Stays{};
+  // For state that a branch leaves alone, Optimum returns a tensor with no batch, which could not be fed
+  // back.
+  const auto may_be = [](const Expr& next, const Expr& first) {
+    return !is_int(next, 0) || is_int(first, 0);
+  };
+  if (is_branch_ && !std::ranges::equal(copy.output().shape(), extents_.first_shape(state), may_be))
+    return fate::Stays{};
   if (!is_own_element(copy.value(), copy)) return fate::Replaced{};
   const Buffer& source = copy.value()->buffer();
   if (!can_prove_equal(source.shape(), copy.output().shape())) return fate::Replaced{};

@@ -45,6 +45,19 @@ void check_can_fill(const StatePair& pair, const Shape& first_shape) {
   }
 }
 
+void check_can_start_empty(const StatePair& cache, size_t axis) {
+  const Expr& length = cache.input.buffer.shape()[axis];
+  if (can_prove_equal(cache.output.buffer.shape()[axis], length * 2)) {
+    fail(
+        "state '{0}' grows, but the model calls both its length and that of its new part '{1}'\n"
+        "  hint: part them with --separate {0}; in Python and C++, the option is 'separate'",
+        cache.input.name, name_of(length));
+  }
+  if (length->variable().min > 0) {
+    fail("state '{}' starts empty, so the range of '{}' must start at 0", cache.input.name, name_of(length));
+  }
+}
+
 class StateKeeper {
  public:
   StateKeeper(const Graph& graph, const CompileOptions& options)
@@ -94,11 +107,14 @@ class StateKeeper {
 
   State decide(const StatePair& pair, const Findings& found) const {
     const Buffer& input = pair.input.buffer;
-    State state{pair.input, pair.output.name, extents_.first_shape(pair), input};
+    State state{pair.input, pair.output.name, extents_.first_shape(input), input};
     check_can_fill(pair, state.first_shape);
     if (found.axes.size() != 1) return state;
     const size_t axis = *found.axes.begin();
-    if (found.grows && is_dim(input.shape()[axis])) state.first_shape[axis] = int_constant(DType::I64, 0);
+    if (found.grows && is_dim(input.shape()[axis])) {
+      check_can_start_empty(pair, axis);
+      state.first_shape[axis] = int_constant(DType::I64, 0);
+    }
     if (!found.grows && is_int(state.first_shape[axis], 0)) refuse_open_extent(pair, axis);
     if (!found.allows_in_place) return state;
     const DType dtype = stores_halves_ && input.dtype() == DType::F32 ? DType::F16 : input.dtype();

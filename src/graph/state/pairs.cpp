@@ -59,6 +59,14 @@ bool are_named_as_pair(std::string_view input, std::string_view output) {
          (comes_out && strike(before, {"cache", "caches", "state", "states", "h", "c"}));
 }
 
+void check_is_fed(const Graph& graph, const std::string& input) {
+  if (!contains(graph.defaults, input)) return;
+  fail(
+      "input '{0}' has a default value, so it is a constant and cannot be state\n"
+      "  hint: with --override {0} it can, and a stream then starts it as zeros",
+      input);
+}
+
 const Port& find_port(const std::vector<Port>& ports, const std::string& name, std::string_view kind) {
   const auto found = std::ranges::find(ports, name, &Port::name);
   if (found != ports.end()) return *found;
@@ -104,6 +112,7 @@ std::vector<StatePair> pair_state(const Graph& graph, const CompileOptions& opti
   const auto names = options.auto_state ? with_found_pairs(graph, options.state) : options.state;
   std::set<std::string> taken;
   for (const auto& [input, output] : names) {
+    check_is_fed(graph, input);
     find_port(graph.inputs, input, "input");
     if (!taken.insert(output).second) fail("output '{}' cannot be the next value of two inputs", output);
   }
