@@ -15,8 +15,10 @@ set_source_files_properties(src/capi/model.cpp PROPERTIES COMPILE_DEFINITIONS KI
 set_target_properties(kiln_c_runtime PROPERTIES
   OUTPUT_NAME kiln_runtime EXPORT_NAME runtime SOVERSION 1 DEFINE_SYMBOL "" LINK_DEPENDS ${exports})
 # Its workers live as long as the process, so dlclose must leave their code in place.
+# A phone may have pages of 16 KB, and an Arm server of 64 KB.
 target_link_options(kiln_c_runtime PRIVATE
-  LINKER:--version-script=${exports},--gc-sections,--as-needed,--no-undefined,-z,nodelete)
+  LINKER:--version-script=${exports},--gc-sections,--as-needed,--no-undefined,-z,nodelete
+  LINKER:-z,max-page-size=65536)
 
 set(KILN_PACKAGE_DIR ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
 install(TARGETS kiln_c_runtime EXPORT kiln-runtime)

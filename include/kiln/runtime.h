@@ -228,6 +228,10 @@ typedef struct kiln_device_list {
 /// The result lasts as long as the process. This opens the GPUs' drivers, which do not survive a fork.
 KILN_API kiln_status kiln_list_devices(const kiln_device_list** list);
 
+/// Names the folder where code that an OpenCL driver has built is kept, so that later processes start sooner.
+/// It is for an app, which has no KILN_CACHE and no home. With "", the environment decides again.
+KILN_API kiln_status kiln_set_cache_folder(const char* path);
+
 #ifdef __cplusplus
 }
 #endif

@@ -131,10 +131,12 @@ class Schedule {
   /// Like `reindex`, for a sum of products. The copy holds the whole factor that decodes `tensor`, with its
   /// casts, scales and zero points.
   BlockRef decode_operand(BlockRef block, const Tensor& tensor);
-  // These five act on the buffer that `block` writes.
+  // These six act on the buffer that `block` writes.
   void set_scope(BlockRef block, Scope scope);
   void storage_align(BlockRef block, int axis, int64_t factor, int64_t offset);
   void double_buffer(BlockRef block);
+  /// Fills it `stages - 1` iterations ahead of its use. Two stages are a double buffer.
+  void pipeline(BlockRef block, int64_t stages);
   void rolling_buffer(BlockRef block);
   /// Elements that the map skips are set to `pad_value`, if one is given.
   void transform_layout(BlockRef block, const IndexMap& map, std::optional<double> pad_value = std::nullopt);

@@ -160,6 +160,8 @@ void bind_memory_steps(Class& type) {
            "Pads the buffer that a block writes until the stride of `axis` is `offset` modulo `factor`.")
       .def("double_buffer", adapt(&Schedule::double_buffer), "block"_a,
            "Fills the buffer that a block writes one iteration ahead of its use.")
+      .def("pipeline", adapt(&Schedule::pipeline), "block"_a, "stages"_a,
+           "Fills the buffer that a block writes `stages - 1` iterations ahead of its use.")
       .def("rolling_buffer", adapt(&Schedule::rolling_buffer), "block"_a,
            "Keeps the part of a block's result that the next iteration needs too, instead of computing it "
            "again.")

@@ -2,6 +2,7 @@
 
 #include "capi/keeper.h"
 #include "capi/status.h"
+#include "runtime/disk_cache.h"
 
 namespace kiln::capi {
 namespace {
@@ -33,4 +34,10 @@ const kiln_device_list* device_list() {
 
 kiln_status kiln_list_devices(const kiln_device_list** list) {
   return kiln::capi::give(list, "list", KILN_INTERNAL_ERROR, kiln::capi::device_list);
+}
+
+kiln_status kiln_set_cache_folder(const char* path) {
+  return kiln::capi::guarded(KILN_INVALID_ARGUMENT, [&] {
+    kiln::runtime::DiskCache::name_folder(kiln::capi::non_null(path, "path"));
+  });
 }

@@ -24,7 +24,8 @@ struct StrideAlignment {
 };
 
 /// How a buffer that is allocated in a loop carries storage from one iteration to the next.
-enum class Buffering : uint8_t { Single, Double, Rolling };
+enum class Buffering : uint8_t { Single, Pipelined, Rolling };
+inline constexpr int64_t kMostStages = 8;
 
 /// Where the elements of a parameter lie that shares its memory with other tensors, in elements from the
 /// pointer that the kernel is given.
@@ -42,6 +43,8 @@ struct TensorNode {
   Shape shape;
   Scope scope = Scope::Global;
   Buffering buffering = Buffering::Single;
+  /// Of a pipelined buffer: how many iterations' values it holds, from the one in use on.
+  int stages = 2;
   std::vector<StrideAlignment> alignments;
   /// Without them, it is dense and row-major.
   std::optional<Strides> strides;

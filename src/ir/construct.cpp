@@ -243,6 +243,11 @@ Expr prefetch(const Buffer& buffer, Indices indices, int cache_level) {
 
 Expr barrier() { return make_node(Op::Barrier, kBool, {}); }
 
+Expr await_copies(int64_t lag) {
+  if (lag < 0 || lag >= kMostStages) fail("await_copies takes a lag from 0 to {}", kMostStages - 1);
+  return make_node(Op::AwaitCopies, kBool, {int_constant(DType::I64, lag)});
+}
+
 Expr shuffle(const Expr& value, const Expr& lane) {
   if (lane->type.lanes != 1 || !is_integer(lane.dtype())) fail("a shuffle's lane is one integer");
   return make_node(Op::Shuffle, value->type, {value, lane});

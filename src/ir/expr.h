@@ -124,6 +124,8 @@ Expr dot(const Expr& left, const Expr& right, const Expr& sums);
 /// A hint with no effect: the indices may lie outside the buffer.
 Expr prefetch(const Buffer& buffer, Indices indices, int cache_level);
 Expr barrier();
+/// Waits for a thread's asynchronous copies, except those that it began since its `lag` previous waits.
+Expr await_copies(int64_t lag);
 /// What `value` is in another thread of the warp.
 Expr shuffle(const Expr& value, const Expr& lane);
 /// A warp's 16 x 8 x 16 matrix product. The operands are this thread's fragments: float16x8, float16x4 and

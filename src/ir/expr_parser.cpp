@@ -90,6 +90,7 @@ Expr ExprParser::application(const Token& callee) {
     return lexer_.located(callee, build);
   };
   if (op == Op::Barrier) return finish(barrier);
+  if (op == Op::AwaitCopies) return finish([lag = lexer_.integer()] { return await_copies(lag); });
   if (op == Op::Bitcast) {
     const Expr value = argument();
     const DType dtype = type().element;

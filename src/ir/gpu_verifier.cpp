@@ -118,7 +118,8 @@ class GpuVerifier {
   std::string count_shared(const Buffer& buffer) {
     const auto elements = element_count(buffer.shape()).as_int();
     if (!elements) return "the size of a shared buffer must be constant";
-    shared_bytes_ = checked_add(shared_bytes_, *elements * size_of(buffer.dtype()));
+    shared_bytes_ =
+        checked_add(shared_bytes_, round_up(*elements * size_of(buffer.dtype()), kSharedAlignment));
     if (shared_bytes_ <= limits_.shared_bytes) return "";
     return fmt::format("shared memory would be {} bytes, but the target allows {}", shared_bytes_,
                        limits_.shared_bytes);

@@ -235,7 +235,7 @@ class Interpreter {
 
   void execute(const Evaluate& statement) {
     const Expr& value = statement.value;
-    if (value->op == Op::Barrier) {
+    if (value->op == Op::Barrier || value->op == Op::AwaitCopies) {
       fail<UnsupportedError>("the interpreter runs threads in turn, so it cannot run a barrier");
     }
     if (value->op == Op::Call) {

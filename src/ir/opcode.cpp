@@ -74,6 +74,7 @@ constexpr auto kOps = std::to_array<OpTraits>({
     {Op::Call, "call", 0, Any, flags(Statement)},
     {Op::Prefetch, "prefetch", 0, Any, flags(Statement)},
     {Op::Barrier, "barrier", 0, Any, flags(Statement)},
+    {Op::AwaitCopies, "await_copies", 0, Any, flags(Statement)},
 });
 
 constexpr bool is_at_its_number(const OpTraits& row) { return &kOps.at(static_cast<size_t>(row.op)) == &row; }

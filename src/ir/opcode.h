@@ -15,7 +15,7 @@ enum class Op : uint8_t {
   Floor, Ceil, Round, Sqrt, Exp, Log, Tanh, Erf, Sigmoid, Sin, Cos, Pow,
   Ramp, Broadcast, Dot,
   Async, Shuffle, LoadMatrix, LoadMatrixTransposed, Mma,
-  Reduction, Call, Prefetch, Barrier,
+  Reduction, Call, Prefetch, Barrier, AwaitCopies,
 };
 // clang-format on
 

@@ -86,7 +86,18 @@ class Parser {
     }
     if (is_parameter && lexer_.accept("strides")) node.strides = strides();
     if (lexer_.accept("double")) {
-      node.buffering = Buffering::Double;
+      node.buffering = Buffering::Pipelined;
+    } else if (Lexer ahead = lexer_; ahead.accept("pipelined") && ahead.at("(")) {
+      // It is no keyword, so the next statement may begin with a buffer of that name.
+      lexer_.next();
+      lexer_.next();
+      const Token count = lexer_.peek();
+      const int64_t stages = lexer_.integer();
+      if (stages < 2 || stages > kMostStages)
+        lexer_.error(count, fmt::format("a pipeline has 2 to {} stages", kMostStages));
+      lexer_.expect(")");
+      node.buffering = Buffering::Pipelined;
+      node.stages = static_cast<int>(stages);
     } else if (lexer_.accept("rolling")) {
       node.buffering = Buffering::Rolling;
     }

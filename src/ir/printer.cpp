@@ -149,8 +149,9 @@ class Printer {
     if (const auto& strides = buffer->strides) {
       out += fmt::format(" strides({}) offset({})", text(strides->steps), text(strides->offset));
     }
-    if (buffer->buffering != Buffering::Single) {
-      out += buffer->buffering == Buffering::Double ? " double" : " rolling";
+    if (buffer->buffering == Buffering::Rolling) out += " rolling";
+    if (buffer->buffering == Buffering::Pipelined) {
+      out += buffer->stages == 2 ? " double" : fmt::format(" pipelined({})", buffer->stages);
     }
     return out;
   }

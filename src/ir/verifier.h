@@ -19,6 +19,9 @@ struct Fault {
 /// The first statement that is not well formed, as docs/ir.md defines it.
 std::optional<Fault> find_fault(const Function& function);
 
+/// Each array in shared memory takes a multiple of this many bytes.
+inline constexpr int64_t kSharedAlignment = 16;
+
 struct GpuLimits {
   int64_t max_threads = 1024;
   int64_t shared_bytes = 48 << 10;

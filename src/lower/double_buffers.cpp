@@ -1,4 +1,5 @@
-// The buffer outlives the loop in two halves: an iteration fills one for its successor, and uses the other.
+// The buffer outlives the loop as a ring with a slot for each stage. An iteration uses one, and fills for a
+// later iteration the one that its predecessor has used.
 #include "lower/carry.h"
 #include "lower/passes.h"
 #include "schedule/buffering.h"
@@ -11,29 +12,34 @@ std::optional<Stmt> pipeline(const For& loop, const Buffer& buffer, Analyzer&) {
   const std::optional<Stmt> fill = find_fill(loop, buffer);
   if (!fill) return std::nullopt;
 
-  const Buffer halves = edited(buffer, [](TensorNode& node) {
-    node.shape.insert(node.shape.begin(), int_constant(DType::I64, 2));
+  const Buffer ring = edited(buffer, [](TensorNode& node) {
+    node.shape.insert(node.shape.begin(), int_constant(DType::I64, node.stages));
     for (StrideAlignment& alignment : node.alignments) ++alignment.axis;
     node.buffering = Buffering::Single;
   });
-  const auto in_own_half = [&](const Stmt& stmt) {
-    return replace_buffer(stmt, buffer, halves,
-                          [&](const Indices& at) { return concatenated({loop.var % 2}, at); });
+  const auto in_own_slot = [&](const Stmt& stmt) {
+    return replace_buffer(stmt, buffer, ring,
+                          [&](const Indices& at) { return concatenated({loop.var % buffer->stages}, at); });
   };
   const auto fill_for = [&](const Expr& iteration) {
     return guarded(iteration < loop.start + loop.count,
-                   substitute(fresh_copy(in_own_half(*fill)), {{loop.var, iteration}}));
+                   substitute(fresh_copy(in_own_slot(*fill)), {{loop.var, iteration}}));
   };
   const auto only_uses = [&](const Stmt& stmt) { return !contains(buffers_written(stmt), buffer); };
-  const Stmt rest = in_own_half(sequence(filter(statements_of(loop.body), only_uses)));
-  return sequence(
-      {Alloc{halves}, fill_for(loop.start), with_body(loop, sequence({fill_for(loop.var + 1), rest}))});
+  const Stmt rest = in_own_slot(sequence(filter(statements_of(loop.body), only_uses)));
+  // If every iteration has a slot of its own, none need wait for another's.
+  const int64_t lead = buffer->stages - (is_true(loop.count <= buffer->stages) ? 0 : 1);
+  std::vector<Stmt> parts = {Alloc{ring}};
+  for (int64_t i = 0; i < lead; ++i) parts.push_back(fill_for(loop.start + i));
+  parts.push_back(
+      with_body(loop, lead == buffer->stages ? rest : sequence({fill_for(loop.var + lead), rest})));
+  return sequence(parts);
 }
 
 }  // namespace
 
 Function double_buffers(const Function& function) {
-  return carry_buffers(function, Buffering::Double, pipeline);
+  return carry_buffers(function, Buffering::Pipelined, pipeline);
 }
 
 }  // namespace kiln

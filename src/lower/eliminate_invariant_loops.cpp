@@ -32,7 +32,7 @@ bool reaches(const Stmt& body, std::vector<Expr> vars) {
 /// written afresh by an earlier statement.
 bool is_idempotent(const Stmt& body, const Expr& guard, Analyzer& analyzer) {
   const auto is_impure = [](const Evaluate* statement) {
-    return statement->value->op == Op::Call || statement->value->op == Op::Barrier;
+    return statement->value->op != Op::Prefetch && has(statement->value->op, OpFlag::Statement);
   };
   if (!find_all<Reduce>(body).empty() || holds_init(body) ||
       std::ranges::any_of(find_all<Evaluate>(body), is_impure)) {

@@ -19,7 +19,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"simplify", simplify_statements, "simplifies indices and conditions, and drops what does nothing"},
     {"eliminate-invariant-loops", eliminate_invariant_loops, "runs once a loop whose iterations do the same"},
     {"shrink-buffers", shrink_buffers, "cuts each buffer down to the part that is used while it lives"},
-    {"double-buffers", double_buffers, "fills a double buffer one iteration ahead of its use"},
+    {"double-buffers", double_buffers, "fills a double or pipelined buffer ahead of its use"},
     {"flatten-buffers", flatten_buffers, "gives every buffer one dimension"},
     {"flatten-memory", flatten_memory, "does so for every buffer but the textures"},
     {"reuse-buffers", reuse_buffers, "gives a flat buffer the memory of one that is no longer used"},

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <ctime>
 #include <map>
+#include <mutex>
 #include <vector>
 
 #include "support/bytes.h"
@@ -27,6 +28,16 @@ constexpr uint64_t kUsualBytes = uint64_t{4} << 30;
 constexpr size_t kMostEntries = 2000;
 /// A temporary file that is this old has lost its writer.
 constexpr time_t kAbandonedSeconds = 3600;
+
+struct NamedFolder {
+  std::mutex mutex;
+  std::string path;
+} named;
+
+fs::path named_folder() {
+  const std::scoped_lock lock(named.mutex);
+  return named.path;
+}
 
 fs::path default_folder() {
   if (const fs::path cache = environment_variable("XDG_CACHE_HOME"); cache.is_absolute())
@@ -100,9 +111,18 @@ void make_private(const fs::path& shelf) {
 
 }  // namespace
 
+void DiskCache::name_folder(const fs::path& folder) {
+  std::string path = folder.empty() ? folder : fs::absolute(folder);
+  const std::scoped_lock lock(named.mutex);
+  named.path = std::move(path);
+}
+
 std::optional<DiskCache> DiskCache::open(Shelf shelf) {
-  if (!switch_variable("KILN_CACHE").value_or(true)) return std::nullopt;
-  const fs::path chosen = path_variable("KILN_CACHE");
+  fs::path chosen = named_folder();
+  if (chosen.empty()) {
+    if (!switch_variable("KILN_CACHE").value_or(true)) return std::nullopt;
+    chosen = path_variable("KILN_CACHE");
+  }
   const fs::path folder = chosen.empty() ? default_folder() : chosen;
   if (folder.empty()) return std::nullopt;
   DiskCache cache;

@@ -17,6 +17,9 @@ class DiskCache {
  public:
   enum class Shelf : uint8_t { Models, OpenCl, Kernels };
 
+  /// Overrides the environment, which an app does not have, unless `folder` is empty.
+  static void name_folder(const std::filesystem::path& folder);
+
   /// Nothing if the cache is off.
   static std::optional<DiskCache> open(Shelf shelf);
 

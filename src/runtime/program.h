@@ -90,6 +90,9 @@ struct CodeRange {
   uint64_t size = 0;
 };
 
+/// A CUDA kernel that has more does not declare its shared memory, but gets it from each launch.
+inline constexpr uint32_t kMostStaticSharedBytes = 48 << 10;
+
 struct Kernel {
   /// Its name in the code. On a GPU it takes a pointer or an image for each buffer, and then its dims as
   /// int64.
@@ -102,7 +105,8 @@ struct Kernel {
   uint32_t shared_bytes = 0;
   /// CUDA only.
   CodeRange cubin;
-  CodeRange ptx;
+  /// Its PTX, or its OpenCL C. That follows definitions, which are all the code before the first kernel's.
+  CodeRange source;
 
   /// As in `LaunchInfo`.
   std::string factor_type;

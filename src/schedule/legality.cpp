@@ -192,7 +192,7 @@ std::optional<Objection> check_buffering(const Stmt& body, const Site* loop) {
       return Objection{fmt::format("'{}' does not live directly in a serial loop", buffer.name()), hint};
     }
     Analyzer analyzer = loop->context();
-    if (buffer->buffering == Buffering::Double && !find_fill(loop->loop(), buffer)) {
+    if (buffer->buffering == Buffering::Pipelined && !find_fill(loop->loop(), buffer)) {
       return Objection{
           fmt::format(
               "'{}' cannot be filled an iteration early: its producer depends on the loop's other work",

@@ -197,6 +197,7 @@ const std::map<std::string, Bind (*)(Arguments&), std::less<>>& primitives() {
       {"storage_align",
        [](A a) { return Bind{&S::storage_align, a.block(), a.axis(), a.integer(), a.integer()}; }},
       {"double_buffer", [](A a) { return Bind{&S::double_buffer, a.block()}; }},
+      {"pipeline", [](A a) { return Bind{&S::pipeline, a.block(), a.integer()}; }},
       {"rolling_buffer", [](A a) { return Bind{&S::rolling_buffer, a.block()}; }},
       {"transform_layout",
        [](A a) {

@@ -19,14 +19,22 @@ void edit_buffers(Step& step, const Site& block, FunctionRef<void(TensorNode&)> 
   step.commit(body);
 }
 
-void set_buffering(Step step, BlockRef block, Buffering buffering) {
+void set_buffering(Step step, BlockRef block, Buffering buffering,
+                   std::optional<int64_t> stages = std::nullopt) {
   const Site site = step.take(block);
+  if (stages) step.take_text(fmt::to_string(*stages));
+  if (stages && (stages < 2 || stages > kMostStages)) {
+    step.refuse(fmt::format("no pipeline has {} stages", *stages), fmt::format("give 2 to {}", kMostStages));
+  }
   const Stage stage = step.require_definition(site);
   if (stage.outputs.size() > 1 || stage.output()->buffering != Buffering::Single) {
-    step.refuse("it writes a tuple, or a buffer that is already double or rolling",
+    step.refuse("it writes a tuple, or a buffer that is already double, pipelined or rolling",
                 "take this step once, on a block with one result");
   }
-  edit_buffers(step, site, [&](TensorNode& node) { node.buffering = buffering; });
+  edit_buffers(step, site, [&](TensorNode& node) {
+    node.buffering = buffering;
+    node.stages = static_cast<int>(stages.value_or(2));
+  });
 }
 
 /// The least shape that holds every index of the map.
@@ -98,7 +106,10 @@ void Schedule::storage_align(BlockRef block, int axis, int64_t factor, int64_t o
 }
 
 void Schedule::double_buffer(BlockRef block) {
-  set_buffering({state_, "double_buffer", "double the buffer of"}, block, Buffering::Double);
+  set_buffering({state_, "double_buffer", "double the buffer of"}, block, Buffering::Pipelined);
+}
+void Schedule::pipeline(BlockRef block, int64_t stages) {
+  set_buffering({state_, "pipeline", "pipeline"}, block, Buffering::Pipelined, stages);
 }
 void Schedule::rolling_buffer(BlockRef block) {
   set_buffering({state_, "rolling_buffer", "roll the buffer of"}, block, Buffering::Rolling);

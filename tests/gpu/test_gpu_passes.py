@@ -94,3 +94,19 @@ def test_the_command_lists_and_runs_them(tmp_path):
     assert all(name in opt("--list") for name in passes)
     text = opt(tmp_path / "f.kir", "--pass", ",".join(passes))
     assert (text.count("shuffle("), text.count("barrier()")) == (5, 1)
+
+
+@pytest.mark.parametrize(
+    ("filled", "used", "lag"),
+    [
+        ("(k + 3) % 4", "k % 4", 2),
+        ("(k + 1) % 4", "k % 4", 0),
+        ("(k + 3) % 4", "(k + 1) % 4", 1),
+        ("(k + 3) % 4", "0", 0),
+    ],
+)
+def test_a_loop_waits_only_for_the_slot_that_it_uses(filled, used, lag):
+    steps = f"{BARRIER} s[{filled}, i] = async(x[i]) y[i] = s[{used}, 63 - i]"
+    body = in_a_group("alloc s: float32[4, 64] shared", in_threads(f"for k in range(9) {{ {steps} }}"))
+    waits = [line.strip() for line in after(body, "insert-waits").splitlines() if "await" in line]
+    assert waits == [f"evaluate await_copies({own})" for own in sorted({0, lag})]

@@ -72,7 +72,7 @@ def test_virtual_threads_are_no_threads(gpu):
     assert source(program, gpu).count("for (") == 1
 
 
-def tiled_matmul(double=False):
+def tiled_matmul(stages=1):
     """Threads stand innermost for each stage. The sums outlive those loops, and stay in registers."""
     program = matmul(13, 19, 11, relu=True)
     s = program.schedule
@@ -91,17 +91,17 @@ def tiled_matmul(double=False):
     for loops in ([y, x], *(s.get_loops(block)[-2:] for block in [*copies, "d"])):
         bind(s, loops, "threadIdx.y", "threadIdx.x")
     bind(s, [rows, columns], "blockIdx.y", "blockIdx.x")
-    for copy in copies if double else []:
-        s.double_buffer(copy)
+    for copy in copies if stages > 1 else []:
+        s.pipeline(copy, stages)
     return program
 
 
 @BOTH
-@pytest.mark.parametrize(("double", "barriers"), [(False, 2), (True, 1)])
-def test_threads_fill_a_shared_cache_together(gpu, double, barriers):
-    program = tiled_matmul(double)
+@pytest.mark.parametrize(("stages", "barriers"), [(1, 2), (2, 1), (3, 1)])
+def test_threads_fill_a_shared_cache_together(gpu, stages, barriers):
+    program = tiled_matmul(stages)
     (launch,) = check(program, gpu)
-    assert (launch.group, launch.shared_bytes) == ([8, 4, 1], (4 * 4 + 4 * 8) * 4 * (1 + double))
+    assert (launch.group, launch.shared_bytes) == ([8, 4, 1], (4 * 4 + 4 * 8) * 4 * stages)
     assert kiln.emit(program.schedule, "lowered", target=gpu).count("barrier()") == barriers
 
 
@@ -120,7 +120,7 @@ def shared_stencil(scope):
 @pytest.mark.parametrize("scope", ["shared", "global"])
 def test_stages_may_have_different_numbers_of_threads(gpu, scope):
     (launch,) = check(shared_stencil(scope), gpu)
-    assert (launch.group, launch.shared_bytes) == ([10, 1, 1], 10 * 3 * 4)
+    assert (launch.group, launch.shared_bytes) == ([10, 1, 1], 8 * 16)
 
 
 def test_a_buffer_too_large_for_shared_memory_goes_to_global_memory():
@@ -265,7 +265,7 @@ def symbolic_virtual_threads():
         (lambda: shared_stencil("local"), "'b' is local, but a thread may use elements that another writes"),
         (
             lambda: in_one_group("shared", 8193),
-            "shared memory would be 32772 bytes, but the target allows 32768",
+            "shared memory would be 32784 bytes, but the target allows 32768",
         ),
         (lambda: in_one_group("shared", kiln.dim("n")), "the size of a shared buffer must be constant"),
         (lambda: in_one_group("local", kiln.dim("n")), "the size of a local buffer must be constant"),
@@ -279,3 +279,13 @@ def test_a_schedule_that_a_gpu_cannot_run(make, message):
     with raises(message) as error:
         kiln.build(make().schedule, target=opencl(threads=64))
     assert not isinstance(error.value, kiln.InternalError)
+
+
+def test_a_chip_with_too_little_shared_memory_refuses_the_file(cuda, monkeypatch, tmp_path):
+    program, target = in_one_group("shared", 30_000), "cuda:arch=sm_80,shared_memory=166912"
+    (launch,) = check(program, target)
+    assert launch.shared_bytes == 120_000
+    kiln.build(program.schedule, target=target).save(tmp_path / "large.kiln")
+    monkeypatch.setenv("KILN_EMU_ARCH", "sm_86")
+    with pytest.raises(kiln.Error, match=r"(?s)120000 bytes of shared memory.*shared_memory=101376 or less"):
+        kiln.load(tmp_path / "large.kiln")

@@ -148,7 +148,7 @@ TEST(GpuVerifier, SharedMemoryFitsTheTargetInEachLaunch) {
   const std::string most = "alloc a: float32[200] shared ";
   EXPECT_EQ(gpu_fault_of(kernel(most) + kernel(most)), "none");
   EXPECT_EQ(gpu_fault_of(kernel(most + "alloc b: float32[57] shared")),
-            "'alloc b: float32[57] shared': shared memory would be 1028 bytes, but the target allows 1024");
+            "'alloc b: float32[57] shared': shared memory would be 1040 bytes, but the target allows 1024");
   EXPECT_THAT(gpu_fault_of(kernel("alloc a: float32[n] shared")), HasSubstr("must be constant"));
 }
 

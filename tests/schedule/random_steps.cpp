@@ -280,7 +280,8 @@ class Stepper {
   void double_buffer() {
     const BlockRef chosen = producer();
     if (random_.percent(75)) compute_at(chosen);
-    step("double_buffer", [&] { s_.double_buffer(chosen); });
+    const int64_t stages = random_.between(1, 4);
+    step("double_buffer", [&] { stages == 1 ? s_.double_buffer(chosen) : s_.pipeline(chosen, stages); });
   }
 
   bool rolls_at(BlockRef moved, LoopRef target) const try {

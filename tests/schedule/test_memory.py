@@ -139,6 +139,7 @@ def test_storage_align_refusals():
         ("set_scope", ["local"]),
         ("storage_align", [0, 16, 0]),
         ("double_buffer", []),
+        ("pipeline", [3]),
         ("rolling_buffer", []),
         ("transform_layout", [lambda i, j: (j, i)]),
     ],
@@ -220,3 +221,14 @@ def test_prefetch_refusals():
         s.prefetch(j, 0, -1)
     with refused(s, f"{subject}: loop 'i' of block 'c' is not inside it", "inside"):
         s.prefetch(j, 0, spread_to=i)
+
+
+def test_a_pipeline_has_a_few_stages():
+    s = stencil().schedule
+    s.compute_at("b", s.get_loop("y"))
+    for stages in (1, 9):
+        with refused(s, f"no pipeline has {stages} stages", "2 to 8"):
+            s.pipeline("b", stages)
+    s.pipeline("b", 3)
+    assert " pipelined(3)\n" in str(s)
+    assert kiln._core.run_passes(str(s), []) == str(s)

@@ -42,6 +42,7 @@ prefetch(i, a_pad, 2)
 """,
     ),
     (lambda: matmul(depth=60), "group_einsum(c, [0, 2, 1])\n"),
+    (stencil, "compute_at(b, y)\npipeline(b, 3)\n"),
     (matmul, "b_decoded = decode_operand(c, b)\n"),
     (
         stencil,

@@ -58,6 +58,7 @@ FUNCTIONS = {
     "version": (c_char_p,),
     "last_error": (c_char_p,),
     "list_devices": (c_int32, pointers(DeviceList)),
+    "set_cache_folder": (c_int32, c_char_p),
     "model_load": (c_int32, c_char_p, c_int, POINTER(c_void_p)),
     "model_load_shared": (c_int32, c_char_p, c_int, POINTER(c_void_p)),
     "model_load_memory": (c_int32, c_void_p, c_size_t, c_int, POINTER(c_void_p)),

@@ -3,6 +3,7 @@
 
 #include "arith/access.h"
 #include "lower/gpu/passes.h"
+#include "lower/gpu/ring.h"
 #include "lower/gpu/threads.h"
 #include "support/containers.h"
 
@@ -11,10 +12,6 @@ namespace {
 
 /// What has been touched since the last barrier.
 using Pending = std::vector<Access>;
-
-bool is_barrier(const Stmt& stmt) {
-  return stmt.as<Evaluate>() != nullptr && stmt.as<Evaluate>()->value->op == Op::Barrier;
-}
 
 class BarrierInserter {
  public:
@@ -27,7 +24,10 @@ class BarrierInserter {
       return [&, entered](const Stmt& child) { return run(child, entered, own); };
     };
     const auto* loop = stmt.as<For>();
-    const bool is_one_step = group_.remaining(entered).none() || needs_one_thread(stmt) ||
+    // One barrier ahead of it serves all its iterations.
+    const bool only_reads =
+        loop != nullptr && !loop->axis && std::ranges::none_of(shared_accesses(stmt), &Access::writes);
+    const bool is_one_step = only_reads || group_.remaining(entered).none() || needs_one_thread(stmt) ||
                              (loop != nullptr && loop->kind == LoopKind::Vector);
     if (!is_one_step && (stmt.as<Sequence>() != nullptr || (loop != nullptr && loop->axis))) {
       return map_children(stmt, inside(pending));
@@ -51,7 +51,7 @@ class BarrierInserter {
       result = map_children(stmt, [&](const Stmt& child) {
         Pending within;
         const Stmt once = run(child, entered, within);
-        return loop == nullptr ? once : run(once, entered, within = without_indices(within));
+        return loop == nullptr ? once : run(once, entered, within = after_iteration(within, *loop));
       });
     }
     append(pending, own);
@@ -59,9 +59,13 @@ class BarrierInserter {
   }
 
  private:
-  /// Indices mean nothing once their loop has moved on.
-  static Pending without_indices(Pending pending) {
-    for (Access& access : pending) access.indices.clear();
+  /// An index means nothing once its loop has moved on. Those of the loops around it still hold.
+  static Pending after_iteration(Pending pending, const For& loop) {
+    for (Access& access : pending) {
+      for (Expr& index : access.indices) {
+        if (index.defined() && uses(index, loop.var)) index = {};
+      }
+    }
     return pending;
   }
 
@@ -69,7 +73,7 @@ class BarrierInserter {
     counters_.push_back(loop.var);
     Stmt result = map_children(stmt, rewrite);
     counters_.pop_back();
-    pending = without_indices(pending);
+    pending = after_iteration(pending, loop);
     return result;
   }
 
@@ -80,22 +84,17 @@ class BarrierInserter {
     });
   }
 
-  /// The halves of a double buffer are k % 2 and (k + 1) % 2, for a k that all threads share.
-  bool are_other_halves(const Expr& a, const Expr& b) const {
-    const auto is_half = [&](const Expr& index) {
-      const auto is_counter = [&](const Expr& var) { return uses(counters_, var); };
-      return index->op == Op::FloorMod && is_int(index->operands[1], 2) && is_index(index) &&
-             std::ranges::all_of(variables_of(index), is_counter);
-    };
-    if (!is_half(a) || !is_half(b)) return false;
-    const Linear distance = Linear::of(a->operands[0] - b->operands[0]);
-    return distance.is_constant() && distance.constant() % 2 != 0;
+  /// Slots of a ring are constants, or follow a counter that all threads share.
+  bool are_other_slots(const Expr& a, const Expr& b, const Expr& slots) const {
+    if (!a.defined() || !b.defined()) return false;
+    const auto is_counter = [&](const Expr& var) { return uses(counters_, var); };
+    return slots_ahead(a, b, slots) > 0 && std::ranges::all_of(variables_of(a), is_counter);
   }
 
   bool conflict(const Access& a, const Access& b) const {
     if (a.buffer != b.buffer || (!a.writes() && !b.writes())) return false;
     for (size_t i = 0; i < std::min(a.indices.size(), b.indices.size()); ++i) {
-      if (are_other_halves(a.indices[i], b.indices[i])) return false;
+      if (are_other_slots(a.indices[i], b.indices[i], a.buffer.shape()[i])) return false;
     }
     return true;
   }

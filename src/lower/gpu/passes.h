@@ -17,6 +17,7 @@ Function copy_asynchronously(const Function& function, const GpuLimits& limits);
 // After these, each thread runs the whole of a launch.
 Function insert_barriers(const Function& function, const GpuLimits& limits);
 Function fuse_threads(const Function& function, const GpuLimits& limits);
+Function insert_waits(const Function& function, const GpuLimits& limits);
 
 Function flatten_textures(const Function& function, const GpuLimits& limits);
 Function sample_borders(const Function& function, const GpuLimits& limits);

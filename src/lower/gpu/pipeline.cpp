@@ -6,6 +6,7 @@
 #include "lower/pipeline.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/integer.h"
 
 namespace kiln {
 namespace {
@@ -16,9 +17,10 @@ constexpr auto kPasses = std::to_array<GpuPass>({
      "gives one thread the work of its virtual ones"},
     {"align-threads", align_threads, "gives a launch's loops along one thread axis one variable and extent"},
     {"place-buffers", place_buffers, "puts each buffer in registers, or in shared or global memory"},
-    {"copy-asynchronously", copy_asynchronously, "marks the copies that may last until the next barrier"},
+    {"copy-asynchronously", copy_asynchronously, "marks the copies that may last until a later barrier"},
     {"insert-barriers", insert_barriers, "makes threads wait for what others write, or have yet to read"},
     {"fuse-threads", fuse_threads, "makes a launch's loops over threads one nest"},
+    {"insert-waits", insert_waits, "awaits asynchronous copies, as late as their readers allow"},
     {"flatten-textures", flatten_textures, "gives every texture a height and a width"},
     {"sample-borders", sample_borders, "lets the sampler supply padding that is zero"},
     {"widen-halves", widen_halves, "does in float32 what the device cannot do in float16"},
@@ -41,6 +43,7 @@ constexpr auto kToLaunches = std::to_array<std::string_view>({
     "copy-asynchronously",
     "insert-barriers",
     "fuse-threads",
+    "insert-waits",
 });
 
 constexpr auto kInEachLaunch = std::to_array<std::string_view>({
@@ -127,7 +130,8 @@ std::vector<GpuKernel> lower_for_gpu(const Function& function, const GpuLimits& 
     }
     for (const Alloc* alloc : find_all<Alloc>(kernel.function.body)) {
       if (alloc->buffer->scope != Scope::Shared) continue;
-      kernel.shared_bytes += *alloc->buffer.shape()[0].as_int() * size_of(alloc->buffer.dtype());
+      const int64_t elements = std::max<int64_t>(*alloc->buffer.shape()[0].as_int(), 1);
+      kernel.shared_bytes += round_up(elements * size_of(alloc->buffer.dtype()), kSharedAlignment);
     }
   }
   return kernels;

@@ -39,4 +39,8 @@ Function map_launches(const Function& function, StmtRewrite rewrite);
 /// A copy of `buffer` for each point of `axes`, in `scope`, where it is allocated or not.
 Stmt with_copies(const Stmt& scope, const Buffer& buffer, const std::vector<Axis>& axes);
 
+inline bool is_barrier(const Stmt& stmt) {
+  return stmt.as<Evaluate>() != nullptr && stmt.as<Evaluate>()->value->op == Op::Barrier;
+}
+
 }  // namespace kiln

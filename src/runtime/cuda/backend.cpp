@@ -132,6 +132,7 @@ bool CudaBackend::resolve(const Run& run, const Launch& launch, KernelCall& call
   }
   call.function = code_.function(launch.kernel);
   call.block = kernel.group;
+  call.dynamic_shared_bytes = dynamic_shared_bytes(kernel);
   call.arguments.clear();
   for (const SlotId slot : launch.buffers) call.arguments.push_back(address_of(run, slot));
   for (const SizeId dim : launch.dims) call.arguments.push_back(static_cast<uint64_t>(run.value(dim)));

@@ -35,6 +35,12 @@ Code::Code(const Program& program) : program_(program), device_(chosen_device())
 std::unique_ptr<Backend> Code::make_backend() const { return std::make_unique<CudaBackend>(*this); }
 
 void Code::load_kernel(const Kernel& kernel, int arch) {
+  if (kernel.shared_bytes > device_.shared_bytes) {
+    fail(
+        "kernel '{0}' needs {1} bytes of shared memory, and the {2} allows a block {3}\n"
+        "  hint: compile the model with the target attribute shared_memory={3} or less",
+        kernel.symbol, kernel.shared_bytes, device_.name, device_.shared_bytes);
+  }
   const auto load = [&](CUmod_st** module, const CodeRange& range) {
     if (range.size == 0) fail("the program is malformed: kernel '{}' lacks its cubin or PTX", kernel.symbol);
     // The copy is aligned as ELF needs, wherever the code lies in a file, and ends in a NUL as PTX does.
@@ -46,7 +52,7 @@ void Code::load_kernel(const Kernel& kernel, int arch) {
   CUmod_st* module = nullptr;
   Status status = Status::NoBinaryForGpu;
   if (arch / 10 == device_.arch / 10) status = load(&module, kernel.cubin);
-  if (status == Status::NoBinaryForGpu) status = load(&module, kernel.ptx);
+  if (status == Status::NoBinaryForGpu) status = load(&module, kernel.source);
   try {
     check(status, driver().module_load.name);
   } catch (const Error& error) {
@@ -59,6 +65,9 @@ void Code::load_kernel(const Kernel& kernel, int arch) {
   }
   modules_.push_back({module, {context_, driver().module_unload.unchecked}});
   driver().module_get_function(&functions_.emplace_back(), module, kernel.symbol.c_str());
+  if (const auto bytes = static_cast<int>(dynamic_shared_bytes(kernel)); bytes > 0) {
+    driver().function_set_attribute(functions_.back(), FunctionAttribute::MaxDynamicSharedSizeBytes, bytes);
+  }
 }
 
 void Code::upload_weights() {

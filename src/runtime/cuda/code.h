@@ -8,6 +8,10 @@
 
 namespace kiln::runtime::cuda {
 
+inline uint32_t dynamic_shared_bytes(const Kernel& kernel) {
+  return kernel.shared_bytes > kMostStaticSharedBytes ? kernel.shared_bytes : 0;
+}
+
 /// A program's kernels and weights, on the chosen device.
 class Code final : public LoadedCode {
  public:

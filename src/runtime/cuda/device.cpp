@@ -26,7 +26,7 @@ Device describe(int ordinal) {
           .arch = 10 * get(Attribute::ComputeCapabilityMajor) + get(Attribute::ComputeCapabilityMinor),
           .multiprocessors = get(Attribute::MultiprocessorCount),
           .max_threads = get(Attribute::MaxThreadsPerBlock),
-          .shared_bytes = get(Attribute::MaxSharedMemoryPerBlock)};
+          .shared_bytes = get(Attribute::MaxSharedMemoryPerBlockOptin)};
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ struct Device {
   int arch = 0;
   int multiprocessors = 0;
   int max_threads = 0;
-  /// How much a kernel may declare.
+  /// How much one block can have.
   int64_t shared_bytes = 0;
 };
 

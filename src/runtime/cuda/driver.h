@@ -24,11 +24,13 @@ enum class Status : unsigned { Success = 0, OutOfMemory = 2, NoDevice = 100, NoB
 
 enum class Attribute : unsigned {
   MaxThreadsPerBlock = 1,
-  MaxSharedMemoryPerBlock = 8,
   MultiprocessorCount = 16,
   ComputeCapabilityMajor = 75,
   ComputeCapabilityMinor = 76,
+  MaxSharedMemoryPerBlockOptin = 97,
 };
+
+enum class FunctionAttribute : unsigned { MaxDynamicSharedSizeBytes = 8 };
 
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventDisableTiming = 2;
@@ -86,6 +88,7 @@ struct Driver {
   Call<CUmod_st**, const void*> module_load{"cuModuleLoadData"};
   Call<CUmod_st*> module_unload{"cuModuleUnload"};
   Call<CUfunc_st**, CUmod_st*, const char*> module_get_function{"cuModuleGetFunction"};
+  Call<CUfunc_st*, FunctionAttribute, int> function_set_attribute{"cuFuncSetAttribute"};
   Call<CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream_st*, void**,
        void**>
       launch_kernel{"cuLaunchKernel"};

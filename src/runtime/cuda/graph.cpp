@@ -14,6 +14,7 @@ KernelNodeParams KernelCall::parameters(std::vector<void*>& pointers) const {
           .block_x = block[0],
           .block_y = block[1],
           .block_z = block[2],
+          .dynamic_shared_bytes = dynamic_shared_bytes,
           .arguments = pointers.data()};
 }
 

@@ -19,6 +19,7 @@ struct KernelCall {
   CUfunc_st* function = nullptr;
   std::array<uint32_t, 3> grid = {};
   std::array<uint32_t, 3> block = {};
+  uint32_t dynamic_shared_bytes = 0;
   /// Addresses, and then dims: 8 bytes each.
   std::vector<uint64_t> arguments;
 };

@@ -14,8 +14,17 @@ namespace {
 /// The process that opened the library, if any has.
 std::atomic<ProcessId> opener = 0;
 
+#if defined(__ANDROID__)
+constexpr std::string_view kRemedy =
+    "from API level 31 on, an app's manifest must name the library in a uses-native-library element";
+#else
+constexpr std::string_view kRemedy = "install a driver";
+#endif
+
 std::vector<std::string> usual_libraries() {
-  std::vector<std::string> names = {"libOpenCL.so.1", "libOpenCL.so"};
+  // An app may open a vendor's library only by its bare name. Other programs need the paths.
+  std::vector<std::string> names = {"libOpenCL.so.1", "libOpenCL.so", "libGLES_mali.so", "libOpenCL-pixel.so",
+                                    "libPVROCL.so"};
 #if defined(__ANDROID__)
   // A phone has no loader, and each vendor has its own place and name for the driver.
   const std::string_view lib = sizeof(void*) == 8 ? "lib64" : "lib";
@@ -46,14 +55,16 @@ SharedLibrary open_library() {
     if (library.is_open()) return library;
     reasons += fmt::format("\n  {}", library.failure());
   }
-  fail("there is no OpenCL library{}\n  hint: install a driver, or set KILN_OPENCL_LIBRARY to its path",
-       reasons);
+  fail("there is no OpenCL library{}\n  hint: {}, or set KILN_OPENCL_LIBRARY to its path", reasons, kRemedy);
 }
 
 Api open_api() {
   const SharedLibrary library = open_library();
+  // A Pixel's library must be switched on, and then hands out its functions itself.
+  if (void* const enable = library.find("enableOpenCL")) reinterpret_cast<void (*)()>(enable)();
+  const auto hand_out = reinterpret_cast<void* (*)(const char*)>(library.find("loadOpenCLPointer"));
   const auto find = [&](const char* name) {
-    void* const function = library.find(name);
+    void* const function = hand_out != nullptr ? hand_out(name) : library.find(name);
     if (function == nullptr) fail("the OpenCL library has no {}; Kiln needs OpenCL 1.2 or later", name);
     return function;
   };

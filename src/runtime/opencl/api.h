@@ -19,7 +19,7 @@ namespace kiln::runtime::opencl {
   X(clCreateBuffer) X(clCreateSubBuffer) X(clCreateImage) X(clReleaseMemObject)                       \
   X(clCreateCommandQueue) X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) X(clEnqueueNDRangeKernel)    \
   X(clEnqueueCopyBuffer) X(clFinish) X(clReleaseCommandQueue) X(clGetEventProfilingInfo)              \
-  X(clReleaseEvent)
+  X(clReleaseEvent) X(clFlush)
 // clang-format on
 
 /// The part of OpenCL 1.2 that Kiln calls.

@@ -12,6 +12,9 @@ namespace kiln::runtime {
 namespace opencl {
 namespace {
 
+/// A phone's GPU starts nothing until it is told to, and draws the screen only between batches.
+constexpr int64_t kLaunchesInBatch = 10;
+
 /// A launch's own copy of its kernel, which keeps its arguments from run to run.
 struct BoundKernel {
   Owned<cl_kernel> handle;
@@ -37,6 +40,7 @@ class OpenClBackend final : public Backend {
 
   void begin(const Run& run) override {
     use_queue(run.is_timed);
+    launches_ = 0;
     tensors_.reserve_arena(run.value(run.program.arena_bytes));
     for (size_t i = 0; i < run.inputs.size(); ++i) {
       const size_t bytes = run.inputs[i]->byte_size();
@@ -63,6 +67,7 @@ class OpenClBackend final : public Backend {
         cl_.clEnqueueNDRangeKernel(queue_, bind(run, launch, kernels_[position]), 3, nullptr, global.data(),
                                    local.data(), 0, nullptr, seconds == nullptr ? nullptr : &event);
     if (status != CL_SUCCESS) check(status, fmt::format("launch kernel '{}'", kernel.symbol));
+    if (++launches_ % kLaunchesInBatch == 0) check(cl_.clFlush(queue_), "start the kernels");
     if (seconds != nullptr) timings_.push_back({Owned<cl_event>(event), seconds});
   }
 
@@ -119,7 +124,7 @@ class OpenClBackend final : public Backend {
   cl_kernel bind(const Run& run, const Launch& launch, BoundKernel& bound) {
     const std::string& symbol = run.program.kernels[launch.kernel].symbol;
     if (!bound.handle) {
-      bound.handle = make_kernel(code_.built(), symbol);
+      bound.handle = make_kernel(code_.built(launch.kernel), symbol);
       bound.arguments.resize(launch.buffers.size() + launch.dims.size());
     }
     cl_uint index = 0;
@@ -153,6 +158,7 @@ class OpenClBackend final : public Backend {
 
   // The run in progress.
   cl_command_queue queue_ = nullptr;
+  int64_t launches_ = 0;
   std::optional<DeviceBlocks> blocks_;
   std::vector<Timing> timings_;
 };

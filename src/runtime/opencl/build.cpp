@@ -1,7 +1,9 @@
 #include "runtime/opencl/build.h"
 
 #include "runtime/cache_entry.h"
+#include "runtime/opencl/limits.h"
 #include "support/error.h"
+#include "support/parallel.h"
 
 namespace kiln::runtime::opencl {
 namespace {
@@ -58,22 +60,36 @@ std::string binary_of(cl_program program) {
   return binary;
 }
 
+void check_kernels(const Device& device, const Unit& unit, cl_program program) {
+  for (const Kernel& kernel : unit.kernels)
+    check_kernel_fits(device, kernel, make_kernel(program, kernel.symbol).get());
+}
+
 }  // namespace
 
-Owned<cl_program> build_program(const Context& context, std::string_view source) {
+std::vector<Owned<cl_program>> build_programs(const Context& context, const std::vector<Unit>& units) {
   const Device& device = context.device();
   const auto cache = DiskCache::open(DiskCache::Shelf::OpenCl);
-  if (!cache) return from_source(context, source);
-  const CacheEntry entry(*cache, {source, options_for(device), device.name, device.driver});
-  if (const auto binary = entry.load()) {
-    if (auto program = from_binary(context, *binary)) return program;
-  }
-  Owned<cl_program> program = from_source(context, source);
-  if (cache->can_store()) {
-    entry.store(binary_of(program.get()));
-    cache->trim();
-  }
-  return program;
+  std::atomic<bool> has_stored = false;
+  auto programs = map_in_parallel(units.size(), [&](size_t i) {
+    const Unit& unit = units[i];
+    std::optional<CacheEntry> entry;
+    if (cache)
+      entry.emplace(CacheEntry(*cache, {unit.source, options_for(device), device.name, device.driver}));
+    const auto binary = entry ? entry->load() : std::nullopt;
+    Owned<cl_program> program = binary ? from_binary(context, *binary) : nullptr;
+    const bool is_new = program == nullptr;
+    if (is_new) program = from_source(context, unit.source);
+    // Mali compiles a kernel only when it is created, so a binary is worth keeping only after this.
+    check_kernels(device, unit, program.get());
+    if (is_new && entry && cache->can_store()) {
+      entry->store(binary_of(program.get()));
+      has_stored = true;
+    }
+    return program;
+  });
+  if (has_stored) cache->trim();
+  return programs;
 }
 
 Owned<cl_kernel> make_kernel(cl_program program, const std::string& symbol) {

@@ -1,14 +1,23 @@
 #pragma once
 
+#include <span>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "runtime/opencl/context.h"
+#include "runtime/program.h"
 
 namespace kiln::runtime::opencl {
 
-/// Builds OpenCL C for the device, or takes it from the cache. An error holds the compiler's log.
-Owned<cl_program> build_program(const Context& context, std::string_view source);
+/// OpenCL C, and the kernels that it defines.
+struct Unit {
+  std::string source;
+  std::span<const Kernel> kernels;
+};
+
+/// Builds each for the device, on every core, or takes it from the cache. An error holds the compiler's log,
+/// or says which kernel the device cannot run.
+std::vector<Owned<cl_program>> build_programs(const Context& context, const std::vector<Unit>& units);
 
 Owned<cl_kernel> make_kernel(cl_program program, const std::string& symbol);
 

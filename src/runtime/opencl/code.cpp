@@ -17,10 +17,16 @@ Code::Code(const Program& program) : program_(program), context_(Context::of(cho
 
 void Code::build() {
   if (program_.code.size() == 0) fail("the program is malformed: it has kernels, but no code");
-  built_ = build_program(context_, text_of(bytes_of(program_.code)));
-  for (const Kernel& kernel : program_.kernels) {
-    check_kernel_fits(context_.device(), kernel, make_kernel(built(), kernel.symbol).get());
-  }
+  const std::string_view code = text_of(bytes_of(program_.code));
+  const std::vector<Kernel>& kernels = program_.kernels;
+  // Phones' compilers hang or crash on a whole model. A CPU's takes longer to start than to build a kernel.
+  const bool is_parted = context_.device().traits.is_gpu && kernels[0].source.size > 0;
+  const auto by_itself = [&](const Kernel& kernel) {
+    const auto own = code.substr(kernel.source.offset, kernel.source.size);
+    return Unit{fmt::format("{}{}", code.substr(0, kernels[0].source.offset), own), {&kernel, 1}};
+  };
+  built_ = build_programs(
+      context_, is_parted ? map(kernels, by_itself) : std::vector{Unit{std::string(code), kernels}});
 }
 
 void Code::upload_weights() {

@@ -16,7 +16,8 @@ class Code final : public LoadedCode {
 
   const Program& program() const { return program_; }
   const Context& context() const { return context_; }
-  cl_program built() const { return built_.get(); }
+  /// The one that holds a kernel.
+  cl_program built(uint32_t kernel) const { return built_[built_.size() == 1 ? 0 : kernel].get(); }
 
   /// Of a Weight slot.
   const Memory& weight(SlotId slot) const { return weights_[slot]; }
@@ -28,7 +29,8 @@ class Code final : public LoadedCode {
 
   const Program& program_;
   const Context& context_;
-  Owned<cl_program> built_;
+  /// One for each kernel, or one for all.
+  std::vector<Owned<cl_program>> built_;
   /// Each is a buffer of its own, since together they may pass the device's largest allocation.
   std::vector<Memory> weights_;
   std::vector<Memory> constant_images_;

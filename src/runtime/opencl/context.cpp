@@ -6,6 +6,7 @@
 
 #include "runtime/blocks.h"
 #include "runtime/opencl/limits.h"
+#include "support/containers.h"
 #include "support/error.h"
 
 namespace kiln::runtime::opencl {
@@ -32,8 +33,14 @@ const Context& Context::of(const Device& device) {
 }
 
 Context::Context(const Device& device) : device_(device) {
-  const std::array<cl_context_properties, 3> properties = {
-      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(device.platform), 0};
+  std::vector<cl_context_properties> properties = {CL_CONTEXT_PLATFORM,
+                                                   reinterpret_cast<cl_context_properties>(device.platform)};
+  // At the usual priority, a model makes a phone's screen stutter. Khronos's headers lack these names.
+  constexpr cl_context_properties kPriorityHint = 0x40C9;
+  constexpr cl_context_properties kLowPriority = 0x40CC;
+  if (contains(device.extensions, "cl_qcom_priority_hint"))
+    append(properties, std::array{kPriorityHint, kLowPriority});
+  properties.push_back(0);
   cl_int status = CL_SUCCESS;
   handle_ = api().clCreateContext(properties.data(), 1, &device.id, nullptr, nullptr, &status);
   check(status, fmt::format("open the device '{}'", device.name));

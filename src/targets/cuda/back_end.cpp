@@ -35,7 +35,7 @@ class CudaTarget : public gpu::GpuTarget {
     for (const EntryPoint& entry : entries) {
       runtime::Kernel& kernel = program.kernels.emplace_back(entry.description);
       kernel.cubin = add(entry.code);
-      kernel.ptx = add(entry.attachments[0] + '\0');
+      kernel.source = add(entry.attachments[0] + '\0');
     }
     program.features = {device_.arch};
     program.code = to_array(code);

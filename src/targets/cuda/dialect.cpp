@@ -1,8 +1,10 @@
 #include "targets/cuda/dialect.h"
 
 #include "ir/traverse.h"
+#include "runtime/program.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/integer.h"
 #include "targets/cuda/prelude.h"
 
 namespace kiln::cuda {
@@ -16,7 +18,8 @@ constexpr auto kTypes = std::to_array<std::string_view>(
 
 class CudaDialect : public gpu::Dialect {
  public:
-  explicit CudaDialect(bool has_tensor_cores) : has_tensor_cores_(has_tensor_cores) {}
+  CudaDialect(bool has_tensor_cores, bool is_dynamic)
+      : has_tensor_cores_(has_tensor_cores), is_dynamic_(is_dynamic) {}
 
   std::string type(Type type) override {
     if (type.element == DType::F16) need(kHalfType);
@@ -98,15 +101,27 @@ class CudaDialect : public gpu::Dialect {
     return fmt::format("extern \"C\" __global__ void __launch_bounds__({}, 1) {}",
                        kernel.group[0] * kernel.group[1] * kernel.group[2], kernel.function.name);
   }
-  std::string shared_array(DType dtype, const std::string& name, int64_t size) override {
-    return fmt::format("__shared__ __align__(16) {} {}[{}];", stored(dtype), name, size);
+  std::vector<std::string> declare(const std::vector<gpu::SharedArray>& arrays) override {
+    std::vector<std::string> lines;
+    int64_t bytes = 0;
+    for (const auto& [dtype, name, size] : arrays) {
+      lines.push_back(is_dynamic_
+                          ? fmt::format("{0} (&{1})[{2}] = *({0} (*)[{2}])(kiln_shared + {3});",
+                                        stored(dtype), name, size, bytes)
+                          : fmt::format("__shared__ __align__(16) {} {}[{}];", stored(dtype), name, size));
+      bytes += round_up(size * size_of(dtype), kSharedAlignment);
+    }
+    if (!is_dynamic_) return lines;
+    return concatenated(
+        {fmt::format("extern __shared__ __align__(16) char kiln_shared[];  // {} bytes", bytes)}, lines);
   }
   std::string index_along(ThreadAxis axis) const override { return std::string(to_string(axis)); }
 
-  std::vector<std::string> barrier(const Function& kernel) override {
-    if (!gpu::holds_async_copy(kernel.body)) return {"__syncthreads();"};
+  std::string barrier(const Function&) override { return "__syncthreads()"; }
+
+  std::string await_copies(int64_t lag) override {
     need(kAsyncCopies);
-    return {"kiln_wait_for_copies();", "__syncthreads();"};
+    return fmt::format("kiln_await_copies(lag<{}>())", lag);
   }
 
  private:
@@ -122,13 +137,15 @@ class CudaDialect : public gpu::Dialect {
   }
 
   bool has_tensor_cores_;
+  /// Whether its shared memory is one block, which the launch asks for.
+  bool is_dynamic_;
 };
 
 }  // namespace
 
 gpu::KernelSource print_kernel(const GpuKernel& kernel, const std::vector<Expr>& dims,
                                bool has_tensor_cores) {
-  CudaDialect dialect(has_tensor_cores);
+  CudaDialect dialect(has_tensor_cores, kernel.shared_bytes > runtime::kMostStaticSharedBytes);
   return gpu::print_kernel(kernel, dims, dialect);
 }
 

@@ -17,8 +17,11 @@ constexpr int kOldestArch = 75;
 constexpr int kAsyncCopyArch = 80;
 constexpr int kWarpSize = 32;
 constexpr int kMostThreads = 1024;
-/// What a kernel may declare. More would have to be asked for at each launch.
-constexpr int64_t kMostSharedBytes = 48 << 10;
+/// What one block can have on an H100, which is the most of any chip.
+constexpr int64_t kMostSharedBytes = 227 << 10;
+
+/// What one block can have on every chip of that architecture or a later one, where the file must run too.
+int64_t portable_shared_bytes(int arch) { return (arch < kAsyncCopyArch ? 64 : 99) << 10; }
 
 /// A common chip of an architecture. The count of multiprocessors affects only speed.
 struct Chip {
@@ -62,7 +65,7 @@ Device typical_device(std::string_view name) {
   return {.arch = *arch,
           .multiprocessors = chip.multiprocessors,
           .max_threads = kMostThreads,
-          .shared_bytes = kMostSharedBytes};
+          .shared_bytes = portable_shared_bytes(*arch)};
 }
 
 }  // namespace
@@ -81,7 +84,8 @@ Machine parse_machine(std::string_view text) {
   check_age(device.arch);
   device.multiprocessors = units.value_or(device.multiprocessors);
   device.max_threads = max_threads.value_or(device.max_threads);
-  device.shared_bytes = shared_bytes ? *shared_bytes : std::min(device.shared_bytes, kMostSharedBytes);
+  device.shared_bytes =
+      shared_bytes ? *shared_bytes : std::min(device.shared_bytes, portable_shared_bytes(device.arch));
   Machine machine{.arch = fmt::format("sm_{}", device.arch)};
   TargetInfo& info = machine.info;
   info.name = target_string(device);

@@ -62,8 +62,11 @@ inline constexpr std::string_view kAsyncCopies =
                : "r"((unsigned)__cvta_generic_to_shared(to)), "l"(from), "r"(is_inside ? 16 : 0)
                : "memory");
 }
-__device__ inline void kiln_wait_for_copies() {
-  asm volatile("cp.async.wait_all;" : : : "memory");
+template <int N>
+struct lag {};
+template <int N>
+__device__ inline void kiln_await_copies(lag<N> groups) {
+  asm volatile("cp.async.commit_group; cp.async.wait_group %0;" : : "n"(N) : "memory");
 }
 )";
 

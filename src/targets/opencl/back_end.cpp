@@ -49,8 +49,13 @@ class OpenClTarget : public gpu::GpuTarget {
         append_unique(program.features, extension);
       }
     }
+    const std::string code = gpu::join_sources(sources);
     program.kernels = map(entries, &EntryPoint::description);
-    program.code = to_array(gpu::join_sources(sources));
+    // They end the code, with a line between each two.
+    for (size_t i = entries.size(), end = code.size(); i-- > 0; end = program.kernels[i].source.offset - 1) {
+      program.kernels[i].source = {end - entries[i].code.size(), entries[i].code.size()};
+    }
+    program.code = to_array(code);
   }
 
  private:

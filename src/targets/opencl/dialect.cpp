@@ -115,8 +115,11 @@ class OpenClDialect : public gpu::Dialect {
   }
   std::string write_texel(const Buffer& texture, const std::string& name, const std::string& x,
                           const std::string& y, const std::string& value) override {
+    // An image of float16 may cut digits off, where every other store rounds.
+    const std::string texel =
+        is_emulated(texture.dtype()) ? convert({DType::F16, kTexelLanes}, DType::F32, value, false) : value;
     return fmt::format("write_image{}({}, (int2)({}, {}), {})", type({texture.dtype()})[0], name, x, y,
-                       value);
+                       texel);
   }
 
   std::string parameter(const Buffer& buffer, const std::string& name, bool is_written) override {
@@ -128,18 +131,20 @@ class OpenClDialect : public gpu::Dialect {
     return fmt::format("{}__kernel __attribute__((reqd_work_group_size({})))\nvoid {}", kNoContraction,
                        fmt::join(kernel.group, ", "), kernel.function.name);
   }
-  std::string shared_array(DType dtype, const std::string& name, int64_t size) override {
-    return fmt::format("__local {} {}[{}] __attribute__((aligned(16)));",
-                       is_emulated(dtype) ? "ushort" : stored_type(dtype), name, size);
+  std::vector<std::string> declare(const std::vector<gpu::SharedArray>& arrays) override {
+    return map(arrays, [&](const gpu::SharedArray& array) {
+      return fmt::format("__local {} {}[{}] __attribute__((aligned(16)));",
+                         is_emulated(array.dtype) ? "ushort" : stored_type(array.dtype), array.name,
+                         array.size);
+    });
   }
   std::string index_along(ThreadAxis axis) const override {
     return fmt::format("get_{}_id({})", is_block_axis(axis) ? "group" : "local", static_cast<int>(axis) % 3);
   }
-  std::vector<std::string> barrier(const Function& kernel) override {
+  std::string barrier(const Function& kernel) override {
     const bool is_global =
         overlaps(buffers_read(kernel.body), kernel.outputs) || writes_before_a_barrier(kernel);
-    return {is_global ? "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
-                      : "barrier(CLK_LOCAL_MEM_FENCE);"};
+    return is_global ? "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)" : "barrier(CLK_LOCAL_MEM_FENCE)";
   }
 
  private:

@@ -43,7 +43,7 @@ struct CudaWriter : ProgramWriter {
         kiln::cuda::compile_with_nvrtc(std::string(kernel == "add" ? kAdd : kCount), program.features[0]);
     program.kernels.back().group = {32, 1, 1};
     program.kernels.back().cubin = add_code(binary.cubin);
-    program.kernels.back().ptx = add_code(binary.ptx + '\0');
+    program.kernels.back().source = add_code(binary.ptx + '\0');
     return call;
   }
 

@@ -40,8 +40,21 @@ COPIES = kernel_source(
     kiln_copy_async(&tile[0], &x[4], true);
     kiln_copy_async(&tile[4], &x[1 << 20], false);
     y[0] = tile[0];
-    kiln_wait_for_copies();
+    kiln_await_copies(lag<0>());
     for (int i = 0; i < 8; ++i) y[1 + i] = tile[i];
+    """,
+    threads=1,
+)
+
+LAGGING = kernel_source(
+    "const float* __restrict__ x, float* __restrict__ y",
+    """
+    __shared__ __align__(16) float tile[8];
+    for (int i = 0; i < 2; ++i) {
+      kiln_copy_async(&tile[4 * i], &x[4 * i], true);
+      kiln_await_copies(lag<1>());
+    }
+    for (int i = 0; i < 8; ++i) y[i] = tile[i];
     """,
     threads=1,
 )
@@ -167,3 +180,10 @@ def test_unknown_ptx_is_refused():
         compile_cubin(PRODUCT.replace("m16n8k16", "m16n8k8"))
     with pytest.raises(CudaError, match=r"kiln_mma requires \.target sm_80"):
         compile_cubin(PRODUCT, "sm_75")
+
+
+def test_a_wait_that_lags_leaves_the_last_copy_out(cuda):
+    y = launch(
+        LAGGING, np.arange(8, dtype="float32"), np.zeros(8, "float32"), grid=[1, 1, 1], block=[1, 1, 1]
+    )
+    np.testing.assert_array_equal(y, [0, 1, 2, 3] + [np.nan] * 4)

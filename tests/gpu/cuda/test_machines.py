@@ -103,5 +103,5 @@ def test_devices_are_listed_as_targets():
     report = json.loads(output(emulated(KILN_EMU_ARCH="sm_75,sm_90"), "devices", "--json"))
     old, new = (device for device in report["devices"] if device["kind"] == "cuda")
     assert (new["number"], new["name"], new["driver"]) == (1, "Emulated sm_90", "CUDA 13.0")
-    assert new["targets"] == ["cuda:arch=sm_90,units=132,max_threads=1024,shared_memory=49152"]
+    assert new["targets"] == ["cuda:arch=sm_90,units=132,max_threads=1024,shared_memory=232448"]
     assert [kiln.describe_target(old["targets"][0]).name] == old["targets"]

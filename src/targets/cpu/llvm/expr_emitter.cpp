@@ -101,6 +101,7 @@ llvm::Value* ExprEmitter::compute(const Expr& expr) {
     case Op::LoadMatrix:
     case Op::LoadMatrixTransposed:
     case Op::Mma:
+    case Op::AwaitCopies:
     case Op::Barrier: fail("a CPU kernel cannot hold a {}", traits(expr->op).name);
     default:
       return is_float(operands[0].dtype()) ? float_operation(expr->op, x)

@@ -17,6 +17,8 @@ std::string Dialect::write_texel(const Buffer&, const std::string&, const std::s
 
 std::string Dialect::copy_async(const Place&, const Place&, const std::string&) { KILN_UNREACHABLE(); }
 
+std::string Dialect::await_copies(int64_t) { KILN_UNREACHABLE(); }
+
 std::string Dialect::collective(Op op, Type, const std::vector<std::string>&) {
   fail("this target has no '{}'; it needs an NVIDIA GPU of sm_80 or later", traits(op).name);
 }

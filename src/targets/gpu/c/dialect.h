@@ -17,6 +17,12 @@ struct Place {
   bool is_aligned = true;
 };
 
+struct SharedArray {
+  DType dtype;
+  std::string name;
+  int64_t size;
+};
+
 /// Where OpenCL C and CUDA C differ. Operands are given as text that needs no parentheses. One dialect serves
 /// one kernel, and keeps the definitions that its text needs.
 class Dialect {
@@ -48,15 +54,15 @@ class Dialect {
                                   const std::string& y, const std::string& value);
   /// Starts a copy of 16 bytes, or of zeros where `is_inside` is false.
   virtual std::string copy_async(const Place& to, const Place& from, const std::string& is_inside);
+  virtual std::string await_copies(int64_t lag);
   /// An operation of a whole warp.
   virtual std::string collective(Op op, Type type, const std::vector<std::string>& operands);
 
   virtual std::string parameter(const Buffer& buffer, const std::string& name, bool is_written) = 0;
   virtual std::string head(const GpuKernel& kernel) const = 0;
-  virtual std::string shared_array(DType dtype, const std::string& name, int64_t size) = 0;
+  virtual std::vector<std::string> declare(const std::vector<SharedArray>& arrays) = 0;
   virtual std::string index_along(ThreadAxis axis) const = 0;
-  /// The statements of a barrier in this kernel.
-  virtual std::vector<std::string> barrier(const Function& kernel) = 0;
+  virtual std::string barrier(const Function& kernel) = 0;
 
   /// Defines a function that returns `value`, and gives back its name.
   std::string define(const std::string& result, const std::string& name, const std::string& parameters,

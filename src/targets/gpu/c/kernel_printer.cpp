@@ -22,12 +22,12 @@ class KernelPrinter {
     });
     for (const Expr& dim : dims) parameters.push_back(dialect_.type(kIndex) + " " + symbols_.define(dim)[0]);
     // OpenCL wants these in the outermost scope.
-    Lines body;
+    std::vector<SharedArray> arrays;
     for (const Alloc* alloc : find_all<Alloc>(function.body)) {
       if (alloc->buffer->scope != Scope::Shared) continue;
-      body.push_back(
-          dialect_.shared_array(alloc->buffer.dtype(), symbols_.of(alloc->buffer), size_of(alloc->buffer)));
+      arrays.push_back({alloc->buffer.dtype(), symbols_.of(alloc->buffer), size_of(alloc->buffer)});
     }
+    Lines body = dialect_.declare(arrays);
     append(body, lines_of(function.body));
     Lines lines;
     append_braced(
@@ -103,7 +103,9 @@ class KernelPrinter {
   }
 
   void print(const Evaluate& statement, ValuePrinter&) {
-    if (statement.value->op == Op::Barrier) append(lines_, dialect_.barrier(kernel_.function));
+    const Expr& value = statement.value;
+    if (value->op == Op::Barrier) add("{};", dialect_.barrier(kernel_.function));
+    if (value->op == Op::AwaitCopies) add("{};", dialect_.await_copies(value->operands[0].as_int().value()));
   }
 
   void print(const Store& store, ValuePrinter& values) {

@@ -29,15 +29,17 @@ bool fits(const Part& first, const Part& second, const TargetInfo& target) {
   const int64_t longest = Analyzer().range(element_count(extents_of(first.product.columns()))).max;
   const int64_t per_score =
       size_of(first.product.stage.output().dtype()) + size_of(second.product.left.load.dtype());
-  const int64_t room = target.shared_bytes - first.tile.shared_bytes(first.product, 1) -
-                       second.tile.shared_bytes(second.product, 1);
+  // Its copies do not run ahead, so several groups must share a unit to hide them.
+  constexpr int64_t kMostSharedBytes = 48 << 10;
+  const int64_t room = std::min(target.shared_bytes, kMostSharedBytes) -
+                       first.tile.shared_bytes(first.product) - second.tile.shared_bytes(second.product);
   return first.tile.warps() * kWarp <= target.max_threads &&
          longest < room / (first.tile.shape.rows * per_score);
 }
 
 /// Returns the one loop over batches and strips.
 LoopRef multiply_in_strips(Schedule& s, const Part& part, const TargetInfo& target) {
-  const TileLoops tiles = compute_in_shared_tiles(s, part.block, part.product, part.tile, 1, true, target);
+  const TileLoops tiles = compute_in_shared_tiles(s, part.block, part.product, part.tile, true, target);
   return as_one(s, concatenated(tiles.batch, {tiles.rows}));
 }
 

@@ -1,9 +1,10 @@
-// Matmul, and convolution as an implicit matmul. A group copies a tile of each operand to shared memory, a
-// step ahead where copies can be asynchronous. Each thread keeps a tile of sums in registers, or each warp
-// keeps one for its tensor cores, and the epilogue runs before those leave.
+// Matmul, and convolution as an implicit matmul. A group copies a tile of each operand to shared memory,
+// several steps ahead where copies can be asynchronous. Each thread keeps a tile of sums in registers, or
+// each warp keeps one for its tensor cores, and the epilogue runs before those leave.
 #include "targets/gpu/rules/shared_tiles.h"
 
 #include "arith/simplify.h"
+#include "arith/typical.h"
 #include "ir/builtin_intrinsics.h"
 #include "support/containers.h"
 #include "support/integer.h"
@@ -36,33 +37,78 @@ constexpr auto kTensorCoreTiles = std::to_array<GroupTile>({
     {{64, 16, 32}, 16, 16, true},
 });
 
-/// Large tiles read less, but may leave units idle or stick far out of the matrix.
-std::optional<GroupTile> choose_tile(Schedule& s, std::span<const GroupTile> tiles,
-                                     const Contraction& product, int64_t copies, const TargetInfo& target) {
-  const auto fitting = filter(tiles, [&](const GroupTile& tile) {
+/// In cycles of one unit. Large tiles read less, but may leave units idle or stick far out of the matrix.
+/// With few groups, what counts is how many round trips to memory lie end to end.
+double cycles_for(const GroupTile& tile, const Contraction& product, const TargetInfo& target) {
+  constexpr double kRoundTrip = 600;
+  constexpr double kBarrier = 40;
+  constexpr double kBytesInCycle = 32;
+  constexpr int64_t kMostResidentWarps = 16;
+  const auto [rows, columns, steps] = tile.shape;
+  const auto [batches, height, width] = sizes_of(product);
+  const int64_t groups =
+      ceil_div(batches * ceil_div(height, rows) * ceil_div(width, columns), target.compute_units);
+  const int64_t resident = std::clamp<int64_t>(
+      std::min(target.shared_bytes / tile.shared_bytes(product), kMostResidentWarps / tile.warps()), 1,
+      std::max<int64_t>(groups, 1));
+
+  const double multiplying =
+      static_cast<double>(rows * columns * steps) / (tile.uses_tensor_cores ? 1024 : 128);
+  const double reading =
+      static_cast<double>((rows + columns) * steps * (tile.uses_tensor_cores ? 2 : 4)) / kBytesInCycle;
+  const double work = static_cast<double>(resident) * (multiplying + reading) + kBarrier;
+  const double turn = tile.stages == 1 ? work + kRoundTrip
+                                       : std::max(work, kRoundTrip / static_cast<double>(tile.stages - 1));
+  const auto turns = static_cast<double>(ceil_div(typical_count(product.steps()), steps));
+  return static_cast<double>(groups) / static_cast<double>(resident) * (kRoundTrip + turns * turn);
+}
+
+/// Each tile at every depth and number of stages that is worth trying. Of those that cost the same, the
+/// earlier is better.
+std::vector<GroupTile> candidates(bool uses_tensor_cores, const Contraction& product,
+                                  const TargetInfo& target) {
+  const bool slides = product.steps().size() > 1;
+  std::vector<GroupTile> all;
+  for (GroupTile tile : uses_tensor_cores ? std::span<const GroupTile>(kTensorCoreTiles) : kPlainTiles) {
     // A window's addresses need the registers that the largest tile of sums would take.
-    const bool crowds =
-        product.steps().size() > 1 && tile.own_rows * tile.own_columns > kMostSumsBesideWindows;
-    return !crowds && tile.warps() * kWarp <= target.max_threads &&
-           tile.shared_bytes(product, copies) <= target.shared_bytes;
+    if (slides && tile.own_rows * tile.own_columns > kMostSumsBesideWindows) continue;
+    const int64_t sides = tile.shape.rows + tile.shape.columns;
+    const int64_t deepest = tile.shape.steps * (!target.has_async_copies  ? 1
+                                                : sides <= 128 && !slides ? 4
+                                                : sides <= 192            ? 2
+                                                                          : 1);
+    for (; tile.shape.steps <= deepest; tile.shape.steps *= 2) {
+      for (const int64_t stages : {3, 4, 2, 1}) {
+        tile.stages = stages;
+        if (stages == 1 || target.has_async_copies) all.push_back(tile);
+      }
+    }
+  }
+  return all;
+}
+
+std::optional<GroupTile> choose_tile(Schedule& s, bool uses_tensor_cores, const Contraction& product,
+                                     const TargetInfo& target) {
+  const auto fitting = filter(candidates(uses_tensor_cores, product, target), [&](const GroupTile& tile) {
+    return tile.warps() * kWarp <= target.max_threads && tile.shared_bytes(product) <= target.shared_bytes;
   });
   if (fitting.empty()) return std::nullopt;
   std::vector<GroupTile> ranked = cheapest_first(fitting, [&](const GroupTile& tile) {
-    const auto [rows, columns, steps] = tile.shape;
-    const auto [batches, height, width] = sizes_of(product);
-    const int64_t groups = batches * ceil_div(height, rows) * ceil_div(width, columns);
-    const int64_t per_element_read = tile.uses_tensor_cores ? 64 : 16;
-    return ceil_div(groups, target.compute_units) * (rows * columns + per_element_read * (rows + columns));
+    // With two stages, any read that takes longer than the estimate stalls the whole group.
+    return cycles_for(tile, product, target) * (tile.stages < 3 ? 2 : 1);
   });
+  if (target.has_async_copies) narrow_by(s, "copies", ranked, &GroupTile::stages);
   narrow_by(s, "group_rows", ranked, [](const GroupTile& tile) { return tile.shape.rows; });
   narrow_by(s, "group_columns", ranked, [](const GroupTile& tile) { return tile.shape.columns; });
   narrow_by(s, "warps", ranked, &GroupTile::warps);
+  if (target.has_async_copies)
+    narrow_by(s, "depth", ranked, [](const GroupTile& tile) { return tile.shape.steps; });
   return ranked[0];
 }
 
 /// All the threads copy one operand's tile, neighbours along whichever of its two sides is contiguous.
 void copy_together(Schedule& s, BlockRef copy, LoopRef at, const std::vector<Axis>& last_side,
-                   bool is_contiguous, int64_t warps, int64_t copies, const TargetInfo& target) {
+                   bool is_contiguous, const GroupTile& tile, const TargetInfo& target) {
   s.compute_at(copy, at);
   s.set_scope(copy, Scope::Shared);
   // Rows that are an odd number of 16 bytes apart start in different banks.
@@ -77,13 +123,13 @@ void copy_together(Schedule& s, BlockRef copy, LoopRef at, const std::vector<Axi
   const int64_t lanes = last_side.size() == 1 ? most : lanes_dividing(last_side.back().extent, most);
   const auto [vectors, lane] = split_in_two(s, loops.back(), lanes);
   loops.back() = vectors;
-  const auto [turns, warp, member] = split_in_three(s, as_one(s, loops), warps, kWarp);
+  const auto [turns, warp, member] = split_in_three(s, as_one(s, loops), tile.warps(), kWarp);
   s.reorder({warp, member, turns});
   if (is_short(s, turns, 8)) s.unroll(turns);
   s.vectorize(lane);
   s.bind(warp, ThreadAxis::ThreadY);
   s.bind(member, ThreadAxis::ThreadX);
-  if (copies == 2) s.double_buffer(copy);
+  if (tile.stages > 1) s.pipeline(copy, tile.stages);
 }
 
 /// Of the last three loops of a block, over warps and the rows and columns of each one's sums, gives each
@@ -156,14 +202,11 @@ bool schedule_in_groups(Schedule& s, BlockRef block, bool uses_tensor_cores, con
   const auto product = target.has_fast_shared ? matrix_product_of(s, block) : std::nullopt;
   if (!product || !has_tiles(*product)) return false;
   if (uses_tensor_cores && find_warp_dot(*product, target) == nullptr) return false;
-  const int64_t copies = target.has_async_copies ? choose_afresh(s, "copies", {2, 1}) : 1;
-  const auto tile =
-      choose_tile(s, uses_tensor_cores ? std::span<const GroupTile>(kTensorCoreTiles) : kPlainTiles, *product,
-                  copies, target);
+  const auto tile = choose_tile(s, uses_tensor_cores, *product, target);
   if (!tile) return false;
   inline_padding(s, block);
   return with_epilogue_if_possible(s, [&](Schedule& t, bool fuses) {
-    const TileLoops tiles = compute_in_shared_tiles(t, block, *product, *tile, copies, fuses, target);
+    const TileLoops tiles = compute_in_shared_tiles(t, block, *product, *tile, fuses, target);
     t.bind(t.fuse(concatenated(tiles.batch, {tiles.rows, tiles.columns})), ThreadAxis::BlockX);
   });
 }
@@ -174,13 +217,13 @@ int64_t GroupTile::warps() const {
   return shape.rows / own_rows * (shape.columns / own_columns) / (uses_tensor_cores ? 1 : kWarp);
 }
 
-int64_t GroupTile::shared_bytes(const Contraction& product, int64_t copies) const {
+int64_t GroupTile::shared_bytes(const Contraction& product) const {
   const int64_t size =
       std::max(size_of(product.left.narrow_value().dtype()), size_of(product.right.narrow_value().dtype()));
   const auto bytes = [&](int64_t rows, int64_t length) { return rows * (round_up(length * size, 32) + 16); };
   const int64_t right =
       is_row_major(product) ? bytes(shape.steps, shape.columns) : bytes(shape.columns, shape.steps);
-  return copies * (bytes(shape.rows, shape.steps) + right);
+  return stages * (bytes(shape.rows, shape.steps) + right);
 }
 
 const DotInstruction* find_warp_dot(const Contraction& product, const TargetInfo& target) {
@@ -194,18 +237,16 @@ const DotInstruction* find_warp_dot(const Contraction& product, const TargetInfo
 }
 
 TileLoops compute_in_shared_tiles(Schedule& s, BlockRef block, const Contraction& product,
-                                  const GroupTile& tile, int64_t copies, bool fuses_epilogue,
-                                  const TargetInfo& target) {
+                                  const GroupTile& tile, bool fuses_epilogue, const TargetInfo& target) {
   const PaddedProduct padded(s, block, product, tile.shape,
                              {.fuses_steps = true, .fuses_epilogue = fuses_epilogue});
   const bool by_rows = is_row_major(product);
   const Tiling tiling = tile.uses_tensor_cores
                             ? multiply_in_warps(s, padded, tile, *find_warp_dot(product, target), by_rows)
                             : multiply_in_threads(s, padded, tile);
-  copy_together(s, padded.left, tiling.steps, product.steps(), has_vectors_of_steps(product), tile.warps(),
-                copies, target);
-  copy_together(s, padded.right, tiling.steps, by_rows ? product.columns() : product.steps(), true,
-                tile.warps(), copies, target);
+  copy_together(s, padded.left, tiling.steps, product.steps(), has_vectors_of_steps(product), tile, target);
+  copy_together(s, padded.right, tiling.steps, by_rows ? product.columns() : product.steps(), true, tile,
+                target);
   return tiling.tiles;
 }
 

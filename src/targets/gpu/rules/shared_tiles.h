@@ -14,9 +14,11 @@ struct GroupTile {
   int64_t own_rows = 1;
   int64_t own_columns = 1;
   bool uses_tensor_cores = false;
+  /// How many steps' operands it holds. All but the first are on their way.
+  int64_t stages = 1;
 
   int64_t warps() const;
-  int64_t shared_bytes(const Contraction& product, int64_t copies) const;
+  int64_t shared_bytes(const Contraction& product) const;
 };
 
 /// The first of the target's instructions with which a warp can multiply these operands; or null.
@@ -29,9 +31,8 @@ struct TileLoops {
   LoopRef columns;
 };
 
-/// Schedules all that a group does for one tile. With `copies` of 2, operands are fetched a step ahead.
+/// Schedules all that a group does for one tile.
 TileLoops compute_in_shared_tiles(Schedule& s, BlockRef block, const Contraction& product,
-                                  const GroupTile& tile, int64_t copies, bool fuses_epilogue,
-                                  const TargetInfo& target);
+                                  const GroupTile& tile, bool fuses_epilogue, const TargetInfo& target);
 
 }  // namespace kiln::gpu

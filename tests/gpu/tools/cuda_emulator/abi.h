@@ -40,7 +40,7 @@ struct Services {
   void (*join)(Collective collective, void* operands, int line);
   /// Zeros stand in for a null `from`.
   void (*copy_async)(void* to, const void* from, int line);
-  void (*wait_for_copies)();
+  void (*await_copies)(int lag);
   /// Does not return.
   void (*report)(Misuse misuse, int line);
 };
@@ -58,6 +58,8 @@ struct Kernel {
   /// A letter for each: 'p' for a pointer, 'i' for a 64-bit integer.
   const char* parameters;
   unsigned max_threads;
+  /// What each launch must ask for.
+  unsigned dynamic_shared_bytes;
   void (*run_thread)(const unsigned long long* arguments);
   Registers* registers;
   char* shared_begin;

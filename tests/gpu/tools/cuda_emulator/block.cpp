@@ -19,7 +19,7 @@ std::string to_string(const Index& index) {
 }  // namespace
 
 void BlockRunner::run(const Kernel& kernel, const unsigned long long* arguments, bool in_reverse) {
-  static constexpr Services kServices = {join, copy_async, wait_for_copies, report};
+  static constexpr Services kServices = {join, copy_async, await_copies, report};
   kernel.registers->services = &kServices;
   kernel_ = &kernel;
   arguments_ = arguments;
@@ -49,6 +49,7 @@ void BlockRunner::start_threads() {
     threads_[i].index = {i % width, i / width % height, i / width / height};
     threads_[i].context = stacks_[i].start(run_thread);
     threads_[i].copies.clear();
+    threads_[i].waits = 0;
   }
 }
 
@@ -126,15 +127,17 @@ void BlockRunner::join(Collective collective, void* operands, int line) {
 void BlockRunner::copy_async(void* to, const void* from, int line) {
   if (!holds_chunk(running->shared(), to)) report(Misuse::OutsideArray, line);
   if (!is_chunk_aligned(to) || !is_chunk_aligned(from)) report(Misuse::Misaligned, line);
-  Copy& copy = running->thread_->copies.emplace_back(Copy{to, {}});
+  Copy& copy = running->thread_->copies.emplace_back(Copy{to, {}, running->thread_->waits});
   if (from != nullptr) std::memcpy(copy.bytes.data(), from, copy.bytes.size());
   std::memset(to, kPoison, copy.bytes.size());
 }
 
-void BlockRunner::wait_for_copies() {
-  std::vector<Copy>& copies = running->thread_->copies;
-  for (const auto& [to, bytes] : copies) std::memcpy(to, bytes.data(), bytes.size());
-  copies.clear();
+void BlockRunner::await_copies(int lag) {
+  const int last_due = running->thread_->waits++ - lag;
+  std::erase_if(running->thread_->copies, [&](const Copy& copy) {
+    if (copy.group <= last_due) std::memcpy(copy.to, copy.bytes.data(), copy.bytes.size());
+    return copy.group <= last_due;
+  });
 }
 
 void BlockRunner::report(Misuse misuse, int line) {

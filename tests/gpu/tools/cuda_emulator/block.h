@@ -29,6 +29,8 @@ class BlockRunner {
   struct Copy {
     void* to;
     std::array<char, 16> bytes;
+    /// How many waits its thread had made.
+    int group;
   };
 
   /// Where a thread has stopped: in a collective, or at its end.
@@ -44,6 +46,7 @@ class BlockRunner {
     Stop stop;
     void* operands = nullptr;
     std::vector<Copy> copies;
+    int waits = 0;
   };
 
   void start_threads();
@@ -57,7 +60,7 @@ class BlockRunner {
   [[noreturn]] static void run_thread();
   static void join(Collective collective, void* operands, int line);
   static void copy_async(void* to, const void* from, int line);
-  static void wait_for_copies();
+  static void await_copies(int lag);
   static void report(Misuse misuse, int line);
 
   std::deque<Stack> stacks_;

@@ -131,7 +131,10 @@ EMU_MIN_MAX(int) EMU_MIN_MAX(unsigned) EMU_MIN_MAX(long long) EMU_MIN_MAX(unsign
     registers.services->copy_async(to, is_inside ? from : nullptr, line);
   }
 
-  inline void kiln_wait_for_copies(int) { registers.services->wait_for_copies(); }
+  template <template <int> typename Lag, int kLag>
+  void kiln_await_copies(Lag<kLag>, int) {
+    registers.services->await_copies(kLag);
+  }
 
 }  // namespace emu::ptx
 
@@ -200,13 +203,8 @@ struct Entry<kKernel> {
 }  // namespace emu
 
 /// The NVRTC stand-in puts this after the kernel.
-#define EMU_EXPORT(name, max_threads)                           \
-  extern "C" __attribute__((visibility("default")))             \
-  const emu::Kernel emu_kernel = {#name,                        \
-                                  __FILE__,                     \
-                                  emu::Entry<name>::kLetters,   \
-                                  max_threads,                  \
-                                  emu::Entry<name>::run_thread, \
-                                  &emu::registers,              \
-                                  __start_emu_shared,           \
-                                  __stop_emu_shared};
+#define EMU_EXPORT(name, max_threads, dynamic_bytes)                                                 \
+  extern "C" __attribute__((visibility("default")))                                                  \
+  const emu::Kernel emu_kernel = {#name,           __FILE__,           emu::Entry<name>::kLetters,   \
+                                  max_threads,     dynamic_bytes,      emu::Entry<name>::run_thread, \
+                                  &emu::registers, __start_emu_shared, __stop_emu_shared};

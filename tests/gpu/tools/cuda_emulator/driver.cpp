@@ -56,7 +56,8 @@ int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   const int arch = arch_of(device);
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return 1024;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return 48 << 10;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+      return (arch == 75 ? 64 : arch == 80 ? 163 : arch == 90 ? 227 : 99) << 10;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return arch == 90 ? 132 : 108;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return arch / 10;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return arch % 10;
@@ -213,5 +214,15 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
     require(std::strcmp(state().modules[module]->kernel().name, name) == 0, CUDA_ERROR_NOT_FOUND,
             "named symbol not found");
     *function = reinterpret_cast<CUfunction>(module);
+  });
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  return call(__func__, [&] {
+    require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CUDA_ERROR_NOT_SUPPORTED,
+            "the emulator lacks that attribute");
+    require(value <= attribute_of(current_device(), CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+            CUDA_ERROR_INVALID_VALUE, "invalid argument");
+    module_of(function)->allowed_dynamic_bytes = value;
   });
 }

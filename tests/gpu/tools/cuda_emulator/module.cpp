@@ -15,7 +15,6 @@ namespace emu {
 namespace {
 
 constexpr unsigned kMostCores = 4;
-constexpr size_t kMostSharedBytes = 48 << 10;
 constexpr size_t kMostParameterBytes = 4096;
 
 size_t volume(const Index& size) { return size_t{size.x} * size.y * size.z; }
@@ -71,17 +70,22 @@ Module::Module(int device, const std::string& object) : device_(device) {
     libraries_.push_back(load_copy(object));
     kernels_.push_back(static_cast<const Kernel*>(dlsym(libraries_.back().get(), "emu_kernel")));
   }
-  require(static_cast<size_t>(kernel().shared_end - kernel().shared_begin) <= kMostSharedBytes,
+  require(kernel().shared_end - kernel().shared_begin - kernel().dynamic_shared_bytes <= kMostStaticBytes,
           CUDA_ERROR_INVALID_IMAGE, "the kernel uses more than 48 KB of static shared memory");
   require(8 * std::strlen(kernel().parameters) <= kMostParameterBytes, CUDA_ERROR_INVALID_IMAGE,
           "the kernel has more than 4 KB of parameters");
 }
 
-Launch::Launch(const std::shared_ptr<const Module>& module, Index grid, Index block, void* const* arguments)
+Launch::Launch(const std::shared_ptr<const Module>& module, Index grid, Index block, unsigned shared_bytes,
+               void* const* arguments)
     : module_(module), grid_(grid), block_(block), arguments_(std::strlen(module->kernel().parameters)) {
   require(fits(grid, {0x7fffffff, 65535, 65535}), CUDA_ERROR_INVALID_VALUE, "the grid is empty or too large");
   require(fits(block, {1024, 1024, 64}) && volume(block) <= std::min(1024U, module->kernel().max_threads),
           CUDA_ERROR_INVALID_VALUE, "the block is empty or too large");
+  require(shared_bytes <= module->allowed_dynamic_bytes, CUDA_ERROR_INVALID_VALUE,
+          "the launch asks for more shared memory than the function was allowed");
+  require(shared_bytes >= module->kernel().dynamic_shared_bytes, CUDA_ERROR_ILLEGAL_ADDRESS,
+          "the kernel uses more shared memory than the launch asks for");
   for (size_t i = 0; i < arguments_.size(); ++i) std::memcpy(&arguments_[i], arguments[i], 8);
 }
 

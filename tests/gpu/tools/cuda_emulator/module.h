@@ -9,6 +9,8 @@
 
 namespace emu {
 
+inline constexpr unsigned kMostStaticBytes = 48 << 10;
+
 /// A kernel, loaded once for each core that runs blocks.
 class Module {
  public:
@@ -17,6 +19,9 @@ class Module {
   int device() const { return device_; }
   const Kernel& kernel(size_t core = 0) const { return *kernels_[core]; }
   size_t cores() const { return kernels_.size(); }
+
+  /// The most that a launch may ask for, which cuFuncSetAttribute raises.
+  mutable unsigned allowed_dynamic_bytes = kMostStaticBytes;
 
  private:
   int device_;
@@ -28,7 +33,8 @@ class Module {
 class Launch {
  public:
   /// Throws a Failure where the launch exceeds a limit.
-  Launch(const std::shared_ptr<const Module>& module, Index grid, Index block, void* const* arguments);
+  Launch(const std::shared_ptr<const Module>& module, Index grid, Index block, unsigned shared_bytes,
+         void* const* arguments);
 
   void run(int device, const Memory& memory) const;
 

@@ -43,7 +43,7 @@ constexpr auto kReplacements = std::to_array<Replacement>({
     {"kiln_load_matrix_transposed", "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 ", 75},
     {"kiln_mma", "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 ", 80},
     {"kiln_copy_async", "cp.async.cg.shared.global [%0], [%1], 16, %2;", 80},
-    {"kiln_wait_for_copies", "cp.async.wait_all;", 80},
+    {"kiln_await_copies", "cp.async.commit_group; cp.async.wait_group %0;", 80},
 });
 
 std::string read_file(const std::string& path) {
@@ -96,7 +96,18 @@ void check_vector_casts(std::string& source) {
   }
 }
 
-std::string export_line(const std::string& source) {
+/// Makes the block that a launch asks for an array of the size that its comment gives. Returns that, or 0.
+int fix_dynamic_shared_memory(std::string& source) {
+  constexpr std::string_view kDeclaration = "extern __shared__ __align__(16) char kiln_shared[];  // ";
+  const size_t at = source.find(kDeclaration);
+  if (at == kNowhere) return 0;
+  const int bytes = std::stoi(source.substr(at + kDeclaration.size(), 10));
+  source.replace(at, kDeclaration.size(),
+                 "__shared__ __align__(16) char kiln_shared[" + std::to_string(bytes) + "];  // ");
+  return bytes;
+}
+
+std::string export_line(const std::string& source, int dynamic_bytes) {
   const size_t kernel = source.find("__global__");
   char bounds[64] = {};
   char name[256] = {};
@@ -105,7 +116,8 @@ std::string export_line(const std::string& source) {
           2) {
     throw std::runtime_error("the emulator takes one `__global__ void __launch_bounds__(N) name(...)`");
   }
-  return std::string("\nEMU_EXPORT(") + name + ", " + std::to_string(std::stoi(bounds)) + ")\n";
+  return std::string("\nEMU_EXPORT(") + name + ", " + std::to_string(std::stoi(bounds)) + ", " +
+         std::to_string(dynamic_bytes) + ")\n";
 }
 
 std::string for_host(std::string source, int arch) {
@@ -114,7 +126,8 @@ std::string for_host(std::string source, int arch) {
     throw std::runtime_error("the source holds inline PTX that the emulator has no replacement for");
   }
   check_vector_casts(source);
-  return source + export_line(source);
+  const int dynamic_bytes = fix_dynamic_shared_memory(source);
+  return source + export_line(source, dynamic_bytes);
 }
 
 /// Returns whether it succeeded. What it prints goes to `log`.

@@ -84,11 +84,11 @@ void enqueue(CUstream stream, const Launch& launch) {
 }
 
 Launch to_launch(const CUDA_KERNEL_NODE_PARAMS& p) {
-  require(p.sharedMemBytes == 0 && p.extra == nullptr, CUDA_ERROR_NOT_SUPPORTED,
-          "the emulator has no dynamic shared memory and no packed arguments");
+  require(p.extra == nullptr, CUDA_ERROR_NOT_SUPPORTED, "the emulator has no packed arguments");
   return {module_of(p.func),
           {p.gridDimX, p.gridDimY, p.gridDimZ},
           {p.blockDimX, p.blockDimY, p.blockDimZ},
+          p.sharedMemBytes,
           p.kernelParams};
 }
 

@@ -99,12 +99,23 @@ cl_program create_program(cl_context context, cl_uint count, const char** texts,
   return real().clCreateProgramWithSource(context, 1, &text, nullptr, status);
 }
 
+/// Logs the properties that follow the platform, which are some vendor's.
+cl_context create_context(const cl_context_properties* properties, cl_uint count, const cl_device_id* devices,
+                          void (*notify)(const char*, const void*, size_t, void*), void* data,
+                          cl_int* status) {
+  for (const auto* more = properties + 2; *more != 0; more += 2)
+    log(std::to_string(more[0]) + "=" + std::to_string(more[1]));
+  const std::array<cl_context_properties, 3> platform = {properties[0], properties[1], 0};
+  return real().clCreateContext(platform.data(), count, devices, notify, data, status);
+}
+
 const Api& altered() {
   static const Api functions = [] {
     Api changed = real();
     changed.clGetDeviceInfo = device_info;
     changed.clGetKernelWorkGroupInfo = kernel_info;
     changed.clCreateProgramWithSource = create_program;
+    changed.clCreateContext = create_context;
     return changed;
   }();
   return functions;
