@@ -45,12 +45,17 @@ struct GpuCapabilities {
   int compute_units = 0;
   /// How many threads can read each other's registers; 1 if none can.
   int warp_size = 0;
+  /// How many threads run in step. A group takes as long as the next multiple of this would.
+  int wave_size = 0;
   /// Whether a warp can multiply matrices.
   bool has_tensor_cores = false;
   /// Whether tensors are kept in images, and how large those may be, in texels.
   bool has_images = false;
   int64_t max_image_width = 0;
   int64_t max_image_height = 0;
+  /// How many images one kernel may read, and write.
+  int max_read_images = 0;
+  int max_written_images = 0;
 };
 
 /// What a rule may know of the machine. Each capability has a name: none follows from the size of another.

@@ -1,6 +1,7 @@
 // What a GPU asks of a kernel, beyond being well formed.
 #include <map>
 
+#include "ir/shared_layout.h"
 #include "ir/traverse.h"
 #include "ir/verifier.h"
 #include "support/containers.h"

@@ -19,9 +19,6 @@ struct Fault {
 /// The first statement that is not well formed, as docs/ir.md defines it.
 std::optional<Fault> find_fault(const Function& function);
 
-/// Each array in shared memory takes a multiple of this many bytes.
-inline constexpr int64_t kSharedAlignment = 16;
-
 struct GpuLimits {
   int64_t max_threads = 1024;
   int64_t shared_bytes = 48 << 10;
@@ -29,6 +26,8 @@ struct GpuLimits {
   int64_t warp_size = 32;
   bool has_async_copies = true;
   bool has_half_arithmetic = false;
+  /// Whether shared arrays that a barrier parts can have the same memory.
+  bool overlays_shared = true;
 };
 
 /// The same, and what a GPU asks of a kernel besides.

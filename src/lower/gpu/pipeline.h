@@ -3,6 +3,7 @@
 #include <array>
 #include <span>
 
+#include "ir/shared_layout.h"
 #include "ir/verifier.h"
 
 namespace kiln {

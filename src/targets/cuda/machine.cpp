@@ -97,6 +97,7 @@ Machine parse_machine(std::string_view text) {
   info.has_async_copies = device.arch >= kAsyncCopyArch;
   info.compute_units = device.multiprocessors;
   info.warp_size = kWarpSize;
+  info.wave_size = kWarpSize;
   info.dot_instructions = dot_instructions(device.arch);
   info.has_tensor_cores = contains(map(info.dot_instructions, &DotInstruction::threads), kWarpSize);
   return machine;
