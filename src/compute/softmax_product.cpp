@@ -21,13 +21,15 @@ class Matcher {
   }
 
   std::optional<SoftmaxProduct> run() && {
-    const DType type = scores_.output().dtype();
+    // Products may be summed in float16, but a softmax never is.
+    const auto widened = [](DType dtype) { return dtype == DType::F16 ? DType::F32 : dtype; };
+    const DType type = widened(scores_.output().dtype());
     const auto has_one_plain_result = [&](const auto& entry) {
       return entry.second->is_definition() && entry.second->outputs.size() == 1;
     };
     if (mix_.columns().empty() || mix_.stage.reduce_axes().size() != 1 ||
-        mix_.stage.output().dtype() != type || !std::ranges::all_of(writers_, has_one_plain_result) ||
-        reads_between(mix_.right.value)) {
+        widened(mix_.stage.output().dtype()) != type ||
+        !std::ranges::all_of(writers_, has_one_plain_result) || reads_between(mix_.right.value)) {
       return std::nullopt;
     }
     found_ = {.axes = mix_.stage.axes,
@@ -37,10 +39,11 @@ class Matcher {
               .keys = mix_.stage.reduce_axes()[0],
               .depth = scores_.reduce_axes(),
               .value = mix_.right.value,
-              .score = make_var("score", {type}),
+              .score = make_var("score", {scores_.output().dtype()}),
               .greatest = make_var("greatest", {type}),
               .total = make_var("total", {type}),
-              .exponential = make_var("exponential", {type})};
+              .exponential = make_var("exponential", {type}),
+              .weight_type = type};
     for (const auto& [buffer, writer] : writers_) found_.between.insert(buffer);
     return match_weight(written_out(mix_.left.value)) && match_logit() && match_reductions()
                ? std::optional(std::move(found_))
@@ -68,6 +71,10 @@ class Matcher {
 
   /// An exponential, times or divided by what is the same for the whole row.
   bool match_weight(const Expr& weight) {
+    if (weight->op == Op::Cast && is_float(weight.dtype()) && size_of(weight.dtype()) > 1) {
+      if (size_of(weight.dtype()) == 2) found_.weight_type = weight.dtype();
+      return match_weight(weight->operands[0]);
+    }
     // PyTorch gives zeros for a row that sees nothing. One weight is NaN only if all are.
     if (weight->op == Op::Select) {
       const Expr& plain = weight->operands[2];
@@ -77,14 +84,14 @@ class Matcher {
       found_.zeroes_faulty_rows = true;
       return true;
     }
-    if (weight->op != Op::Mul && weight->op != Op::Div) return false;
+    if ((weight->op != Op::Mul && weight->op != Op::Div) || weight->type != found_.total->type) return false;
     exponential_ = weight->operands[0];
     const Expr& factor = weight->operands[1];
     if (exponential_->op != Op::Exp || exponential_->operands[0]->op != Op::Sub) return false;
     logit_ = exponential_->operands[0]->operands[0];
     found_.shift = exponential_->operands[0]->operands[1];
     found_.weight = make(weight->op, {found_.exponential, factor});
-    return !varies_by_key(found_.shift) && !varies_by_key(factor) && logit_.dtype() == found_.score.dtype();
+    return !varies_by_key(found_.shift) && !varies_by_key(factor);
   }
 
   bool match_logit() {

@@ -38,6 +38,8 @@ struct SoftmaxProduct {
   Expr shift;
   /// `exponential`, times or divided by a formula of `greatest` and `total`.
   Expr weight;
+  /// What the weights are rounded to on their way into the second product.
+  DType weight_type = DType::F32;
   /// Whether a row is zeros where its total is not above zero, as PyTorch has it.
   bool zeroes_faulty_rows = false;
 

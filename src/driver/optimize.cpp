@@ -6,6 +6,7 @@
 #include "graph/groups/share_storage.h"
 #include "graph/groups/stack_products.h"
 #include "graph/narrow_products/passes.h"
+#include "graph/passes/fill_pixels.h"
 #include "graph/passes/passes.h"
 #include "graph/verify.h"
 #include "support/environment.h"
@@ -66,12 +67,16 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
     run("work_by_channel", [&] { work_by_channel(graph); });
   }
   run("multiply_in_integers", [&] { multiply_in_integers(graph, settings.dots); });
-  run("multiply_in_blocks", [&] { multiply_in_blocks(graph, settings.dots); });
+  if (settings.rounds_in_blocks) run("multiply_in_blocks", [&] { multiply_in_blocks(graph, settings.dots); });
   run("pool_levels", [&] { pool_levels(graph); });
   run("inline_dequantizing", [&] { inline_dequantizing(graph); });
   run("quantize_before_joining", [&] { quantize_before_joining(graph); });
   run("tabulate_byte_functions", [&] { tabulate_byte_functions(graph); });
   run("inline_decoding", [&] { inline_decoding(graph); });
+  if (target.info().is_gpu) {
+    const bool has_halves = precision != Precision::Fp32 && target.info().has_tensor_cores;
+    run("fill_pixels", [&] { fill_pixels(graph, target.info().has_images ? 1 : has_halves ? 8 : 4); });
+  }
   // Winograd's own products would lose too many digits in bfloat16.
   const BufferSet products = precision == Precision::Bf16 ? find_float_products(graph) : BufferSet();
   const auto round_factors = [&] { multiply_in_bfloat16(graph, products, settings.dots); };

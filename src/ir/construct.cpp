@@ -254,8 +254,17 @@ Expr shuffle(const Expr& value, const Expr& lane) {
 }
 
 Expr mma(const Expr& a, const Expr& b, const Expr& sums) {
-  if (a->type != Type{DType::F16, 8} || b->type != Type{DType::F16, 4} || sums->type != Type{DType::F32, 4}) {
-    fail("'mma' takes float16x8, float16x4 and float32x4");
+  const bool takes_halves =
+      (a.dtype() == DType::F16 || a.dtype() == DType::BF16 || a.dtype() == DType::U16) &&
+      b.dtype() == a.dtype() && sums.dtype() == DType::F32;
+  const bool takes_bytes = (a.dtype() == DType::U8 || a.dtype() == DType::I8) && b.dtype() == DType::I8 &&
+                           sums.dtype() == DType::I32;
+  const int lanes = 16 / size_of(a.dtype());
+  if (!(takes_halves || takes_bytes) || a->type.lanes != lanes || b->type.lanes != lanes / 2 ||
+      sums->type.lanes != 4) {
+    fail(
+        "'mma' takes float16x8, float16x4 and float32x4; the same with bfloat16; or uint8x16 or int8x16, "
+        "int8x8 and int32x4");
   }
   return make_node(Op::Mma, sums->type, {a, b, sums});
 }

@@ -29,7 +29,7 @@ class GpuVerifier {
   std::optional<Fault> run(const Function& function) {
     for (const Stmt& launch : statements_of(function.body)) {
       threads_.clear();
-      shared_bytes_ = 0;
+      shared_ = lay_out_shared(launch, limits_.overlays_shared);
       if (auto fault = check_all(launch, {})) return fault;
     }
     return std::nullopt;
@@ -116,19 +116,17 @@ class GpuVerifier {
     return fmt::format("a group would have {} threads, but the target allows {}", total, limits_.max_threads);
   }
 
-  std::string count_shared(const Buffer& buffer) {
-    const auto elements = element_count(buffer.shape()).as_int();
-    if (!elements) return "the size of a shared buffer must be constant";
-    shared_bytes_ =
-        checked_add(shared_bytes_, round_up(*elements * size_of(buffer.dtype()), kSharedAlignment));
-    if (shared_bytes_ <= limits_.shared_bytes) return "";
-    return fmt::format("shared memory would be {} bytes, but the target allows {}", shared_bytes_,
+  std::string count_shared(const Buffer& buffer) const {
+    const auto bytes = bytes_of(buffer).as_int();
+    if (!bytes) return "the size of a shared buffer must be constant";
+    if (shared_.offsets.at(buffer) + *bytes <= limits_.shared_bytes) return "";
+    return fmt::format("shared memory would be {} bytes, but the target allows {}", shared_.bytes,
                        limits_.shared_bytes);
   }
 
   GpuLimits limits_;
   std::map<ThreadAxis, int64_t> threads_;
-  int64_t shared_bytes_ = 0;
+  SharedLayout shared_;
 };
 
 }  // namespace

@@ -77,7 +77,7 @@ void take_keys_in_blocks(PlainGroup& plain, const TargetInfo& target) {
   const auto name_size = [&](std::string name, const Expr& size, int64_t most) {
     return is_const(size) ? size : plain.name(std::move(name), size, {0, most});
   };
-  attend_in_blocks(plain.group, target.vector_bytes / size_of(DType::F32), name_size);
+  attend_in_blocks(plain.group, target, name_size);
 }
 
 std::string declaration(const Buffer& buffer) {
@@ -110,7 +110,7 @@ Plan make_plan(Graph graph, FunctionRef<std::vector<Group>(Graph&)> optimize, co
     for (auto& [condition, plain] : variants_of(with_plain_sizes(group, target), target)) {
       // The parameters stay in the order that the call has.
       const std::vector<Buffer> inputs = plain.group.inputs();
-      if (!target.is_gpu) take_keys_in_blocks(plain, target);
+      take_keys_in_blocks(plain, target);
       const std::string name = kernel_name(kernels.size(), group);
       const Function function =
           to_function(name, with_distinct_axes(plain.group.stages), inputs, plain.group.results);

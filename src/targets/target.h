@@ -38,6 +38,8 @@ struct GraphSettings {
   WinogradLimits winograd;
   /// The instructions whose operands the passes lay out, best first.
   std::vector<DotInstruction> dots;
+  /// Whether activations may be rounded to int8 in blocks, where a model allows that.
+  bool rounds_in_blocks = false;
   /// Whether a convolution's filters are worth packing in each run, if they are inputs.
   bool packs_inputs = false;
   /// Whether products read a model's own float16 as it is.

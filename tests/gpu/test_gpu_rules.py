@@ -175,23 +175,6 @@ def test_fallback(gpu):
 
 
 @on(DESKTOP, CUDA)
-@PRECISIONS
-def test_attention(gpu, precision):
-    model = check(gpu, attention(7, 19, mask=data(7, 19)), precision=precision)
-    assert [launch.rules for launch in model.launches] == [["attention"]]
-    assert ("kiln_mma(" in emit("source", attention(7, 19), target=gpu, precision=precision)) == (
-        (gpu, precision) == (CUDA, "mixed")
-    )
-
-
-@pytest.mark.slow
-@PRECISIONS
-def test_attention_over_several_tiles_and_rows_too_long_for_them(precision):
-    assert rules_of(check(CUDA, attention(33, 77, 40), precision=precision).launches) == {"attention"}
-    assert "attention" not in rules_of(check(CUDA, attention(17, 700), precision=precision).launches)
-
-
-@on(DESKTOP, CUDA)
 def test_a_long_reduction_with_few_results_is_split_among_groups(gpu):
     x = data(20011, between=(0, 1))
     for y in (op.ReduceSum(x), op.ArgMax(x)):

@@ -13,27 +13,37 @@ bool has_plain_operands(const SoftmaxProduct& attention) {
     return is_cast_of_half(operand) ? operand->operands[0] : operand;
   };
   const Expr value = stored(attention.value);
-  if (attention.score.dtype() != DType::F32 || stored(attention.key)->op != Op::Load ||
+  if (attention.score.dtype() != DType::F32 || attention.weight_type != DType::F32 ||
+      attention.value.dtype() != DType::F32 || stored(attention.key)->op != Op::Load ||
       value->op != Op::Load) {
     return false;
   }
   Analyzer analyzer(concatenated(attention.axes, {attention.keys}));
   const auto stride =
       stride_along(address_of(value->buffer(), value->operands, analyzer), attention.columns.var);
-  const bool has_vectors =
-      stride && (*stride - 1).is_zero() && equal(attention.columns.var, attention.axes.back().var);
-  return has_vectors && !is_int(attention.keys.extent, 0) &&
-         !uses({attention.query, attention.key, attention.logit, attention.shift, attention.weight},
-               attention.columns.var);
+  return stride && (*stride - 1).is_zero() && equal(attention.columns.var, attention.axes.back().var);
+}
+
+std::vector<Stage> in_blocks(const SoftmaxProduct& attention, const Stage& mix, const TargetInfo& target,
+                             NameSize name_size) {
+  if (is_int(attention.keys.extent, 0) ||
+      uses({attention.query, attention.key, attention.logit, attention.shift, attention.weight},
+           attention.columns.var)) {
+    return {};
+  }
+  if (target.is_gpu) return attend_in_tiles(attention, mix, target);
+  if (!has_plain_operands(attention)) return {};
+  const auto form = is_real(attention.queries) ? attend_in_strips : attend_with_one_query;
+  return form(attention, mix, target.vector_bytes / size_of(DType::F32), name_size);
 }
 
 }  // namespace
 
-void attend_in_blocks(Group& group, int64_t lanes, NameSize name_size) {
+void attend_in_blocks(Group& group, const TargetInfo& target, NameSize name_size) {
   const std::span<const Stage> stages(std::ranges::find_if(group.stages, is_anchor), group.stages.end());
   const auto found = stages.empty() ? std::nullopt : match_attention(stages);
   const auto attention = found ? match_softmax_product(*found, stages) : std::nullopt;
-  if (!attention || !has_plain_operands(*attention)) return;
+  if (!attention) return;
 
   const auto is_between = [&](const Buffer& tensor) { return attention->between.contains(tensor); };
   const auto reads_between = [&](const Stage& stage) {
@@ -44,8 +54,7 @@ void attend_in_blocks(Group& group, int64_t lanes, NameSize name_size) {
       std::ranges::any_of(stages.subspan(found->mix_at + 1), reads_between)) {
     return;
   }
-  const auto form = is_real(attention->queries) ? attend_in_strips : attend_with_one_query;
-  const std::vector<Stage> blocked = form(*attention, mix, lanes, name_size);
+  const std::vector<Stage> blocked = in_blocks(*attention, mix, target, name_size);
   if (blocked.empty()) return;
 
   std::vector<Stage> rewritten;

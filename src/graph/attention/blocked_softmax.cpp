@@ -15,12 +15,33 @@
 #include <bit>
 #include <limits>
 
+#include "arith/period.h"
 #include "arith/simplify.h"
 #include "compute/contraction.h"
 #include "ir/reducer.h"
 #include "support/containers.h"
 
 namespace kiln {
+
+HeadGroups group_heads(const SoftmaxProduct& attention) {
+  HeadGroups groups{
+      filter(attention.axes, [&](const Axis& axis) { return !equal(axis.var, attention.columns.var); })};
+  for (Axis& axis : groups.heads | std::views::reverse) {
+    const int64_t period = period_along(attention.key + attention.value, axis.var);
+    const int64_t members = period == 0 ? axis.extent.as_int().value_or(1) : period;
+    const auto count = members > 1 ? exact_quotient(axis.extent, members) : std::nullopt;
+    if (!count) continue;
+    const Axis group = {make_var("group"), *count};
+    groups.member.extent = int_constant(DType::I64, members);
+    groups.own = {{axis.var, group.var * members + groups.member.var}};
+    groups.original = {{group.var, axis.var / members}, {groups.member.var, axis.var % members}};
+    axis = group;
+    break;
+  }
+  return groups;
+}
+
+Expr finite(const Expr& peak) { return max(peak, std::numeric_limits<float>::lowest()); }
 
 Expr bias_in(const Expr& logit, const Expr& score) {
   if (!uses(logit, score)) return logit;
@@ -42,14 +63,26 @@ Expr BlockedSoftmax::add(const std::string& name, const Expr& value, const std::
 
 Expr BlockedSoftmax::reduce(const std::string& name, Op op, const Expr& value, const std::vector<Axis>& axes,
                             const std::vector<Axis>& steps) {
-  Stage stage = tabulate(name, value, concatenated(axes, steps));
+  return reduce({name}, simple_reducer(op, value.dtype()), {value}, axes, steps)[0];
+}
+
+std::vector<Expr> BlockedSoftmax::reduce(const std::vector<std::string>& names, const ReducerPtr& reducer,
+                                         const std::vector<Expr>& values, const std::vector<Axis>& axes,
+                                         const std::vector<Axis>& steps) {
+  const std::vector<Axis> all = concatenated(axes, steps);
+  Stage stage = tabulate(names[0], values[0], all);
   const auto first_step = stage.axes.begin() + std::ssize(axes);
-  stage.body =
-      Stage::Reduction{{first_step, stage.axes.end()}, {stage.value()}, simple_reducer(op, value.dtype())};
+  stage.body = Stage::Reduction{{first_step, stage.axes.end()},
+                                substitute(values, pair_up(vars_of(all), vars_of(stage.axes))),
+                                reducer};
   stage.axes.erase(first_step, stage.axes.end());
-  stage.outputs = {make_buffer(name, value.dtype(), extents_of(axes))};
+  stage.outputs.clear();
+  for (size_t i = 0; i < names.size(); ++i) {
+    stage.outputs.push_back(make_buffer(names[i], values[i].dtype(), extents_of(axes)));
+  }
   stage.simplify();
-  return stages_.emplace_back(std::move(stage)).output()(vars_of(axes));
+  return map(stages_.emplace_back(std::move(stage)).outputs,
+             [&](const Buffer& output) { return output(vars_of(axes)); });
 }
 
 Expr BlockedSoftmax::lay_out(const std::string& name, const Expr& value, const std::vector<Axis>& axes) {
@@ -77,7 +110,6 @@ Expr BlockedSoftmax::find_seen_blocks(const BlockOfKeys& form, const std::vector
 
 Expr BlockedSoftmax::mix(const BlockOfKeys& form, int64_t longest_block) {
   const auto room = static_cast<double>(std::bit_ceil(static_cast<uint64_t>(longest_block)));
-  const auto finite = [](const Expr& peak) { return max(peak, std::numeric_limits<float>::lowest()); };
   const auto if_seen = [&](const Expr& element, double otherwise) {
     return if_then_else(form.is_seen, element, constant(DType::F32, otherwise));
   };
@@ -106,7 +138,8 @@ Expr BlockedSoftmax::mix(const BlockOfKeys& form, int64_t longest_block) {
 }
 
 std::vector<Stage> BlockedSoftmax::finish(Stage original, const Expr& result) && {
-  original.body = Stage::Map{select(simplify(attention_.keys.extent > 0), result, 0)};
+  original.body =
+      Stage::Map{cast(original.output().dtype(), select(simplify(attention_.keys.extent > 0), result, 0))};
   original.simplify();
   return concatenated(std::move(stages_), {original});
 }

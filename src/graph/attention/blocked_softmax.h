@@ -28,6 +28,20 @@ struct BlockOfKeys {
   Expr is_seen = true;
 };
 
+/// The axes of one query's result but for its columns. Where neighbours along one of them read the same keys
+/// and values, it is split, and those are the members of a group.
+struct HeadGroups {
+  std::vector<Axis> heads;
+  Axis member = {make_var("member"), int_constant(DType::I64, 1)};
+  /// From the attention's axes to these, and back.
+  Substitution own;
+  Substitution original = {{member.var, int_constant(DType::I64, 0)}};
+};
+HeadGroups group_heads(const SoftmaxProduct& attention);
+
+/// A greatest logit that can be subtracted, even if every key is hidden.
+Expr finite(const Expr& peak);
+
 /// What masks add to the part of a logit that follows from its score, or put in its place.
 Expr bias_in(const Expr& logit, const Expr& score);
 
@@ -40,6 +54,10 @@ class BlockedSoftmax {
   Expr add(const std::string& name, const Expr& value, const std::vector<Axis>& axes);
   Expr reduce(const std::string& name, Op op, const Expr& value, const std::vector<Axis>& axes,
               const std::vector<Axis>& steps);
+  /// The same for a tuple, which has a name and a value for each part.
+  std::vector<Expr> reduce(const std::vector<std::string>& names, const ReducerPtr& reducer,
+                           const std::vector<Expr>& values, const std::vector<Axis>& axes,
+                           const std::vector<Axis>& steps);
   /// A map that is there to be read as vectors along its last axis, and so is never inlined.
   Expr lay_out(const std::string& name, const Expr& value, const std::vector<Axis>& axes);
 

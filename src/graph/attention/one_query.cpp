@@ -6,7 +6,6 @@
 //
 // The last key fills the rest of its block. A block that a mask hides, as outside a window, is not read.
 #include "arith/access.h"
-#include "arith/period.h"
 #include "arith/simplify.h"
 #include "arith/typical.h"
 #include "graph/attention/blocked_softmax.h"
@@ -29,10 +28,9 @@ class OneQueryWriter {
         block_{make_var("block"),
                name_size("blocks", simplify(ceil_div(attention.keys.extent, kBlock)), limits::kElements)},
         depth_{make_var("k"), simplify(element_count(extents_of(attention.depth)))},
-        heads_(filter(attention.axes,
-                      [&](const Axis& axis) { return !equal(axis.var, attention.columns.var); })),
-        own_(pair_up(vars_of(attention.depth), delinearize(depth_.var, extents_of(attention.depth)))) {
-    group_heads();
+        groups_(group_heads(attention)) {
+    groups_.own.merge(
+        pair_up(vars_of(attention.depth), delinearize(depth_.var, extents_of(attention.depth))));
   }
 
   /// Whether each score is a dot product of whole vectors.
@@ -43,7 +41,7 @@ class OneQueryWriter {
   }
 
   std::vector<Stage> run(const Stage& mix) && {
-    const std::vector<Axis> by_row = concatenated(heads_, {member_});
+    const std::vector<Axis> by_row = concatenated(groups_.heads, {groups_.member});
     std::vector<Axis> by_block = by_row;
     by_block.insert(by_block.begin() + heads_outside_keys(), block_);
     const std::vector<Axis> by_key = concatenated(by_block, {key_});
@@ -65,33 +63,17 @@ class OneQueryWriter {
     if (may_skip_blocks()) form.is_seen = stages_.find_seen_blocks(form, {});
     const Expr score = stages_.reduce("scores", Op::Add, query * in_blocks(attention_.key), by_key, {depth_});
     form.logit = substitute(with_masks_shared(form.logit, by_key), {{attention_.score, score}});
-    return std::move(stages_).finish(mix, substitute(stages_.mix(form, kBlock), original_));
+    return std::move(stages_).finish(mix, substitute(stages_.mix(form, kBlock), groups_.original));
   }
 
  private:
-  /// Splits the last axis along which neighbours read the same keys and values.
-  void group_heads() {
-    for (Axis& axis : heads_ | std::views::reverse) {
-      const int64_t period = period_along(attention_.key + attention_.value, axis.var);
-      const int64_t members = period == 0 ? axis.extent.as_int().value_or(1) : period;
-      const auto groups = members > 1 ? exact_quotient(axis.extent, members) : std::nullopt;
-      if (!groups) continue;
-      const Axis group = {make_var("group"), *groups};
-      member_.extent = int_constant(DType::I64, members);
-      own_.emplace(axis.var, group.var * members + member_.var);
-      original_ = {{group.var, axis.var / members}, {member_.var, axis.var % members}};
-      axis = group;
-      return;
-    }
-  }
-
   /// Under a mask that is the same for all the heads that one task takes.
   bool may_skip_blocks() const {
     const Expr bias = in_blocks(bias_in(attention_.logit, attention_.score));
-    const std::vector<Axis> within_task(heads_.begin() + heads_outside_keys(), heads_.end());
+    const std::vector<Axis> within_task(groups_.heads.begin() + heads_outside_keys(), groups_.heads.end());
     const auto is_fixed = [](const Axis& axis) { return is_const(axis.extent) && is_real(axis); };
     return uses(bias, key_.var) &&
-           !uses_any(bias, vars_of(filter(concatenated(within_task, {member_}), is_fixed))) &&
+           !uses_any(bias, vars_of(filter(concatenated(within_task, {groups_.member}), is_fixed))) &&
            Analyzer().range(attention_.keys.extent).max > 4 * kBlock;
   }
 
@@ -99,7 +81,7 @@ class OneQueryWriter {
 
   Expr in_blocks(const Expr& value) const {
     const Expr key = min(block_.var * kBlock + key_.var, last_key());
-    return substitute(substitute(value, own_), {{attention_.keys.var, key}});
+    return substitute(substitute(value, groups_.own), {{attention_.keys.var, key}});
   }
 
   /// What the logit has of a key besides its score is worked out once for all the heads of a block.
@@ -116,8 +98,9 @@ class OneQueryWriter {
   }
 
   std::optional<Linear> stride_of(const Expr& operand, const Axis& axis) const {
-    Analyzer analyzer(concatenated(heads_, {member_, depth_, attention_.keys, attention_.columns}));
-    const Expr load = substitute(load_in(operand), own_);
+    Analyzer analyzer(
+        concatenated(groups_.heads, {groups_.member, depth_, attention_.keys, attention_.columns}));
+    const Expr load = substitute(load_in(operand), groups_.own);
     return stride_along(address_of(load->buffer(), load->operands, analyzer), axis.var);
   }
 
@@ -126,8 +109,8 @@ class OneQueryWriter {
     const auto step = [&](const Axis& axis) {
       return typical(stride_of(attention_.value, axis).value_or(0).expr());
     };
-    int64_t count = std::ssize(heads_);
-    while (count > 0 && step(heads_[count - 1]) <= step(attention_.keys)) --count;
+    int64_t count = std::ssize(groups_.heads);
+    while (count > 0 && step(groups_.heads[count - 1]) <= step(attention_.keys)) --count;
     return count;
   }
 
@@ -136,12 +119,7 @@ class OneQueryWriter {
   const Axis block_;
   const Axis key_ = {make_var("key"), int_constant(DType::I64, kBlock)};
   const Axis depth_;
-  Axis member_ = {make_var("member"), int_constant(DType::I64, 1)};
-  /// All the result's axes but its columns, with the members of a group taken out.
-  std::vector<Axis> heads_;
-  /// From the attention's axes to these, and back.
-  Substitution own_;
-  Substitution original_ = {{member_.var, int_constant(DType::I64, 0)}};
+  HeadGroups groups_;
 };
 
 }  // namespace

@@ -142,7 +142,10 @@ class Fuser {
     if (is_part_of_sum(stage)) return true;
     if (has_many_open_parts(stages_[stage])) return false;
     if (const auto anchor = anchors_.find(root); anchor != anchors_.end()) {
-      if (is_padding(stages_[stage])) return readers_of(stage) == std::set{anchor->second};
+      // One that has been laid out for its reader is there to be stored.
+      if (is_padding(stages_[stage])) {
+        return !stages_[stage].output()->panel_width && readers_of(stage) == std::set{anchor->second};
+      }
       // What a fallback stands in for is computed beside it.
       const Stage& reader = stages_[*readers_of(stage).begin()];
       return stages_[stage].is_map() && falls_back_on(reader, stages_[anchor->second].output());

@@ -83,10 +83,19 @@ class IntegerProduct {
                                                std::span<const DotInstruction> dots) const {
     for (const DotInstruction& dot : dots) {
       if (!is_integer(dot.right) || traits(dot.right).bits < traits(right_.type).bits) continue;
-      if (dot.largest_right == 0) return {dot, right_.within(dot.right)};
+      if (dot.largest_right == 0) return {with_own_sign(dot, dots), right_.within(dot.right)};
       if (const auto small = right_up_to(dot.largest_right, stages, constants)) return {dot, *small};
     }
     KILN_UNREACHABLE();
+  }
+
+  /// A GPU has each instruction for either sign of the left operand, which then keeps its zero point.
+  DotInstruction with_own_sign(const DotInstruction& dot, std::span<const DotInstruction> dots) const {
+    const auto twin = std::ranges::find_if(dots, [&](const DotInstruction& other) {
+      return other.left == left_.type && other.right == dot.right && other.depth == dot.depth &&
+             other.rows == dot.rows && other.temporaries == dot.temporaries && other.largest_right == 0;
+    });
+    return twin == dots.end() ? dot : *twin;
   }
 
   const Stage& stage() const { return product_.stage; }
@@ -186,7 +195,7 @@ class IntegerProduct {
 }  // namespace
 
 void multiply_in_integers(Graph& graph, std::span<const DotInstruction> dots) {
-  if (dots.empty()) return;
+  if (std::ranges::none_of(dots, is_integer, &DotInstruction::right)) return;
   StageList stages(graph);
   const ConstantEvaluator constants(graph);
   Rescaling rescaling(graph, stages);

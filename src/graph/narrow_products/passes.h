@@ -8,13 +8,13 @@
 
 namespace kiln {
 
-// The passes that keep sums and pools in narrow numbers, for a CPU's dot instructions. `dots` has those for
-// one vector, best first, and then any for tiles.
+// The passes that keep sums and pools in narrow numbers, for dot instructions. `dots` has those for one
+// vector, thread or warp, best first, and then any for a CPU's tiles.
 
 /// Whether an instruction multiplies whole tiles whose left factors have that type.
 inline bool has_tiles_of(DType left, std::span<const DotInstruction> dots) {
-  return std::ranges::any_of(dots,
-                             [&](const DotInstruction& dot) { return dot.rows > 1 && dot.left == left; });
+  return std::ranges::any_of(
+      dots, [&](const DotInstruction& dot) { return dot.rows > 1 && dot.threads == 1 && dot.left == left; });
 }
 
 /// Takes a product of two quantised operands in integers. Scales and zero points move out of the sum.

@@ -1,5 +1,5 @@
-// Operators widen float16 before they multiply it. Here a sum of products does that itself, as it reads, so
-// that its operands stay small and tensor cores can take them.
+// Operators widen float16 and bfloat16 before they multiply it. Here a sum of products does that itself, as
+// it reads, so that its operands stay small and tensor cores can take them.
 
 #include "compute/contraction.h"
 #include "compute/pattern.h"
@@ -16,7 +16,8 @@ void keep_halves(Graph& graph, bool everywhere) {
   // For a tensor that is a widened one, perhaps padded, the same in float16.
   BufferMap<Buffer> halves;
   const auto half_of = [&](const Expr& value) {
-    if (is_cast_of_half(value)) return value->operands[0];
+    const bool is_bfloat16 = everywhere && value->op == Op::Cast && value->operands[0].dtype() == DType::BF16;
+    if (is_cast_of_half(value) || is_bfloat16) return value->operands[0];
     return value->op == Op::Load && halves.contains(value->buffer())
                ? halves.at(value->buffer())(value->operands)
                : Expr();
@@ -34,7 +35,7 @@ void keep_halves(Graph& graph, bool everywhere) {
       const std::vector<Expr>& parts = stage.value()->operands;
       const bool pads_with_zeros = is_padding(stage) && parts[2]->value().bits == 0;
       if (Expr half = half_of(pads_with_zeros ? parts[1] : stage.value()); half.defined()) {
-        if (pads_with_zeros) half = if_then_else(parts[0], half, constant(DType::F16, 0));
+        if (pads_with_zeros) half = if_then_else(parts[0], half, constant(half.dtype(), 0));
         Stage& twin = stages.emplace_back(tabulate(stage.output().name(), half, stage.axes));
         twin.origins = stage.origins;
         halves.emplace(stage.output(), twin.output());

@@ -15,10 +15,15 @@ using Pending = std::vector<Access>;
 
 class BarrierInserter {
  public:
-  explicit BarrierInserter(const Stmt& launch) : group_(launch), written_(buffers_written(launch)) {}
+  BarrierInserter(const Stmt& launch, const GpuLimits& limits)
+      : group_(launch), written_(buffers_written(launch)), overlays_(limits.overlays_shared) {}
 
   Stmt run(const Stmt& stmt, Axes entered, Pending& pending) {
     if (is_barrier(stmt)) pending.clear();
+    if (entered.none() && could_overlay(stmt, pending)) {
+      pending.clear();
+      return sequence({Evaluate{barrier()}, stmt});
+    }
     if (const auto axis = thread_axis_of(stmt)) entered.set(*axis);
     const auto inside = [&](Pending& own) {
       return [&, entered](const Stmt& child) { return run(child, entered, own); };
@@ -59,6 +64,20 @@ class BarrierInserter {
   }
 
  private:
+  /// Whether it allocates a large array after the reading of another. Behind a barrier, it may take the
+  /// other's place.
+  bool could_overlay(const Stmt& stmt, const Pending& pending) const {
+    static constexpr int64_t kLargeArray = 2 << 10;
+    const auto is_large = [](const Buffer& array) {
+      return array->scope == Scope::Shared && bytes_of(array).as_int() >= kLargeArray;
+    };
+    const auto reads_large = [&](const Access& access) {
+      return !access.writes() && is_large(access.buffer);
+    };
+    return overlays_ && counters_.empty() && stmt.as<Alloc>() != nullptr &&
+           is_large(stmt.as<Alloc>()->buffer) && std::ranges::any_of(pending, reads_large);
+  }
+
   /// An index means nothing once its loop has moved on. Those of the loops around it still hold.
   static Pending after_iteration(Pending pending, const For& loop) {
     for (Access& access : pending) {
@@ -101,16 +120,17 @@ class BarrierInserter {
 
   ThreadGroup group_;
   std::vector<Buffer> written_;
+  bool overlays_;
   /// The variables of the serial loops that the whole group is in.
   std::vector<Expr> counters_;
 };
 
 }  // namespace
 
-Function insert_barriers(const Function& function, const GpuLimits&) {
-  return map_launches(function, [](const Stmt& launch) {
+Function insert_barriers(const Function& function, const GpuLimits& limits) {
+  return map_launches(function, [&](const Stmt& launch) {
     Pending pending;
-    return BarrierInserter(launch).run(launch, {}, pending);
+    return BarrierInserter(launch, limits).run(launch, {}, pending);
   });
 }
 

@@ -8,6 +8,7 @@ namespace kiln {
 // top of the function is a launch. docs/passes.md shows each with an example.
 
 // Until here and through these, loops over threads are plain concurrent loops, which the interpreter runs.
+Function share_tuple_parts(const Function& function, const GpuLimits& limits);
 Function lower_thread_reductions(const Function& function, const GpuLimits& limits);
 Function interleave_virtual_threads(const Function& function, const GpuLimits& limits);
 Function align_threads(const Function& function, const GpuLimits& limits);

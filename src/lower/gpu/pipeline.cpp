@@ -6,12 +6,12 @@
 #include "lower/pipeline.h"
 #include "support/containers.h"
 #include "support/error.h"
-#include "support/integer.h"
 
 namespace kiln {
 namespace {
 
 constexpr auto kPasses = std::to_array<GpuPass>({
+    {"share-tuple-parts", share_tuple_parts, "works out once what a tile of tuples has in common"},
     {"lower-thread-reductions", lower_thread_reductions, "combines the threads' partial results as a tree"},
     {"interleave-virtual-threads", interleave_virtual_threads,
      "gives one thread the work of its virtual ones"},
@@ -28,6 +28,7 @@ constexpr auto kPasses = std::to_array<GpuPass>({
 
 constexpr auto kToLaunches = std::to_array<std::string_view>({
     "expand-intrinsics",
+    "share-tuple-parts",
     "lower-thread-reductions",
     "lower-blocks",
     "roll-buffers",
@@ -128,11 +129,7 @@ std::vector<GpuKernel> lower_for_gpu(const Function& function, const GpuLimits& 
     if (const auto fault = find_gpu_fault(kernel.function, limits)) {
       fail("this schedule cannot run on the GPU: {}", fault->message());
     }
-    for (const Alloc* alloc : find_all<Alloc>(kernel.function.body)) {
-      if (alloc->buffer->scope != Scope::Shared) continue;
-      const int64_t elements = std::max<int64_t>(*alloc->buffer.shape()[0].as_int(), 1);
-      kernel.shared_bytes += round_up(elements * size_of(alloc->buffer.dtype()), kSharedAlignment);
-    }
+    kernel.shared = lay_out_shared(kernel.function.body, limits.overlays_shared);
   }
   return kernels;
 }

@@ -33,7 +33,7 @@ struct GpuKernel {
   std::vector<Buffer> outputs;
   std::array<Expr, 3> grid = {1, 1, 1};
   std::array<int64_t, 3> group = {1, 1, 1};
-  int64_t shared_bytes = 0;
+  SharedLayout shared;
 };
 
 /// The launches of a scheduled function, in order. What passes between them is among their parameters.

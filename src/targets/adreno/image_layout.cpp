@@ -103,15 +103,15 @@ Stage ImageLayout::packing(const Buffer& buffer) const {
   return stage;
 }
 
-std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, bool is_activation,
-                                               const TargetInfo& target) {
+std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, ImageUse use, const TargetInfo& target) {
   if (buffer.rank() == 0 || (buffer.dtype() != DType::F32 && buffer.dtype() != DType::F16)) {
     return std::nullopt;
   }
   const size_t axis = channel_axis(buffer);
   const size_t innermost = buffer.rank() - 1;
-  const size_t outermost = std::min<size_t>(is_activation ? 1 : 0, innermost);
-  const auto candidates = std::to_array<ImageLayout>({
+  // The chunks of a matrix stand before its rows, and otherwise after the batch.
+  const size_t outermost = use != ImageUse::Weights && axis > 1 ? 1 : 0;
+  auto candidates = std::to_array<ImageLayout>({
       {axis, innermost, Scope::TextureNhwc},
       {axis, outermost, Scope::TextureActivation},
       {axis, innermost, Scope::TextureActivation},
@@ -119,16 +119,18 @@ std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, bool is_act
       {axis, outermost, Scope::TextureNhwc},
       {axis, innermost, Scope::TextureWeight},
   });
+  if (use == ImageUse::ByPixel) std::swap(candidates[0], candidates[1]);
   constexpr size_t kWithOwnBorders = 2;
 
   std::optional<ImageLayout> best;
   double least_skew = 0;
-  for (size_t i = 0; i < candidates.size() && !(best && is_activation && i == kWithOwnBorders); ++i) {
+  for (size_t i = 0; i < candidates.size(); ++i) {
     const auto [height, width] = image_size(candidates[i].apply(buffer));
     if (Analyzer().range(height).max > target.max_image_height ||
         Analyzer().range(width).max > target.max_image_width || typical(height * width) == 0) {
       continue;
     }
+    if (use != ImageUse::Weights && i < kWithOwnBorders) return candidates[i];
     const double skew =
         std::abs(std::log(static_cast<double>(typical(height)) / static_cast<double>(typical(width))));
     if (best && skew > least_skew - 1e-9) continue;

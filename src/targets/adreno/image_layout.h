@@ -24,10 +24,18 @@ struct ImageLayout {
 /// The last that is not of extent 1.
 size_t channel_axis(const Buffer& buffer);
 
-/// Of the layouts that fit the target, one whose rows and columns are an activation's own, so that the
-/// sampler supplies its borders; and then the squarest.
-std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, bool is_activation,
-                                               const TargetInfo& target);
+/// What lies in an image.
+enum class ImageUse : uint8_t {
+  Weights,
+  /// An activation of which neighbouring threads read neighbouring channels.
+  ByChannel,
+  /// One of which they read neighbouring pixels.
+  ByPixel,
+};
+
+/// Of the layouts that fit the target, for an activation one whose rows and columns are its own, so that the
+/// sampler supplies its borders, and in which a wave reads neighbouring texels. Otherwise the squarest.
+std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, ImageUse use, const TargetInfo& target);
 
 /// Whether a scheduled function writes each texel of a buffer once and whole, in a launch that does not read
 /// it.

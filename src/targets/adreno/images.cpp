@@ -25,6 +25,23 @@ BufferMap<std::vector<std::string>> find_users(const Plan& plan) {
   return users;
 }
 
+/// What windows slide over, and the left operands of products, whose rules give neighbouring rows to
+/// neighbouring threads.
+BufferSet find_read_by_pixel(const Plan& plan) {
+  BufferSet tensors;
+  for (const Call& call : plan.calls) {
+    for (const Stage& stage : call.group.stages | std::views::reverse) {
+      const Pattern pattern = pattern_of(stage);
+      if (pattern == Pattern::Contraction && !stage.output()->is_fallback) {
+        tensors.insert(match_contraction(stage).value().left.buffer());
+      } else if (pattern == Pattern::Window || (is_padding(stage) && tensors.contains(stage.output()))) {
+        for (const Buffer& input : stage.inputs()) tensors.insert(input);
+      }
+    }
+  }
+  return tensors;
+}
+
 BufferMap<ImageLayout> choose_images(const Plan& plan, const TargetInfo& target, ChooseForStage choose) {
   const BufferMap<std::vector<std::string>> users = find_users(plan);
   const auto takes_image = [&](std::string_view kind, const Stage& stage, const Buffer& buffer, bool wanted) {
@@ -35,6 +52,7 @@ BufferMap<ImageLayout> choose_images(const Plan& plan, const TargetInfo& target,
   for (const Port& input : plan.inputs) append(early, filter(input.buffer.shape(), is_dim));
   const auto is_early = [&](const Expr& dim) { return uses(early, dim); };
 
+  const BufferSet by_pixel = find_read_by_pixel(plan);
   BufferMap<ImageLayout> layouts;
   BufferSet plain = plan.pinned;
   for (const Call& call : plan.calls) {
@@ -43,7 +61,7 @@ BufferMap<ImageLayout> choose_images(const Plan& plan, const TargetInfo& target,
       if (!product) continue;
       for (const Buffer& input : {product->left.buffer(), product->right.buffer()}) {
         if (!plan.constants.contains(input)) continue;
-        const auto layout = choose_image_layout(input, false, target);
+        const auto layout = choose_image_layout(input, ImageUse::Weights, target);
         if (layout && takes_image("weights_image", stage, input, wants_weights_in_image(*product, input))) {
           layouts.emplace(input, *layout);
         }
@@ -51,7 +69,8 @@ BufferMap<ImageLayout> choose_images(const Plan& plan, const TargetInfo& target,
     }
     for (size_t i = 0; i < call.outputs.size(); ++i) {
       const Buffer& output = call.outputs[i];
-      const auto layout = choose_image_layout(output, true, target);
+      const auto layout = choose_image_layout(
+          output, by_pixel.contains(output) ? ImageUse::ByPixel : ImageUse::ByChannel, target);
       const auto writes_it = [&](const Dispatch& dispatch) {
         const Function& function = plan.kernels[dispatch.kernel].function;
         return channel_axis(function.outputs[i]) == layout->axis &&
@@ -93,7 +112,7 @@ void keep_temporaries_in_images(Kernel& kernel, const TargetInfo& target) {
   for (const Stmt& stmt : statements_of(kernel.function.body)) {
     const auto* alloc = stmt.as<Alloc>();
     if (alloc == nullptr || !static_shape(alloc->buffer.shape())) continue;
-    const auto layout = choose_image_layout(alloc->buffer, true, target);
+    const auto layout = choose_image_layout(alloc->buffer, ImageUse::ByChannel, target);
     if (layout && writes_whole_texels(kernel.function, alloc->buffer)) {
       move_to_image(kernel, alloc->buffer, *layout);
     }

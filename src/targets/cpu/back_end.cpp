@@ -21,6 +21,7 @@ class CpuTarget : public Target {
     return {
         .winograd = {.largest_side = 6, .takes_any_window = true},
         .dots = info().dot_instructions,
+        .rounds_in_blocks = true,
         .has_channel_vectors = true,
         .merging = {.cached_bytes = info().l2_bytes / 2, .follows_results = true, .chains_windows = true}};
   }

@@ -19,9 +19,11 @@ class CudaTarget : public gpu::GpuTarget {
 
   // Tensor cores are as fast with sums in float32, so the precisions mixed and fp16 are the same.
   GraphSettings graph_settings() const override {
-    return {.packs_inputs = true,
-            .keeps_halves = true,
-            .half = info().has_tensor_cores ? HalfUse::Operands : HalfUse::Storage};
+    GraphSettings settings = {.packs_inputs = true, .keeps_halves = true, .half = HalfUse::Operands};
+    // An operand is laid out in the 16 bytes that one copy takes, which is half of an instruction's depth.
+    settings.dots = info().dot_instructions;
+    for (DotInstruction& dot : settings.dots) dot.depth /= 2;
+    return settings;
   }
 
   void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const override {
@@ -42,11 +44,12 @@ class CudaTarget : public gpu::GpuTarget {
   }
 
  private:
+  bool overlays_shared() const override { return true; }
   size_t most_arguments() const override { return 512; }
 
   void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form,
                   EntryPoint& entry) const override {
-    gpu::KernelSource source = cuda::print_kernel(kernel, dims, info().has_tensor_cores);
+    gpu::KernelSource source = cuda::print_kernel(kernel, dims, info());
     if (form == CodeForm::Source) {
       entry.code = std::move(source.kernel);
       entry.attachments = std::move(source.definitions);

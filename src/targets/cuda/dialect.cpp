@@ -4,7 +4,6 @@
 #include "runtime/program.h"
 #include "support/containers.h"
 #include "support/error.h"
-#include "support/integer.h"
 #include "targets/cuda/prelude.h"
 
 namespace kiln::cuda {
@@ -18,8 +17,8 @@ constexpr auto kTypes = std::to_array<std::string_view>(
 
 class CudaDialect : public gpu::Dialect {
  public:
-  CudaDialect(bool has_tensor_cores, bool is_dynamic)
-      : has_tensor_cores_(has_tensor_cores), is_dynamic_(is_dynamic) {}
+  CudaDialect(const TargetInfo& target, int64_t shared_bytes)
+      : target_(target), shared_bytes_(shared_bytes) {}
 
   std::string type(Type type) override {
     if (type.element == DType::F16) need(kHalfType);
@@ -86,11 +85,23 @@ class CudaDialect : public gpu::Dialect {
       }
       return fmt::format("({})__shfl_sync(0xffffffff, (int)({}), {})", type(of), operands[0], operands[1]);
     }
-    if (!has_tensor_cores_) return Dialect::collective(op, of, operands);
     need(kHalfType);
     need(kVectorType);
-    need(kTensorCores);
-    return fmt::format("kiln_{}({})", traits(op).name, fmt::join(operands, ", "));
+    if (op != Op::Mma) {
+      need(kMatrixLoads);
+      return fmt::format("kiln_{}({})", traits(op).name, operands[0]);
+    }
+    // Lowering leaves bfloat16 as its bits.
+    const DType left = of.element == DType::U16 ? DType::BF16 : of.element;
+    const auto dot = std::ranges::find(target_.dot_instructions, left, &DotInstruction::left);
+    if (dot == target_.dot_instructions.end()) {
+      fail("this target has no 'mma' of {}; it needs sm_80 or later", to_string(left));
+    }
+    need(left == DType::F16    ? kHalfProduct
+         : left == DType::BF16 ? kBfloatProduct
+         : left == DType::U8   ? kUnsignedProduct
+                               : kSignedProduct);
+    return fmt::format("kiln_{}({})", dot->name, fmt::join(operands, ", "));
   }
 
   std::string parameter(const Buffer& buffer, const std::string& name, bool is_written) override {
@@ -102,18 +113,17 @@ class CudaDialect : public gpu::Dialect {
                        kernel.group[0] * kernel.group[1] * kernel.group[2], kernel.function.name);
   }
   std::vector<std::string> declare(const std::vector<gpu::SharedArray>& arrays) override {
-    std::vector<std::string> lines;
-    int64_t bytes = 0;
-    for (const auto& [dtype, name, size] : arrays) {
-      lines.push_back(is_dynamic_
-                          ? fmt::format("{0} (&{1})[{2}] = *({0} (*)[{2}])(kiln_shared + {3});",
-                                        stored(dtype), name, size, bytes)
-                          : fmt::format("__shared__ __align__(16) {} {}[{}];", stored(dtype), name, size));
-      bytes += round_up(size * size_of(dtype), kSharedAlignment);
+    if (arrays.empty()) return {};
+    // More than a kernel may declare is a block that its launch asks for.
+    std::vector<std::string> lines = {
+        shared_bytes_ > runtime::kMostStaticSharedBytes
+            ? fmt::format("extern __shared__ __align__(16) char kiln_shared[];  // {} bytes", shared_bytes_)
+            : fmt::format("__shared__ __align__(16) char kiln_shared[{}];", shared_bytes_)};
+    for (const auto& [dtype, name, size, offset] : arrays) {
+      lines.push_back(fmt::format("{0} (&{1})[{2}] = *({0} (*)[{2}])(kiln_shared + {3});", stored(dtype),
+                                  name, size, offset));
     }
-    if (!is_dynamic_) return lines;
-    return concatenated(
-        {fmt::format("extern __shared__ __align__(16) char kiln_shared[];  // {} bytes", bytes)}, lines);
+    return lines;
   }
   std::string index_along(ThreadAxis axis) const override { return std::string(to_string(axis)); }
 
@@ -136,16 +146,15 @@ class CudaDialect : public gpu::Dialect {
                        place.index);
   }
 
-  bool has_tensor_cores_;
-  /// Whether its shared memory is one block, which the launch asks for.
-  bool is_dynamic_;
+  const TargetInfo& target_;
+  int64_t shared_bytes_;
 };
 
 }  // namespace
 
 gpu::KernelSource print_kernel(const GpuKernel& kernel, const std::vector<Expr>& dims,
-                               bool has_tensor_cores) {
-  CudaDialect dialect(has_tensor_cores, kernel.shared_bytes > runtime::kMostStaticSharedBytes);
+                               const TargetInfo& target) {
+  CudaDialect dialect(target, kernel.shared.bytes);
   return gpu::print_kernel(kernel, dims, dialect);
 }
 

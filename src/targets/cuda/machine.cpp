@@ -46,7 +46,10 @@ std::vector<DotInstruction> dot_instructions(int arch) {
     DotInstruction instruction;
   };
   const std::vector<Row> rows = {
-      {80, {"mma", DType::F16, DType::F16, DType::F32, 16, 8, 16, kWarpSize}},
+      {75, {"mma", DType::F16, DType::F16, DType::F32, 16, 8, 16, kWarpSize}},
+      {80, {"mma_bf16", DType::BF16, DType::BF16, DType::F32, 16, 8, 16, kWarpSize}},
+      {80, {"mma_u8", DType::U8, DType::I8, DType::I32, 16, 8, 32, kWarpSize}},
+      {80, {"mma_s8", DType::I8, DType::I8, DType::I32, 16, 8, 32, kWarpSize}},
   };
   return map(filter(rows, [&](const Row& row) { return arch >= row.first_arch; }), &Row::instruction);
 }

@@ -37,7 +37,8 @@ std::vector<EntryPoint> GpuTarget::generate(const Function& function, const std:
                          .shared_bytes = info().shared_bytes,
                          .warp_size = info().warp_size,
                          .has_async_copies = info().has_async_copies,
-                         .has_half_arithmetic = has_half_arithmetic()};
+                         .has_half_arithmetic = has_half_arithmetic(),
+                         .overlays_shared = overlays_shared()};
   return map(lower_for_gpu(function, limits), [&](const GpuKernel& kernel) {
     for (const Buffer& texture : filter(kernel.outputs, is_texture)) check_texture(texture, info());
     const size_t arguments = kernel.inputs.size() + kernel.outputs.size() + dims.size();
@@ -46,7 +47,7 @@ std::vector<EntryPoint> GpuTarget::generate(const Function& function, const std:
                              arguments, most_arguments());
     }
     EntryPoint entry{
-        {.symbol = kernel.function.name, .shared_bytes = static_cast<uint32_t>(kernel.shared_bytes)},
+        {.symbol = kernel.function.name, .shared_bytes = static_cast<uint32_t>(kernel.shared.bytes)},
         kernel.inputs,
         kernel.outputs,
         kernel.grid};

@@ -16,6 +16,7 @@ class GpuTarget : public Target {
 
  protected:
   virtual bool has_half_arithmetic() const { return false; }
+  virtual bool overlays_shared() const { return false; }
   /// Of one launch, at eight bytes each.
   virtual size_t most_arguments() const = 0;
   /// Gives the entry point its code, in any form but `Lowered`.

@@ -12,6 +12,7 @@ namespace kiln::gpu {
 std::span<const Rule> rules() {
   static const std::vector<Rule> all = {
       {"guarded-transform", schedule_guarded_transform},
+      {"attention-in-blocks", schedule_attention_in_blocks},
       {"attention", schedule_attention},
       {"matvec", schedule_matvec},
       {"tensor-cores", schedule_tensor_cores},
@@ -28,6 +29,14 @@ std::span<const Rule> rules() {
 }
 
 std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target) {
+  if (const auto product = target.has_tensor_cores ? match_contraction(stage) : std::nullopt;
+      product && product->pattern() == Pattern::Contraction) {
+    // Tensor cores take bytes only if each column's lie together.
+    if (is_integer(stage.output().dtype()) && product->steps().size() > 1 && !is_row_major(*product))
+      return {1};
+    // Codes are read 16 at a time, and a group that has only so many columns still reads whole sectors.
+    if (is_float(stage.output().dtype()) && size_of(product->right.load.dtype()) == 1) return {kCodesAtOnce};
+  }
   // Neighbouring threads read neighbouring columns, and every row starts a whole vector.
   return {round_up(typical(stage.axes[contiguous_axis(stage).value()].extent),
                    target.has_images ? kTexelLanes : 8)};

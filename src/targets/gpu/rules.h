@@ -15,6 +15,7 @@ std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target);
 /// In how many parts a reduction should be taken, so that all of the GPU has work.
 int64_t reduction_parts(const Stage& stage, const TargetInfo& target);
 
+bool schedule_attention_in_blocks(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_attention(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_matvec(Schedule& s, BlockRef block, const TargetInfo& target);
 bool schedule_tensor_cores(Schedule& s, BlockRef block, const TargetInfo& target);

@@ -107,6 +107,7 @@ Machine parse_machine(std::string_view text) {
   info.has_fast_shared = traits.has_fast_local;
   info.compute_units = traits.units;
   info.warp_size = 1;
+  info.wave_size = kind == "adreno" ? 64 : 32;
   info.has_images = kind == "adreno";
   info.max_image_width = traits.max_image_width;
   info.max_image_height = traits.max_image_height;

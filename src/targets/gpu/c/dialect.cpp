@@ -20,7 +20,11 @@ std::string Dialect::copy_async(const Place&, const Place&, const std::string&) 
 std::string Dialect::await_copies(int64_t) { KILN_UNREACHABLE(); }
 
 std::string Dialect::collective(Op op, Type, const std::vector<std::string>&) {
-  fail("this target has no '{}'; it needs an NVIDIA GPU of sm_80 or later", traits(op).name);
+  fail("this target has no '{}'; it needs an NVIDIA GPU", traits(op).name);
+}
+
+std::string Dialect::dot(DType, const std::string&, const std::string&) {
+  fail("this target has no 'dot' of bytes; it needs OpenCL with the attribute int8_dot=1");
 }
 
 std::string Dialect::define(const std::string& result, const std::string& name, const std::string& parameters,

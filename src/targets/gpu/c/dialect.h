@@ -21,6 +21,8 @@ struct SharedArray {
   DType dtype;
   std::string name;
   int64_t size;
+  /// In bytes.
+  int64_t offset;
 };
 
 /// Where OpenCL C and CUDA C differ. Operands are given as text that needs no parentheses. One dialect serves
@@ -55,8 +57,10 @@ class Dialect {
   /// Starts a copy of 16 bytes, or of zeros where `is_inside` is false.
   virtual std::string copy_async(const Place& to, const Place& from, const std::string& is_inside);
   virtual std::string await_copies(int64_t lag);
-  /// An operation of a whole warp.
+  /// An operation of a whole warp. The type is that of its first operand.
   virtual std::string collective(Op op, Type type, const std::vector<std::string>& operands);
+  /// The sum of the products of two vectors of four bytes, of which the second is signed.
+  virtual std::string dot(DType left, const std::string& a, const std::string& b);
 
   virtual std::string parameter(const Buffer& buffer, const std::string& name, bool is_written) = 0;
   virtual std::string head(const GpuKernel& kernel) const = 0;

@@ -25,7 +25,8 @@ class KernelPrinter {
     std::vector<SharedArray> arrays;
     for (const Alloc* alloc : find_all<Alloc>(function.body)) {
       if (alloc->buffer->scope != Scope::Shared) continue;
-      arrays.push_back({alloc->buffer.dtype(), symbols_.of(alloc->buffer), size_of(alloc->buffer)});
+      arrays.push_back({alloc->buffer.dtype(), symbols_.of(alloc->buffer), size_of(alloc->buffer),
+                        kernel_.shared.offsets.at(alloc->buffer)});
     }
     Lines body = dialect_.declare(arrays);
     append(body, lines_of(function.body));

@@ -115,12 +115,13 @@ Text ValuePrinter::print_whole(const Expr& expr) {
     case Op::Var: return symbols_.of(expr).size() == 1 ? Text{symbols_.of(expr)[0]} : by_lanes(expr);
     case Op::Broadcast: return {dialect_.splat(expr->type, whole(operands[0]).text), Binding::Unary};
     case Op::Async: return whole(operands[0]);
-    case Op::Mma: return {dialect_.collective(expr->op, expr->type, map(all_whole(), &Text::text))};
+    case Op::Mma: return {dialect_.collective(expr->op, operands[0]->type, map(all_whole(), &Text::text))};
     case Op::LoadMatrix:
     case Op::LoadMatrixTransposed: {
       const Expr& row = operands[0];
-      const bool is_row =
-          row->op == Op::Load && row->type == Type{DType::F16, 8} && row->buffer()->scope == Scope::Shared;
+      const bool is_row = row->op == Op::Load && size_of(row.dtype()) <= 2 &&
+                          row->type.lanes * size_of(row.dtype()) == 16 &&
+                          row->buffer()->scope == Scope::Shared;
       const auto from = is_row ? place(row->buffer(), row->operands[0]) : std::nullopt;
       if (!from || !from->is_aligned) {
         fail(
@@ -172,6 +173,18 @@ Text ValuePrinter::print_lane(const Expr& expr, int lane) {
     case Op::Broadcast: return this->lane(operands[0], lane);
     case Op::Load: return load_lane(expr, lane);
     case Op::IfThenElse: return choice(expr, lane);
+    case Op::Dot: {
+      const Type left = operands[0]->type;
+      if (expr->type.lanes > 1 || left.lanes != 4 || size_of(left.element) > 1 ||
+          operands[1].dtype() != DType::I8) {
+        fail("on a GPU, 'dot' takes four bytes, four of int8, and one sum");
+      }
+      const std::string products =
+          dialect_.dot(left.element, whole(operands[0]).text, whole(operands[1]).text);
+      const std::vector<Text> terms = {whole(operands[2]), {products}};
+      return operation_text(make_node(Op::Add, expr->type, {operands[2], operands[2]}), 1, terms, true,
+                            dialect_);
+    }
     case Op::Shuffle:
       // In place, it might stand where C evaluates it for some threads only.
       return name({expr.dtype()},

@@ -1,4 +1,5 @@
-// A product, then work along its rows, then a product of those rows: attention. Each part is scheduled as
+// A product, then work along its rows, then a product of those rows, where `attend_in_tiles` has left them as
+// they were: if the weights are an output, or no softmax. Each part is scheduled as
 // it would be alone, in strips of rows, and the strip loops are merged into one over groups. The scores then
 // never leave shared memory. Rows too long for that are left to the other rules.
 #include "arith/analyzer.h"
@@ -22,7 +23,7 @@ struct Part {
 };
 
 Part part_of(BlockRef block, const Contraction& product, const TargetInfo& target) {
-  return {block, product, find_warp_dot(product, target) != nullptr ? kTensorCoreTile : kPlainTile};
+  return {block, product, find_dot(product, kWarp, target) != nullptr ? kTensorCoreTile : kPlainTile};
 }
 
 bool fits(const Part& first, const Part& second, const TargetInfo& target) {
@@ -32,14 +33,15 @@ bool fits(const Part& first, const Part& second, const TargetInfo& target) {
   // Its copies do not run ahead, so several groups must share a unit to hide them.
   constexpr int64_t kMostSharedBytes = 48 << 10;
   const int64_t room = std::min(target.shared_bytes, kMostSharedBytes) -
-                       first.tile.shared_bytes(first.product) - second.tile.shared_bytes(second.product);
+                       first.tile.operand_bytes(first.product) - second.tile.operand_bytes(second.product);
   return first.tile.warps() * kWarp <= target.max_threads &&
          longest < room / (first.tile.shape.rows * per_score);
 }
 
 /// Returns the one loop over batches and strips.
 LoopRef multiply_in_strips(Schedule& s, const Part& part, const TargetInfo& target) {
-  const TileLoops tiles = compute_in_shared_tiles(s, part.block, part.product, part.tile, true, target);
+  const TileLoops tiles =
+      compute_in_shared_tiles(s, part.block, part.product, part.tile, Finish::InRegisters, target);
   return as_one(s, concatenated(tiles.batch, {tiles.rows}));
 }
 

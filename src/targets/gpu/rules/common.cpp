@@ -12,19 +12,19 @@
 namespace kiln::gpu {
 namespace {
 
-constexpr int64_t kSmallestGroup = 32;
 constexpr int64_t kLargestGroup = 512;
 
 /// Small groups for few items, so that every unit gets some and the last group is not mostly idle.
 int64_t choose_group_size(Schedule& s, int64_t items, int64_t most, const TargetInfo& target) {
-  int64_t size = threads_up_to(most, target);
+  const int64_t wave = threads_up_to(target.wave_size, target);
+  int64_t size = std::max(threads_up_to(most, target), wave);
   const auto is_too_large = [&] {
     return items < size * target.compute_units || (round_up(items, size) - items) * 16 > items;
   };
-  while (size > kSmallestGroup && is_too_large()) size /= 2;
-  const auto all = static_cast<int64_t>(std::bit_ceil<uint64_t>(items));
-  const int64_t largest = std::min(all, threads_up_to(kLargestGroup, target));
-  return choose_afresh(s, "group", scaled_options(std::min(size, all), target.warp_size, largest));
+  while (size > wave && is_too_large()) size /= 2;
+  const auto all = std::max(static_cast<int64_t>(std::bit_ceil<uint64_t>(items)), wave);
+  return choose_afresh(s, "group",
+                       scaled_options(size, wave, std::min(all, threads_up_to(kLargestGroup, target))));
 }
 
 }  // namespace

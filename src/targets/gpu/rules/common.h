@@ -7,6 +7,9 @@ namespace kiln::gpu {
 
 // Moves that several GPU rules make.
 
+/// Packed weights of a byte or less are read from so many columns at a time.
+inline constexpr int64_t kCodesAtOnce = 16;
+
 /// The lanes of the widest access to elements of this type: 16 bytes, or a texel.
 int64_t lanes_for(DType dtype, const TargetInfo& target);
 /// The same for the narrowest type that the stage reads or writes.
@@ -23,7 +26,8 @@ bool moves_by_one(const Stage& stage, const Expr& load, const Axis& axis);
 /// Whether, of the tensor that a reduction reads most of, neighbouring results read neighbouring elements.
 bool reads_across(const Stage& stage);
 
-/// Gives each point of the loops a thread, in groups of up to `most`.
+/// Gives each point of the loops a thread, in groups of whole waves, and of up to `most` if a wave is no
+/// larger.
 void bind_to_grid(Schedule& s, const std::vector<LoopRef>& loops, int64_t most, const TargetInfo& target);
 
 /// Inlines the maps that lead only to this block, unless the code would grow too large.

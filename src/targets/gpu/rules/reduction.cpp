@@ -1,10 +1,12 @@
 // Softmax, norms, global pooling, matrix-vector products and other reductions. A team of threads takes each
 // row through all of its stages. Threads along x follow whatever is contiguous: the steps of a row, or else
-// neighbouring rows, a vector of them to a team.
+// neighbouring rows, a vector of them to a team. Where packed weights have just one such vector side by side,
+// it is the steps again.
 #include "targets/gpu/rules/reduction.h"
 
 #include <bit>
 
+#include "arith/period.h"
 #include "arith/typical.h"
 #include "compute/pattern.h"
 #include "targets/choices.h"
@@ -32,6 +34,13 @@ void deal_out(Schedule& s, LoopRef members, LoopRef turns, const std::vector<Loo
   if (!is_unit(s, members)) s.bind(members, axis);
 }
 
+/// The weights of a product, if they are packed codes of a byte or less.
+std::optional<Operand> codes_in(const Stage& stage) {
+  const auto product = match_contraction(stage);
+  const bool has_codes = product && product->right.panel_width() && size_of(product->right.load.dtype()) == 1;
+  return has_codes ? std::optional(product->right) : std::nullopt;
+}
+
 class Rows {
  public:
   /// The rows are the axes that a reduction shares with the root: the largest that can be computed with it.
@@ -56,16 +65,20 @@ class Rows {
   void schedule(Schedule& s) const {
     const bool across = are_contiguous();
     const int64_t depth = typical_count(leader_.stage.reduce_axes());
-    const int64_t lanes = across ? lanes_along(root_.axes[axes_.back()].extent, leader_.stage) : 1;
+    const int64_t lanes = across ? lanes_across() : 1;
     const int64_t teams = std::max<int64_t>(count() / lanes, 1);
-    const int64_t members =
-        choose_members(s, across ? members_across(teams, depth) : members_along(teams, depth));
+    const bool teams_in_line = across && !has_narrow_panels();
+    const int64_t members = choose_members(
+        s, teams_in_line
+               ? members_across(teams, depth)
+               : members_along(teams, across ? depth / 2 : depth / lanes_for(leader_.stage, target_)));
 
     const std::vector<LoopRef> rows = arrange(s, members, across, lanes);
     if (members == 1) return bind_to_grid(s, rows, 128, target_);
-    const auto [groups, team] = split_in_two(s, as_one(s, rows), teams_per_group(teams, members, across));
+    const auto [groups, team] =
+        split_in_two(s, as_one(s, rows), teams_per_group(teams, members, teams_in_line));
     s.bind(groups, ThreadAxis::BlockX);
-    s.bind(team, across ? ThreadAxis::ThreadX : ThreadAxis::ThreadY);
+    s.bind(team, teams_in_line ? ThreadAxis::ThreadX : ThreadAxis::ThreadY);
   }
 
   /// Returns the loops over the rows, which are left for the caller to bind.
@@ -94,7 +107,7 @@ class Rows {
       const int64_t width = across ? 1 : lanes_along(s.describe(within.back()).extent, root_);
       const std::vector<LoopRef> parts = s.split(as_one(s, within), {std::nullopt, members, width});
       deal_out(s, parts[1], parts[0], across ? vector : std::vector{parts[2]},
-               across ? ThreadAxis::ThreadY : ThreadAxis::ThreadX);
+               across ? axis_across() : ThreadAxis::ThreadX);
     } else if (across && root_.is_map()) {
       s.vectorize(vector[0]);
     }
@@ -138,6 +151,21 @@ class Rows {
     return has_filler ? kTexelLanes : lanes_dividing(extent, lanes_for(stage, target_));
   }
 
+  /// Codes take so little room that a thread has to read those of many columns to keep the memory busy.
+  int64_t lanes_across() const {
+    const Expr& extent = root_.axes[axes_.back()].extent;
+    const int64_t usual = lanes_along(extent, leader_.stage);
+    return codes_in(leader_.stage) ? std::max(lanes_dividing(extent, kCodesAtOnce), usual) : usual;
+  }
+
+  bool has_narrow_panels() const {
+    const auto codes = codes_in(leader_.stage);
+    return codes && codes->panel_width() <= kCodesAtOnce;
+  }
+
+  /// Of the members of a team that reads across the rows.
+  ThreadAxis axis_across() const { return has_narrow_panels() ? ThreadAxis::ThreadX : ThreadAxis::ThreadY; }
+
   int64_t choose_members(Schedule& s, int64_t best) const {
     return choose_afresh(s, "members", scaled_options(best, 1, threads_up_to(256, target_)));
   }
@@ -145,17 +173,16 @@ class Rows {
   /// Teams that read across the rows want to be side by side. Others want every unit to have a group.
   int64_t teams_per_group(int64_t teams, int64_t members, bool across) const {
     const int64_t most = std::max<int64_t>(threads_up_to(across ? 256 : 128, target_) / members, 1);
-    if (across) return std::min(most, power_of_two_over(teams));
+    const int64_t to_fill_a_wave = std::clamp<int64_t>(target_.wave_size / members, 1, most);
+    if (across) return std::clamp(power_of_two_over(teams), to_fill_a_wave, most);
 
     const int64_t one_group_per_unit = power_of_two_over(teams / target_.compute_units);
     const int64_t with_none_left_over = std::gcd(teams, one_group_per_unit);
-    const int64_t to_fill_a_warp = std::clamp<int64_t>(target_.warp_size / members, 1, most);
-    return std::clamp(with_none_left_over, to_fill_a_warp, most);
+    return std::clamp(with_none_left_over, to_fill_a_wave, most);
   }
 
   /// A warp for each row, less for a short one, and more where rows are long or few.
-  int64_t members_along(int64_t teams, int64_t depth) const {
-    const int64_t vectors = depth / lanes_for(leader_.stage, target_);
+  int64_t members_along(int64_t teams, int64_t vectors) const {
     const int64_t to_fill = std::min(threads_to_fill(target_) / teams, vectors / 2);
     const int64_t wanted =
         std::max({std::min<int64_t>(vectors, 32), power_of_two_over(vectors / kMaxUnrolledSteps), to_fill});
@@ -188,15 +215,29 @@ class Rows {
     if (members > 1) s.bind(total[0], ThreadAxis::ThreadX);
   }
 
-  static void reduce_across(Schedule& s, BlockRef block, int64_t members) {
+  void reduce_across(Schedule& s, BlockRef block, int64_t members) const {
     const OwnLoops loops = own_loops(s, block);
     const auto is_real = [&](LoopRef loop) { return !is_unit(s, loop); };
     const std::vector<LoopRef> vector = filter(loops.spatial, is_real);
     if (loops.reduction.empty()) return;
-    const std::vector<LoopRef> parts = s.split(as_one(s, loops.reduction), {std::nullopt, members});
-    s.reorder(concatenated(concatenated(filter(loops.spatial, std::not_fn(is_real)), parts), vector));
+    // The steps that share a byte stay with one member.
+    const Stage stage = stage_of(s, block).value();
+    const auto codes = codes_in(stage);
+    const int64_t in_byte = codes ? period_along(codes->load, stage.reduce_axes().back().var) : 1;
+    LoopRef steps = as_one(s, loops.reduction);
+    std::vector<LoopRef> run;
+    if (in_byte > 1 && in_byte <= kMaxUnrolledSteps) {
+      const auto [bytes, step] = split_in_two(s, steps, in_byte);
+      steps = bytes;
+      run = {step};
+    }
+    const std::vector<LoopRef> parts = s.split(steps, {std::nullopt, members});
+    s.reorder(concatenated(concatenated(filter(loops.spatial, std::not_fn(is_real)), parts),
+                           concatenated(run, vector)));
     if (members > 1) s.rfactor(parts[1], 0);
-    deal_out(s, parts[1], parts[0], vector, ThreadAxis::ThreadY);
+    s.reorder({parts[1], parts[0]});
+    for (const LoopRef step : run) s.unroll(step);
+    deal_out(s, parts[1], parts[0], vector, axis_across());
     if (members == 1) return;
     const std::vector<LoopRef> all = s.get_loops(block);
     if (!vector.empty()) {
@@ -204,7 +245,7 @@ class Rows {
       s.reorder({all.back(), lanes});
       if (is_short(s, lanes, kMaxLanes)) s.vectorize(lanes);
     }
-    s.bind(all.back(), ThreadAxis::ThreadY);
+    s.bind(all.back(), axis_across());
   }
 
   Stage root_;

@@ -54,11 +54,13 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
       outer.back() = run[0];
       registers.insert(registers.begin(), run[1]);
     }
-    outer = concatenated(concatenated(units, outer), {channels[0]});
+    // In an image, the texels of neighbouring pixels lie together, and in a buffer those of their channels.
+    outer.insert(target.has_images ? outer.begin() : outer.end(), channels[0]);
+    outer = concatenated(units, outer);
     t.reorder(concatenated(concatenated(outer, loops.reduction), registers));
-    t.reverse_compute_at(result, channels[0]);
+    t.reverse_compute_at(result, outer.back());
     keep_in_registers(t, registers);
-    keep_in_registers(t, loops_inside(t, result, channels[0]));
+    keep_in_registers(t, loops_inside(t, result, outer.back()));
     const std::vector<LoopRef> taps = filter(loops.reduction, is_real);
     const bool has_few_taps = !taps.empty() && is_short(t, taps.back(), kMaxUnrolledTaps);
     if (has_few_taps && choose_whether(t, "unroll_taps", true)) t.unroll(taps.back());

@@ -27,9 +27,13 @@ struct LoadMatrix {
 };
 
 struct Mma {
-  _Float16 a[8];
-  _Float16 b[4];
-  float c[4];
+  /// The type of `a`. With bytes, `b` is signed and `c` is integers.
+  enum class Factors : unsigned char { Half, Bfloat, Unsigned, Signed };
+
+  unsigned a[4];
+  unsigned b[2];
+  unsigned c[4];
+  Factors factors;
 };
 
 enum class Misuse : unsigned char { Misaligned, OutsideArray, PartialMask };

@@ -117,8 +117,9 @@ EMU_MIN_MAX(int) EMU_MIN_MAX(unsigned) EMU_MIN_MAX(long long) EMU_MIN_MAX(unsign
   }
 
   template <typename A, typename B, typename C>
-  C kiln_mma(A a, B b, C c, int line) {
+  C multiply(Mma::Factors factors, A a, B b, C c, int line) {
     Mma mma;
+    mma.factors = factors;
     static_assert(sizeof(a) == sizeof(mma.a) && sizeof(b) == sizeof(mma.b));
     __builtin_memcpy(mma.a, &a, sizeof(a));
     __builtin_memcpy(mma.b, &b, sizeof(b));
@@ -126,6 +127,16 @@ EMU_MIN_MAX(int) EMU_MIN_MAX(unsigned) EMU_MIN_MAX(long long) EMU_MIN_MAX(unsign
     join(Collective::Mma, &mma, line);
     return __builtin_bit_cast(C, mma.c);
   }
+
+#define EMU_MMA(name, factors)                             \
+  template <typename A, typename B, typename C>            \
+  C name(A a, B b, C c, int line) {                        \
+    return multiply(Mma::Factors::factors, a, b, c, line); \
+  }
+  EMU_MMA(kiln_mma, Half)
+  EMU_MMA(kiln_mma_bf16, Bfloat)
+  EMU_MMA(kiln_mma_u8, Unsigned)
+  EMU_MMA(kiln_mma_s8, Signed)
 
   inline void kiln_copy_async(void* to, const void* from, bool is_inside, int line) {
     registers.services->copy_async(to, is_inside ? from : nullptr, line);

@@ -41,7 +41,10 @@ constexpr auto kReplacements = std::to_array<Replacement>({
     {"kiln_float_to_half", "cvt.rn.f16.f32 ", 75},
     {"kiln_load_matrix", "ldmatrix.sync.aligned.m8n8.x4.shared.b16 ", 75},
     {"kiln_load_matrix_transposed", "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 ", 75},
-    {"kiln_mma", "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 ", 80},
+    {"kiln_mma", "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 ", 75},
+    {"kiln_mma_bf16", "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 ", 80},
+    {"kiln_mma_u8", "mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 ", 80},
+    {"kiln_mma_s8", "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 ", 80},
     {"kiln_copy_async", "cp.async.cg.shared.global [%0], [%1], 16, %2;", 80},
     {"kiln_await_copies", "cp.async.commit_group; cp.async.wait_group %0;", 80},
 });

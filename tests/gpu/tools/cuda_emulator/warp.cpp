@@ -1,6 +1,9 @@
 // The warp's instructions, lane for lane as the PTX manual lays out their fragments.
 #include "warp.h"
 
+#include <array>
+#include <bit>
+
 #include "failure.h"
 
 namespace emu {
@@ -40,26 +43,51 @@ void load_matrix(Lanes lanes, bool is_transposed, std::span<const char> shared) 
   }
 }
 
-/// mma.m16n8k16.row.col.f32.f16.f16.f32. The manual leaves the order and the rounding of the sums open.
+struct Bfloat {
+  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+  uint16_t bits;
+};
+
+/// mma.m16n8k16 of 16-bit floats and m16n8k32 of bytes, row.col. A register holds neighbouring steps. The
+/// manual leaves the order and the rounding of the sums open.
+template <typename Left, typename Right, typename Sum>
 void multiply(Lanes lanes) {
-  float a[16][16];
-  float b[16][8];
-  float c[16][8];
+  constexpr int kInWord = 4 / sizeof(Left);
+  constexpr int kDepth = 8 * kInWord;
+  Sum a[16][kDepth];
+  Sum b[kDepth][8];
+  Sum c[16][8];
   for (int lane = 0; lane < kWarpSize; ++lane) {
     const auto& operands = *static_cast<Mma*>(lanes[lane]);
+    const auto left = std::bit_cast<std::array<Left, 4 * kInWord>>(operands.a);
+    const auto right = std::bit_cast<std::array<Right, 2 * kInWord>>(operands.b);
     const int group = group_of(lane);
-    for (int i = 0; i < 8; ++i) a[group + i / 2 % 2 * 8][place_of(lane, i) + i / 4 * 8] = operands.a[i];
-    for (int i = 0; i < 4; ++i) b[place_of(lane, i) + i / 2 * 8][group] = operands.b[i];
-    for (int i = 0; i < 4; ++i) c[group + i / 2 * 8][place_of(lane, i)] = operands.c[i];
+    const auto step = [&](int half, int i) { return half * kDepth / 2 + lane % 4 * kInWord + i % kInWord; };
+    for (int i = 0; i < 4 * kInWord; ++i) {
+      a[group + i / kInWord % 2 * 8][step(i / kInWord / 2, i)] = static_cast<Sum>(left[i]);
+    }
+    for (int i = 0; i < 2 * kInWord; ++i) b[step(i / kInWord, i)][group] = static_cast<Sum>(right[i]);
+    for (int i = 0; i < 4; ++i) c[group + i / 2 * 8][place_of(lane, i)] = std::bit_cast<Sum>(operands.c[i]);
   }
-  for (int k = 0; k < 16; ++k) {
+  for (int k = 0; k < kDepth; ++k) {
     for (int row = 0; row < 16; ++row) {
       for (int column = 0; column < 8; ++column) c[row][column] += a[row][k] * b[k][column];
     }
   }
   for (int lane = 0; lane < kWarpSize; ++lane) {
     auto& operands = *static_cast<Mma*>(lanes[lane]);
-    for (int i = 0; i < 4; ++i) operands.c[i] = c[group_of(lane) + i / 2 * 8][place_of(lane, i)];
+    for (int i = 0; i < 4; ++i) {
+      operands.c[i] = std::bit_cast<unsigned>(c[group_of(lane) + i / 2 * 8][place_of(lane, i)]);
+    }
+  }
+}
+
+void multiply(Lanes lanes) {
+  switch (static_cast<Mma*>(lanes[0])->factors) {
+    case Mma::Factors::Half: multiply<_Float16, _Float16, float>(lanes); break;
+    case Mma::Factors::Bfloat: multiply<Bfloat, Bfloat, float>(lanes); break;
+    case Mma::Factors::Unsigned: multiply<uint8_t, int8_t, uint32_t>(lanes); break;
+    case Mma::Factors::Signed: multiply<int8_t, int8_t, uint32_t>(lanes); break;
   }
 }
 

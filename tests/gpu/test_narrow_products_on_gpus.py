@@ -1,0 +1,99 @@
+"""Products of bytes and of bfloat16 take the GPUs' instructions, and packed weights stay packed."""
+
+import re
+
+import numpy as np
+import pytest
+from gpu_checks import ADRENO, CUDA, check, on, rules_of, run
+from graphs import Graph, data, each, microsoft, op, weights
+from narrow_products import dequantized_product, integer_convolution, integer_matmul, pack, product_in_bfloat16
+
+import kiln
+
+SEEDS = [range(2), pytest.param(range(2, 30), marks=pytest.mark.slow)]
+
+
+def check_cases(make, seeds, runner=run, **options):
+    for seed in seeds:
+        case = make(np.random.default_rng(seed))
+        model = kiln.compile(case.graph.model, **options)
+        try:
+            case.check(lambda feeds, model=model: runner(model, feeds).values())
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}") from error
+
+
+@pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
+@pytest.mark.parametrize("make", [integer_matmul, integer_convolution, dequantized_product])
+def test_integer_products_are_exact(make, seeds):
+    check_cases(make, seeds, target=CUDA)
+
+
+@pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
+def test_products_in_bfloat16(seeds):
+    check_cases(product_in_bfloat16, seeds, target=CUDA, precision="bf16")
+
+
+def bytes_product(dtype):
+    codes = np.random.default_rng(0).integers(-128, 128, (200, 72), "int8")
+    return op.MatMulInteger(data(70, 200, dtype=dtype, between=(0, 128)), codes)
+
+
+@pytest.mark.parametrize(("dtype", "instruction"), [("uint8", "kiln_mma_u8("), ("int8", "kiln_mma_s8(")])
+def test_bytes_of_either_sign_take_tensor_cores(dtype, instruction):
+    assert instruction in kiln.emit(Graph(bytes_product(dtype)).model, "source", target=CUDA)
+    assert check(CUDA, bytes_product(dtype)).launches[-1].factor_type == "int8"
+
+
+def test_bfloat16_takes_tensor_cores_only_when_asked():
+    model = Graph(op.MatMul(data(40, 64), weights(64, 32))).model
+    for precision in ("fp32", "bf16"):
+        source = kiln.emit(model, "source", target=CUDA, precision=precision)
+        assert ("kiln_mma_bf16(" in source) == (precision == "bf16")
+
+
+def packed_product(rows, depth, columns, bits=4, has_zeros=False):
+    rng = np.random.default_rng(0)
+    blocks = -(-depth // 32)
+    codes = rng.integers(0, 1 << bits, (columns, blocks, 32), "uint8")
+    scales = rng.uniform(-0.1, 0.1, (columns, blocks)).astype("float32")
+    zeros = pack(rng.integers(0, 1 << bits, scales.shape, "uint8"), bits) if has_zeros else None
+    sizes = {"K": depth, "N": columns, "bits": bits, "block_size": 32}
+    return microsoft.MatMulNBits(data(rows, depth), pack(codes, bits), scales, zeros, **sizes)
+
+
+PACKINGS = pytest.mark.parametrize(
+    "packing",
+    [
+        (320, 96, 4, True),
+        *(
+            pytest.param(packing, marks=pytest.mark.slow)
+            for packing in [(1024, 256, 4, False), (70, 50, 4, True), (200, 72, 8, True), (256, 48, 2, False)]
+        ),
+    ],
+    ids=str,
+)
+
+
+@PACKINGS
+def test_codes_are_decoded_in_the_registers_of_tensor_cores(packing):
+    y = packed_product(40, *packing)
+    assert re.search(r"tensorize.*mma_\d+x\d+_kn_b", kiln.emit(Graph(y).model, "trace", target=CUDA, precision="mixed"))
+    check(CUDA, y, precision="mixed")
+
+
+@on(ADRENO, CUDA)
+@PACKINGS
+def test_any_number_of_rows_reads_the_same_packed_weights(gpu, packing):
+    model = check(gpu, packed_product("n", *packing), sizes=each(n=[1, 3, 30]))
+    assert "matvec" in rules_of(model.launches)
+    depth, columns, bits, _ = packing
+    assert model.memory.weight_bytes < depth * columns * (bits + 4) / 8 + 2048
+
+
+@on(ADRENO, CUDA)
+def test_a_vector_reads_each_byte_of_codes_once_and_sixteen_at_a_time(gpu):
+    lowered = kiln.emit(Graph(packed_product(1, 1024, 1024)).model, "lowered", target=gpu)
+    (codes,) = re.findall(r"(\w+): uint8\[524288\]", lowered)
+    (read,) = re.findall(rf"{codes}\[[^]]*\]", lowered)
+    assert re.fullmatch(rf"{codes}\[ramp\(.*, int32\(1\), 16\)\]", read)
