@@ -14,6 +14,10 @@ LINK := $(COMPILER) -shared -fuse-ld=lld-19 -Wl,-Bsymbolic
 
 all: $(OUT)/libcuda.so.1 $(OUT)/nvrtc.so $(OUT)/hide.so $(OUT)/kernels.stamp
 
+VPATH := counting
+
+$(OUT)/nvrtc.so: $(OUT)/instrument.o
+$(OUT)/libcuda.so.1: $(patsubst %,$(OUT)/%.o,block_counter counts hardware launch_counter)
 $(OUT)/libcuda.so.1: $(patsubst %,$(OUT)/%.o,block driver fiber memory module streams warp)
 	$(LINK) -Wl,-soname,$(@F) $^ -o $@
 
@@ -26,7 +30,7 @@ $(OUT)/%.o: %.cpp
 
 # Kernels are cached by their own text, so a change to anything else that shapes them empties the cache.
 
-$(OUT)/kernels.stamp: abi.h device.h nvrtc.cpp
+$(OUT)/kernels.stamp: abi.h device.h nvrtc.cpp counting/event.h counting/probes.h
 	rm -rf $(OUT)/kernels && touch $@
 
 # For clang-tidy.

@@ -18,12 +18,14 @@ std::string to_string(const Index& index) {
 
 }  // namespace
 
-void BlockRunner::run(const Kernel& kernel, const unsigned long long* arguments, bool in_reverse) {
+void BlockRunner::run(const Kernel& kernel, const unsigned long long* arguments, bool in_reverse,
+                      BlockCounter* counter) {
   static constexpr Services kServices = {join, copy_async, await_copies, report};
   kernel.registers->services = &kServices;
   kernel_ = &kernel;
   arguments_ = arguments;
   in_reverse_ = in_reverse;
+  counter_ = counter;
   failure_ = {};
   std::ranges::fill(shared(), kPoison);
   start_threads();
@@ -138,6 +140,12 @@ void BlockRunner::await_copies(int lag) {
     if (copy.group <= last_due) std::memcpy(copy.to, copy.bytes.data(), copy.bytes.size());
     return copy.group <= last_due;
   });
+}
+
+void BlockRunner::note(const Event& event) {
+  const Thread& thread = *running->thread_;
+  running->counter_->note(event, &thread - running->threads_.data(),
+                          static_cast<int64_t>(thread.copies.size() * sizeof(Copy::bytes)));
 }
 
 void BlockRunner::report(Misuse misuse, int line) {

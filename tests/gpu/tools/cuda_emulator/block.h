@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "abi.h"
+#include "counting/block_counter.h"
 #include "failure.h"
 #include "fiber.h"
 
@@ -20,7 +21,11 @@ namespace emu {
 class BlockRunner {
  public:
   /// The kernel's registers say which block this is. Throws a Failure that names the culprit.
-  void run(const Kernel& kernel, const unsigned long long* arguments, bool in_reverse);
+  void run(const Kernel& kernel, const unsigned long long* arguments, bool in_reverse,
+           BlockCounter* counter = nullptr);
+
+  /// For the probe of a kernel that runs with a counter.
+  static void note(const Event& event);
 
   /// For a signal handler. If the calling thread is in a block, `run` throws; if not, this returns.
   static void abandon(CUresult status, const char* reason, int line = 0);
@@ -72,6 +77,7 @@ class BlockRunner {
   const Kernel* kernel_ = nullptr;
   const unsigned long long* arguments_ = nullptr;
   bool in_reverse_ = false;
+  BlockCounter* counter_ = nullptr;
   Thread* thread_ = nullptr;
   Failure failure_;
   int failed_line_ = 0;

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "block.h"
+#include "counting/launch_counter.h"
 
 namespace emu {
 namespace {
@@ -69,6 +70,7 @@ Module::Module(int device, const std::string& object) : device_(device) {
   while (kernels_.size() < std::clamp(std::thread::hardware_concurrency(), 1U, kMostCores)) {
     libraries_.push_back(load_copy(object));
     kernels_.push_back(static_cast<const Kernel*>(dlsym(libraries_.back().get(), "emu_kernel")));
+    probes_.push_back(static_cast<Probe*>(dlsym(libraries_.back().get(), "emu_probe")));
   }
   require(kernel().shared_end - kernel().shared_begin - kernel().dynamic_shared_bytes <= kMostStaticBytes,
           CUDA_ERROR_INVALID_IMAGE, "the kernel uses more than 48 KB of static shared memory");
@@ -120,6 +122,12 @@ void Launch::run_blocks(const Module& module, const std::vector<unsigned long lo
           "KILN_EMU_ORDER is forward, reverse or alternate");
 
   const size_t blocks = volume(grid_);
+  LaunchCounter launch_counter(module.kernel(), module.probe(), blocks);
+  DeviceAddresses buffers;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (module.kernel().parameters[i] == 'p') buffers[arguments[i]] = arguments_[i];
+  }
+
   std::atomic<size_t> next = 0;
   std::vector<Failure> failures(std::min(module.cores(), blocks));
   const auto work = [&](size_t core) {
@@ -128,10 +136,20 @@ void Launch::run_blocks(const Module& module, const std::vector<unsigned long lo
     try {
       for (size_t turn = next++; turn < blocks; turn = next++) {
         const size_t i = order == "reverse" ? blocks - 1 - turn : turn;
+        if (!launch_counter.runs(i)) continue;
         kernel.registers->block = {static_cast<unsigned>(i % grid_.x),
                                    static_cast<unsigned>(i / grid_.x % grid_.y),
                                    static_cast<unsigned>(i / grid_.x / grid_.y)};
-        runners[core].run(kernel, arguments.data(), order == "alternate" ? i % 2 == 1 : order == "reverse");
+        const bool in_reverse = order == "alternate" ? i % 2 == 1 : order == "reverse";
+        const bool is_counted = launch_counter.counts(i);
+        if (Probe* const probe = module.probe(core)) probe->note = is_counted ? BlockRunner::note : nullptr;
+        if (!is_counted) {
+          runners[core].run(kernel, arguments.data(), in_reverse);
+          continue;
+        }
+        BlockCounter counter({kernel.shared_begin, kernel.shared_end}, buffers);
+        runners[core].run(kernel, arguments.data(), in_reverse, &counter);
+        launch_counter.add(counter.finish());
       }
     } catch (const Failure& failure) {
       failures[core] = failure;
@@ -147,6 +165,7 @@ void Launch::run_blocks(const Module& module, const std::vector<unsigned long lo
   for (const Failure& failure : failures) {
     if (failure.status != CUDA_SUCCESS) throw Failure(failure);
   }
+  launch_counter.write(grid_, block_);
 }
 
 }  // namespace emu

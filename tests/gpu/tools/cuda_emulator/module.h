@@ -9,6 +9,8 @@
 
 namespace emu {
 
+struct Probe;
+
 inline constexpr unsigned kMostStaticBytes = 48 << 10;
 
 /// A kernel, loaded once for each core that runs blocks.
@@ -18,6 +20,8 @@ class Module {
 
   int device() const { return device_; }
   const Kernel& kernel(size_t core = 0) const { return *kernels_[core]; }
+  /// Null unless the kernel was built for counting.
+  Probe* probe(size_t core = 0) const { return probes_[core]; }
   size_t cores() const { return kernels_.size(); }
 
   /// The most that a launch may ask for, which cuFuncSetAttribute raises.
@@ -27,6 +31,7 @@ class Module {
   int device_;
   std::vector<std::shared_ptr<void>> libraries_;
   std::vector<const Kernel*> kernels_;
+  std::vector<Probe*> probes_;
 };
 
 /// A launch whose arguments have been read.

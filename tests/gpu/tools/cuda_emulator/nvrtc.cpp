@@ -14,6 +14,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "counting/instrument.h"
+#include "failure.h"
 #include "image.h"
 
 struct _nvrtcProgram {
@@ -128,6 +130,7 @@ std::string for_host(std::string source, int arch) {
   if (source.find(" asm(") != kNowhere || source.find(" asm volatile") != kNowhere) {
     throw std::runtime_error("the source holds inline PTX that the emulator has no replacement for");
   }
+  if (!setting("KILN_EMU_COUNTS").empty()) source = instrument(source);
   check_vector_casts(source);
   const int dynamic_bytes = fix_dynamic_shared_memory(source);
   return source + export_line(source, dynamic_bytes);
