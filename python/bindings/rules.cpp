@@ -81,10 +81,13 @@ void bind_rules(nb::module_& module) {
       .def_ro("has_async_copies", &TargetInfo::has_async_copies, "Whether such a copy overlaps computing.")
       .def_ro("compute_units", &TargetInfo::compute_units, "How many groups run side by side, at least.")
       .def_ro("warp_size", &TargetInfo::warp_size, "How many threads can read each other's registers.")
+      .def_ro("wave_size", &TargetInfo::wave_size, "How many threads run in step.")
       .def_ro("has_tensor_cores", &TargetInfo::has_tensor_cores, "Whether a warp can multiply matrices.")
       .def_ro("has_images", &TargetInfo::has_images, "Whether tensors are kept in images.")
       .def_ro("max_image_width", &TargetInfo::max_image_width, "In texels; 0 where images are not used.")
       .def_ro("max_image_height", &TargetInfo::max_image_height, "In texels; 0 where images are not used.")
+      .def_ro("max_read_images", &TargetInfo::max_read_images, "How many images one kernel may read.")
+      .def_ro("max_written_images", &TargetInfo::max_written_images, "How many it may write.")
       .def("__repr__",
            [](const TargetInfo& target) { return fmt::format("<kiln.TargetInfo {}>", target.name); })
       .attr("__module__") = "kiln";

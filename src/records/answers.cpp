@@ -18,6 +18,10 @@ std::string no_longer_offered(const Decisions& decisions) {
 }  // namespace
 
 std::string tuning_target(std::string_view resolved) {
+  if (resolved.starts_with("opencl:") || resolved.starts_with("adreno:")) {
+    // The attributes after fp16 are printed only at times, and records from before they existed still apply.
+    return std::string(resolved.substr(0, resolved.find(',', resolved.find("fp16="))));
+  }
   const size_t features = resolved.starts_with("cpu:") ? resolved.find(",features=") : std::string_view::npos;
   std::string name(resolved);
   return features == std::string_view::npos ? name : name.erase(features, name.find(",l1=") - features);

@@ -12,6 +12,7 @@ namespace kiln {
 std::string resolved_target(const TargetInfo& target);
 
 /// What records know that target by. A CPU's features are left out, since most kernels make no use of them.
+/// So are the attributes that an OpenCL target's string has only at times.
 std::string tuning_target(std::string_view resolved);
 
 /// Answers the questions of one compile from tuning records.

@@ -34,6 +34,30 @@ std::array<size_t, 3> max_group_of(cl_device_id device) {
   return {sides[0], sides[1], sides[2]};
 }
 
+/// Zero if the device does not say. OpenCL 1.2 tells it only of a kernel that has been built.
+int wave_size_of(const Device& device) {
+  // CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, which the header keeps for OpenCL 3.0.
+  constexpr cl_device_info kPreferredMultiple = 0x1067;
+  const auto ask = [&](cl_device_info name, auto size) {
+    const cl_int status = api().clGetDeviceInfo(device.id, name, sizeof(size), &size, nullptr);
+    return status == CL_SUCCESS && size <= kLargestWave ? static_cast<int>(size) : 0;
+  };
+  if (contains(device.extensions, "cl_nv_device_attribute_query"))
+    return ask(CL_DEVICE_WARP_SIZE_NV, cl_uint{});
+  if (contains(device.extensions, "cl_amd_device_attribute_query")) {
+    return ask(CL_DEVICE_WAVEFRONT_WIDTH_AMD, cl_uint{});
+  }
+  const auto version = property<std::string>(device.id, CL_DEVICE_VERSION);
+  const bool is_older = version.starts_with("OpenCL 1.") || version.starts_with("OpenCL 2.");
+  return is_older ? 0 : ask(kPreferredMultiple, size_t{});
+}
+
+bool has_int8_dot(const Device& device) {
+  return contains(device.extensions, "cl_khr_integer_dot_product") &&
+         (property<cl_bitfield>(device.id, CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES_KHR) &
+          CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT_PACKED_KHR) != 0;
+}
+
 Traits traits_of(const Device& device) {
   cl_device_id id = device.id;
   const auto type = property<cl_device_type>(id, CL_DEVICE_TYPE);
@@ -48,10 +72,16 @@ Traits traits_of(const Device& device) {
       .vector_bytes = static_cast<int>(std::clamp(lanes, 4U, 16U) * sizeof(float)),
       .has_fast_local = property<cl_device_local_mem_type>(id, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL,
       .is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0 && !is_cpu,  // A simulator claims every type.
+      .wave_size = wave_size_of(device),
+      .has_int8_dot = has_int8_dot(device),
+      .has_int64 = property<std::string>(id, CL_DEVICE_PROFILE) != "EMBEDDED_PROFILE" ||
+                   contains(device.extensions, "cles_khr_int64"),
   };
   if (property<cl_bool>(id, CL_DEVICE_IMAGE_SUPPORT) != CL_FALSE) {
     traits.max_image_width = limit<int, size_t>(id, CL_DEVICE_IMAGE2D_MAX_WIDTH);
     traits.max_image_height = limit<int, size_t>(id, CL_DEVICE_IMAGE2D_MAX_HEIGHT);
+    traits.max_read_images = limit<int, cl_uint>(id, CL_DEVICE_MAX_READ_IMAGE_ARGS);
+    traits.max_written_images = limit<int, cl_uint>(id, CL_DEVICE_MAX_WRITE_IMAGE_ARGS);
   }
   return traits;
 }
@@ -117,13 +147,28 @@ std::vector<Device> find_devices() {
 
 }  // namespace
 
+int usual_wave_size(std::string_view kind) { return kind == "adreno" ? 64 : 32; }
+
 std::string target_string(std::string_view kind, const Traits& traits) {
   const std::string own = kind == "adreno" ? fmt::format("max_image_width={},max_image_height={}",
                                                          traits.max_image_width, traits.max_image_height)
                                            : fmt::format("vector_bytes={}", traits.vector_bytes);
-  return fmt::format("{}:{},max_threads={},local_memory={},fast_local={:d},units={},fp16={:d}", kind, own,
-                     traits.max_threads, traits.local_memory, traits.has_fast_local, traits.units,
-                     traits.has_half);
+  std::string text = fmt::format("{}:{},max_threads={},local_memory={},fast_local={:d},units={},fp16={:d}",
+                                 kind, own, traits.max_threads, traits.local_memory, traits.has_fast_local,
+                                 traits.units, traits.has_half);
+
+  const Traits usual;
+  const auto add_if_unusual = [&](std::string_view name, int value, int usual_value) {
+    if (value != usual_value) text += fmt::format(",{}={}", name, value);
+  };
+  if (traits.wave_size != 0) add_if_unusual("wave_size", traits.wave_size, usual_wave_size(kind));
+  add_if_unusual("int8_dot", traits.has_int8_dot, usual.has_int8_dot);
+  add_if_unusual("int64", traits.has_int64, usual.has_int64);
+  if (kind == "adreno") {
+    add_if_unusual("max_read_images", traits.max_read_images, usual.max_read_images);
+    add_if_unusual("max_written_images", traits.max_written_images, usual.max_written_images);
+  }
+  return text;
 }
 
 const std::vector<Device>& all_devices() {

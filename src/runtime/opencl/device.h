@@ -22,9 +22,25 @@ struct Traits {
   /// Whether local memory is a store of its own, and not just a part of the global one.
   bool has_fast_local = false;
   bool is_gpu = false;
+
+  // A target string names these only where they differ from what these members start as.
+  /// How many threads run in step. Zero if the device does not say.
+  int wave_size = 0;
+  /// Whether it has cl_khr_integer_dot_product, for four bytes packed in 32 bits.
+  bool has_int8_dot = false;
+  /// The embedded profile may lack them.
+  bool has_int64 = true;
+  /// How many images one kernel may read, and write.
+  int max_read_images = 16;
+  int max_written_images = 8;
 };
 
-/// The full target string of the kind "opencl" or "adreno".
+inline constexpr unsigned kLargestWave = 1024;
+
+/// That of a target of the kind "opencl" or "adreno" whose string gives none.
+int usual_wave_size(std::string_view kind);
+
+/// The full target string of such a kind.
 std::string target_string(std::string_view kind, const Traits& traits);
 
 struct Device {

@@ -45,6 +45,9 @@ Traits adreno_defaults(const TargetAttributes& given) {
   phone.local_memory = std::min(phone.local_memory, device->local_memory);
   phone.max_image_width = std::min(phone.max_image_width, device->max_image_width);
   phone.max_image_height = std::min(phone.max_image_height, device->max_image_height);
+  phone.max_read_images = std::min(phone.max_read_images, device->max_read_images);
+  phone.max_written_images = std::min(phone.max_written_images, device->max_written_images);
+  phone.has_int64 = device->has_int64;
   return phone;
 }
 
@@ -69,20 +72,28 @@ Traits overridden(const Traits& usual, const TargetAttributes& given) {
           .has_half = given.flag("fp16").value_or(usual.has_half),
           .units = given.count("units").value_or(usual.units),
           .vector_bytes = given.count("vector_bytes", 16, 64).value_or(usual.vector_bytes),
-          .has_fast_local = given.flag("fast_local").value_or(usual.has_fast_local)};
+          .has_fast_local = given.flag("fast_local").value_or(usual.has_fast_local),
+          .wave_size = given.count("wave_size", 1, runtime::opencl::kLargestWave).value_or(usual.wave_size),
+          .has_int8_dot = given.flag("int8_dot").value_or(usual.has_int8_dot),
+          .has_int64 = given.flag("int64").value_or(usual.has_int64),
+          .max_read_images = given.count("max_read_images").value_or(usual.max_read_images),
+          .max_written_images = given.count("max_written_images").value_or(usual.max_written_images)};
 }
 
 Traits parse_adreno(std::string_view text) {
-  const TargetAttributes given(text, {"max_image_width", "max_image_height", "max_threads", "local_memory",
-                                      "fast_local", "units", "fp16"});
+  const TargetAttributes given(
+      text, {"max_image_width", "max_image_height", "max_threads", "local_memory", "fast_local", "units",
+             "fp16", "wave_size", "int8_dot", "int64", "max_read_images", "max_written_images"});
   return overridden(adreno_defaults(given), given);
 }
 
 Traits parse_opencl(std::string_view text) {
-  const std::initializer_list<std::string_view> names = {"vector_bytes", "max_threads", "local_memory",
-                                                         "fast_local",   "units",       "fp16"};
-  const TargetAttributes given(text, names);
-  const Traits traits = overridden(opencl_defaults(missing(given, names)), given);
+  const TargetAttributes given(text, {"vector_bytes", "max_threads", "local_memory", "fast_local", "units",
+                                      "fp16", "wave_size", "int8_dot", "int64"});
+  // A string that has these means the same on every machine: the rest then have their usual values.
+  const auto absent =
+      missing(given, {"vector_bytes", "max_threads", "local_memory", "fast_local", "units", "fp16"});
+  const Traits traits = overridden(opencl_defaults(absent), given);
   if (!std::has_single_bit(static_cast<unsigned>(traits.vector_bytes))) {
     fail("the target attribute vector_bytes is 16, 32 or 64, not '{}'", traits.vector_bytes);
   }
@@ -96,7 +107,8 @@ Machine parse_machine(std::string_view text) {
   KILN_ASSERT(kind == "opencl" || kind == "adreno");
   const Traits traits = kind == "adreno" ? parse_adreno(text) : parse_opencl(text);
 
-  Machine machine{.has_half = traits.has_half};
+  Machine machine{
+      .has_half = traits.has_half, .has_int8_dot = traits.has_int8_dot, .has_int64 = traits.has_int64};
   TargetInfo& info = machine.info;
   info.name = target_string(kind, traits);
   info.is_gpu = true;
@@ -107,10 +119,14 @@ Machine parse_machine(std::string_view text) {
   info.has_fast_shared = traits.has_fast_local;
   info.compute_units = traits.units;
   info.warp_size = 1;
-  info.wave_size = kind == "adreno" ? 64 : 32;
+  info.wave_size = traits.wave_size != 0 ? traits.wave_size : runtime::opencl::usual_wave_size(kind);
   info.has_images = kind == "adreno";
   info.max_image_width = traits.max_image_width;
   info.max_image_height = traits.max_image_height;
+  if (info.has_images) {
+    info.max_read_images = traits.max_read_images;
+    info.max_written_images = traits.max_written_images;
+  }
   return machine;
 }
 

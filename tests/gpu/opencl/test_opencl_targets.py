@@ -26,6 +26,9 @@ SMALL_GPU = {
     cl.MAX_COMPUTE_UNITS: 24,
     cl.IMAGE2D_MAX_WIDTH: 4096,
     cl.IMAGE2D_MAX_HEIGHT: 32768,
+    cl.DEVICE_VERSION: "OpenCL 1.2 Pebble",
+    cl.MAX_READ_IMAGE_ARGS: 16,
+    cl.MAX_WRITE_IMAGE_ARGS: 8,
 }
 
 
@@ -71,7 +74,7 @@ def test_a_device_lowers_the_phone_unless_an_attribute_is_given():
 @pytest.mark.parametrize(("lanes", "vector_bytes"), [(1, 16), (8, 32), (32, 64)])
 def test_a_cpu_device_has_its_own_vectors(lanes, vector_bytes):
     env = shim(half=True, info={cl.DEVICE_TYPE: cl.TYPE_CPU, cl.NATIVE_VECTOR_WIDTH_FLOAT: lanes})
-    assert re.fullmatch(f"opencl:vector_bytes={vector_bytes},.*,fp16=1", devices(env)[0]["targets"][0])
+    assert re.fullmatch(f"opencl:vector_bytes={vector_bytes},.*,fp16=1(,.*)?", devices(env)[0]["targets"][0])
 
 
 def test_devices_are_printed_as_targets():
@@ -85,6 +88,47 @@ def test_devices_are_printed_as_targets():
     assert devices(shim(info=SMALL_GPU | {cl.IMAGE_SUPPORT: 0}))[0]["targets"] == [LAPTOP]
     for device in kiln.devices():
         assert [kiln.describe_target(target).name for target in device.targets] == device.targets
+
+
+DOT = {cl.EXTENSIONS: "cl_khr_integer_dot_product"}
+EMBEDDED = {cl.PROFILE: "EMBEDDED_PROFILE"}
+
+
+@pytest.mark.parametrize(
+    ("info", "for_opencl", "for_adreno"),
+    [
+        (
+            {cl.DEVICE_VERSION: "OpenCL 3.0 P", cl.PREFERRED_WORK_GROUP_SIZE_MULTIPLE: 16},
+            *[",wave_size=16"] * 2,
+        ),
+        ({cl.EXTENSIONS: "cl_nv_device_attribute_query", cl.WARP_SIZE_NV: 32}, "", ",wave_size=32"),
+        ({cl.EXTENSIONS: "cl_amd_device_attribute_query", cl.WAVEFRONT_WIDTH_AMD: 64}, ",wave_size=64", ""),
+        ({cl.EXTENSIONS: "cl_amd_device_attribute_query"}, "", ""),
+        (DOT | {cl.INTEGER_DOT_PRODUCT_CAPABILITIES: 3}, ",int8_dot=1", ",int8_dot=1"),
+        (DOT | {cl.INTEGER_DOT_PRODUCT_CAPABILITIES: 2}, "", ""),
+        (EMBEDDED, ",int64=0", ",int64=0"),
+        (EMBEDDED | {cl.EXTENSIONS: "cles_khr_int64"}, "", ""),
+        (
+            {cl.MAX_READ_IMAGE_ARGS: 128, cl.MAX_WRITE_IMAGE_ARGS: 1},
+            "",
+            ",max_read_images=128,max_written_images=1",
+        ),
+    ],
+)
+def test_what_is_unusual_ends_a_device_s_targets(info, for_opencl, for_adreno):
+    targets = devices(shim(info=SMALL_GPU | info))[0]["targets"]
+    assert [target.partition("fp16=0")[2] for target in targets] == [for_opencl, for_adreno]
+    assert [kiln.describe_target(target).name for target in targets] == targets
+
+
+def test_a_whole_string_takes_nothing_from_the_device():
+    env = shim(info=SMALL_GPU | EMBEDDED | {cl.MAX_READ_IMAGE_ARGS: 8, cl.MAX_WRITE_IMAGE_ARGS: 64})
+    laptop, phone, opencl, adreno = full_names(env, LAPTOP, PHONE, "opencl", "adreno")
+    assert (laptop, phone, opencl) == (LAPTOP, PHONE, f"{LAPTOP},int64=0")
+    assert adreno.endswith("fp16=1,int64=0,max_read_images=8")
+    targets = map(kiln.describe_target, (PHONE, LAPTOP, f"{PHONE},wave_size=128,max_read_images=4"))
+    told = [(target.wave_size, target.max_read_images, target.max_written_images) for target in targets]
+    assert told == [(64, 16, 8), (32, 0, 0), (128, 4, 8)]
 
 
 def test_gpus_come_first_and_any_device_can_be_chosen(sample, tmp_path):
@@ -117,6 +161,7 @@ def test_gpus_come_first_and_any_device_can_be_chosen(sample, tmp_path):
         ("adreno:max_threads=0", "max_threads is a whole number from 1 to 2147483647, not '0'"),
         ("adreno:max_image_height=4294967297", "max_image_height is a whole number"),
         ("adreno:local_memory=16k", "local_memory is a size in bytes, from 1024 to 1 TiB, not '16k'"),
+        ("adreno:wave_size=0", "wave_size is a whole number from 1 to 1024, not '0'"),
         ("adreno:fp16=yes", "fp16 is 0 or 1, not 'yes'"),
         ("adreno:units=1,units=2", "units is given twice"),
         ("opencl:vector_bytes=48", "vector_bytes is 16, 32 or 64, not '48'"),
