@@ -29,7 +29,7 @@ class Layer:
 
     @property
     def idle(self) -> float:
-        return 1 - self.work / (self.counts.threads * self.counts.longest_thread)
+        return 1 - self.work / (self.counts.lanes * self.counts.longest_thread)
 
 
 def size_of(extents: str) -> int:
@@ -75,17 +75,19 @@ def print_row(*cells: str) -> None:
 
 
 def print_header(*cells: str) -> None:
-    header = [*cells, "Multiply-adds, millions", "For each read", "Accumulators", "Idle"]
+    header = [*cells, "Multiply-adds, millions", "For each read", "Lines", "Accumulators", "Idle"]
     print_row(*header)
     print_row(*["---"] * len(header))
 
 
 def figures_of(layers: list[Layer]) -> list[str]:
-    """All the work over all the reads, the most accumulators, and the idle share weighted by work."""
+    """All the work over all the reads, the lines of a wave's read, the most accumulators, and the idle share weighted by work."""
     work = sum(layer.work for layer in layers)
+    wave_reads = sum(layer.counts.wave_reads for layer in layers)
     return [
         f"{work / 1e6:.1f}",
         f"{work / sum(layer.reads for layer in layers):.1f}",
+        f"{sum(layer.counts.lines for layer in layers) / wave_reads:.1f}" if wave_reads else "",
         str(max(layer.counts.accumulators for layer in layers)),
         f"{sum(layer.work * layer.idle for layer in layers) / work:.1%}",
     ]
@@ -94,9 +96,11 @@ def figures_of(layers: list[Layer]) -> list[str]:
 def report(path: Path, target: str) -> None:
     layers = layers_of(path, target)
     print(f"## {path.stem}\n")
-    print_header("Layer", "Kind", "Threads")
+    print_header("Layer", "Kind", "Threads", "Group")
     for layer in layers:
-        print_row(layer.node, layer.kind, str(layer.counts.threads), *figures_of([layer]))
+        print_row(
+            layer.node, layer.kind, str(layer.counts.threads), str(layer.counts.group), *figures_of([layer])
+        )
     print()
     print_header("Kind", "Layers")
     for kind in KINDS:
@@ -120,7 +124,7 @@ def main() -> None:
     parser.add_argument(
         "names",
         nargs="*",
-        default=["resnet18", "mobilenet_v2"],
+        default=["resnet50", "mobilenet_v2"],
         help="models of the benchmark, or ONNX files of fixed shapes",
     )
     parser.add_argument("--target", default=TARGET)

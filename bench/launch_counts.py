@@ -14,6 +14,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 TEXEL = 4
+# A line of the texture cache is taken to hold so many neighbours in a row.
+TEXELS_IN_LINE = 4
+WAVE = 64
 OPERATORS = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -50,6 +53,7 @@ FUNCTIONS = {
 @dataclass
 class Counts:
     threads: int
+    group: int
     # A read takes up to four adjacent elements of a buffer, or one texel.
     buffer_reads: int
     image_reads: int
@@ -57,6 +61,14 @@ class Counts:
     # Those of the busiest thread.
     longest_thread: int
     accumulators: int
+    # In one group from the middle of the grid: how often a wave reads an image, and how many lines it touches.
+    wave_reads: int
+    lines: int
+
+    @property
+    def lanes(self) -> int:
+        """A group takes whole waves, however few threads it has."""
+        return self.threads // self.group * math.ceil(self.group / WAVE) * WAVE
 
 
 @dataclass
@@ -106,7 +118,8 @@ class Counter:
         self.is_image = {name: bool(scope) for name, scope in parameters}
         self.sizes: dict[str, int] = {}
         self.sums: set[str] = set()
-        self.threads = self.buffer_reads = self.image_reads = 0
+        self.threads = self.buffer_reads = self.image_reads = self.wave_reads = self.lines = 0
+        self.group = 1
         # For each thread: in the whole launch, and in the statement at hand.
         self.multiply_adds: np.ndarray | int = 0
         self.products: np.ndarray | int = 0
@@ -115,11 +128,14 @@ class Counter:
         self.body(lines, Place((), 0, np.array([True]), np.array([True]), {"inf": Data(1), "nan": Data(1)}))
         return Counts(
             self.threads,
+            self.group,
             self.buffer_reads,
             self.image_reads,
             int(np.sum(self.multiply_adds)),
             int(np.max(self.multiply_adds)),
             sum(self.sizes.get(name, 0) for name in self.sums),
+            self.wave_reads,
+            self.lines,
         )
 
     def body(self, lines: Iterator[str], outer: Place) -> str:
@@ -131,7 +147,7 @@ class Counter:
             elif match := re.match(r"alloc (\w+): \w+\[(\d+)\]", line):
                 self.sizes[match[1]] = int(match[2])
             elif match := re.fullmatch(r"(bound\S+ )?for (\w+) in range(.*?)(?: from (.*))? {", line):
-                self.loop(lines, place, bool(match[1]), match[2], match[3], match[4] or "0")
+                self.loop(lines, place, match[1] or "", match[2], match[3], match[4] or "0")
             elif line.startswith("if "):
                 self.branch(lines, place, line)
             elif match := re.fullmatch(r"(\w+)\[.*\] = (.*?)(?: when (.*))?", line):
@@ -148,16 +164,16 @@ class Counter:
             self.multiply_adds = self.multiply_adds + self.products
             self.sums.add(buffer)
 
-    def loop(
-        self, lines: Iterator[str], at: Place, is_bound: bool, name: str, count: str, start: str
-    ) -> None:
+    def loop(self, lines: Iterator[str], at: Place, binding: str, name: str, count: str, start: str) -> None:
         trips = self.text(count, at)
         steps = np.arange(trips.max()).reshape(-1, *[1] * (len(at.extents) + 1))
         names = at.names | {name: steps + self.text(start, at)}
         runs = at.runs & (steps < trips)
-        inner = Place((len(steps), *at.extents), at.thread_axes + is_bound, runs, runs, names)
-        if is_bound:
+        inner = Place((len(steps), *at.extents), at.thread_axes + bool(binding), runs, runs, names)
+        if binding:
             self.threads = math.prod(inner.extents)
+        if "threadIdx" in binding:
+            self.group *= len(steps)
         self.body(lines, inner)
 
     def branch(self, lines: Iterator[str], place: Place, line: str) -> None:
@@ -213,10 +229,32 @@ class Counter:
             # A texel can be read anywhere, so once, whichever of its lanes are wanted.
             times = replace(place, runs=place.reached).times(1) if is_whole else place.times(lanes)
             self.image_reads += int(times.sum())
+            if is_whole:
+                self.count_lines(*indices[:2], place)
         else:
             is_vector = is_whole and lanes_of(place.runs) == 1
             self.buffer_reads += int(place.times(math.ceil(lanes / TEXEL) if is_vector else lanes).sum())
         return Data(lanes)
+
+    def count_lines(self, y: Value, x: Value, place: Place) -> None:
+        if isinstance(y, Data) or isinstance(x, Data) or self.group % WAVE:
+            return
+
+        def by_wave(values: np.ndarray) -> np.ndarray:
+            """The last axes are the threads along x, those along y if there are any, the groups, and the lanes."""
+            of_group = np.broadcast_to(values, (*place.extents, 1))[..., place.extents[-1] // 2, 0]
+            return (
+                (of_group.swapaxes(-1, -2) if place.thread_axes > 2 else of_group)
+                .reshape(-1, WAVE)
+                .astype(int)
+            )
+
+        unread = -(1 << 62)
+        lines = np.sort(
+            np.where(by_wave(place.reached), (by_wave(y) << 32) + by_wave(x) // TEXELS_IN_LINE, unread)
+        )
+        self.wave_reads += int((lines[:, -1] != unread).sum())
+        self.lines += int((np.diff(lines, prepend=unread) != 0).sum())
 
 
 def combine(function: object, operands: list[Value]) -> Value:

@@ -125,7 +125,9 @@ def test_a_faulty_row_is_nan_and_spoils_no_other(target, precision):
 
 
 def test_faulty_rows_are_zeros_as_pytorch_exports_them():
-    y = attention(9, 300, bias=hostile_rows(300), after=lambda shares: op.Where(op.IsNaN(shares), 0.0, shares))
+    y = attention(
+        9, 300, bias=hostile_rows(300), after=lambda shares: op.Where(op.IsNaN(shares), 0.0, shares)
+    )
     result, operands = compiled(y, FULL)
     assert_near(result, np.nan_to_num(in_float64(*operands)))
 

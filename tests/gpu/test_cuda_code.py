@@ -71,7 +71,7 @@ def test_a_model_in_float16_uses_them_at_any_precision(ptx):
     assert "cp.async" in kernels[0]
 
 
-@pytest.mark.parametrize(("precision", "arch"), [("fp32", "sm_90"), ("mixed", "sm_75")])
+@pytest.mark.parametrize(("precision", "arch"), [("fp32", "sm_90"), ("bf16", "sm_75")])
 def test_other_contractions_do_not(precision, arch):
     y = op.MatMul(data(64, 64), weights(64, 64))
     assert "mma" not in emit("source", y, target=f"cuda:arch={arch}", precision=precision)

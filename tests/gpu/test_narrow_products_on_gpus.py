@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 from gpu_checks import ADRENO, CUDA, check, on, rules_of, run
 from graphs import Graph, data, each, microsoft, op, weights
-from narrow_products import dequantized_product, integer_convolution, integer_matmul, pack, product_in_bfloat16
+from narrow_products import (
+    dequantized_product,
+    integer_convolution,
+    integer_matmul,
+    pack,
+    product_in_bfloat16,
+)
 
 import kiln
 
@@ -78,7 +84,9 @@ PACKINGS = pytest.mark.parametrize(
 @PACKINGS
 def test_codes_are_decoded_in_the_registers_of_tensor_cores(packing):
     y = packed_product(40, *packing)
-    assert re.search(r"tensorize.*mma_\d+x\d+_kn_b", kiln.emit(Graph(y).model, "trace", target=CUDA, precision="mixed"))
+    assert re.search(
+        r"tensorize.*mma_\d+x\d+_kn_b", kiln.emit(Graph(y).model, "trace", target=CUDA, precision="mixed")
+    )
     check(CUDA, y, precision="mixed")
 
 

@@ -84,7 +84,7 @@ def assert_tiled(gpu, precision, batch, sizes, outputs, groups):
     y = op.Relu(op.Conv(data(batch, 4 * groups, *sizes), w, group=groups, auto_pad="SAME_UPPER"))
     text = emit("lowered", y, target=gpu, precision=precision)
     assert gpu != ADRENO or groups > 1 or re.search(r"-> \(relu: .* texture", text), (batch, sizes, outputs)
-    places = re.findall(r"^ *(?:grouped_)?conv_grouped\w*\[(.*?)\] = ", text, re.M)
+    places = re.findall(r"^ *(?:grouped_)?conv_grouped\w*(?<!_rf)\[(.*?)\] = ", text, re.M)
     assert places, (batch, sizes, outputs, groups)
     assert not re.search(r"[a-z]", re.sub("ramp|int32", "", "".join(places))), (batch, sizes, outputs, groups)
 

@@ -41,8 +41,8 @@ Stmt with_waits(const Stmt& stmt) {
       loop != nullptr && !loop->axis ? statements_of(loop->body) : std::vector<Stmt>();
   const int64_t lag = !parts.empty() && is_barrier(parts[0]) ? lag_of(*loop) : 0;
   if (lag == 0) return map_children(stmt, with_waits);
-  const Stmt body =
-      sequence(concatenated({wait(lag), parts[0]}, map(std::span(parts).subspan(1), with_waits)));
+  // All of its copies are for later iterations, so no other barrier in it has any to wait for.
+  const Stmt body = sequence({wait(lag), loop->body});
   // What was begun before the loop arrives together, and a later barrier waits for all that is left.
   return sequence({wait(0), with_body(*loop, body)});
 }

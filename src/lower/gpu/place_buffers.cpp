@@ -49,6 +49,23 @@ class Placer {
                        }));
   }
 
+  /// Each of the threads that have entered gets its own. Those of a warp's neighbours start in different
+  /// banks.
+  Stmt with_shared_copies(const Stmt& scope, const Buffer& buffer) const {
+    const std::vector<Stmt> threads = filter(bound_, thread_axis_of);
+    const Stmt copied = with_copies_for(scope, buffer, threads);
+    const auto along_x = std::ranges::find(threads, size_t{0}, thread_axis_of);
+    if (limits_.warp_size == 1 || along_x == threads.end() || group_.extents[0] == 1 || buffer.rank() == 0)
+      return copied;
+    const auto allocs = find_all<Alloc>(copied);
+    const Buffer copies = (*std::ranges::find(allocs, buffer, &Alloc::buffer))->buffer;
+    const int64_t access = buffer.rank() == 1 ? 1 : 16 / size_of(buffer.dtype());
+    return replace_buffer(
+        copied, copies, edited(copies, [&](TensorNode& node) {
+          node.alignments.push_back({static_cast<size_t>(along_x - threads.begin()), 2 * access, access});
+        }));
+  }
+
   /// Whether threads that differ along the axis can do without each other's elements: because each has its
   /// own, or because they would all write the same.
   bool is_private_along(size_t axis, std::vector<Access> accesses) {
@@ -124,7 +141,7 @@ class Placer {
     });
     buffer = edited(buffer, [&](TensorNode& node) { node.scope = scope_for(scope, buffer); });
     scope = replace_buffer(scope, original, buffer);
-    if (buffer->scope == Scope::Shared) return with_copies_for(scope, buffer, filter(bound_, thread_axis_of));
+    if (buffer->scope == Scope::Shared) return with_shared_copies(scope, buffer);
     if (buffer->scope != Scope::Global) return scope;
 
     std::vector<Stmt> rest;

@@ -33,8 +33,9 @@ enum class ImageUse : uint8_t {
   ByPixel,
 };
 
-/// Of the layouts that fit the target, for an activation one whose rows and columns are its own, so that the
-/// sampler supplies its borders, and in which a wave reads neighbouring texels. Otherwise the squarest.
+/// Of the layouts that fit the target, one in which a wave reads neighbouring texels. An activation takes one
+/// whose rows and columns are its own, so that the sampler supplies its borders, and otherwise the squarest
+/// wins.
 std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, ImageUse use, const TargetInfo& target);
 
 /// Whether a scheduled function writes each texel of a buffer once and whole, in a launch that does not read

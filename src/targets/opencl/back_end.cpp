@@ -29,6 +29,7 @@ class OpenClTarget : public gpu::GpuTarget {
     // Attention's scores can stay only in shared memory.
     const int64_t cached_bytes = info().has_fast_shared ? 0 : std::numeric_limits<int64_t>::max();
     return {.winograd = {.largest_side = takes_winograd ? 2 : 0},
+            .dots = info().dot_instructions,
             .packs_inputs = true,
             .keeps_halves = true,
             .rounds_loosely = true,

@@ -122,6 +122,11 @@ class OpenClDialect : public gpu::Dialect {
                        texel);
   }
 
+  std::string dot(DType left, const std::string& a, const std::string& b) override {
+    need(enabling("cl_khr_integer_dot_product"));
+    return fmt::format("dot_4x8packed_{}s_int(as_uint({}), as_uint({}))", is_signed(left) ? 's' : 'u', a, b);
+  }
+
   std::string parameter(const Buffer& buffer, const std::string& name, bool is_written) override {
     if (is_texture(buffer)) return fmt::format("__{}_only image2d_t {}", is_written ? "write" : "read", name);
     return fmt::format("__global {}{}* restrict {}", is_written ? "" : "const ", stored_type(buffer.dtype()),
@@ -185,9 +190,9 @@ gpu::KernelSource print_kernel(const GpuKernel& kernel, const std::vector<Expr>&
 }
 
 std::vector<std::string> extensions_of(const gpu::KernelSource& source) {
-  return filter(std::vector<std::string>{"cl_khr_fp16", "cl_khr_fp64"}, [&](const std::string& extension) {
-    return contains(source.definitions, enabling(extension));
-  });
+  return filter(
+      std::vector<std::string>{"cl_khr_fp16", "cl_khr_fp64", "cl_khr_integer_dot_product"},
+      [&](const std::string& extension) { return contains(source.definitions, enabling(extension)); });
 }
 
 }  // namespace kiln::opencl

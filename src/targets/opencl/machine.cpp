@@ -120,6 +120,10 @@ Machine parse_machine(std::string_view text) {
   info.compute_units = traits.units;
   info.warp_size = 1;
   info.wave_size = traits.wave_size != 0 ? traits.wave_size : runtime::opencl::usual_wave_size(kind);
+  if (traits.has_int8_dot) {
+    info.dot_instructions = {{"dot_4_u8", DType::U8, DType::I8, DType::I32, 1, 1, 4},
+                             {"dot_4_s8", DType::I8, DType::I8, DType::I32, 1, 1, 4}};
+  }
   info.has_images = kind == "adreno";
   info.max_image_width = traits.max_image_width;
   info.max_image_height = traits.max_image_height;

@@ -7,7 +7,7 @@ import kiln
 
 def test_limits_are_read_from_the_chosen_device(cuda, monkeypatch):
     monkeypatch.setenv("KILN_EMU_ARCH", "sm_75,sm_90")
-    assert not kiln.describe_target(cuda).has_tensor_cores
+    assert kiln.describe_target(cuda).name.startswith("cuda:arch=sm_75,")
     monkeypatch.setenv("KILN_DEVICE", "sm_90")
     target = kiln.describe_target("cuda:max_threads=256")
     assert target.name == "cuda:arch=sm_90,units=132,max_threads=256,shared_memory=101376"

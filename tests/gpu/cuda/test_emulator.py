@@ -178,8 +178,10 @@ def test_unknown_ptx_is_refused():
         compile_cubin(kernel_source("", ' asm volatile("trap;");', 1))
     with pytest.raises(CudaError, match="kiln_mma no longer holds the instruction"):
         compile_cubin(PRODUCT.replace("m16n8k16", "m16n8k8"))
-    with pytest.raises(CudaError, match=r"kiln_mma requires \.target sm_80"):
-        compile_cubin(PRODUCT, "sm_75")
+    with pytest.raises(CudaError, match=r"kiln_mma_bf16 requires \.target sm_80"):
+        compile_cubin(
+            PRODUCT.replace("kiln_mma(", "kiln_mma_bf16(").replace(".f16.f16.", ".bf16.bf16."), "sm_75"
+        )
 
 
 def test_a_wait_that_lags_leaves_the_last_copy_out(cuda):

@@ -24,7 +24,7 @@ std::string Dialect::collective(Op op, Type, const std::vector<std::string>&) {
 }
 
 std::string Dialect::dot(DType, const std::string&, const std::string&) {
-  fail("this target has no 'dot' of bytes; it needs OpenCL with the attribute int8_dot=1");
+  fail("this target has no 'dot' of bytes; only OpenCL has");
 }
 
 std::string Dialect::define(const std::string& result, const std::string& name, const std::string& parameters,

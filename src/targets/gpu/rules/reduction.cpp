@@ -29,7 +29,9 @@ int64_t power_of_two_over(int64_t count) { return static_cast<int64_t>(std::bit_
 void deal_out(Schedule& s, LoopRef members, LoopRef turns, const std::vector<LoopRef>& vector,
               ThreadAxis axis) {
   s.reorder(concatenated({members, turns}, vector));
-  if (is_short(s, turns, kMaxUnrolledSteps)) s.unroll(turns);
+  // Wide vectors of codes, with their scales, would not fit the registers.
+  const bool is_wide = !vector.empty() && typical_extent(s, vector[0]) >= kCodesAtOnce;
+  if (is_short(s, turns, is_wide ? 2 : kMaxUnrolledSteps)) s.unroll(turns);
   if (!vector.empty() && is_short(s, vector[0], kMaxLanes)) s.vectorize(vector[0]);
   if (!is_unit(s, members)) s.bind(members, axis);
 }
@@ -158,6 +160,12 @@ class Rows {
     return codes_in(leader_.stage) ? std::max(lanes_dividing(extent, kCodesAtOnce), usual) : usual;
   }
 
+  /// Each thread's partial results pass through shared memory.
+  int64_t most_threads() const {
+    const int64_t bytes = (are_contiguous() ? lanes_across() : 1) * size_of(leader_.stage.output().dtype());
+    return threads_up_to(std::min<int64_t>(256, target_.shared_bytes / (2 * bytes)), target_);
+  }
+
   bool has_narrow_panels() const {
     const auto codes = codes_in(leader_.stage);
     return codes && codes->panel_width() <= kCodesAtOnce;
@@ -167,12 +175,13 @@ class Rows {
   ThreadAxis axis_across() const { return has_narrow_panels() ? ThreadAxis::ThreadX : ThreadAxis::ThreadY; }
 
   int64_t choose_members(Schedule& s, int64_t best) const {
-    return choose_afresh(s, "members", scaled_options(best, 1, threads_up_to(256, target_)));
+    return choose_afresh(s, "members", scaled_options(best, 1, most_threads()));
   }
 
   /// Teams that read across the rows want to be side by side. Others want every unit to have a group.
   int64_t teams_per_group(int64_t teams, int64_t members, bool across) const {
-    const int64_t most = std::max<int64_t>(threads_up_to(across ? 256 : 128, target_) / members, 1);
+    const int64_t most =
+        std::max<int64_t>(std::min<int64_t>(across ? 256 : 128, most_threads()) / members, 1);
     const int64_t to_fill_a_wave = std::clamp<int64_t>(target_.wave_size / members, 1, most);
     if (across) return std::clamp(power_of_two_over(teams), to_fill_a_wave, most);
 
@@ -186,12 +195,12 @@ class Rows {
     const int64_t to_fill = std::min(threads_to_fill(target_) / teams, vectors / 2);
     const int64_t wanted =
         std::max({std::min<int64_t>(vectors, 32), power_of_two_over(vectors / kMaxUnrolledSteps), to_fill});
-    return threads_up_to(std::min<int64_t>(wanted, 256), target_);
+    return threads_up_to(std::min(wanted, most_threads()), target_);
   }
 
   /// Enough teams stay side by side to read whole lines of the cache.
   int64_t members_across(int64_t teams, int64_t depth) const {
-    const int64_t most = threads_up_to(256, target_) / std::min<int64_t>(power_of_two_over(teams), 8);
+    const int64_t most = most_threads() / std::min<int64_t>(power_of_two_over(teams), 8);
     return threads_up_to(std::min({4 * threads_to_fill(target_) / teams, depth / 4, most}), target_);
   }
 

@@ -24,7 +24,7 @@ double cost_of(const Contraction& product, const TileShape& tile, const TargetIn
   const auto sums = static_cast<double>(tile.rows * tile.columns);
   // A texel takes about as long as 16 multiply-adds. Many sums leave room for few threads to hide that.
   const double reads = 4.0 * static_cast<double>(tile.rows + tile.columns);
-  const double crowding = 1 + sums * sums / 12000;
+  const double crowding = 1 + sums * sums / 17000;
   return static_cast<double>(std::max(round_up(items, target.wave_size), threads_to_fill(target) / 2)) *
          (sums + reads) * crowding;
 }
@@ -61,7 +61,9 @@ std::array<LoopRef, 2> deal_rows(Schedule& s, LoopRef rows, int64_t own) {
 /// Of the tiles of sums that one thread could keep, with the steps that it reads as one vector.
 TileShape choose_tile(Schedule& s, const Contraction& product, const TargetInfo& target) {
   const int64_t lanes = lanes_for(DType::F32, target);
-  const int64_t steps = has_vectors_of_steps(product) ? lanes : 1;
+  // The filler lanes of a pixel of three channels are not multiplied.
+  const int64_t depth = product.steps().back().extent.as_int().value_or(lanes);
+  const int64_t steps = has_vectors_of_steps(product) ? std::clamp<int64_t>(depth, 1, lanes) : 1;
   std::vector<TileShape> tiles;
   for (int64_t columns = lanes; columns <= 4 * lanes; columns *= 2) {
     for (int64_t rows = 1; rows <= kMaxRows && rows * columns <= kMaxSums; ++rows) {

@@ -15,7 +15,7 @@ constexpr int64_t kMaxUnrolledTaps = 7;
 /// Few windows as large as this are better reduced by a group each.
 constexpr int64_t kLargeWindow = 256;
 
-/// Neighbouring outputs share the reads of one row of the window, but fewer threads run.
+/// Neighbouring outputs share the reads of one line of the window, but fewer threads run.
 int64_t choose_run(Schedule& s, LoopRef outputs, int64_t items, const TargetInfo& target) {
   const int64_t extent = s.describe(outputs).extent.as_int().value_or(1);
   int64_t run = std::clamp<int64_t>(items / threads_to_fill(target), 1, kMaxRun);
@@ -42,19 +42,23 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
   return with_epilogue_if_possible(s, [&](Schedule& t, bool fuses) {
     const BlockRef copy = t.cache_write(block);
     const BlockRef result = fuses ? absorb_epilogue(t, copy) : copy;
-    const OwnLoops loops = own_loops(t, block);
+    OwnLoops loops = own_loops(t, block);
     const auto is_real = [&](LoopRef loop) { return !is_unit(t, loop); };
     std::vector<LoopRef> outer = filter(loops.spatial, is_real);
     const std::vector<LoopRef> units = filter(loops.spatial, std::not_fn(is_real));
     const std::vector<LoopRef> channels = t.split(outer.back(), {std::nullopt, lanes});
     outer.pop_back();
     std::vector<LoopRef> registers = {channels[1]};
+    // In an image the texels of a line lie together, and so a run goes down and neighbours stand side by
+    // side.
+    const bool runs_down = target.has_images && outer.size() > 1;
+    if (runs_down) std::ranges::reverse(loops.reduction);
     if (!outer.empty()) {
-      const auto run = t.split(outer.back(), {std::nullopt, choose_run(t, outer.back(), items, target)});
-      outer.back() = run[0];
+      LoopRef& along = outer.end()[runs_down ? -2 : -1];
+      const auto run = t.split(along, {std::nullopt, choose_run(t, along, items, target)});
+      along = run[0];
       registers.insert(registers.begin(), run[1]);
     }
-    // In an image, the texels of neighbouring pixels lie together, and in a buffer those of their channels.
     outer.insert(target.has_images ? outer.begin() : outer.end(), channels[0]);
     outer = concatenated(units, outer);
     t.reorder(concatenated(concatenated(outer, loops.reduction), registers));
