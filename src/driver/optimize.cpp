@@ -7,6 +7,7 @@
 #include "graph/groups/stack_products.h"
 #include "graph/narrow_products/passes.h"
 #include "graph/passes/fill_pixels.h"
+#include "graph/passes/inline_scalars.h"
 #include "graph/passes/passes.h"
 #include "graph/verify.h"
 #include "support/environment.h"
@@ -92,6 +93,7 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   run("split_reductions", [&] { split_reductions(graph, reduction_parts); });
   run("fold_constants", [&] { fold_constants(graph); });
   run("join_products", [&] { join_products(graph); });
+  if (target.info().is_gpu) run("inline_scalars", [&] { inline_scalars(graph); });
 
   run("fuse", [&] { groups = fuse(graph.stages); });
   // Unless they can be views, its results would each need a copy.
