@@ -31,7 +31,11 @@ struct Timing {
 class OpenClBackend final : public Backend {
  public:
   explicit OpenClBackend(const Code& code)
-      : cl_(api()), code_(code), tensors_(code), kernels_(code.program().instructions.size()) {}
+      : cl_(api()),
+        code_(code),
+        tensors_(code),
+        kernels_(code.program().instructions.size()),
+        has_narrow_dims_(code.program().target.find(",int64=0") != std::string::npos) {}
 
   BlockQueue& blocks() override {
     if (queue_ == nullptr) use_queue(false);
@@ -143,7 +147,14 @@ class OpenClBackend final : public Backend {
       const Memory& memory = tensors_.of(run, slot);
       set_next(memory.serial, memory.handle.get());
     }
-    for (const SizeId dim : launch.dims) set_next(run.value(dim), cl_long{run.value(dim)});
+    for (const SizeId dim : launch.dims) {
+      const int64_t value = run.value(dim);
+      if (has_narrow_dims_) {
+        set_next(value, static_cast<cl_int>(value));
+      } else {
+        set_next(value, cl_long{value});
+      }
+    }
     return bound.handle.get();
   }
 
@@ -152,6 +163,8 @@ class OpenClBackend final : public Backend {
   Tensors tensors_;
   /// By instruction.
   std::vector<BoundKernel> kernels_;
+  /// Whether kernels take their dims as int32. The compiler has made sure that those which they use fit.
+  const bool has_narrow_dims_;
   /// Timing slows some drivers down, so it has a queue of its own.
   Owned<cl_command_queue> plain_queue_;
   Owned<cl_command_queue> timed_queue_;

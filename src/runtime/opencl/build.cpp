@@ -2,6 +2,7 @@
 
 #include "runtime/cache_entry.h"
 #include "runtime/opencl/limits.h"
+#include "support/containers.h"
 #include "support/error.h"
 #include "support/parallel.h"
 
@@ -17,18 +18,18 @@ std::string options_for(const Device& device) {
   return fmt::format("-cl-std=CL1.2 -w{}", divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
-cl_int build(const Device& device, cl_program program) {
-  return api().clBuildProgram(program, 1, &device.id, options_for(device).c_str(), nullptr, nullptr);
+cl_int build(const Device& device, cl_program program, const std::string& options) {
+  return api().clBuildProgram(program, 1, &device.id, options.c_str(), nullptr, nullptr);
 }
 
-Owned<cl_program> from_source(const Context& context, std::string_view source) {
+Owned<cl_program> from_source(const Context& context, std::string_view source, const std::string& options) {
   const Device& device = context.device();
   const char* text = source.data();
   const size_t length = source.size();
   cl_int status = CL_SUCCESS;
   Owned<cl_program> program(api().clCreateProgramWithSource(context.handle(), 1, &text, &length, &status));
   check(status, "take the model's code");
-  status = build(device, program.get());
+  status = build(device, program.get(), options);
   if (status != CL_SUCCESS) {
     fail("OpenCL cannot build the model's code for '{}': {}\n{}", device.name, status_name(status),
          query<std::string>("read the log of a failed build", api().clGetProgramBuildInfo, program.get(),
@@ -38,13 +39,13 @@ Owned<cl_program> from_source(const Context& context, std::string_view source) {
 }
 
 /// Null if the driver refuses it, as one may after an update that kept its version.
-Owned<cl_program> from_binary(const Context& context, std::string_view binary) {
+Owned<cl_program> from_binary(const Context& context, std::string_view binary, const std::string& options) {
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
   const size_t length = binary.size();
   cl_int status = CL_SUCCESS;
   Owned<cl_program> program(api().clCreateProgramWithBinary(context.handle(), 1, &context.device().id,
                                                             &length, &bytes, nullptr, &status));
-  if (status != CL_SUCCESS || build(context.device(), program.get()) != CL_SUCCESS) return nullptr;
+  if (status != CL_SUCCESS || build(context.device(), program.get(), options) != CL_SUCCESS) return nullptr;
   return program;
 }
 
@@ -60,28 +61,26 @@ std::string binary_of(cl_program program) {
   return binary;
 }
 
-void check_kernels(const Device& device, const Unit& unit, cl_program program) {
-  for (const Kernel& kernel : unit.kernels)
-    check_kernel_fits(device, kernel, make_kernel(program, kernel.symbol).get());
-}
-
 }  // namespace
 
 std::vector<Owned<cl_program>> build_programs(const Context& context, const std::vector<Unit>& units) {
   const Device& device = context.device();
   const auto cache = DiskCache::open(DiskCache::Shelf::OpenCl);
+  const std::string options = options_for(device);
+  std::vector<std::vector<BuiltKernel>> built(units.size());
   std::atomic<bool> has_stored = false;
   auto programs = map_in_parallel(units.size(), [&](size_t i) {
     const Unit& unit = units[i];
     std::optional<CacheEntry> entry;
-    if (cache)
-      entry.emplace(CacheEntry(*cache, {unit.source, options_for(device), device.name, device.driver}));
+    if (cache) entry.emplace(CacheEntry(*cache, {unit.source, options, device.name, device.driver}));
     const auto binary = entry ? entry->load() : std::nullopt;
-    Owned<cl_program> program = binary ? from_binary(context, *binary) : nullptr;
+    Owned<cl_program> program = binary ? from_binary(context, *binary, options) : nullptr;
     const bool is_new = program == nullptr;
-    if (is_new) program = from_source(context, unit.source);
+    if (is_new) program = from_source(context, unit.source, options);
     // Mali compiles a kernel only when it is created, so a binary is worth keeping only after this.
-    check_kernels(device, unit, program.get());
+    built[i] = map(unit.kernels, [&](const Kernel& kernel) {
+      return describe_built(device, kernel, make_kernel(program.get(), kernel.symbol).get());
+    });
     if (is_new && entry && cache->can_store()) {
       entry->store(binary_of(program.get()));
       has_stored = true;
@@ -89,6 +88,9 @@ std::vector<Owned<cl_program>> build_programs(const Context& context, const std:
     return program;
   });
   if (has_stored) cache->trim();
+  std::vector<BuiltKernel> kernels;
+  for (const auto& of_unit : built) append(kernels, of_unit);
+  check_kernels_fit(device, kernels);
   return programs;
 }
 

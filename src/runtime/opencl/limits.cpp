@@ -1,8 +1,10 @@
 #include "runtime/opencl/limits.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/sizes.h"
+#include "support/bytes.h"
 #include "support/containers.h"
 #include "support/integer.h"
 
@@ -16,6 +18,56 @@ void check_extensions(const Device& device, const Program& program) {
          extension == "cl_khr_fp16" ? "compile it with the precision mixed, and the target attribute fp16=0"
                                     : "choose another device, or compile it for cpu");
   }
+}
+
+/// Calls `visit` with each name and number in some OpenCL C.
+void for_each_word(std::string_view code, const auto& visit) {
+  const auto is_in_word = [](char letter) {
+    return letter == '_' || ('0' <= letter && letter <= '9') ||
+           ('a' <= (letter | ' ') && (letter | ' ') <= 'z');
+  };
+  for (auto end = code.begin(); end != code.end();) {
+    const auto start = std::find_if(end, code.end(), is_in_word);
+    end = std::find_if_not(start, code.end(), is_in_word);
+    if (start != end) visit(std::string_view(start, end));
+  }
+}
+
+/// Such as `long`, `ulong4` or `1L`.
+bool is_int64(std::string_view word) {
+  if ('0' <= word[0] && word[0] <= '9') return word.ends_with('L');
+  const std::string_view scalar = word.substr(0, word.find_last_not_of("0123456789") + 1);
+  return scalar == "long" || scalar == "ulong";
+}
+
+// A file does not list these two needs, but its code shows them, whichever release made it.
+
+void check_int64(const Device& device, std::string_view code) {
+  if (device.traits.has_int64) return;
+  for_each_word(code, [&](std::string_view word) {
+    if (!is_int64(word)) return;
+    fail(
+        "the model needs 64-bit integers, which the device '{}' lacks\n"
+        "  hint: compile it with the target attribute int64=0",
+        device.name);
+  });
+}
+
+void check_image_counts(const Device& device, const Kernel& kernel, std::string_view code) {
+  const size_t head = code.find(fmt::format(" {}(", kernel.symbol), kernel.source.offset);
+  if (head == std::string_view::npos) return;  // Building it will say that it is missing.
+  int reads = 0;
+  int writes = 0;
+  for_each_word(code.substr(head, code.find('{', head) - head), [&](std::string_view word) {
+    reads += word == "__read_only" ? 1 : 0;
+    writes += word == "__write_only" ? 1 : 0;
+  });
+  const Traits& most = device.traits;
+  if (reads <= most.max_read_images && writes <= most.max_written_images) return;
+  fail(
+      "kernel '{0}' reads {1} images and writes {2}, and the device '{3}' allows {4} and {5}\n"
+      "  hint: compile the model with the target attributes max_read_images={4},max_written_images={5}",
+      kernel.symbol, reads, writes, device.name, most.max_read_images, most.max_written_images);
 }
 
 void check_group(const Device& device, const Kernel& kernel, int64_t most) {
@@ -44,6 +96,8 @@ void check_local_memory(const Device& device, const Kernel& kernel, uint64_t byt
 
 void check_program_fits(const Device& device, const Program& program) {
   check_extensions(device, program);
+  const std::string_view code = text_of(bytes_of(program.code));
+  check_int64(device, code);
   const auto fixed = fixed_sizes(program);
   for (const Image& image : program.images) {
     check_image_fits(device, fixed[image.width].value_or(1), fixed[image.height].value_or(1));
@@ -51,16 +105,24 @@ void check_program_fits(const Device& device, const Program& program) {
   for (const Kernel& kernel : program.kernels) {
     check_group(device, kernel, device.traits.max_threads);
     check_local_memory(device, kernel, kernel.shared_bytes);
+    if (!program.images.empty()) check_image_counts(device, kernel, code);
   }
 }
 
-void check_kernel_fits(const Device& device, const Kernel& kernel, cl_kernel built) {
+BuiltKernel describe_built(const Device& device, const Kernel& kernel, cl_kernel built) {
   const auto get = api().clGetKernelWorkGroupInfo;
   const std::string action = fmt::format("describe kernel '{}'", kernel.symbol);
-  check_group(device, kernel,
-              static_cast<int64_t>(query<size_t>(action, get, built, device.id, CL_KERNEL_WORK_GROUP_SIZE)));
-  check_local_memory(device, kernel,
-                     query<cl_ulong>(action, get, built, device.id, CL_KERNEL_LOCAL_MEM_SIZE));
+  return {&kernel,
+          static_cast<int64_t>(query<size_t>(action, get, built, device.id, CL_KERNEL_WORK_GROUP_SIZE)),
+          query<cl_ulong>(action, get, built, device.id, CL_KERNEL_LOCAL_MEM_SIZE)};
+}
+
+void check_kernels_fit(const Device& device, std::vector<BuiltKernel> kernels) {
+  // The strictest first, so that one hint serves them all.
+  std::ranges::sort(kernels, {},
+                    [](const BuiltKernel& built) { return std::pair(built.largest_group, built.kernel); });
+  for (const BuiltKernel& built : kernels) check_group(device, *built.kernel, built.largest_group);
+  for (const BuiltKernel& built : kernels) check_local_memory(device, *built.kernel, built.local_bytes);
 }
 
 void check_image_fits(const Device& device, int64_t width, int64_t height) {

@@ -1,10 +1,12 @@
 #include "targets/adreno/images.h"
 
+#include "arith/access.h"
 #include "compute/pattern.h"
 #include "graph/passes/strided.h"
 #include "ir/printer.h"
 #include "schedule/state.h"
 #include "support/containers.h"
+#include "support/error.h"
 #include "targets/adreno/image_layout.h"
 
 namespace kiln::adreno {
@@ -40,6 +42,43 @@ BufferSet find_read_by_pixel(const Plan& plan) {
     }
   }
   return tensors;
+}
+
+/// Of the buffers that are to be images, those that some launch has no room for. The earlier ones stay.
+std::vector<Buffer> images_beyond_limits(const Function& function, FunctionRef<bool(const Buffer&)> is_chosen,
+                                         const TargetInfo& target) {
+  std::vector<Buffer> excess;
+  const auto keep_first = [&](const std::vector<Buffer>& used, int room) {
+    // What is an image already cannot give way.
+    room -= static_cast<int>(std::ranges::count_if(used, is_texture));
+    for (const Buffer& buffer : used) {
+      if (is_chosen(buffer) && !contains(excess, buffer) && room-- <= 0) excess.push_back(buffer);
+    }
+  };
+  for (const Stmt& launch : statements_of(function.body)) {
+    keep_first(buffers_read(launch), target.max_read_images);
+    keep_first(buffers_written(launch), target.max_written_images);
+  }
+  return excess;
+}
+
+/// One pass is enough, since a tensor that stays a buffer only leaves its other kernels more room.
+void keep_within_limits(BufferMap<ImageLayout>& layouts, const Plan& plan, const TargetInfo& target) {
+  for (const Call& call : plan.calls) {
+    const std::vector<Buffer> arguments = concatenated(call.inputs, call.outputs);
+    for (const Dispatch& dispatch : call.dispatches) {
+      const Function& function = plan.kernels[dispatch.kernel].function;
+      BufferMap<Buffer> passed;
+      for (size_t i = 0; const Buffer& parameter : function.parameters())
+        passed.emplace(parameter, arguments[i++]);
+      const auto is_chosen = [&](const Buffer& buffer) {
+        return passed.contains(buffer) && layouts.contains(passed.at(buffer));
+      };
+      for (const Buffer& parameter : images_beyond_limits(function, is_chosen, target)) {
+        layouts.erase(passed.at(parameter));
+      }
+    }
+  }
 }
 
 BufferMap<ImageLayout> choose_images(const Plan& plan, const TargetInfo& target, ChooseForStage choose) {
@@ -87,6 +126,7 @@ BufferMap<ImageLayout> choose_images(const Plan& plan, const TargetInfo& target,
     }
   }
   std::erase_if(layouts, [&](const auto& entry) { return plain.contains(entry.first); });
+  keep_within_limits(layouts, plan, target);
   return layouts;
 }
 
@@ -113,7 +153,9 @@ void keep_temporaries_in_images(Kernel& kernel, const TargetInfo& target) {
     const auto* alloc = stmt.as<Alloc>();
     if (alloc == nullptr || !static_shape(alloc->buffer.shape())) continue;
     const auto layout = choose_image_layout(alloc->buffer, ImageUse::ByChannel, target);
-    if (layout && writes_whole_texels(kernel.function, alloc->buffer)) {
+    const auto is_it = [&](const Buffer& buffer) { return buffer == alloc->buffer; };
+    if (layout && writes_whole_texels(kernel.function, alloc->buffer) &&
+        images_beyond_limits(kernel.function, is_it, target).empty()) {
       move_to_image(kernel, alloc->buffer, *layout);
     }
   }
@@ -154,6 +196,17 @@ void keep_in_images(Plan& plan, const TargetInfo& target, ChooseForStage choose)
   }
   for (Kernel& kernel : kernels) keep_temporaries_in_images(kernel, target);
   plan.kernels = std::move(kernels);
+}
+
+void check_image_counts(const std::vector<Buffer>& read, const std::vector<Buffer>& written,
+                        const TargetInfo& target) {
+  const auto reads = std::ranges::count_if(read, is_texture);
+  const auto writes = std::ranges::count_if(written, is_texture);
+  if (reads <= target.max_read_images && writes <= target.max_written_images) return;
+  fail(
+      "it reads {} textures and writes {}, but the target has max_read_images={},max_written_images={}\n"
+      "  hint: leave some in the scope global",
+      reads, writes, target.max_read_images, target.max_written_images);
 }
 
 }  // namespace kiln::adreno

@@ -9,4 +9,8 @@ namespace kiln::adreno {
 /// images.
 void keep_in_images(Plan& plan, const TargetInfo& target, ChooseForStage choose);
 
+/// Throws if a launch takes more images than the target allows, as a schedule that sets scopes itself may.
+void check_image_counts(const std::vector<Buffer>& read, const std::vector<Buffer>& written,
+                        const TargetInfo& target);
+
 }  // namespace kiln::adreno

@@ -5,6 +5,7 @@
 #include "targets/adreno/images.h"
 #include "targets/opencl/dialect.h"
 #include "targets/opencl/machine.h"
+#include "targets/opencl/without_int64.h"
 
 namespace kiln {
 namespace {
@@ -39,6 +40,7 @@ class OpenClTarget : public gpu::GpuTarget {
   }
 
   void choose_memories(Plan& plan, ChooseForStage choose) const override {
+    if (!device_.has_int64) opencl::narrow_constants(plan);
     if (info().has_images) adreno::keep_in_images(plan, info(), choose);
   }
 
@@ -70,7 +72,8 @@ class OpenClTarget : public gpu::GpuTarget {
     if (form == CodeForm::Assembly) {
       fail("OpenCL is compiled by the device's driver, so there is no 'asm'; emit 'source'");
     }
-    gpu::KernelSource source = opencl::print_kernel(kernel, dims, has_half_arithmetic());
+    adreno::check_image_counts(kernel.inputs, kernel.outputs, info());
+    gpu::KernelSource source = opencl::print_kernel(kernel, dims, has_half_arithmetic(), device_.has_int64);
     entry.code = std::move(source.kernel);
     entry.attachments = std::move(source.definitions);
   }

@@ -4,6 +4,7 @@
 #include "ir/traverse.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "targets/opencl/without_int64.h"
 
 namespace kiln::opencl {
 namespace {
@@ -44,10 +45,11 @@ bool writes_before_a_barrier(const Function& kernel) {
 
 class OpenClDialect : public gpu::Dialect {
  public:
-  explicit OpenClDialect(bool has_half) : has_half_(has_half) {}
+  OpenClDialect(bool has_half, bool has_int64) : has_half_(has_half), has_int64_(has_int64) {}
 
   std::string type(Type type) override {
     if (is_emulated(type.element)) type.element = DType::F32;
+    if (type.element == DType::I64 && !has_int64_) type.element = DType::I32;  // Only dims are left.
     if (type.element == DType::F16) need(enabling("cl_khr_fp16"));
     if (type.element == DType::F64) need(enabling("cl_khr_fp64"));
     return fmt::format("{}{}", kTypes[static_cast<size_t>(type.element)], width_of(type.lanes));
@@ -180,13 +182,17 @@ class OpenClDialect : public gpu::Dialect {
   }
 
   bool has_half_;
+  bool has_int64_;
 };
 
 }  // namespace
 
-gpu::KernelSource print_kernel(const GpuKernel& kernel, const std::vector<Expr>& dims, bool has_half) {
-  OpenClDialect dialect(has_half);
-  return gpu::print_kernel(kernel, dims, dialect);
+gpu::KernelSource print_kernel(const GpuKernel& kernel, const std::vector<Expr>& dims, bool has_half,
+                               bool has_int64) {
+  OpenClDialect dialect(has_half, has_int64);
+  GpuKernel printed = kernel;
+  if (!has_int64) printed.function = without_int64(kernel.function);
+  return gpu::print_kernel(printed, dims, dialect);
 }
 
 std::vector<std::string> extensions_of(const gpu::KernelSource& source) {
