@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(kiln VERSION 0.1.0 LANGUAGES C CXX)
 
-option(KILN_RUNTIME_ONLY "Build libkiln_runtime.so alone, as for another machine" OFF)
+option(KILN_RUNTIME_ONLY "Build only libkiln_runtime.so and kiln-measure, as for another machine" OFF)
 option(KILN_LLVM "Build the cpu target, which needs LLVM and LLD" ON)
 option(KILN_PYTHON "Build the Python extension" ON)
 option(KILN_TESTS "Build the C++ tests" ON)
@@ -31,6 +31,11 @@ include(cmake/layer.cmake)
 # Each layer links only the layers above it.
 kiln_layer(support STANDALONE)
 kiln_layer(runtime STANDALONE USES kiln_support Threads::Threads ${CMAKE_DL_LIBS})
+
+if(NOT KILN_MISSING_HEADERS)
+  kiln_layer(measure STANDALONE USES kiln_runtime EXCEPT main)
+  include(cmake/measure.cmake)
+endif()
 
 if(KILN_RUNTIME_ONLY)
   include(cmake/c_runtime.cmake)
@@ -70,7 +75,7 @@ kiln_layer(cache USES kiln_driver)
 kiln_layer(check USES kiln_driver)
 kiln_layer(tuner USES kiln_check kiln_onnx)
 kiln_layer(api USES kiln_cache kiln_tuner)
-kiln_layer(cli USES kiln_api ${ZIP_LIBRARY} EXCEPT entry)
+kiln_layer(cli USES kiln_api kiln_measure ${ZIP_LIBRARY} EXCEPT entry)
 include(cmake/embed.cmake)
 kiln_embed(kiln_cli cli/profile/page)
 

@@ -23,7 +23,7 @@ CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -
 .PHONY: build wheel demo test test-full test-programs bench gpu-bundle docs lint format tidy packages lint-packages test-packages
 
 build: build/build.ninja
-	@$(NINJA) kiln kiln_python kiln_c_runtime kiln_compiler
+	@$(NINJA) kiln kiln_python kiln_c_runtime kiln_compiler kiln-measure
 	@ln -sf ../../build/kiln $(KILN)
 	@echo "$(CURDIR)/python" > "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/kiln.pth"
 

@@ -1,6 +1,6 @@
 # What `cmake --install` adds to the runtime: the command, and the layers below it as one static library.
 get_property(layers GLOBAL PROPERTY KILN_LAYERS)
-list(REMOVE_ITEM layers kiln_cli)
+list(REMOVE_ITEM layers kiln_cli kiln_measure)
 list(TRANSFORM layers REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 add_library(kiln_compiler STATIC ${objects})
 target_compile_features(kiln_compiler INTERFACE cxx_std_20)

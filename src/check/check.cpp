@@ -1,13 +1,11 @@
 #include "check/check.h"
 
-#include <cmath>
 #include <map>
 #include <set>
 
 #include "check/rounded_values.h"
 #include "driver/compile.h"
 #include "graph/interpret.h"
-#include "ir/printer.h"
 #include "support/containers.h"
 #include "support/error.h"
 
@@ -15,10 +13,6 @@ namespace kiln {
 namespace {
 
 using Names = std::vector<std::string>;
-
-Scalar element(const Array& array, int64_t i) {
-  return read_scalar(array.dtype(), array.data() + i * size_of(array.dtype()));
-}
 
 class Checker {
  public:
@@ -109,35 +103,6 @@ class Checker {
 };
 
 }  // namespace
-
-std::optional<std::string> compare(const Array& actual, const Array& expected, double tolerance) {
-  if (actual.shape() != expected.shape()) {
-    return fmt::format("its shape is [{}] instead of [{}]", fmt::join(actual.shape(), ", "),
-                       fmt::join(expected.shape(), ", "));
-  }
-  const DType dtype = expected.dtype();
-  double largest = 0;
-  for (int64_t i = 0; is_float(dtype) && i < expected.size(); ++i) {
-    if (const double value = element(expected, i).real(); std::isfinite(value)) {
-      largest = std::max(largest, std::abs(value));
-    }
-  }
-  const auto agree = [&](Scalar a, Scalar b) {
-    if (a.bits == b.bits || !is_float(dtype)) return a.bits == b.bits;
-    return (std::isnan(a.real()) && std::isnan(b.real())) ||
-           std::abs(a.real() - b.real()) <= tolerance * largest;
-  };
-  int64_t count = 0;
-  int64_t first = 0;
-  for (int64_t i = 0; i < expected.size(); ++i) {
-    if (!agree(element(actual, i), element(expected, i)) && count++ == 0) first = i;
-  }
-  if (count == 0) return std::nullopt;
-  return fmt::format("{} of its {} elements differ; the first, at {}, is {} instead of {}", count,
-                     expected.size(), to_string(delinearize(first, to_shape(expected.shape()))),
-                     to_string(make_const(dtype, element(actual, first))),
-                     to_string(make_const(dtype, element(expected, first))));
-}
 
 double usual_tolerance(const Model& model, Precision precision) {
   constexpr double kForFloat32 = 1e-4;

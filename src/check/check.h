@@ -4,6 +4,7 @@
 #include <string>
 
 #include "frontend/source.h"
+#include "support/compare.h"
 
 namespace kiln {
 
@@ -15,10 +16,6 @@ struct Departure {
   /// In words.
   std::string difference;
 };
-
-/// How two arrays differ, in words. Floats may differ by `tolerance` times the largest finite magnitude that
-/// is expected, and nothing else at all.
-std::optional<std::string> compare(const Array& actual, const Array& expected, double tolerance);
 
 /// The tolerance for `compare` that suits a model's types.
 double usual_tolerance(const Model& model, Precision precision);

@@ -1,21 +1,12 @@
-#include <array>
-
 #include "cli/commands.h"
 #include "cli/feeds.h"
-#include "cli/json.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
 #include "cli/timing.h"
+#include "support/json.h"
 
 namespace kiln::cli {
 namespace {
-
-struct Statistic {
-  const char* name;
-  int percent;
-};
-constexpr std::array<Statistic, 5> kStatistics = {
-    {{"min", 0}, {"p50", 50}, {"p90", 90}, {"p99", 99}, {"max", 100}}};
 
 std::string text_report(const Model& model, const Feeds& feeds, const std::vector<double>& seconds) {
   Table table("<<");
@@ -25,16 +16,15 @@ std::string text_report(const Model& model, const Feeds& feeds, const std::vecto
   }
   table.add_row({"threads", std::to_string(model.threads())});
   table.add_row({"runs", std::to_string(seconds.size())});
-  for (const auto& [name, percent] : kStatistics) {
-    table.add_row({name, format_duration(percentile(seconds, percent))});
-  }
+  for (const auto& [name, time] : measure::statistics_of(seconds))
+    table.add_row({name, format_duration(time)});
   return table.to_string();
 }
 
 std::string json_report(const Model& model, const Feeds& feeds, const std::vector<double>& seconds) {
   Json report = {{"inputs", Json::object()}, {"threads", model.threads()}, {"runs", seconds.size()}};
   for (const PortInfo& input : model.inputs()) report["inputs"][input.name] = feeds.at(input.name).shape();
-  for (const auto& [name, percent] : kStatistics) report["seconds"][name] = percentile(seconds, percent);
+  for (const auto& [name, time] : measure::statistics_of(seconds)) report["seconds"][name] = time;
   return to_text(report);
 }
 

@@ -2,9 +2,9 @@
 
 #include "cli/commands.h"
 #include "cli/feeds.h"
-#include "cli/json.h"
 #include "cli/open_model.h"
 #include "support/error.h"
+#include "support/json.h"
 
 namespace kiln::cli {
 

@@ -40,12 +40,14 @@ struct Arguments {
   int threads = 0;
   std::optional<int> runs;
   std::optional<double> tolerance;
+  std::string reference = "cpu";
 
   // Profiling.
   bool by_launch = false;
   bool roofs = false;
   std::filesystem::path html;
   std::filesystem::path trace;
+  std::filesystem::path measured;
 
   // Tuning.
   std::filesystem::path database;
@@ -65,6 +67,7 @@ std::string run_command(const Arguments& arguments);
 std::string bench_command(const Arguments& arguments);
 std::string profile_command(const Arguments& arguments);
 std::string check_command(const Arguments& arguments);
+std::string pack_command(const Arguments& arguments);
 std::string inspect_command(const Arguments& arguments);
 std::string tune_command(const Arguments& arguments);
 std::string merge_command(const Arguments& arguments);

@@ -1,13 +1,13 @@
 #include "cache/cache.h"
 #include "cli/commands.h"
 #include "cli/destination.h"
-#include "cli/json.h"
 #include "cli/kernels.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
 #include "cli/timing.h"
 #include "support/bytes.h"
 #include "support/error.h"
+#include "support/json.h"
 #include "support/os/write_file.h"
 
 namespace kiln::cli {

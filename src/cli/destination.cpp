@@ -41,7 +41,7 @@ std::vector<fs::path> files_named_by(const std::string& option) {
 }
 
 std::vector<fs::path> files_read(const Arguments& arguments) {
-  std::vector<fs::path> files = {arguments.file, arguments.tuning};
+  std::vector<fs::path> files = {arguments.file, arguments.tuning, arguments.measured};
   if (!is_compiled(arguments.file)) append(files, SourceFiles(*open_source(arguments)).paths());
   for (const std::string& option : concatenated(arguments.inputs, arguments.values)) {
     for (const fs::path& file : files_named_by(option)) {

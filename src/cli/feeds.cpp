@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "check/random_feeds.h"
-#include "cli/npy.h"
 #include "cli/npz.h"
 #include "cli/open_model.h"
 #include "onnx/tensor_reader.h"
@@ -13,6 +12,7 @@
 #include "support/error.h"
 #include "support/foreign_files.h"
 #include "support/mapped_file.h"
+#include "support/npy.h"
 
 namespace kiln::cli {
 namespace {

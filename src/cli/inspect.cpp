@@ -1,11 +1,11 @@
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "cli/kernels.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
 #include "onnx/source.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/json.h"
 
 namespace kiln::cli {
 namespace {

@@ -33,6 +33,7 @@ class Parser {
   void add_model_options(CLI::App& command, const char* model = "An .onnx or a .kiln file");
   void add_run_options(CLI::App& command);
   void add_timing_options(CLI::App& command);
+  void add_tolerance_option(CLI::App& command);
   void add_tuning_commands();
 
   CLI::App app_{"Kiln compiles ONNX models to native code, and runs them.", "kiln"};
@@ -102,15 +103,26 @@ Parser::Parser() {
   add_path(profile, "--html", arguments_.html,
            "Write a page with a roofline, the arena and each kernel's code");
   add_path(profile, "--trace", arguments_.trace, "Write a timeline for Perfetto");
+  add_path(profile, "--measured", arguments_.measured, "Show what kiln-measure printed, and run nothing")
+      ->excludes("--input", "--runs", "--threads", "--device", "--roofs");
 
   auto& check = add_command("check", check_command, "Name the first node that departs from the interpreter",
                             {"kiln check resnet.onnx --target opencl",
                              "kiln check bert.onnx --input tokens.npz --precision mixed"});
   add_run_options(check);
   for (const char* option : {"--state", "--last-position"}) check.remove_option(check.get_option(option));
-  add_optional(check, "--tolerance", arguments_.tolerance,
-               "As a share of a tensor's largest value; by default 1e-4, or 2e-2 with float16")
-      ->check(CLI::NonNegativeNumber.description(""));
+  add_tolerance_option(check);
+
+  auto& pack =
+      add_command("pack", pack_command, "Compile a model, and save results for kiln-measure to check",
+                  {"kiln pack resnet.onnx --target adreno --precision mixed -o resnet",
+                   "kiln pack bert.onnx --target cpu:arch=aarch64 --input tokens.npz -o bert"});
+  add_run_options(pack);
+  pack.get_option("model")->description("An .onnx file");
+  add_path(pack, "-o,--output", arguments_.output, "The folder to write")->type_name("FOLDER")->required();
+  pack.add_option("--reference", arguments_.reference,
+                  "The target that works out the results here; by default cpu");
+  add_tolerance_option(pack);
 
   add_model_options(add_command("inspect", inspect_command,
                                 "List a model's inputs, outputs, kernels and memory",
@@ -173,6 +185,12 @@ void Parser::add_timing_options(CLI::App& command) {
   add_run_options(command);
   add_optional(command, "--runs", arguments_.runs, "How many runs to time; by default, two seconds' worth")
       ->check(CLI::Range(1, 100'000'000).description(""));
+}
+
+void Parser::add_tolerance_option(CLI::App& command) {
+  add_optional(command, "--tolerance", arguments_.tolerance,
+               "As a share of a tensor's largest value; by default 1e-4, or 2e-2 with float16")
+      ->check(CLI::NonNegativeNumber.description(""));
 }
 
 void Parser::add_tuning_commands() {

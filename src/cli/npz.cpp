@@ -5,10 +5,10 @@
 #include <limits>
 #include <tuple>
 
-#include "cli/npy.h"
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/npy.h"
 
 namespace kiln::cli {
 namespace {

@@ -4,8 +4,6 @@
 #include "cli/commands.h"
 #include "cli/destination.h"
 #include "cli/feeds.h"
-#include "cli/json.h"
-#include "cli/npy.h"
 #include "cli/npz.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
@@ -15,6 +13,8 @@
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/json.h"
+#include "support/npy.h"
 #include "support/os/write_file.h"
 
 namespace kiln::cli {

@@ -5,11 +5,11 @@
 #include "cli/commands.h"
 #include "cli/destination.h"
 #include "cli/feeds.h"
-#include "cli/json.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/json.h"
 #include "support/os/command.h"
 #include "support/os/last_error.h"
 

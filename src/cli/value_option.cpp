@@ -3,11 +3,11 @@
 #include <charconv>
 
 #include "cli/commands.h"
-#include "cli/npy.h"
 #include "support/bytes.h"
 #include "support/error.h"
 #include "support/foreign_files.h"
 #include "support/mapped_file.h"
+#include "support/npy.h"
 
 namespace kiln::cli {
 namespace {

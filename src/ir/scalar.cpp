@@ -4,8 +4,8 @@
 #include <cstring>
 #include <limits>
 
-#include "ir/float_format.h"
 #include "support/dtype.h"
+#include "support/float_format.h"
 #include "support/integer.h"
 
 namespace kiln {

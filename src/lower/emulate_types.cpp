@@ -5,12 +5,12 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/float_format.h"
 #include "ir/traverse.h"
 #include "lower/emulate_types.h"
 #include "lower/passes.h"
 #include "support/containers.h"
 #include "support/dtype.h"
+#include "support/float_format.h"
 
 namespace kiln {
 namespace {

@@ -4,7 +4,6 @@
 #include <map>
 #include <ranges>
 
-#include "cli/npy.h"
 #include "cli/npz.h"
 #include "ir/parser.h"
 #include "ir/printer.h"
@@ -14,6 +13,7 @@
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/npy.h"
 #include "tests/fuzz/mutation.h"
 
 namespace kiln::test {
@@ -73,9 +73,9 @@ void fuzz_numpy(const Array& input) {
   if (text_of(bytes_of(input)).starts_with("PK")) {
     for (const auto& [name, array] : cli::parse_npz(bytes_of(input))) read_all(array);
   } else {
-    const Array array = cli::parse_npy(input);
+    const Array array = parse_npy(input);
     read_all(array);
-    cli::npy_header(array);
+    npy_header(array);
   }
 }
 

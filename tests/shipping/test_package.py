@@ -70,6 +70,10 @@ def test_the_runtime_is_small_and_plain(tmp_path):
     assert_is_small_and_plain(c_api.PATH, tmp_path)
 
 
+def test_the_measuring_program_is_plain():
+    assert {"libc"} <= needed_libraries(ROOT / "build/kiln-measure") <= STANDARD_LIBRARIES
+
+
 def test_the_header_declares_what_the_library_exports():
     assert set(re.findall(r"^KILN_API .*?(\w+)\(", HEADER.read_text(), re.MULTILINE)) == exported_symbols(
         c_api.PATH
@@ -145,6 +149,7 @@ def test_the_runtime_builds_alone(tmp_path):
     prefix = install(build, tmp_path)
     [library] = prefix.rglob("libkiln_runtime.so")
     assert_is_small_and_plain(library, tmp_path)
+    assert "--target cpu:" in output_of(prefix / "bin/kiln-measure", "--devices")
     assert_the_c_example_reads_digits(prefix, tmp_path)
     with pytest.raises(AssertionError, match="Only Kiln's runtime is installed"):
         build_example("cpp", prefix, tmp_path)

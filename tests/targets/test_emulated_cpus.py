@@ -1,6 +1,8 @@
 """Code for each architecture runs on a processor that has no more than it asks for, and on no lesser one."""
 
+import json
 import re
+import subprocess
 from functools import partial
 
 import numpy as np
@@ -12,6 +14,7 @@ from manual import output_of
 from narrow_products import INTEGER_CASES, product_in_bfloat16
 from networks import conv_bn, inverted_residual, residual_network, transformer_layer
 from onnx import helper
+from opencl_tools import KILN
 from sample_kernels import SAMPLES, WINOGRAD
 from sample_models import DIGITS, DTYPES
 
@@ -97,6 +100,30 @@ def test_a_trained_network(machine):
     assert_close(
         machine.run(model, feeds), onnx_runtime(onnx.load(DIGITS / "digits.onnx"))(feeds), (1e-4, 1e-4)
     )
+
+
+def test_a_pack_is_checked_and_timed_there(tmp_path):
+    program = qemu.build_for_aarch64() / "kiln-measure"
+    needed = re.findall(r"NEEDED +(.+?)\.so", output_of("aarch64-linux-gnu-objdump", "-p", program))
+    assert {"libc"} <= set(needed) <= {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-aarch64"}
+
+    def measure():
+        emulator = ["qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu"]
+        return subprocess.run([*emulator, program, tmp_path, "--runs", "2"], capture_output=True, text=True)
+
+    output_of(KILN, "pack", DIGITS / "digits.onnx", "--target", "cpu:arch=aarch64", "-o", tmp_path)
+    result = measure()
+    assert (result.returncode, result.stderr) == (0, "")
+    (tmp_path / "times.json").write_text(result.stdout)
+    shown = output_of(
+        KILN, "profile", tmp_path / "model.kiln", "--measured", tmp_path / "times.json", "--json"
+    )
+    assert json.loads(shown)["seconds"] > 0
+
+    np.save(tmp_path / "output_0.npy", np.load(tmp_path / "output_0.npy") + 1)
+    result = measure()
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "'probabilities': 10 of its 10 elements differ" in result.stderr
 
 
 def test_every_rule(machine):

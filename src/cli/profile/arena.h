@@ -2,9 +2,12 @@
 
 #include <vector>
 
-#include "cli/profile/recorder.h"
+#include "measure/recorder.h"
 
 namespace kiln::cli {
+
+using measure::Event;
+using measure::Recording;
 
 /// Where a tensor lay in the arena, and from which launch to which.
 struct Tenant {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "cache/cache.h"
 #include "cli/commands.h"
 #include "cli/destination.h"
 #include "cli/feeds.h"
@@ -10,16 +11,13 @@
 #include "support/bytes.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/integer.h"
 #include "support/os/write_file.h"
 
 namespace kiln::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr size_t kRunsInTimeline = 10;
-/// A model with long loops gets fewer runs there.
-constexpr size_t kEventsInTimeline = 100'000;
 
 LaunchCost operator+(const LaunchCost& a, const LaunchCost& b) {
   return {a.seconds + b.seconds, a.flops + b.flops, a.bytes_moved + b.bytes_moved};
@@ -36,33 +34,29 @@ void check_destinations(const Arguments& arguments) {
   if (!arguments.trace.empty()) check_destination(arguments, arguments.trace, FileFormat::Timeline);
 }
 
-Recorder load(const Model& model, const fs::path& file) {
+measure::Recorder load(const Model& model, const fs::path& file) {
   try {
-    return Recorder(model);
+    return measure::Recorder(model);
   } catch (const Error&) {
     rethrow_with_context(file.string());
   }
 }
 
-void measure(Profile& profile, const Arguments& arguments) {
-  Recorder recorder = load(profile.model, arguments.file);
-  Recording cold;
-  repeat(1, [&] { cold = recorder.run(profile.feeds); });
-  profile.costs = cold.costs;
-  profile.factor_types = map(profile.model.launches(), &LaunchInfo::factor_type);
-  profile.arena = trace_arena(profile.model.program(), cold);
-  const size_t runs_to_keep =
-      std::clamp<size_t>(kEventsInTimeline / (cold.events.size() + 1), 1, kRunsInTimeline);
+Profile measure_here(const Job& job, const Arguments& arguments) {
+  measure::Recorder recorder = load(job.model, arguments.file);
+  wait_for_cache();  // Its writer would take a core from what is being timed.
+  return {time_kernels(recorder, job.feeds, arguments.runs), arguments.file.filename().string(), job.model,
+          measure::shapes_of(job.feeds), job.model.threads()};
+}
 
-  std::vector<std::vector<double>> seconds(profile.costs.size());
-  repeat(arguments.runs, [&] {
-    const Recording& run = profile.last_runs.emplace_back(recorder.run(profile.feeds));
-    for (size_t i = 0; i < seconds.size(); ++i) seconds[i].push_back(run.costs[i].seconds);
-    if (++profile.runs > runs_to_keep) profile.last_runs.pop_front();
-  });
-  for (size_t i = 0; i < seconds.size(); ++i) {
-    profile.costs[i].seconds = percentile(std::move(seconds[i]), 50);
-  }
+Profile read_measured(const Arguments& arguments) {
+  if (!is_compiled(arguments.file)) fail<UsageError>("--measured needs the .kiln file that was measured");
+  reject_sizes_if_compiled(arguments);
+  const Model model = open_model(arguments);
+  const measure::Measurement measured = measure::read_measurement(arguments.measured, model);
+  return {
+      measured.kernels, arguments.file.filename().string(), model, measured.input_shapes, measured.threads,
+      measured};
 }
 
 void gather_rows(Profile& profile, bool by_launch) {
@@ -81,12 +75,18 @@ void gather_rows(Profile& profile, bool by_launch) {
 /// Roughly what a run keeps going back to.
 int64_t model_bytes(const Profile& profile) {
   int64_t bytes = profile.model.memory().weight_bytes + profile.arena.bytes;
-  for (const auto& [name, feed] : profile.feeds) bytes += static_cast<int64_t>(feed.byte_size());
+  for (const PortInfo& input : profile.model.inputs()) {
+    bytes += checked_product(profile.input_shapes.at(input.name)) * size_of(input.dtype);
+  }
   return bytes;
 }
 
 /// A machine may run a .kiln file and yet lack the compiler for it. A page then says so, and does without.
 void add_roofs(Profile& profile, const CompileOptions& options, bool are_required) {
+  if (profile.elsewhere) {
+    profile.roofs_fault = "the times are another machine's.";
+    return;
+  }
   try {
     profile.roofs = measure_roofs(
         {.target = profile.model.target(), .precision = options.precision, .threads = options.threads},
@@ -101,9 +101,12 @@ void add_roofs(Profile& profile, const CompileOptions& options, bool are_require
 
 std::string profile_command(const Arguments& arguments) {
   check_destinations(arguments);
-  auto [options, model, feeds] = with_invented_feeds(read_job(arguments), arguments);
-  Profile profile{arguments.file.filename().string(), model, feeds};
-  measure(profile, arguments);
+  std::optional<Job> job;
+  if (arguments.measured.empty()) job = with_invented_feeds(read_job(arguments), arguments);
+  CompileOptions options = job ? job->options : CompileOptions();
+  Profile profile = job ? measure_here(*job, arguments) : read_measured(arguments);
+  profile.factor_types = map(profile.model.launches(), &LaunchInfo::factor_type);
+  profile.arena = trace_arena(profile.model.program(), profile.last_runs.back());
   gather_rows(profile, arguments.by_launch);
 
   const bool has_page = !arguments.html.empty();

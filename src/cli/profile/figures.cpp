@@ -56,10 +56,13 @@ int64_t peak_bytes(const ArenaUse& arena) {
 }  // namespace
 
 Json figures_of(const Profile& profile) {
-  Json figures = {
-      {"target", profile.model.target()}, {"threads", profile.model.threads()}, {"runs", profile.runs}};
+  Json figures = {{"target", profile.model.target()}, {"threads", profile.threads}, {"runs", profile.runs}};
   figures.update(to_json(profile, total_of(profile)));
   figures.erase("share");
+  if (const auto& measured = profile.elsewhere) {
+    figures["device"] = measured->device;
+    for (const auto& [name, seconds] : measured->latency) figures["latency_seconds"][name] = seconds;
+  }
   figures["arena_bytes"] = profile.arena.bytes;
   figures["peak_live_bytes"] = peak_bytes(profile.arena);
   if (const auto& roofs = profile.roofs) {
@@ -113,6 +116,13 @@ std::string table_of(const Profile& profile) {
   std::string text = table.to_string();
   text += fmt::format("\narena: {}, of which at most {} is in use\n", format_bytes(profile.arena.bytes),
                       format_bytes(peak_bytes(profile.arena)));
+  if (const auto& measured = profile.elsewhere) {
+    const auto latencies = map(measured->latency, [](const auto& statistic) {
+      return fmt::format("{} {}", statistic.first, format_duration(statistic.second));
+    });
+    text += fmt::format("measured on {}, where it loads in {}\nlatency: {}\n", printable(measured->device),
+                        format_duration(measured->load_seconds), fmt::join(latencies, ", "));
+  }
   if (roofs) {
     text += fmt::format("roofs, as measured: {:.1f} GFLOP/s, {:.1f} GB/s over {}, {:.1f} GB/s from cache\n",
                         1e-9 * roofs->flops_per_second, 1e-9 * roofs->memory_bytes_per_second,

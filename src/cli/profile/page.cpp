@@ -46,7 +46,7 @@ Json timeline_data(const Profile& profile) {
 Json page_data(const Profile& profile) {
   const auto inputs = map(profile.model.inputs(), [&](const PortInfo& input) {
     return fmt::format("{}: {}[{}]", input.name, to_string(input.dtype),
-                       fmt::join(profile.feeds.at(input.name).shape(), ", "));
+                       fmt::join(profile.input_shapes.at(input.name), ", "));
   });
   Json data = {{"file", profile.file},
                {"inputs", inputs},

@@ -3,11 +3,12 @@
 #include <optional>
 #include <string>
 
-#include "cli/json.h"
 #include "cli/kernels.h"
 #include "cli/profile/arena.h"
 #include "cli/profile/roofs.h"
 #include "driver/listing.h"
+#include "measure/measurement.h"
+#include "support/json.h"
 
 namespace kiln::cli {
 
@@ -18,15 +19,14 @@ struct Row {
 };
 
 /// What `kiln profile` has found. Each report is a view of it.
-struct Profile {
+struct Profile : measure::KernelTimes {
   std::string file;
   Model model;
-  Feeds feeds;
+  std::map<std::string, std::vector<int64_t>> input_shapes;
+  int threads = 0;
+  /// Present if the times were taken by `kiln-measure`, and not here.
+  std::optional<measure::Measurement> elsewhere;
 
-  size_t runs = 0;
-  std::deque<Recording> last_runs;
-  /// For each launch, with its median time.
-  std::vector<LaunchCost> costs;
   /// For each launch, as in `LaunchInfo`.
   std::vector<std::string> factor_types;
   std::vector<Row> rows;

@@ -1,7 +1,7 @@
 #include "ops/elementwise/narrow.h"
 
 #include "ir/expr.h"
-#include "ir/float_format.h"
+#include "support/float_format.h"
 
 namespace kiln::ops {
 

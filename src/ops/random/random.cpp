@@ -5,10 +5,10 @@
 #include <limits>
 #include <numbers>
 
-#include "ir/float_format.h"
 #include "ops/check.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/reductions/scan.h"
+#include "support/float_format.h"
 
 namespace kiln::ops {
 namespace {

@@ -3,6 +3,7 @@ function drawSummary() {
   document.title = `${data.file} · Kiln profile`;
   show("file", data.file);
   const facts = [figures.target, ...(onCpu ? [counted(figures.threads, "thread")] : []), ...data.inputs];
+  if (figures.device) facts.push(`measured on ${figures.device}`, `median latency ${duration(figures.latency_seconds.p50)}`);
   show("facts", facts.map((fact) => html("li", {}, fact)));
 
   const ofRoof = figures.roofs ? `; ${percent(figures.share_of_roof, 0)} of the roofs` : "";

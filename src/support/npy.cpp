@@ -1,4 +1,4 @@
-#include "cli/npy.h"
+#include "support/npy.h"
 
 #include <algorithm>
 #include <charconv>
@@ -11,7 +11,7 @@
 #include "support/dtype.h"
 #include "support/integer.h"
 
-namespace kiln::cli {
+namespace kiln {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
@@ -171,4 +171,4 @@ std::string npy_header(const Array& array) {
   return std::string(kMagic) + version_and_size + dictionary + '\n';
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln

@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "cli/timing.h"
+#include "measure/timing.h"
 #include "runtime/executor.h"
 
-namespace kiln::cli {
+namespace kiln::measure {
 
 /// A launch that took place. One in a loop has an event for each trip.
 struct Event {
@@ -37,6 +37,9 @@ class Recorder {
 
   Recording run(const Feeds& feeds);
 
+  /// As `Model::run` does, but on the code that is loaded already. A phone takes long to build it again.
+  std::vector<Array> run_untimed(const Feeds& feeds);
+
  private:
   class Tap;
 
@@ -47,6 +50,20 @@ class Recorder {
   std::vector<size_t> launch_numbers_;
   Recording recording_;
   runtime::Executor executor_;
+  std::optional<runtime::Executor> untimed_executor_;
 };
 
-}  // namespace kiln::cli
+struct KernelTimes {
+  size_t runs = 0;
+  /// For each of `Model::launches()`, with its median time.
+  std::vector<LaunchCost> costs;
+  /// At least one, for a timeline.
+  std::deque<Recording> last_runs;
+};
+
+/// Records one run to warm up, and then as many as `repeat` makes of `runs`.
+KernelTimes time_kernels(Recorder& recorder, const Feeds& feeds, std::optional<int> runs);
+
+std::map<std::string, std::vector<int64_t>> shapes_of(const Feeds& feeds);
+
+}  // namespace kiln::measure

@@ -4,7 +4,7 @@
 
 #include "kiln/array.h"
 
-namespace kiln::cli {
+namespace kiln {
 
 /// The array in the bytes of an .npy file, of either byte order and either element order. It shares
 /// those bytes where it can.
@@ -13,4 +13,4 @@ Array parse_npy(const Array& file);
 /// What comes before the array's own bytes in an .npy file.
 std::string npy_header(const Array& array);
 
-}  // namespace kiln::cli
+}  // namespace kiln

@@ -1,4 +1,4 @@
-#include "ir/float_format.h"
+#include "support/float_format.h"
 
 #include <cmath>
 #include <limits>

@@ -1,8 +1,9 @@
-#include "cli/profile/recorder.h"
+#include "measure/recorder.h"
 
+#include <algorithm>
 #include <utility>
 
-namespace kiln::cli {
+namespace kiln::measure {
 
 using namespace runtime;
 
@@ -64,4 +65,37 @@ Recording Recorder::run(const Feeds& feeds) {
   return std::move(recording_);
 }
 
-}  // namespace kiln::cli
+std::vector<Array> Recorder::run_untimed(const Feeds& feeds) {
+  if (!untimed_executor_) untimed_executor_.emplace(model_.program(), code_->make_backend());
+  StreamState blank(model_.program());
+  return untimed_executor_->run(feeds, blank);
+}
+
+KernelTimes time_kernels(Recorder& recorder, const Feeds& feeds, std::optional<int> runs) {
+  constexpr size_t kRunsInTimeline = 10;
+  // A model with long loops gets fewer runs there.
+  constexpr size_t kEventsInTimeline = 100'000;
+
+  Recording cold;
+  repeat(1, [&] { cold = recorder.run(feeds); });
+  const size_t runs_to_keep =
+      std::clamp<size_t>(kEventsInTimeline / (cold.events.size() + 1), 1, kRunsInTimeline);
+
+  KernelTimes times{.costs = cold.costs};
+  std::vector<std::vector<double>> seconds(times.costs.size());
+  repeat(runs, [&] {
+    const Recording& run = times.last_runs.emplace_back(recorder.run(feeds));
+    for (size_t i = 0; i < seconds.size(); ++i) seconds[i].push_back(run.costs[i].seconds);
+    if (++times.runs > runs_to_keep) times.last_runs.pop_front();
+  });
+  for (size_t i = 0; i < seconds.size(); ++i) times.costs[i].seconds = percentile(std::move(seconds[i]), 50);
+  return times;
+}
+
+std::map<std::string, std::vector<int64_t>> shapes_of(const Feeds& feeds) {
+  std::map<std::string, std::vector<int64_t>> shapes;
+  for (const auto& [name, array] : feeds) shapes.emplace(name, array.shape());
+  return shapes;
+}
+
+}  // namespace kiln::measure

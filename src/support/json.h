@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-namespace kiln::cli {
+namespace kiln {
 
 using Json = nlohmann::ordered_json;
 
@@ -12,4 +12,4 @@ inline std::string to_text(const Json& json) {
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
 }
 
-}  // namespace kiln::cli
+}  // namespace kiln

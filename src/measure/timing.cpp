@@ -1,12 +1,11 @@
-#include "cli/timing.h"
+#include "measure/timing.h"
 
 #include <algorithm>
 
-#include "cache/cache.h"
 #include "support/integer.h"
 #include "support/progress.h"
 
-namespace kiln::cli {
+namespace kiln::measure {
 namespace {
 
 constexpr double kSeconds = 2;
@@ -16,7 +15,6 @@ constexpr int kMostRuns = 100'000;
 }  // namespace
 
 void repeat(std::optional<int> runs, FunctionRef<void()> run) {
-  wait_for_cache();  // Its writer would take a core from what is being timed.
   Activity activity("running", runs > 1 ? runs.value_or(0) : 0);
   const Stopwatch stopwatch;
   const auto is_enough = [&](int done) {
@@ -36,4 +34,10 @@ double percentile(std::vector<double> samples, int percent) {
   return *sample;
 }
 
-}  // namespace kiln::cli
+Statistics statistics_of(const std::vector<double>& samples) {
+  Statistics statistics;
+  for (const auto& [name, percent] : kStatistics) statistics.emplace_back(name, percentile(samples, percent));
+  return statistics;
+}
+
+}  // namespace kiln::measure
