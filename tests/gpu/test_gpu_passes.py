@@ -110,3 +110,25 @@ def test_a_loop_waits_only_for_the_slot_that_it_uses(filled, used, lag):
     body = in_a_group("alloc s: float32[4, 64] shared", in_threads(f"for k in range(9) {{ {steps} }}"))
     waits = [line.strip() for line in after(body, "insert-waits").splitlines() if "await" in line]
     assert waits == [f"evaluate await_copies({own})" for own in sorted({0, lag})]
+
+
+def test_a_second_barrier_in_a_step_leaves_copies_in_flight():
+    steps = f"{BARRIER} s[(k + 3) % 4, i] = async(x[i]) {BARRIER} y[i] = s[k % 4, 63 - i]"
+    body = in_a_group("alloc s: float32[4, 64] shared", in_threads(f"for k in range(9) {{ {steps} }}"))
+    assert after(body, "insert-waits").count("await") == 2
+
+
+@pytest.mark.parametrize(
+    ("greatest_of", "guard", "is_shared"),
+    [("x[k]", "", True), ("x[k + c]", "", False), ("x[k]", "when c < k", False)],
+)
+def test_what_a_tile_of_tuples_has_in_common_is_worked_out_once(greatest_of, guard, is_shared):
+    reducer = "custom(0.0, 0.0)(a, b, p, q -> max(a, p), b * exp(a - p) + q)"
+    step = f"""block step(v: 4 = c, reduce r: 8 = k) {guard} {{
+      init {{ m[v] = 0.0  s[v] = 0.0 }}
+      reduce {reducer} m, s[v] with {greatest_of.replace("k", "r").replace("c", "v")}, x[r * 4 + v]
+    }}"""
+    tuples = "alloc m: float32[4] local  alloc s: float32[4] local"
+    body = in_a_group(f"{tuples} for k in range(8) {{ unrolled for c in range(4) {{ {step} }} }}")
+    before_tile, _, tile = after(body, "share-tuple-parts").rpartition("unrolled for")
+    assert ("exp(" in before_tile, "exp(" in tile) == (is_shared, not is_shared)

@@ -3,8 +3,9 @@
 import re
 
 import numpy as np
+import opencl_names as cl
 import pytest
-from gpu_checks import ADRENO, CUDA, check, on, rules_of, run
+from gpu_checks import ADRENO, CUDA, DESKTOP, check, on, rules_of, run
 from graphs import Graph, data, each, microsoft, op, weights
 from narrow_products import (
     dequantized_product,
@@ -13,6 +14,7 @@ from narrow_products import (
     pack,
     product_in_bfloat16,
 )
+from opencl_tools import run_apart, shim
 
 import kiln
 
@@ -35,6 +37,23 @@ def test_integer_products_are_exact(make, seeds):
     check_cases(make, seeds, target=CUDA)
 
 
+def with_dot_products(model, feeds):
+    """PoCL lacks the extension, so its two functions are written out."""
+    functions = " ".join(
+        f"static int dot_4x8packed_{sign}s_int(uint a, uint b) {{"
+        f" int4 p = convert_int4(as_{left}4(a)) * convert_int4(as_char4(b)); return p.x + p.y + p.z + p.w; }}"
+        for sign, left in [("u", "uchar"), ("s", "char")]
+    )
+    info = {cl.EXTENSIONS: "cl_khr_integer_dot_product", cl.INTEGER_DOT_PRODUCT_CAPABILITIES: 3}
+    return run_apart(model, feeds, shim(prefix=functions, info=info))
+
+
+@pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
+@pytest.mark.parametrize("make", [integer_matmul, integer_convolution, dequantized_product])
+def test_integer_products_are_exact_with_opencl_s_dot_product(make, seeds):
+    check_cases(make, seeds, with_dot_products, target=f"{ADRENO},int8_dot=1")
+
+
 @pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
 def test_products_in_bfloat16(seeds):
     check_cases(product_in_bfloat16, seeds, target=CUDA, precision="bf16")
@@ -49,6 +68,17 @@ def bytes_product(dtype):
 def test_bytes_of_either_sign_take_tensor_cores(dtype, instruction):
     assert instruction in kiln.emit(Graph(bytes_product(dtype)).model, "source", target=CUDA)
     assert check(CUDA, bytes_product(dtype)).launches[-1].factor_type == "int8"
+
+
+@on(ADRENO, DESKTOP)
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_bytes_take_opencl_s_dot_product_where_the_target_has_it(gpu, dtype):
+    y, target = bytes_product(dtype), f"{gpu},int8_dot=1"
+    assert "dot_4x8packed" in kiln.emit(Graph(y).model, "source", target=target)
+    assert "dot_4x8packed" not in kiln.emit(Graph(y).model, "source", target=gpu)
+    model = check(target, y, runner=lambda model, feeds, _: with_dot_products(model, feeds))
+    with pytest.raises(kiln.Error, match="int8_dot=0"):
+        run_apart(model, Graph(y).feeds())
 
 
 def test_bfloat16_takes_tensor_cores_only_when_asked():
@@ -103,5 +133,6 @@ def test_any_number_of_rows_reads_the_same_packed_weights(gpu, packing):
 def test_a_vector_reads_each_byte_of_codes_once_and_sixteen_at_a_time(gpu):
     lowered = kiln.emit(Graph(packed_product(1, 1024, 1024)).model, "lowered", target=gpu)
     (codes,) = re.findall(r"(\w+): uint8\[524288\]", lowered)
-    (read,) = re.findall(rf"{codes}\[[^]]*\]", lowered)
-    assert re.fullmatch(rf"{codes}\[ramp\(.*, int32\(1\), 16\)\]", read)
+    reads = re.findall(rf"{codes}\[[^]]*\]", lowered)
+    assert 2 * len(reads) == lowered.count("fma(") > 0
+    assert all(read.endswith(", int32(1), 16)]") for read in reads)

@@ -10,12 +10,15 @@ namespace kiln::runtime::opencl {
 namespace {
 
 /// No fast math: NaN and infinity must come through. No warnings: some drivers print them.
-std::string options_for(const Device& device) {
+std::string options_for(const Device& device, const std::vector<std::string>& extensions) {
   // A quotient may otherwise be 2.5 ulps out, and floor(6.0f / 3.0f) be 1. Not every device can do better.
   const auto floats = query<cl_device_fp_config>("describe a device", api().clGetDeviceInfo, device.id,
                                                  CL_DEVICE_SINGLE_FP_CONFIG);
   const bool divides_exactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-  return fmt::format("-cl-std=CL1.2 -w{}", divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  // Compilers declare the functions of this extension only for the later language.
+  const bool needs_3 = contains(extensions, "cl_khr_integer_dot_product");
+  return fmt::format("-cl-std=CL{} -w{}", needs_3 ? "3.0" : "1.2",
+                     divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
 cl_int build(const Device& device, cl_program program, const std::string& options) {
@@ -63,10 +66,11 @@ std::string binary_of(cl_program program) {
 
 }  // namespace
 
-std::vector<Owned<cl_program>> build_programs(const Context& context, const std::vector<Unit>& units) {
+std::vector<Owned<cl_program>> build_programs(const Context& context, const std::vector<Unit>& units,
+                                              const std::vector<std::string>& extensions) {
   const Device& device = context.device();
   const auto cache = DiskCache::open(DiskCache::Shelf::OpenCl);
-  const std::string options = options_for(device);
+  const std::string options = options_for(device, extensions);
   std::vector<std::vector<BuiltKernel>> built(units.size());
   std::atomic<bool> has_stored = false;
   auto programs = map_in_parallel(units.size(), [&](size_t i) {

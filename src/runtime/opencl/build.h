@@ -16,8 +16,9 @@ struct Unit {
 };
 
 /// Builds each for the device, on every core, or takes it from the cache. An error holds the compiler's log,
-/// or says which kernel the device cannot run.
-std::vector<Owned<cl_program>> build_programs(const Context& context, const std::vector<Unit>& units);
+/// or says which kernel the device cannot run. `extensions` are those that the code needs.
+std::vector<Owned<cl_program>> build_programs(const Context& context, const std::vector<Unit>& units,
+                                              const std::vector<std::string>& extensions);
 
 Owned<cl_kernel> make_kernel(cl_program program, const std::string& symbol);
 

@@ -25,8 +25,9 @@ void Code::build() {
     const auto own = code.substr(kernel.source.offset, kernel.source.size);
     return Unit{fmt::format("{}{}", code.substr(0, kernels[0].source.offset), own), {&kernel, 1}};
   };
-  built_ = build_programs(
-      context_, is_parted ? map(kernels, by_itself) : std::vector{Unit{std::string(code), kernels}});
+  built_ = build_programs(context_,
+                          is_parted ? map(kernels, by_itself) : std::vector{Unit{std::string(code), kernels}},
+                          program_.features);
 }
 
 void Code::upload_weights() {

@@ -11,12 +11,18 @@
 namespace kiln::runtime::opencl {
 namespace {
 
+std::string_view way_without(std::string_view extension) {
+  if (extension == "cl_khr_fp16")
+    return "compile it with the precision mixed, and the target attribute fp16=0";
+  if (extension == "cl_khr_integer_dot_product") return "compile it with the target attribute int8_dot=0";
+  return "choose another device, or compile it for cpu";
+}
+
 void check_extensions(const Device& device, const Program& program) {
   for (const std::string& extension : program.features) {
     if (contains(device.extensions, extension)) continue;
     fail("the model needs {}, which the device '{}' lacks\n  hint: {}", extension, device.name,
-         extension == "cl_khr_fp16" ? "compile it with the precision mixed, and the target attribute fp16=0"
-                                    : "choose another device, or compile it for cpu");
+         way_without(extension));
   }
 }
 

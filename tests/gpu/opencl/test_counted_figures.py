@@ -1,5 +1,6 @@
 """The counting behind bench/adreno.py, against Oclgrind's and against arithmetic."""
 
+import math
 import re
 
 import adreno
@@ -86,7 +87,7 @@ def test_memory_is_a_texel_for_every_four_channels_with_and_without_reuse(tmp_pa
     assert (pool, apart) == ((first + second) * 16, (first + second + third) * 16)
 
 
-def test_idle_threads_and_tiles_that_stick_out_are_counted():
+def test_idle_lanes_of_a_wave_and_tiles_that_stick_out_are_counted():
     (counts,) = count_launches("""
         func rows(x: float32[40]) -> (y: float32[10]) {
           bound(threadIdx.x) for tx in range(4) {
@@ -100,7 +101,7 @@ def test_idle_threads_and_tiles_that_stick_out_are_counted():
           }
         }""").values()
     layer = adreno.Layer("rows", "dense", 40, counts)
-    assert (layer.reads, counts.accumulators, layer.idle) == (40, 4, 1 - 10 / 16)
+    assert (layer.reads, counts.accumulators, layer.idle) == (40, 4, 1 - 10 / (64 * 4))
 
 
 @pytest.mark.parametrize(("channels", "side", "kernel"), [(128, 28, 3), (96, 28, 1)])
@@ -109,6 +110,43 @@ def test_dense_layers_of_common_sizes_read_little_and_seldom_idle(channels, side
     x = op.Conv(x, weights(2 * channels, channels, kernel, kernel), pads=[kernel // 2] * 4, strides=[2, 2])
     layer = adreno.layers_of(saved(op.Relu(x), tmp_path))[1]
     assert layer.kind == "dense"
-    assert layer.work / layer.reads >= 10.5
+    assert layer.work / layer.reads >= 12
     assert layer.counts.accumulators <= 64
-    assert layer.idle <= 0.15
+    assert layer.idle <= 0.1
+    assert layer.counts.lines <= 6 * layer.counts.wave_reads
+
+
+def test_the_lines_that_a_wave_reads_are_counted():
+    (counts,) = count_launches("""
+        func rows(x: float32[64, 64, 4] texture) -> (y: float32[1024]) {
+          bound(blockIdx.x) for g in range(2) {
+            bound(threadIdx.x) for tx in range(128) {
+              y[ramp(tx * 4, 1, 4)] = x[g, tx % 64, ramp(0, 1, 4)] + x[tx % 64, g, ramp(0, 1, 4)]
+            }
+          }
+        }""").values()
+    assert (counts.group, counts.wave_reads, counts.lines) == (128, 4, 2 * (16 + 64))
+
+
+@pytest.fixture(scope="module")
+def phone_network(tmp_path_factory):
+    """A stem, an inverted residual and a classifier."""
+    x = op.Relu(op.Conv(data(1, 3, 112, 112), weights(32, 3, 3, 3), pads=PADS, strides=[2, 2]))
+    x = op.Relu(op.Conv(x, weights(96, 32, 1, 1)))
+    x = op.Relu(op.Conv(x, weights(96, 1, 3, 3), group=96, pads=PADS))
+    x = op.GlobalAveragePool(op.Conv(x, weights(24, 96, 1, 1)))
+    x = op.Softmax(op.Gemm(op.Flatten(x), weights(10, 24), transB=1))
+    return saved(x, tmp_path_factory.mktemp("network"))
+
+
+@pytest.mark.parametrize("wave", [64, 128])
+def test_every_group_is_whole_waves(phone_network, wave):
+    model = kiln.compile(phone_network, target=f"{adreno.TARGET},wave_size={wave}")
+    assert {math.prod(launch.group) % wave for launch in model.launches} == {0}
+
+
+def test_a_stem_reads_texels_and_a_window_those_of_its_neighbours(phone_network):
+    stem, _, depthwise, *_ = adreno.layers_of(phone_network)
+    assert stem.counts.image_reads > 0
+    assert stem.work / stem.reads >= 12
+    assert depthwise.counts.lines <= 17 * depthwise.counts.wave_reads
