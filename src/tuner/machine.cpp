@@ -1,6 +1,7 @@
 #include "tuner/machine.h"
 
 #include "kiln/devices.h"
+#include "records/answers.h"
 #include "runtime/backend.h"
 #include "runtime/cpu/architecture.h"
 #include "runtime/cpu/features.h"
@@ -108,7 +109,9 @@ std::string find_device(const Job& job) {
   return in_a_child(job, [&] {
     std::vector<std::string> others;
     for (const DeviceInfo& device : list_devices().devices) {
-      if (contains(device.targets, target)) return std::to_string(device.number);
+      // A string may leave out the attributes that records ignore, as those of earlier releases do.
+      if (contains(device.targets, target) || contains(map(device.targets, tuning_target), target))
+        return std::to_string(device.number);
       append(others, device.targets);
     }
     fail("it has {}", fmt::join(others, " and "));
