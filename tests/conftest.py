@@ -5,6 +5,7 @@ from pathlib import Path
 
 import emulator
 import pytest
+import real_gpu
 from cpus import runnable_targets
 
 pytest.register_assert_rewrite("browser", "command", "graphs")
@@ -25,11 +26,33 @@ def target(request):
 
 @pytest.fixture
 def cuda():
-    """The target "cuda", on the emulator."""
+    """The target "cuda", on the emulator unless --gpu is given."""
     return "cuda"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the tests of CUDA alone, on this machine's GPU")
+
+
+def pytest_configure(config):
+    emulator.is_off = config.getoption("--gpu")
+
+
+def pytest_collection_modifyitems(config, items):
+    real_gpu.choose(config, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except Exception as error:
+        if real_gpu.lacks_llvm(error):
+            pytest.skip("it compiles for a CPU too, and this Kiln was built without LLVM")
+        raise
 
 
 def pytest_collection_finish(session):
     # Ahead of every test, or one that lists the devices could load a real driver first.
-    if any("cuda" in item.fixturenames for item in session.items):
+    if not emulator.is_off and any("cuda" in item.fixturenames for item in session.items):
         emulator.install()

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "kiln/array.h"
+#include "kiln/cuda.h"
 #include "kiln/error.h"
 
 namespace kiln {
@@ -141,6 +142,12 @@ class Model {
   /// One that fits its buffer is a view of it. No buffer may overlap another, or an input. Any state is
   /// that of a new stream, and is then dropped.
   std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers = {}) const;
+
+  /// Queues a run of a model for CUDA on `stream`, and returns outputs on the device, for later work on that
+  /// stream. The host waits only where the program reads a size or checks data. Inputs on the device must be
+  /// ready in the stream's order. Their owners are held until the run has ended, and one that has none must
+  /// last that long. The stream must outlive the outputs.
+  std::vector<Array> enqueue(const Feeds& feeds, CudaStream stream) const;
 
   /// Of a model that has state. The type is in kiln/stream.h.
   Stream stream() const;

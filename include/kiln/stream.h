@@ -25,6 +25,7 @@ class Stream {
 
   /// Those of `Model`, on this state. A run that fails leaves the state as it was.
   std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers = {}, const Review& review = {});
+  std::vector<Array> enqueue(const Feeds& feeds, CudaStream stream);
   std::vector<PartialShape> output_shapes(const Feeds& feeds) const;
   std::vector<LaunchCost> profile(const Feeds& feeds);
 

@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "bindings/cuda_tensor.h"
 #include "bindings/exit.h"
 #include "bindings/exprs.h"
 #include "support/dtype.h"
@@ -68,12 +69,13 @@ bool is_on_cuda(nb::handle value) {
          nb::int_(value.attr("__dlpack_device__")()[0]).equal(nb::int_(nb::device::cuda::value));
 }
 
-Array share_on_cuda(nb::handle value, std::string_view name) {
-  // The producer makes this stream wait for the tensor's data, and the runtime waits for this stream.
-  constexpr int kLegacyStream = 1;
+Array share_on_cuda(nb::handle value, std::string_view name, CudaStream stream) {
+  // The producer makes this stream wait for the tensor's data. DLPack has no 0 for the legacy stream.
+  constexpr uintptr_t kLegacyStream = 1;
+  const uintptr_t consumer = stream != nullptr ? reinterpret_cast<uintptr_t>(stream) : kLegacyStream;
   nb::object capsule;
   try {
-    capsule = with_signs_applied(value).attr("__dlpack__")(nb::arg("stream") = kLegacyStream);
+    capsule = with_signs_applied(value).attr("__dlpack__")(nb::arg("stream") = consumer);
   } catch (const nb::python_error& error) {
     fail("input '{}' cannot be read through DLPack: {}", name, nb::str(error.value()).c_str());
   }
@@ -127,7 +129,7 @@ Array to_array(nb::handle given, std::string_view name) {
   return viewed_as(*dtype, share(dense.attr("view")(to_numpy_dtype(shared))).value());
 }
 
-Feeds to_feeds(nb::handle mapping, CudaTensors cuda) {
+Feeds to_feeds(nb::handle mapping, CudaTensors cuda, CudaStream stream) {
   const DelayExit delay;
   const nb::dict dict = to_dict(mapping);
   Feeds feeds;
@@ -135,7 +137,7 @@ Feeds to_feeds(nb::handle mapping, CudaTensors cuda) {
     std::string_view name;
     if (!nb::try_cast(key, name)) fail("an input's name must be a str, but one is {}", nb::repr(key).c_str());
     const bool stays_on_device = cuda == CudaTensors::Accept && is_on_cuda(value);
-    feeds.emplace(name, stays_on_device ? share_on_cuda(value, name) : to_array(value, name));
+    feeds.emplace(name, stays_on_device ? share_on_cuda(value, name, stream) : to_array(value, name));
   }
   return feeds;
 }
@@ -147,9 +149,10 @@ nb::object to_numpy(Array array) {
 }
 
 nb::object to_python(Array array) {
-  // A run has ended by the time it returns, so there is no stream for a consumer to wait for.
-  return array.cuda_device() ? share_with<nb::array_api>(std::move(array)) : to_numpy(std::move(array));
+  return array.cuda_device() ? nb::cast(CudaTensor{std::move(array)}) : to_numpy(std::move(array));
 }
+
+nb::object to_dlpack_producer(Array array) { return share_with<nb::array_api>(std::move(array)); }
 
 nb::bytes copy_to_bytes(const Array& array) { return nb::bytes(array.data(), array.byte_size()); }
 

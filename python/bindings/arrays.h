@@ -14,14 +14,18 @@ Array to_array(nb::handle value, std::string_view name);
 
 enum class CudaTensors : bool { Refuse, Accept };
 
-/// A mapping from names to what `to_array` takes, or to dense DLPack tensors on a CUDA device.
-Feeds to_feeds(nb::handle mapping, CudaTensors cuda = CudaTensors::Refuse);
+/// A mapping from names to what `to_array` takes, or to dense DLPack tensors on a CUDA device, which are then
+/// ready in the order of `stream`.
+Feeds to_feeds(nb::handle mapping, CudaTensors cuda = CudaTensors::Refuse, CudaStream stream = nullptr);
 
 /// A NumPy array that shares the data.
 nb::object to_numpy(Array array);
 
-/// The same, or a DLPack tensor if the data are on a CUDA device.
+/// The same, or a `CudaTensor` if the data are on a CUDA device.
 nb::object to_python(Array array);
+
+/// An object with `__dlpack__`, which knows nothing of streams.
+nb::object to_dlpack_producer(Array array);
 
 // For pickles.
 nb::bytes copy_to_bytes(const Array& array);

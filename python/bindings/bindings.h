@@ -9,6 +9,7 @@ namespace nb = nanobind;
 // One for each file. python/kiln/_core.pyi declares what they add.
 void bind_errors(nb::module_& module);
 void bind_reports(nb::module_& module);
+void bind_cuda_tensor(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_exprs(nb::module_& module);
 void bind_tensors(nb::module_& module);

@@ -14,6 +14,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/bindings.h"
+#include "bindings/cuda_tensor.h"
 #include "bindings/exprs.h"
 #include "bindings/interruptible.h"
 #include "kiln/stream.h"
@@ -30,12 +31,14 @@ namespace {
 using namespace nb::literals;
 
 /// `runner` is the model, or one of its streams.
-nb::dict run_on(auto& runner, const Model& model, nb::handle mapping) {
-  const Feeds feeds = to_feeds(mapping, CudaTensors::Accept);
+nb::dict run_on(auto& runner, const Model& model, nb::handle mapping, nb::handle cuda_stream) {
+  const bool waits = cuda_stream.is_none();
+  const CudaStream stream = waits ? nullptr : to_cuda_stream(cuda_stream, "cuda_stream");
+  const Feeds feeds = to_feeds(mapping, CudaTensors::Accept, stream);
   std::vector<Array> arrays;
   {
     const Interruptible interruptible;
-    arrays = runner.run(feeds);
+    arrays = waits ? runner.run(feeds) : runner.enqueue(feeds, stream);
   }
   nb::dict outputs;
   for (size_t i = 0; i < arrays.size(); ++i) {
@@ -44,8 +47,13 @@ nb::dict run_on(auto& runner, const Model& model, nb::handle mapping) {
   return outputs;
 }
 
-nb::dict run(const Model& model, nb::handle mapping) { return run_on(model, model, mapping); }
-nb::dict run_stream(Stream& stream, nb::handle mapping) { return run_on(stream, stream.model(), mapping); }
+nb::dict run(const Model& model, nb::handle mapping, nb::handle cuda_stream) {
+  return run_on(model, model, mapping, cuda_stream);
+}
+
+nb::dict run_stream(Stream& stream, nb::handle mapping, nb::handle cuda_stream) {
+  return run_on(stream, stream.model(), mapping, cuda_stream);
+}
 
 std::vector<double> profile_stream(Stream& stream, nb::handle mapping) {
   const Feeds feeds = to_feeds(mapping, CudaTensors::Accept);
@@ -130,7 +138,7 @@ void bind_stream(nb::module_& module) {
   const nb::call_guard<WithoutGil> without_gil;
   nb::class_<Stream>(module, "Stream",
                      "One conversation with a model that has state, for one thread at a time.")
-      .def("run", run_stream, "feeds"_a.none(),
+      .def("run", run_stream, "feeds"_a.none(), nb::kw_only(), "cuda_stream"_a = nb::none(),
            "Like `Model.run`, on this state. A run that fails leaves the state as it was.")
       .def("profile", profile_stream, "feeds"_a.none(),
            "Runs once, and returns the seconds of each of the model's launches.")
@@ -168,11 +176,14 @@ void bind_model(nb::module_& module) {
   const nb::call_guard<WithoutGil> without_gil;
   nb::class_<Model>(module, "Model", "A compiled model. Any number of threads may run it at once.")
       .def(nb::init<const Model&>(), "model"_a)
-      .def("run", run, "feeds"_a.none(),
-           "Runs the model on a mapping from input names to NumPy arrays or DLPack tensors.\n\n"
-           "Returns a new array for each output, by name, in the graph's order. Dense inputs are not\n"
-           "copied, and none is cast. The GIL is released meanwhile. If an input is on a CUDA device, the\n"
-           "outputs stay there, as DLPack tensors.")
+      .def(
+          "run", run, "feeds"_a.none(), nb::kw_only(), "cuda_stream"_a = nb::none(),
+          "Runs the model on a mapping from input names to NumPy arrays or DLPack tensors.\n\n"
+          "Returns a new array for each output, by name, in the graph's order. Dense inputs are not\n"
+          "copied, and none is cast. The GIL is released meanwhile. If an input is on a CUDA device, the\n"
+          "outputs stay there, as DLPack tensors.\n\n"
+          "With `cuda_stream`, the handle of a CUDA stream, the run is queued there and not waited for, and\n"
+          "its outputs are on the device.")
       .def("stream", &Model::stream, "A new stream. Its caches start empty, and its other state as zeros.")
       .def("save", &Model::save, "path"_a, without_gil, "Writes a .kiln file, whole or not at all.")
       .def_prop_ro("inputs", &Model::inputs, "The inputs, in the graph's order.")

@@ -6,6 +6,7 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = KILN_VERSION;
   bind_errors(module);
   bind_reports(module);
+  bind_cuda_tensor(module);
   bind_model(module);
   bind_exprs(module);
   bind_tensors(module);

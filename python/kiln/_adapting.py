@@ -18,25 +18,24 @@ class AdaptingModel(_core.Model):
         self._has_collections = _has_collections(model, declared)
         self._variants = compiler and SpecializingModel(declared, compiler, Needs())
 
-    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, feeds: Mapping[str, Any], *, cuda_stream: int | None = None) -> dict[str, Any]:
         """Like `Model.run`. A sequence is a list of arrays, and an absent optional is None."""
         try:
             if not self._has_collections:
-                return super().run(feeds)
-            return unpack_results(
-                self._declared.outputs, super().run(pack_feeds(self._declared.inputs, feeds))
-            )
+                return super().run(feeds, cuda_stream=cuda_stream)
+            results = super().run(pack_feeds(self._declared.inputs, feeds), cuda_stream=cuda_stream)
+            return unpack_results(self._declared.outputs, results)
         except _core.ArgumentError as refusal:
             if self._variants is None:
                 raise
             if _takes_sequences(self._declared) or any(
                 port.name in feeds for port in self._declared.defaults
             ):
-                return self._variants.run(feeds)
+                return self._variants.run(feeds, cuda_stream=cuda_stream)
             if not isinstance(refusal, _core.DisagreementError):
                 raise
             try:
-                return self._variants.run(feeds)
+                return self._variants.run(feeds, cuda_stream=cuda_stream)
             except _core.ArgumentError as second:
                 # The sizes did have to agree, and the first refusal says so best.
                 raise _core.ArgumentError(str(refusal).partition("\n")[0]) from second

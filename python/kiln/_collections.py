@@ -32,6 +32,11 @@ def unpack_results(outputs: Sequence[DeclaredPort], results: dict[str, Any]) -> 
     """A file need not declare its outputs' types, so this goes by the tensors that came."""
     unpacked = {port.name: results.pop(port.name) for port in outputs if port.name in results}
     for name, value in unpacked.items():
+        if isinstance(value, _core.CudaTensor) and results.keys() & {f"{name}.shapes", f"{name}.present"}:
+            raise _core.UnsupportedError(
+                f"output '{name}' is a sequence or an optional, so it cannot stay on a CUDA device\n"
+                "  hint: feed arrays in host memory, and give no cuda_stream"
+            )
         if (shapes := results.get(f"{name}.shapes")) is not None:
             unpacked[name] = [_element(value[i, ...], shape) for i, shape in enumerate(shapes)]
         if not results.get(f"{name}.present", True):

@@ -66,13 +66,13 @@ class SpecializingModel:
         self._variants: OrderedDict[object, _core.Model] = OrderedDict()
         self._make_locks()
 
-    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, feeds: Mapping[str, Any], *, cuda_stream: int | None = None) -> dict[str, Any]:
         """Like `Model.run`."""
         tensors = self._packed(feeds)
         try:
-            return self._run(tensors, self._disagreeing(tensors))
+            return self._run(tensors, self._disagreeing(tensors), cuda_stream)
         except _core.DisagreementError:
-            return self._run(tensors, self._disagreeing(tensors) | self._with_formulas())
+            return self._run(tensors, self._disagreeing(tensors) | self._with_formulas(), cuda_stream)
 
     def specialize(self, feeds: Mapping[str, Any]) -> _core.Model:
         """The variant for these feeds, which can be saved. It no longer takes the values that it has."""
@@ -120,10 +120,12 @@ class SpecializingModel:
             )
         return pack_feeds(self.inputs, feeds)
 
-    def _run(self, feeds: Mapping[str, Any], separate: frozenset[str]) -> dict[str, Any]:
+    def _run(
+        self, feeds: Mapping[str, Any], separate: frozenset[str], cuda_stream: int | None
+    ) -> dict[str, Any]:
         model, variant = self._find_or_compile(feeds, separate)
-        results = model.run({name: feed for name, feed in feeds.items() if name not in variant.values})
-        return unpack_results(self.outputs, results)
+        fed = {name: feed for name, feed in feeds.items() if name not in variant.values}
+        return unpack_results(self.outputs, model.run(fed, cuda_stream=cuda_stream))
 
     def _disagreeing(self, feeds: Mapping[str, Any]) -> frozenset[str]:
         """The inputs that give the name of a dimension another size than it had before."""

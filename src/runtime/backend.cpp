@@ -20,6 +20,12 @@ int64_t Run::offset_of(const Slot& slot) const {
   return offset;
 }
 
+void Backend::launch_all(const Run& run, std::span<const size_t> positions) {
+  for (const size_t position : positions) {
+    launch(run, std::get<Launch>(run.program.instructions[position]), position, nullptr);
+  }
+}
+
 std::unique_ptr<LoadedCode> load_code(const Program& program, int threads) {
   const std::string_view kind = target_kind(program.target);
   if (kind == "cpu") return load_on_cpu(program, threads);

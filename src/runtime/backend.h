@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "kiln/cuda.h"
 #include "runtime/blocks.h"
 #include "runtime/program.h"
 #include "runtime/size_solver.h"
@@ -29,12 +31,14 @@ struct Run {
   const SizeTable* table = nullptr;
   /// Whether its launches ask for their times.
   bool is_timed = false;
+  /// The caller's, if the run is to be queued there and not waited for.
+  std::optional<CudaStream> cuda_stream;
 };
 
 /// The memory and the queue of one executor, on one kind of device. It serves one thread at a time, though
 /// not always the same one, and keeps its memory from run to run. Work need not be done until `finish`.
 ///
-/// A run is `begin`; `allocate_output` for each output whose size is known; `replay`, or else the
+/// A run is `begin`; `allocate_output` for each output whose size is known; the
 /// instructions; `take_output` for each output; and `finish`. An error at any point ends it with `abandon`.
 /// No slot is used before it has memory, and no size in bytes is negative.
 class Backend {
@@ -49,10 +53,12 @@ class Backend {
   /// Makes the inputs visible to kernels, and reserves the arena and the images.
   virtual void begin(const Run& run) = 0;
 
-  /// Offered when the dims alone decide every launch, and no kernel is timed. A backend that has recorded
-  /// a run with these dims may queue all of it again, and return true. If it returns false, the launches
-  /// follow, and it may record them up to the first `read_size`, `take_output` or `finish`.
-  virtual bool replay(const Run& /*run*/) { return false; }
+  /// Whether it would sooner have `launch_all` than a `launch` for each.
+  virtual bool gathers_launches() const { return false; }
+
+  /// All of a run's launches, by their positions, after its other instructions up to the closing checks. It
+  /// is for runs in which the shapes of the inputs and the state decide every launch, and no kernel is timed.
+  virtual void launch_all(const Run& run, std::span<const size_t> positions);
 
   /// `position` is the launch's place among the instructions. Unless `seconds` is null, the kernel's time
   /// is added to it before `finish` returns.
@@ -69,6 +75,7 @@ class Backend {
   /// An array that no later run writes to. It holds the output once `finish` returns.
   virtual Array take_output(size_t port, DType dtype, std::vector<int64_t> shape, std::byte* buffer) = 0;
 
+  /// Waits for the device, unless the run has a `cuda_stream`.
   virtual void finish() = 0;
 
   /// Leaves nothing at work on the caller's memory, and the backend fit for another run.

@@ -41,7 +41,8 @@ auto fields(Is<Slot> auto& r) { return std::tie(r.kind, r.port, r.offset, r.byte
 auto fields(Is<Image> auto& r) { return std::tie(r.dtype, r.width, r.height, r.is_constant, r.offset); }
 auto fields(Is<CodeRange> auto& r) { return std::tie(r.offset, r.size); }
 auto fields(Is<Kernel> auto& r) {
-  return then_since_2(std::tie(r.symbol, r.rules, r.group, r.shared_bytes, r.cubin, r.source), r.factor_type);
+  return then_since_2(std::tie(r.symbol, r.rules, r.group, r.shared_bytes, r.cubin, r.source), r.factor_type,
+                      r.later_cubins);
 }
 auto fields(Is<Detail> auto& r) { return std::tie(r.number, r.text); }
 auto fields(Is<Check> auto& r) { return then_since_2(std::tie(r.condition, r.message), r.details); }

@@ -12,6 +12,7 @@
 #include "support/integer.h"
 #include "support/memory.h"
 #include "support/progress.h"
+#include "support/scope_exit.h"
 
 namespace kiln::runtime {
 namespace {
@@ -54,8 +55,8 @@ Executor::Executor(const Program& program, std::unique_ptr<Backend> backend)
       backend_(std::move(backend)),
       late_outputs_(outputs_allocated_by_instructions(program)),
       closing_checks_(start_of_closing_checks(program.instructions)),
-      is_repeatable_(std::ranges::none_of(std::span(program.instructions).first(closing_checks_),
-                                          is_one_of<ReadSize, Allocate, Draw, Update>)),
+      is_foreseeable_(std::ranges::none_of(std::span(program.instructions).first(closing_checks_),
+                                           is_one_of<ReadSize, Allocate, Draw, Loop>)),
       solver_(program),
       run_{.program = program, .inputs = std::vector<const Array*>(program.inputs.size())} {
   const auto late = sizes_depending_on(program, dims_set_by_instructions(program));
@@ -88,8 +89,10 @@ std::vector<Array> Executor::run(const Feeds& feeds, StreamState& state, OutputB
       run_.state = state.held();
     }
     allocate_outputs();
-    const bool is_replayed = is_repeatable_ && !run_.is_timed && backend_->replay(run_);
-    execute(is_replayed ? closing_checks_ : checks, instructions.size());
+    const bool gathers = is_foreseeable_ && !run_.is_timed && backend_->gathers_launches();
+    const size_t rest = gathers ? std::max(checks, closing_checks_) : checks;
+    if (gathers) execute_gathering_launches(checks, rest);
+    execute(rest, instructions.size());
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = take_output(i);
     backend_->finish();
     move_into_buffers(outputs, buffers);
@@ -101,6 +104,17 @@ std::vector<Array> Executor::run(const Feeds& feeds, StreamState& state, OutputB
   }
   state.commit();
   return outputs;
+}
+
+std::vector<Array> Executor::enqueue(const Feeds& feeds, StreamState& state, CudaStream stream) {
+  if (!backend_->takes_cuda_arrays()) {
+    fail<ArgumentError>(
+        "the model was compiled for '{}', so it cannot run on a CUDA stream\n  hint: compile it for cuda",
+        program_.target);
+  }
+  run_.cuda_stream = stream;
+  const ScopeExit forget([&] { run_.cuda_stream.reset(); });
+  return run(feeds, state);
 }
 
 /// Works out the sizes. Whatever is refused here is the caller's to mend.
@@ -190,9 +204,20 @@ void Executor::execute(size_t begin, size_t end) {
   }
 }
 
+/// This moves each Update ahead of the launches that precede it. Those can only read its state, whose rows an
+/// Update keeps.
+void Executor::execute_gathering_launches(size_t begin, size_t end) {
+  gathered_.clear();
+  is_gathering_ = true;
+  const ScopeExit stop([&] { is_gathering_ = false; });
+  execute(begin, end);
+  backend_->launch_all(run_, gathered_);
+}
+
 void Executor::launch(const Launch& launch, size_t position) {
   check_in();
   for (const SlotId slot : launch.buffers) check_allocated(slot);
+  if (is_gathering_) return gathered_.push_back(position);
   if (costs_.empty()) return backend_->launch(run_, launch, position, nullptr);
   LaunchCost& cost = costs_[position];
   backend_->launch(run_, launch, position, &cost.seconds);

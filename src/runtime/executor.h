@@ -22,6 +22,9 @@ class Executor {
   std::vector<Array> run(const Feeds& feeds, StreamState& state, OutputBuffers buffers = {},
                          const Stream::Review& review = {}, std::span<LaunchCost> costs = {});
 
+  /// `Stream::enqueue`.
+  std::vector<Array> enqueue(const Feeds& feeds, StreamState& state, CudaStream stream);
+
   BlockQueue& blocks() { return backend_->blocks(); }
 
  private:
@@ -35,6 +38,7 @@ class Executor {
   Array take_output(size_t port);
 
   void execute(size_t begin, size_t end);
+  void execute_gathering_launches(size_t begin, size_t end);
   void launch(const Launch& launch, size_t position);
   void repeat(const Loop& loop, size_t body);
   void read_size(const ReadSize& read);
@@ -54,10 +58,10 @@ class Executor {
   std::vector<SizeId> late_sizes_;
   /// For each output, whether it waits for an Allocate.
   const std::vector<bool> late_outputs_;
-  /// Where the checks of the data start, which follow the last launch. A replay leaves them to be done.
+  /// Where the checks of the data start, which follow the last launch.
   const size_t closing_checks_;
-  /// Whether runs with the same input shapes make the same launches on the same memory.
-  const bool is_repeatable_;
+  /// Whether every launch is known before the first has run, and none comes twice.
+  const bool is_foreseeable_;
   SizeSolver solver_;
 
   // The run in progress.
@@ -69,6 +73,9 @@ class Executor {
   StreamState* state_ = nullptr;
   OutputBuffers buffers_;
   std::span<LaunchCost> costs_;
+  bool is_gathering_ = false;
+  /// The positions of the launches that have been put off.
+  std::vector<size_t> gathered_;
 };
 
 }  // namespace kiln::runtime

@@ -38,6 +38,10 @@ std::vector<Array> ExecutorPool::run(const Feeds& feeds, StreamState& state, Out
   return with_executor([&](Executor& executor) { return executor.run(feeds, state, buffers, review); });
 }
 
+std::vector<Array> ExecutorPool::enqueue(const Feeds& feeds, StreamState& state, CudaStream stream) {
+  return with_executor([&](Executor& executor) { return executor.enqueue(feeds, state, stream); });
+}
+
 std::vector<LaunchCost> ExecutorPool::profile(const Feeds& feeds, StreamState& state) {
   const std::vector<Instruction>& instructions = program_.instructions;
   std::vector<LaunchCost> by_instruction(instructions.size());

@@ -22,6 +22,7 @@ class ExecutorPool {
   // Any thread may call these.
   std::vector<Array> run(const Feeds& feeds, StreamState& state, OutputBuffers buffers,
                          const Stream::Review& review = {});
+  std::vector<Array> enqueue(const Feeds& feeds, StreamState& state, CudaStream stream);
   /// Runs once, and returns a cost for each launch.
   std::vector<LaunchCost> profile(const Feeds& feeds, StreamState& state);
   void with_queue(FunctionRef<void(BlockQueue&)> action);

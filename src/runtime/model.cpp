@@ -190,6 +190,11 @@ std::vector<Array> Model::run(const Feeds& feeds, OutputBuffers buffers) const {
   return executors().run(feeds, blank, buffers);
 }
 
+std::vector<Array> Model::enqueue(const Feeds& feeds, CudaStream stream) const {
+  StreamState blank(program());
+  return executors().enqueue(feeds, blank, stream);
+}
+
 std::vector<PartialShape> Model::output_shapes(const Feeds& feeds) const {
   return infer_output_shapes(parts_->program, feeds, {});
 }

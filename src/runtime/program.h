@@ -103,13 +103,15 @@ struct Kernel {
   // On a GPU.
   std::array<uint32_t, 3> group = {1, 1, 1};
   uint32_t shared_bytes = 0;
-  /// CUDA only.
+  /// CUDA only: for the first of the program's architectures.
   CodeRange cubin;
   /// Its PTX, or its OpenCL C. That follows definitions, which are all the code before the first kernel's.
   CodeRange source;
 
   /// As in `LaunchInfo`.
   std::string factor_type;
+  /// CUDA only: one for each architecture after the first.
+  std::vector<CodeRange> later_cubins;
 };
 
 /// Continues a message with a number that only the run knows, and the text after that.
@@ -188,7 +190,8 @@ using Instruction = std::variant<Check, Launch, Branch, Loop, ReadSize, Allocate
 struct Program {
   /// The target string, such as "cpu:arch=x86-64-v3".
   std::string target;
-  /// What the code needs: a CPU's features by LLVM's names, OpenCL extensions, or a CUDA architecture.
+  /// What the code needs: a CPU's features by LLVM's names, OpenCL extensions, or CUDA architectures, of
+  /// which the oldest is first.
   std::vector<std::string> features;
 
   std::vector<Dim> dims;

@@ -51,6 +51,10 @@ std::vector<Array> Stream::run(const Feeds& feeds, OutputBuffers buffers, const 
   return parts_->alone([&] { return model().executors().run(feeds, parts_->state, buffers, review); });
 }
 
+std::vector<Array> Stream::enqueue(const Feeds& feeds, CudaStream stream) {
+  return parts_->alone([&] { return model().executors().enqueue(feeds, parts_->state, stream); });
+}
+
 std::vector<PartialShape> Stream::output_shapes(const Feeds& feeds) const {
   return parts_->alone([&] { return infer_output_shapes(model().program(), feeds, parts_->state.held()); });
 }

@@ -106,7 +106,7 @@ void check_kernels(const Program& program) {
   const size_t code_bytes = program.code.byte_size();
   for (const Kernel& kernel : program.kernels) {
     require(!contains(kernel.group, 0U), "kernel '{}' has an empty group", kernel.symbol);
-    for (const CodeRange& range : {kernel.cubin, kernel.source}) {
+    for (const CodeRange& range : concatenated({kernel.cubin, kernel.source}, kernel.later_cubins)) {
       require(range.offset <= code_bytes && range.size <= code_bytes - range.offset,
               "kernel '{}' lies outside the code", kernel.symbol);
     }

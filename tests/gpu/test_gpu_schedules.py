@@ -281,6 +281,7 @@ def test_a_schedule_that_a_gpu_cannot_run(make, message):
     assert not isinstance(error.value, kiln.InternalError)
 
 
+@pytest.mark.emulated
 def test_a_chip_with_too_little_shared_memory_refuses_the_file(cuda, monkeypatch, tmp_path):
     program, target = in_one_group("shared", 30_000), "cuda:arch=sm_80,shared_memory=166912"
     (launch,) = check(program, target)

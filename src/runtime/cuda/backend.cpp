@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "runtime/outputs.h"
+#include "support/bytes.h"
+#include "support/containers.h"
 #include "support/error.h"
 
 namespace kiln::runtime::cuda {
@@ -12,41 +14,35 @@ namespace {
 /// Kernels read and write 16 bytes at a time.
 constexpr Address kBufferAlignment = 16;
 constexpr std::array<int64_t, 3> kLargestGrid = {0x7fffffff, 65535, 65535};
-constexpr size_t kMostKnownShapes = 32;
-/// A loop of runs holds one result while it makes the next.
-constexpr size_t kMostLentBlocks = 2;
-
-bool is_loop(const Instruction& instruction) { return std::holds_alternative<Loop>(instruction); }
 
 }  // namespace
 
 CudaBackend::CudaBackend(const Code& code)
     : code_(code),
       context_(code.context()),
-      has_loops_(std::ranges::any_of(code.program().instructions, is_loop)),
+      queue_(context_),
+      blocks_(queue_),
       inputs_(code.program().inputs.size()),
       outputs_(code.program().outputs.size()),
       slots_(code.program().slots.size()),
-      calls_(code.program().instructions.size()) {
-  const ContextScope scope(context_);
-  stream_ = create_stream(context_);
-  blocks_ = {context_, stream_.get()};
-  inputs_ready_ = create_event(context_, kEventDisableTiming);
-}
+      calls_(code.program().instructions.size()) {}
 
 void CudaBackend::begin(const Run& run) {
+  check_devices_of_inputs(run);
   scope_.emplace(context_);
-  new_dims_.reset();
+  fed_ = run.inputs;
   timers_used_ = 0;
-  keeps_outputs_on_device_ =
+  const bool has_device_inputs =
       std::ranges::any_of(run.inputs, [](const Array* input) { return input->cuda_device().has_value(); });
-  if (keeps_outputs_on_device_) wait_for_device_inputs(run);
-  arena_.reserve(context_, run.value(run.program.arena_bytes), "the intermediate tensors");
+  keeps_outputs_on_device_ = has_device_inputs || run.cuda_stream;
+  queue_.begin(run.cuda_stream);
+  // Whoever makes an input on the device has the legacy stream wait for it, as DLPack provides.
+  if (has_device_inputs && !run.cuda_stream) queue_.follow_legacy_stream();
+  queue_.reserve(arena_, run.value(run.program.arena_bytes), "the intermediate tensors");
   for (size_t i = 0; i < inputs_.size(); ++i) bind(inputs_[i], *run.inputs[i]);
 }
 
-/// Whoever makes an input on the device has the legacy stream wait for it, as DLPack provides.
-void CudaBackend::wait_for_device_inputs(const Run& run) {
+void CudaBackend::check_devices_of_inputs(const Run& run) const {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const int ordinal = run.inputs[i]->cuda_device().value_or(code_.ordinal());
     if (ordinal == code_.ordinal()) continue;
@@ -55,49 +51,41 @@ void CudaBackend::wait_for_device_inputs(const Run& run) {
         "  hint: set KILN_DEVICE={} before loading the model",
         run.program.inputs[i].name, ordinal, code_.ordinal(), ordinal);
   }
-  driver().event_record(inputs_ready_.get(), legacy_stream());
-  driver().stream_wait_event(stream_.get(), inputs_ready_.get(), 0);
 }
 
 void CudaBackend::bind(Input& input, const Array& array) {
   const auto given = reinterpret_cast<Address>(array.data());
   const size_t bytes = array.byte_size();
+  if (array.cuda_device()) queue_.follow(writer_of(array));
   if (array.cuda_device() && given % kBufferAlignment == 0 && bytes > 0) {
     input.address = given;
     return;
   }
-  input.address = input.copy.reserve(context_, static_cast<int64_t>(bytes), "an input");
+  input.address = queue_.reserve(input.copy, static_cast<int64_t>(bytes), "an input").address();
   if (bytes == 0) return;
   if (array.cuda_device()) {
-    driver().copy_on_device(input.address, given, bytes, stream_.get());
+    driver().copy_on_device(input.address, given, bytes, queue_.stream());
   } else {
-    driver().copy_to_device(input.address, array.data(), bytes, stream_.get());
+    input.staging.upload(queue_, input.address, bytes_of(array));
   }
 }
 
-bool CudaBackend::replay(const Run& run) {
-  if (has_loops_) return false;
-  const auto known = std::ranges::find(known_shapes_, run.table->dims, &KnownShapes::dims);
-  if (known == known_shapes_.end()) {
-    new_dims_ = run.table->dims;
-    return false;
+void CudaBackend::launch_all(const Run& run, std::span<const size_t> positions) {
+  graph_key_.clear();
+  for (const size_t position : positions) {
+    const auto& launch = std::get<Launch>(run.program.instructions[position]);
+    if (resolve(run, launch, calls_[graph_key_.size()])) graph_key_.push_back(static_cast<int64_t>(position));
   }
-  known_shapes_.splice(known_shapes_.begin(), known_shapes_, known);
-
-  size_t count = 0;
-  const std::vector<Instruction>& instructions = run.program.instructions;
-  for (size_t i = 0; i < instructions.size(); ++i) {
-    const auto* launch = std::get_if<Launch>(&instructions[i]);
-    if (launch != nullptr && resolve(run, *launch, calls_[count])) ++count;
-    // The dims decide each branch, so it goes the way that it went when the graph was built.
-    const auto* branch = std::get_if<Branch>(&instructions[i]);
-    if (branch != nullptr && run.value(branch->condition) == 0) i += branch->length;
+  const auto calls = std::span(calls_).first(graph_key_.size());
+  if (calls.empty()) return;
+  // A graph for each set of shapes spares its nodes their updates. But the shapes of a cache that grows never
+  // return, so there one graph serves all runs that make the same launches.
+  if (std::ranges::none_of(run.program.states, &State::grows)) append(graph_key_, run.table->dims);
+  if (Graph* const graph = graphs_.find(context_, graph_key_, calls)) {
+    graph->launch(calls, queue_.stream());
+  } else {
+    Backend::launch_all(run, positions);
   }
-  if (count == 0) return true;
-  const auto calls = std::span(calls_).first(count);
-  Graph& graph = known->graph ? *known->graph : known->graph.emplace(context_, calls);
-  graph.launch(calls, stream_.get());
-  return true;
 }
 
 void CudaBackend::launch(const Run& run, const Launch& launch, size_t position, double* seconds) {
@@ -107,15 +95,15 @@ void CudaBackend::launch(const Run& run, const Launch& launch, size_t position, 
   Timer* const timer = seconds != nullptr ? &next_timer() : nullptr;
   if (timer != nullptr) {
     timer->seconds = seconds;
-    driver().event_record(timer->start.get(), stream_.get());
+    driver().event_record(timer->start.get(), queue_.stream());
   }
   try {
     driver().launch_kernel(p.function, p.grid_x, p.grid_y, p.grid_z, p.block_x, p.block_y, p.block_z,
-                           p.dynamic_shared_bytes, stream_.get(), p.arguments, p.extra);
+                           p.dynamic_shared_bytes, queue_.stream(), p.arguments, p.extra);
   } catch (const Error&) {
     rethrow_with_context(fmt::format("kernel '{}'", run.program.kernels[launch.kernel].symbol));
   }
-  if (timer != nullptr) driver().event_record(timer->stop.get(), stream_.get());
+  if (timer != nullptr) driver().event_record(timer->stop.get(), queue_.stream());
 }
 
 /// Returns whether there is anything to launch.
@@ -148,68 +136,66 @@ Address CudaBackend::address_of(const Run& run, SlotId id) const {
     case Slot::Kind::Arena: return arena_.address() + run.offset_of(slot);
     case Slot::Kind::Allocated: return slots_[id].address();
     case Slot::Kind::State:
-    case Slot::Kind::Spare: return DeviceBlocks::address_of(run.block_of(slot));
+    case Slot::Kind::Spare: return blocks_.use(run.block_of(slot));
     case Slot::Kind::Image: fail("the program is malformed: CUDA has no images");
   }
   KILN_UNREACHABLE();
 }
 
 int64_t CudaBackend::read_size(const Run& run, SlotId slot) {
-  driver().copy_to_host(&size_read_, address_of(run, slot), sizeof(size_read_), stream_.get());
-  driver().stream_synchronize(stream_.get());
+  int64_t size = 0;
+  size_staging_.download(queue_, std::as_writable_bytes(std::span(&size, 1)), address_of(run, slot));
+  queue_.wait();
+  size_staging_.deliver();
   read_timers();
-  return size_read_;
+  return size;
 }
 
 void CudaBackend::allocate(SlotId slot, int64_t bytes) {
-  slots_[slot].reserve(context_, bytes, "an intermediate tensor");
+  queue_.reserve(slots_[slot], bytes, "an intermediate tensor");
 }
 
 void CudaBackend::allocate_output(size_t port, int64_t bytes, std::byte* /*buffer*/) {
   Output& output = outputs_[port];
-  output.address =
-      keeps_outputs_on_device_ ? lend(output, bytes) : output.staging.reserve(context_, bytes, "an output");
-}
-
-/// Allocating can take longer than a small model does, so a block that its caller has let go is used again.
-Address CudaBackend::lend(Output& output, int64_t bytes) {
-  auto& lent = output.lent;
-  const auto returned = std::ranges::find_if(
-      lent, [&](const auto& block) { return block.use_count() == 1 && block->holds(bytes); });
-  if (returned == lent.end()) {
-    if (lent.size() == kMostLentBlocks) lent.pop_back();
-    lent.push_front(std::make_shared<Memory>(context_, bytes, "an output"));
-  } else {
-    // The caller may have queued reads of it, on any stream, before letting go.
-    driver().context_synchronize();
-    std::rotate(lent.begin(), returned, returned + 1);
+  if (!keeps_outputs_on_device_) {
+    output.address = queue_.reserve(output.memory, bytes, "an output").address();
+    return;
   }
-  return lent.front()->address();
+  // A loop may allocate an output again, and launches that are still queued have the earlier block.
+  if (output.lent && output.lent->holds(bytes)) return;
+  if (output.lent) queue_.wait();
+  output.lent = output.pool->lend(queue_, bytes);
+  output.address = output.lent->address();
 }
 
 Array CudaBackend::take_output(size_t port, DType dtype, std::vector<int64_t> shape, std::byte* buffer) {
-  const Output& output = outputs_[port];
+  Output& output = outputs_[port];
   if (keeps_outputs_on_device_ && buffer == nullptr) {
-    const auto& block = output.lent.front();
-    return Array::cuda_view(code_.ordinal(), dtype, std::move(shape), block->data(), block);
+    return Array::cuda_view(code_.ordinal(), dtype, std::move(shape), output.lent->data(), output.lent);
   }
   Array array = host_output(dtype, std::move(shape), buffer);
-  if (array.size() > 0) driver().copy_to_host(array.data(), output.address, array.byte_size(), stream_.get());
+  output.staging.download(queue_, {array.data(), array.byte_size()}, output.address);
   return array;
 }
 
 void CudaBackend::finish() {
-  driver().stream_synchronize(stream_.get());
+  queue_.finish(fed_);
   read_timers();
-  // Only now is it known that these dims pass every Check, which a replay leaves out.
-  if (new_dims_) known_shapes_.push_front({.dims = *std::move(new_dims_)});
-  if (known_shapes_.size() > kMostKnownShapes) known_shapes_.pop_back();
-  scope_.reset();
+  for (Output& output : outputs_) output.staging.deliver();
+  end_run();
 }
 
 void CudaBackend::abandon() noexcept {
-  // The error that ended the run is the one to report.
-  if (scope_) driver().stream_synchronize.unchecked(stream_.get());
+  if (scope_) queue_.abandon();
+  end_run();
+}
+
+void CudaBackend::end_run() noexcept {
+  size_staging_.cancel();
+  for (Output& output : outputs_) {
+    output.staging.cancel();
+    output.lent.reset();
+  }
   scope_.reset();
 }
 

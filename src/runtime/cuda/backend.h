@@ -1,24 +1,27 @@
 #pragma once
 
-#include <deque>
-#include <list>
 #include <optional>
 
 #include "runtime/cuda/blocks.h"
 #include "runtime/cuda/code.h"
-#include "runtime/cuda/graph.h"
+#include "runtime/cuda/graph_cache.h"
+#include "runtime/cuda/output_pool.h"
+#include "runtime/cuda/staging.h"
 
 namespace kiln::runtime::cuda {
 
-/// One executor's stream, arena and graphs. The context is current from `begin` to `finish` or `abandon`.
+/// One executor's queue, arena and graphs. The context is current from `begin` to `finish` or `abandon`.
 class CudaBackend final : public Backend {
  public:
+  /// The context must be current.
   explicit CudaBackend(const Code& code);
+  ~CudaBackend() override { queue_.wait_for_last_run(); }
 
   bool takes_cuda_arrays() const override { return true; }
   BlockQueue& blocks() override { return blocks_; }
   void begin(const Run& run) override;
-  bool replay(const Run& run) override;
+  bool gathers_launches() const override { return true; }
+  void launch_all(const Run& run, std::span<const size_t> positions) override;
   void launch(const Run& run, const Launch& launch, size_t position, double* seconds) override;
   int64_t read_size(const Run& run, SlotId slot) override;
   void allocate(SlotId slot, int64_t bytes) override;
@@ -32,21 +35,17 @@ class CudaBackend final : public Backend {
     Address address = 0;
     /// For an input that kernels cannot read where it is.
     Memory copy;
+    Staging staging;
   };
 
   struct Output {
     Address address = 0;
     /// For an output that goes to the host.
-    Memory staging;
-    /// The blocks that callers were given last, with this run's in front.
-    std::deque<std::shared_ptr<const Memory>> lent;
-  };
-
-  /// Input shapes that have run to the end.
-  struct KnownShapes {
-    std::vector<int64_t> dims;
-    /// Built when they come a second time, so that shapes that never return cost nothing.
-    std::optional<Graph> graph;
+    Memory memory;
+    Staging staging;
+    /// For one that stays on the device.
+    std::shared_ptr<OutputPool> pool = std::make_shared<OutputPool>();
+    std::shared_ptr<const Memory> lent;
   };
 
   struct Timer {
@@ -55,35 +54,32 @@ class CudaBackend final : public Backend {
     double* seconds = nullptr;
   };
 
-  void wait_for_device_inputs(const Run& run);
+  void check_devices_of_inputs(const Run& run) const;
   void bind(Input& input, const Array& array);
-  Address lend(Output& output, int64_t bytes);
   Address address_of(const Run& run, SlotId id) const;
   bool resolve(const Run& run, const Launch& launch, KernelCall& call) const;
   Timer& next_timer();
   void read_timers();
+  void end_run() noexcept;
 
   const Code& code_;
   CUctx_st* const context_;
-  /// A graph holds each launch at most once.
-  const bool has_loops_;
-  Owned<CUstream_st> stream_;
-  Owned<CUevent_st> inputs_ready_;
-  DeviceBlocks blocks_ = {nullptr, nullptr};
+  Queue queue_;
+  DeviceBlocks blocks_;
   Memory arena_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
   std::vector<Memory> slots_;
-  /// The most recent first.
-  std::list<KnownShapes> known_shapes_;
+  Staging size_staging_;
+  GraphCache graphs_;
   std::vector<Timer> timers_;
 
   // The run in progress.
   std::optional<ContextScope> scope_;
+  std::span<const Array* const> fed_;
   bool keeps_outputs_on_device_ = false;
-  std::optional<std::vector<int64_t>> new_dims_;
   size_t timers_used_ = 0;
-  int64_t size_read_ = 0;
+  std::vector<int64_t> graph_key_;
   /// One for each instruction, so that a warm run allocates none.
   std::vector<KernelCall> calls_;
   std::vector<void*> pointers_;

@@ -1,16 +1,31 @@
 #include "runtime/cuda/code.h"
 
+#include <algorithm>
+
 #include "runtime/cuda/backend.h"
 #include "support/bytes.h"
+#include "support/containers.h"
 #include "support/error.h"
 
 namespace kiln::runtime::cuda {
 namespace {
 
-int arch_of(const Program& program) {
-  const auto arch = program.features.size() == 1 ? parse_arch(program.features[0]) : std::nullopt;
-  if (!arch) fail("the program is malformed: it does not name one CUDA architecture");
-  return *arch;
+/// The oldest first.
+std::vector<int> archs_of(const Program& program) {
+  const auto archs =
+      map(program.features, [](const std::string& name) { return parse_arch(name).value_or(0); });
+  if (archs.empty() || archs[0] == 0 ||
+      std::ranges::adjacent_find(archs, std::greater_equal()) != archs.end()) {
+    fail("the program is malformed: it does not name CUDA architectures, from the oldest to the newest");
+  }
+  return archs;
+}
+
+/// Whether the driver has refused a cubin as not meant for it or its chip. Embedded chips take only their
+/// own, and a driver takes none from a later major version of NVRTC.
+bool is_foreign(Status status) {
+  return status == Status::NoBinaryForGpu || status == Status::InvalidImage ||
+         status == Status::UnsupportedPtxVersion || status == Status::InvalidSource;
 }
 
 void check_device(const Program& program, int arch, const Device& device) {
@@ -24,17 +39,25 @@ void check_device(const Program& program, int arch, const Device& device) {
 }  // namespace
 
 Code::Code(const Program& program) : program_(program), device_(chosen_device()) {
-  const int arch = arch_of(program);
-  check_device(program, arch, device_);
+  const std::vector<int> archs = archs_of(program);
+  check_device(program, archs[0], device_);
   context_ = primary_context(device_.ordinal);
   const ContextScope scope(context_);
-  for (const Kernel& kernel : program.kernels) load_kernel(kernel, arch);
+  for (const Kernel& kernel : program.kernels) load_kernel(kernel, archs);
   upload_weights();
 }
 
-std::unique_ptr<Backend> Code::make_backend() const { return std::make_unique<CudaBackend>(*this); }
+std::unique_ptr<Backend> Code::make_backend() const {
+  const ContextScope scope(context_);
+  return std::make_unique<CudaBackend>(*this);
+}
 
-void Code::load_kernel(const Kernel& kernel, int arch) {
+void Code::load_kernel(const Kernel& kernel, std::span<const int> archs) {
+  const auto cubins = concatenated({kernel.cubin}, kernel.later_cubins);
+  if (cubins.size() != archs.size()) {
+    fail("the program is malformed: kernel '{}' has {} cubins for {} architectures", kernel.symbol,
+         cubins.size(), archs.size());
+  }
   if (kernel.shared_bytes > device_.shared_bytes) {
     fail(
         "kernel '{0}' needs {1} bytes of shared memory, and the {2} allows a block {3}\n"
@@ -48,11 +71,13 @@ void Code::load_kernel(const Kernel& kernel, int arch) {
     return driver().module_load.unchecked(module, image.c_str());
   };
 
-  // A cubin fits the later chips of its own generation, except that embedded ones take only their own.
+  // A cubin fits the later chips of its own generation, and the newest that does is the best. PTX fits all.
   CUmod_st* module = nullptr;
   Status status = Status::NoBinaryForGpu;
-  if (arch / 10 == device_.arch / 10) status = load(&module, kernel.cubin);
-  if (status == Status::NoBinaryForGpu) status = load(&module, kernel.source);
+  for (size_t i = archs.size(); i-- > 0 && is_foreign(status);) {
+    if (archs[i] <= device_.arch && archs[i] / 10 == device_.arch / 10) status = load(&module, cubins[i]);
+  }
+  if (is_foreign(status)) status = load(&module, kernel.source);
   try {
     check(status, driver().module_load.name);
   } catch (const Error& error) {
@@ -60,8 +85,9 @@ void Code::load_kernel(const Kernel& kernel, int arch) {
     fail(
         "cannot load kernel '{}' on the {}: {}\n"
         "  hint: this driver takes code from NVRTC {} or earlier; if a later one compiled the model, update "
-        "the driver or compile it again",
-        kernel.symbol, device_.name, error.what(), to_string(driver_version().value_or(Version())));
+        "the driver, or compile it again with that NVRTC and with sm_{} in arch=",
+        kernel.symbol, device_.name, error.what(), to_string(driver_version().value_or(Version())),
+        device_.arch);
   }
   modules_.push_back({module, {context_, driver().module_unload.unchecked}});
   driver().module_get_function(&functions_.emplace_back(), module, kernel.symbol.c_str());

@@ -27,7 +27,7 @@ class Code final : public LoadedCode {
   Address weights() const { return weights_.address(); }
 
  private:
-  void load_kernel(const Kernel& kernel, int arch);
+  void load_kernel(const Kernel& kernel, std::span<const int> archs);
   void upload_weights();
 
   const Program& program_;

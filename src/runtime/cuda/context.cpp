@@ -4,23 +4,20 @@
 #include <map>
 #include <mutex>
 
-#include "runtime/blocks.h"
 #include "support/error.h"
+#include "support/integer.h"
 
 namespace kiln::runtime::cuda {
 namespace {
 
-/// cuMemFree usually waits for the device, but does not promise to.
-Status wait_and_free(void* data) {
-  driver().context_synchronize.unchecked();
-  return driver().memory_free.unchecked(reinterpret_cast<Address>(data));
-}
+Status free_memory(void* data) { return driver().memory_free.unchecked(reinterpret_cast<Address>(data)); }
+
+double megabytes(auto bytes) { return static_cast<double>(bytes) / 1e6; }
 
 [[noreturn]] void out_of_memory(int64_t bytes, std::string_view purpose) {
   size_t free = 0;
   size_t total = 0;
   driver().memory_get_info(&free, &total);
-  const auto megabytes = [](auto count) { return static_cast<double>(count) / 1e6; };
   fail("the CUDA device has too little memory for {}: {:.1f} MB are needed, and {:.1f} of {:.1f} MB are free",
        purpose, megabytes(bytes), megabytes(free), megabytes(total));
 }
@@ -62,15 +59,21 @@ Memory::Memory(CUctx_st* context, int64_t bytes, std::string_view purpose) : byt
   const Status status = driver().memory_allocate.unchecked(&address, std::max<int64_t>(bytes, 1));
   if (status == Status::OutOfMemory) out_of_memory(bytes, purpose);
   check(status, driver().memory_allocate.name);
-  data_ = {reinterpret_cast<void*>(address), {context, wait_and_free}};
+  data_ = {reinterpret_cast<void*>(address), {context, free_memory}};
 }
 
-Address Memory::reserve(CUctx_st* context, int64_t bytes, std::string_view purpose) {
-  if (!holds(bytes)) {
-    data_.reset();  // The old block goes first, so that the two are never held at once.
-    *this = Memory(context, with_headroom(bytes, bytes_), purpose);
+PinnedMemory::PinnedMemory(CUctx_st* context, int64_t bytes, std::string_view purpose) {
+  // Only whole pages can be pinned.
+  constexpr int64_t kPage = 4096;
+  bytes_ = round_up(std::max<int64_t>(bytes, 1), kPage);
+  void* data = nullptr;
+  const Status status = driver().pinned_allocate.unchecked(&data, bytes_, 0);
+  if (status == Status::OutOfMemory) {
+    fail("the host has too little memory that CUDA can pin for {}: {:.1f} MB are needed", purpose,
+         megabytes(bytes_));
   }
-  return address();
+  check(status, driver().pinned_allocate.name);
+  data_ = {data, {context, driver().pinned_free.unchecked}};
 }
 
 }  // namespace kiln::runtime::cuda

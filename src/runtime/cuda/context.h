@@ -54,7 +54,7 @@ Owned<Object> create(CUctx_st* context, const Call<Object**, Parameters...>& mak
 Owned<CUstream_st> create_stream(CUctx_st* context);
 Owned<CUevent_st> create_event(CUctx_st* context, unsigned flags);
 
-/// Device memory. Releasing it waits for whatever may still be using it.
+/// Device memory. Whoever releases it must first wait for the work that uses it, as cuMemFree need not.
 class Memory {
  public:
   Memory() = default;
@@ -67,8 +67,20 @@ class Memory {
   int64_t bytes() const { return bytes_; }
   bool holds(int64_t bytes) const { return data_ != nullptr && bytes <= bytes_; }
 
-  /// Grows to at least `bytes`, and loses its contents if it does.
-  Address reserve(CUctx_st* context, int64_t bytes, std::string_view purpose);
+ private:
+  Owned<void> data_;
+  int64_t bytes_ = 0;
+};
+
+/// The same on the host. The device copies it in a stream's order, while the host goes on.
+class PinnedMemory {
+ public:
+  PinnedMemory() = default;
+  PinnedMemory(CUctx_st* context, int64_t bytes, std::string_view purpose);
+
+  std::byte* data() const { return static_cast<std::byte*>(data_.get()); }
+  int64_t bytes() const { return bytes_; }
+  bool holds(int64_t bytes) const { return data_ != nullptr && bytes <= bytes_; }
 
  private:
   Owned<void> data_;

@@ -31,9 +31,11 @@ Device describe(int ordinal) {
 
 }  // namespace
 
-std::string target_string(const Device& device) {
-  return fmt::format("cuda:arch=sm_{},units={},max_threads={},shared_memory={}", device.arch,
-                     device.multiprocessors, device.max_threads, device.shared_bytes);
+std::string target_string(const Device& device, std::span<const int> later_archs) {
+  std::string archs = fmt::format("sm_{}", device.arch);
+  for (const int arch : later_archs) archs += fmt::format("+sm_{}", arch);
+  return fmt::format("cuda:arch={},units={},max_threads={},shared_memory={}", archs, device.multiprocessors,
+                     device.max_threads, device.shared_bytes);
 }
 
 std::vector<Device> list_devices() {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,8 +21,8 @@ struct Device {
   int64_t shared_bytes = 0;
 };
 
-/// The full target string.
-std::string target_string(const Device& device);
+/// The full target string, with any `later_archs` besides the device's own.
+std::string target_string(const Device& device, std::span<const int> later_archs = {});
 
 /// Throws if this machine has no driver.
 std::vector<Device> list_devices();

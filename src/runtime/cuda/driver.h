@@ -20,7 +20,18 @@ namespace kiln::runtime::cuda {
 
 using Address = unsigned long long;
 
-enum class Status : unsigned { Success = 0, OutOfMemory = 2, NoDevice = 100, NoBinaryForGpu = 209 };
+enum class Status : unsigned {
+  Success = 0,
+  OutOfMemory = 2,
+  NoDevice = 100,
+  InvalidImage = 200,
+  NoBinaryForGpu = 209,
+  UnsupportedPtxVersion = 222,
+  InvalidSource = 300,
+  NotReady = 600,
+};
+
+enum class CaptureStatus : unsigned { None = 0 };
 
 enum class Attribute : unsigned {
   MaxThreadsPerBlock = 1,
@@ -76,11 +87,12 @@ struct Driver {
   Call<CUctx_st**, int> primary_context_retain{"cuDevicePrimaryCtxRetain"};
   Call<CUctx_st*> context_push{"cuCtxPushCurrent_v2"};
   Call<CUctx_st**> context_pop{"cuCtxPopCurrent_v2"};
-  Call<> context_synchronize{"cuCtxSynchronize"};
 
   Call<size_t*, size_t*> memory_get_info{"cuMemGetInfo_v2"};
   Call<Address*, size_t> memory_allocate{"cuMemAlloc_v2"};
   Call<Address> memory_free{"cuMemFree_v2"};
+  Call<void**, size_t, unsigned> pinned_allocate{"cuMemHostAlloc"};
+  Call<void*> pinned_free{"cuMemFreeHost"};
   Call<Address, const void*, size_t, CUstream_st*> copy_to_device{"cuMemcpyHtoDAsync_v2"};
   Call<void*, Address, size_t, CUstream_st*> copy_to_host{"cuMemcpyDtoHAsync_v2"};
   Call<Address, Address, size_t, CUstream_st*> copy_on_device{"cuMemcpyDtoDAsync_v2"};
@@ -97,10 +109,14 @@ struct Driver {
   Call<CUstream_st*> stream_destroy{"cuStreamDestroy_v2"};
   Call<CUstream_st*> stream_synchronize{"cuStreamSynchronize"};
   Call<CUstream_st*, CUevent_st*, unsigned> stream_wait_event{"cuStreamWaitEvent"};
+  Call<CUstream_st*, CUctx_st**> stream_get_context{"cuStreamGetCtx"};
+  Call<CUstream_st*, CaptureStatus*> stream_is_capturing{"cuStreamIsCapturing"};
 
   Call<CUevent_st**, unsigned> event_create{"cuEventCreate"};
   Call<CUevent_st*> event_destroy{"cuEventDestroy_v2"};
   Call<CUevent_st*, CUstream_st*> event_record{"cuEventRecord"};
+  Call<CUevent_st*> event_query{"cuEventQuery"};
+  Call<CUevent_st*> event_synchronize{"cuEventSynchronize"};
   Call<float*, CUevent_st*, CUevent_st*> event_elapsed_time{"cuEventElapsedTime"};
 
   Call<CUgraph_st**, unsigned> graph_create{"cuGraphCreate"};
@@ -129,5 +145,8 @@ std::optional<Version> driver_version();
 
 /// The stream that other libraries use unless they are told otherwise.
 inline CUstream_st* legacy_stream() { return reinterpret_cast<CUstream_st*>(1); }
+
+/// It stands for another stream on each thread. The legacy stream waits for all of those.
+inline CUstream_st* per_thread_stream() { return reinterpret_cast<CUstream_st*>(2); }
 
 }  // namespace kiln::runtime::cuda

@@ -32,7 +32,8 @@ class Graph {
   /// `context` must be current, here and in `launch`.
   Graph(CUctx_st* context, std::span<const KernelCall> calls);
 
-  /// `calls` are those that it was built from, except that their tensors may have moved.
+  /// `calls` are those that it was built from, except for their grids and arguments. Launches that are
+  /// under way keep theirs.
   void launch(std::span<const KernelCall> calls, CUstream_st* stream);
 
  private:

@@ -38,8 +38,11 @@ class CudaTarget : public gpu::GpuTarget {
       runtime::Kernel& kernel = program.kernels.emplace_back(entry.description);
       kernel.cubin = add(entry.code);
       kernel.source = add(entry.attachments[0] + '\0');
+      for (const std::string& cubin : std::span(entry.attachments).subspan(1)) {
+        kernel.later_cubins.push_back(add(cubin));
+      }
     }
-    program.features = {device_.arch};
+    program.features = device_.archs;
     program.code = to_array(code);
   }
 
@@ -57,17 +60,28 @@ class CudaTarget : public gpu::GpuTarget {
     }
     const std::string text = gpu::join_sources({source});
     if (form == CodeForm::Assembly) {
-      const cuda::Binary binary = cuda::compile_with_nvrtc(text, device_.arch);
+      const cuda::Binary binary = cuda::compile_with_nvrtc(text, device_.archs[0]);
       entry.code = fmt::format("/*\n{}*/\n{}", binary.log, binary.ptx);
       return;
     }
+    // The oldest architecture's PTX serves every chip that has no cubin.
+    cuda::Binary oldest = binary_for(text, device_.archs[0]);
+    entry.code = std::move(oldest.cubin);
+    entry.attachments = {std::move(oldest.ptx)};
+    for (const std::string& arch : std::span(device_.archs).subspan(1)) {
+      entry.attachments.push_back(binary_for(text, arch).cubin);
+    }
+  }
+
+  cuda::Binary binary_for(const std::string& text, const std::string& arch) const {
     const auto compile = [&] {
-      const cuda::Binary binary = cuda::compile_with_nvrtc(text, device_.arch);
+      const cuda::Binary binary = cuda::compile_with_nvrtc(text, arch);
       return binary.ptx + '\0' + binary.cubin;
     };
-    const std::string both = code_store() != nullptr ? code_store()->recall_or(text, compile) : compile();
-    entry.code = both.substr(both.find('\0') + 1);
-    entry.attachments = {both.substr(0, both.find('\0'))};
+    const std::string both =
+        code_store() != nullptr ? code_store()->recall_or(arch + '\n' + text, compile) : compile();
+    const size_t end_of_ptx = both.find('\0');
+    return {.cubin = both.substr(end_of_ptx + 1), .ptx = both.substr(0, end_of_ptx)};
   }
 
   cuda::Machine device_;

@@ -59,16 +59,30 @@ void check_age(int arch) {
   fail<UnsupportedError>("Kiln compiles for sm_{} and later, not for sm_{}", kOldestArch, arch);
 }
 
-/// Whether the architecture exists is for NVRTC to say, so one that is newer than the table works too.
-Device typical_device(std::string_view name) {
-  const auto arch = runtime::cuda::parse_arch(name);
-  if (!arch) fail("'{}' is not a CUDA architecture; use a name such as sm_80 or sm_90", name);
-  check_age(*arch);
-  const Chip& chip = *std::prev(std::ranges::upper_bound(kChips, *arch, {}, &Chip::arch));
-  return {.arch = *arch,
+/// "sm_90+sm_80" gives 80 and 90. Whether one exists is for NVRTC to say, so one that is newer than the table
+/// works too.
+std::vector<int> parse_archs(std::string_view text) {
+  std::vector<int> archs;
+  for (size_t start = 0; start <= text.size();) {
+    const std::string_view name = text.substr(start, text.find('+', start) - start);
+    const auto arch = runtime::cuda::parse_arch(name);
+    if (!arch) {
+      fail("'{}' is not a CUDA architecture; use a name such as sm_90, or several as in sm_80+sm_90", name);
+    }
+    check_age(*arch);
+    append_unique(archs, *arch);
+    start += name.size() + 1;
+  }
+  std::ranges::sort(archs);
+  return archs;
+}
+
+Device typical_device(int arch) {
+  const Chip& chip = *std::prev(std::ranges::upper_bound(kChips, arch, {}, &Chip::arch));
+  return {.arch = arch,
           .multiprocessors = chip.multiprocessors,
           .max_threads = kMostThreads,
-          .shared_bytes = portable_shared_bytes(*arch)};
+          .shared_bytes = portable_shared_bytes(arch)};
 }
 
 }  // namespace
@@ -82,16 +96,18 @@ Machine parse_machine(std::string_view text) {
     fail("the target attribute max_threads is a multiple of {}, not '{}'", kWarpSize, *max_threads);
   }
 
-  const auto arch = attributes.text("arch");
-  Device device = arch ? typical_device(*arch) : runtime::cuda::chosen_device();
+  const auto named = attributes.text("arch");
+  std::vector<int> archs = named ? parse_archs(*named) : std::vector<int>();
+  Device device = named ? typical_device(archs[0]) : runtime::cuda::chosen_device();
+  if (!named) archs = {device.arch};
   check_age(device.arch);
   device.multiprocessors = units.value_or(device.multiprocessors);
   device.max_threads = max_threads.value_or(device.max_threads);
   device.shared_bytes =
       shared_bytes ? *shared_bytes : std::min(device.shared_bytes, portable_shared_bytes(device.arch));
-  Machine machine{.arch = fmt::format("sm_{}", device.arch)};
+  Machine machine{.archs = map(archs, [](int arch) { return fmt::format("sm_{}", arch); })};
   TargetInfo& info = machine.info;
-  info.name = target_string(device);
+  info.name = target_string(device, std::span(archs).subspan(1));
   info.is_gpu = true;
   info.vector_bytes = 16;
   info.max_threads = device.max_threads;

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kiln/compile.h"
 
@@ -9,8 +10,8 @@ namespace kiln::cuda {
 
 struct Machine {
   TargetInfo info;
-  /// Such as "sm_90".
-  std::string arch;
+  /// Such as "sm_90", with the oldest first. `info` is that one's.
+  std::vector<std::string> archs;
 };
 
 /// "cuda", with any of its attributes. Without arch=, they are read from the device.

@@ -4,6 +4,7 @@
 #include "support/error.h"
 #include "support/scope_exit.h"
 #include "targets/cuda/nvrtc_library.h"
+#include "targets/cuda/ptx_version.h"
 
 namespace kiln::cuda {
 namespace {
@@ -76,7 +77,7 @@ Binary compile_with_nvrtc(const std::string& source, std::string_view arch) {
     fail("{}\n{}", error.what(), log);
   }
   return {.cubin = fetch(program, api.get_cubin_size, api.get_cubin),
-          .ptx = without_nul(fetch(program, api.get_ptx_size, api.get_ptx)),
+          .ptx = with_oldest_version(without_nul(fetch(program, api.get_ptx_size, api.get_ptx)), arch),
           .log = std::move(log)};
 }
 

@@ -7,7 +7,7 @@ namespace kiln::cuda {
 
 struct Binary {
   std::string cubin;
-  /// Without a closing NUL.
+  /// Without a closing NUL, and marked with the oldest version that serves.
   std::string ptx;
   /// What the assembler says of registers and spills.
   std::string log;

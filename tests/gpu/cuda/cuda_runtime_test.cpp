@@ -246,6 +246,39 @@ TEST_F(CudaRuntime, DeviceInputsGiveOutputsThatNoLaterRunChanges) {
   expect_tripled(model, 2);
 }
 
+TEST_F(CudaRuntime, QueuedRunsFeedOneAnotherAcrossStreams) {
+  CUctx_st* const context = runtime::cuda::primary_context(0);
+  const runtime::cuda::ContextScope scope(context);
+  const auto first = runtime::cuda::create_stream(context);
+  const auto second = runtime::cuda::create_stream(context);
+  const Model model = triple().model();
+  const Model other = triple().model();
+
+  const Array tripled = model.enqueue({{"x", ramp(2)}}, first.get())[0];
+  const Array ninefold = other.enqueue({{"x", tripled}}, second.get())[0];
+  use_on_stream(ninefold, nullptr);
+  EXPECT_THAT(values_of(ninefold), ElementsAre(9, 18));
+}
+
+TEST_F(CudaRuntime, TheFaultOfAQueuedRunIsReportedByTheNext) {
+  CudaWriter w = triple();
+  std::get<Launch>(w.program.instructions[1]).dims = {w.constant(32)};
+  const Model model = w.model();
+  model.enqueue({{"x", ramp(4)}}, nullptr);
+  EXPECT_THAT([&] { model.run({{"x", ramp(32)}}); }, FailsWith("outside every allocation, in kernel 'add'"));
+  expect_tripled(model, 32);
+}
+
+TEST_F(CudaRuntime, EachArchitectureNeedsItsCubin) {
+  CudaWriter w = triple("sm_80");
+  w.program.features = {"sm_80", "sm_90"};
+  EXPECT_THAT([&] { w.model().prepare(); }, FailsWith("kernel 'add' has 1 cubins for 2 architectures"));
+  w.program.features = {"sm_90", "sm_80"};
+  EXPECT_THAT([&] { w.model().prepare(); }, FailsWith("from the oldest to the newest"));
+  w.program.kernels[0].later_cubins = {{w.program.code.byte_size(), 1}};
+  EXPECT_THAT([&] { w.model(); }, FailsWith("kernel 'add' lies outside the code"));
+}
+
 TEST_F(CudaRuntime, ThreadsRunOneModelAtOnce) {
   const Model model = triple().model();
   std::vector<std::jthread> threads(3);
@@ -258,7 +291,8 @@ TEST_F(CudaRuntime, ThreadsRunOneModelAtOnce) {
 
 TEST_F(CudaRuntime, TheCubinServesItsGenerationAndPtxLaterOnes) {
   const CudaWriter w = triple("sm_86");
-  for (const auto& [chip, form] : {std::pair{"sm_86", "cubin"}, {"sm_89", "cubin"}, {"sm_120", "ptx"}}) {
+  for (const auto& [chip, form] :
+       {std::pair{"sm_86", "cubin sm_86"}, {"sm_89", "cubin sm_86"}, {"sm_120", "ptx sm_86"}}) {
     set("KILN_EMU_ARCH", chip);
     expect_tripled(w.model(), 5);
     EXPECT_EQ(take_calls()[form], 2) << chip;
@@ -296,6 +330,7 @@ TEST_F(CudaRuntime, EveryFailureOfTheDriverIsReportedAndLeaksNothing) {
   use();
   auto calls = take_calls();
   for (const auto& [make, release] : {std::pair{"cuMemAlloc_v2", "cuMemFree_v2"},
+                                      {"cuMemHostAlloc", "cuMemFreeHost"},
                                       {"cuModuleLoadData", "cuModuleUnload"},
                                       {"cuStreamCreate", "cuStreamDestroy_v2"},
                                       {"cuEventCreate", "cuEventDestroy_v2"},
@@ -305,8 +340,8 @@ TEST_F(CudaRuntime, EveryFailureOfTheDriverIsReportedAndLeaksNothing) {
     EXPECT_EQ(calls[make], calls[release]) << make;
     calls.erase(release);
   }
-  // One precedes a release; the other would leave the emulator's late copies to run on freed arrays.
-  for (const char* name : {"cubin", "cuCtxSynchronize", "cuStreamSynchronize"}) calls.erase(name);
+  // Two are no calls, and the last would leave the emulator's late copies to run on freed arrays.
+  for (const char* name : {"cubin sm_90", "pageable", "cuStreamSynchronize"}) calls.erase(name);
   EXPECT_GE(calls.size(), 20);
   for (const auto& [name, count] : calls) {
     set("KILN_EMU_FAIL", name);

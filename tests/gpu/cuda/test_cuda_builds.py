@@ -7,7 +7,7 @@ import emulator
 import pytest
 from opencl_tools import KILN
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.emulated]
 
 NAMES = (
     *("resnet18", "resnet50", "inception_v3", "squeezenet", "mobilenet_v2", "efficientnet_b0"),

@@ -5,6 +5,7 @@ import pytest
 import kiln
 
 
+@pytest.mark.emulated
 def test_limits_are_read_from_the_chosen_device(cuda, monkeypatch):
     monkeypatch.setenv("KILN_EMU_ARCH", "sm_75,sm_90")
     assert kiln.describe_target(cuda).name.startswith("cuda:arch=sm_75,")
@@ -29,6 +30,8 @@ def test_a_named_architecture_needs_no_device(monkeypatch, arch, units):
     ("attributes", "message"),
     [
         ("arch=sm_70", "compiles for sm_75 and later"),
+        ("arch=sm_90+sm_70", "compiles for sm_75 and later"),
+        ("arch=sm_80+", "'' is not a CUDA architecture"),
         ("arch=90", "'90' is not a CUDA architecture"),
         ("arch=sm_90a", "'sm_90a' is not a CUDA architecture"),
         ("arch=sm_90,max_threads=100", "a multiple of 32"),

@@ -6,6 +6,9 @@ import sysconfig
 from pathlib import Path
 
 import emulator
+import pytest
+
+pytestmark = pytest.mark.emulated
 
 SOURCES = emulator.ROOT / "src"
 NVIDIA = Path(sysconfig.get_path("purelib")) / "nvidia/cu13/include"
@@ -30,6 +33,7 @@ template <typename T> struct Theirs { using Type = T; };
 template <> struct Theirs<Status> { using Type = CUresult; };
 template <> struct Theirs<Attribute> { using Type = CUdevice_attribute; };
 template <> struct Theirs<FunctionAttribute> { using Type = CUfunction_attribute; };
+template <> struct Theirs<CaptureStatus*> { using Type = CUstreamCaptureStatus*; };
 template <> struct Theirs<NvrtcStatus> { using Type = nvrtcResult; };
 template <> struct Theirs<const KernelNodeParams*> { using Type = const CUDA_KERNEL_NODE_PARAMS*; };
 template <typename Result, typename... Parameters> struct Theirs<Result (*)(Parameters...)> {
@@ -49,6 +53,7 @@ template <typename Result, typename... Parameters> struct Theirs<Result (*)(Para
 SAME_VALUE(kStreamNonBlocking, CU_STREAM_NON_BLOCKING)
 SAME_VALUE(kEventDisableTiming, CU_EVENT_DISABLE_TIMING)
 static_assert(EXPANSION(CU_STREAM_LEGACY) == "((CUstream)0x1)");
+static_assert(EXPANSION(CU_STREAM_PER_THREAD) == "((CUstream)0x2)");
 static_assert(sizeof(KernelNodeParams) == sizeof(CUDA_KERNEL_NODE_PARAMS));
 SAME_FIELD(function, func) SAME_FIELD(dynamic_shared_bytes, sharedMemBytes)
 SAME_FIELD(grid_x, gridDimX) SAME_FIELD(grid_y, gridDimY) SAME_FIELD(grid_z, gridDimZ)
@@ -82,6 +87,7 @@ def test_declarations_match_nvidias_headers():
         *call_checks(driver, "driver"),
         *call_checks(nvrtc, "nvrtc"),
         *enum_checks(driver, "Status", "CUDA_ERROR_", "CUDA_SUCCESS"),
+        *enum_checks(driver, "CaptureStatus", "CU_STREAM_CAPTURE_STATUS_"),
         *enum_checks(driver, "Attribute", "CU_DEVICE_ATTRIBUTE_"),
         *enum_checks(driver, "FunctionAttribute", "CU_FUNC_ATTRIBUTE_"),
         *enum_checks(nvrtc, "NvrtcStatus", "NVRTC_ERROR_", "NVRTC_SUCCESS"),

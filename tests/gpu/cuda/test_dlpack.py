@@ -1,67 +1,13 @@
 """Tensors that are on the device already go in and come out through DLPack."""
 
-import ctypes
-
-import driver_api
 import numpy as np
 import pytest
+from device_tensors import LEGACY_STREAM, OnDevice, download
 from graphs import Graph, data, op
 
 import kiln
 
-CUDA = 2
-LEGACY_STREAM = 1
 X = np.arange(-6, 6, dtype="float32").reshape(3, 4)
-
-
-class DLTensor(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("device_type", ctypes.c_int32),
-        ("device_id", ctypes.c_int32),
-        ("ndim", ctypes.c_int32),
-        ("dtype", ctypes.c_uint32),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-    )
-
-
-def tensor_in(capsule):
-    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return DLTensor.from_address(get(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor"))
-
-
-class OnDevice:
-    """As another library's tensor, whose data arrive only if the consumer waits for the stream it names."""
-
-    def __init__(self, array, offset=0, device=0):
-        self.array, self.dense, self.device = array, np.ascontiguousarray(array), device
-        with driver_api.context():
-            self.address = driver_api.upload(self.dense, offset)
-
-    def __del__(self):
-        with driver_api.context():
-            driver_api.wait()
-
-    def __dlpack_device__(self):
-        return (CUDA, self.device)
-
-    def __dlpack__(self, *, stream=None, **_):
-        self.stream = stream
-        capsule = self.array.__dlpack__()
-        tensor = tensor_in(capsule)
-        tensor.data, tensor.device_type, tensor.device_id = self.address, CUDA, self.device
-        return capsule
-
-
-def download(output):
-    assert output.__dlpack_device__() == (CUDA, 0)
-    capsule = output.__dlpack__(stream=LEGACY_STREAM)
-    tensor = tensor_in(capsule)
-    array = np.empty(tensor.shape[: tensor.ndim], "float32")
-    with driver_api.context():
-        driver_api.queue_download(tensor.data, array)
-        driver_api.wait()
-    return array
 
 
 @pytest.fixture
@@ -91,6 +37,7 @@ def test_outputs_can_be_fed_back_and_none_is_overwritten(add):
         np.testing.assert_array_equal(download(total), count * X)
 
 
+@pytest.mark.emulated
 @pytest.mark.parametrize(("offset", "copies"), [(0, 0), (16, 0), (4, 1)])
 def test_only_a_misaligned_input_is_copied(add, monkeypatch, tmp_path, offset, copies):
     a, b = OnDevice(X, offset), OnDevice(X)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from driver_api import CudaError, compile_cubin, kernel_source, launch
 
-pytestmark = pytest.mark.usefixtures("cuda")
+pytestmark = [pytest.mark.usefixtures("cuda"), pytest.mark.emulated]
 
 X = np.arange(256, dtype="float32")
 

@@ -17,7 +17,7 @@ import kiln
 KILN = Path(sys.executable).with_name("kiln")
 WEIGHTS = 300_000
 
-pytestmark = pytest.mark.usefixtures("cuda")
+pytestmark = [pytest.mark.usefixtures("cuda"), pytest.mark.emulated]
 
 
 @pytest.fixture(autouse=True)

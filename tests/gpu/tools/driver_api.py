@@ -19,7 +19,7 @@ class CudaError(Exception):
 
 
 def call(name, *arguments):
-    driver = emulator.install()
+    driver = emulator.driver()
     if status := getattr(driver, name)(*arguments):
         text = c_char_p()
         driver.cuGetErrorString(status, byref(text))

@@ -6,14 +6,26 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[3]
 RUN = Path(__file__).with_name("cuda_emulator") / "run"
 BUILD = ROOT / "build/cuda_emulator"
+
+# `pytest --gpu` sets it.
+is_off = False
+
+
+@functools.cache
+def driver():
+    return ctypes.CDLL("libcuda.so.1") if is_off else install()
 
 
 @functools.cache
 def install():
     """From now on this process finds the stand-ins, as if `run` had started it. Returns the driver."""
+    if is_off:
+        pytest.skip("it needs the emulator, which --gpu turns off")
     subprocess.run([RUN, "true"], check=True)
     os.environ["KILN_NVRTC_LIBRARY"] = str(BUILD / "nvrtc.so")
     return ctypes.CDLL(str(BUILD / "libcuda.so.1"))

@@ -65,15 +65,27 @@ int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   }
 }
 
-void log(const char* line) {
+int driver_version() { return std::stoi(setting("KILN_EMU_DRIVER", "13000")); }
+
+/// The NVRTC stand-in is version 13.0. CUDA 12.4 brought PTX 8.4, 12.8 brought 8.7, and 13.0 brought 9.0.
+void check_driver_is_new_enough(const Image& image) {
+  const int major = driver_version() / 1000;
+  const int minor = driver_version() % 1000 / 10;
+  const int latest_ptx = 10 * (major - 4) + (major == 12 && minor > 5 ? minor - 1 : minor);
+  require(image.is_ptx || major >= 13, CUDA_ERROR_INVALID_IMAGE, "device kernel image is invalid");
+  require(!image.is_ptx || image.version <= latest_ptx, CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+          "the provided PTX was compiled with an unsupported toolchain");
+}
+
+}  // namespace
+
+void log(const std::string& line) {
   if (const std::string path = setting("KILN_EMU_CALLS"); !path.empty()) {
     std::ofstream(path, std::ios::app) << line << '\n';
   }
 }
 
 CUcontext context_of(int device) { return reinterpret_cast<CUcontext>(static_cast<uintptr_t>(device) + 1); }
-
-}  // namespace
 
 CUresult call(const char* name, const std::function<void()>& body) {
   const std::scoped_lock lock(state().mutex);
@@ -110,7 +122,7 @@ CUresult cuGetErrorString(CUresult status, const char** text) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  return call(__func__, [&] { *version = std::stoi(setting("KILN_EMU_DRIVER", "13000")); });
+  return call(__func__, [&] { *version = driver_version(); });
 }
 
 CUresult cuInit(unsigned flags) {
@@ -190,6 +202,21 @@ CUresult cuMemFree(CUdeviceptr address) {
   });
 }
 
+CUresult cuMemHostAlloc(void** data, size_t bytes, unsigned flags) {
+  return call(__func__, [&] {
+    current_device();
+    require(bytes > 0 && flags == 0, CUDA_ERROR_INVALID_VALUE, "invalid argument");
+    *data = memory().pin(bytes);
+  });
+}
+
+CUresult cuMemFreeHost(void* data) {
+  return call(__func__, [&] {
+    current_device();
+    memory().unpin(data);
+  });
+}
+
 CUresult cuModuleLoadData(CUmodule* module, const void* data) {
   return call(__func__, [&] {
     const int arch = arch_of(current_device());
@@ -197,7 +224,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void* data) {
     if (!image) throw Failure{CUDA_ERROR_INVALID_IMAGE, "the code was not compiled under the emulator"};
     require(image->is_ptx || reinterpret_cast<uintptr_t>(data) % 8 == 0, CUDA_ERROR_INVALID_IMAGE,
             "a cubin is misaligned");
-    log(image->is_ptx ? "ptx" : "cubin");
+    check_driver_is_new_enough(*image);
+    log((image->is_ptx ? "ptx sm_" : "cubin sm_") + std::to_string(image->arch));
     // A cubin runs on the later chips of its own major version, and PTX on every later chip.
     require(image->arch <= arch && (image->is_ptx || image->arch / 10 == arch / 10),
             CUDA_ERROR_NO_BINARY_FOR_GPU, "no kernel image is available for execution on the device");

@@ -69,6 +69,28 @@ void Memory::check_margins(CUdeviceptr address) const {
           CUDA_ERROR_ILLEGAL_ADDRESS, "a write is outside every allocation");
 }
 
+void* Memory::pin(size_t bytes) {
+  const auto block = std::make_shared<std::vector<char>>(bytes, kPoison);
+  pinned_[block->data()] = block;
+  return block->data();
+}
+
+void Memory::unpin(void* data) {
+  require(pinned_.erase(static_cast<const char*>(data)) == 1, CUDA_ERROR_INVALID_VALUE,
+          "no pinned allocation starts at the address");
+}
+
+std::weak_ptr<const void> Memory::pinned_at(const void* data, size_t bytes) const {
+  const auto* const first = static_cast<const char*>(data);
+  const auto after = pinned_.upper_bound(first);
+  if (after == pinned_.begin()) return {};
+  const auto& [start, block] = *std::prev(after);
+  if (first >= start + block->size()) return {};
+  require(first + bytes <= start + block->size(), CUDA_ERROR_INVALID_VALUE,
+          "a copy runs past the end of pinned memory");
+  return block;
+}
+
 const std::pair<const CUdeviceptr, Memory::Allocation>& Memory::find(CUdeviceptr address) const {
   auto found = allocations_.upper_bound(address);
   require(found != allocations_.begin() && address - (--found)->first <= found->second.data.size(),

@@ -3,7 +3,9 @@
 #include <cuda.h>
 
 #include <map>
+#include <memory>
 #include <span>
+#include <vector>
 
 namespace emu {
 
@@ -23,6 +25,11 @@ class Memory {
   /// Throws a Failure if the bytes between the allocation at `address` and its guard pages have changed.
   void check_margins(CUdeviceptr address) const;
 
+  void* pin(size_t bytes);
+  void unpin(void* data);
+  /// The pinned allocation that holds these host bytes, or null. It expires when it is freed.
+  std::weak_ptr<const void> pinned_at(const void* data, size_t bytes) const;
+
  private:
   struct Allocation {
     int device;
@@ -35,6 +42,7 @@ class Memory {
   const std::pair<const CUdeviceptr, Allocation>& find(CUdeviceptr address) const;
 
   std::map<CUdeviceptr, Allocation> allocations_;
+  std::map<const char*, std::shared_ptr<std::vector<char>>> pinned_;
   CUdeviceptr next_address_ = CUdeviceptr{1} << 62;
 };
 

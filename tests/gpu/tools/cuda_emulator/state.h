@@ -17,6 +17,11 @@ CUresult call(const char* name, const std::function<void()>& body);
 /// The device whose context is current. Throws a Failure if none is.
 int current_device();
 
+CUcontext context_of(int device);
+
+/// Adds a line to the file that KILN_EMU_CALLS names.
+void log(const std::string& line);
+
 Memory& memory();
 
 /// The live objects of one kind, so that a stale handle is an error.

@@ -33,7 +33,14 @@ struct Stream {
     }
   }
   size_t end() const { return done + queue.size(); }
+  void report_fault() {
+    if (auto failure = std::exchange(fault, std::nullopt)) throw Failure(*failure);
+  }
 
+  /// Absent for the legacy stream, which every device has.
+  std::optional<int> device;
+  /// The emulator makes no graph of it, but fails whatever is queued meanwhile.
+  bool is_capturing = false;
   std::deque<std::function<void()>> queue;
   size_t done = 0;
   /// A real one would spoil the context for good. This is reported once, so that later tests can run.
@@ -71,16 +78,33 @@ State& state() {
 
 const std::shared_ptr<Stream>& stream_of(CUstream stream) {
   current_device();
-  return stream == nullptr || stream == CU_STREAM_LEGACY ? state().legacy_stream : state().streams[stream];
+  const bool is_default = stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+  return is_default ? state().legacy_stream : state().streams[stream];
 }
 
 void enqueue(CUstream stream, std::function<void(int device)> work) {
+  require(!stream_of(stream)->is_capturing, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+          "operation not permitted when stream is capturing");
   stream_of(stream)->queue.emplace_back(
       [work = std::move(work), device = current_device()] { work(device); });
 }
 
 void enqueue(CUstream stream, const Launch& launch) {
   enqueue(stream, [launch](int device) { launch.run(device, memory()); });
+}
+
+/// A copy of pageable memory may hold up a real host, so it is logged. It is done late all the same, since
+/// a caller may have pinned any memory.
+void enqueue_host_copy(CUstream stream, const void* host, size_t bytes,
+                       const std::function<void(int)>& copy) {
+  const std::weak_ptr<const void> pinned = memory().pinned_at(host, bytes);
+  const bool is_pinned = !pinned.expired();
+  if (!is_pinned) log("pageable");
+  enqueue(stream, [=](int device) {
+    require(!is_pinned || !pinned.expired(), CUDA_ERROR_ILLEGAL_ADDRESS,
+            "pinned memory was freed before its copy");
+    copy(device);
+  });
 }
 
 Launch to_launch(const CUDA_KERNEL_NODE_PARAMS& p) {
@@ -102,7 +126,7 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
     current_device();
     require(flags == CU_STREAM_NON_BLOCKING, CUDA_ERROR_NOT_SUPPORTED,
             "the emulator has no blocking streams");
-    *stream = state().streams.add(std::make_shared<Stream>());
+    *stream = state().streams.add(std::make_shared<Stream>(Stream{.device = current_device()}));
   });
 }
 
@@ -117,7 +141,34 @@ CUresult cuStreamSynchronize(CUstream handle) {
   return call(__func__, [&] {
     Stream& stream = *stream_of(handle);
     stream.run_up_to(SIZE_MAX);
-    if (auto fault = std::exchange(stream.fault, std::nullopt)) throw Failure(*fault);
+    stream.report_fault();
+  });
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  return call(__func__,
+              [&] { require(stream_of(stream)->queue.empty(), CUDA_ERROR_NOT_READY, "device not ready"); });
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  return call(__func__, [&] { *context = context_of(stream_of(stream)->device.value_or(current_device())); });
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+  return call(__func__, [&] { state().streams[stream]->is_capturing = true; });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return call(__func__, [&] {
+    state().streams[stream]->is_capturing = false;
+    *graph = state().graphs.add(std::make_shared<Graph>());
+  });
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return call(__func__, [&] {
+    *status =
+        stream_of(stream)->is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
   });
 }
 
@@ -159,6 +210,25 @@ CUresult cuEventRecord(CUevent handle, CUstream stream) {
   });
 }
 
+CUresult cuEventQuery(CUevent handle) {
+  return call(__func__, [&] {
+    const Event& event = *state().events[handle];
+    if (!event.stream) return;
+    require(event.stream->done >= event.position, CUDA_ERROR_NOT_READY, "device not ready");
+    event.stream->report_fault();
+  });
+}
+
+/// It leaves a fault to be reported, as a real one would be again: a destructor's wait cannot tell of it.
+CUresult cuEventSynchronize(CUevent handle) {
+  return call(__func__, [&] {
+    const Event& event = *state().events[handle];
+    if (!event.stream) return;
+    event.stream->run_up_to(event.position);
+    if (const auto& fault = event.stream->fault) throw Failure(*fault);
+  });
+}
+
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent stop) {
   return call(__func__, [&] {
     const auto time_of = [](const Event& event) {
@@ -172,17 +242,17 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent stop) {
   });
 }
 
-// Host memory is treated as if it were pinned, and so is read and written late too.
-
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   return call(__func__, [&] {
-    enqueue(stream, [=](int device) { std::memcpy(memory().locate(device, to, bytes), from, bytes); });
+    enqueue_host_copy(stream, from, bytes,
+                      [=](int device) { std::memcpy(memory().locate(device, to, bytes), from, bytes); });
   });
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return call(__func__, [&] {
-    enqueue(stream, [=](int device) { std::memcpy(to, memory().locate(device, from, bytes), bytes); });
+    enqueue_host_copy(stream, to, bytes,
+                      [=](int device) { std::memcpy(to, memory().locate(device, from, bytes), bytes); });
   });
 }
 
