@@ -56,8 +56,8 @@ class Backend {
   /// Whether it would sooner have `launch_all` than a `launch` for each.
   virtual bool gathers_launches() const { return false; }
 
-  /// All of a run's launches, by their positions, after its other instructions up to the closing checks. It
-  /// is for runs in which the shapes of the inputs and the state decide every launch, and no kernel is timed.
+  /// The launches up to a ReadSize, a Draw or the end, by their positions, after any Update among them. It is
+  /// for programs with no Loop and no Allocate, when no kernel is timed.
   virtual void launch_all(const Run& run, std::span<const size_t> positions);
 
   /// `position` is the launch's place among the instructions. Unless `seconds` is null, the kernel's time

@@ -22,18 +22,6 @@ bool is_one_of(const Instruction& instruction) {
   return (std::holds_alternative<Kinds>(instruction) || ...);
 }
 
-/// Where the instructions start that are in no body, and only check what the kernels have left.
-size_t start_of_closing_checks(const std::vector<Instruction>& instructions) {
-  size_t start = 0;
-  for (size_t i = 0; i < instructions.size(); ++i) {
-    const Instruction& instruction = instructions[i];
-    if (const auto* branch = std::get_if<Branch>(&instruction)) i += branch->length;
-    if (const auto* loop = std::get_if<Loop>(&instruction)) i += loop->length;
-    if (!is_one_of<ReadSize, Check>(instruction)) start = i + 1;
-  }
-  return start;
-}
-
 /// A model that streams its weights pushes its own program out of the caches, and a step of a small language
 /// model has hundreds of launches that take a microsecond.
 void fetch_ahead(const std::vector<Instruction>& instructions, size_t position) {
@@ -54,9 +42,8 @@ Executor::Executor(const Program& program, std::unique_ptr<Backend> backend)
     : program_(program),
       backend_(std::move(backend)),
       late_outputs_(outputs_allocated_by_instructions(program)),
-      closing_checks_(start_of_closing_checks(program.instructions)),
-      is_foreseeable_(std::ranges::none_of(std::span(program.instructions).first(closing_checks_),
-                                           is_one_of<ReadSize, Allocate, Draw, Loop>)),
+      can_gather_(backend_->gathers_launches() &&
+                  std::ranges::none_of(program.instructions, is_one_of<Allocate, Loop>)),
       solver_(program),
       run_{.program = program, .inputs = std::vector<const Array*>(program.inputs.size())} {
   const auto late = sizes_depending_on(program, dims_set_by_instructions(program));
@@ -72,6 +59,7 @@ std::vector<Array> Executor::run(const Feeds& feeds, StreamState& state, OutputB
   run_.is_timed = !costs.empty();
   buffers_ = buffers;
   costs_ = costs;
+  gathered_.clear();
   allocated_slots_.assign(program_.slots.size(), false);
   output_bytes_.assign(program_.outputs.size(), kUnallocated);
 
@@ -89,10 +77,8 @@ std::vector<Array> Executor::run(const Feeds& feeds, StreamState& state, OutputB
       run_.state = state.held();
     }
     allocate_outputs();
-    const bool gathers = is_foreseeable_ && !run_.is_timed && backend_->gathers_launches();
-    const size_t rest = gathers ? std::max(checks, closing_checks_) : checks;
-    if (gathers) execute_gathering_launches(checks, rest);
-    execute(rest, instructions.size());
+    execute(checks, instructions.size());
+    launch_gathered();
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = take_output(i);
     backend_->finish();
     move_into_buffers(outputs, buffers);
@@ -197,32 +183,33 @@ void Executor::execute(size_t begin, size_t end) {
                    },
                    [&](const ReadSize& read) { read_size(read); },
                    [&](const Allocate& request) { allocate(request); },
-                   [&](const Draw& draw) { set_dim(draw.dim, draw_key() & program_.dims[draw.dim].max); },
+                   [&](const Draw& draw) {
+                     launch_gathered();
+                     set_dim(draw.dim, draw_key() & program_.dims[draw.dim].max);
+                   },
                    [&](const Update& update) { state_->update(update, run_.table->sizes, blocks()); },
                },
                program_.instructions[i]);
   }
 }
 
-/// This moves each Update ahead of the launches that precede it. Those can only read its state, whose rows an
-/// Update keeps.
-void Executor::execute_gathering_launches(size_t begin, size_t end) {
-  gathered_.clear();
-  is_gathering_ = true;
-  const ScopeExit stop([&] { is_gathering_ = false; });
-  execute(begin, end);
-  backend_->launch_all(run_, gathered_);
-}
-
 void Executor::launch(const Launch& launch, size_t position) {
   check_in();
   for (const SlotId slot : launch.buffers) check_allocated(slot);
-  if (is_gathering_) return gathered_.push_back(position);
+  if (can_gather_ && !run_.is_timed) return gathered_.push_back(position);
   if (costs_.empty()) return backend_->launch(run_, launch, position, nullptr);
   LaunchCost& cost = costs_[position];
   backend_->launch(run_, launch, position, &cost.seconds);
   cost.flops = checked_add(cost.flops, value(launch.flops));
   cost.bytes_moved = checked_add(cost.bytes_moved, value(launch.bytes_moved));
+}
+
+/// It comes before a size is read or changed. So an Update overtakes the launches that precede it, but those
+/// can only read its state, whose rows it keeps.
+void Executor::launch_gathered() {
+  if (gathered_.empty()) return;
+  backend_->launch_all(run_, gathered_);
+  gathered_.clear();
 }
 
 void Executor::repeat(const Loop& loop, size_t body) {
@@ -237,6 +224,7 @@ void Executor::repeat(const Loop& loop, size_t body) {
 
 void Executor::read_size(const ReadSize& read) {
   check_allocated(read.slot);
+  launch_gathered();
   set_dim(read.dim, backend_->read_size(run_, read.slot));
   check_range(read.dim);
 }

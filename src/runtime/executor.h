@@ -38,8 +38,8 @@ class Executor {
   Array take_output(size_t port);
 
   void execute(size_t begin, size_t end);
-  void execute_gathering_launches(size_t begin, size_t end);
   void launch(const Launch& launch, size_t position);
+  void launch_gathered();
   void repeat(const Loop& loop, size_t body);
   void read_size(const ReadSize& read);
   void allocate(const Allocate& allocate);
@@ -58,10 +58,9 @@ class Executor {
   std::vector<SizeId> late_sizes_;
   /// For each output, whether it waits for an Allocate.
   const std::vector<bool> late_outputs_;
-  /// Where the checks of the data start, which follow the last launch.
-  const size_t closing_checks_;
-  /// Whether every launch is known before the first has run, and none comes twice.
-  const bool is_foreseeable_;
+  /// Whether launches are put off, and handed over together. Not if one may come twice, or its memory may
+  /// change meanwhile.
+  const bool can_gather_;
   SizeSolver solver_;
 
   // The run in progress.
@@ -73,7 +72,6 @@ class Executor {
   StreamState* state_ = nullptr;
   OutputBuffers buffers_;
   std::span<LaunchCost> costs_;
-  bool is_gathering_ = false;
   /// The positions of the launches that have been put off.
   std::vector<size_t> gathered_;
 };

@@ -78,9 +78,11 @@ void CudaBackend::launch_all(const Run& run, std::span<const size_t> positions) 
   }
   const auto calls = std::span(calls_).first(graph_key_.size());
   if (calls.empty()) return;
-  // A graph for each set of shapes spares its nodes their updates. But the shapes of a cache that grows never
-  // return, so there one graph serves all runs that make the same launches.
-  if (std::ranges::none_of(run.program.states, &State::grows)) append(graph_key_, run.table->dims);
+  // A graph for each set of input shapes spares its nodes their updates. But in decoding, the cache or the
+  // mask is longer at each step, so with state one graph serves all runs that make the same launches.
+  if (run.program.states.empty()) {
+    for (const Array* input : run.inputs) append(graph_key_, input->shape());
+  }
   if (Graph* const graph = graphs_.find(context_, graph_key_, calls)) {
     graph->launch(calls, queue_.stream());
   } else {

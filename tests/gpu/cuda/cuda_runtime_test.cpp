@@ -266,7 +266,8 @@ TEST_F(CudaRuntime, TheFaultOfAQueuedRunIsReportedByTheNext) {
   const Model model = w.model();
   model.enqueue({{"x", ramp(4)}}, nullptr);
   EXPECT_THAT([&] { model.run({{"x", ramp(32)}}); }, FailsWith("outside every allocation, in kernel 'add'"));
-  expect_tripled(model, 32);
+  // The first of these waited for that run, to stage its input. The second only finds that it has ended.
+  EXPECT_THAT([&] { model.run({{"x", ramp(32)}}); }, FailsWith("an earlier run on a CUDA stream"));
 }
 
 TEST_F(CudaRuntime, EachArchitectureNeedsItsCubin) {

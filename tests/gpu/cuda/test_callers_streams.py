@@ -1,14 +1,14 @@
 """Runs that share the device with another library's streams.
 
-The emulator does a stream's work only when something waits for it, so a missing wait gives a wrong result, and
-a needless one leaves a stream idle.
+The emulator does a stream's work only when something waits for it, so a missing wait gives a wrong result,
+and a needless one leaves a stream idle.
 """
 
 import weakref
 
 import numpy as np
 import pytest
-from decoders import FORMS, decoder, feeds_for, with_names
+from decoders import decoder, feeds_for, with_names
 from device_tensors import (
     LEGACY_STREAM,
     OnDevice,
@@ -205,8 +205,17 @@ def test_state_waits_for_a_run_that_is_still_queued(growing, ending):
 
 
 @pytest.mark.emulated
-@pytest.mark.parametrize("form", [FORMS[0], *(pytest.param(f, marks=pytest.mark.slow) for f in FORMS[1:])])
-def test_a_step_of_decoding_is_one_graph(form, tmp_path):
+@pytest.mark.parametrize(
+    ("form", "graphs"),
+    [
+        ("concat", 1),
+        pytest.param("attention", 1, marks=pytest.mark.slow),
+        # These read from the device which rows they will write.
+        pytest.param("group_query", 2, marks=pytest.mark.slow),
+        pytest.param("scatter", 2, marks=pytest.mark.slow),
+    ],
+)
+def test_steps_of_decoding_replay_the_same_graphs(form, graphs, tmp_path):
     streams = [
         kiln.compile(decoder(form), state="auto", target=target).stream() for target in ("cuda", "cpu")
     ]
@@ -219,12 +228,8 @@ def test_a_step_of_decoding_is_one_graph(form, tmp_path):
     for seen in range(40, 44):
         step([seen], seen)
     calls = calls_of(lambda: [step([seen], seen) for seen in range(44, 49)], tmp_path)
-    assert (calls["cuGraphLaunch"], calls["cuLaunchKernel"], calls["cuGraphInstantiateWithFlags"]) == (
-        5,
-        0,
-        0,
-    )
-    assert calls.keys() & {*ALLOCATIONS, "pageable"} == set()
+    assert calls["cuGraphLaunch"] == 5 * graphs
+    assert calls.keys() & {*ALLOCATIONS, "cuLaunchKernel", "cuGraphInstantiateWithFlags", "pageable"} == set()
     assert_close(*zip(*results, strict=True), (1e-3, 1e-4))
 
 

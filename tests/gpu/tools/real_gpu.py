@@ -9,7 +9,7 @@ OTHER_TARGETS = ("cpu", "opencl", "adreno")
 
 
 def runs_on_cuda(item: pytest.Function) -> bool:
-    """A test's parameters say which target it is for. One that has no such parameter must name CUDA itself."""
+    """A test's parameters say which target it is for. Without such a parameter, it must name CUDA itself."""
     if item.get_closest_marker("emulated"):
         return False
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
