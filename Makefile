@@ -96,15 +96,10 @@ bench: build .venv/bench-requirements.txt
 	@$(PYTHON) bench/report.py
 
 # For a GPU machine with no LLVM and no network. It has glibc and libstdc++; the other libraries travel.
-BUNDLE := dist/kiln-gpu
+# BUNDLE_PYTHON is a Python of the same minor version as that machine's, with its headers.
+BUNDLE_PYTHON ?= python3.12
 gpu-bundle: build/build.ninja
-	@$(NINJA) kiln_without_llvm
-	@rm -rf $(BUNDLE)
-	@install -D build/kiln_without_llvm $(BUNDLE)/bin/kiln
-	@install -D -m 644 -t $(BUNDLE)/bench bench/models.py bench/gpu*.py
-	@install -D -m 644 -t $(BUNDLE)/lib \
-	  $$(ldd build/kiln_without_llvm | awk '/=>/ && $$1 !~ /^lib(c|m|gcc_s|stdc\+\+)\.so/ { print $$3 }')
-	@echo "Copy $(BUNDLE) ($$(du -sh $(BUNDLE) | cut -f 1)) to a GPU machine, and in it run: python bench/gpu.py"
+	@$(PYTHON) cmake/pack_gpu_bundle.py "$(BUNDLE_PYTHON)"
 
 docs: build
 	$(PYTHON) tests/operator_table.py

@@ -1,139 +1,120 @@
 """Checks Kiln's results on this machine's GPU, and prints its speed beside PyTorch's.
 
-Run it in the folder that `make gpu-bundle` makes. It needs PyTorch, torchvision, transformers and onnx.
-The exit status is 1 if a result is wrong or a step fails. A missed goal for speed is only printed.
+Run it in the folder that `make gpu-bundle` makes. It needs PyTorch, torchvision, transformers, onnx and
+ONNX Runtime. The exit status is 1 if a result is wrong, a step fails, or a part does not end in its time.
+A missed goal for speed is only printed.
 """
 
 import argparse
-import functools
+import contextlib
+import importlib.util
 import os
-import shutil
+import signal
+import subprocess
 import sys
-import time
+import tempfile
 from pathlib import Path
 
-import gpu_kernels
-import gpu_models
-import models
-import torch
-from gpu_tools import DEVICE, KILN, SCRATCH, Failure, Session, print_heading, use_pytorchs_nvrtc
+BUNDLE = Path(__file__).resolve().parent.parent
 
-# These come first, so that they are done if time runs out.
-HEADLINE_MODELS = ["resnet50", "mobilenet_v2", "bert_base"]
-# Between them they use every rule, and they are small enough for slow tools and slow devices.
-SMALL_MODELS = ["mobilenet_v2", "minilm"]
-PARTS = ["models", "kernels", "sanitizer", "opencl"]
+# In the order in which they run: a time means nothing until the result is right.
+PARTS = {
+    "tests": "Kiln's quick tests of CUDA, on the device",
+    "results": "ResNet-50, MobileNetV2 and BERT-base against PyTorch's float32 results",
+    "sanitizer": "two models under compute-sanitizer",
+    "slow_tests": "the other tests of CUDA",
+    "kernels": "norms and softmax beside a copy, and a float16 product beside cuBLAS",
+    "models": "the latency of those three models beside PyTorch's, eager and as a CUDA graph",
+    "compile": "the same beside torch.compile",
+    "more_models": "the results and the latency of the benchmark's other models",
+    "opencl": "two models with opencl and adreno, if there is a device",
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=__doc__,
+        epilog="parts:\n" + "\n".join(f"  {name:12} {text}" for name, text in PARTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument(
-        "--models", nargs="+", choices=list(models.MODELS), metavar="NAME", help="by default, all"
-    )
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("parts", nargs="*", metavar="PART", help="by default, all")
+    parser.add_argument("--models", nargs="+", metavar="NAME", help="in place of each part's own")
     parser.add_argument(
         "--precisions", nargs="+", choices=["fp32", "mixed", "fp16"], default=["fp16", "fp32"]
     )
-    parser.add_argument("--compile", action="store_true", help="time torch.compile too, which takes minutes")
-    parser.add_argument("--minutes", type=float, default=7, help="what does not fit is left out, and listed")
-    parser.add_argument("--runs", type=int, default=100, help="how many runs each median is of")
+    parser.add_argument("--compile", action="store_true", help="time torch.compile beside every model")
+    parser.add_argument("--minutes", type=float, default=9.5, help="the most that each part takes")
+    parser.add_argument("--runs", type=int, default=100, help="how many runs each time is taken from")
     parser.add_argument("--side", type=int, default=4096, help="the size of the single kernels")
-    return parser.parse_args()
-
-
-def report_models(session: Session, names: list[str], arguments: argparse.Namespace) -> None:
-    peers = ["PyTorch eager", "PyTorch graph", *(["torch.compile"] if arguments.compile else [])]
-    print_heading(
-        "Models: median milliseconds, from host inputs to host outputs", "Model", "Error", "Kiln", *peers
+    parser.add_argument("-k", dest="keywords", default="", help="chooses among the tests, as for pytest")
+    parser.add_argument(
+        "--scratch",
+        type=Path,
+        default=Path(tempfile.gettempdir()) / f"kiln-gpu-{os.getuid()}",
+        help="where exported and compiled models are kept, for later parts too",
     )
-    for name in names:
-        for precision in arguments.precisions:
-            cells = functools.partial(
-                gpu_models.comparison_cells, session, name, precision, arguments.compile
-            )
-            session.row(f"{name} {precision}", cells)
+    parser.add_argument("--in-process", choices=PARTS, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        if part not in PARTS:
+            parser.error(f"there is no part '{part}'; choose from {', '.join(PARTS)}")
+    return arguments
 
 
-def report_sanitizer(session: Session, names: list[str], precisions: list[str]) -> None:
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "bin"
-    sanitizer = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
-    if not sanitizer:
-        session.not_run.append("compute-sanitizer, which is not installed")
-        return
-
-    def cells(name: str, precision: str) -> list[str]:
-        path, _ = models.load(name)
-        run = [KILN, "run", session.compile(path, "cuda", precision), "--input", path.with_suffix(".npz")]
-        for tool in tools:
-            session.command(sanitizer, "--tool", tool, "--error-exitcode", 1, *run)
-        return ["clean"] * len(tools)
-
-    tools = ["memcheck", "synccheck", "racecheck"]
-    print_heading("compute-sanitizer", "Model", *tools)
-    for name in names:
-        for precision in precisions:
-            session.row(f"{name} {precision}", functools.partial(cells, name, precision))
+def environment(scratch: Path) -> dict[str, str]:
+    """It finds the bundle's Kiln, and writes nothing into the bundle."""
+    paths = [BUNDLE / "python", *filter(None, [os.environ.get("PYTHONPATH")])]
+    if not all(importlib.util.find_spec(name) for name in ("pytest", "xdist")):
+        paths.append(BUNDLE / "test_runner")
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONUNBUFFERED": "1",
+        "KILN_CACHE": str(scratch / "cache"),
+        "POCL_CACHE_DIR": str(scratch / "pocl"),
+    }
 
 
-def report_opencl(session: Session, names: list[str], targets: set[str]) -> None:
-    if not targets:
-        session.not_run.append("OpenCL, which has no device")
-        return
-    print_heading("OpenCL in fp32: median milliseconds", "Model", "Error", "Kiln")
-    for name in names:
-        for target in sorted(targets, reverse=True):
-            session.row(
-                f"{name} {target}", functools.partial(gpu_models.kiln_cells, session, name, target, "fp32")
-            )
-
-
-def report(session: Session, arguments: argparse.Namespace) -> None:
-    print(session.command(KILN, "devices"), end="")
-    print(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name() if DEVICE == 'cuda' else 'the CPU'}")
-    devices = session.kiln("devices")["devices"]
-    targets = {target.split(":")[0] for device in devices for target in device["targets"]} - {"cpu"}
-    if not targets:
-        raise Failure("this machine has no GPU that Kiln can use")
-    parts = set(arguments.parts)
-    if "cuda" not in targets:
-        session.not_run.append("CUDA, which has no device")
-        parts &= {"opencl"}
-
-    first, small = arguments.models or HEADLINE_MODELS, arguments.models or SMALL_MODELS
-    if "models" in parts:
-        report_models(session, first, arguments)
-    if "kernels" in parts:
-        gpu_kernels.report(session, arguments.side)
-    if "opencl" in parts:
-        report_opencl(session, small, targets - {"cuda"})
-    if "sanitizer" in parts:
-        report_sanitizer(session, small, arguments.precisions)
-    if "models" in parts and not arguments.models:
-        report_models(session, [name for name in models.MODELS if name not in first], arguments)
+def run_apart(part: str, arguments: argparse.Namespace) -> str:
+    """In a process of its own, since a kernel's fault spoils a process, and a hung one must be ended."""
+    print(f"\n== {part}: {PARTS[part]}", flush=True)
+    command = [sys.executable, __file__, "--in-process", part, *sys.argv[1:]]
+    with subprocess.Popen(command, env=environment(arguments.scratch), start_new_session=True) as process:
+        try:
+            status = process.wait(60 * arguments.minutes)
+        except subprocess.TimeoutExpired:
+            return f"FAILED: stopped after {arguments.minutes:g} minutes"
+        finally:
+            with contextlib.suppress(ProcessLookupError):  # Nothing that it started is left.
+                os.killpg(process.pid, signal.SIGKILL)
+    return "passed" if status == 0 else f"FAILED with the exit status {status}"
 
 
 def main() -> int:
     arguments = parse_arguments()
-    if not KILN.exists():
-        sys.exit(f"error: there is no {KILN}; run this in the folder that `make gpu-bundle` makes")
-    SCRATCH.mkdir(parents=True, exist_ok=True)
-    use_pytorchs_nvrtc()
-    torch.set_grad_enabled(False)
-    torch.backends.cudnn.benchmark = True
-    # Kiln's float32 has every bit, so PyTorch's must too.
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    arguments.scratch = arguments.scratch.resolve()
+    if arguments.in_process:
+        import gpu_parts
 
-    session = Session(deadline=time.monotonic() + 60 * arguments.minutes, runs=arguments.runs)
-    try:
-        report(session, arguments)
-    except Failure as error:
-        session.failed.append(str(error))
-    for title, lines in [("Not run", session.not_run), ("Failed", session.failed)]:
-        if lines:
-            print(f"\n{title}:", *lines, sep="\n  ")
-    return 1 if session.failed else 0
+        return gpu_parts.run(arguments.in_process, arguments)
+
+    if not (BUNDLE / "bin/kiln").exists():
+        sys.exit(f"error: there is no {BUNDLE}/bin/kiln; run this in the folder that `make gpu-bundle` makes")
+    version = f"{sys.version_info.major}{sys.version_info.minor}"
+    (extension,) = BUNDLE.glob("python/kiln/_core.*.so")
+    if f"-{version}-" not in extension.name:
+        sys.exit(
+            f"error: the bundle has {extension.name}, which Python {sys.version.split()[0]} cannot load\n"
+            "  hint: make it again, with BUNDLE_PYTHON set to a Python of this version"
+        )
+    arguments.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Compiled models are native code.
+    if arguments.scratch.stat().st_uid != os.getuid():
+        sys.exit(f"error: {arguments.scratch} is another user's\n  hint: name another folder with --scratch")
+
+    outcomes = {part: run_apart(part, arguments) for part in PARTS if part in (arguments.parts or PARTS)}
+    print("", *(f"{part}: {outcome}" for part, outcome in outcomes.items()), sep="\n")
+    return 0 if set(outcomes.values()) == {"passed"} else 1
 
 
 if __name__ == "__main__":

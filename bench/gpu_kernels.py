@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 import torch
-from gpu_tools import DEVICE, SCRATCH, Session, check, kernel_seconds, print_heading
+from gpu_tools import DEVICE, Session, check, device_seconds, enqueue, on_device, print_heading, to_numpy
 from onnx import helper, numpy_helper
 
-# Every run of Kiln's copies the inputs in, which takes far longer than the kernel.
-MOST_RUNS = 9
+import kiln
+
 BANDWIDTH_GOAL = 0.85
 MATMUL_GOAL = 0.5
 
@@ -19,13 +19,11 @@ def measure(
     session: Session, name: str, model: onnx.ModelProto, x: np.ndarray, expected: np.ndarray, precision: str
 ) -> float:
     """Checks the result, and returns the time of Kiln's kernels."""
-    path, inputs = SCRATCH / f"{name}.onnx", SCRATCH / f"{name}.npy"
+    path = session.scratch / f"{name}.onnx"
     onnx.save(model, path)
-    np.save(inputs, x)
-    compiled = session.compile(path, "cuda", precision)
-    check(session.result(compiled, inputs, 1), expected, 1e-4 if precision == "fp32" else 1e-2)
-    runs = min(session.runs, MOST_RUNS)
-    return session.kiln("profile", compiled, "--input", inputs, "--runs", runs)["seconds"]
+    compiled, feeds = kiln.load(session.compile(path, "cuda", precision)), on_device({"x": x})
+    check(to_numpy(enqueue(compiled, feeds)), expected, 1e-4 if precision == "fp32" else 1e-2)
+    return device_seconds(lambda: enqueue(compiled, feeds), session.runs)
 
 
 def make_model(nodes: list[onnx.NodeProto], x: np.ndarray, **weights: np.ndarray) -> onnx.ModelProto:
@@ -53,7 +51,7 @@ def memory_bound_row(
     model = make_model(nodes, x.numpy(), scale=scale.numpy(), shift=shift.numpy())
     seconds = measure(session, name, model, x.numpy(), expected, "fp32")
     copy = torch.empty_like(source)
-    copy_seconds = kernel_seconds(lambda: copy.copy_(source), session.runs)
+    copy_seconds = device_seconds(lambda: copy.copy_(source), session.runs)
     rates = [f"{2e-9 * x.numpy().nbytes / time:.0f} GB/s" for time in (seconds, copy_seconds)]
     return rates + verdict(copy_seconds / seconds, BANDWIDTH_GOAL)
 
@@ -63,7 +61,12 @@ def matmul_row(session: Session, side: int) -> list[str]:
     a, b = x.to(DEVICE), w.to(DEVICE)
     model = make_model([helper.make_node("MatMul", ["x", "w"], ["y"])], x.numpy(), w=w.numpy())
     seconds = measure(session, "matmul", model, x.numpy(), (a.float() @ b.float()).cpu().numpy(), "fp16")
-    peer_seconds = kernel_seconds(lambda: a @ b, session.runs)
+    product, transposed = torch.empty_like(a), b.t().contiguous().t()
+    # Kiln lays its weights out as it likes, so cuBLAS gets the better of its two layouts.
+    peer_seconds = min(
+        device_seconds(functools.partial(torch.mm, a, right, out=product), session.runs)
+        for right in (b, transposed)
+    )
     rates = [f"{2e-12 * side**3 / time:.3g} TFLOP/s" for time in (seconds, peer_seconds)]
     return rates + verdict(peer_seconds / seconds, MATMUL_GOAL)
 
@@ -84,9 +87,19 @@ def report(session: Session, side: int) -> None:
             [node("LayerNormalization", ["x", "scale", "shift"], ["y"])],
             lambda x, scale, shift: torch.nn.functional.layer_norm(x, [side], scale, shift),
         ),
+        "rms_norm": (
+            [
+                node("Mul", ["x", "x"], ["squares"]),
+                node("ReduceMean", ["squares"], ["mean"], axes=[-1]),
+                node("Sqrt", ["mean"], ["root"]),
+                node("Div", ["x", "root"], ["unit"]),
+                node("Mul", ["unit", "scale"], ["y"]),
+            ],
+            lambda x, scale, _: x / x.square().mean(-1, keepdim=True).sqrt() * scale,
+        ),
     }
     title = (
-        f"Kernels: float32 [{4 * side}, {side}] beside a copy, and a float16 {side}^3 matmul beside PyTorch's"
+        f"Kernels: float32 [{4 * side}, {side}] beside a copy, and a float16 {side}^3 matmul beside cuBLAS"
     )
     print_heading(title, "Kernel", "Kiln", "Peer", "Share", "Goal", "")
     for name, (nodes, oracle) in cases.items():

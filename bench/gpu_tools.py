@@ -1,4 +1,4 @@
-"""What the parts of gpu.py share: the kiln command, a time limit, and PyTorch's clocks."""
+"""What the parts of gpu.py share: the kiln command, a time limit, tensors, and clocks."""
 
 import json
 import os
@@ -14,10 +14,13 @@ from typing import Any
 import numpy as np
 import torch
 
+import kiln
+
 BUNDLE = Path(__file__).resolve().parent.parent
 KILN = BUNDLE / "bin" / "kiln"
-SCRATCH = BUNDLE / "build" / "bench"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# The driver holds the host up once about a thousand commands are waiting.
+MOST_QUEUED_RUNS = 50
 
 
 class Failure(Exception):
@@ -32,6 +35,7 @@ class OutOfTime(Exception):
 class Session:
     deadline: float
     runs: int
+    scratch: Path
     failed: list[str] = field(default_factory=list)
     not_run: list[str] = field(default_factory=list)
 
@@ -58,15 +62,9 @@ class Session:
         return json.loads(self.command(KILN, *words, "--json"))
 
     def compile(self, model: Path, target: str, precision: str) -> Path:
-        compiled = SCRATCH / f"{model.stem}.{target}.{precision}.kiln"
+        compiled = self.scratch / f"{model.stem}.{target}.{precision}.kiln"
         self.command(KILN, "compile", model, "--target", target, "--precision", precision, "-o", compiled)
         return compiled
-
-    def result(self, compiled: Path, inputs: Path, runs: int) -> np.ndarray:
-        """On CUDA the first run launches each kernel, and later ones replay a graph."""
-        output = compiled.with_suffix(".npy")
-        self.command(KILN, "run", compiled, "--input", inputs, "--runs", runs, "--output", output)
-        return np.load(output)
 
     def row(self, name: str, measure: Callable[[], list[str]]) -> None:
         """Prints a row of a table. One that fails does not stop the others."""
@@ -94,6 +92,20 @@ def use_pytorchs_nvrtc() -> None:
             os.environ.setdefault("KILN_NVRTC_LIBRARY", str(library))
 
 
+def on_device(feeds: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(array).to(DEVICE) for name, array in feeds.items()}
+
+
+def enqueue(model: kiln.Model, feeds: dict[str, torch.Tensor]) -> Any:
+    """The first output of a run on PyTorch's stream. If PyTorch has no GPU, the run is from the host."""
+    stream = torch.cuda.current_stream().cuda_stream if DEVICE == "cuda" else None
+    return next(iter(model.run(feeds, cuda_stream=stream).values()))
+
+
+def to_numpy(output: Any) -> np.ndarray:
+    return torch.from_dlpack(output).cpu().numpy()
+
+
 def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     """The largest error over the largest value. NaN counts as infinite."""
     if actual.shape != expected.shape:
@@ -110,25 +122,35 @@ def check(actual: np.ndarray, expected: np.ndarray, tolerance: float) -> float:
 
 
 def wall_seconds(call: Callable[[], object], runs: int) -> float:
-    """The median, once warm. `call` must wait for its own work."""
+    """The median, once warm, from the call until the device is idle."""
     times = []
-    for _ in range(min(runs, 3) + runs):
+    for _ in range(min(runs, 5) + runs):
         start = time.perf_counter()
         call()
+        if DEVICE == "cuda":
+            torch.cuda.current_stream().synchronize()
         times.append(time.perf_counter() - start)
     return statistics.median(times[-runs:])
 
 
-def kernel_seconds(call: Callable[[], object], runs: int) -> float:
-    """The median, between two events, as `kiln profile` measures it."""
+def device_seconds(call: Callable[[], object], runs: int) -> float:
+    """The time that a call's kernels take, with none of Python's. `call` must not wait.
+
+    The device spins while the host queues every call, and then runs them back to back between two events.
+    """
+    wall = wall_seconds(call, min(runs, 5))
     if DEVICE == "cpu":
-        return wall_seconds(call, runs)
-    times = []
-    for _ in range(3 + runs):
+        return wall
+    runs = min(runs, MOST_QUEUED_RUNS)
+    for cycles in (10**8, 10**9):
         start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        torch.cuda._sleep(cycles)
         start.record()
-        call()
+        for _ in range(runs):
+            call()
         stop.record()
+        was_ahead = not start.query()
         stop.synchronize()
-        times.append(1e-3 * start.elapsed_time(stop))
-    return statistics.median(times[-runs:])
+        if was_ahead:
+            return 1e-3 * start.elapsed_time(stop) / runs
+    raise Failure("the host could not queue its calls ahead of the device, so their time would be Python's")

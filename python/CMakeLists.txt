@@ -17,3 +17,4 @@ if(NOT SKBUILD)
 endif()
 
 include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/gpu_bundle_python.cmake)
