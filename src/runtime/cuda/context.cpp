@@ -38,11 +38,20 @@ CUctx_st* primary_context(int ordinal) {
   return contexts[ordinal];
 }
 
-ContextScope::ContextScope(CUctx_st* context) { driver().context_push(context); }
+ContextScope::ContextScope(CUctx_st* context, std::nothrow_t /*tag*/) noexcept
+    : pushing_(driver().context_push.unchecked(context)),
+      relaxing_(driver().exchange_capture_mode.unchecked(&other_mode_)) {}
+
+// Since it delegates, the destructor runs if this throws.
+ContextScope::ContextScope(CUctx_st* context) : ContextScope(context, std::nothrow) {
+  check(pushing_, driver().context_push.name);
+  check(relaxing_, driver().exchange_capture_mode.name);
+}
 
 ContextScope::~ContextScope() {
+  if (relaxing_ == Status::Success) driver().exchange_capture_mode.unchecked(&other_mode_);
   CUctx_st* popped = nullptr;
-  driver().context_pop.unchecked(&popped);
+  if (is_entered()) driver().context_pop.unchecked(&popped);
 }
 
 Owned<CUstream_st> create_stream(CUctx_st* context) {

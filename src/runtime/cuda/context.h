@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <string_view>
 
 #include "runtime/cuda/driver.h"
@@ -13,12 +14,24 @@ namespace kiln::runtime::cuda {
 CUctx_st* primary_context(int ordinal);
 
 /// Makes a context current on this thread, and afterwards gives the thread its own back.
+///
+/// Meanwhile the thread may wait and allocate although another is capturing a graph. By default the driver
+/// refuses that, and spoils the capture.
 class ContextScope {
  public:
   explicit ContextScope(CUctx_st* context);
+  /// For destructors, which ask `is_entered`.
+  ContextScope(CUctx_st* context, std::nothrow_t /*tag*/) noexcept;
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
+
+  bool is_entered() const { return pushing_ == Status::Success; }
+
+ private:
+  CaptureMode other_mode_ = CaptureMode::Relaxed;
+  const Status pushing_;
+  const Status relaxing_;
 };
 
 /// Destroys a handle, on any thread. That fails only where the context is already lost, through a fault that
@@ -26,10 +39,8 @@ class ContextScope {
 template <typename Object>
 struct Release {
   void operator()(Object* object) const {
-    if (driver().context_push.unchecked(context) != Status::Success) return;
-    destroy(object);
-    CUctx_st* popped = nullptr;
-    driver().context_pop.unchecked(&popped);
+    const ContextScope scope(context, std::nothrow);
+    if (scope.is_entered()) destroy(object);
   }
 
   CUctx_st* context = nullptr;

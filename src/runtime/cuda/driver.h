@@ -32,6 +32,7 @@ enum class Status : unsigned {
 };
 
 enum class CaptureStatus : unsigned { None = 0 };
+enum class CaptureMode : unsigned { Relaxed = 2 };
 
 enum class Attribute : unsigned {
   MaxThreadsPerBlock = 1,
@@ -111,6 +112,7 @@ struct Driver {
   Call<CUstream_st*, CUevent_st*, unsigned> stream_wait_event{"cuStreamWaitEvent"};
   Call<CUstream_st*, CUctx_st**> stream_get_context{"cuStreamGetCtx"};
   Call<CUstream_st*, CaptureStatus*> stream_is_capturing{"cuStreamIsCapturing"};
+  Call<CaptureMode*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode"};
 
   Call<CUevent_st**, unsigned> event_create{"cuEventCreate"};
   Call<CUevent_st*> event_destroy{"cuEventDestroy_v2"};

@@ -81,7 +81,8 @@ void OutputBlock::add_user(CUstream_st* stream) {
 
 /// An event on a stream that is being captured would belong to its graph.
 bool OutputBlock::record_marks() noexcept {
-  if (driver().context_push.unchecked(context) != Status::Success) return false;
+  const ContextScope scope(context, std::nothrow);
+  if (!scope.is_entered()) return false;
   bool are_all_recorded = true;
   for (size_t i = 0; i < users.size(); ++i) {
     CaptureStatus capture = CaptureStatus::None;
@@ -89,8 +90,6 @@ bool OutputBlock::record_marks() noexcept {
                         capture == CaptureStatus::None &&
                         driver().event_record.unchecked(marks[i].get(), users[i]) == Status::Success;
   }
-  CUctx_st* popped = nullptr;
-  driver().context_pop.unchecked(&popped);
   return are_all_recorded;
 }
 

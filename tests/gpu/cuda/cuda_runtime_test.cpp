@@ -127,9 +127,13 @@ TEST_F(CudaRuntime, ShapesThatReturnAreReplayedAsOneGraph) {
   expect_tripled(model, 77, 5);
   EXPECT_EQ(take_calls()["cuGraphInstantiateWithFlags"], 1);
   expect_tripled(model, 77, -9);
-  const std::map<std::string, int> warm = {{"cuCtxPushCurrent_v2", 1}, {"cuMemcpyHtoDAsync_v2", 1},
-                                           {"cuGraphLaunch", 1},       {"cuMemcpyDtoHAsync_v2", 1},
-                                           {"cuStreamSynchronize", 1}, {"cuCtxPopCurrent_v2", 1}};
+  const std::map<std::string, int> warm = {{"cuCtxPushCurrent_v2", 1},
+                                           {"cuMemcpyHtoDAsync_v2", 1},
+                                           {"cuGraphLaunch", 1},
+                                           {"cuMemcpyDtoHAsync_v2", 1},
+                                           {"cuStreamSynchronize", 1},
+                                           {"cuCtxPopCurrent_v2", 1},
+                                           {"cuThreadExchangeStreamCaptureMode", 2}};
   EXPECT_EQ(take_calls(), warm);
 }
 

@@ -269,6 +269,14 @@ def test_a_stream_that_is_being_captured_is_refused(run):
     assert_array_equal(download(y), expected(X))
 
 
+def test_a_run_leaves_the_capture_of_another_stream_alone(run):
+    x, stream = OnDevice(X), new_stream()
+    with capturing(new_stream()):
+        outputs = [run(x, stream), run(x)]
+    for y in outputs:
+        assert_array_equal(download(y), expected(X))
+
+
 @pytest.mark.emulated
 def test_a_stream_of_another_device_is_refused(monkeypatch):
     monkeypatch.setenv("KILN_EMU_ARCH", "sm_90,sm_90")

@@ -34,6 +34,7 @@ template <> struct Theirs<Status> { using Type = CUresult; };
 template <> struct Theirs<Attribute> { using Type = CUdevice_attribute; };
 template <> struct Theirs<FunctionAttribute> { using Type = CUfunction_attribute; };
 template <> struct Theirs<CaptureStatus*> { using Type = CUstreamCaptureStatus*; };
+template <> struct Theirs<CaptureMode*> { using Type = CUstreamCaptureMode*; };
 template <> struct Theirs<NvrtcStatus> { using Type = nvrtcResult; };
 template <> struct Theirs<const KernelNodeParams*> { using Type = const CUDA_KERNEL_NODE_PARAMS*; };
 template <typename Result, typename... Parameters> struct Theirs<Result (*)(Parameters...)> {
@@ -88,6 +89,7 @@ def test_declarations_match_nvidias_headers():
         *call_checks(nvrtc, "nvrtc"),
         *enum_checks(driver, "Status", "CUDA_ERROR_", "CUDA_SUCCESS"),
         *enum_checks(driver, "CaptureStatus", "CU_STREAM_CAPTURE_STATUS_"),
+        *enum_checks(driver, "CaptureMode", "CU_STREAM_CAPTURE_MODE_"),
         *enum_checks(driver, "Attribute", "CU_DEVICE_ATTRIBUTE_"),
         *enum_checks(driver, "FunctionAttribute", "CU_FUNC_ATTRIBUTE_"),
         *enum_checks(nvrtc, "NvrtcStatus", "NVRTC_ERROR_", "NVRTC_SUCCESS"),

@@ -189,6 +189,7 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return call(__func__, [&] {
+    check_no_capture_forbids();
     require(bytes > 0, CUDA_ERROR_INVALID_VALUE, "an allocation is empty");
     require(bytes <= free_memory(current_device()), CUDA_ERROR_OUT_OF_MEMORY, "out of memory");
     *address = memory().allocate(current_device(), bytes);
@@ -197,6 +198,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
 
 CUresult cuMemFree(CUdeviceptr address) {
   return call(__func__, [&] {
+    check_no_capture_forbids();
     memory().locate(current_device(), address, 0);
     memory().free(address);
   });
@@ -204,6 +206,7 @@ CUresult cuMemFree(CUdeviceptr address) {
 
 CUresult cuMemHostAlloc(void** data, size_t bytes, unsigned flags) {
   return call(__func__, [&] {
+    check_no_capture_forbids();
     current_device();
     require(bytes > 0 && flags == 0, CUDA_ERROR_INVALID_VALUE, "invalid argument");
     *data = memory().pin(bytes);
@@ -212,6 +215,7 @@ CUresult cuMemHostAlloc(void** data, size_t bytes, unsigned flags) {
 
 CUresult cuMemFreeHost(void* data) {
   return call(__func__, [&] {
+    check_no_capture_forbids();
     current_device();
     memory().unpin(data);
   });

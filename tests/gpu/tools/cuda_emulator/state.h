@@ -22,6 +22,9 @@ CUcontext context_of(int device);
 /// Adds a line to the file that KILN_EMU_CALLS names.
 void log(const std::string& line);
 
+/// For a call that waits or allocates. Throws a Failure if a capture forbids it to this thread.
+void check_no_capture_forbids();
+
 Memory& memory();
 
 /// The live objects of one kind, so that a stale handle is an error.

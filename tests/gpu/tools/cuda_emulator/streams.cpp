@@ -76,6 +76,8 @@ State& state() {
   return only;
 }
 
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
 const std::shared_ptr<Stream>& stream_of(CUstream stream) {
   current_device();
   const bool is_default = stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
@@ -117,6 +119,14 @@ Launch to_launch(const CUDA_KERNEL_NODE_PARAMS& p) {
 }
 
 }  // namespace
+
+void check_no_capture_forbids() {
+  const auto is_capturing = [](const auto& entry) { return entry.second->is_capturing; };
+  require(capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
+              std::ranges::none_of(state().streams.all(), is_capturing),
+          CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "operation not permitted when stream is capturing");
+}
+
 }  // namespace emu
 
 using namespace emu;
@@ -139,6 +149,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamSynchronize(CUstream handle) {
   return call(__func__, [&] {
+    check_no_capture_forbids();
     Stream& stream = *stream_of(handle);
     stream.run_up_to(SIZE_MAX);
     stream.report_fault();
@@ -163,6 +174,10 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
     state().streams[stream]->is_capturing = false;
     *graph = state().graphs.add(std::make_shared<Graph>());
   });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return call(__func__, [&] { std::swap(*mode, capture_mode); });
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
@@ -212,6 +227,7 @@ CUresult cuEventRecord(CUevent handle, CUstream stream) {
 
 CUresult cuEventQuery(CUevent handle) {
   return call(__func__, [&] {
+    check_no_capture_forbids();
     const Event& event = *state().events[handle];
     if (!event.stream) return;
     require(event.stream->done >= event.position, CUDA_ERROR_NOT_READY, "device not ready");
@@ -222,6 +238,7 @@ CUresult cuEventQuery(CUevent handle) {
 /// It leaves a fault to be reported, as a real one would be again: a destructor's wait cannot tell of it.
 CUresult cuEventSynchronize(CUevent handle) {
   return call(__func__, [&] {
+    check_no_capture_forbids();
     const Event& event = *state().events[handle];
     if (!event.stream) return;
     event.stream->run_up_to(event.position);
