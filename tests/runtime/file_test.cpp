@@ -31,7 +31,7 @@ Program specimen() {
   as.emit(Launch{0, {2, 1}, {i}, 1, 2, {3, 1, 2}, {"node"}, 3, 4});
   as.program.images = {{DType::F16, 1, as.constant(1), true, 0}};
   as.program.slots.push_back({Slot::Kind::Image, 0, 1, 2});
-  as.program.kernels[0] = {"add", {"by_hand"}, {8, 4, 2}, 64, {0, 1}, {1, 3}, "int8"};
+  as.program.kernels[0] = {"add", {"by_hand"}, {8, 4, 2}, 64, {0, 1}, {1, 3}, "int8", {{2, 2}}};
   return as.program;
 }
 
@@ -54,8 +54,9 @@ TEST_F(KilnFile, KeepsEveryField) {
   EXPECT_THAT(program.dims, ElementsAre(FieldsAre("i", 1, 5)));
   EXPECT_THAT(program.slots.back(), FieldsAre(Slot::Kind::Image, 0, 1, 2));
   EXPECT_THAT(program.images, ElementsAre(FieldsAre(DType::F16, 1, 6, true, 0)));
-  EXPECT_THAT(program.kernels, ElementsAre(FieldsAre("add", ElementsAre("by_hand"), ElementsAre(8, 4, 2), 64,
-                                                     FieldsAre(0, 1), FieldsAre(1, 3), "int8")));
+  EXPECT_THAT(program.kernels,
+              ElementsAre(FieldsAre("add", ElementsAre("by_hand"), ElementsAre(8, 4, 2), 64, FieldsAre(0, 1),
+                                    FieldsAre(1, 3), "int8", ElementsAre(FieldsAre(2, 2)))));
   EXPECT_THAT(program.instructions,
               ElementsAre(VariantWith<Launch>(testing::_),
                           VariantWith<Check>(FieldsAre(2, "message", ElementsAre(FieldsAre(3, " and more")))),
