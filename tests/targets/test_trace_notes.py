@@ -44,7 +44,7 @@ def test_a_trace_replays_with_its_notes():
 def test_images_are_in_the_trace():
     y = op.MaxPool(op.Conv(data(1, 3, 8, 8), weights(8, 3, 1, 1)), kernel_shape=[2, 2])
     assert any(
-        note.startswith("image: conv as [1, 8, 8, 2, 4]")
+        note.startswith("image: conv as [1, 2, 8, 8, 4]")
         for note in notes(kiln.emit(Graph(y).model, "trace", target=PHONE))
     )
 
@@ -53,8 +53,9 @@ def test_capabilities_have_names():
     cpu, phone, old, new = map(kiln.describe_target, ["cpu", PHONE, "cuda:arch=sm_75", "cuda:arch=sm_90"])
     assert [target.is_gpu for target in (cpu, phone, old, new)] == [False, True, True, True]
     assert [target.has_images for target in (cpu, phone, old, new)] == [False, True, False, False]
-    assert (old.dot_instructions, old.has_async_copies, new.has_async_copies) == ([], False, True)
-    [dot] = new.dot_instructions
+    assert (old.has_async_copies, new.has_async_copies) == (False, True)
+    assert [dot.name for dot in new.dot_instructions] == ["mma", "mma_bf16", "mma_u8", "mma_s8"]
+    [dot] = old.dot_instructions
     assert (dot.left, dot.sums, dot.rows, dot.columns, dot.depth, dot.threads) == (
         np.float16,
         np.float32,

@@ -73,9 +73,12 @@ ThreadTile choose_tile(Schedule& s, const Contraction& product, const TargetInfo
   const int64_t depth = product.steps().back().extent.as_int().value_or(lanes);
   const int64_t steps = has_vectors_of_steps(product) ? std::clamp<int64_t>(depth, 1, lanes) : 1;
   const auto can_have = [&](int64_t layers) {
+    constexpr int64_t kFewestSteps = 64;
     const int64_t wave = threads_up_to(target.wave_size, target);
-    return layers == 1 || (!product.stage.is_symbolic() && depth % (layers * steps) == 0 && layers < wave &&
-                           wave * 4 * lanes * size_of(product.stage.output().dtype()) <= target.shared_bytes);
+    return layers == 1 ||
+           (!product.stage.is_symbolic() && typical_count(product.steps()) >= layers * kFewestSteps &&
+            depth % (layers * steps) == 0 && layers < wave &&
+            wave * 4 * lanes * size_of(product.stage.output().dtype()) <= target.shared_bytes);
   };
   std::vector<ThreadTile> tiles;
   for (int64_t columns = lanes; columns <= 4 * lanes; columns *= 2) {
