@@ -26,6 +26,12 @@ bool has_mostly_narrow_weights(const Graph& graph) {
   return narrow > wide;
 }
 
+/// A pixel is 16 bytes of the type in which it is multiplied. A texel has filler lanes already.
+int64_t lanes_of_pixel(DType dtype, Precision precision, const TargetInfo& target) {
+  if (target.has_images) return 1;
+  return 16 / (precision != Precision::Fp32 && target.has_tensor_cores ? 2 : size_of(dtype));
+}
+
 }  // namespace
 
 std::vector<Group> optimize(Graph& graph, const Target& target, Precision precision, Answers& answers) {
@@ -75,8 +81,8 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   run("tabulate_byte_functions", [&] { tabulate_byte_functions(graph); });
   run("inline_decoding", [&] { inline_decoding(graph); });
   if (target.info().is_gpu) {
-    const bool has_halves = precision != Precision::Fp32 && target.info().has_tensor_cores;
-    run("fill_pixels", [&] { fill_pixels(graph, target.info().has_images ? 1 : has_halves ? 8 : 4); });
+    const auto lanes_for = [&](DType dtype) { return lanes_of_pixel(dtype, precision, target.info()); };
+    run("fill_pixels", [&] { fill_pixels(graph, lanes_for); });
   }
   // Winograd's own products would lose too many digits in bfloat16.
   const BufferSet products = precision == Precision::Bf16 ? find_float_products(graph) : BufferSet();

@@ -4,8 +4,19 @@ import itertools
 
 import numpy as np
 import pytest
-from gpu_checks import ADRENO, CPU_DEVICE, CUDA, DESKTOP, assert_near, rules_of, run, writes_an_image
-from graphs import Graph, given, onnx_runtime, op
+from gpu_checks import (
+    ADRENO,
+    CPU_DEVICE,
+    CUDA,
+    DESKTOP,
+    assert_near,
+    check,
+    on,
+    rules_of,
+    run,
+    writes_an_image,
+)
+from graphs import Graph, data, given, onnx_runtime, op, weights
 from packing import packed
 
 import kiln
@@ -95,3 +106,12 @@ def test_every_combination_in_buffers(gpu, precision):
 @pytest.mark.slow
 def test_every_combination_on_a_real_driver():
     check_layers(COMBINATIONS, ADRENO, "mixed", lambda model, feeds, _: model.run(feeds))
+
+
+@on(ADRENO, CUDA, slow=(DESKTOP,))
+@pytest.mark.parametrize("precision", ["fp32", "mixed"])
+def test_a_stem_reads_a_copy_of_whole_pixels(gpu, precision):
+    y = op.Relu(op.Conv(data(1, 3, 65, 64), weights(8, 3, 3, 3), pads=[1] * 4, strides=[2, 2]))
+    pixels, stem = check(gpu, y, precision=precision).launches[:2]
+    assert pixels.kernel.endswith("pixels")
+    assert stem.arguments[0].is_image == (gpu == ADRENO)

@@ -191,6 +191,13 @@ def test_split_k(precision):
     assert total.nodes[-1].startswith("relu")
 
 
+def test_the_parts_of_a_split_product_are_float32_and_their_sum_is_float16():
+    hidden = op.Relu(op.MatMul(data(7, 1320), weights(1320, 32)))
+    graph = emit("graph", op.MatMul(hidden, weights(32, 32)), target=CUDA, precision="mixed")
+    assert re.search(r"\(\w+_parts: float32", graph)
+    assert re.search(r"\(relu: float16", graph)
+
+
 @on(DESKTOP, CUDA, slow=(ADRENO,))
 def test_a_row_of_symbolic_length_has_a_kernel_for_each_range(gpu):
     y = op.Softmax(data(2, "n"))

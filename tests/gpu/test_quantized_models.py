@@ -37,3 +37,16 @@ def test_a_dynamic_product(gpu):
 def test_a_tied_embedding(gpu):
     table = decoded(300, 64, dtype=ml_dtypes.int4)
     check(gpu, op.MatMul(op.Gather(table, data(5, dtype="int64", between=(-300, 300))), op.Transpose(table)))
+
+
+@on(CUDA)
+def test_no_launch_computes_a_single_number(gpu):
+    levels, scale, zero = op.DynamicQuantizeLinear(data(40, 96), outputs=3)
+    # With all eight bits, the sums of ONNX Runtime saturate on some CPUs.
+    weights = np.random.default_rng(0).integers(-64, 64, (96, 32), "int8")
+    y = op.Mul(op.Cast(op.MatMulInteger(levels, weights, zero), to=1), op.Mul(scale, 0.01))
+    assert [launch.rules for launch in check(gpu, y).launches] == [
+        ["reduction"],
+        ["injective"],
+        ["tensor-cores"],
+    ]

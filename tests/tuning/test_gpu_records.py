@@ -4,11 +4,12 @@ import os
 import sys
 
 import pytest
-from gpu_checks import DESKTOP
 from opencl_tools import call
 from tuning_tools import column, sums, tune_by_count
 
 import kiln
+
+DESKTOP = "opencl:vector_bytes=16,max_threads=256,local_memory=32768,fast_local=1,units=16,fp16=0"
 
 
 def by_threads(s, block, target):

@@ -14,6 +14,7 @@
 #include "arith/analyzer.h"
 #include "arith/simplify.h"
 #include "arith/typical.h"
+#include "graph/attention/attention_tile.h"
 #include "graph/attention/blocked_softmax.h"
 #include "graph/attention/forms.h"
 #include "ir/reducer.h"
@@ -23,7 +24,7 @@
 namespace kiln {
 namespace {
 
-constexpr int64_t kThreads = 128;
+constexpr int64_t kRowsOfWarp = AttentionTile::kRowsOfWarp;
 /// Depth and columns are padded to a multiple of this.
 constexpr int64_t kGrain = 16;
 /// More would not leave a thread's sums in registers.
@@ -72,19 +73,21 @@ class TileWriter {
         step_(fixed_axis("k", round_up(depth, kGrain))),
         column_(fixed_axis("column", round_up(columns, kGrain))) {}
 
-  /// Takes the largest tile that fits shared memory. Returns whether there is one.
+  /// Takes the largest tile that fits shared memory with all its stages, or else with fewer. Returns whether
+  /// there is one.
   bool choose_tile() {
-    for (int64_t rows = best_rows(); rows > 0; rows = rows > kGrain ? rows / 2 : 0) {
-      for (const int64_t keys : {64, 32, 16}) {
-        if (shared_bytes(rows, keys) > target_.shared_bytes || (keys == kGrain && rows > kGrain)) continue;
-        row_ = fixed_axis("row", rows);
-        key_ = fixed_axis("key", keys);
-        strip_ = {make_var("strip"), simplify(ceil_div(groups_.member.extent, rows))};
-        block_ = {make_var("block"), simplify(ceil_div(attention_.keys.extent, keys))};
-        return true;
-      }
+    const std::vector<AttentionTile> all = candidates();
+    auto tile = std::ranges::find_if(
+        all, [&](const AttentionTile& own) { return own.stages(target_) == own.best_stages(target_); });
+    if (tile == all.end()) {
+      tile = std::ranges::find_if(all, [&](const AttentionTile& own) { return own.stages(target_) > 0; });
     }
-    return false;
+    if (tile == all.end()) return false;
+    row_ = fixed_axis("row", tile->rows);
+    key_ = fixed_axis("key", tile->keys);
+    strip_ = {make_var("strip"), simplify(ceil_div(groups_.member.extent, tile->rows))};
+    block_ = {make_var("block"), simplify(ceil_div(attention_.keys.extent, tile->keys))};
+    return true;
   }
 
   std::vector<Stage> run(const Stage& mix) && {
@@ -139,39 +142,43 @@ class TileWriter {
         return dot.threads > 1 && dot.left == left && dot.right == as_stored(right).dtype();
       });
     };
-    return rows >= kGrain && column_.extent.as_int() <= kMostColumnsOnTensorCores &&
+    return rows >= kRowsOfWarp && column_.extent.as_int() <= kMostColumnsOnTensorCores &&
            multiplies(as_stored(attention_.query).dtype(), attention_.key) &&
            multiplies(attention_.weight_type, attention_.value);
   }
 
   /// Tall strips read the keys less often, but may leave units idle.
   int64_t best_rows() const {
-    constexpr int64_t kMostSums = 32 * kThreads;
+    constexpr int64_t kMostSums = 32 * AttentionTile::kMostThreads;
     const Expr& count = groups_.member.extent;
     const auto all = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min<int64_t>(ample(count), 64)));
-    if (is_const(count) && all < kGrain) return all;
+    if (is_const(count) && all < kRowsOfWarp) return all;
     const auto is_too_tall = [&](int64_t rows) {
       const int64_t groups = typical_count(groups_.heads) * ceil_div(typical(count), rows);
       return 2 * groups < target_.compute_units ||
              (!uses_tensor_cores(rows) && rows * column_.extent.as_int().value() > kMostSums);
     };
-    int64_t rows = std::max(all, kGrain);
-    while (rows > kGrain && is_too_tall(rows)) rows /= 2;
+    int64_t rows = std::max(all, kRowsOfWarp);
+    while (rows > kRowsOfWarp && is_too_tall(rows)) rows /= 2;
     return rows;
   }
 
-  /// Each row of an array is padded by 16 bytes. Copies of keys and values run two blocks ahead of many
-  /// queries.
-  int64_t shared_bytes(int64_t rows, int64_t keys) const {
-    const auto row_bytes = [](const Axis& axis, const Expr& operand) {
-      return axis.extent.as_int().value() * size_of(as_stored(operand).dtype()) + 16;
+  /// Best first.
+  std::vector<AttentionTile> candidates() const {
+    const auto bytes = [](const Axis& axis, const Expr& operand) {
+      return axis.extent.as_int().value() * size_of(as_stored(operand).dtype());
     };
-    const int64_t stages = target_.has_async_copies && rows >= kGrain ? 3 : 1;
-    const int64_t weights = uses_tensor_cores(rows) ? 0 : rows * (keys * 4 + 16);
-    // Without shuffles, two reductions take a number for each thread and row.
-    const int64_t partials = target_.warp_size > 1 ? 0 : 2 * std::max(kThreads, 8 * rows) * 4;
-    return rows * row_bytes(step_, attention_.query) + weights + partials +
-           stages * keys * (row_bytes(step_, attention_.key) + row_bytes(column_, attention_.value));
+    std::vector<AttentionTile> all;
+    const auto add = [&](int64_t rows, int64_t keys) {
+      all.push_back({rows, keys, bytes(step_, attention_.query), bytes(step_, attention_.key),
+                     bytes(column_, attention_.value), uses_tensor_cores(rows)});
+    };
+    int64_t rows = best_rows();
+    for (; rows > kRowsOfWarp; rows /= 2) {
+      for (const int64_t keys : {64, 32}) add(rows, keys);
+    }
+    for (const int64_t keys : {64, 32, 16}) add(rows, keys);
+    return all;
   }
 
   Expr in_tiles(const Expr& value) const {
@@ -220,8 +227,8 @@ std::vector<Stage> attend_in_tiles(const SoftmaxProduct& attention, const Stage&
                                    const TargetInfo& target) {
   const int64_t depth = element_count(extents_of(attention.depth)).as_int().value_or(0);
   const int64_t columns = attention.columns.extent.as_int().value_or(0);
-  if (!target.has_fast_shared || target.max_threads < kThreads || attention.total.dtype() != DType::F32 ||
-      depth == 0 || columns == 0 || columns > kMostColumns) {
+  if (!target.has_fast_shared || target.max_threads < AttentionTile::kMostThreads ||
+      attention.total.dtype() != DType::F32 || depth == 0 || columns == 0 || columns > kMostColumns) {
     return {};
   }
   TileWriter writer(attention, depth, columns, target);

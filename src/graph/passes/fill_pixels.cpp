@@ -19,8 +19,9 @@ constexpr int64_t kMostChannels = 15;
 /// A smaller picture would not repay a launch.
 constexpr int64_t kFewestPixels = 1024;
 
-void read_from_pixels(Stage& stage, const Contraction& product, int64_t lanes, StageList& stages) {
+void read_from_pixels(Stage& stage, const Contraction& product, LanesFor lanes_for, StageList& stages) {
   const Operand& picture = product.left;
+  const int64_t lanes = lanes_for(picture.load.dtype());
   const std::vector<Axis> depth = filter(product.depth, is_real);
   if (product.pattern() != Pattern::Contraction || depth.size() != 1 || typical_count(product.window) < 2 ||
       picture.is_decoded() || product.right.is_decoded() || !is_float(picture.load.dtype()) ||
@@ -64,12 +65,12 @@ void read_from_pixels(Stage& stage, const Contraction& product, int64_t lanes, S
 
 }  // namespace
 
-void fill_pixels(Graph& graph, int64_t lanes) {
+void fill_pixels(Graph& graph, LanesFor lanes_for) {
   StageList stages(graph);
   for (Stage stage : graph.stages) {
     stages.begin(stage);
     if (const auto product = match_with_weights(stage, stages.foldable())) {
-      read_from_pixels(stage, *product, lanes, stages);
+      read_from_pixels(stage, *product, lanes_for, stages);
     }
     stages.add(std::move(stage));
   }

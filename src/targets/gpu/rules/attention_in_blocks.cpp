@@ -4,12 +4,10 @@
 //
 // Where there are too few strips to fill the device, as in decoding, a group takes a single block, and a
 // second launch combines the blocks.
-#include <bit>
-
 #include "arith/simplify.h"
+#include "graph/attention/attention_tile.h"
 #include "ir/builtin_intrinsics.h"
 #include "support/containers.h"
-#include "support/integer.h"
 #include "targets/gpu/rules.h"
 #include "targets/gpu/rules/group_tile.h"
 #include "targets/gpu/rules/shared_copies.h"
@@ -17,8 +15,8 @@
 namespace kiln::gpu {
 namespace {
 
-constexpr int64_t kThreads = 128;
-constexpr int64_t kRowsOfWarp = 16;
+constexpr int64_t kThreads = AttentionTile::kMostThreads;
+constexpr int64_t kRowsOfWarp = AttentionTile::kRowsOfWarp;
 
 /// The blocks, by the names of their stages. All from `scores` to `part` have the axes [strips.., block, row,
 /// ..].
@@ -234,8 +232,15 @@ class AttentionScheduler {
     }));
   }
 
-  /// Three, unless the rows are so few that the form has left room for one only.
-  int64_t count_stages() const { return target_.has_async_copies && rows_ >= kRowsOfWarp ? 3 : 1; }
+  int64_t count_stages() const {
+    const auto bytes = [&](BlockRef operand) {
+      const Buffer tile = s_.describe(operand).writes[0];
+      return tile.shape().back().as_int().value() * size_of(tile.dtype());
+    };
+    return AttentionTile{
+        rows_, keys_, bytes(blocks_.queries), bytes(blocks_.keys), bytes(blocks_.values), dot_ != nullptr}
+        .stages(target_);
+  }
 
   void copy(BlockRef operand, LoopRef at, int64_t stages) {
     const Stage stage = stage_of(s_, operand).value();
