@@ -14,6 +14,7 @@ BUNDLE = ROOT / "dist/kiln-gpu"
 MOST_BYTES = 64 << 20
 
 SOURCES = [
+    "bench/cuda_counts.py",
     "bench/gpu*.py",
     "bench/models.py",
     "pyproject.toml",

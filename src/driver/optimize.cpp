@@ -96,7 +96,8 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   run("pack_weights", [&] { pack_weights(graph, panel_width, settings.packs_inputs); });
   run("gather_from_panels", [&] { gather_from_panels(graph); });
   run("pack_codes", [&] { pack_codes(graph); });
-  run("split_reductions", [&] { split_reductions(graph, reduction_parts); });
+  BufferSet split_products;
+  run("split_reductions", [&] { split_products = split_reductions(graph, reduction_parts); });
   run("fold_constants", [&] { fold_constants(graph); });
   run("join_products", [&] { join_products(graph); });
   if (target.info().is_gpu) run("inline_scalars", [&] { inline_scalars(graph); });
@@ -109,7 +110,7 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   }
   run("merge_groups", [&] { merge_groups(*groups, graph, settings.merging); });
   if (precision == Precision::Mixed || precision == Precision::Fp16) {
-    run("narrow_precision", [&] { narrow_precision(*groups, graph, settings.half); });
+    run("narrow_precision", [&] { narrow_precision(*groups, graph, settings.half, split_products); });
   }
   if (settings.shares_storage) run("share_storage", [&] { share_storage(*groups, graph); });
   return *std::move(groups);

@@ -120,6 +120,16 @@ def test_codes_are_decoded_in_the_registers_of_tensor_cores(packing):
     check(CUDA, y, precision="mixed")
 
 
+@pytest.mark.parametrize("room", [8192, 16384, 32768])
+def test_scales_and_zero_points_count_towards_shared_memory(room):
+    scales = np.ones((768, 48), "float32")
+    sizes = {"K": 768, "N": 768, "bits": 8, "block_size": 16}
+    y = microsoft.MatMulNBits(data(240, 768), np.ones((768, 48, 16), "uint8"), scales, scales / 2, **sizes)
+    assert "kiln_mma(" in kiln.emit(
+        Graph(y).model, "source", target=f"{CUDA},shared_memory={room}", precision="mixed"
+    )
+
+
 @on(ADRENO, CUDA)
 @PACKINGS
 def test_any_number_of_rows_reads_the_same_packed_weights(gpu, packing):

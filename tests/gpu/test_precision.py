@@ -85,3 +85,10 @@ def test_a_schedule_with_steps_takes_no_precision():
     s.bind(s.get_loop("i"), "blockIdx.x")
     with raises("cast its tensors to float16 yourself"):
         kiln.build(s, target=DESKTOP, precision="mixed")
+
+
+@pytest.mark.parametrize("machine", ["cpu", CUDA])
+def test_a_sum_over_a_product_s_batch_keeps_its_range(machine):
+    products = op.MatMul(data(40, 9, 64, between=(10, 20)), data(40, 64, 12, between=(2, 4)))
+    total = op.ReduceSum(products, [0], keepdims=0)
+    check(machine, op.Softmax(op.Mul(total, 1e-5)), op.ReduceMax(total), precision="mixed")

@@ -50,3 +50,9 @@ def test_no_launch_computes_a_single_number(gpu):
         ["injective"],
         ["tensor-cores"],
     ]
+
+
+@on(CUDA)
+def test_a_range_whose_last_step_takes_one_thread(gpu):
+    for x in (data(1, 50, 384), data(2, 3)):
+        check(gpu, *op.DynamicQuantizeLinear(x, outputs=3))

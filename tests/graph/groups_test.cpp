@@ -103,7 +103,7 @@ using NarrowPrecision = MergeGroups;
 
 TEST_F(NarrowPrecision, WeightsAndWhatPassesBetweenKernelsBecomeHalves) {
   group({layer(ops::relu(layer(input({3, 5}), 6)), 4)});
-  apply_to_groups([&] { narrow_precision(groups, graph, HalfUse::Storage); }, 5e-3);
+  apply_to_groups([&] { narrow_precision(groups, graph, HalfUse::Storage, {}); }, 5e-3);
   EXPECT_EQ(groups[0].results[0].dtype(), DType::F16);
   EXPECT_EQ(groups[1].results[0].dtype(), DType::F32);
   for (const auto& [buffer, data] : graph.constants) EXPECT_EQ(data.dtype(), DType::F16);
@@ -114,7 +114,7 @@ TEST_F(NarrowPrecision, EachResultOfAGroupIsNarrowed) {
   const Tensor kept = layer(input({3, 5}), 5);
   group({ops::matmul(ops::sigmoid(kept), ops::transpose(kept, {1, 0}))});
   merge();
-  apply_to_groups([&] { narrow_precision(groups, graph, HalfUse::Storage); }, 5e-3);
+  apply_to_groups([&] { narrow_precision(groups, graph, HalfUse::Storage, {}); }, 5e-3);
   EXPECT_THAT(map(groups[0].results, &Buffer::dtype), ElementsAre(DType::F16, DType::F16));
 }
 

@@ -92,8 +92,8 @@ bool stretches(const Expr& value) {
 
 class Narrower {
  public:
-  Narrower(std::vector<Group>& groups, Graph& graph, HalfUse use)
-      : groups_(groups), graph_(graph), use_(use) {
+  Narrower(std::vector<Group>& groups, Graph& graph, HalfUse use, const BufferSet& split_products)
+      : groups_(groups), graph_(graph), use_(use), split_products_(split_products) {
     for (const Group& group : groups) {
       for (const Stage& stage : group.stages) {
         // A result that is only laid out anew on its way out should keep the digits and the range of its
@@ -102,11 +102,7 @@ class Narrower {
                               graph.is_read_outside(stage.output());
         const std::vector<Buffer> inputs = stage.inputs();
         if (is_product(stage)) factors_.insert(inputs.begin(), inputs.end());
-        if (is_product(stage)) products_.emplace(stage.output(), match_contraction(stage).value());
-        if (adds_parts(stage)) {
-          fixed_.insert(inputs[0]);
-          wholes_.insert(stage.output());
-        }
+        if (split_products.contains(stage.output())) fixed_.insert(inputs.begin(), inputs.end());
         if (pattern_of(stage) == Pattern::Reduction) terms_.insert(inputs.begin(), inputs.end());
         if (!stage.is_definition() || delivers) fixed_.insert(inputs.begin(), inputs.end());
         if (const auto product = match_contraction(stage)) {
@@ -144,21 +140,6 @@ class Narrower {
     if (is_weight && !(bound_of(operand.value, graph_.constants) <= kLargestHalf)) large_.insert(product);
   }
 
-  /// Whether it adds up a product over its batch, as one does whose depth has been split. It is then that
-  /// product.
-  bool adds_parts(const Stage& stage) const {
-    if (!stage.is_reduction() || stage.value()->op != Op::Load || !products_.contains(stage.inputs()[0]) ||
-        stage.reduction().reducer->simple_op() != Op::Add) {
-      return false;
-    }
-    const Contraction& parts = products_.at(stage.inputs()[0]);
-    const size_t count = stage.reduce_axes().size();
-    const auto is_batch = [&](const Axis& axis) { return uses(vars_of(parts.batch), axis.var); };
-    return count <= parts.stage.axes.size() &&
-           equal(stage.value()->operands, vars_of(concatenated(stage.reduce_axes(), stage.axes))) &&
-           std::ranges::all_of(std::span(parts.stage.axes).first(count), is_batch);
-  }
-
   bool may_narrow(const Buffer& buffer) const {
     return buffer.dtype() == DType::F32 && !large_.contains(buffer) && !fixed_.contains(buffer) &&
            !graph_.is_read_outside(buffer);
@@ -194,7 +175,7 @@ class Narrower {
     // A result that is itself a total, as of a global pool, keeps its range.
     const auto narrows_result = [&](const Buffer& result) {
       const auto sums_up = [&](const Stage& stage) {
-        return pattern_of(stage) == Pattern::Reduction && !wholes_.contains(stage.output()) &&
+        return pattern_of(stage) == Pattern::Reduction && !split_products_.contains(stage.output()) &&
                typical_count(stage.axes) >= typical(element_count(result.shape()));
       };
       return (activations_.contains(result) || factors_.contains(result)) &&
@@ -260,13 +241,11 @@ class Narrower {
   std::vector<Group>& groups_;
   Graph& graph_;
   HalfUse use_;
+  const BufferSet& split_products_;
   /// What products read.
   BufferSet factors_;
   /// What other reductions read.
   BufferSet terms_;
-  BufferMap<Contraction> products_;
-  /// The sums of the parts of products.
-  BufferSet wholes_;
   /// What keeps its type.
   BufferSet fixed_;
   /// What follows from a product.
@@ -278,8 +257,9 @@ class Narrower {
 
 }  // namespace
 
-void narrow_precision(std::vector<Group>& groups, Graph& graph, HalfUse use) {
-  Narrower(groups, graph, use).run();
+void narrow_precision(std::vector<Group>& groups, Graph& graph, HalfUse use,
+                      const BufferSet& split_products) {
+  Narrower(groups, graph, use, split_products).run();
 }
 
 }  // namespace kiln

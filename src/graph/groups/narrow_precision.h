@@ -15,7 +15,8 @@ enum class HalfUse : uint8_t {
 
 /// Stores as float16 the weights of products and the activations that pass between kernels. The graph's
 /// ports keep their types, and so do biases, the statistics of norms, and what holds a value too large
-/// for float16, such as an attention mask.
-void narrow_precision(std::vector<Group>& groups, Graph& graph, HalfUse use);
+/// for float16, such as an attention mask. `split_products` are sums of a product's parts, and count as that
+/// product.
+void narrow_precision(std::vector<Group>& groups, Graph& graph, HalfUse use, const BufferSet& split_products);
 
 }  // namespace kiln

@@ -97,7 +97,8 @@ void gather_from_panels(Graph& graph);
 void pack_codes(Graph& graph);
 
 /// Takes each reduction in up to `parts_for` parts, which are results of their own until they are combined.
-void split_reductions(Graph& graph, FunctionRef<int64_t(const Stage&)> parts_for);
+/// Returns the results of the products among those.
+BufferSet split_reductions(Graph& graph, FunctionRef<int64_t(const Stage&)> parts_for);
 
 /// Computes all that depends on constants alone.
 void fold_constants(Graph& graph);

@@ -49,15 +49,17 @@ void take_parts(Stage& stage, std::vector<Axis>& parts, int64_t wanted) {
 
 }  // namespace
 
-void split_reductions(Graph& graph, FunctionRef<int64_t(const Stage&)> parts_for) {
+BufferSet split_reductions(Graph& graph, FunctionRef<int64_t(const Stage&)> parts_for) {
   const BufferSet foldable = find_foldable(graph);
   std::vector<Stage> stages;
+  BufferSet products;
   for (Stage& stage : graph.stages) {
     const int64_t wanted = !stage.is_reduction() || foldable.contains(stage.output()) ? 1 : parts_for(stage);
     Stage partial = stage;
     std::vector<Axis> parts;
     if (wanted > 1) take_parts(partial, parts, wanted);
     if (!parts.empty()) {
+      if (pattern_of(stage) == Pattern::Contraction) products.insert(stage.output());
       partial.axes = concatenated(parts, stage.axes);
       partial.outputs = map(stage.outputs, [&](const Buffer& output) {
         return make_buffer(output.name() + "_parts", output.dtype(), extents_of(partial.axes));
@@ -70,6 +72,7 @@ void split_reductions(Graph& graph, FunctionRef<int64_t(const Stage&)> parts_for
     stages.push_back(std::move(stage));
   }
   graph.stages = std::move(stages);
+  return products;
 }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 // Makes a launch's loops over threads one nest, just inside its loops over groups. What stood outside
 // such a loop is done by every thread if it writes registers, and otherwise by the first.
 
+#include "arith/analyzer.h"
 #include "lower/gpu/passes.h"
 #include "lower/gpu/threads.h"
 #include "support/containers.h"
@@ -58,15 +59,25 @@ class Fuser {
     return position % warp_size_;
   }
 
+  /// Under a guard that only one thread passes, its own part may have come to be named by a constant.
+  Stmt with_shuffles(const Stmt& stmt, Analyzer& analyzer) const {
+    const auto borrow = [&](const Expr& node) {
+      const bool is_borrowed = node->op == Op::Load && node->buffer()->scope == Scope::Warp &&
+                               !equal(node->operands[0], group_.vars[0]) &&
+                               !analyzer.can_prove(node->operands[0] == group_.vars[0]);
+      return is_borrowed ? shuffle(node, lane_of(node->operands[0])) : node;
+    };
+    return map_children(map_own_exprs(stmt, [&](const Expr& expr) { return rewrite(expr, borrow); }),
+                        analyzer, [&](const Stmt& child) { return with_shuffles(child, analyzer); });
+  }
+
   /// Each thread keeps its own part of a warp's buffer, and gets the others' by shuffles.
   Stmt in_registers(Stmt body) const {
-    body = map_exprs(body, [&](const Expr& expr) {
-      return rewrite(expr, [&](const Expr& node) {
-        const bool is_borrowed = node->op == Op::Load && node->buffer()->scope == Scope::Warp &&
-                                 !equal(node->operands[0], group_.vars[0]);
-        return is_borrowed ? shuffle(node, lane_of(node->operands[0])) : node;
-      });
-    });
+    const auto is_of_warp = [](const Alloc* alloc) { return alloc->buffer->scope == Scope::Warp; };
+    if (std::ranges::none_of(find_all<Alloc>(body), is_of_warp)) return body;
+    Analyzer analyzer;
+    analyzer.bind(group_.vars[0], 0, group_.extents[0]);
+    body = with_shuffles(body, analyzer);
     for (const Buffer& buffer : map(find_all<Alloc>(body), &Alloc::buffer)) {
       if (buffer->scope != Scope::Warp) continue;
       const Buffer own = edited(buffer, [](TensorNode& node) {

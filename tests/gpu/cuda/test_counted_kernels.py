@@ -6,6 +6,8 @@ import pytest
 from cuda_counts import count_launches, resources_of
 from graphs import Graph, data, microsoft, op, weights
 
+pytestmark = pytest.mark.emulated
+
 
 def halves(*shape):
     return data(*shape, dtype="float16")

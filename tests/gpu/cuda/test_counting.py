@@ -12,6 +12,8 @@ import pytest
 from driver_api import CudaError, kernel_source, launch
 from graphs import Graph, data, op
 
+pytestmark = pytest.mark.emulated
+
 X = np.arange(8192, dtype="float32")
 BUFFERS = "const float* __restrict__ x, float* __restrict__ y"
 

@@ -1,5 +1,6 @@
 #include "targets/gpu/rules/group_tile.h"
 
+#include "arith/period.h"
 #include "support/containers.h"
 #include "support/integer.h"
 #include "targets/choices.h"
@@ -38,10 +39,23 @@ int64_t factor_bytes(const Contraction& product) {
                   size_of(product.right.narrow_value().dtype()));
 }
 
-/// Sums from tensor cores leave through shared memory, in the operands' place.
-int64_t shared_bytes(const GroupTile& tile, const Contraction& product) {
-  const int64_t sums = tile.layers * tile.shape.rows * (round_up(tile.shape.columns, 32) + 8) * 4;
-  return std::max(tile.operand_bytes(product), tile.uses_tensor_cores ? sums : 0);
+/// Of the codes, scales and zero points that one step of the tile takes.
+int64_t encoded_bytes(const TileShape& tile, const Contraction& product) {
+  int64_t bytes = 0;
+  for (const Expr& load : loads_of(product.right.value)) {
+    const int64_t period = period_along(load, product.steps()[0].var);
+    const bool is_aligned = period == 0 || tile.steps % period == 0 || period % tile.steps == 0;
+    const int64_t rows = (period == 0 ? 1 : ceil_div(tile.steps, period)) + (is_aligned ? 0 : 1);
+    bytes += rows * tile.columns * size_of(load.dtype());
+  }
+  return bytes;
+}
+
+/// The sums take the operands' place. One layer's can stay in registers instead, if there is no room.
+int64_t shared_bytes(const GroupTile& tile, const Contraction& product, const TargetInfo& target) {
+  const bool has_sums =
+      tile.uses_tensor_cores && (tile.layers > 1 || tile.sum_bytes() <= target.shared_bytes);
+  return std::max(tile.operand_bytes(product), has_sums ? tile.sum_bytes() : 0);
 }
 
 /// In cycles of one unit. Large tiles read less, but may leave units idle or stick far out of the matrix.
@@ -58,8 +72,8 @@ double cycles_for(const GroupTile& tile, const Contraction& product, const Targe
   const int64_t groups =
       ceil_div(batches * ceil_div(height, rows) * ceil_div(width, columns), target.compute_units);
   const int64_t resident = std::clamp<int64_t>(
-      std::min(target.shared_bytes / shared_bytes(tile, product), kMostResidentWarps / tile.warps()), 1,
-      std::max<int64_t>(groups, 1));
+      std::min(target.shared_bytes / shared_bytes(tile, product, target), kMostResidentWarps / tile.warps()),
+      1, std::max<int64_t>(groups, 1));
 
   const int64_t bytes = steps * factor_bytes(product);
   double multiplying = real(rows * columns * steps) / 128;
@@ -109,12 +123,21 @@ int64_t GroupTile::warps() const {
   return layers * (shape.rows / own_rows) * (shape.columns / own_columns) / (uses_tensor_cores ? 1 : kWarp);
 }
 
+int64_t GroupTile::sum_bytes() const { return layers * shape.rows * (round_up(shape.columns, 32) + 8) * 4; }
+
 int64_t GroupTile::operand_bytes(const Contraction& product) const {
   const int64_t size = factor_bytes(product);
   const auto bytes = [&](int64_t rows, int64_t length) { return rows * (round_up(length * size, 32) + 16); };
   const int64_t right =
       is_row_major(product) ? bytes(shape.steps, shape.columns) : bytes(shape.columns, shape.steps);
-  return stages * (bytes(shape.rows, shape.steps) + right);
+  const bool is_encoded = uses_tensor_cores && decodes_in_registers(product);
+  return stages * (bytes(shape.rows, shape.steps) + (is_encoded ? encoded_bytes(shape, product) : right));
+}
+
+bool decodes_in_registers(const Contraction& product) {
+  const Operand& weights = product.right;
+  return weights.is_decoded() && size_of(weights.load.dtype()) == 1 && weights.panel_width() &&
+         weights.panel_width() <= kCodesAtOnce && product.steps().size() == 1 && is_row_major(product);
 }
 
 const DotInstruction* find_dot(const Contraction& product, int64_t threads, const TargetInfo& target) {
@@ -132,7 +155,8 @@ const DotInstruction* find_dot(const Contraction& product, int64_t threads, cons
 std::optional<GroupTile> choose_group_tile(Schedule& s, bool uses_tensor_cores, const Contraction& product,
                                            const TargetInfo& target) {
   const auto fitting = filter(candidates(uses_tensor_cores, product, target), [&](const GroupTile& tile) {
-    return tile.warps() * kWarp <= target.max_threads && shared_bytes(tile, product) <= target.shared_bytes;
+    return tile.warps() * kWarp <= target.max_threads &&
+           shared_bytes(tile, product, target) <= target.shared_bytes;
   });
   if (fitting.empty()) return std::nullopt;
   std::vector<GroupTile> ranked = cheapest_first(fitting, [&](const GroupTile& tile) {

@@ -20,8 +20,14 @@ struct GroupTile {
   int64_t stages = 1;
 
   int64_t warps() const;
+  // Of shared memory: for the operands, and for the sums of tensor cores on their way out.
   int64_t operand_bytes(const Contraction& product) const;
+  int64_t sum_bytes() const;
 };
+
+/// Whether the codes of weights can go to shared memory as they are, a panel's part at a time, for tensor
+/// cores.
+bool decodes_in_registers(const Contraction& product);
 
 /// The first of the target's instructions with which so many threads can multiply these operands; or null.
 const DotInstruction* find_dot(const Contraction& product, int64_t threads, const TargetInfo& target);

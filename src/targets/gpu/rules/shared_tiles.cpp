@@ -68,13 +68,6 @@ void follow_rows(Schedule& s, const std::vector<LoopRef>& loops, int64_t lanes, 
   s.bind(members, ThreadAxis::ThreadX);
 }
 
-/// Whether the codes of weights can go to shared memory as they are, a panel's part at a time.
-bool decodes_in_registers(const Contraction& product) {
-  const Operand& weights = product.right;
-  return weights.is_decoded() && size_of(weights.load.dtype()) == 1 && weights.panel_width() &&
-         weights.panel_width() <= 16 && product.steps().size() == 1 && is_row_major(product);
-}
-
 class WarpScheduler {
  public:
   WarpScheduler(Schedule& s, const PaddedProduct& padded, const GroupTile& tile, const DotInstruction& dot)
@@ -212,9 +205,10 @@ TileLoops compute_in_shared_tiles(Schedule& s, BlockRef block, const Contraction
                                   const GroupTile& tile, Finish finish, const TargetInfo& target) {
   const PaddedProduct padded(s, block, product, tile.shape,
                              {.fuses_steps = true, .fuses_epilogue = finish != Finish::Alone});
+  const bool stays_in_registers = finish == Finish::InRegisters || tile.sum_bytes() > target.shared_bytes;
   const Tiling tiling = tile.uses_tensor_cores
                             ? WarpScheduler(s, padded, tile, *find_dot(product, kWarp, target))
-                                  .run(product, finish == Finish::InRegisters, target)
+                                  .run(product, stays_in_registers, target)
                             : multiply_in_threads(s, padded, tile);
 
   const GroupShape group = {kWarp, tile.warps()};
