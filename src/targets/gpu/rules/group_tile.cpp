@@ -1,5 +1,7 @@
 #include "targets/gpu/rules/group_tile.h"
 
+#include <bit>
+
 #include "arith/period.h"
 #include "support/containers.h"
 #include "support/integer.h"
@@ -46,7 +48,7 @@ int64_t encoded_bytes(const TileShape& tile, const Contraction& product) {
     const int64_t period = period_along(load, product.steps()[0].var);
     const bool is_aligned = period == 0 || tile.steps % period == 0 || period % tile.steps == 0;
     const int64_t rows = (period == 0 ? 1 : ceil_div(tile.steps, period)) + (is_aligned ? 0 : 1);
-    bytes += rows * tile.columns * size_of(load.dtype());
+    bytes += static_cast<int64_t>(std::bit_ceil<uint64_t>(rows)) * tile.columns * size_of(load.dtype());
   }
   return bytes;
 }

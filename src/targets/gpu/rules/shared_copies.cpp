@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "support/containers.h"
+#include "support/integer.h"
 
 namespace kiln::gpu {
 namespace {
@@ -18,9 +19,14 @@ int64_t lanes_in_chunk(const Schedule& s, BlockRef copy) {
 /// Gives the points of the loops to the threads in turn.
 void share_out(Schedule& s, const std::vector<LoopRef>& loops, const GroupShape& group) {
   constexpr auto kAxes = std::to_array({ThreadAxis::ThreadX, ThreadAxis::ThreadY, ThreadAxis::ThreadZ});
+  const LoopRef points = as_one(s, loops);
+  // A small copy gets shorter loops. Under a guard instead, its buffer might be sized for all the threads.
   std::vector<std::optional<int64_t>> factors = {std::nullopt};
-  factors.insert(factors.end(), group.rbegin(), group.rend());
-  std::vector<LoopRef> parts = s.split(as_one(s, loops), factors);
+  for (int64_t rest = typical_extent(s, points); const int64_t threads : group) {
+    factors.insert(factors.begin() + 1, std::min(threads, rest));
+    rest = ceil_div(rest, threads);
+  }
+  std::vector<LoopRef> parts = s.split(points, factors);
   std::ranges::rotate(parts, parts.begin() + 1);
   s.reorder(parts);
   if (is_short(s, parts.back(), 16)) s.unroll(parts.back());
