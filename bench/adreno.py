@@ -81,7 +81,7 @@ def print_header(*cells: str) -> None:
 
 
 def figures_of(layers: list[Layer]) -> list[str]:
-    """All the work over all the reads, the lines of a wave's read, the most accumulators, and the idle share weighted by work."""
+    """The columns of `print_header`. Each is a total, a ratio of totals, or the greatest."""
     work = sum(layer.work for layer in layers)
     wave_reads = sum(layer.counts.wave_reads for layer in layers)
     return [

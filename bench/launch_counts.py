@@ -61,7 +61,7 @@ class Counts:
     # Those of the busiest thread.
     longest_thread: int
     accumulators: int
-    # In one group from the middle of the grid: how often a wave reads an image, and how many lines it touches.
+    # In a group from the middle of the grid: how often a wave reads an image, and the lines that it touches.
     wave_reads: int
     lines: int
 
@@ -241,7 +241,7 @@ class Counter:
             return
 
         def by_wave(values: np.ndarray) -> np.ndarray:
-            """The last axes are the threads along x, those along y if there are any, the groups, and the lanes."""
+            """The last axes are the threads along x, any along y, the groups, and the lanes."""
             of_group = np.broadcast_to(values, (*place.extents, 1))[..., place.extents[-1] // 2, 0]
             return (
                 (of_group.swapaxes(-1, -2) if place.thread_axes > 2 else of_group)

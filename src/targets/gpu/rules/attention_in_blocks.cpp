@@ -18,18 +18,20 @@ namespace {
 constexpr int64_t kThreads = AttentionTile::kMostThreads;
 constexpr int64_t kRowsOfWarp = AttentionTile::kRowsOfWarp;
 
-/// The blocks, by the names of their stages. All from `scores` to `part` have the axes [strips.., block, row,
-/// ..].
+/// The blocks in order, by the names of their stages. All from `scores` to `part` have the axes
+/// [strips.., block, row] first.
 struct TiledAttention {
   BlockRef queries, keys, values, scores, logits, peak, weights, mass, part, running, attended, result;
 };
 
 std::optional<TiledAttention> match_tiles(const Schedule& s, const AttentionBlocks& found) {
+  constexpr ptrdiff_t kOperands = 3;
+  std::array<BlockRef, sizeof(TiledAttention) / sizeof(BlockRef)> run;
   const std::vector<BlockRef> all = s.get_blocks();
-  const auto scores = std::ranges::find(all, found.scores);
-  if (scores - all.begin() < 3 || all.end() - scores < 9) return std::nullopt;
-  const TiledAttention blocks = {scores[-3], scores[-2], scores[-1], scores[0], scores[1], scores[2],
-                                 scores[3],  scores[4],  scores[5],  scores[6], scores[7], scores[8]};
+  const ptrdiff_t first = std::ranges::find(all, found.scores) - all.begin() - kOperands;
+  if (first < 0 || first + std::ssize(run) > std::ssize(all)) return std::nullopt;
+  std::ranges::copy_n(all.begin() + first, std::ssize(run), run.begin());
+  const auto blocks = std::apply([](auto... block) { return TiledAttention{block...}; }, run);
   const auto is_tile = [&](BlockRef copy) { return s.describe(copy).writes[0]->panel_width.has_value(); };
   const bool is_in_tiles =
       blocks.weights == found.weights && blocks.part == found.mix &&

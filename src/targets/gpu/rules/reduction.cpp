@@ -70,10 +70,10 @@ class Rows {
     const int64_t lanes = across ? lanes_across() : 1;
     const int64_t teams = std::max<int64_t>(count() / lanes, 1);
     const bool teams_in_line = across && !has_narrow_panels();
+    // Down a narrow panel, a member's read is a byte of two steps.
+    const int64_t steps_in_read = across ? 2 : lanes_for(leader_.stage, target_);
     const int64_t members = choose_members(
-        s, teams_in_line
-               ? members_across(teams, depth)
-               : members_along(teams, across ? depth / 2 : depth / lanes_for(leader_.stage, target_)));
+        s, teams_in_line ? members_across(teams, depth) : members_along(teams, depth / steps_in_read));
 
     const std::vector<LoopRef> rows = arrange(s, members, across, lanes);
     if (members == 1) return bind_to_grid(s, rows, 128, target_);
