@@ -166,6 +166,12 @@ class Graph:
         return name
 
 
+def saved(output, folder):
+    """The path of an ONNX file of the graph that computes `output`."""
+    onnx.save(Graph(output).model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
 def onnx_runtime(model):
     """A function from feeds to ONNX Runtime's outputs. Its optimiser, which has faults of its own, is off."""
     options = onnxruntime.SessionOptions()

@@ -7,6 +7,8 @@ import ml_dtypes
 import numpy as np
 from graphs import Graph, Input, microsoft, op
 
+import kiln
+
 
 @dataclass
 class Case:
@@ -26,6 +28,16 @@ class Case:
             assert actual.shape == expected.shape
             wrong = ~(np.abs(actual - expected) <= slack)
             assert not wrong.any(), f"at {size}: {actual[wrong][:5]} instead of {expected[wrong][:5]}"
+
+
+def check_cases(make, seeds, run=lambda model, feeds: model.run(feeds), **options):
+    for seed in seeds:
+        case = make(np.random.default_rng(seed))
+        model = kiln.compile(case.graph.model, **options)
+        try:
+            case.check(lambda feeds, model=model: run(model, feeds).values())
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}") from error
 
 
 def pick(rng, *options):

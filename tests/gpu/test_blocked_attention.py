@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from attention_masks import hostile_rows
 from gpu_checks import CUDA, DESKTOP, assert_near, check, on, rules_of, run
 from graphs import Graph, assert_close, data, each, given, microsoft, op
 
@@ -105,28 +106,16 @@ def test_decoding_splits_the_keys_and_reads_each_once(gpu, heads, key_heads, wid
     assert_near(*run(model, graph.feeds()).values(), expected)
 
 
-def hostile_rows(keys):
-    """A bias whose rows see nothing, only the last key, a far greater one, NaN, infinity, or all alike."""
-    bias = np.zeros((9, keys), "float32")
-    bias[0] = bias[1, :-1] = -np.inf
-    bias[2, keys // 2] = 1e30
-    bias[3, 1] = np.nan
-    bias[4, -1] = np.inf
-    bias[5] = np.finfo("float32").min
-    bias[6, : keys // 2], bias[6, keys // 2 :] = -np.inf, np.finfo("float32").min
-    return given(bias)
-
-
 @pytest.mark.parametrize("target", [FULL, CUDA], ids=["in turn", "apart"])
 @pytest.mark.parametrize("precision", ["fp32", pytest.param("mixed", marks=pytest.mark.slow)])
 def test_a_faulty_row_is_nan_and_spoils_no_other(target, precision):
-    result, operands = compiled(attention(9, 300, bias=hostile_rows(300)), target, precision)
+    result, operands = compiled(attention(9, 300, bias=hostile_rows(9, 300)), target, precision)
     assert_near(result, in_float64(*operands), precision)
 
 
 def test_faulty_rows_are_zeros_as_pytorch_exports_them():
     y = attention(
-        9, 300, bias=hostile_rows(300), after=lambda shares: op.Where(op.IsNaN(shares), 0.0, shares)
+        9, 300, bias=hostile_rows(9, 300), after=lambda shares: op.Where(op.IsNaN(shares), 0.0, shares)
     )
     result, operands = compiled(y, FULL)
     assert_near(result, np.nan_to_num(in_float64(*operands)))

@@ -8,6 +8,7 @@ import pytest
 from gpu_checks import ADRENO, CUDA, DESKTOP, check, on, rules_of, run
 from graphs import Graph, data, each, microsoft, op, weights
 from narrow_products import (
+    check_cases,
     dequantized_product,
     integer_convolution,
     integer_matmul,
@@ -21,20 +22,10 @@ import kiln
 SEEDS = [range(2), pytest.param(range(2, 30), marks=pytest.mark.slow)]
 
 
-def check_cases(make, seeds, runner=run, **options):
-    for seed in seeds:
-        case = make(np.random.default_rng(seed))
-        model = kiln.compile(case.graph.model, **options)
-        try:
-            case.check(lambda feeds, model=model: runner(model, feeds).values())
-        except AssertionError as error:
-            raise AssertionError(f"seed {seed}") from error
-
-
 @pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
 @pytest.mark.parametrize("make", [integer_matmul, integer_convolution, dequantized_product])
 def test_integer_products_are_exact(make, seeds):
-    check_cases(make, seeds, target=CUDA)
+    check_cases(make, seeds, run, target=CUDA)
 
 
 def with_dot_products(model, feeds):
@@ -56,7 +47,7 @@ def test_integer_products_are_exact_with_opencl_s_dot_product(make, seeds):
 
 @pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
 def test_products_in_bfloat16(seeds):
-    check_cases(product_in_bfloat16, seeds, target=CUDA, precision="bf16")
+    check_cases(product_in_bfloat16, seeds, run, target=CUDA, precision="bf16")
 
 
 def bytes_product(dtype):

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from attention_masks import hostile_rows
 from emitted import emit, rules
 from graphs import check, check_by_reference, data, each, given, op, weights
 
@@ -60,18 +61,6 @@ def test_no_keys_give_zeros():
     )
 
 
-def hostile_rows(keys):
-    """A bias whose rows see nothing, only the last key, a far greater one, NaN, infinity, or all alike."""
-    bias = np.zeros((17, keys), "float32")
-    bias[0] = bias[1, :-1] = -np.inf
-    bias[2, keys // 2] = 1e30
-    bias[3, 1] = np.nan
-    bias[4, -1] = np.inf
-    bias[5] = np.finfo("float32").min
-    bias[6, : keys // 2], bias[6, keys // 2 :] = -np.inf, np.finfo("float32").min
-    return given(bias)
-
-
 def in_float64(query, key, bias, value):
     with np.errstate(invalid="ignore"):
         scores = (query @ key + bias).astype("float64")
@@ -81,7 +70,7 @@ def in_float64(query, key, bias, value):
 
 @pytest.mark.parametrize("keys", [30, 601])
 def test_a_faulty_row_is_nan_and_spoils_no_other(keys):
-    y = attention(17, keys, heads=(2,), between=lambda scores: op.Add(scores, hostile_rows(keys)))
+    y = attention(17, keys, heads=(2,), between=lambda scores: op.Add(scores, hostile_rows(17, keys)))
     assert rules(y) == (MASKED if keys > 256 else IN_BLOCKS)
     check(y, oracle=lambda *operands: [in_float64(*operands)])
 
@@ -91,7 +80,7 @@ def test_faulty_rows_are_zeros_as_pytorch_exports_them():
         17,
         601,
         heads=(2,),
-        between=lambda scores: op.Add(scores, hostile_rows(601)),
+        between=lambda scores: op.Add(scores, hostile_rows(17, 601)),
         after=lambda shares: op.Where(op.IsNaN(shares), 0.0, shares),
     )
     assert rules(y) == MASKED
@@ -193,7 +182,7 @@ def test_one_query_of_float16_caches():
 
 @pytest.mark.parametrize("keys", [70, 128])
 def test_one_query_with_faulty_rows(keys):
-    bias = op.Unsqueeze(hostile_rows(keys), [1])
+    bias = op.Unsqueeze(hostile_rows(17, keys), [1])
     scores = op.MatMul(data(17, 1, 16), op.Transpose(data(17, keys, 16), perm=[0, 2, 1]))
     y = op.MatMul(op.Softmax(op.Add(scores, bias)), data(17, keys, 16))
     assert "decoding" in rules(y)[-1]

@@ -6,23 +6,13 @@ import pytest
 from cpus import X86_BFLOAT16_TARGETS, X86_DOT_TARGETS, runnable_among
 from emitted import emit
 from graphs import Graph, data, microsoft, op, weights
-from narrow_products import INTEGER_CASES, product_in_bfloat16
+from narrow_products import INTEGER_CASES, check_cases, product_in_bfloat16
 
 import kiln
 
 VNNI = "cpu:arch=x86-64-v4,features=avx512vnni"
 AMX = "cpu:arch=x86-64-v4,features=avx512vnni+avx512bf16+amx-int8+amx-bf16"
 SEEDS = [range(6), pytest.param(range(6, 80), marks=pytest.mark.slow)]
-
-
-def check_cases(make, seeds, **options):
-    for seed in seeds:
-        case = make(np.random.default_rng(seed))
-        model = kiln.compile(case.graph.model, **options)
-        try:
-            case.check(lambda feeds, model=model: model.run(feeds).values())
-        except AssertionError as error:
-            raise AssertionError(f"seed {seed}") from error
 
 
 @pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])

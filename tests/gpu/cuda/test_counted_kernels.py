@@ -1,10 +1,9 @@
 """The main kernels are held to what the emulator counts, and to what NVIDIA's assembler reports."""
 
 import numpy as np
-import onnx
 import pytest
 from cuda_counts import count_launches, resources_of
-from graphs import Graph, data, microsoft, op, weights
+from graphs import data, microsoft, op, saved, weights
 
 pytestmark = pytest.mark.emulated
 
@@ -50,11 +49,6 @@ QUICK = {"one sentence", "attention", "bytes", "packed weights"}
 
 def cases(names):
     return [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in names]
-
-
-def saved(output, folder):
-    onnx.save(Graph(output).model, folder / "model.onnx")
-    return folder / "model.onnx"
 
 
 def share_used(step):

@@ -4,20 +4,14 @@ import math
 import re
 
 import adreno
-import onnx
 import pytest
-from graphs import Graph, data, op, weights
+from graphs import data, op, saved, weights
 from launch_counts import count_launches
 from opencl_tools import KILN, call_under_oclgrind
 
 import kiln
 
 PADS = [1, 1, 1, 1]
-
-
-def saved(output, folder):
-    onnx.save(Graph(output).model, folder / "model.onnx")
-    return folder / "model.onnx"
 
 
 @pytest.fixture(scope="module")
