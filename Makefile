@@ -25,7 +25,7 @@ CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -
 build: build/build.ninja
 	@$(NINJA) kiln kiln_python kiln_c_runtime kiln_compiler kiln-measure
 	@ln -sf ../../build/kiln $(KILN)
-	@echo "$(CURDIR)/python" > "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/kiln.pth"
+	@$(PYTHON) cmake/link_checkout.py
 
 # auditwheel adds the few shared libraries that not every Linux has, and tags the wheel with the glibc it needs.
 wheel: build/build.ninja .venv/wheel-requirements.txt

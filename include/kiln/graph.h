@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "kiln/array.h"
 #include "kiln/tensor.h"
@@ -18,10 +20,12 @@ class Source;
 ///     graph.output("y", ops::relu(ops::matmul(x, graph.constant("w", weights))));
 ///     const Model model = compile(graph);
 ///
-/// A call that fails changes nothing. Copies are independent.
+/// A call that fails changes nothing, but for what `define`'s work has added by then. Copies are independent.
 class GraphBuilder {
  public:
-  GraphBuilder();
+  /// Every read must be proved in bounds. A front end whose source has checked its shapes already may ask to
+  /// be trusted with those that depend on open sizes.
+  explicit GraphBuilder(bool trust_sizes = false);
 
   /// A run is given it by `name`. Each symbolic dimension of the model must be a whole extent of some input.
   Tensor input(const std::string& name, const Shape& shape, DType dtype = DType::F32);
@@ -32,6 +36,24 @@ class GraphBuilder {
   Tensor node(const std::string& name, const Tensor& result);
   /// `result` must lead back to this builder's inputs and constants.
   void output(const std::string& name, const Tensor& result);
+
+  /// An input that a stream holds from run to run. `update` gives it its next value.
+  Tensor state(const std::string& name, const Array& first_value);
+  void update(const Tensor& state, const Tensor& next);
+
+  /// `node`, for what `work` returns. A condition on sizes that an operator cannot prove meanwhile is no
+  /// error: each run checks it. So do the calls below, whose errors name the node.
+  std::vector<Tensor> define(const std::string& name, const std::function<std::vector<Tensor>()>& work);
+  /// `condition` is on dimensions.
+  void require(const Expr& condition, const std::string& message);
+  /// Each of the integers must lie in [low, high], where `low` is at most 0. `what` names one: "the label".
+  void require_range(const Tensor& values, const Expr& low, const Expr& high, const std::string& what);
+  /// None of the integers may be zero.
+  void require_divisor(const Tensor& divisor);
+  /// A dimension in [min, max] that each run reads from `value`, an int64 expression over tensors.
+  Expr size(const Expr& value, int64_t min, int64_t max);
+  /// An int64 scalar that each run draws anew, unless the options have a seed.
+  Tensor random_seed();
 
   /// For Kiln's own use: the model as it is now. The type is not installed.
   std::shared_ptr<const Source> source() const;

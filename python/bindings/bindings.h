@@ -15,6 +15,8 @@ void bind_exprs(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_ops(nb::module_& module);
+void bind_library(nb::module_& module);
+void bind_embedded(nb::module_& module);
 void bind_handles(nb::module_& module);
 void bind_schedule(nb::module_& module);
 void bind_rules(nb::module_& module);

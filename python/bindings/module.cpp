@@ -12,6 +12,8 @@ NB_MODULE(_core, module) {
   bind_tensors(module);
   bind_graph(module);
   bind_ops(module);
+  bind_library(module);
+  bind_embedded(module);
   bind_handles(module);
   bind_schedule(module);
   bind_rules(module);

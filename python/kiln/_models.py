@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -36,6 +37,40 @@ def as_source(model: OnnxModel) -> Path | bytes:
     if isinstance(model, str | os.PathLike) and (path := os.fsdecode(model)).endswith(".kiln"):
         raise _core.Error(f"{path}: a .kiln file is compiled already\n  hint: kiln.load opens it")
     return model
+
+
+def _is_of_pytorch(model: object, module: str, kind: str) -> bool:
+    """Whoever has such an object has imported its module, so this need not."""
+    return module in sys.modules and isinstance(model, getattr(sys.modules[module], kind))
+
+
+def _is_exported(model: Any) -> bool:
+    is_path = isinstance(model, str | os.PathLike)
+    return _core.is_exported_program(model) if is_path else _is_of_pytorch(model, "torch.export", "ExportedProgram")
+
+
+def as_graph(program: Any, shapes: Shapes | None, dims: Dims | None) -> _core.GraphBuilder:
+    """A program that PyTorch has exported, or the path of one."""
+    try:
+        from kiln.pytorch._export import to_graph
+    except ModuleNotFoundError as error:
+        raise _core.Error(f"{program}: a .pt2 file needs PyTorch to be read, but: {error}\n  hint: pip install torch") from error
+    return to_graph(program, shapes or {}, dims or {})
+
+
+def opened(model: Any, shapes: Shapes | None, dims: Dims | None) -> tuple[Any, Shapes | None, Dims | None]:
+    """With PyTorch's forms of a model in one that the compiler takes, and the sizes that are yet to be applied."""
+    if _is_exported(model):
+        return as_graph(model, shapes, dims), None, None
+    if _is_of_pytorch(model, "torch.onnx", "ONNXProgram"):
+        return model.model_proto, shapes, dims
+    if _is_of_pytorch(model, "torch.nn", "Module"):
+        raise _core.Error(
+            f"{type(model).__name__} is a PyTorch module, which has no graph until it is given inputs\n"
+            '  hint: to call it from PyTorch, use torch.compile(module, backend="kiln")\n'
+            "  hint: for a model that runs without PyTorch, use kiln.compile(torch.export.export(module, inputs))"
+        )
+    return model, shapes, dims
 
 
 def as_array(value: Any) -> NDArray[Any]:
@@ -76,14 +111,14 @@ def compile(
     rules: Sequence[Rule] = (),
     tuning: Path | None = None,
 ) -> _core.Model | SpecializingModel:
-    """Compiles an ONNX model, or a graph of your own. The GIL is released meanwhile.
+    """Compiles an ONNX model, a program that PyTorch has exported, or a graph of your own. The GIL is released meanwhile.
 
     If it must know the value, the shape or the rank of an input, and the options do not give that, the result
     is a `SpecializingModel`, which compiles when a run brings it.
 
     Args:
-        model: The path of an ONNX file, its bytes, an onnx.ModelProto, or a `GraphBuilder`. Only a path
-            can have external data.
+        model: The path of an ONNX file, its bytes, an onnx.ModelProto or PyTorch's ONNXProgram; an
+            ExportedProgram, or the path of its .pt2 file; or a `GraphBuilder`. Only a path can have external data.
         target: "cpu" for this machine, "opencl", "adreno" or "cuda", with any attributes, as in
             "cpu:arch=x86-64-v3". `devices` lists this machine's.
         shapes: Shapes for inputs, by name. An extent of -1 stays open.
@@ -108,6 +143,7 @@ def compile(
         UnsupportedError: The model is valid, but Kiln cannot compile it yet.
         Error: The file, the model or an option is at fault.
     """
+    model, shapes, dims = opened(model, shapes, dims)
     options: dict[str, Any] = {
         "target": target,
         "shapes": copy.deepcopy(shapes),
@@ -204,6 +240,7 @@ def emit(
     tuning: Path | None = None,
 ) -> str:
     """Returns the text of one stage of compiling a model or a schedule. The options are `compile`'s."""
+    model, shapes, dims = opened(model, shapes, dims)
     options = _core.CompileOptions(
         target,
         shapes,

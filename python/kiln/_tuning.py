@@ -20,6 +20,7 @@ from kiln._models import (
     Rule,
     Shapes,
     StatePairs,
+    opened,
     as_arrays,
     as_names,
     as_source,
@@ -103,6 +104,7 @@ def tune(
         target, shapes, dims, values, separate, override, state, last_position, precision, threads, rules: As
             for `compile`.
     """
+    model, shapes, dims = opened(model, shapes, dims)
     options = {
         "target": target,
         "shapes": shapes,

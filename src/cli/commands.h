@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "frontend/source.h"
 #include "kiln/error.h"
 
 namespace kiln::cli {
@@ -18,6 +19,8 @@ class UsageError : public Error {
 /// Everything that the command line can say. Each command reads its own part.
 struct Arguments {
   std::filesystem::path file;
+  /// That file, if it is one of PyTorch's exported programs.
+  SourcePtr program;
   std::filesystem::path output;
   bool json = false;
 

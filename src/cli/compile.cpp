@@ -1,3 +1,4 @@
+#include "driver/compile.h"
 #include "cache/cache.h"
 #include "cli/commands.h"
 #include "cli/destination.h"
@@ -17,7 +18,7 @@ namespace fs = std::filesystem;
 
 std::string emit_stage(const Arguments& arguments, const CompileOptions& options) {
   if (arguments.json) fail<UsageError>("--emit prints text, so it cannot be combined with --json");
-  std::string text = emit(arguments.file, arguments.emit, options);
+  std::string text = emit_source(*open_source(arguments), arguments.emit, options);
   if (arguments.output.empty()) return text;
   write_file(arguments.output, {bytes_of(text)});
   return {};

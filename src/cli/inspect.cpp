@@ -120,7 +120,7 @@ void reject_unsupported_nodes(const Arguments& arguments) {
 
 std::string inspect_command(const Arguments& arguments) {
   reject_sizes_if_compiled(arguments);
-  if (!is_compiled(arguments.file)) reject_unsupported_nodes(arguments);
+  if (!is_compiled(arguments.file) && !arguments.program) reject_unsupported_nodes(arguments);
   const Model model = open_model(arguments);
   return arguments.json ? json_report(model) : text_report(model);
 }

@@ -5,9 +5,11 @@
 #include <optional>
 
 #include "cli/commands.h"
+#include "cli/open_model.h"
 #include "cli/progress_line.h"
 #include "cli/report.h"
 #include "support/error.h"
+#include "support/foreign_files.h"
 #include "support/os/command.h"
 #include "support/os/last_error.h"
 
@@ -23,14 +25,14 @@ class Parser {
   Parser();
 
   /// Returns what to print.
-  std::string run(int argc, char** argv);
+  std::string run(int argc, char** argv, const ProgramOpener& open_program);
 
  private:
   using Command = std::string (*)(const Arguments&);
 
   CLI::App& add_command(const char* name, Command command, const char* summary,
                         std::initializer_list<std::string_view> examples);
-  void add_model_options(CLI::App& command, const char* model = "An .onnx or a .kiln file");
+  void add_model_options(CLI::App& command, const char* model = "An .onnx, a .pt2 or a .kiln file");
   void add_run_options(CLI::App& command);
   void add_timing_options(CLI::App& command);
   void add_tolerance_option(CLI::App& command);
@@ -70,11 +72,11 @@ Parser::Parser() {
   app_.get_formatter()->column_width(36);
 
   auto& compile =
-      add_command("compile", compile_command, "Compile an ONNX model to a .kiln file",
+      add_command("compile", compile_command, "Compile a model to a .kiln file",
                   {"kiln compile bert.onnx -o bert.kiln --dim batch=1 --dim seq=1..512",
                    "kiln compile resnet.onnx --shape image=1x3x224x224 --target cpu:arch=x86-64-v3",
                    "kiln compile resnet.onnx --target adreno --precision mixed --emit source"});
-  add_model_options(compile, "An .onnx file");
+  add_model_options(compile, "An .onnx or a .pt2 file");
   add_path(compile, "-o,--output", arguments_.output, "Where to write; by default NAME.kiln in this folder");
   compile.add_option("--emit", arguments_.emit, "Print one stage of the compilation instead")
       ->type_name("STAGE")
@@ -118,7 +120,7 @@ Parser::Parser() {
                   {"kiln pack resnet.onnx --target adreno --precision mixed -o resnet",
                    "kiln pack bert.onnx --target cpu:arch=aarch64 --input tokens.npz -o bert"});
   add_run_options(pack);
-  pack.get_option("model")->description("An .onnx file");
+  pack.get_option("model")->description("An .onnx or a .pt2 file");
   add_path(pack, "-o,--output", arguments_.output, "The folder to write")->type_name("FOLDER")->required();
   pack.add_option("--reference", arguments_.reference,
                   "The target that works out the results here; by default cpu");
@@ -200,7 +202,7 @@ void Parser::add_tuning_commands() {
                             "kiln compile resnet.onnx --tuning tuning.db"});
   add_run_options(tune);
   tune.remove_option(tune.get_option("--tuning"));
-  tune.get_option("model")->description("An .onnx file");
+  tune.get_option("model")->description("An .onnx or a .pt2 file");
   add_path(tune, "--db", arguments_.database, "Where the results go; a second search carries on from them")
       ->required();
   tune.add_option("--budget", arguments_.budget, "Such as 90s or 5m; by default 60s")->type_name("TIME");
@@ -216,7 +218,7 @@ void Parser::add_tuning_commands() {
       ->required();
 }
 
-std::string Parser::run(int argc, char** argv) {
+std::string Parser::run(int argc, char** argv, const ProgramOpener& open_program) {
   try {
     app_.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {
@@ -227,6 +229,9 @@ std::string Parser::run(int argc, char** argv) {
     fail<UsageError>("{}\n  hint: --help lists the commands and their options", error.what());
   }
   if (command_ == nullptr) fail<UsageError>("no command was given\n  hint: --help lists them");
+  if (open_program && is_exported_program(arguments_.file)) {
+    arguments_.program = open_program(arguments_.file, parse_compile_options(arguments_));
+  }
   return command_(arguments_);
 }
 
@@ -244,10 +249,10 @@ int report_error(std::string_view message, int status) {
 }  // namespace
 }  // namespace kiln::cli
 
-int kiln::cli::main(int argc, char** argv) {
+int kiln::cli::main(int argc, char** argv, const ProgramOpener& open_program) {
   try {
     const ProgressLine progress;
-    print(Parser().run(argc, argv));
+    print(Parser().run(argc, argv, open_program));
     return 0;
   } catch (const UsageError& error) {
     return report_error(error.what(), kWrongCall);

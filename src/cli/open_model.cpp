@@ -3,6 +3,7 @@
 #include <charconv>
 #include <map>
 
+#include "cache/cache.h"
 #include "cli/feeds.h"
 #include "cli/progress_line.h"
 #include "cli/value_option.h"
@@ -92,11 +93,11 @@ Job compile_job(const Arguments& arguments) {
   append(inputs, options.override);
   Feeds feeds = read_feeds(inputs, arguments);
   try {
-    const Model model = compile(arguments.file, options);
+    const Model model = compile_file(arguments, options);
     return {options, model, feeds};
   } catch (const NeedsInputsError&) {
     specialize(*open_source(arguments), options, feeds);
-    const Model model = compile(arguments.file, options);
+    const Model model = compile_file(arguments, options);
     return {options, model, feeds};
   }
 }
@@ -150,11 +151,17 @@ void reject_sizes_if_compiled(const Arguments& arguments) {
   }
 }
 
-SourcePtr open_source(const Arguments& arguments) { return onnx::open(arguments.file); }
+SourcePtr open_source(const Arguments& arguments) {
+  return arguments.program ? arguments.program : onnx::open(arguments.file);
+}
+
+Model compile_file(const Arguments& arguments, const CompileOptions& options) {
+  return compile_through_cache(*open_source(arguments), options).model;
+}
 
 Model open_model(const Arguments& arguments) {
   const CompileOptions options = parse_compile_options(arguments);
-  if (!is_compiled(arguments.file)) return compile(arguments.file, options);
+  if (!is_compiled(arguments.file)) return compile_file(arguments, options);
   if (arguments.target || arguments.precision) {
     fail<UsageError>("{} is already compiled, so --target and --precision cannot change it",
                      arguments.file.string());

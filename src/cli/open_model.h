@@ -21,7 +21,9 @@ void reject_sizes_if_compiled(const Arguments& arguments);
 /// The model file, as its front end has it.
 SourcePtr open_source(const Arguments& arguments);
 
-/// Compiles an ONNX file, or loads a .kiln file. The result may be for another machine.
+Model compile_file(const Arguments& arguments, const CompileOptions& options);
+
+/// Compiles the model file, or loads a .kiln file. The result may be for another machine.
 Model open_model(const Arguments& arguments);
 
 /// A model, and the arrays that --input names.

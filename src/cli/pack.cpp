@@ -32,7 +32,7 @@ std::string pack_command(const Arguments& given) {
   options.target = asked.target;
   options.precision = asked.precision;
   options.tuning = asked.tuning;
-  const Model model = compile(arguments.file, options);
+  const Model model = compile_file(arguments, options);
 
   measure::SavedResults results{
       .inputs = feeds, .tolerance = arguments.tolerance.value_or(usual_tolerance(model, options.precision))};

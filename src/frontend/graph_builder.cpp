@@ -1,92 +1,54 @@
-// The public builder checks what a user gives it, and keeps it. Each compile then drafts a graph from that,
-// as the ONNX importer does from its nodes.
+// The public builder checks what a user gives it, and keeps it in a `BuiltGraph`.
 
-#include <algorithm>
-
-#include "compute/loop_nests.h"
-#include "frontend/source.h"
-#include "graph/draft/draft.h"
+#include "frontend/built_graph.h"
+#include "graph/draft/data_checks.h"
 #include "kiln/graph.h"
+#include "ops/check.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/scope_exit.h"
 
 namespace kiln {
+namespace {
 
-class GraphBuilder::State final : public Source {
+Tensor placeholder_for(const std::string& name, const Array& data) {
+  if (data.cuda_device()) fail("the constant '{}' must be in host memory", name);
+  if (data.data() == nullptr && !contains(data.shape(), 0)) fail("the constant '{}' has no data", name);
+  return placeholder(to_shape(data.shape()), data.dtype(), name);
+}
+
+}  // namespace
+
+class GraphBuilder::State final : public BuiltGraph {
  public:
-  void add_input(const Tensor& input) {
-    if (contains(map(inputs_, &Tensor::name), input.name())) fail("two inputs are named '{}'", input.name());
-    std::vector<Expr> dims = dims_;
-    for (const Expr& extent : filter(input.shape(), is_dim)) {
-      if (uses(dims, extent)) continue;
-      if (contains(map(dims, name_of), name_of(extent))) {
-        fail("two different dimensions are named '{}'; call dim once, and use its result twice",
-             name_of(extent));
-      }
-      dims.push_back(extent);
-    }
-    dims_ = std::move(dims);
-    inputs_.push_back(input);
-    known_.insert(input);
+  using BuiltGraph::BuiltGraph;
+
+  CheckedNode node() const { return {defining, fmt::format("node '{}'", defining)}; }
+
+  void add_requirement(const Expr& condition, const Message& message) {
+    const Requirement requirement{condition, Message("{}: {}", node().description, message)};
+    add_step([requirement](GraphDraft& draft, const CompileOptions&) { draft.require(requirement); });
   }
 
-  void add_constant(const Tensor& constant, const Array& data) {
-    constants_.emplace_back(constant, data);
-    known_.insert(constant);
+  /// `check` is given the tensor once the draft has it.
+  void add_check(const Tensor& values, auto check) {
+    add_work(values, defining);
+    add_step(
+        [check, node = node(), added = without_definition(values)](GraphDraft& draft, const CompileOptions&) {
+          try {
+            check(draft, node, added);
+          } catch (const Error&) {
+            rethrow_with_context(node.description);
+          }
+        });
   }
 
-  /// With no `origin`, each stage is its own.
-  void add_work(const Tensor& result, const std::optional<std::string>& origin) {
-    if (!result.defined()) fail("the tensor is empty: it is no input, constant or definition");
-    if (result->definition == nullptr && !known_.contains(result)) reject_stranger(result.name(), result);
-    std::vector<Stage> stages = collect_stages({result}, known_);
-    BufferSet added;
-    for (Stage& stage : stages) {
-      for (const Buffer& input : stage.inputs()) {
-        if (!known_.contains(input) && !added.contains(input)) reject_stranger(stage.output().name(), input);
-      }
-      check_bounds(stage);
-      stage.origins = {origin.value_or(stage.output().name())};
-      added.insert(stage.outputs.begin(), stage.outputs.end());
-    }
-    known_.merge(added);
-    append(stages_, stages);
-  }
-
-  void add_output(const std::string& name, const Tensor& result) {
-    if (contains(map(outputs_, &Port::name), name)) fail("two outputs are named '{}'", name);
-    add_work(result, std::nullopt);
-    outputs_.push_back({name, without_definition(result)});
-  }
-
-  Graph to_graph(const CompileOptions& options, const std::vector<std::string>& /*outputs*/) const override {
-    reject_input_options(options, "a built graph");
-    if (outputs_.empty()) fail("the graph has no outputs");
-    GraphDraft draft;
-    for (const Tensor& input : inputs_) draft.input(input);
-    for (const auto& [constant, data] : constants_) draft.constant(constant, data);
-    for (const Stage& stage : stages_) draft.add_stage(stage);
-    for (const Port& output : outputs_) draft.output(clone(output.buffer, output.name), output.buffer);
-    return std::move(draft).finish();
-  }
-
- private:
-  [[noreturn]] static void reject_stranger(const std::string& reader, const Tensor& placeholder) {
-    fail(
-        "'{}' needs '{}', which is not an input or a constant of this graph\n"
-        "  hint: make it with the builder's input or constant",
-        reader, placeholder.name());
-  }
-
-  std::vector<Tensor> inputs_;
-  std::vector<Expr> dims_;
-  std::vector<std::pair<Tensor, Array>> constants_;
-  std::vector<Stage> stages_;
-  std::vector<Port> outputs_;
-  BufferSet known_;
+  /// The node whose work is under way.
+  std::string defining = "graph";
+  int sizes_read = 0;
 };
 
-GraphBuilder::GraphBuilder() : state_(std::make_shared<State>()) {}
+GraphBuilder::GraphBuilder(bool trust_sizes) : state_(std::make_shared<State>(trust_sizes)) {}
 
 /// Copies of the builder, and compiles under way, keep the state that they have.
 GraphBuilder::State& GraphBuilder::edit() {
@@ -101,19 +63,85 @@ Tensor GraphBuilder::input(const std::string& name, const Shape& shape, DType dt
 }
 
 Tensor GraphBuilder::constant(const std::string& name, const Array& data) {
-  if (data.cuda_device()) fail("the constant '{}' must be in host memory", name);
-  if (data.data() == nullptr && !contains(data.shape(), 0)) fail("the constant '{}' has no data", name);
-  Tensor constant = placeholder(to_shape(data.shape()), data.dtype(), name);
-  edit().add_constant(constant, data);
+  Tensor constant = placeholder_for(name, data);
+  edit().add_step([=](GraphDraft& draft, const CompileOptions&) { draft.constant(constant, data); },
+                  constant);
   return constant;
 }
 
 Tensor GraphBuilder::node(const std::string& name, const Tensor& result) {
-  edit().add_work(result, name);
+  edit().add_node(name, {result});
   return result;
 }
 
 void GraphBuilder::output(const std::string& name, const Tensor& result) { edit().add_output(name, result); }
+
+Tensor GraphBuilder::state(const std::string& name, const Array& first_value) {
+  Tensor input = placeholder_for(name, first_value);
+  edit().add_state(input, first_value);
+  return input;
+}
+
+void GraphBuilder::update(const Tensor& state, const Tensor& next) { edit().add_update(state, next); }
+
+std::vector<Tensor> GraphBuilder::define(const std::string& name,
+                                         const std::function<std::vector<Tensor>()>& work) {
+  const std::string outer = std::exchange(edit().defining, name);
+  const ScopeExit leave([&] { edit().defining = outer; });
+  const ops::DeferredChecks checks(
+      [&](const Expr& condition, const Message& message) { edit().add_requirement(condition, message); });
+  const std::vector<Tensor> results = work();
+  edit().add_node(name, results);
+  return map(results, without_definition);
+}
+
+void GraphBuilder::require(const Expr& condition, const std::string& message) {
+  if (condition.dtype() != DType::Bool || !is_size(condition)) {
+    fail("a requirement must be a condition on dimensions, not {}", to_string(condition));
+  }
+  if (!can_prove(condition)) edit().add_requirement(condition, Message("{}", message));
+}
+
+void GraphBuilder::require_range(const Tensor& values, const Expr& low, const Expr& high,
+                                 const std::string& what) {
+  if (is_float(values.dtype())) ops::check_integer(values, "the values");
+  if (!is_size(low) || !is_size(high) || !can_prove(low <= 0)) {
+    fail("a range must lie between sizes, and start at 0 or below");
+  }
+  edit().add_check(values, [=](GraphDraft& draft, const CheckedNode& node, const Tensor& added) {
+    kiln::require_range(draft, node, added, low, high, what);
+  });
+}
+
+void GraphBuilder::require_divisor(const Tensor& divisor) {
+  edit().add_check(divisor, &kiln::require_divisor);
+}
+
+Expr GraphBuilder::size(const Expr& value, int64_t min, int64_t max) {
+  if (value.dtype() != DType::I64)
+    fail("a size must be int64, but {} is {}", to_string(value), to_string(value.dtype()));
+  if (min > max) fail("a size cannot lie from {} to {}", min, max);
+  const std::string name = fmt::format("{}_size_{}", edit().defining, ++edit().sizes_read);
+  // Unlike an input's dimension, this one may be negative.
+  Expr size = make_node(Op::Var, kIndex, {}, Variable{next_id(), name, true, min, max});
+  edit().add_check(compute(
+                       {}, [&](const Indices&) { return value; }, "size"),
+                   [size](GraphDraft& draft, const CheckedNode& node, const Tensor& scalar) {
+                     draft.read_into(size, scalar, node.label);
+                   });
+  return size;
+}
+
+Tensor GraphBuilder::random_seed() {
+  Tensor seed = placeholder({}, DType::I64, "seed");
+  const auto draw = [seed](GraphDraft& draft, const CompileOptions& options) {
+    const Expr value =
+        options.seed ? int_constant(DType::I64, static_cast<int64_t>(*options.seed)) : draft.random_key();
+    draft.add_stage({.outputs = {seed}, .body = Stage::Map{value}, .origins = {seed.name()}});
+  };
+  edit().add_step(draw, seed);
+  return seed;
+}
 
 SourcePtr GraphBuilder::source() const { return state_; }
 

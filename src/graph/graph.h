@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,15 @@ struct State {
   Buffer stored;
   std::optional<size_t> axis;
   bool grows = false;
+  /// Absent for zeros.
+  std::optional<Array> first_value;
+};
+
+/// An input that the model itself makes state, whatever the options say.
+struct DeclaredState {
+  std::string output;
+  /// Absent for zeros.
+  std::optional<Array> first_value;
 };
 
 /// A model as a list of compute definitions in an order that can run. Passes see no operator names:
@@ -59,6 +69,8 @@ struct Graph {
   /// Whether what needs no input is computed when compiling. In a tensor program, that is the work that its
   /// author wants run.
   bool folds = true;
+  /// By the names of their inputs, until `keep_state` has made `states` of them.
+  std::map<std::string, DeclaredState> declared_states;
   std::vector<State> states;
 
   /// Whether it leaves the graph, as an output or an operand, and so must keep its type and layout.

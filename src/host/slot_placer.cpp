@@ -4,6 +4,7 @@
 #include "arith/typical.h"
 #include "host/growing_block.h"
 #include "lower/gpu/passes.h"
+#include "support/bytes.h"
 #include "support/containers.h"
 #include "support/integer.h"
 
@@ -50,13 +51,14 @@ std::vector<runtime::Port> SlotPlacer::place_ports(const std::vector<Port>& port
 }
 
 void SlotPlacer::place_states(const Plan& plan) {
-  for (const auto& [input, output, first_shape, stored, axis, grows] : plan.states) {
+  for (const auto& [input, output, first_shape, stored, axis, grows, first_value] : plan.states) {
     add_slot(stored, Slot::Kind::State, program_.states.size(), 0, bytes_of(stored));
     program_.states.push_back({.input = {input.name, stored.dtype(), sizes_.add(input.buffer.shape())},
                                .output = output,
                                .first_shape = sizes_.add(first_shape),
                                .axis = axis,
                                .grows = grows});
+    if (first_value) append(program_.states.back().first_value, bytes_of(*first_value));
   }
   for (const Marker& marker : plan.markers) {
     if (const auto* update = std::get_if<StateUpdate>(&marker.action)) {

@@ -1,117 +1,13 @@
-// A check is settled by the first of these that applies: the values are known, and it is a condition on
-// sizes; the values' definition proves it; or a small reduction looks for a fault in each run.
 #include "onnx/data_checks.h"
 
-#include <limits>
-
-#include "arith/analyzer.h"
-#include "ops/check.h"
-#include "ops/elementwise/elementwise.h"
+#include "arith/simplify.h"
+#include "graph/draft/data_checks.h"
 #include "ops/views/view.h"
-#include "support/containers.h"
 
 namespace kiln::onnx {
-namespace {
-
-using Limits = std::numeric_limits<int64_t>;
-
-struct Rule {
-  /// Whether an int64 value keeps the rule.
-  std::function<Expr(const Expr&)> allows;
-  /// A value that breaks it, as a number other than 0.
-  std::function<Expr(const Expr&)> as_fault;
-  /// The message, given that number.
-  std::function<Message(const Expr&)> explain;
-};
-
-/// Of constants, the only ones that can be the first to leave a range or to be zero.
-std::vector<Expr> extremes_of(const Array& data) {
-  if (data.size() == 0) return {};
-  const auto at = [&](int64_t i) {
-    return convert(read_scalar(data.dtype(), data.data() + i * size_of(data.dtype())), data.dtype(),
-                   DType::I64)
-        .bits;
-  };
-  int64_t least = at(0);
-  int64_t greatest = least;
-  bool has_zero = false;
-  for (int64_t i = 0; i < data.size(); ++i) {
-    const int64_t value = at(i);
-    least = std::min(least, value);
-    greatest = std::max(greatest, value);
-    has_zero |= value == 0;
-  }
-  return to_shape({greatest, least, has_zero ? 0 : least});
-}
-
-/// Sizes that keep a rule only if all the elements do.
-std::optional<std::vector<Expr>> known_values(GraphDraft& draft, const Tensor& values) {
-  if (const Array* data = draft.fixed_data(values)) return extremes_of(*data);
-  const auto elements = draft.elements(values);
-  if (!elements || !std::ranges::all_of(*elements, is_size)) return std::nullopt;
-  return map(*elements, [](const Expr& element) { return simplify(cast(DType::I64, element)); });
-}
-
-bool is_proved(GraphDraft& draft, const Tensor& values, const Rule& rule) {
-  const auto axes = map(values.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
-  const auto element = draft.unfold(values(vars_of(axes)));
-  if (!element) return false;
-  Analyzer analyzer(axes);
-  Expr value = cast(DType::I64, *element);
-  // Of data, only the range that a Clip or a Mod leaves can be known.
-  if (!analyzer.is_tame(value)) {
-    const Range range = analyzer.range(value);
-    if (range.min < -ops::kFar || range.max > ops::kFar) return false;
-    value = make_var("value");
-    analyzer.bind(value, range.min, range.max - range.min + 1);
-  }
-  return analyzer.can_prove(rule.allows(value));
-}
-
-/// A scalar that is 0, or else one of the faults. Without a sign, they are all above 0.
-Tensor find_fault(const Tensor& values, const Rule& rule) {
-  const auto fault_at = [&](const Indices& at) {
-    const Expr value = cast(DType::I64, values(at));
-    return cast(DType::U64, select(rule.allows(value), 0, rule.as_fault(value)));
-  };
-  const auto axes = map(values.shape(), [](const Expr& extent) { return reduce_axis(extent, "k"); });
-  const auto greatest = [&](const Indices&) {
-    return axes.empty() ? fault_at({}) : reduce_max(fault_at(axes), axes);
-  };
-  return ops::cast(compute({}, greatest, "fault"), DType::I64);
-}
-
-void enforce(Node& node, const Tensor& given, const Rule& rule) {
-  const auto requirement = [&](const Expr& condition, const Expr& fault) {
-    const Message message = rule.explain(simplify(fault));
-    if (can_prove(~condition)) fail("{}", message.text());
-    return Requirement{condition, Message("{}: {}", node.description(), message)};
-  };
-  GraphDraft& draft = node.draft();
-  const Tensor values = node.add(given);
-  if (const auto known = known_values(draft, values)) {
-    for (const Expr& value : *known) draft.require(requirement(rule.allows(value), rule.as_fault(value)));
-  } else if (draft.is_unchecked(rule.allows(cast(DType::I64, values(Indices(values.rank(), 0))))) &&
-             !is_proved(draft, values, rule)) {
-    const Expr found =
-        make_node(Op::Var, kIndex, {},
-                  Variable{next_id(), node.label() + "_fault", true, Limits::min(), Limits::max()});
-    draft.require_of_data(node.add(find_fault(values, rule)), found, requirement(found == 0, found));
-  }
-}
-
-}  // namespace
 
 void check_range(Node& node, const Tensor& values, const Expr& low, const Expr& high, std::string_view what) {
-  ops::require((high >= 0) | (element_count(values.shape()) == 0), "{} is out of range: the axis is empty",
-               what);
-  const auto explain = [&](const Expr& value) {
-    return Message("{} {} is outside the range {} to {}", what, value, low, high);
-  };
-  enforce(node, values,
-          {.allows = [&](const Expr& value) { return (low <= value) & (value <= high); },
-           .as_fault = std::identity(),
-           .explain = explain});
+  require_range(node.draft(), {node.label(), node.description()}, values, low, high, what);
 }
 
 void check_indices(Node& node, const Tensor& indices, const Expr& extent) {
@@ -125,12 +21,7 @@ void check_index_tuples(Node& node, const Tensor& tuples, const Shape& extents) 
 }
 
 void check_divisor(Node& node, const Tensor& divisor) {
-  if (!is_integer(divisor.dtype())) return;
-  enforce(
-      node, divisor,
-      {.allows = [](const Expr& value) { return value != 0; },
-       .as_fault = [](const Expr&) { return int_constant(DType::I64, 1); },
-       .explain = [](const Expr&) { return Message("integer division by zero: the divisor holds a 0"); }});
+  require_divisor(node.draft(), {node.label(), node.description()}, divisor);
 }
 
 }  // namespace kiln::onnx

@@ -2,14 +2,30 @@
 
 #include <algorithm>
 #include <cctype>
+#include <optional>
+#include <utility>
 
 #include "support/environment.h"
 #include "support/error.h"
+#include "support/scope_exit.h"
 
 namespace kiln::runtime {
 
+namespace {
+
+thread_local std::optional<int> chosen_by_thread;
+
+}  // namespace
+
+void with_device(int number, FunctionRef<void()> work) {
+  const std::optional<int> outer = std::exchange(chosen_by_thread, number);
+  const ScopeExit leave([&] { chosen_by_thread = outer; });
+  work();
+}
+
 size_t choose_device(std::string_view kind, std::span<const std::string> names) {
-  const std::string wanted = environment_variable("KILN_DEVICE");
+  const std::string wanted =
+      chosen_by_thread ? std::to_string(*chosen_by_thread) : environment_variable("KILN_DEVICE");
   if (wanted.empty()) return 0;
 
   for (size_t i = 0; i < names.size(); ++i) {

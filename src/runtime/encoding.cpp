@@ -36,7 +36,9 @@ auto then_since_2(const auto& first, Fields&... later) {
 auto fields(Is<Size> auto& r) { return std::tie(r.kind, r.value, r.left, r.right); }
 auto fields(Is<Dim> auto& r) { return std::tie(r.name, r.min, r.max); }
 auto fields(Is<Port> auto& r) { return then_since_2(std::tie(r.name, r.dtype, r.shape), r.rank); }
-auto fields(Is<State> auto& r) { return std::tie(r.input, r.output, r.first_shape, r.axis, r.grows); }
+auto fields(Is<State> auto& r) {
+  return std::tie(r.input, r.output, r.first_shape, r.axis, r.grows, r.first_value);
+}
 auto fields(Is<Slot> auto& r) { return std::tie(r.kind, r.port, r.offset, r.bytes); }
 auto fields(Is<Image> auto& r) { return std::tie(r.dtype, r.width, r.height, r.is_constant, r.offset); }
 auto fields(Is<CodeRange> auto& r) { return std::tie(r.offset, r.size); }

@@ -105,9 +105,10 @@ void HeldState::clear_from(int64_t offset, BlockQueue& queue) {
   }
 }
 
-void HeldState::assign_zeros(std::vector<int64_t> shape, BlockQueue& queue) {
+void HeldState::begin(std::vector<int64_t> shape, BlockQueue& queue) {
   resize(std::move(shape), queue);
-  clear_from(0, queue);
+  if (state_->first_value.empty()) return clear_from(0, queue);
+  queue.write(*memory_, 0, state_->first_value);
 }
 
 void HeldState::assign(const Array& value, BlockQueue& queue) {

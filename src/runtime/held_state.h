@@ -32,7 +32,8 @@ class HeldState {
   void roll_back(BlockQueue& queue);
 
   // Between runs. The queue must then be waited for.
-  void assign_zeros(std::vector<int64_t> shape, BlockQueue& queue);
+  /// Gives it the value that a stream starts with.
+  void begin(std::vector<int64_t> shape, BlockQueue& queue);
   void assign(const Array& value, BlockQueue& queue);
   void assign(const HeldState& other, BlockQueue& queue);
   /// A cache that grows gets shorter, and in any other the later rows become zeros.

@@ -55,6 +55,8 @@ struct State {
   std::optional<uint32_t> axis;
   /// Whether runs add rows to the cache. Otherwise they write into those that it has.
   bool grows = false;
+  /// The bytes that a stream starts with instead of those zeros, if there are any. A cache has none.
+  std::vector<std::byte> first_value;
 };
 
 /// Where a tensor lives while the program runs.

@@ -34,7 +34,7 @@ int64_t StreamState::length() const {
 void StreamState::begin(const std::vector<std::vector<int64_t>>& shapes, BlockQueue& queue) {
   held_ = without_values();
   began_in_this_run_ = true;
-  for (size_t i = 0; i < held_.size(); ++i) held_[i].assign_zeros(shapes[i], queue);
+  for (size_t i = 0; i < held_.size(); ++i) held_[i].begin(shapes[i], queue);
 }
 
 void StreamState::update(const Update& update, std::span<const int64_t> sizes, BlockQueue& queue) {
@@ -118,6 +118,7 @@ Feeds StreamState::values(BlockQueue& queue) const {
     }
     value = {state.input.dtype, map(state.first_shape, [&](SizeId size) { return fixed[size].value_or(0); })};
     std::fill_n(value.data(), value.byte_size(), std::byte{0});
+    std::ranges::copy(state.first_value, value.data());
   }
   return values;
 }

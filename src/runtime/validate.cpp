@@ -50,6 +50,18 @@ void check_port(const Program& program, const Port& port) {
   if (port.rank) check_size(program, *port.rank);
 }
 
+void check_first_value(const Program& program, const State& state) {
+  int64_t bytes = size_of(state.input.dtype);
+  for (const SizeId extent : state.first_shape) {
+    const Size& size = program.sizes[extent];
+    require(size.kind == Size::Kind::Constant && size.value > 0,
+            "state '{}' has a first value, but no fixed shape", state.input.name);
+    bytes = checked_mul(bytes, size.value);
+  }
+  require(!state.axis && std::cmp_equal(bytes, state.first_value.size()),
+          "the first value of state '{}' does not fit it", state.input.name);
+}
+
 void check_state_shape(const Program& program, const State& state, const std::vector<SizeId>& shape) {
   require(shape.size() == state.input.shape.size(), "state '{}' has two ranks", state.input.name);
   for (const SizeId extent : shape) check_size(program, extent);
@@ -63,6 +75,7 @@ void check_ports(const Program& program) {
     check_state_shape(program, state, state.first_shape);
     if (state.axis) check_index("axis", *state.axis, state.input.shape.size());
     require(state.axis || !state.grows, "state '{}' grows, but has no axis", state.input.name);
+    if (!state.first_value.empty()) check_first_value(program, state);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "support/bytes.h"
 #include "support/error.h"
+#include "support/mapped_file.h"
 
 namespace kiln {
 namespace {
@@ -19,6 +20,12 @@ bool is_torch_archive(std::string_view file) {
          (has(file.substr(0, span), "data.pkl") || has(file.substr(file.size() - span), "data.pkl"));
 }
 
+/// `torch.export.save` writes a zip file too, with this entry among the last.
+bool is_pt2_archive(std::string_view file) {
+  return file.starts_with("PK\3\4") &&
+         has(file.substr(file.size() - std::min<size_t>(file.size(), 1 << 20)), "/archive_format");
+}
+
 /// Before version 1.6, `torch.save` began with a pickle of this number.
 bool is_torch_pickle(std::string_view file) {
   return file.starts_with('\x80') && has(file.substr(0, 32), "\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19");
@@ -33,6 +40,11 @@ void reject_lfs_pointer(std::span<const std::byte> file) {
       "  hint: run 'git lfs pull' in its repository, or download the file itself");
 }
 
+bool is_exported_program(const std::filesystem::path& path) {
+  std::error_code absent;
+  return std::filesystem::is_regular_file(path, absent) && is_pt2_archive(text_of(bytes_of(map_file(path))));
+}
+
 void reject_foreign_file(std::span<const std::byte> file) {
   reject_lfs_pointer(file);
   const std::string_view text = text_of(file);
@@ -41,10 +53,15 @@ void reject_foreign_file(std::span<const std::byte> file) {
         "this is a model in ONNX Runtime's own .ort format, which Kiln does not read\n"
         "  hint: compile the .onnx file that it was converted from");
   }
+  if (is_pt2_archive(text)) {
+    fail(
+        "this is a program that PyTorch has exported, which only Kiln's Python package reads, by its path\n"
+        "  hint: use kiln.compile(path), or 'python -m kiln' in place of 'kiln'");
+  }
   if (is_torch_archive(text) || is_torch_pickle(text)) {
     fail(
         "this is a PyTorch checkpoint, which Kiln does not read\n"
-        "  hint: load it in PyTorch, export the model with torch.onnx.export, and compile that");
+        "  hint: load it in PyTorch, export the model with torch.export.export, and compile that");
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <span>
 
 namespace kiln {
@@ -13,5 +14,8 @@ void reject_lfs_pointer(std::span<const std::byte> file);
 /// The same, and for other frameworks' formats. It goes by a few bytes, which a sound model might have too,
 /// so it is for a file that has been refused already.
 void reject_foreign_file(std::span<const std::byte> file);
+
+/// Whether it is a .pt2 file, by its content.
+bool is_exported_program(const std::filesystem::path& path);
 
 }  // namespace kiln

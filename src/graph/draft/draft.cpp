@@ -166,7 +166,9 @@ void GraphDraft::require(Requirement requirement) {
   const Expr condition = requirement.condition = simplify(requirement.condition);
   if (is_false(condition)) fail("{}", requirement.message.text());
   if (is_true(condition) || !is_unchecked(condition)) return;
-  const auto is_late = [&](const Expr& size) { return uses_dim_since(size, beginning_); };
+  const auto is_late = [&](const Expr& size) {
+    return uses_dim_since(size, beginning_) || uses_any(size, read_sizes_);
+  };
   if (is_late(condition) ||
       std::ranges::any_of(requirement.message.details(), is_late, &Message::Detail::number)) {
     append_stage(control_stage({std::move(requirement)}, {}));

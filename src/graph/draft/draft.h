@@ -99,6 +99,9 @@ class GraphDraft {
   /// which each run reads here.
   Expr read_size(const Expr& value, int64_t min, int64_t max, const std::string& origin);
 
+  /// Has each run read an int64 scalar, which has been added, into a dimension that nothing else sets.
+  void read_into(const Expr& size, const Tensor& scalar, const std::string& origin);
+
   /// For a new dimension. A port's shape shows it, so no two have the same.
   std::string size_name(const std::string& origin);
 
@@ -156,6 +159,8 @@ class GraphDraft {
   ExprMap<Expr> traces_;
   int trace_length_ = 0;
   ExprMap<Expr> sizes_;
+  /// The dimensions that runs read here. A front end may have made them before the draft began.
+  std::vector<Expr> read_sizes_;
   std::map<std::string, int> sizes_by_origin_;
 };
 

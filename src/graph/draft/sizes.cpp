@@ -126,8 +126,13 @@ Expr GraphDraft::read_size(const Expr& value, int64_t min, int64_t max, const st
   }
   // Unlike an input's dimension, this one may be negative: it may be the end of a slice.
   const Expr size = make_node(Op::Var, kIndex, {}, Variable{next_id(), size_name(origin), true, min, max});
-  add_control({SizeRead{as_port(scalar), size}}, {}, origin);
+  read_into(size, scalar, origin);
   return sizes_[traced] = size;
+}
+
+void GraphDraft::read_into(const Expr& size, const Tensor& scalar, const std::string& origin) {
+  read_sizes_.push_back(size);
+  add_control({SizeRead{as_port(scalar), size}}, {}, origin);
 }
 
 }  // namespace kiln

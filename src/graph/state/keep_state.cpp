@@ -109,7 +109,9 @@ class StateKeeper {
     const Buffer& input = pair.input.buffer;
     State state{pair.input, pair.output.name, extents_.first_shape(input), input};
     check_can_fill(pair, state.first_shape);
-    if (found.axes.size() != 1) return state;
+    state.first_value = pair.first_value;
+    // To cut a cache short is to make zeros of its later rows, so it must have begun as zeros.
+    if (found.axes.size() != 1 || state.first_value) return state;
     const size_t axis = *found.axes.begin();
     if (found.grows && is_dim(input.shape()[axis])) {
       check_can_start_empty(pair, axis);
@@ -162,7 +164,8 @@ class StateKeeper {
 }  // namespace
 
 void keep_state(Graph& graph, const CompileOptions& options) {
-  if (options.auto_state || !options.state.empty()) StateKeeper(graph, options).run(graph);
+  const bool is_asked_for = options.auto_state || !options.state.empty();
+  if (is_asked_for || !graph.declared_states.empty()) StateKeeper(graph, options).run(graph);
 }
 
 }  // namespace kiln

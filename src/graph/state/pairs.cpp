@@ -109,7 +109,9 @@ std::map<std::string, std::string> with_found_pairs(const Graph& graph,
 }  // namespace
 
 std::vector<StatePair> pair_state(const Graph& graph, const CompileOptions& options) {
-  const auto names = options.auto_state ? with_found_pairs(graph, options.state) : options.state;
+  std::map<std::string, std::string> names = options.state;
+  for (const auto& [input, declared] : graph.declared_states) names[input] = declared.output;
+  if (options.auto_state) names = with_found_pairs(graph, names);
   std::set<std::string> taken;
   for (const auto& [input, output] : names) {
     check_is_fed(graph, input);
@@ -120,6 +122,8 @@ std::vector<StatePair> pair_state(const Graph& graph, const CompileOptions& opti
   for (const Port& input : graph.inputs) {
     if (!names.contains(input.name)) continue;
     check_suit(pairs.emplace_back(input, find_port(graph.outputs, names.at(input.name), "output")));
+    const auto declared = graph.declared_states.find(input.name);
+    if (declared != graph.declared_states.end()) pairs.back().first_value = declared->second.first_value;
   }
   return pairs;
 }

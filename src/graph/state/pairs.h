@@ -11,9 +11,12 @@ namespace kiln {
 struct StatePair {
   Port input;
   Port output;
+  /// Absent for zeros.
+  std::optional<Array> first_value;
 };
 
-/// Those that the options name or ask to have found, in the order of the inputs.
+/// Those that the model declares, and those that the options name or ask to have found, in the order of the
+/// inputs.
 std::vector<StatePair> pair_state(const Graph& graph, const CompileOptions& options);
 
 }  // namespace kiln

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
+#include <exception>
 #include <thread>
+#include <utility>
 
 #include "runtime/cpu/features.h"
 #include "support/error.h"
@@ -71,6 +73,31 @@ struct Pool {
   static inline Pool* instance = nullptr;
 };
 
+/// A worker that no thread comes to serve takes no offer, and the others then do its share.
+struct Loan {
+  FunctionRef<void()> work;
+  std::vector<Worker> workers;
+  std::thread::id borrower = std::this_thread::get_id();
+  std::atomic<size_t> arrivals = 0;
+  std::exception_ptr failure;
+};
+
+thread_local Loan* current_loan = nullptr;
+
+void take_part_in_loan(void* data) {
+  Loan& loan = *static_cast<Loan*>(data);
+  if (std::this_thread::get_id() != loan.borrower) return loan.workers[loan.arrivals++].serve();
+  Loan* const outer = std::exchange(current_loan, &loan);
+  try {
+    loan.work();
+  } catch (...) {
+    // No exception may pass through the lender.
+    loan.failure = std::current_exception();
+  }
+  current_loan = outer;
+  for (Worker& worker : loan.workers) worker.release();
+}
+
 Worker* start_worker() {
   auto worker = std::make_unique<Worker>();
   try {
@@ -105,7 +132,8 @@ void Worker::settle() {
 
 void Worker::serve() {
   while (true) {
-    if (spin_until([&] { return change_state(kOffered, kWorking); })) {
+    if (spin_until([&] { return change_state(kOffered, kWorking) || state_ == kReleased; })) {
+      if (state_ == kReleased) return;
       job_->take_part(seat_);
       state_.store(kSpinning, std::memory_order_release);
     } else if (change_state(kSpinning, kAsleep)) {
@@ -114,8 +142,17 @@ void Worker::serve() {
   }
 }
 
+void Worker::release() {
+  if (state_.exchange(kReleased) == kAsleep) futex_wake_one(&state_);
+}
+
 void borrow_workers(std::vector<Worker*>& borrowed, size_t wanted) {
   if (borrowed.size() >= wanted) return;
+  if (current_loan != nullptr) {
+    std::vector<Worker>& lent = current_loan->workers;
+    while (borrowed.size() < std::min(wanted, lent.size())) borrowed.push_back(&lent[borrowed.size()]);
+    return;
+  }
   const ForkSafeLock<Pool> lock;
   auto& [idle, started, spare_cores] = Pool::get();
   for (; borrowed.size() < wanted && !idle.empty(); idle.pop_back()) borrowed.push_back(idle.back());
@@ -126,11 +163,17 @@ void borrow_workers(std::vector<Worker*>& borrowed, size_t wanted) {
 }
 
 void return_workers(std::vector<Worker*>& borrowed) {
-  if (borrowed.empty()) return;
+  if (borrowed.empty() || current_loan != nullptr) return borrowed.clear();
   const ForkSafeLock<Pool> lock;
   std::vector<Worker*>& idle = Pool::get().idle;
   idle.insert(idle.end(), borrowed.rbegin(), borrowed.rend());
   borrowed.clear();
+}
+
+void with_lent_threads(ForkJoin fork_join, int threads, FunctionRef<void()> work) {
+  Loan loan{work, std::vector<Worker>(static_cast<size_t>(threads - 1))};
+  fork_join(take_part_in_loan, &loan, static_cast<unsigned>(threads), 0);
+  if (loan.failure) std::rethrow_exception(loan.failure);
 }
 
 }  // namespace kiln::runtime

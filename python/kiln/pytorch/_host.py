@@ -1,0 +1,183 @@
+"""The graph that PyTorch runs: calls of Kiln's segments, and whatever stands between them."""
+
+import itertools
+import operator
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import sympy
+import torch
+from torch.fx.experimental.symbolic_shapes import free_symbols
+
+from kiln.pytorch._layouts import Layout
+from kiln.pytorch._operators.views import base_of
+from kiln.pytorch._placement import Placement, device_of
+from kiln.pytorch._runners import Runner, runner_for
+from kiln.pytorch._segment import Number, Options, Port, Segment
+from kiln.pytorch._sizes import SYMBOLIC, formula_of
+from kiln.pytorch._translator import is_number, tensors_of
+
+aten = torch.ops.aten
+Node = torch.fx.Node
+
+
+@dataclass
+class Boundary:
+    """What is known of a graph's inputs and results, by their names."""
+
+    # Inputs that may be taken for constants.
+    weights: Collection[str] = ()
+    # What passes from the forward graph to the backward one in a layout other than the traced one.
+    layouts: Mapping[str, Layout] = field(default_factory=dict)
+
+
+@dataclass
+class _Source:
+    """Where a symbolic number can be had: a node's value, or one of its extents."""
+
+    number: Any
+    node: Node
+    axis: int | None = None
+
+
+def _find_sources(graph: torch.fx.Graph) -> dict[sympy.Basic, _Source]:
+    """The first for each symbol. A formula has one only where some symbol in it has none."""
+    candidates = []
+    for node in graph.nodes:
+        value = node.meta.get("val")
+        if isinstance(value, SYMBOLIC):
+            candidates.append(_Source(value, node))
+        elif isinstance(value, torch.Tensor):
+            candidates += [_Source(extent, node, axis) for axis, extent in enumerate(value.shape)]
+    sources: dict[sympy.Basic, _Source] = {}
+    seen: set[sympy.Basic] = set()
+    for source in sorted(candidates, key=lambda x: (x.node.op != "placeholder", x.node.op == "placeholder" and not formula_of(x.number).is_Symbol)):
+        formula = formula_of(source.number)
+        if not formula.free_symbols <= seen or (source.node.op == "placeholder" and not formula.free_symbols <= sources.keys()):
+            sources.setdefault(formula, source)
+            seen |= formula.free_symbols
+    return sources
+
+
+def _restrided(tensor: torch.Tensor, order: tuple[int, ...]) -> torch.Tensor:
+    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device=tensor.device).copy_(tensor)
+
+
+class HostProgram:
+    """Raises a `Refusal` if one of the nodes that are left to Kiln cannot be translated."""
+
+    def __init__(self, module: torch.fx.GraphModule, lacking: Collection[Node], boundary: Boundary, options: Options) -> None:
+        self._module, self._boundary, self._options = module, boundary, options
+        self._placement = Placement(module.graph, lacking)
+        self._sources = _find_sources(module.graph)
+        self._written = {base_of(node.args[0]) for node in module.graph.nodes if getattr(getattr(node.target, "_schema", None), "is_mutable", False)}
+        self._graph = torch.fx.Graph()
+        self._values: dict[Node, Node] = {}
+        self._inputs: dict[Node, Node] = {}
+        self._calls: dict[Segment, Node] = {}
+        self._segments: dict[Node, Segment] = {}
+        self._add_turns()
+        for segment in self._calls:
+            segment.translate()
+
+    def compile(self) -> Callable[..., Any]:
+        for segment, call in self._calls.items():
+            call.target = _as_function(runner_for(segment))
+        forward: Callable[..., Any] = torch.fx.GraphModule(self._module, self._graph).forward
+        return forward
+
+    def _add_turns(self) -> None:
+        turns = self._placement.turns
+        placed = sorted((node for node in turns if node not in self._placement.on_either_side), key=turns.__getitem__)
+        for turn, group in itertools.groupby(placed, turns.__getitem__):
+            nodes = list(group)
+            if turn % 2 == 0:
+                for node in nodes:
+                    self._add_pytorch_s(node)
+                continue
+            for device in dict.fromkeys(map(device_of, nodes)):
+                self._add_segment([node for node in nodes if device_of(node) == device], device)
+
+    def _add_pytorch_s(self, node: Node) -> None:
+        if node.op == "output":
+            self._graph.output(torch.fx.map_arg(node.args[0], self._result))
+        elif node.op == "placeholder":
+            self._inputs[node] = self._graph.placeholder(node.name)
+        else:
+            self._values[node] = self._graph.node_copy(node, self._value)
+
+    def _result(self, node: Node) -> Node:
+        is_saved_by_kiln = node in self._segments and node.name in self._boundary.layouts
+        return self._output(node, self._boundary.layouts[node.name]) if is_saved_by_kiln else self._value(node)
+
+    def _value(self, node: Node) -> Node:
+        """The node in PyTorch, with the strides that were traced."""
+        if node not in self._values:
+            self._values[node] = self._make_value(node)
+        return self._values[node]
+
+    def _make_value(self, node: Node) -> Node:
+        if node in self._segments:
+            return self._output(node, Layout.of(node.meta["val"]))
+        if node in self._inputs and node.name in self._boundary.layouts:
+            return self._graph.call_function(_restrided, (self._inputs[node], Layout.of(node.meta["val"]).order))
+        if node in self._inputs:
+            return self._inputs[node]
+        source = self._sources.get(formula_of(node.meta["val"])) if is_number(node) else None
+        if source and source.node is not node:
+            return self._fetch(source)
+        return self._graph.node_copy(node, self._value)
+
+    def _fetch(self, source: _Source) -> Node:
+        value = self._inputs.get(source.node) or self._value(source.node)
+        return value if source.axis is None else self._graph.call_function(aten.sym_size.int, (value, source.axis))
+
+    def _output(self, node: Node, layout: Layout) -> Node:
+        segment, port = self._segments[node], Port(node, Layout(layout.order))
+        if port not in segment.outputs:
+            segment.outputs.append(port)
+        return self._graph.call_function(operator.getitem, (self._calls[segment], segment.outputs.index(port)))
+
+    def _add_segment(self, own: list[Node], device: torch.device) -> None:
+        segment = Segment(device, self._options)
+        members, seen = set(own), set()
+
+        def visit(node: Node) -> None:
+            if node in seen or is_number(node):
+                return
+            seen.add(node)
+            if node in members or node in self._placement.on_either_side:
+                for source in node.all_input_nodes:
+                    visit(source)
+                segment.nodes.append(node)
+            elif node.op == "get_attr":
+                segment.constants[node] = operator.attrgetter(node.target)(self._module)
+            else:
+                layout = self._boundary.layouts.get(node.name) if node in self._inputs else None
+                is_weight = node.name in self._boundary.weights and node not in self._written
+                segment.inputs.append(Port(node, layout or Layout.of(node.meta["val"]), is_weight))
+
+        for node in own:
+            visit(node)
+        sources = self._sources_for(seen, members)
+        extents = {formula_of(extent) for tensor in tensors_of(seen) for extent in tensor.shape}
+        segment.numbers = [Number(source.number, source.axis is not None or formula_of(source.number) in extents) for source in sources]
+        tensors = [self._inputs.get(port.node) or self._value(port.node) for port in segment.inputs]
+        self._calls[segment] = self._graph.call_function(Segment, (tensors, [self._fetch(source) for source in sources]))
+        self._segments |= dict.fromkeys(own, segment)
+
+    def _sources_for(self, nodes: Collection[Node], members: Collection[Node]) -> list[_Source]:
+        """Of the symbols that the nodes use, but for those that the segment's own results bring."""
+        numbers = [x.meta["val"] for node in nodes for x in node.all_input_nodes if is_number(x) and (node in members or node in self._placement.on_either_side)]
+        symbols = set(free_symbols([*numbers, *(extent for tensor in tensors_of(nodes) for extent in tensor.shape)]))
+        return [source for formula, source in self._sources.items() if formula.free_symbols & symbols and source.node not in members]
+
+
+def _as_function(runner: Runner) -> Callable[..., Any]:
+    """A graph prints its calls by name."""
+
+    def kiln_segment(tensors: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
+        return runner(tensors, numbers)
+
+    return kiln_segment

@@ -1,0 +1,189 @@
+"""Pools and their gradients. The batch axis is optional in all of them."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import kiln
+from kiln import Expr, Tensor, ops
+from kiln.pytorch._operators.convolution import for_each_axis
+from kiln.pytorch._table import Call, are_same, replaced, row, widened
+from kiln.pytorch._types import Size, typed
+
+Numbers = int | Sequence[Size]
+
+
+def _rank_of(call: Call) -> int:
+    return next(int(character) for character in call.name if character.isdigit())
+
+
+def _all_of(conditions: Sequence[Expr]) -> Expr:
+    return functools.reduce(operator.and_, conditions)
+
+
+@dataclass
+class Slide:
+    """How a window moves along one axis."""
+
+    extent: Size
+    kernel: int
+    stride: int
+    pad: int
+    dilation: int
+
+    def cell(self, window: Expr, tap: Size) -> Expr:
+        return window * self.stride + tap * self.dilation - self.pad
+
+    def counted(self, window: Expr, with_padding: bool) -> Expr:
+        """How many cells an average divides by."""
+        room = self.pad if with_padding else 0
+        start = self.cell(window, 0)
+        return kiln.minimum(start + self.kernel, self.extent + room) - kiln.maximum(start, -room)
+
+
+class Windows:
+    def __init__(self, call: Call, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, dilations: Numbers = 1) -> None:
+        rank = _rank_of(call)
+        self.x = x
+        self.lead = x.ndim - rank
+        numbers = (for_each_axis(given, rank) for given in (kernel, strides or kernel, pads, dilations))
+        self.slides = [Slide(*each) for each in zip(x.shape[self.lead :], *numbers, strict=True)]
+
+    def pool(self, function: Callable[..., Tensor], ceil_mode: bool, **options: Any) -> Tensor:
+        images = widened(self.x) if self.lead == 2 else ops.reshape(widened(self.x), (1, *self.x.shape))
+        result = function(
+            images,
+            [slide.kernel for slide in self.slides],
+            strides=[slide.stride for slide in self.slides],
+            dilations=[slide.dilation for slide in self.slides],
+            pads=[(slide.pad, slide.pad) for slide in self.slides],
+            ceil_mode=ceil_mode,
+            **options,
+        )
+        return ops.reshape(result, result.shape[2 - self.lead :])
+
+    def position(self, at: Sequence[Expr]) -> Expr:
+        """Of a cell in its own image, in row-major order."""
+        position = typed(0, "int64")
+        for slide, cell in zip(self.slides, at[self.lead :], strict=True):
+            position = position * slide.extent + cell
+        return position
+
+    def divisor(self, at: Sequence[Expr], with_padding: bool, override: int | None) -> Size:
+        counts = [slide.counted(window, with_padding) for slide, window in zip(self.slides, at[self.lead :], strict=True)]
+        return override or math.prod(counts)
+
+    def first_positions(self, maxima: Tensor) -> Tensor:
+        taps = [kiln.reduce_axis(slide.kernel, "tap") for slide in self.slides]
+        beyond = math.prod(self.x.shape[self.lead :])
+
+        def element(*at: Expr) -> Expr:
+            cells = list(map(Slide.cell, self.slides, at[self.lead :], taps))
+            inside = [(cell >= 0) & (cell < slide.extent) for slide, cell in zip(self.slides, cells, strict=True)]
+            cell = (*at[: self.lead], *cells)
+            value = self.x[cell].astype(maxima.dtype)
+            matches = kiln.if_then_else(_all_of(inside), (value == maxima[at]) | (value != value), False)
+            return kiln.min(kiln.select(matches, self.position(cell), beyond), axis=taps)
+
+        return kiln.compute(maxima.shape, element, "max_pool_positions")
+
+    def collect(self, counts: Sequence[Size], term: Callable[[Sequence[Expr], Sequence[Expr]], Expr]) -> Tensor:
+        """For each cell, the sum of `term(cell, window)` over the windows that span it. Nothing is scattered."""
+        spans = [(slide.kernel - 1) * slide.dilation + 1 for slide in self.slides]
+        steps = [kiln.reduce_axis(-(-span // slide.stride), "step") for slide, span in zip(self.slides, spans, strict=True)]
+
+        def element(*at: Expr) -> Expr:
+            window, holds = list(at[: self.lead]), []
+            for axis, (slide, span, step) in enumerate(zip(self.slides, spans, steps, strict=True), self.lead):
+                place = at[axis] + slide.pad
+                window.append(place // slide.stride - step)
+                holds += [window[-1] >= 0, window[-1] < counts[axis], place % slide.stride + step * slide.stride < span]
+            value = term(at, window)
+            return kiln.sum(kiln.if_then_else(_all_of(holds), value, typed(0, value.dtype)), steps)
+
+        return kiln.compute(self.x.shape, element, "pool_gradient")
+
+
+@row("max_pool2d_with_indices", "max_pool3d_with_indices")
+def max_pool(call: Call, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, dilations: Numbers, ceil_mode: bool) -> list[Tensor]:
+    windows = Windows(call, x, kernel, strides, pads, dilations)
+    maxima = windows.pool(ops.max_pool, ceil_mode)
+    return [maxima, windows.first_positions(maxima)]
+
+
+@row("max_pool2d_with_indices_backward", "max_pool3d_with_indices_backward")
+def max_pool_gradient(call: Call, gradient: Tensor, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, dilations: Numbers, _: bool, positions: Tensor) -> Tensor:
+    windows, wide = Windows(call, x, kernel, strides, pads, dilations), widened(gradient)
+    return windows.collect(gradient.shape, lambda cell, window: kiln.select(positions[window] == windows.position(cell), wide[window], 0))
+
+
+@row("avg_pool1d", "avg_pool2d", "avg_pool3d")
+def average_pool(call: Call, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, ceil_mode: bool, with_padding: bool, override: int | None = None) -> Tensor:
+    if "float" not in call.dtype:
+        raise kiln.UnsupportedError("of integers")
+    windows = Windows(call, x, kernel, strides, pads)
+    means = windows.pool(ops.avg_pool, ceil_mode, count_padding=with_padding)
+    if override is None:
+        return means
+    return kiln.compute(means.shape, lambda *at: means[at] * typed(windows.divisor(at, with_padding, None), means.dtype) / override)
+
+
+@row("avg_pool2d_backward", "avg_pool3d_backward")
+def average_pool_gradient(call: Call, gradient: Tensor, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, _: bool, with_padding: bool, override: int | None) -> Tensor:
+    windows, wide = Windows(call, x, kernel, strides, pads), widened(gradient)
+    shares = kiln.compute(wide.shape, lambda *at: wide[at] / typed(windows.divisor(at, with_padding, override), wide.dtype), "share")
+    return windows.collect(gradient.shape, lambda _, window: shares[window])
+
+
+def _bin(number: Expr, cells: Size, bins: Size) -> tuple[Expr, Expr]:
+    """Where one of an adaptive pool's bins starts and ends. Neighbours may share a cell."""
+    return number * cells // bins, kiln.ceil_div((number + 1) * cells, bins)
+
+
+def _mean_of_bins(x: Tensor, axis: int, bins: Size) -> Tensor:
+    cells = x.shape[axis]
+    step = kiln.reduce_axis(kiln.ceil_div(cells, bins) + 1, "step")
+
+    def element(*at: Expr) -> Expr:
+        start, end = _bin(at[axis], cells, bins)
+        term = kiln.if_then_else(start + step < end, x[replaced(at, axis, kiln.minimum(start + step, cells - 1))], 0)
+        return kiln.sum(term, step) / (end - start).astype(x.dtype)
+
+    return kiln.compute(replaced(x.shape, axis, bins), element, "adaptive_pool")
+
+
+@row("adaptive_avg_pool1d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
+def adaptive_pool(call: Call, x: Tensor, bins: Sequence[Size]) -> Tensor | None:
+    if any(are_same([count], [0]) for count in bins):
+        return None
+    pairs = list(zip(x.shape[-len(bins) :], bins, strict=True))
+    kernel = [cells // count for cells, count in pairs]
+    if all(isinstance(cells % count, int) and cells % count == 0 for cells, count in pairs):
+        return Windows(call, x, kernel, kernel, 0).pool(ops.avg_pool, False)
+    result = widened(x)
+    for axis, count in enumerate(bins, x.ndim - len(bins)):
+        result = _mean_of_bins(result, axis, count)
+    return result
+
+
+def _spread_over_bins(gradient: Tensor, axis: int, cells: Size) -> Tensor:
+    bins = gradient.shape[axis]
+    number = kiln.reduce_axis(bins, "bin")
+    start, end = _bin(number, cells, bins)
+
+    def element(*at: Expr) -> Expr:
+        share = gradient[replaced(at, axis, number)] / (end - start).astype(gradient.dtype)
+        return kiln.sum(kiln.select((start <= at[axis]) & (at[axis] < end), share, 0), number)
+
+    return kiln.compute(replaced(gradient.shape, axis, cells), element, "adaptive_pool_gradient")
+
+
+@row("_adaptive_avg_pool2d_backward", "_adaptive_avg_pool3d_backward")
+def adaptive_pool_gradient(call: Call, gradient: Tensor, x: Tensor) -> Tensor:
+    result = widened(gradient)
+    for axis in range(x.ndim - _rank_of(call), x.ndim):
+        result = _spread_over_bins(result, axis, x.shape[axis])
+    return result

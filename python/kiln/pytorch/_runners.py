@@ -1,0 +1,159 @@
+"""Calls a segment's model with PyTorch's tensors."""
+
+import ctypes
+import functools
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import torch
+from torch.utils._python_dispatch import _disable_current_modes
+
+import kiln
+from kiln import _core
+from kiln.pytorch._layouts import is_dense
+from kiln.pytorch._segment import Port, Segment
+from kiln.pytorch._types import as_real
+
+Runner: TypeAlias = Callable[[list[torch.Tensor], list[Any]], list[torch.Tensor]]
+
+# Each holds a copy of one module's weights. Past this, modules are being made anew for each call.
+_MOST_FROZEN_MODULES = 256
+
+
+class RunError(kiln.Error, RuntimeError, IndexError):
+    """Data that an operator cannot take. In eager mode that is one of the last two."""
+
+
+def runner_for(segment: Segment) -> Runner:
+    if not segment.outputs:
+        return lambda tensors, numbers: []
+    return _Freezer(segment) if any(port.is_weight for port in segment.inputs) else _Model(segment, {})
+
+
+@functools.cache
+def _openmp_fork_join() -> int:
+    """Kiln's kernels run on PyTorch's own threads, since two pools would spin on each other's cores."""
+    if not torch.backends.openmp.is_available():
+        return 0
+    return ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value or 0
+
+
+class _Model:
+    def __init__(self, segment: Segment, frozen: Mapping[int, torch.Tensor]) -> None:
+        options, translation = segment.options, segment.translate(frozen)
+        self._device = segment.device
+        self._takes_seed = translation.takes_seed
+        self._fed = [(position, port.layout, port.layout.is_row_major and not port.traced.is_complex()) for position, port in enumerate(segment.inputs) if position not in frozen]
+        self._scalars = [(position, number.dtype) for position, number in enumerate(segment.numbers) if not number.is_extent]
+        self._extents = [position for position, number in enumerate(segment.numbers) if number.is_extent]
+        self._outputs = [_Output(port) for port in segment.outputs]
+
+        target = options.target if self._device.type == "cpu" else "cuda"
+        build = functools.partial(kiln.compile, translation.graph, target=target, precision=options.precision, threads=torch.get_num_threads(), tuning=options.tuning)
+        model = build() if self._device.type == "cpu" else _core.on_device(self._device.index, build)
+        assert isinstance(model, kiln.Model)
+        self._model = model
+        self._embedded = _core.Embedded(model, _openmp_fork_join() if target.startswith("cpu") else 0)
+
+    def __call__(self, tensors: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
+        feeds = []
+        for position, layout, is_plain in self._fed:
+            tensor = tensors[position]
+            is_ready = is_plain and tensor.is_contiguous() and not tensor.is_neg()
+            feeds.append(tensor if is_ready else as_real(layout.pack(tensor)))
+        feeds += [torch.tensor(numbers[position], dtype=dtype, device="cpu") for position, dtype in self._scalars]
+        if self._extents:
+            feeds.append(torch.empty((0, *(numbers[position] for position in self._extents)), dtype=torch.uint8, device="cpu"))
+        if self._takes_seed:
+            # From the device's own generator, so that `manual_seed` and `fork_rng` work.
+            feeds.append(torch.randint(2**62, (), device=self._device))
+        try:
+            return self._run_on_cpu(feeds) if self._device.type == "cpu" else self._run_on_cuda(feeds)
+        except kiln.Error as error:
+            raise RunError(str(error)) from None
+
+    def _run_on_cpu(self, feeds: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        results: list[Any] = []
+
+        def allocate(shapes: list[list[int | None]]) -> list[int]:
+            results.extend(None if None in shape else output.empty(shape) for output, shape in zip(self._outputs, shapes, strict=True))
+            return [0 if result is None else result.data_ptr() for result in results]
+
+        late = self._embedded.run([x.data_ptr() for x in feeds], [x.shape for x in feeds], allocate)
+        for position, result in enumerate(results):
+            if result is None:
+                results[position] = self._outputs[position].adopt(late[position]).clone()
+        return results
+
+    def _run_on_cuda(self, feeds: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        by_name = {port.name: feed.detach() for port, feed in zip(self._model.inputs, feeds, strict=True)}
+        stream = torch.cuda.current_stream(self._device).cuda_stream
+        results = _core.on_device(self._device.index, lambda: self._model.run(by_name, cuda_stream=stream))
+        return list(map(_Output.adopt, self._outputs, results.values()))
+
+
+class _Output:
+    """Makes tensors that lie as the model writes them."""
+
+    def __init__(self, port: Port) -> None:
+        traced = port.traced
+        self._dtype, self._layout, self._inverse = traced.dtype, port.layout, port.layout.inverse
+        # An axis of one element may have any stride, and PyTorch's says which memory format is meant.
+        is_fixed = all(isinstance(number, int) for number in (*traced.shape, *traced.stride()))
+        is_as_traced = is_fixed and is_dense(traced) and type(port.layout).of(traced) == port.layout
+        self._strides = traced.stride() if is_as_traced else None
+
+    def empty(self, stored_shape: Sequence[Any]) -> torch.Tensor:
+        shape = [stored_shape[axis] for axis in self._inverse]
+        if self._strides is None:
+            return torch.empty_permuted(shape, self._layout.order, dtype=self._dtype, device="cpu")
+        return torch.empty_strided(shape, self._strides, dtype=self._dtype, device="cpu")
+
+    def adopt(self, array: object) -> torch.Tensor:
+        """It shares the memory, and yet is no view, which autograd would treat as one."""
+        stored = torch.from_dlpack(array)
+        tensor = (torch.view_as_complex(stored) if self._dtype.is_complex else stored).permute(self._inverse)
+        return tensor.new_empty(0).set_(tensor.untyped_storage(), 0, tensor.shape, self._strides or tensor.stride())
+
+
+def _stamp_of(weight: torch.Tensor) -> tuple[int, int]:
+    return weight.data_ptr(), 0 if weight.is_inference() else weight._version
+
+
+class _Frozen:
+    """A model for the weights of one module."""
+
+    def __init__(self, segment: Segment, tensors: Sequence[torch.Tensor], positions: Sequence[int]) -> None:
+        self.stamps = {position: _stamp_of(tensors[position]) for position in positions}
+        # While these last, no other tensor gets their addresses.
+        self._storages = [tensors[position].untyped_storage() for position in positions]
+        with _disable_current_modes():
+            self.model = _Model(segment, {position: tensors[position] for position in positions})
+
+
+class _Freezer:
+    """Compiles when a call brings the weights. Dynamo gives one graph to all modules of a class, so each gets a
+    model of its own. A weight that is seen to change is an input from then on."""
+
+    def __init__(self, segment: Segment) -> None:
+        self._segment = segment
+        self._weights = [position for position, port in enumerate(segment.inputs) if port.is_weight]
+        self._modules: dict[int, _Frozen] = {}
+        self._modules_seen = 0
+        self._plain = functools.cache(lambda: _Model(segment, {}))
+
+    def __call__(self, tensors: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
+        weights = (tensors[position] for position in self._weights)
+        owner = next((x for x in weights if isinstance(x, torch.nn.Parameter)), tensors[self._weights[0]])
+        frozen = self._modules.get(id(owner))
+        if frozen is None and self._modules_seen == _MOST_FROZEN_MODULES:
+            return self._plain()(tensors, numbers)
+        if frozen is None:
+            self._modules_seen += 1
+            frozen = self._modules[id(owner)] = _Frozen(self._segment, tensors, self._weights)
+            weakref.finalize(owner, self._modules.pop, id(owner), None)
+        unchanged = [position for position, stamp in frozen.stamps.items() if _stamp_of(tensors[position]) == stamp]
+        if len(unchanged) < len(frozen.stamps):
+            frozen = self._modules[id(owner)] = _Frozen(self._segment, tensors, unchanged)
+        return frozen.model(tensors, numbers)
