@@ -62,7 +62,8 @@ void BuiltGraph::add_work(const Tensor& result, const std::optional<std::string>
       if (!known_.contains(input) && !added.contains(input)) reject_stranger(stage.output().name(), input);
       if (value_names_.contains(input)) values_read_.push_back(value_names_.at(input));
     }
-    if (!trusts_sizes_ || !stage.is_symbolic()) check_bounds(stage);
+    // Only the library writes procedures, whose bounds rest on more than the proofs can see.
+    if (stage.is_definition() && !(trusts_sizes_ && stage.is_symbolic())) check_bounds(stage);
     stage.origins = {origin.value_or(stage.output().name())};
     added.insert(stage.outputs.begin(), stage.outputs.end());
   }

@@ -16,7 +16,8 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-ENTRIES = {entry.full_name: entry for entry in op_db}
+# The jiterator has no CPU form.
+ENTRIES = {entry.full_name: entry for entry in op_db if "jiterator" not in entry.name}
 DTYPES = [torch.float32, torch.int64]
 # Their elements are random or undefined, so only shapes and types can be compared.
 UNDEFINED = re.compile(
@@ -39,7 +40,6 @@ def samples_of(entry, dtype, most, gradients):
 
 
 def results_of(entry, samples, backend=None, **options):
-    # Some entries seed the generator round their operator, which would break the graph.
     def run(batch):
         return [entry.op(first, *args, **kwargs) for first, args, kwargs in batch]
 
@@ -48,6 +48,9 @@ def results_of(entry, samples, backend=None, **options):
             return x.detach().requires_grad_(x.requires_grad) if "resize" not in entry.name else x.clone()
         return x.new_empty_strided(x.shape, x.stride()).copy_(x.detach()).requires_grad_(x.requires_grad)
 
+    if entry.name == "topk":
+        # Which of several equal elements it takes is unspecified.
+        samples = [(x + torch.randperm(x.numel(), generator=torch.manual_seed(0)).view(x.shape) * 100, *rest) for x, *rest in samples]
     torch.compiler.reset()
     inputs = tree_map_only(torch.Tensor, copy, samples)
     if "norm" in entry.name:
@@ -125,7 +128,10 @@ def _check_case(job):
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
-    return job, check(*job)
+    try:
+        return job, check(*job)
+    except Exception as error:
+        return job, Outcome("failed in eager mode", str(error)[:200])
 
 
 def main():

@@ -19,6 +19,7 @@ from kiln.pytorch._layouts import saved_layouts
 from kiln.pytorch._placement import lacking_in
 from kiln.pytorch._segment import Options
 from kiln.pytorch._translator import Refusal, list_lacking
+from kiln.pytorch._unused import UnusedResults
 
 GraphModule = torch.fx.GraphModule
 
@@ -41,7 +42,7 @@ def backend(module: GraphModule, example_inputs: Sequence[Any], *, options: Mapp
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, example_inputs)
-    return compiled
+    return compilation.unused.watch(compiled)
 
 
 def _parse(given: Mapping[str, Any]) -> Options:
@@ -59,6 +60,7 @@ class _Compilation:
 
     def __init__(self, options: Options) -> None:
         self._options = options
+        self.unused = UnusedResults()
         self._saved = Boundary()
         self._reported: set[str] = set()
         self._lacking_in_backward: list[str] = []
@@ -69,9 +71,10 @@ class _Compilation:
         placeholders = module.graph.find_nodes(op="placeholder")
         weights = {placeholders[position].name for position in static} if self._options.freeze else set()
         write_in_place(module.graph)
-        return self._compile(module, Boundary(weights=weights))
+        return make_boxed_func(self._compile(module, Boundary(weights=weights)))
 
     def partition(self, joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
+        self.unused.learn(joint.graph)
         forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
         self._saved = Boundary(layouts=saved_layouts(forward.graph, options["num_fwd_outputs"]))
         # The backward graph is compiled when it first runs, and one warning serves both.
@@ -79,12 +82,12 @@ class _Compilation:
         return forward, backward
 
     def forward(self, module: GraphModule, _: Sequence[Any]) -> Any:
-        return self._compile(module, self._saved)
+        return make_boxed_func(self._compile(module, self._saved))
 
     def backward(self, module: GraphModule, _: Sequence[Any]) -> Any:
-        return self._compile(module, self._saved)
+        return make_boxed_func(self.unused.drop_gradients(module.graph, self._compile(module, self._saved)))
 
-    def _compile(self, module: GraphModule, boundary: Boundary) -> Any:
+    def _compile(self, module: GraphModule, boundary: Boundary) -> Callable[..., Any]:
         lacking = lacking_in(module.graph)
         while True:
             try:
@@ -94,7 +97,7 @@ class _Compilation:
                 assert refusal.node not in lacking
                 lacking[refusal.node] = str(refusal)
         self._report([*lacking.values(), *self._lacking_in_backward])
-        return make_boxed_func(program.compile())
+        return program.compile()
 
     def _report(self, lacking: Iterable[str]) -> None:
         names = set(lacking) - self._reported

@@ -1,6 +1,5 @@
 """How a strided tensor crosses to Kiln, whose tensors are dense: as itself with its axes in memory's order."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -72,13 +71,15 @@ def is_dense(tensor: torch.Tensor) -> bool:
 def saved_layouts(forward: torch.fx.Graph, visible_results: int) -> dict[str, Layout]:
     """For the images that a forward graph saves for its backward graph, by their names. Kiln's convolutions
     leave the channels last, and only Kiln reads these, so they stay so."""
-    aten = torch.ops.aten
-    images: set[torch.fx.Node] = set()
+    ranks: dict[torch.fx.Node, int] = {}
     for node in forward.nodes:
-        is_pool = "pool" in str(node.target)
-        keeps_axes = node.target is operator.getitem or is_pool or torch.Tag.pointwise in getattr(node.target, "tags", ()) or node.target in (aten.cat.default, aten._to_copy.default)
-        if node.target is aten.convolution.default or (keeps_axes and images.intersection(node.all_input_nodes)):
-            images.add(node)
+        value = node.meta.get("val")
+        first = value[0] if isinstance(value, Sequence) and value else value
+        if not isinstance(first, torch.Tensor) or getattr(node.target, "is_view", False):
+            continue
+        follows_image = any(ranks.get(source) == first.ndim for source in node.all_input_nodes)
+        if follows_image or node.target is torch.ops.aten.convolution.default:
+            ranks[node] = first.ndim
     results = forward.output_node().args[0]
-    saved = images.intersection(results[visible_results:]).difference(results[:visible_results])
-    return {node.name: Layout.channels_last(node.meta["val"].ndim) for node in saved if node.meta["val"].ndim > 2}
+    saved = set(results[visible_results:]).intersection(ranks).difference(results[:visible_results])
+    return {node.name: Layout.channels_last(ranks[node]) for node in saved}

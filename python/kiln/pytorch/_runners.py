@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
 import kiln
 from kiln import _core
@@ -128,8 +127,7 @@ class _Frozen:
         self.stamps = {position: _stamp_of(tensors[position]) for position in positions}
         # While these last, no other tensor gets their addresses.
         self._storages = [tensors[position].untyped_storage() for position in positions]
-        with _disable_current_modes():
-            self.model = _Model(segment, {position: tensors[position] for position in positions})
+        self.model = _Model(segment, {position: tensors[position] for position in positions})
 
 
 class _Freezer:

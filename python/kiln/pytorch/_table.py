@@ -51,6 +51,10 @@ def are_same(a: Sequence[Size], b: Sequence[Size]) -> bool:
     return len(a) == len(b) and all(map(is_same, a, b))
 
 
+def is_empty(shape: Sequence[Size]) -> bool:
+    return any(are_same([extent], [0]) for extent in shape)
+
+
 def replaced(items: Sequence[Size], axis: int, *replacement: Size) -> tuple[Size, ...]:
     """A shape or an index with one entry replaced by any number. A negative axis counts from the end."""
     axis %= len(items)

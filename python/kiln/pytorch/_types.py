@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy
 import torch
 from numpy.typing import NDArray
+from torch.utils._python_dispatch import _disable_current_modes
 
 import kiln
 from kiln import Expr
@@ -48,6 +49,12 @@ def as_real(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def to_numpy(tensor: torch.Tensor) -> NDArray[Any]:
+    # While PyTorch traces, every operator would give a tensor without data.
+    with _disable_current_modes():
+        return _bits_of(tensor)
+
+
+def _bits_of(tensor: torch.Tensor) -> NDArray[Any]:
     plain = as_real(tensor.detach().cpu())
     name = NAMES[plain.dtype]
     if not hasattr(ml_dtypes, name):

@@ -25,6 +25,15 @@ bool works_by_rows(const Group& group) {
          std::ranges::none_of(group.stages, is_anchor);
 }
 
+/// Two layers with a norm between them have the same shape, if their weights are inputs. Those have no heads,
+/// and are far deeper or wider than a head is.
+bool is_between_layers(const Attention& attention) {
+  constexpr int64_t kWidestHead = 256;
+  const auto& [scores, weights, mix, last] = attention;
+  return std::ranges::none_of(scores.batch, is_real) &&
+         std::max(typical_count(scores.steps()), typical_count(mix.columns())) > kWidestHead;
+}
+
 class Merger {
  public:
   Merger(std::vector<Group>& groups, const Graph& graph, const MergeLimits& limits)
@@ -96,9 +105,8 @@ class Merger {
       for (const size_t last : readers_of(middle)) {
         if (!multiplies_activations(last)) continue;
         const std::vector<Stage> stages = stages_of({first, middle, last});
-        const bool is_attention =
-            match_attention({std::ranges::find_if(stages, is_anchor), stages.end()}).has_value();
-        if (is_attention && try_merging({first, middle, last})) return true;
+        const auto found = match_attention({std::ranges::find_if(stages, is_anchor), stages.end()});
+        if (found && !is_between_layers(*found) && try_merging({first, middle, last})) return true;
       }
     }
     return false;

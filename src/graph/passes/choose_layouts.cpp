@@ -1,4 +1,5 @@
 #include <numeric>
+#include <ranges>
 
 #include "arith/analyzer.h"
 #include "arith/linear.h"
@@ -9,6 +10,8 @@
 
 namespace kiln {
 namespace {
+
+constexpr int64_t kFewestChannels = 16;
 
 /// For each dimension in memory, which of the tensor's own it is.
 using Order = std::vector<size_t>;
@@ -45,7 +48,6 @@ struct Channels {
 /// The last index that moves with one of the axes, is long enough to fill vectors, and suits.
 std::optional<Channels> find_channels(const Expr& load, const std::vector<Axis>& axes,
                                       FunctionRef<bool(const Expr&)> suits) {
-  constexpr int64_t kFewestChannels = 16;
   for (size_t i = load->operands.size(); i-- > 0;) {
     const Expr& index = load->operands[i];
     const bool is_wide = load->buffer().shape()[i].as_int() >= kFewestChannels;
@@ -53,6 +55,31 @@ std::optional<Channels> find_channels(const Expr& load, const std::vector<Axis>&
       return Channels{load, i};
   }
   return std::nullopt;
+}
+
+/// A convolution whose filter only a run knows. One of a single tap slides nowhere, and shows by a result
+/// that has its channels ahead of several axes of places.
+std::optional<Contraction> match_with_open_filter(const Stage& stage) {
+  if (auto product = match_with_filter(stage)) return product;
+  const auto product = match_contraction(stage);
+  const bool is_pointwise = product && product->rows().size() == 1 && product->columns().size() > 1;
+  return is_pointwise ? std::optional(product->swapped()) : std::nullopt;
+}
+
+/// A tile reads its rows along the product's steps. In the gradient of a weight the rows lie side by side
+/// instead, and each step would take a few elements from a cache line of its own.
+std::optional<Channels> find_longest_steps(const Contraction& product) {
+  const Indices& indices = product.left.load->operands;
+  const auto steps_along = [&](const Expr& index) {
+    return is_index(index) ? typical_count(axes_used(index, product.steps())) : 1;
+  };
+  const auto backwards = indices | std::views::reverse;
+  const auto longest = std::ranges::max_element(backwards, {}, steps_along);
+  constexpr int64_t kFewestSteps = 4;
+  if (longest == backwards.end() || steps_along(*longest) < kFewestSteps ||
+      steps_along(indices.back()) >= kFewestChannels)
+    return std::nullopt;
+  return Channels{product.left.load, static_cast<size_t>(backwards.end() - longest - 1)};
 }
 
 /// Those that a filter or wide weights run along, or those that a pool takes from each place that it visits.
@@ -67,6 +94,15 @@ std::optional<Channels> channels_of(const Stage& stage, const BufferSet& foldabl
     const std::vector<Axis> shared =
         axes_used(product->right.value, is_dense ? product->depth : product->batch);
     return find_channels(product->left.load, shared, [](const Expr&) { return true; });
+  }
+  auto product = match_with_open_filter(stage);
+  if (!product) product = match_contraction(stage);
+  if (product && product->pattern() == Pattern::Contraction) {
+    const bool is_worth_a_copy =
+        typical_count(product->columns()) >= (product->window.empty() ? kWorthACopy : kFewestChannels) &&
+        typical_count(product->rows()) >= kFewestChannels && std::ranges::none_of(product->batch, is_real);
+    if (is_worth_a_copy || product->window.empty())
+      return is_worth_a_copy ? find_longest_steps(*product) : std::nullopt;
   }
   for (const Expr& load : stage.is_map() ? std::vector<Expr>() : stage.loads()) {
     const auto moves = [&](const Expr& index) {
@@ -175,7 +211,7 @@ class LayoutChooser {
   void lay_out(Stage& stage) {
     if (!stage.is_definition() || foldable_.contains(stage.output())) return;
     auto weighted = match_with_weights(stage, foldable_);
-    if (!weighted) weighted = match_with_filter(stage);
+    if (!weighted) weighted = match_with_open_filter(stage);
     // A product of two activations is as fast in the order that it has.
     if (!weighted && pattern_of(stage) == Pattern::Contraction) return;
     const Expr leader = weighted ? weighted->left.load : dominant_load(stage);

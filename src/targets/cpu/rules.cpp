@@ -30,15 +30,17 @@ std::span<const Rule> rules() {
 // kernel to itself.
 int64_t reduction_parts(const Stage& stage) {
   // A panel of a very deep product would not stay in the cache for its rows.
-  if (const auto product = match_contraction(stage);
-      product && product->right.panel_width() && product->window.empty()) {
+  if (const auto product = match_contraction(stage); product && has_column_vectors(*product)) {
     constexpr int64_t kDepthOfPart = 2048;
     constexpr int64_t kManyRows = 100;
-    const int64_t parts = typical_count(product->steps()) / kDepthOfPart;
-    return parts >= 3 && typical_count(product->rows()) >= kManyRows &&
-                   equal(product->right.value, product->right.load)
-               ? parts
-               : 1;
+    constexpr int64_t kFewRows = 16;
+    const int64_t steps = typical_count(product->steps());
+    const int64_t rows = typical_count(product->rows());
+    const int64_t parts = steps / kDepthOfPart;
+    // The gradient of a weight runs over a whole batch, and has few results for that.
+    const bool is_deep = product->right.panel_width() ? product->window.empty() && rows >= kManyRows
+                                                      : steps >= 2 * rows && rows >= kFewRows;
+    return parts >= 3 && is_deep && equal(product->right.value, product->right.load) ? parts : 1;
   }
   constexpr int64_t kParts = 16;
   constexpr int64_t kFewestSteps = 1 << 15;

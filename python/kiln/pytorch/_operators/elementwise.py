@@ -8,8 +8,8 @@ import torch
 
 import kiln
 from kiln import Expr, Tensor, _library, ops
-from kiln.pytorch._table import Call, row, widened
-from kiln.pytorch._types import NAMES, Scalar, is_float, typed
+from kiln.pytorch._table import Call, full, is_empty, row, widened
+from kiln.pytorch._types import NAMES, Scalar, is_float, typed, working_type
 
 Operand = Tensor | Scalar
 
@@ -171,6 +171,13 @@ def clamp(call: Call, x: Tensor, low: Operand | None, high: Operand | None) -> T
     return x if high is None else call.map(kiln.minimum, x, high)
 
 
+@row("round.decimals")
+def round_to_decimals(call: Call, x: Tensor, decimals: int) -> Tensor:
+    if decimals < 0:
+        return call.map(lambda v, unit: kiln.round(v / unit) * unit, x, 10.0**-decimals)
+    return call.map(lambda v, scale: kiln.round(v * scale) / scale, x, 10.0**decimals)
+
+
 @row("gelu")
 def gelu(call: Call, x: Tensor, approximate: str) -> Tensor:
     return ops.gelu(x, approximate == "tanh")
@@ -199,9 +206,13 @@ def _truncated_quotient(a: Expr, b: Expr) -> Expr:
     return _truncated(a / b) if is_float(a.dtype) else kiln.trunc_div(a, b)
 
 
+def _as_tensor(x: Operand, dtype: str) -> Tensor:
+    return ops.cast(x, dtype) if isinstance(x, Tensor) else full((), x, dtype)
+
+
 def _divide(call: Call, function: Callable[[Expr, Expr], Expr], a: Operand, b: Operand) -> Tensor:
-    if not is_float(call.dtype):
-        call.graph.require_divisor(b if isinstance(b, Tensor) else kiln.compute((), lambda: b))
+    if not is_float(call.dtype) and not is_empty(call.shape):
+        call.graph.require_divisor(_as_tensor(b, call.dtype))
     return call.map(function, a, b)
 
 
@@ -218,7 +229,9 @@ row("fmod.Tensor", "fmod.Scalar")(lambda call, a, b: _divide(call, kiln.trunc_mo
 
 @row("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar")
 def power(call: Call, base: Operand, exponent: Operand) -> Tensor:
-    if isinstance(exponent, Tensor | Expr) or not is_float(call.dtype):
+    if not is_float(call.dtype):
+        return _library.tensor_power(*(_as_tensor(x, working_type(call.dtype)) for x in (base, exponent)))
+    if isinstance(exponent, Tensor | Expr):
         return call.map(kiln.pow, base, exponent)
     if abs(exponent) == 0.5:
         # PyTorch takes these as roots, which differ from powers at minus infinity.

@@ -7,16 +7,12 @@ from dataclasses import dataclass
 import kiln
 from kiln import Expr, Tensor, _library, ops
 from kiln.pytorch._operators.reductions import at_least_1d
-from kiln.pytorch._table import Call, are_same, row
+from kiln.pytorch._table import Call, is_empty, row
 from kiln.pytorch._types import Size
 
 
 def check_indices(call: Call, indices: Tensor, extent: Size, *, from_the_end: bool = False) -> None:
     call.graph.require_range(indices, -extent if from_the_end else 0, extent - 1, "the index")
-
-
-def is_empty(shape: Sequence[Size]) -> bool:
-    return any(are_same([extent], [0]) for extent in shape)
 
 
 def is_mask(index: Tensor | None) -> bool:

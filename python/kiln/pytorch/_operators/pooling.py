@@ -10,8 +10,8 @@ from typing import Any
 import kiln
 from kiln import Expr, Tensor, ops
 from kiln.pytorch._operators.convolution import for_each_axis
-from kiln.pytorch._table import Call, are_same, replaced, row, widened
-from kiln.pytorch._types import Size, typed
+from kiln.pytorch._table import Call, is_empty, replaced, row, widened
+from kiln.pytorch._types import Size, is_float, typed
 
 Numbers = int | Sequence[Size]
 
@@ -122,13 +122,16 @@ def max_pool_gradient(call: Call, gradient: Tensor, x: Tensor, kernel: Numbers, 
 
 @row("avg_pool1d", "avg_pool2d", "avg_pool3d")
 def average_pool(call: Call, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, ceil_mode: bool, with_padding: bool, override: int | None = None) -> Tensor:
-    if "float" not in call.dtype:
-        raise kiln.UnsupportedError("of integers")
-    windows = Windows(call, x, kernel, strides, pads)
+    # The sums of integers are exact in float64, as far as those of any picture go.
+    is_final = override is None and is_float(x.dtype)
+    windows = Windows(call, x if is_float(x.dtype) else ops.cast(x, "float64"), kernel, strides, pads)
     means = windows.pool(ops.avg_pool, ceil_mode, count_padding=with_padding)
-    if override is None:
-        return means
-    return kiln.compute(means.shape, lambda *at: means[at] * typed(windows.divisor(at, with_padding, None), means.dtype) / override)
+
+    def element(*at: Expr) -> Expr:
+        total = means[at] * typed(windows.divisor(at, with_padding, None), means.dtype)
+        return (total if is_float(x.dtype) else kiln.round(total)) / typed(windows.divisor(at, with_padding, override), means.dtype)
+
+    return means if is_final else kiln.compute(means.shape, element, "avg_pool")
 
 
 @row("avg_pool2d_backward", "avg_pool3d_backward")
@@ -157,7 +160,7 @@ def _mean_of_bins(x: Tensor, axis: int, bins: Size) -> Tensor:
 
 @row("adaptive_avg_pool1d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
 def adaptive_pool(call: Call, x: Tensor, bins: Sequence[Size]) -> Tensor | None:
-    if any(are_same([count], [0]) for count in bins):
+    if is_empty(bins):
         return None
     pairs = list(zip(x.shape[-len(bins) :], bins, strict=True))
     kernel = [cells // count for cells, count in pairs]

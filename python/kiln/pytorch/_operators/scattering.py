@@ -7,9 +7,9 @@ import numpy
 
 import kiln
 from kiln import Expr, Tensor, _library, ops
-from kiln.pytorch._operators.indexing import Selection, check_indices, is_empty, is_mask
+from kiln.pytorch._operators.indexing import Selection, check_indices, is_mask
 from kiln.pytorch._operators.reductions import at_least_1d
-from kiln.pytorch._table import Call, are_same, full, row, widened
+from kiln.pytorch._table import Call, are_same, full, is_empty, row, widened
 from kiln.pytorch._types import Scalar, Size, is_float, typed
 
 # PyTorch's names for what becomes of an element and its updates, and the library's.

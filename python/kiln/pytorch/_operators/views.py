@@ -3,14 +3,14 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
 import kiln
-from kiln import Expr, Tensor, ops
+from kiln import Expr, Tensor, _library, ops
 from kiln.pytorch._layouts import Layout, is_dense
-from kiln.pytorch._table import Call, are_same, replaced, row
+from kiln.pytorch._table import Call, are_same, is_empty, replaced, row
 from kiln.pytorch._types import Scalar, Size, typed
 
 
@@ -90,7 +90,7 @@ def flip(call: Call, x: Tensor, axes: Sequence[int]) -> Tensor:
 
 @row("repeat")
 def repeat(call: Call, x: Tensor, repeats: Sequence[Size]) -> Tensor | None:
-    if any(are_same([extent], [0]) for extent in call.shape):
+    if is_empty(call.shape):
         return None
     new = len(repeats) - x.ndim
     return kiln.compute(call.shape, lambda *at: x[list(map(operator.mod, at[new:], x.shape))], "repeat")
@@ -137,9 +137,7 @@ def _memory_of(call: Call) -> Tensor:
     return call.reshape(stored, [math.prod(stored.shape)])
 
 
-@row("as_strided")
-def as_strided(call: Call, _: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size | None) -> Tensor:
-    memory = _memory_of(call)
+def _addresses(call: Call, memory: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size | None) -> Callable[..., Size]:
     start = call.translator.sizes(call.traced_arguments()[0].storage_offset()) if offset is None else offset
 
     def address(*at: Size) -> Size:
@@ -147,7 +145,26 @@ def as_strided(call: Call, _: Tensor, shape: Sequence[Size], strides: Sequence[S
 
     is_inside = typed(address(*(extent - 1 for extent in shape)), "int64") < memory.shape[0]
     call.graph.require(is_inside | (math.prod(shape) == 0), "the view reaches beyond its tensor")
+    return address
+
+
+@row("as_strided")
+def as_strided(call: Call, _: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size | None) -> Tensor:
+    memory = _memory_of(call)
+    address = _addresses(call, memory, shape, strides, offset)
     return kiln.compute(shape, lambda *at: memory[address(*at)], "as_strided")
+
+
+@row("as_strided_scatter")
+def as_strided_scatter(call: Call, x: Tensor, source: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size | None) -> Tensor:
+    """This is how a write reaches one of several inputs that share their memory."""
+    memory = _memory_of(call)
+    places = kiln.compute(shape, _addresses(call, memory, shape, strides, offset), "places")
+    places, updates = (ops.reshape(t, [math.prod(shape)]) for t in (places, ops.cast(source, x.dtype)))
+    written = _library.scatter_elements(memory, places, updates, 0, "replace")
+    own_strides = list(map(call.translator.sizes, call.traced_arguments()[0].stride()))
+    address = _addresses(call, memory, x.shape, own_strides, None)
+    return kiln.compute(x.shape, lambda *at: written[address(*at)], "as_strided")
 
 
 @row("resize")
@@ -183,8 +200,10 @@ for _rank in "123":
 @row("slice_scatter")
 def slice_scatter(call: Call, x: Tensor, source: Tensor, axis: int, start: Size | None, _: object, step: Size) -> Tensor:
     count = source.shape[axis]
-    if are_same([count], [0]) or are_same([count], [x.shape[axis]]):
-        return x if are_same([count], [0]) else source
+    if is_empty([count]):
+        return x
+    if are_same([count], [x.shape[axis]]):
+        return source
     first = kiln.maximum(_from_front(0 if start is None else start, x.shape[axis]), 0)
 
     def element(*at: Expr) -> Expr:
@@ -202,7 +221,7 @@ def select_scatter(call: Call, x: Tensor, source: Tensor, axis: int, index: Size
 
 @row("diagonal_scatter")
 def diagonal_scatter(call: Call, x: Tensor, source: Tensor, offset: int, rows: int, columns: int) -> Tensor:
-    if are_same(source.shape[-1:], [0]):
+    if is_empty(source.shape):
         return x
 
     def element(*at: Expr) -> Expr:

@@ -1,5 +1,6 @@
 // Matmul and convolution. A tile of sums stays in registers while it runs down a panel of the wide
 // operand; the tiles are ordered so that whichever operand is reused stays in the second-level cache.
+#include <map>
 #include <numeric>
 #include "compute/dot.h"
 #include "schedule/footprint.h"
@@ -61,8 +62,9 @@ struct Footprints {
   }
 
   /// How many row tiles sweep a panel before the next panel's turn.
-  int64_t row_tiles_per_sweep(const TargetInfo& target) const {
-    const int64_t cached = std::max<int64_t>(target.l2_bytes / 2 / row_tile_bytes, 8);
+  /// Each sweep makes its own copy, if there is one, and enough tiles must share the cost of that.
+  int64_t row_tiles_per_sweep(const TargetInfo& target, bool copies) const {
+    const int64_t cached = std::max<int64_t>(target.l2_bytes / 2 / row_tile_bytes, copies ? 48 : 8);
     return has_open_rows() ? cached : even_piece(row_tiles, cached);
   }
 };
@@ -93,6 +95,36 @@ bool needs_copying(const Contraction& product, const Footprints& footprints, con
   return !has_contiguous_panel(product) || (is_reused && typical(bytes_of(right.buffer())) > target.l1_bytes);
 }
 
+/// The code generator loads neighbouring columns as the rows of a square. So a copy goes through its steps,
+/// whose `loops` these are, in the order that they have in the source, with a square's worth unrolled.
+void unroll_squares(Schedule& s, const Contraction& product, const std::vector<LoopRef>& loops,
+                    int64_t lanes) {
+  constexpr int64_t kMostUnrolled = 32;
+  const std::vector<Axis> steps = axes_used(product.right.load, product.stage.reduce_axes());
+  if (loops.size() < steps.size()) return;
+  std::multimap<int64_t, LoopRef> by_stride;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const int64_t stride = stride_of(product.stage, product.right.load, steps[i].var).value_or(0);
+    by_stride.emplace(std::abs(stride), loops[loops.size() - steps.size() + i]);
+  }
+  std::vector<LoopRef> run;
+  std::vector<LoopRef> others;
+  int64_t length = 1;
+  for (const auto& [stride, loop] : by_stride) {
+    const auto extent = s.describe(loop).extent.as_int();
+    const bool runs_on = stride == length && extent;
+    (runs_on ? run : others).insert((runs_on ? run : others).begin(), loop);
+    if (runs_on) length *= *extent;
+  }
+  if (length == 1) return;
+  s.reorder(concatenated(others, run));
+  if (length <= kMostUnrolled) {
+    for (const LoopRef loop : run) s.unroll(loop);
+  } else {
+    s.unroll(split_in_two(s, as_one(s, run), lanes, Tail::Peel)[1]);
+  }
+}
+
 /// Copies one panel in each iteration of `loop`, unless the operand cannot be copied.
 bool try_copying(Schedule& s, BlockRef block, const Contraction& product, LoopRef loop, int64_t lanes) {
   return try_steps(s, [&](Schedule& t) {
@@ -113,9 +145,7 @@ bool try_copying(Schedule& s, BlockRef block, const Contraction& product, LoopRe
     // A transposing copy uses up the cache lines of one vector's rows before it takes the next, a square at a
     // time.
     t.reorder(concatenated({vectors}, loops));
-    const bool has_squares = !loops.empty() && !product.right.is_decoded() &&
-                             t.describe(loops.back()).extent.as_int().value_or(1) % lanes == 0;
-    if (has_squares) t.unroll(split_in_two(t, loops.back(), lanes)[1]);
+    if (!product.right.is_decoded()) unroll_squares(t, product, loops, lanes);
   });
 }
 
@@ -202,9 +232,10 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
       !footprints.panels_stay_cached(target) || (in_tiles && footprints.would_wait_for_panels(target));
   const bool sweeps = copies || choose_whether(s, "sweep", is_likely_to_sweep);
   if (sweeps) {
-    const int64_t per_sweep =
-        choose_afresh(s, "sweep_tiles",
-                      scaled_options(footprints.row_tiles_per_sweep(target), 1, footprints.most_row_tiles));
+    const int64_t per_sweep = choose_afresh(
+        s, "sweep_tiles",
+        scaled_options(footprints.row_tiles_per_sweep(target, copies && !product->right.is_decoded()), 1,
+                       footprints.most_row_tiles));
     outer = concatenated({panels}, tiled.row_tiles);
     if (per_sweep < footprints.most_row_tiles) {
       const auto [groups, within] =
@@ -227,6 +258,9 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   }
   if (copies && try_copying(s, part.value_or(block), *product, panels, lanes)) {
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
+    if (!product->right.is_decoded() && !steps.empty() && !footprints.panels_stay_cached(target)) {
+      try_steps(s, [&](Schedule& t) { t.prefetch(panels, product->right.buffer(), 1, steps.back()); });
+    }
   } else if (sweeps && product->right.panel_width() && !steps.empty()) {
     // The next panel may be the next batch's first.
     if (outer.front() == panels) {
