@@ -10,7 +10,6 @@
 #include "bindings/exprs.h"
 #include "kiln/graph.h"
 #include "ops/check.h"
-#include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/math.h"
 #include "ops/images/conv.h"
 #include "ops/images/sample.h"
@@ -65,8 +64,6 @@ void add_formulas(nb::module_& module) {
       {"sinh", sinh},   {"cosh", cosh},   {"asinh", asinh}, {"acosh", acosh}, {"atanh", atanh}};
   for (const auto& [name, function] : functions) module.def(name, function, "x"_a);
   module.def("power", power, "x"_a, "exponent"_a);
-  module.def("tensor_power", nb::overload_cast<const Tensor&, const Tensor&>(ops::power), "base"_a,
-             "exponent"_a);
 }
 
 void add_indexing(nb::module_& module) {

@@ -43,6 +43,8 @@ Order following(const Expr& load, const std::vector<Axis>& axes) {
 struct Channels {
   Expr load;
   size_t dimension;
+  /// How many of those just before it go along.
+  size_t companions = 0;
 };
 
 /// The last index that moves with one of the axes, is long enough to fill vectors, and suits.
@@ -79,7 +81,12 @@ std::optional<Channels> find_longest_steps(const Contraction& product) {
   if (longest == backwards.end() || steps_along(*longest) < kFewestSteps ||
       steps_along(indices.back()) >= kFewestChannels)
     return std::nullopt;
-  return Channels{product.left.load, static_cast<size_t>(backwards.end() - longest - 1)};
+  const auto is_plain_row = [&](const Expr& index) {
+    return steps_along(index) == 1 && uses_any(index, vars_of(product.rows()));
+  };
+  const auto companions = std::find_if(longest + 1, backwards.end(), is_plain_row) - longest - 1;
+  return Channels{product.left.load, static_cast<size_t>(backwards.end() - longest - 1),
+                  static_cast<size_t>(companions)};
 }
 
 /// Those that a filter or wide weights run along, or those that a pool takes from each place that it visits.
@@ -187,7 +194,7 @@ class LayoutChooser {
     Order order(source.rank());
     std::iota(order.begin(), order.end(), 0);
     const auto moved = order.begin() + static_cast<ptrdiff_t>(channels.dimension);
-    std::rotate(moved, moved + 1, order.end());
+    std::rotate(moved - static_cast<ptrdiff_t>(channels.companions), moved + 1, order.end());
     const auto axes = map(source.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
     Stage copy = tabulate("channels_last", source(vars_of(axes)), permuted(axes, order));
     copy.origins = stage.origins;

@@ -9,7 +9,7 @@ import torch
 import kiln
 from kiln import Expr, Tensor, _library, ops
 from kiln.pytorch._table import Call, full, is_empty, row, widened
-from kiln.pytorch._types import NAMES, Scalar, is_float, typed, working_type
+from kiln.pytorch._types import NAMES, Scalar, is_float, typed
 
 Operand = Tensor | Scalar
 
@@ -227,10 +227,20 @@ row("remainder.Tensor", "remainder.Scalar", "remainder.Scalar_Tensor")(lambda ca
 row("fmod.Tensor", "fmod.Scalar")(lambda call, a, b: _divide(call, kiln.trunc_mod, a, b))
 
 
+def _whole_power(call: Call, base: Operand, exponent: Operand) -> Tensor:
+    """By squaring, since a float has too few digits. A negative power is 0, but for a base of 1 or -1."""
+    bits = exponent.bit_length() if isinstance(exponent, int) else 8 * call.traced().element_size() - call.traced().is_signed()
+    result = call.map(lambda x, n: kiln.select((n < 0) & (x != 1) & (x + 1 != 0), typed(0, x.dtype), 1), base, exponent)
+    for bit in range(bits):
+        result = call.map(lambda so_far, x, n, bit=bit: kiln.select((n >> bit) & 1 == 1, so_far * x, so_far), result, base, exponent)
+        base = call.map(lambda x: x * x, _as_tensor(base, call.dtype))
+    return result
+
+
 @row("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar")
 def power(call: Call, base: Operand, exponent: Operand) -> Tensor:
     if not is_float(call.dtype):
-        return _library.tensor_power(*(_as_tensor(x, working_type(call.dtype)) for x in (base, exponent)))
+        return _whole_power(call, base, exponent)
     if isinstance(exponent, Tensor | Expr):
         return call.map(kiln.pow, base, exponent)
     if abs(exponent) == 0.5:

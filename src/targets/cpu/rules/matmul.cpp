@@ -166,6 +166,12 @@ LoopRef unroll_steps(Schedule& s, LoopRef steps, int64_t multiply_adds) {
   return turns;
 }
 
+/// Whether one row reads at a step what another reads at the next, as the taps of a filter's gradient do. If
+/// such steps were unrolled, LLVM would keep those elements in registers, and spill the sums.
+bool rows_share_steps(const Contraction& product) {
+  return uses(vars_of(product.window), product.steps().back().var);
+}
+
 /// A tile's rows are short streams, which the hardware does not learn in time. So what is too large to be in
 /// the cache already is fetched a tile ahead.
 void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const std::vector<Buffer>& at_hand,
@@ -253,7 +259,7 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   } else if (steps.size() > 1 && !in_tiles && is_short(s, steps.back(), kFewSteps)) {
     s.unroll(steps.back());
     steps.pop_back();
-  } else if (!steps.empty() && !in_tiles) {
+  } else if (!steps.empty() && !in_tiles && !rows_share_steps(*product)) {
     steps.back() = unroll_steps(s, steps.back(), multiply_adds);
   }
   if (copies && try_copying(s, part.value_or(block), *product, panels, lanes)) {
