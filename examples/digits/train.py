@@ -57,17 +57,19 @@ def make_examples(count, random):
     return torch.from_numpy(images), torch.from_numpy(digits)
 
 
-def train(images, digits):
+def train(images, digits, prepare=lambda network: network):
+    """`prepare` may be torch.compile."""
     network = nn.Sequential(
         *(nn.Conv2d(1, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
         *(nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
         *(nn.Flatten(), nn.Linear(32 * 7 * 7, 32), nn.ReLU(), nn.Linear(32, 10)),
     )
     optimizer = torch.optim.Adam(network.parameters(), lr=2e-3)
+    forward = prepare(network)
     for _ in range(4):
         for batch in torch.randperm(len(digits)).split(50):
             optimizer.zero_grad()
-            nn.functional.cross_entropy(network(images[batch]), digits[batch]).backward()
+            nn.functional.cross_entropy(forward(images[batch]), digits[batch]).backward()
             optimizer.step()
     return nn.Sequential(network, nn.Softmax(dim=1)).eval()
 

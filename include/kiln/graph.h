@@ -44,7 +44,7 @@ class GraphBuilder {
   /// `node`, for what `work` returns. A condition on sizes that an operator cannot prove meanwhile is no
   /// error: each run checks it. So do the calls below, whose errors name the node.
   std::vector<Tensor> define(const std::string& name, const std::function<std::vector<Tensor>()>& work);
-  /// `condition` is on dimensions.
+  /// `condition` is on dimensions, or on single elements of tensors.
   void require(const Expr& condition, const std::string& message);
   /// Each of the integers must lie in [low, high], where `low` is at most 0. `what` names one: "the label".
   void require_range(const Tensor& values, const Expr& low, const Expr& high, const std::string& what);

@@ -59,7 +59,7 @@ void bind_graph(nb::module_& module) {
            "`node`, for the list of tensors that `work()` returns. What its operators cannot prove of their "
            "sizes, each run checks.")
       .def("require", &GraphBuilder::require, "condition"_a, "message"_a,
-           "Has each run check a condition on dimensions.")
+           "Has each run check a condition on dimensions or single elements.")
       .def("require_range", &GraphBuilder::require_range, "values"_a, "low"_a, "high"_a, "what"_a,
            "Has each run check that integers lie from `low`, which is at most 0, to `high`.")
       .def("require_divisor", &GraphBuilder::require_divisor, "divisor"_a,

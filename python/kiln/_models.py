@@ -46,7 +46,11 @@ def _is_of_pytorch(model: object, module: str, kind: str) -> bool:
 
 def _is_exported(model: Any) -> bool:
     is_path = isinstance(model, str | os.PathLike)
-    return _core.is_exported_program(model) if is_path else _is_of_pytorch(model, "torch.export", "ExportedProgram")
+    return (
+        _core.is_exported_program(model)
+        if is_path
+        else _is_of_pytorch(model, "torch.export", "ExportedProgram")
+    )
 
 
 def as_graph(program: Any, shapes: Shapes | None, dims: Dims | None) -> _core.GraphBuilder:
@@ -54,7 +58,9 @@ def as_graph(program: Any, shapes: Shapes | None, dims: Dims | None) -> _core.Gr
     try:
         from kiln.pytorch._export import to_graph
     except ModuleNotFoundError as error:
-        raise _core.Error(f"{program}: a .pt2 file needs PyTorch to be read, but: {error}\n  hint: pip install torch") from error
+        raise _core.Error(
+            f"{program}: a .pt2 file needs PyTorch to be read, but: {error}\n  hint: pip install torch"
+        ) from error
     return to_graph(program, shapes or {}, dims or {})
 
 

@@ -20,11 +20,11 @@ from kiln._models import (
     Rule,
     Shapes,
     StatePairs,
-    opened,
     as_arrays,
     as_names,
     as_source,
     as_state,
+    opened,
 )
 
 

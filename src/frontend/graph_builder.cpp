@@ -96,10 +96,12 @@ std::vector<Tensor> GraphBuilder::define(const std::string& name,
 }
 
 void GraphBuilder::require(const Expr& condition, const std::string& message) {
-  if (condition.dtype() != DType::Bool || !is_size(condition)) {
-    fail("a requirement must be a condition on dimensions, not {}", to_string(condition));
-  }
-  if (!can_prove(condition)) edit().add_requirement(condition, Message("{}", message));
+  if (condition.dtype() != DType::Bool)
+    fail("a requirement must be a condition, not {}", to_string(condition));
+  if (can_prove(condition)) return;
+  // The host has only integer arithmetic on dimensions, and a kernel works out the rest.
+  const Expr holds = is_size(condition) ? condition : size(cast(DType::I64, condition), 0, 1) == 1;
+  edit().add_requirement(holds, Message("{}", message));
 }
 
 void GraphBuilder::require_range(const Tensor& values, const Expr& low, const Expr& high,

@@ -42,7 +42,11 @@ void reject_lfs_pointer(std::span<const std::byte> file) {
 
 bool is_exported_program(const std::filesystem::path& path) {
   std::error_code absent;
-  return std::filesystem::is_regular_file(path, absent) && is_pt2_archive(text_of(bytes_of(map_file(path))));
+  if (!std::filesystem::is_regular_file(path, absent)) return false;
+  const Array mapped = map_file(path);
+  const std::string_view text = text_of(bytes_of(mapped));
+  // One that has been cut short has lost the entry that would tell.
+  return is_pt2_archive(text) || (path.extension() == ".pt2" && text.starts_with("PK\3\4"));
 }
 
 void reject_foreign_file(std::span<const std::byte> file) {

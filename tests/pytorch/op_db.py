@@ -1,12 +1,13 @@
 """Runs PyTorch's own operator samples through torch.compile under `strict`, against eager mode.
 
-    python tests/pytorch/op_db.py [--samples N] [--jobs N] [--gradients] [--dynamic] [NAME ...]
+python tests/pytorch/op_db.py [--samples N] [--jobs N] [--gradients] [--dynamic] [NAME ...]
 """
 
 import argparse
 import collections
+import concurrent.futures
+import faulthandler
 import logging
-import multiprocessing
 import re
 import sys
 import warnings
@@ -25,8 +26,12 @@ UNDEFINED = re.compile(
 )
 
 
+BATCH = 24
+# The worst first. A sample is untraced if PyTorch's own tracing, without Kiln, fails on it or gets it wrong.
+KINDS = ["wrong", "crashed", "refused", "passed", "untraced"]
+
+
 class Outcome(NamedTuple):
-    # "passed", "refused", "wrong" or "crashed"; or "untraced" if PyTorch's own tracing fails or is wrong.
     kind: str
     detail: str = ""
 
@@ -50,7 +55,10 @@ def results_of(entry, samples, backend=None, **options):
 
     if entry.name == "topk":
         # Which of several equal elements it takes is unspecified.
-        samples = [(x + torch.randperm(x.numel(), generator=torch.manual_seed(0)).view(x.shape) * 100, *rest) for x, *rest in samples]
+        samples = [
+            (x + torch.randperm(x.numel(), generator=torch.manual_seed(0)).view(x.shape) * 100, *rest)
+            for x, *rest in samples
+        ]
     torch.compiler.reset()
     inputs = tree_map_only(torch.Tensor, copy, samples)
     if "norm" in entry.name:
@@ -84,6 +92,24 @@ def difference(entry, actual, expected):
     return ""
 
 
+def is_as_near_to_float64(entry, samples, actual, expected):
+    """Where a sample is so ill-conditioned that eager mode is off too, float64 settles it."""
+    wide = tree_map_only(torch.Tensor, lambda x: x.double() if x.dtype == torch.float32 else x, samples)
+    if UNDEFINED.search(entry.full_name) or torch.float64 not in entry.supported_dtypes("cpu"):
+        return False
+    for got, want, exact in zip(actual, expected, results_of(entry, wide), strict=True):
+        if not difference(entry, [got], [want]):
+            continue
+        is_comparable = (
+            isinstance(want, torch.Tensor)
+            and want.dtype == got.dtype == torch.float32
+            and want.shape == got.shape
+        )
+        if not is_comparable or not (got - exact).abs().max() <= 2 * (want - exact).abs().max() < torch.inf:
+            return False
+    return True
+
+
 def attempt(entry, samples, backend, **options):
     expected = results_of(entry, samples)
     try:
@@ -94,34 +120,54 @@ def attempt(entry, samples, backend, **options):
             return Outcome("refused", refusal[1])
         return Outcome("crashed", " ".join(f"{type(error).__name__}: {error}".split())[:300])
     found = difference(entry, actual, expected)
-    return Outcome("wrong", found) if found else Outcome("passed")
+    is_wrong = found and not is_as_near_to_float64(entry, samples, actual, expected)
+    return Outcome("wrong", found) if is_wrong else Outcome("passed")
+
+
+def check_together(entry, samples, dynamic):
+    """As one graph, so that no sample passes by running in eager mode."""
+    options = {"dynamic": dynamic, "fullgraph": True}
+    outcome = attempt(entry, samples, "kiln", options={"strict": True}, **options)
+    if outcome.kind in ("passed", "refused"):
+        return [outcome]
+    if len(samples) > 1:
+        half = len(samples) // 2
+        parts = check_together(entry, samples[:half], dynamic) + check_together(
+            entry, samples[half:], dynamic
+        )
+        return [outcome] if all(part.kind == "passed" for part in parts) else parts
+    if attempt(entry, samples, "aot_eager", **options).kind != "passed":
+        return [Outcome("untraced", outcome.detail)]
+    shown = tree_map_only(torch.Tensor, lambda x: f"{x.dtype}{list(x.shape)}", samples[0])
+    return [Outcome(outcome.kind, f"{outcome.detail} for {shown}")]
 
 
 def check(name, dtype, most=8, gradients=False, dynamic=False):
+    """The worst outcome of the entry's samples."""
     entry = ENTRIES[name]
     samples = samples_of(entry, dtype, most, gradients)
-    outcome = attempt(entry, samples, "kiln", options={"strict": True}, dynamic=dynamic)
-    if outcome.kind in ("passed", "refused"):
-        return outcome
-    for sample in samples:
-        own = attempt(entry, [sample], "kiln", options={"strict": True}, dynamic=dynamic)
-        if own.kind in ("wrong", "crashed") and attempt(entry, [sample], "aot_eager", dynamic=dynamic).kind == "passed":
-            shown = tree_map_only(torch.Tensor, lambda x: f"{x.dtype}{list(x.shape)}", sample)
-            return Outcome(own.kind, f"{own.detail} for {shown}")
-    is_pytorch_s = attempt(entry, samples, "aot_eager", dynamic=dynamic).kind != "passed"
-    return Outcome("untraced", outcome.detail) if is_pytorch_s else outcome
+    batches = (samples[first : first + BATCH] for first in range(0, max(len(samples), 1), BATCH))
+    outcomes = [outcome for batch in batches for outcome in check_together(entry, batch, dynamic)]
+    return min(outcomes, key=lambda outcome: KINDS.index(outcome.kind))
 
 
 def is_of_core_aten(refusal):
     """Whether a refusal is for operators of Core ATen alone, and so counts against Kiln."""
     names = re.findall(r"\b(aten|prims)\.(\w+)(?:\.(\w+))?", refusal)
-    overloads = [getattr(getattr(getattr(torch.ops, space), op), form or "default") for space, op, form in names]
+    overloads = [
+        getattr(getattr(getattr(torch.ops, space), op), form or "default") for space, op, form in names
+    ]
     return bool(overloads) and all(torch.Tag.core in overload.tags for overload in overloads)
 
 
 def cases(names=ENTRIES, gradients=False):
     supports = "supported_backward_dtypes" if gradients else "supported_dtypes"
-    return [(name, dtype) for name in names for dtype in DTYPES if dtype in getattr(ENTRIES[name], supports)("cpu")]
+    return [
+        (name, dtype)
+        for name in names
+        for dtype in DTYPES
+        if dtype in getattr(ENTRIES[name], supports)("cpu")
+    ]
 
 
 def _check_case(job):
@@ -142,10 +188,12 @@ def main():
     parser.add_argument("--gradients", action="store_true")
     parser.add_argument("--dynamic", action="store_true")
     given = parser.parse_args()
-    jobs = [(*case, given.samples, given.gradients, given.dynamic) for case in cases(given.names, given.gradients)]
+    jobs = [
+        (*case, given.samples, given.gradients, given.dynamic) for case in cases(given.names, given.gradients)
+    ]
     counts = collections.Counter()
-    with multiprocessing.Pool(given.jobs) as pool:
-        for (name, dtype, *_), (kind, detail) in pool.imap_unordered(_check_case, jobs):
+    with concurrent.futures.ProcessPoolExecutor(given.jobs, initializer=faulthandler.enable) as pool:
+        for (name, dtype, *_), (kind, detail) in pool.map(_check_case, jobs):
             kind = "refused, of Core ATen" if kind == "refused" and is_of_core_aten(detail) else kind
             counts[kind] += 1
             if kind != "passed":

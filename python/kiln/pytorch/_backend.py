@@ -28,7 +28,14 @@ class FallbackWarning(UserWarning):
     """Some operators run in PyTorch, between Kiln's kernels."""
 
 
-def backend(module: GraphModule, example_inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None, name: str | None = None) -> Callable[..., Any]:
+def backend(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+    name: str | None = None,
+) -> Callable[..., Any]:
     """What `torch.compile(backend="kiln")` calls for each graph. docs/pytorch.md has the options."""
     # That one asks for CUDA graphs, which Kiln uses anyway.
     if mode not in (None, "reduce-overhead"):
@@ -46,12 +53,17 @@ def backend(module: GraphModule, example_inputs: Sequence[Any], *, options: Mapp
 
 
 def _parse(given: Mapping[str, Any]) -> Options:
-    types = {field.name: bool if field.type is bool else str | os.PathLike | None for field in dataclasses.fields(Options)}
+    types = {
+        field.name: bool if field.type is bool else str | os.PathLike | None
+        for field in dataclasses.fields(Options)
+    }
     for name, value in given.items():
         if name not in types:
             raise kiln.ArgumentError(f"'{name}' is not an option of Kiln's; choose from {', '.join(types)}")
         if not isinstance(value, types[name]):
-            raise kiln.ArgumentError(f"the option '{name}' must be {'True or False' if types[name] is bool else 'text'}, not {value!r}")
+            raise kiln.ArgumentError(
+                f"the option '{name}' must be {'True or False' if types[name] is bool else 'text'}, not {value!r}"
+            )
     return Options(**given)
 
 
@@ -103,6 +115,12 @@ class _Compilation:
         names = set(lacking) - self._reported
         self._reported |= names
         if names and self._options.strict:
-            raise kiln.UnsupportedError(f"Kiln lacks {list_lacking(names)}\n  hint: without the option 'strict', PyTorch runs what Kiln lacks")
+            raise kiln.UnsupportedError(
+                f"Kiln lacks {list_lacking(names)}\n  hint: without the option 'strict', PyTorch runs what Kiln lacks"
+            )
         if names:
-            warnings.warn(f"PyTorch runs these operators, which Kiln lacks: {list_lacking(names)}", FallbackWarning, stacklevel=2)
+            warnings.warn(
+                f"PyTorch runs these operators, which Kiln lacks: {list_lacking(names)}",
+                FallbackWarning,
+                stacklevel=2,
+            )

@@ -26,7 +26,21 @@ _BEYOND_THE_CORE = """
 """
 
 
-def _multi_head_attention(query: Any, key: Any, value: Any, width: int, heads: int, in_weight: Any, in_bias: Any, out_weight: Any, out_bias: Any, mask: Any = None, need_weights: bool = True, average_attn_weights: bool = True, mask_type: int | None = None) -> Any:
+def _multi_head_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    width: int,
+    heads: int,
+    in_weight: Any,
+    in_bias: Any,
+    out_weight: Any,
+    out_bias: Any,
+    mask: Any = None,
+    need_weights: bool = True,
+    average_attn_weights: bool = True,
+    mask_type: int | None = None,
+) -> Any:
     """The inference path of `nn.MultiheadAttention`. Its mask hides a key wherever it is not zero."""
     if query.is_nested:
         return NotImplemented
@@ -45,7 +59,19 @@ def _multi_head_attention(query: Any, key: Any, value: Any, width: int, heads: i
     return output, weights.mean(1) if average_attn_weights else weights
 
 
-def _encoder_layer(x: Any, width: int, heads: int, in_weight: Any, in_bias: Any, out_weight: Any, out_bias: Any, uses_gelu: bool, norms_first: bool, epsilon: float, *rest: Any) -> Any:
+def _encoder_layer(
+    x: Any,
+    width: int,
+    heads: int,
+    in_weight: Any,
+    in_bias: Any,
+    out_weight: Any,
+    out_bias: Any,
+    uses_gelu: bool,
+    norms_first: bool,
+    epsilon: float,
+    *rest: Any,
+) -> Any:
     """The inference path of `nn.TransformerEncoderLayer`."""
     if x.is_nested:
         return NotImplemented
@@ -57,10 +83,14 @@ def _encoder_layer(x: Any, width: int, heads: int, in_weight: Any, in_bias: Any,
         return _multi_head_attention(y, y, y, width, heads, *projections, mask, False, False, mask_type)[0]
 
     def feed_forward(y: Any) -> Any:
-        return functional.linear((functional.gelu if uses_gelu else functional.relu)(functional.linear(y, *up)), *down)
+        return functional.linear(
+            (functional.gelu if uses_gelu else functional.relu)(functional.linear(y, *up)), *down
+        )
 
     for block, (weight, bias) in ((attend, first_norm), (feed_forward, second_norm)):
-        norm = functools.partial(functional.layer_norm, normalized_shape=(width,), weight=weight, bias=bias, eps=epsilon)
+        norm = functools.partial(
+            functional.layer_norm, normalized_shape=(width,), weight=weight, bias=bias, eps=epsilon
+        )
         x = x + block(norm(x)) if norms_first else norm(x + block(x))
     return x
 
@@ -75,6 +105,17 @@ def _random_integers(low: int, high: int, shape: Any, dtype: Any = torch.int64, 
     return (torch.rand(shape, dtype=torch.float64, **options) * (high - low)).long().add(low).to(dtype)
 
 
+def _with_whole_ends(linspace: Callable[..., Any]) -> Callable[..., Any]:
+    """For a result of integers, eager mode truncates the ends first. PyTorch's decomposition forgets tensors."""
+
+    def decompose(start: Any, end: Any, *rest: Any, dtype: Any = None, **options: Any) -> Any:
+        if dtype is not None and not dtype.is_floating_point and not dtype.is_complex:
+            start, end = (x.to(dtype) if isinstance(x, torch.Tensor) else x for x in (start, end))
+        return linspace(start, end, *rest, dtype=dtype, **options)
+
+    return decompose
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = dict(core_aten_decompositions().items())
@@ -86,4 +127,6 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.randint.default: functools.partial(_random_integers, 0),
         aten.randint.low: _random_integers,
     }
+    for form in (aten.linspace.Tensor_Tensor, aten.linspace.Tensor_Scalar, aten.linspace.Scalar_Tensor):
+        table[form] = _with_whole_ends(table[form])
     return {operator: function for operator, function in table.items() if operator not in ROWS}

@@ -15,7 +15,7 @@ import kiln
 from kiln import Expr, Tensor, _library
 from kiln.pytorch._decompositions import decompositions
 from kiln.pytorch._guards import condition_of
-from kiln.pytorch._sizes import LARGEST_EXTENT, LARGEST_NUMBER, clamped_range, formula_of, typical
+from kiln.pytorch._sizes import LARGEST_EXTENT, LARGEST_NUMBER, clamped_range, formula_of, is_given, typical
 from kiln.pytorch._translator import Translator, is_number, list_lacking, what_is_lacking
 from kiln.pytorch._types import NAMES, to_numpy
 
@@ -24,7 +24,9 @@ Shapes = Mapping[str, Sequence[int]]
 Dims = Mapping[str, int | tuple[int, int]]
 
 
-def to_graph(program: ExportedProgram | str | os.PathLike[str], shapes: Shapes, dims: Dims) -> kiln.GraphBuilder:
+def to_graph(
+    program: ExportedProgram | str | os.PathLike[str], shapes: Shapes, dims: Dims
+) -> kiln.GraphBuilder:
     if not isinstance(program, ExportedProgram):
         program = _load(program)
     return _Importer(program, shapes, dims).run()
@@ -35,7 +37,9 @@ def _load(path: str | os.PathLike[str]) -> ExportedProgram:
         with open(path, "rb") as file:
             return torch.export.load(file)
     except Exception as error:
-        raise kiln.MalformedModelError(f"{os.fspath(path)}: PyTorch {torch.__version__} cannot load it: {error}") from error
+        raise kiln.MalformedModelError(
+            f"{os.fspath(path)}: PyTorch {torch.__version__} cannot load it: {error}"
+        ) from error
 
 
 def _is_work(node: Node) -> bool:
@@ -74,7 +78,11 @@ class _Importer:
                 f"Kiln lacks {list_lacking(filter(None, lacking))}\n"
                 '  hint: under torch.compile(backend="kiln"), PyTorch runs what Kiln lacks'
             )
-        fed = [self._nodes[spec.arg.name] for spec in self._signature.input_specs if spec.kind == InputKind.USER_INPUT]
+        fed = [
+            self._nodes[spec.arg.name]
+            for spec in self._signature.input_specs
+            if spec.kind == InputKind.USER_INPUT
+        ]
         self._add_inputs(fed)
         self._add_guards(fed)
         self._add_weights()
@@ -85,25 +93,40 @@ class _Importer:
 
     def _add_inputs(self, fed: Sequence[Node]) -> None:
         """An argument that is neither a tensor nor a dynamic int has been fixed by the export."""
-        tensors = {node.name: node.meta["val"] for node in fed if isinstance(node.meta.get("val"), torch.Tensor)}
+        tensors = {
+            node.name: node.meta["val"] for node in fed if isinstance(node.meta.get("val"), torch.Tensor)
+        }
         for name, shape in self._shapes.items():
-            if name not in tensors or len(shape) != tensors[name].ndim or any(
-                isinstance(own, int) and size not in (own, -1) for own, size in zip(tensors[name].shape, shape, strict=True)
+            if (
+                name not in tensors
+                or len(shape) != tensors[name].ndim
+                or any(
+                    isinstance(own, int) and size not in (own, -1)
+                    for own, size in zip(tensors[name].shape, shape, strict=True)
+                )
             ):
                 known = ", ".join(f"{name} {list(x.shape)}" for name, x in tensors.items())
-                raise kiln.Error(f"the shape {list(shape)} for '{name}' fits none of the program's inputs: {known}")
+                raise kiln.Error(
+                    f"the shape {list(shape)} for '{name}' fits none of the program's inputs: {known}"
+                )
         extents = [(name, axis, extent) for name, x in tensors.items() for axis, extent in enumerate(x.shape)]
         # A fixed size settles a symbol, and a plain symbol settles the formulas in it.
-        for name, axis, extent in sorted(extents, key=lambda e: (self._given(e[0], e[1]) < 0, not formula_of(e[2]).is_Symbol)):
+        for name, axis, extent in sorted(
+            extents, key=lambda e: (self._given(e[0], e[1]) < 0, not formula_of(e[2]).is_Symbol)
+        ):
             self._add_extent(name, axis, extent)
         if self._unused_dims:
-            raise kiln.Error(f"the program has no dimension '{next(iter(self._unused_dims))}'\n  hint: each is named after the first input and axis that has it, as in 'x_0'")
+            raise kiln.Error(
+                f"the program has no dimension '{next(iter(self._unused_dims))}'\n  hint: each is named after the first input and axis that has it, as in 'x_0'"
+            )
         for node in fed:
             traced = node.meta.get("val")
             if isinstance(traced, torch.Tensor):
                 if traced.dtype not in NAMES:
                     raise kiln.UnsupportedError(f"input '{node.name}' is {traced.dtype}, which Kiln lacks")
-                self._translator.values[node] = self._graph.input(node.name, self._translator.shape_of(traced), NAMES[traced.dtype])
+                self._translator.values[node] = self._graph.input(
+                    node.name, self._translator.shape_of(traced), NAMES[traced.dtype]
+                )
             elif isinstance(traced, torch.SymInt) and formula_of(traced).free_symbols:
                 self._add_number(node.name, traced)
 
@@ -117,9 +140,11 @@ class _Importer:
 
     def _add_extent(self, name: str, axis: int, extent: Any) -> None:
         formula, given = formula_of(extent), self._given(name, axis)
-        if formula.free_symbols <= self._sizes.known.keys():
+        if is_given(formula, self._sizes.known):
             if given >= 0 and not _library.is_proved(self._sizes(extent) == given):
-                raise kiln.Error(f"the program does not let axis {axis} of '{name}' be {given}, with these other sizes")
+                raise kiln.Error(
+                    f"the program does not let axis {axis} of '{name}' be {given}, with these other sizes"
+                )
             return
         least, most = self._range_of(extent, LARGEST_EXTENT)
         # PyTorch traces as if no size were 0 or 1, and then accepts those.
@@ -140,32 +165,46 @@ class _Importer:
             raise kiln.UnsupportedError(f"the size '{label}' is {formula}, which Kiln cannot solve")
         self._sizes.known[symbol] = (size - int(offset)) // int(factor)
         self._sizes.known[formula] = size
-        self._graph.require((size - int(offset)) % int(factor) == 0, f"'{label}' must be a multiple of {factor}" + (f", plus {offset}" if offset else ""))
+        self._graph.require(
+            (size - int(offset)) % int(factor) == 0,
+            f"'{label}' must be a multiple of {factor}" + (f", plus {offset}" if offset else ""),
+        )
 
     def _add_number(self, name: str, traced: torch.SymInt) -> None:
-        value = self._graph.size(self._graph.input(name, (), "int64")[()], *self._range_of(traced, LARGEST_NUMBER))
+        value = self._graph.size(
+            self._graph.input(name, (), "int64")[()], *self._range_of(traced, LARGEST_NUMBER)
+        )
         known = self._sizes.known.setdefault(formula_of(traced), value)
         self._graph.require(known == value, f"'{name}' does not agree with the other inputs")
 
     def _add_guards(self, fed: Sequence[Node]) -> None:
         names = self._program.module_call_graph[0].signature.forward_arg_names or []
         sizes = {}
-        for position, (node, (group, key, *rest)) in enumerate(zip(fed, _paths_of(self._program.call_spec.in_spec), strict=True)):
+        for position, (node, (group, key, *rest)) in enumerate(
+            zip(fed, _paths_of(self._program.call_spec.in_spec), strict=True)
+        ):
             argument = key.key if group.idx == 1 else names[key.idx] if key.idx < len(names) else key.idx
             traced = node.meta.get("val")
             for text in (f"L[{argument!r}]{pytree.keystr(tuple(rest))}", f"L['flat_args'][{position}]"):
                 if isinstance(traced, torch.Tensor):
-                    sizes |= {f"{text}.size()[{axis}]": kiln.cast(self._sizes(extent), "int64") for axis, extent in enumerate(traced.shape)}
+                    sizes |= {
+                        f"{text}.size()[{axis}]": kiln.cast(self._sizes(extent), "int64")
+                        for axis, extent in enumerate(traced.shape)
+                    }
                 elif isinstance(traced, int | torch.SymInt):
                     sizes[text] = kiln.cast(self._sizes(traced), "int64")
         for guard in self._guards:
             # Kiln's inputs have no strides to assume anything of.
             if ".stride()" not in guard and ".storage_offset()" not in guard:
-                self._graph.require(condition_of(guard, sizes), f"the program was exported for inputs where {guard}")
+                self._graph.require(
+                    condition_of(guard, sizes), f"the program was exported for inputs where {guard}"
+                )
 
     def _add_weights(self) -> None:
         values = self._program.state_dict | self._program.constants
-        mutated = {spec.target for spec in self._signature.output_specs if spec.kind != OutputKind.USER_OUTPUT}
+        mutated = {
+            spec.target for spec in self._signature.output_specs if spec.kind != OutputKind.USER_OUTPUT
+        }
         shared: dict[int, Tensor] = {}
         for spec in self._signature.input_specs:
             node = self._nodes[spec.arg.name]
@@ -173,9 +212,13 @@ class _Importer:
                 continue
             value = values[spec.target]
             if value.is_meta or isinstance(value, torch._subclasses.FakeTensor):
-                raise kiln.Error(f"the weight '{spec.target}' has no data\n  hint: load the weights before exporting")
+                raise kiln.Error(
+                    f"the weight '{spec.target}' has no data\n  hint: load the weights before exporting"
+                )
             if spec.target in mutated:
-                self._translator.values[node] = self._states[spec.target] = self._graph.state(spec.target, to_numpy(value))
+                self._translator.values[node] = self._states[spec.target] = self._graph.state(
+                    spec.target, to_numpy(value)
+                )
                 continue
             if id(value) not in shared:
                 shared[id(value)] = self._graph.constant(spec.target, to_numpy(value))
@@ -183,7 +226,9 @@ class _Importer:
 
     def _add_outputs(self) -> None:
         names = map(_output_name, _paths_of(self._program.call_spec.out_spec))
-        for spec, result in zip(self._signature.output_specs, self._program.graph.output_node().args[0], strict=True):
+        for spec, result in zip(
+            self._signature.output_specs, self._program.graph.output_node().args[0], strict=True
+        ):
             value = self._translator.value_of(result) if isinstance(result, Node) else result
             if spec.target in self._states:
                 self._graph.update(self._states[spec.target], value)

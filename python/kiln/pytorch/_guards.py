@@ -9,14 +9,20 @@ from typing import Any
 
 import kiln
 from kiln import Expr
+from kiln.pytorch._sizes import promoted
+
+
+def _real(x: Expr) -> Expr:
+    return x.astype("float64")
+
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
+    ast.Div: lambda a, b: _real(a) / _real(b),
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
-    ast.Pow: lambda base, exponent: functools.reduce(operator.mul, [base] * int(str(exponent))),
     ast.USub: operator.neg,
     ast.Not: operator.invert,
     ast.And: operator.and_,
@@ -28,31 +34,57 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-_FUNCTIONS = {"min": kiln.minimum, "max": kiln.maximum}
+_FUNCTIONS: dict[str, Callable[..., Expr]] = {
+    "min": kiln.minimum,
+    "max": kiln.maximum,
+    "abs": abs,
+    "float": _real,
+    "int": lambda x: x.astype("int64"),
+    "trunc": lambda x: x.astype("int64"),
+    "floor": lambda x: kiln.floor(_real(x)).astype("int64"),
+    "ceil": lambda x: kiln.ceil(_real(x)).astype("int64"),
+    "round": lambda x: kiln.round(_real(x)).astype("int64"),
+    "sqrt": lambda x: kiln.sqrt(_real(x)),
+}
 
 
 def condition_of(guard: str, sizes: Mapping[str, Expr]) -> Expr:
     """`sizes` are by their text in a guard, such as `L['x'].size()[0]`."""
 
-    def evaluate(node: ast.expr) -> Any:
+    def apply(function: Callable[..., Expr], *nodes: ast.expr) -> Expr:
+        return function(*promoted([evaluate(node) for node in nodes]))
+
+    def evaluate(node: ast.expr) -> Expr:
         if ast.unparse(node) in sizes:
             return sizes[ast.unparse(node)]
         match node:
-            case ast.Constant(int(number)):
-                return Expr(number)
+            case ast.Constant(int(number) | float(number)):
+                return _real(Expr(number)) if isinstance(number, float) else Expr(number)
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](evaluate(operand))
+                return apply(_OPERATORS[type(op)], operand)
+            case ast.BinOp(base, ast.Pow(), ast.Constant(int(exponent))) if exponent > 0:
+                return functools.reduce(operator.mul, [evaluate(base)] * exponent)
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](evaluate(left), evaluate(right))
+                return apply(_OPERATORS[type(op)], left, right)
             case ast.BoolOp(op, operands):
                 return functools.reduce(_OPERATORS[type(op)], map(evaluate, operands))
             case ast.Compare(first, comparisons, rest) if all(type(op) in _OPERATORS for op in comparisons):
-                operands = [evaluate(operand) for operand in (first, *rest)]
-                links = zip(comparisons, operands, operands[1:], strict=False)
-                return functools.reduce(operator.and_, (_OPERATORS[type(op)](a, b) for op, a, b in links))
-            case ast.Call(ast.Name(name), operands) if name in _FUNCTIONS:
-                return functools.reduce(_FUNCTIONS[name], map(evaluate, operands))
-        raise kiln.UnsupportedError(f"the program holds only where {guard}, which Kiln cannot check\n  hint: export it with those sizes fixed")
+                links = zip(comparisons, (first, *rest), rest, strict=False)
+                return functools.reduce(
+                    operator.and_, (apply(_OPERATORS[type(op)], a, b) for op, a, b in links)
+                )
+            case ast.IfExp(condition, if_true, if_false):
+                return apply(functools.partial(kiln.select, evaluate(condition)), if_true, if_false)
+            case ast.Call(ast.Name(name) | ast.Attribute(_, name), operands) if function := _FUNCTIONS.get(
+                name.lstrip("_").removeprefix("sym_")
+            ):
+                return (
+                    apply(function, *operands)
+                    if len(operands) == 1
+                    else functools.reduce(function, promoted(list(map(evaluate, operands))))
+                )
+        raise kiln.UnsupportedError(
+            f"the program holds only where {guard}, which Kiln cannot check\n  hint: export it with those sizes fixed"
+        )
 
-    condition: Expr = evaluate(ast.parse(guard, mode="eval").body)
-    return condition
+    return evaluate(ast.parse(guard, mode="eval").body)

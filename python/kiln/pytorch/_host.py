@@ -15,7 +15,7 @@ from kiln.pytorch._operators.views import base_of
 from kiln.pytorch._placement import Placement, device_of
 from kiln.pytorch._runners import Runner, runner_for
 from kiln.pytorch._segment import Number, Options, Port, Segment
-from kiln.pytorch._sizes import SYMBOLIC, formula_of
+from kiln.pytorch._sizes import SYMBOLIC, formula_of, is_given
 from kiln.pytorch._translator import is_number, tensors_of
 
 aten = torch.ops.aten
@@ -42,7 +42,7 @@ class _Source:
 
 
 def _find_sources(graph: torch.fx.Graph) -> dict[sympy.Basic, _Source]:
-    """The first for each symbol. A formula has one only where some symbol in it has none."""
+    """The first for each symbol, and for each formula that does not follow from earlier ones."""
     candidates = []
     for node in graph.nodes:
         value = node.meta.get("val")
@@ -51,12 +51,13 @@ def _find_sources(graph: torch.fx.Graph) -> dict[sympy.Basic, _Source]:
         elif isinstance(value, torch.Tensor):
             candidates += [_Source(extent, node, axis) for axis, extent in enumerate(value.shape)]
     sources: dict[sympy.Basic, _Source] = {}
-    seen: set[sympy.Basic] = set()
-    for source in sorted(candidates, key=lambda x: (x.node.op != "placeholder", x.node.op == "placeholder" and not formula_of(x.number).is_Symbol)):
+    # Among the inputs, plain symbols come first.
+    for source in sorted(
+        candidates, key=lambda x: not (x.node.op == "placeholder" and formula_of(x.number).is_Symbol)
+    ):
         formula = formula_of(source.number)
-        if not formula.free_symbols <= seen or (source.node.op == "placeholder" and not formula.free_symbols <= sources.keys()):
-            sources.setdefault(formula, source)
-            seen |= formula.free_symbols
+        if not is_given(formula, sources):
+            sources[formula] = source
     return sources
 
 
@@ -67,11 +68,20 @@ def _restrided(tensor: torch.Tensor, order: tuple[int, ...]) -> torch.Tensor:
 class HostProgram:
     """Raises a `Refusal` if one of the nodes that are left to Kiln cannot be translated."""
 
-    def __init__(self, module: torch.fx.GraphModule, lacking: Collection[Node], boundary: Boundary, options: Options) -> None:
+    def __init__(
+        self, module: torch.fx.GraphModule, lacking: Collection[Node], boundary: Boundary, options: Options
+    ) -> None:
         self._module, self._boundary, self._options = module, boundary, options
         self._placement = Placement(module.graph, lacking)
         self._sources = _find_sources(module.graph)
-        self._written = {base_of(node.args[0]) for node in module.graph.nodes if getattr(getattr(node.target, "_schema", None), "is_mutable", False)}
+        self._extents = {
+            formula_of(extent) for tensor in tensors_of(module.graph.nodes) for extent in tensor.shape
+        }
+        self._written = {
+            base_of(node.args[0])
+            for node in module.graph.nodes
+            if getattr(getattr(node.target, "_schema", None), "is_mutable", False)
+        }
         self._graph = torch.fx.Graph()
         self._values: dict[Node, Node] = {}
         self._inputs: dict[Node, Node] = {}
@@ -89,7 +99,9 @@ class HostProgram:
 
     def _add_turns(self) -> None:
         turns = self._placement.turns
-        placed = sorted((node for node in turns if node not in self._placement.on_either_side), key=turns.__getitem__)
+        placed = sorted(
+            (node for node in turns if node not in self._placement.on_either_side), key=turns.__getitem__
+        )
         for turn, group in itertools.groupby(placed, turns.__getitem__):
             nodes = list(group)
             if turn % 2 == 0:
@@ -109,7 +121,9 @@ class HostProgram:
 
     def _result(self, node: Node) -> Node:
         is_saved_by_kiln = node in self._segments and node.name in self._boundary.layouts
-        return self._output(node, self._boundary.layouts[node.name]) if is_saved_by_kiln else self._value(node)
+        return (
+            self._output(node, self._boundary.layouts[node.name]) if is_saved_by_kiln else self._value(node)
+        )
 
     def _value(self, node: Node) -> Node:
         """The node in PyTorch, with the strides that were traced."""
@@ -121,7 +135,9 @@ class HostProgram:
         if node in self._segments:
             return self._output(node, Layout.of(node.meta["val"]))
         if node in self._inputs and node.name in self._boundary.layouts:
-            return self._graph.call_function(_restrided, (self._inputs[node], Layout.of(node.meta["val"]).order))
+            return self._graph.call_function(
+                _restrided, (self._inputs[node], Layout.of(node.meta["val"]).order)
+            )
         if node in self._inputs:
             return self._inputs[node]
         source = self._sources.get(formula_of(node.meta["val"])) if is_number(node) else None
@@ -131,13 +147,19 @@ class HostProgram:
 
     def _fetch(self, source: _Source) -> Node:
         value = self._inputs.get(source.node) or self._value(source.node)
-        return value if source.axis is None else self._graph.call_function(aten.sym_size.int, (value, source.axis))
+        return (
+            value
+            if source.axis is None
+            else self._graph.call_function(aten.sym_size.int, (value, source.axis))
+        )
 
     def _output(self, node: Node, layout: Layout) -> Node:
         segment, port = self._segments[node], Port(node, Layout(layout.order))
         if port not in segment.outputs:
             segment.outputs.append(port)
-        return self._graph.call_function(operator.getitem, (self._calls[segment], segment.outputs.index(port)))
+        return self._graph.call_function(
+            operator.getitem, (self._calls[segment], segment.outputs.index(port))
+        )
 
     def _add_segment(self, own: list[Node], device: torch.device) -> None:
         segment = Segment(device, self._options)
@@ -161,17 +183,31 @@ class HostProgram:
         for node in own:
             visit(node)
         sources = self._sources_for(seen, members)
-        extents = {formula_of(extent) for tensor in tensors_of(seen) for extent in tensor.shape}
-        segment.numbers = [Number(source.number, source.axis is not None or formula_of(source.number) in extents) for source in sources]
+        segment.numbers = [
+            Number(source.number, formula_of(source.number) in self._extents) for source in sources
+        ]
         tensors = [self._inputs.get(port.node) or self._value(port.node) for port in segment.inputs]
-        self._calls[segment] = self._graph.call_function(Segment, (tensors, [self._fetch(source) for source in sources]))
+        self._calls[segment] = self._graph.call_function(
+            Segment, (tensors, [self._fetch(source) for source in sources])
+        )
         self._segments |= dict.fromkeys(own, segment)
 
     def _sources_for(self, nodes: Collection[Node], members: Collection[Node]) -> list[_Source]:
         """Of the symbols that the nodes use, but for those that the segment's own results bring."""
-        numbers = [x.meta["val"] for node in nodes for x in node.all_input_nodes if is_number(x) and (node in members or node in self._placement.on_either_side)]
-        symbols = set(free_symbols([*numbers, *(extent for tensor in tensors_of(nodes) for extent in tensor.shape)]))
-        return [source for formula, source in self._sources.items() if formula.free_symbols & symbols and source.node not in members]
+        numbers = [
+            x.meta["val"]
+            for node in nodes
+            for x in node.all_input_nodes
+            if is_number(x) and (node in members or node in self._placement.on_either_side)
+        ]
+        symbols = set(
+            free_symbols([*numbers, *(extent for tensor in tensors_of(nodes) for extent in tensor.shape)])
+        )
+        return [
+            source
+            for formula, source in self._sources.items()
+            if formula.free_symbols & symbols and source.node not in members
+        ]
 
 
 def _as_function(runner: Runner) -> Callable[..., Any]:

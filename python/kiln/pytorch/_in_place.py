@@ -23,9 +23,15 @@ def write_in_place(graph: torch.fx.Graph) -> None:
         if not _is_small_update_of(target, update):
             continue
         is_stale = all(order[reader] < order[update] for reader in _readers_of(target) - {update, copy})
-        reads_itself = any(base_of(source) is target for source in update.all_input_nodes[1:]) or target in update.args[1:]
+        reads_itself = (
+            any(base_of(source) is target for source in update.all_input_nodes[1:])
+            or target in update.args[1:]
+        )
         # A result must not become an alias of the input, and no other input takes its value from this one.
-        escapes = any(reader.op == "output" or reader.target is aten.copy_.default for reader in _readers_of(update) - {copy})
+        escapes = any(
+            reader.op == "output" or reader.target is aten.copy_.default
+            for reader in _readers_of(update) - {copy}
+        )
         if is_stale and not reads_itself and not escapes:
             with graph.inserting_before(update):
                 _write(graph, update)
@@ -41,7 +47,11 @@ def _is_small_update_of(target: Node, update: Node) -> bool:
     whole = target.meta["val"]
     part = update.args[2 if update.target is aten.index_put.default else 1].meta["val"]
     elements = typical(whole.numel())
-    return update.args[0] is target and elements * whole.element_size() >= _LEAST_BYTES and 4 * typical(part.numel()) <= elements
+    return (
+        update.args[0] is target
+        and elements * whole.element_size() >= _LEAST_BYTES
+        and 4 * typical(part.numel()) <= elements
+    )
 
 
 def _readers_of(node: Node) -> set[Node]:

@@ -37,7 +37,13 @@ def device_of(node: Node) -> torch.device:
 
 
 def _is_derived_number(node: Node) -> bool:
-    return node.op == "call_function" and is_number(node) and not node.meta.get("unbacked_bindings") and node.target not in _BOOKKEEPING and not _is_item(node)
+    return (
+        node.op == "call_function"
+        and is_number(node)
+        and not node.meta.get("unbacked_bindings")
+        and node.target not in _BOOKKEEPING
+        and not _is_item(node)
+    )
 
 
 def _is_item(node: Node) -> bool:
@@ -51,14 +57,21 @@ def _is_pytorch_s_job(node: Node) -> bool:
         # Only PyTorch knows what lies round an input in memory.
         reads_memory = node.target is aten.as_strided.default
         return not _is_item(node) and (reads_memory or what_is_lacking(node) is not None)
-    return node.target in (aten._to_copy.default, aten.copy.default) and len({x.device for x in tensors_of([node, *node.all_input_nodes])}) > 1
+    return (
+        node.target in (aten._to_copy.default, aten.copy.default)
+        and len({x.device for x in tensors_of([node, *node.all_input_nodes])}) > 1
+    )
 
 
 def lacking_in(graph: torch.fx.Graph) -> dict[Node, str]:
     """The work that PyTorch would have to do, each node with its name for the user."""
     lacking = {}
     for node in graph.nodes:
-        if node.target is aten.as_strided.default and not _is_pytorch_s_job(base := base_of(node)) and not is_dense(base.meta["val"]):
+        if (
+            node.target is aten.as_strided.default
+            and not _is_pytorch_s_job(base := base_of(node))
+            and not is_dense(base.meta["val"])
+        ):
             lacking[base] = f"{name_of(base)} (into part of a tensor, for as_strided)"
         if _is_pytorch_s_job(node) or _is_derived_number(node) or _is_item(node):
             continue
@@ -89,20 +102,29 @@ class Placement:
             return 0
         if is_pytorch_s:
             return self._place_in_pytorch(node, ready)
-        if _is_derived_number(node) or (node.args[0] in self.on_either_side if _is_item(node) else is_view(node)):
+        if _is_derived_number(node) or (
+            node.args[0] in self.on_either_side if _is_item(node) else is_view(node)
+        ):
             self.on_either_side.add(node)
             return ready
         if _is_item(node):
             return ready
         turn = max(ready, self._barrier) | 1
         # A segment has one device.
-        waits = any(self.turns[x] == turn and any(t.device != device_of(node) for t in tensors_of([x])) for x in node.all_input_nodes)
+        waits = any(
+            self.turns[x] == turn and any(t.device != device_of(node) for t in tensors_of([x]))
+            for x in node.all_input_nodes
+        )
         return turn + 2 * waits
 
     def _place_in_pytorch(self, node: Node, ready: int) -> int:
         """What may have effects keeps its order, and nothing passes a write."""
         writes = isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-        turn = max(ready, self._last if writes or node.op == "output" else 0, 0 if is_view(node) else self._last_of_pytorch)
+        turn = max(
+            ready,
+            self._last if writes or node.op == "output" else 0,
+            0 if is_view(node) else self._last_of_pytorch,
+        )
         turn += turn % 2
         self._last_of_pytorch = max(self._last_of_pytorch, turn)
         self._barrier = turn if writes else self._barrier

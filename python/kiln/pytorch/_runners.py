@@ -43,13 +43,28 @@ class _Model:
         options, translation = segment.options, segment.translate(frozen)
         self._device = segment.device
         self._takes_seed = translation.takes_seed
-        self._fed = [(position, port.layout, port.layout.is_row_major and not port.traced.is_complex()) for position, port in enumerate(segment.inputs) if position not in frozen]
-        self._scalars = [(position, number.dtype) for position, number in enumerate(segment.numbers) if not number.is_extent]
+        self._fed = [
+            (position, port.layout, port.layout.is_row_major and not port.traced.is_complex())
+            for position, port in enumerate(segment.inputs)
+            if position not in frozen
+        ]
+        self._scalars = [
+            (position, number.dtype)
+            for position, number in enumerate(segment.numbers)
+            if not number.is_extent
+        ]
         self._extents = [position for position, number in enumerate(segment.numbers) if number.is_extent]
         self._outputs = [_Output(port) for port in segment.outputs]
 
         target = options.target if self._device.type == "cpu" else "cuda"
-        build = functools.partial(kiln.compile, translation.graph, target=target, precision=options.precision, threads=torch.get_num_threads(), tuning=options.tuning)
+        build = functools.partial(
+            kiln.compile,
+            translation.graph,
+            target=target,
+            precision=options.precision,
+            threads=torch.get_num_threads(),
+            tuning=options.tuning,
+        )
         model = build() if self._device.type == "cpu" else _core.on_device(self._device.index, build)
         assert isinstance(model, kiln.Model)
         self._model = model
@@ -61,9 +76,15 @@ class _Model:
             tensor = tensors[position]
             is_ready = is_plain and tensor.is_contiguous() and not tensor.is_neg()
             feeds.append(tensor if is_ready else as_real(layout.pack(tensor)))
-        feeds += [torch.tensor(numbers[position], dtype=dtype, device="cpu") for position, dtype in self._scalars]
+        feeds += [
+            torch.tensor(numbers[position], dtype=dtype, device="cpu") for position, dtype in self._scalars
+        ]
         if self._extents:
-            feeds.append(torch.empty((0, *(numbers[position] for position in self._extents)), dtype=torch.uint8, device="cpu"))
+            feeds.append(
+                torch.empty(
+                    (0, *(numbers[position] for position in self._extents)), dtype=torch.uint8, device="cpu"
+                )
+            )
         if self._takes_seed:
             # From the device's own generator, so that `manual_seed` and `fork_rng` work.
             feeds.append(torch.randint(2**62, (), device=self._device))
@@ -76,7 +97,10 @@ class _Model:
         results: list[Any] = []
 
         def allocate(shapes: list[list[int | None]]) -> list[int]:
-            results.extend(None if None in shape else output.empty(shape) for output, shape in zip(self._outputs, shapes, strict=True))
+            results.extend(
+                None if None in shape else output.empty(shape)
+                for output, shape in zip(self._outputs, shapes, strict=True)
+            )
             return [0 if result is None else result.data_ptr() for result in results]
 
         late = self._embedded.run([x.data_ptr() for x in feeds], [x.shape for x in feeds], allocate)
@@ -113,7 +137,9 @@ class _Output:
         """It shares the memory, and yet is no view, which autograd would treat as one."""
         stored = torch.from_dlpack(array)
         tensor = (torch.view_as_complex(stored) if self._dtype.is_complex else stored).permute(self._inverse)
-        return tensor.new_empty(0).set_(tensor.untyped_storage(), 0, tensor.shape, self._strides or tensor.stride())
+        return tensor.new_empty(0).set_(
+            tensor.untyped_storage(), 0, tensor.shape, self._strides or tensor.stride()
+        )
 
 
 def _stamp_of(weight: torch.Tensor) -> tuple[int, int]:
@@ -151,7 +177,9 @@ class _Freezer:
             self._modules_seen += 1
             frozen = self._modules[id(owner)] = _Frozen(self._segment, tensors, self._weights)
             weakref.finalize(owner, self._modules.pop, id(owner), None)
-        unchanged = [position for position, stamp in frozen.stamps.items() if _stamp_of(tensors[position]) == stamp]
+        unchanged = [
+            position for position, stamp in frozen.stamps.items() if _stamp_of(tensors[position]) == stamp
+        ]
         if len(unchanged) < len(frozen.stamps):
             frozen = self._modules[id(owner)] = _Frozen(self._segment, tensors, unchanged)
         return frozen.model(tensors, numbers)

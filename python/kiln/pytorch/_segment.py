@@ -9,7 +9,7 @@ import torch
 import kiln
 from kiln import Tensor, _library, ops
 from kiln.pytorch._layouts import Layout
-from kiln.pytorch._sizes import LARGEST_EXTENT, LARGEST_NUMBER, clamped_range, formula_of, typical
+from kiln.pytorch._sizes import LARGEST_EXTENT, LARGEST_NUMBER, clamped_range, formula_of, is_given, typical
 from kiln.pytorch._translator import Translator
 from kiln.pytorch._types import NAMES
 
@@ -47,7 +47,9 @@ class Number:
 
     @property
     def dtype(self) -> torch.dtype:
-        return {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}[type(self.traced)]
+        return {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}[
+            type(self.traced)
+        ]
 
 
 @dataclass
@@ -78,7 +80,7 @@ class Segment:
 
     def _translate(self, frozen: Mapping[int, torch.Tensor]) -> Translation:
         translator = Translator(lambda graph: graph.input("random seed", (), "int64"))
-        extents = [self._add_extent(translator, number) for number in self.numbers if number.is_extent]
+        extents = [self._add_extent(translator, number.traced) for number in self.numbers if number.is_extent]
         for position, port in enumerate(self.inputs):
             if position in frozen:
                 translator.add_constant(port.node, frozen[position])
@@ -95,14 +97,18 @@ class Segment:
             translator.translate(node)
         for position, port in enumerate(self.outputs):
             value = translator.values[port.node]
-            translator.graph.output(f"{port.node.name}:{position}", ops.transpose(value, _with_parts(port.layout.order, value)))
+            translator.graph.output(
+                f"{port.node.name}:{position}", ops.transpose(value, _with_parts(port.layout.order, value))
+            )
         return Translation(translator.graph, translator.is_random)
 
     @staticmethod
-    def _add_extent(translator: Translator, number: Number) -> kiln.Expr:
-        formula = formula_of(number.traced)
-        least, most = clamped_range(number.traced.node.shape_env.bound_sympy(formula), LARGEST_EXTENT)
-        translator.sizes.known[formula] = _library.estimated_dim(str(formula), max(least, 0), most, typical(number.traced))
+    def _add_extent(translator: Translator, extent: torch.SymInt) -> kiln.Expr:
+        formula = formula_of(extent)
+        least, most = clamped_range(extent.node.shape_env.bound_sympy(formula), LARGEST_EXTENT)
+        translator.sizes.known[formula] = _library.estimated_dim(
+            str(formula), max(least, 0), most, typical(extent)
+        )
         return translator.sizes.known[formula]
 
     @staticmethod
@@ -110,14 +116,22 @@ class Segment:
         formula = formula_of(number.traced)
         value = translator.graph.input(f"number {formula}", (), NAMES[number.dtype])[()]
         if number.dtype == torch.int64:
-            value = translator.graph.size(value, *clamped_range(number.traced.node.shape_env.bound_sympy(formula), LARGEST_NUMBER))
+            value = translator.graph.size(
+                value, *clamped_range(number.traced.node.shape_env.bound_sympy(formula), LARGEST_NUMBER)
+            )
         translator.sizes.known[formula] = value
 
     @staticmethod
     def _add_input(translator: Translator, port: Port) -> Tensor:
+        # An input's shape cannot wait for a scalar to be read.
+        for extent in port.traced.shape:
+            if not is_given(formula_of(extent), translator.sizes.known):
+                Segment._add_extent(translator, extent)
         shape, layout = translator.shape_of(port.traced), port.layout
         held = [1 if axis in layout.repeated else extent for axis, extent in enumerate(shape)]
-        stored = translator.graph.input(port.node.name, [*layout.in_memory(held), *held[port.traced.ndim :]], NAMES[port.traced.dtype])
+        stored = translator.graph.input(
+            port.node.name, [*layout.in_memory(held), *held[port.traced.ndim :]], NAMES[port.traced.dtype]
+        )
         return ops.broadcast_to(ops.transpose(stored, _with_parts(layout.inverse, stored)), shape)
 
 

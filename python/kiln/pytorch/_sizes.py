@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import sympy
@@ -24,6 +24,11 @@ def formula_of(number: Any) -> sympy.Basic:
     return number.node.expr if isinstance(number, SYMBOLIC) else sympy.sympify(number)
 
 
+def is_given(formula: sympy.Basic, known: Container[sympy.Basic]) -> bool:
+    """Whether it can be worked out from those."""
+    return formula in known or (not formula.is_Symbol and all(is_given(part, known) for part in formula.args))
+
+
 def typical(number: Any) -> int:
     """Its value when the program was traced."""
     if not isinstance(number, torch.SymInt):
@@ -36,16 +41,18 @@ def clamped_range(bounds: Any, largest: int) -> tuple[int, int]:
     return int(max(bounds.lower, -largest)), int(min(bounds.upper, largest))
 
 
+def promoted(operands: Sequence[Expr]) -> list[Expr]:
+    """As in Python, a float makes floats of the others."""
+    has_floats = any(operand.dtype == "float64" for operand in operands)
+    return [typed(operand, "float64") if has_floats else operand for operand in operands]
+
+
 def _folding(function: Callable[[Expr, Expr], Expr]) -> Callable[..., Expr]:
-    def fold(*operands: Expr) -> Expr:
-        has_floats = any(operand.dtype == "float64" for operand in operands)
-        return functools.reduce(function, [typed(x, "float64") if has_floats else x for x in operands])
-
-    return fold
+    return lambda *operands: functools.reduce(function, promoted(operands))
 
 
-def _of_reals(function: Callable[..., Expr], dtype: str = "float64") -> Callable[..., Expr]:
-    return lambda *operands: function(*(typed(operand, "float64") for operand in operands)).astype(dtype)
+def _of_reals(function: Callable[..., Expr]) -> Callable[..., Expr]:
+    return lambda *operands: function(*(typed(operand, "float64") for operand in operands))
 
 
 # By the names of SymPy's classes, and of those that PyTorch adds.
@@ -123,7 +130,9 @@ class Sizes:
             return self._rounded(formula.args[0], _ROUNDINGS[kind])
         if kind == "Piecewise":
             *cases, (rest, _) = ([self.of_formula(part) for part in case.args] for case in formula.args)
-            return functools.reduce(lambda other, case: kiln.select(case[1], case[0], other), cases[::-1], rest)
+            return functools.reduce(
+                lambda other, case: kiln.select(case[1], case[0], other), cases[::-1], rest
+            )
         if kind not in _FUNCTIONS:
             raise kiln.UnsupportedError(f"the formula {formula} is not one that Kiln can work out")
         return _FUNCTIONS[kind](*map(self.of_formula, formula.args))

@@ -25,7 +25,15 @@ ROWS: dict[torch._ops.OpOverload, Row] = {}
 COMPLEX_ROWS: dict[torch._ops.OpOverload, Row] = {}
 
 # What these say is in the traced result already, so rows are not given them.
-IMPLIED_ARGUMENTS = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "requires_grad"}
+IMPLIED_ARGUMENTS = {
+    "dtype",
+    "layout",
+    "device",
+    "pin_memory",
+    "memory_format",
+    "non_blocking",
+    "requires_grad",
+}
 
 
 def overload_named(name: str) -> torch._ops.OpOverload:

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 import kiln
 from kiln import Tensor, _library, ops
 from kiln.pytorch import _operators  # noqa: F401
-from kiln.pytorch._sizes import SYMBOLIC, Sizes, formula_of
+from kiln.pytorch._sizes import SYMBOLIC, Sizes, formula_of, is_given
 from kiln.pytorch._table import COMPLEX_ROWS, IMPLIED_ARGUMENTS, ROWS, Call, Row, are_same, full
 from kiln.pytorch._types import NAMES, Size, to_numpy
 
@@ -50,7 +50,9 @@ def what_is_lacking(node: Node) -> str | None:
         return name_of(node)
     for tensor in tensors_of([node, *node.all_input_nodes]):
         if tensor.layout != torch.strided or tensor.dtype not in NAMES:
-            return f"{name_of(node)} (for {tensor.dtype if tensor.layout == torch.strided else tensor.layout})"
+            return (
+                f"{name_of(node)} (for {tensor.dtype if tensor.layout == torch.strided else tensor.layout})"
+            )
     return None if row_for(node) else f"{name_of(node)} (for complex numbers)"
 
 
@@ -114,7 +116,9 @@ class Translator:
             return [self._as_traced(results, traced)] if isinstance(traced, torch.Tensor) else []
         assert isinstance(results, Sequence)
         filled = [*results, *[None] * (len(traced) - len(results))]
-        return [self._as_traced(x, value) for x, value in zip(filled, traced, strict=True) if value is not None]
+        return [
+            self._as_traced(x, value) for x, value in zip(filled, traced, strict=True) if value is not None
+        ]
 
     def _arguments_of(self, node: Node) -> list[Any]:
         arguments = []
@@ -132,8 +136,8 @@ class Translator:
         if result is None:
             return full(self.shape_of(traced), 0, dtype)
         for formula, extent in zip(map(formula_of, traced.shape), result.shape, strict=False):
-            if not formula.free_symbols <= self.sizes.known.keys():
-                self.sizes.known.setdefault(formula, kiln.cast(extent, "int64"))
+            if not is_given(formula, self.sizes.known):
+                self.sizes.known[formula] = kiln.cast(extent, "int64")
         shape = self.shape_of(traced)
         if not are_same(result.shape, shape):
             self._require_shape(result, shape)

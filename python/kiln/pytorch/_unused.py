@@ -39,7 +39,10 @@ class UnusedResults:
             slots, own = {}, None
             for position, result in enumerate(results):
                 step = getattr(result, "grad_fn", None)
-                if isinstance(step, torch.autograd.function.BackwardCFunction) and step._sequence_nr() >= first_new:
+                if (
+                    isinstance(step, torch.autograd.function.BackwardCFunction)
+                    and step._sequence_nr() >= first_new
+                ):
                     slots[position], own = result.output_nr, step
             if own is not None:
                 own.register_prehook(lambda given: self._note(slots, given))
@@ -54,11 +57,16 @@ class UnusedResults:
         behind: dict[Node, set[int]] = {}
         for node in graph.nodes:
             own = self._results_of_tangents.get(node.name) if node.op == "placeholder" else None
-            behind[node] = {own} if own is not None else set().union(*map(behind.__getitem__, node.all_input_nodes))
+            behind[node] = (
+                {own} if own is not None else set().union(*map(behind.__getitem__, node.all_input_nodes))
+            )
         sources = [behind.get(result, set()) for result in graph.output_node().args[0]]
 
         def run(*inputs: Any) -> list[Any]:
             unused = self._noted.__dict__.pop("unused", set())
-            return [None if own and own <= unused else gradient for own, gradient in zip(sources, backward(*inputs), strict=True)]
+            return [
+                None if own and own <= unused else gradient
+                for own, gradient in zip(sources, backward(*inputs), strict=True)
+            ]
 
         return run

@@ -9,7 +9,10 @@ from kiln import Expr, Tensor, _library, ops
 from kiln.pytorch._table import Call, are_same, row, widened
 from kiln.pytorch._types import typed
 
-_FORMS = [f"_scaled_dot_product_{form}" for form in ("flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention")]
+_FORMS = [
+    f"_scaled_dot_product_{form}"
+    for form in ("flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention")
+]
 
 
 @dataclass
@@ -26,7 +29,9 @@ class Attention:
     @staticmethod
     def of(call: Call, arguments: tuple[Any, ...]) -> "Attention":
         """The forms agree on the names of their arguments, and not on their order."""
-        given = dict(zip((parameter.name for parameter in call.node.target._schema.arguments), arguments, strict=True))
+        given = dict(
+            zip((parameter.name for parameter in call.node.target._schema.arguments), arguments, strict=True)
+        )
         if given["dropout_p"] > 0 or given.get("return_debug_mask"):
             raise kiln.UnsupportedError("with dropout or a debug mask")
         if isinstance(given["scale"], Expr):
@@ -77,7 +82,9 @@ def attention_gradients(call: Call, *arguments: Any) -> list[Tensor]:
     """Five products. The weights were not saved, and come from the scores and the logarithm of their sums."""
     attention = Attention.of(call, arguments)
     names = [parameter.name for parameter in call.node.target._schema.arguments]
-    gradient, output, saved = map(widened, (arguments[0], arguments[names.index("out")], arguments[names.index("logsumexp")]))
+    gradient, output, saved = map(
+        widened, (arguments[0], arguments[names.index("out")], arguments[names.index("logsumexp")])
+    )
     key, value = map(attention.for_each_head, (attention.key, attention.value))
     _, scores = attention.output_and_scores()
     log_total = ops.slice(ops.reshape(saved, (*saved.shape[:3], 1)), 2, 0, scores.shape[2])

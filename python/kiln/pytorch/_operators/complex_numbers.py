@@ -33,6 +33,16 @@ def take_part(call: Call, x: Tensor, axis: int, *rest: Size) -> Tensor:
     return take(call, x, axis % (x.ndim - 1), *rest)
 
 
+@row("slice_scatter")
+def write_part(call: Call, x: Tensor, source: Tensor, axis: int, *rest: Size) -> Tensor:
+    return views.slice_scatter(call, x, source, axis % (x.ndim - 1), *rest)
+
+
+@row("full")
+def filled(call: Call, _: object, value: Scalar) -> Tensor:
+    return _map(call, lambda z: z, value)
+
+
 @row("constant_pad_nd")
 def pad(call: Call, x: Tensor, amounts: Sequence[Size], value: Scalar) -> Tensor:
     if value != 0:
@@ -54,7 +64,9 @@ def _map(call: Call, function: Callable[..., Parts | Expr], *operands: Tensor | 
         return pairs[(*at, 0)], pairs[(*at, 1)]
 
     def element(*at: Expr) -> Expr:
-        result = function(*map(functools.partial(parts_at, at[: len(shape)]), operands, call.traced_arguments()))
+        result = function(
+            *map(functools.partial(parts_at, at[: len(shape)]), operands, call.traced_arguments())
+        )
         if isinstance(result, Expr):
             return result
         return kiln.select(at[-1] == 0, *result) if call.traced().is_complex() else result[0]
@@ -79,7 +91,7 @@ _FORMULAS: dict[str, Callable[..., Parts | Expr]] = {
     "abs": _magnitude,
     "complex": lambda real, imaginary: (real[0], imaginary[0]),
     "polar": lambda size, angle: (size[0] * kiln.cos(angle[0]), size[0] * kiln.sin(angle[0])),
-    "mul.Tensor": lambda a, b: (a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]),
+    "mul.Tensor mul.Scalar": lambda a, b: (a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]),
 }
 
 
@@ -101,7 +113,9 @@ def add(call: Call, a: Tensor, b: Tensor | Scalar, alpha: Scalar) -> Tensor:
     return _map(call, lambda x, y: (x[0] + y[0] * factor, x[1] + y[1] * factor), a, b)
 
 
-def _transform(call: Call, x: Tensor, lengths: dict[int, Size], norm: int, inverse: bool, halved: int | None) -> Tensor:
+def _transform(
+    call: Call, x: Tensor, lengths: dict[int, Size], norm: int, inverse: bool, halved: int | None
+) -> Tensor:
     """Along each axis in turn. The spectrum of the axis `halved` has only its first half."""
     for axis, length in lengths.items():
         x = _library.dft(call.graph, x, axis, length, inverse, axis == halved)
@@ -119,7 +133,9 @@ def complex_transform(call: Call, x: Tensor, axes: Sequence[int], norm: int, is_
 @row("_fft_r2c")
 def real_transform(call: Call, x: Tensor, axes: Sequence[int], norm: int, is_onesided: bool) -> Tensor:
     lengths = {axis: x.shape[axis] for axis in reversed(axes)}
-    return _transform(call, ops.reshape(x, (*x.shape, 1)), lengths, norm, False, axes[-1] if is_onesided else None)
+    return _transform(
+        call, ops.reshape(x, (*x.shape, 1)), lengths, norm, False, axes[-1] if is_onesided else None
+    )
 
 
 @row("_fft_c2r")

@@ -23,7 +23,9 @@ def filled(call: Call, *arguments: Scalar) -> Tensor:
 def arange(call: Call, *arguments: Scalar) -> Tensor:
     start, step = arguments[1:] if call.name == "iota" else arguments[::2]
     wide = "float64" if is_float(call.dtype) else "int64"
-    return kiln.compute(call.shape, lambda i: typed(start, wide) + i.astype(wide) * typed(step, wide), "arange")
+    return kiln.compute(
+        call.shape, lambda i: typed(start, wide) + i.astype(wide) * typed(step, wide), "arange"
+    )
 
 
 def _uniform(call: Call, dtype: str) -> Tensor:
@@ -65,7 +67,9 @@ def dropout(call: Call, x: Tensor, rate: float, train: bool | None) -> tuple[Ten
     if train is False:
         return x, full(x.shape, True, "bool")
     kept = bernoulli(call, x, 1 - rate, None)
-    return call.map(lambda v, mask, scale: v * mask * scale, x, kept, 0 if rate == 1 else 1 / (1 - rate)), kept
+    return call.map(
+        lambda v, mask, scale: v * mask * scale, x, kept, 0 if rate == 1 else 1 / (1 - rate)
+    ), kept
 
 
 @row("_local_scalar_dense")
@@ -87,8 +91,7 @@ def assert_of_numbers(call: Call, condition: bool | Expr, message: str) -> None:
 
 @row("_assert_async", "_assert_async.msg")
 def assert_of_tensor(call: Call, x: Tensor, message: str = "an assertion failed") -> None:
-    holds = ops.reshape(x, ())[()].astype("bool").astype("int64")
-    call.graph.require(call.graph.size(holds, 0, 1) == 1, message)
+    call.graph.require(ops.reshape(x, ())[()].astype("bool"), message)
 
 
 @row("_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size")

@@ -6,6 +6,9 @@ from collections.abc import Callable
 
 import torch
 
+# It defines the fused multiply-add that Dynamo writes for an optimiser's step.
+import torch._inductor.inductor_prims
+
 import kiln
 from kiln import Expr, Tensor, _library, ops
 from kiln.pytorch._table import Call, full, is_empty, row, widened
@@ -42,7 +45,11 @@ def _shifted(shift: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr
 
     def shifted(x: Expr, count: Expr) -> Expr:
         last = 8 * x.dtype.itemsize - 1
-        return kiln.select((count < 0) | (count > last), shift(shift(x, typed(last, x.dtype)), typed(1, x.dtype)), shift(x, count))
+        return kiln.select(
+            (count < 0) | (count > last),
+            shift(shift(x, typed(last, x.dtype)), typed(1, x.dtype)),
+            shift(x, count),
+        )
 
     return shifted
 
@@ -63,7 +70,7 @@ _FORMULAS: dict[str, Callable[..., Expr]] = {
     "exp2": lambda x: kiln.pow(typed(2, x.dtype), x),
     "expm1": _library.expm1,
     "log": kiln.log,
-    "log2": lambda x: (kiln.log(x.astype("float64")) / math.log(2)),
+    "log2": lambda x: kiln.log(x.astype("float64")) / math.log(2),
     "log10": lambda x: kiln.log(x) / math.log(10),
     "log1p": _library.log1p,
     "erf": kiln.erf,
@@ -90,12 +97,17 @@ _FORMULAS: dict[str, Callable[..., Expr]] = {
     "fmax": lambda a, b: kiln.select((a > b) | (b != b), a, b),
     "fmin": lambda a, b: kiln.select((a < b) | (b != b), a, b),
     "mul.Tensor mul.Scalar": operator.mul,
-    "div.Tensor div.Scalar": operator.truediv,
+    "prims::fma": lambda a, b, c: a * b + c,
+    "div.Tensor div.Scalar true_divide.Tensor": operator.truediv,
     "bitwise_and.Tensor bitwise_and.Scalar": operator.and_,
     "bitwise_or.Tensor bitwise_or.Scalar": operator.or_,
     "bitwise_xor.Tensor bitwise_xor.Scalar": operator.xor,
-    "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar": _shifted(operator.lshift),
-    "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar": _shifted(operator.rshift),
+    "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar": _shifted(
+        operator.lshift
+    ),
+    "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar": _shifted(
+        operator.rshift
+    ),
 }
 _LOGIC: dict[str, Callable[..., Expr]] = {
     "logical_and": operator.and_,
@@ -120,7 +132,11 @@ def _compared_as(call: Call) -> str:
     stand_in = b.node.pytype() if hasattr(b, "node") else b
     common = NAMES[torch.result_type(a, stand_in)]
     # A number need not fit the integers that it is compared with.
-    return common if is_float(common) or common == "uint64" or (isinstance(b, torch.Tensor) and common != "bool") else "int64"
+    return (
+        common
+        if is_float(common) or common == "uint64" or (isinstance(b, torch.Tensor) and common != "bool")
+        else "int64"
+    )
 
 
 for _names, _formula in _FORMULAS.items():
@@ -157,7 +173,9 @@ def is_nan(call: Call, x: Tensor) -> Tensor:
 
 @row("isinf")
 def is_infinite(call: Call, x: Tensor) -> Tensor:
-    return ops.elementwise([widened(x)], lambda v: abs(v) == math.inf if is_float(v.dtype) else False, "isinf")
+    return ops.elementwise(
+        [widened(x)], lambda v: abs(v) == math.inf if is_float(v.dtype) else False, "isinf"
+    )
 
 
 @row("where.self")
@@ -223,16 +241,29 @@ def divide(call: Call, a: Operand, b: Operand, rounding: str | None) -> Tensor:
     return _divide(call, _floored_quotient if rounding == "floor" else _truncated_quotient, a, b)
 
 
-row("remainder.Tensor", "remainder.Scalar", "remainder.Scalar_Tensor")(lambda call, a, b: _divide(call, _remainder, a, b))
+row("remainder.Tensor", "remainder.Scalar", "remainder.Scalar_Tensor")(
+    lambda call, a, b: _divide(call, _remainder, a, b)
+)
 row("fmod.Tensor", "fmod.Scalar")(lambda call, a, b: _divide(call, kiln.trunc_mod, a, b))
 
 
 def _whole_power(call: Call, base: Operand, exponent: Operand) -> Tensor:
     """By squaring, since a float has too few digits. A negative power is 0, but for a base of 1 or -1."""
-    bits = exponent.bit_length() if isinstance(exponent, int) else 8 * call.traced().element_size() - call.traced().is_signed()
-    result = call.map(lambda x, n: kiln.select((n < 0) & (x != 1) & (x + 1 != 0), typed(0, x.dtype), 1), base, exponent)
+    bits = (
+        exponent.bit_length()
+        if isinstance(exponent, int)
+        else 8 * call.traced().element_size() - call.traced().is_signed()
+    )
+    result = call.map(
+        lambda x, n: kiln.select((n < 0) & (x != 1) & (x + 1 != 0), typed(0, x.dtype), 1), base, exponent
+    )
     for bit in range(bits):
-        result = call.map(lambda so_far, x, n, bit=bit: kiln.select((n >> bit) & 1 == 1, so_far * x, so_far), result, base, exponent)
+        result = call.map(
+            lambda so_far, x, n, bit=bit: kiln.select((n >> bit) & 1 == 1, so_far * x, so_far),
+            result,
+            base,
+            exponent,
+        )
         base = call.map(lambda x: x * x, _as_tensor(base, call.dtype))
     return result
 

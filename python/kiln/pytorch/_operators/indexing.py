@@ -61,13 +61,17 @@ class Selection:
                 spread.append(index)
                 continue
             places = _library.nonzero(call.graph, index)
-            spread += [ops.reshape(ops.slice(places, 0, i, i + 1), places.shape[1:]) for i in range(index.ndim)]
+            spread += [
+                ops.reshape(ops.slice(places, 0, i, i + 1), places.shape[1:]) for i in range(index.ndim)
+            ]
         indices = {axis: ops.cast(index, "int64") for axis, index in enumerate(spread) if index is not None}
         common = ops.elementwise(list(indices.values()), lambda *_: 0).shape
         if "unsafe" not in call.name and not is_empty(common):
             for axis, index in indices.items():
                 check_indices(call, index, x.shape[axis], from_the_end=True)
-        return Selection(x.shape, {axis: ops.broadcast_to(index, common) for axis, index in indices.items()}, common)
+        return Selection(
+            x.shape, {axis: ops.broadcast_to(index, common) for axis, index in indices.items()}, common
+        )
 
     @property
     def whole_axes(self) -> list[int]:
@@ -89,7 +93,9 @@ class Selection:
         source = dict(zip(self.whole_axes, (*at[: self.place], *at[end:]), strict=True))
         for axis, indices in self.indices.items():
             index, extent = indices[at[self.place : end]], self.shape[axis]
-            source[axis] = kiln.minimum(kiln.maximum(kiln.select(index < 0, index + extent, index), 0), extent - 1)
+            source[axis] = kiln.minimum(
+                kiln.maximum(kiln.select(index < 0, index + extent, index), 0), extent - 1
+            )
         return [source[axis] for axis in sorted(source)]
 
 
@@ -112,7 +118,9 @@ def masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tenso
 
 
 @row("searchsorted.Tensor")
-def search_sorted(call: Call, edges: Tensor, x: Tensor, _: bool, is_right: bool, side: str | None, order: Tensor | None) -> Tensor | None:
+def search_sorted(
+    call: Call, edges: Tensor, x: Tensor, _: bool, is_right: bool, side: str | None, order: Tensor | None
+) -> Tensor | None:
     """A binary search, with a stage for each halving."""
     count = edges.shape[-1]
     if isinstance(count, Expr) or edges.dtype != x.dtype:

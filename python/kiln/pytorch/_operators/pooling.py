@@ -45,7 +45,9 @@ class Slide:
 
 
 class Windows:
-    def __init__(self, call: Call, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, dilations: Numbers = 1) -> None:
+    def __init__(
+        self, call: Call, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, dilations: Numbers = 1
+    ) -> None:
         rank = _rank_of(call)
         self.x = x
         self.lead = x.ndim - rank
@@ -73,7 +75,10 @@ class Windows:
         return position
 
     def divisor(self, at: Sequence[Expr], with_padding: bool, override: int | None) -> Size:
-        counts = [slide.counted(window, with_padding) for slide, window in zip(self.slides, at[self.lead :], strict=True)]
+        counts = [
+            slide.counted(window, with_padding)
+            for slide, window in zip(self.slides, at[self.lead :], strict=True)
+        ]
         return override or math.prod(counts)
 
     def first_positions(self, maxima: Tensor) -> Tensor:
@@ -82,7 +87,9 @@ class Windows:
 
         def element(*at: Expr) -> Expr:
             cells = list(map(Slide.cell, self.slides, at[self.lead :], taps))
-            inside = [(cell >= 0) & (cell < slide.extent) for slide, cell in zip(self.slides, cells, strict=True)]
+            inside = [
+                (cell >= 0) & (cell < slide.extent) for slide, cell in zip(self.slides, cells, strict=True)
+            ]
             cell = (*at[: self.lead], *cells)
             value = self.x[cell].astype(maxima.dtype)
             matches = kiln.if_then_else(_all_of(inside), (value == maxima[at]) | (value != value), False)
@@ -90,17 +97,28 @@ class Windows:
 
         return kiln.compute(maxima.shape, element, "max_pool_positions")
 
-    def collect(self, counts: Sequence[Size], term: Callable[[Sequence[Expr], Sequence[Expr]], Expr]) -> Tensor:
+    def collect(
+        self, counts: Sequence[Size], term: Callable[[Sequence[Expr], Sequence[Expr]], Expr]
+    ) -> Tensor:
         """For each cell, the sum of `term(cell, window)` over the windows that span it. Nothing is scattered."""
         spans = [(slide.kernel - 1) * slide.dilation + 1 for slide in self.slides]
-        steps = [kiln.reduce_axis(-(-span // slide.stride), "step") for slide, span in zip(self.slides, spans, strict=True)]
+        steps = [
+            kiln.reduce_axis(-(-span // slide.stride), "step")
+            for slide, span in zip(self.slides, spans, strict=True)
+        ]
 
         def element(*at: Expr) -> Expr:
             window, holds = list(at[: self.lead]), []
-            for axis, (slide, span, step) in enumerate(zip(self.slides, spans, steps, strict=True), self.lead):
+            for axis, (slide, span, step) in enumerate(
+                zip(self.slides, spans, steps, strict=True), self.lead
+            ):
                 place = at[axis] + slide.pad
                 window.append(place // slide.stride - step)
-                holds += [window[-1] >= 0, window[-1] < counts[axis], place % slide.stride + step * slide.stride < span]
+                holds += [
+                    window[-1] >= 0,
+                    window[-1] < counts[axis],
+                    place % slide.stride + step * slide.stride < span,
+                ]
             value = term(at, window)
             return kiln.sum(kiln.if_then_else(_all_of(holds), value, typed(0, value.dtype)), steps)
 
@@ -108,20 +126,50 @@ class Windows:
 
 
 @row("max_pool2d_with_indices", "max_pool3d_with_indices")
-def max_pool(call: Call, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, dilations: Numbers, ceil_mode: bool) -> list[Tensor]:
+def max_pool(
+    call: Call,
+    x: Tensor,
+    kernel: Numbers,
+    strides: Numbers,
+    pads: Numbers,
+    dilations: Numbers,
+    ceil_mode: bool,
+) -> list[Tensor]:
     windows = Windows(call, x, kernel, strides, pads, dilations)
     maxima = windows.pool(ops.max_pool, ceil_mode)
     return [maxima, windows.first_positions(maxima)]
 
 
 @row("max_pool2d_with_indices_backward", "max_pool3d_with_indices_backward")
-def max_pool_gradient(call: Call, gradient: Tensor, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, dilations: Numbers, _: bool, positions: Tensor) -> Tensor:
+def max_pool_gradient(
+    call: Call,
+    gradient: Tensor,
+    x: Tensor,
+    kernel: Numbers,
+    strides: Numbers,
+    pads: Numbers,
+    dilations: Numbers,
+    _: bool,
+    positions: Tensor,
+) -> Tensor:
     windows, wide = Windows(call, x, kernel, strides, pads, dilations), widened(gradient)
-    return windows.collect(gradient.shape, lambda cell, window: kiln.select(positions[window] == windows.position(cell), wide[window], 0))
+    return windows.collect(
+        gradient.shape,
+        lambda cell, window: kiln.select(positions[window] == windows.position(cell), wide[window], 0),
+    )
 
 
 @row("avg_pool1d", "avg_pool2d", "avg_pool3d")
-def average_pool(call: Call, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, ceil_mode: bool, with_padding: bool, override: int | None = None) -> Tensor:
+def average_pool(
+    call: Call,
+    x: Tensor,
+    kernel: Numbers,
+    strides: Numbers,
+    pads: Numbers,
+    ceil_mode: bool,
+    with_padding: bool,
+    override: int | None = None,
+) -> Tensor:
     # The sums of integers are exact in float64, as far as those of any picture go.
     is_final = override is None and is_float(x.dtype)
     windows = Windows(call, x if is_float(x.dtype) else ops.cast(x, "float64"), kernel, strides, pads)
@@ -129,15 +177,31 @@ def average_pool(call: Call, x: Tensor, kernel: Numbers, strides: Numbers, pads:
 
     def element(*at: Expr) -> Expr:
         total = means[at] * typed(windows.divisor(at, with_padding, None), means.dtype)
-        return (total if is_float(x.dtype) else kiln.round(total)) / typed(windows.divisor(at, with_padding, override), means.dtype)
+        return (total if is_float(x.dtype) else kiln.round(total)) / typed(
+            windows.divisor(at, with_padding, override), means.dtype
+        )
 
     return means if is_final else kiln.compute(means.shape, element, "avg_pool")
 
 
 @row("avg_pool2d_backward", "avg_pool3d_backward")
-def average_pool_gradient(call: Call, gradient: Tensor, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, _: bool, with_padding: bool, override: int | None) -> Tensor:
+def average_pool_gradient(
+    call: Call,
+    gradient: Tensor,
+    x: Tensor,
+    kernel: Numbers,
+    strides: Numbers,
+    pads: Numbers,
+    _: bool,
+    with_padding: bool,
+    override: int | None,
+) -> Tensor:
     windows, wide = Windows(call, x, kernel, strides, pads), widened(gradient)
-    shares = kiln.compute(wide.shape, lambda *at: wide[at] / typed(windows.divisor(at, with_padding, override), wide.dtype), "share")
+    shares = kiln.compute(
+        wide.shape,
+        lambda *at: wide[at] / typed(windows.divisor(at, with_padding, override), wide.dtype),
+        "share",
+    )
     return windows.collect(gradient.shape, lambda _, window: shares[window])
 
 
@@ -152,7 +216,9 @@ def _mean_of_bins(x: Tensor, axis: int, bins: Size) -> Tensor:
 
     def element(*at: Expr) -> Expr:
         start, end = _bin(at[axis], cells, bins)
-        term = kiln.if_then_else(start + step < end, x[replaced(at, axis, kiln.minimum(start + step, cells - 1))], 0)
+        term = kiln.if_then_else(
+            start + step < end, x[replaced(at, axis, kiln.minimum(start + step, cells - 1))], 0
+        )
         return kiln.sum(term, step) / (end - start).astype(x.dtype)
 
     return kiln.compute(replaced(x.shape, axis, bins), element, "adaptive_pool")

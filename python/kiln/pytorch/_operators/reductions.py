@@ -47,11 +47,15 @@ def any_of(call: Call, x: Tensor, axes: Axes = None, keeps: bool = False) -> Ten
 
 
 @row("var.correction", "var_mean.correction")
-def variance(call: Call, x: Tensor, axes: Axes, correction: Scalar | None, keeps: bool) -> Tensor | tuple[Tensor, Tensor]:
+def variance(
+    call: Call, x: Tensor, axes: Axes, correction: Scalar | None, keeps: bool
+) -> Tensor | tuple[Tensor, Tensor]:
     wide = at_least_1d(widened(x))
     reduced = _axes_of(x, axes)
     mean, _ = _library.moments(wide, reduced, 0)
-    squares = ops.reduce_sum(call.map(lambda v, centre: (v - centre) * (v - centre), wide, mean), reduced, True)
+    squares = ops.reduce_sum(
+        call.map(lambda v, centre: (v - centre) * (v - centre), wide, mean), reduced, True
+    )
     count = typed(math.prod(wide.shape[axis] for axis in reduced), "float64")
     freedom = kiln.maximum(count - typed(1 if correction is None else correction, "float64"), 0)
     result = call.reshape(call.map(lambda total, n: total / n, squares, freedom), call.shape)
@@ -59,7 +63,9 @@ def variance(call: Call, x: Tensor, axes: Axes, correction: Scalar | None, keeps
 
 
 @row("var.dim")
-def variance_unbiased_or_not(call: Call, x: Tensor, axes: Axes, is_unbiased: bool, keeps: bool) -> Tensor | tuple[Tensor, Tensor]:
+def variance_unbiased_or_not(
+    call: Call, x: Tensor, axes: Axes, is_unbiased: bool, keeps: bool
+) -> Tensor | tuple[Tensor, Tensor]:
     return variance(call, x, axes, int(is_unbiased), keeps)
 
 
@@ -124,7 +130,9 @@ def p_norm(term: Expr, axis: Expr, p: float) -> Expr:
 def distances(call: Call, a: Tensor, b: Tensor, p: float, _: int | None) -> Tensor:
     left, right = (ops.broadcast_to(widened(x), (*call.shape[:-2], *x.shape[-2:])) for x in (a, b))
     k = kiln.reduce_axis(a.shape[-1])
-    return kiln.compute(call.shape, lambda *at: p_norm(left[(*at[:-1], k)] - right[(*at[:-2], at[-1], k)], k, p), "cdist")
+    return kiln.compute(
+        call.shape, lambda *at: p_norm(left[(*at[:-1], k)] - right[(*at[:-2], at[-1], k)], k, p), "cdist"
+    )
 
 
 @row("_pdist_forward")
@@ -142,5 +150,8 @@ def distances_of_pairs(call: Call, x: Tensor, p: float) -> Tensor:
         return p_norm(row_at(first, k) - row_at(pair - pairs_before(first) + first + 1, k), k, p)
 
     wide, candidate = widened(x), kiln.reduce_axis(count)
-    firsts = kiln.compute(call.shape, lambda pair: kiln.max(kiln.select(pairs_before(candidate) <= pair, candidate, 0), axis=candidate))
+    firsts = kiln.compute(
+        call.shape,
+        lambda pair: kiln.max(kiln.select(pairs_before(candidate) <= pair, candidate, 0), axis=candidate),
+    )
     return kiln.compute(call.shape, distance, "pdist")

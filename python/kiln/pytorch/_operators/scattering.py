@@ -35,7 +35,15 @@ def _scatter(x: Tensor, axis: int, indices: Tensor, source: Tensor | Scalar, how
 
 
 @row("scatter.src", "scatter.value", "scatter.reduce", "scatter.value_reduce", "scatter_reduce.two")
-def scatter(call: Call, x: Tensor, axis: int, indices: Tensor, source: Tensor | Scalar, how: str = "replace", includes_self: bool = True) -> Tensor:
+def scatter(
+    call: Call,
+    x: Tensor,
+    axis: int,
+    indices: Tensor,
+    source: Tensor | Scalar,
+    how: str = "replace",
+    includes_self: bool = True,
+) -> Tensor:
     if is_empty(indices.shape):
         return x
     check_indices(call, indices, at_least_1d(x).shape[axis])
@@ -46,7 +54,9 @@ def scatter(call: Call, x: Tensor, axis: int, indices: Tensor, source: Tensor | 
         return _scatter(x, axis, indices, source, how)
     counts = _scatter(full(x.shape, int(includes_self), "int64"), axis, indices, 1, "sum")
     divide = (lambda total, n: total / n) if is_float(x.dtype) else (lambda total, n: total // n)
-    return call.map(lambda total, n: divide(total, kiln.maximum(n, 1)), _scatter(x, axis, indices, source, "sum"), counts)
+    return call.map(
+        lambda total, n: divide(total, kiln.maximum(n, 1)), _scatter(x, axis, indices, source, "sum"), counts
+    )
 
 
 @row("scatter_add")
@@ -67,6 +77,26 @@ def _fill_under_mask(x: Tensor, given: Sequence[Tensor | None], values: Tensor, 
     return ops.where(chosen, ops.cast(ops.add(widened(x), widened(values)), x.dtype) if adds else values, x)
 
 
+def _replace_slices(x: Tensor, selection: Selection, tuples: Tensor, updates: Tensor) -> Tensor:
+    """As a map over the axes of `x`, in which the compiler can see a cache that is written in place."""
+    count = math.prod(selection.common)
+    unwritten = full([x.shape[axis] for axis in selection.indices], -1, "int64")
+    writers = _library.scatter_nd(
+        unwritten, tuples, ops.reshape(_numbers(count), selection.common), "replace"
+    )
+    slices = ops.reshape(updates, (count, *updates.shape[len(selection.common) :]))
+
+    def element(*at: Expr) -> Expr:
+        writer = writers[[at[axis] for axis in selection.indices]]
+        place = (
+            kiln.minimum(kiln.maximum(writer, 0), count - 1),
+            *(at[axis] for axis in selection.whole_axes),
+        )
+        return kiln.if_then_else(writer >= 0, slices[place], x[at])
+
+    return kiln.compute(x.shape, element, "index_put")
+
+
 @row("index_put", "_unsafe_index_put")
 def index_put(call: Call, x: Tensor, given: Sequence[Tensor | None], values: Tensor, adds: bool) -> Tensor:
     values = ops.cast(values, x.dtype)
@@ -76,9 +106,13 @@ def index_put(call: Call, x: Tensor, given: Sequence[Tensor | None], values: Ten
     shape, place, count = selection.result_shape, selection.place, len(selection.common)
     values = ops.broadcast_to(ops.reshape(values, values.shape[max(values.ndim - len(shape), 0) :]), shape)
     # The library's scatter indexes the leading axes.
-    updates = ops.transpose(values, [*range(place, place + count), *range(place), *range(place + count, len(shape))])
+    updates = ops.transpose(
+        values, [*range(place, place + count), *range(place), *range(place + count, len(shape))]
+    )
     order = [*selection.indices, *selection.whole_axes]
     tuples = ops.concat([ops.reshape(index, (*index.shape, 1)) for index in selection.indices.values()], -1)
+    if not adds and selection.whole_axes and not is_empty(shape):
+        return _replace_slices(x, selection, tuples, updates)
     result = _library.scatter_nd(ops.transpose(x, order), tuples, updates, "sum" if adds else "replace")
     return ops.transpose(result, [order.index(axis) for axis in range(x.ndim)])
 
@@ -93,7 +127,9 @@ def _numbers(count: Size) -> Tensor:
 
 
 @row("embedding_dense_backward")
-def embedding_gradient(call: Call, gradient: Tensor, indices: Tensor, rows: Size, padding: Size, by_frequency: bool) -> Tensor | None:
+def embedding_gradient(
+    call: Call, gradient: Tensor, indices: Tensor, rows: Size, padding: Size, by_frequency: bool
+) -> Tensor | None:
     """A table has many more rows than a batch has tokens. So the sums are taken among the tokens, each at the
     first that names its row, and the table is then written in one pass."""
     count, width = math.prod(indices.shape), gradient.shape[-1]
@@ -109,20 +145,35 @@ def embedding_gradient(call: Call, gradient: Tensor, indices: Tensor, rows: Size
 
     def element(number: Expr, column: Expr) -> Expr:
         first = firsts[number]
-        return kiln.select((first < count) & (number != padding), sums[kiln.minimum(first, count - 1), column], 0)
+        return kiln.select(
+            (first < count) & (number != padding), sums[kiln.minimum(first, count - 1), column], 0
+        )
 
     return kiln.compute((rows, width), element, "embedding_gradient")
 
 
 @row("_embedding_bag", "_embedding_bag_forward_only")
-def embedding_bag(call: Call, weight: Tensor, indices: Tensor, offsets: Tensor, _: bool, mode: int, __: bool, factors: Tensor | None, ___: bool, padding: int) -> list[Tensor]:
+def embedding_bag(
+    call: Call,
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    _: bool,
+    mode: int,
+    __: bool,
+    factors: Tensor | None,
+    ___: bool,
+    padding: int,
+) -> list[Tensor]:
     if any(user.users and user.args[1] > 0 for user in call.node.users):
         raise kiln.UnsupportedError("in training")
     (bags, width), count = call.shape, indices.shape[0]
     check_indices(call, indices, weight.shape[0])
     call.graph.require_range(offsets, 0, count, "the offset")
     begun = ops.cumsum(_into_rows(full([count], 0, "int64"), offsets, full(offsets.shape, 1, "int64")), 0)
-    owners = ops.elementwise([begun, indices], lambda n, index: kiln.select((index == padding) | (n == 0), bags, n - 1))
+    owners = ops.elementwise(
+        [begun, indices], lambda n, index: kiln.select((index == padding) | (n == 0), bags, n - 1)
+    )
     terms = widened(ops.gather(weight, indices))
     if factors is not None:
         terms = call.map(lambda v, by: v * by, terms, ops.reshape(factors, (count, 1)))
@@ -130,4 +181,8 @@ def embedding_bag(call: Call, weight: Tensor, indices: Tensor, offsets: Tensor, 
     how = "max" if mode == 2 else "sum"
     totals = _into_rows(full((bags, width), _identity(how, terms.dtype), terms.dtype), owners, terms, how)
     sizes = _into_rows(full((bags, 1), 0, terms.dtype), owners, full((count, 1), 1, terms.dtype))
-    return [call.map(lambda v, n: kiln.select(n == 0, typed(0, v.dtype), v / n if mode == 1 else v), totals, sizes)]
+    return [
+        call.map(
+            lambda v, n: kiln.select(n == 0, typed(0, v.dtype), v / n if mode == 1 else v), totals, sizes
+        )
+    ]

@@ -112,7 +112,9 @@ def unfold(call: Call, x: Tensor, axis: int, length: int, step: int) -> Tensor:
     if x.ndim == 0:
         return expand(call, x)
     axis %= x.ndim
-    return kiln.compute(call.shape, lambda *at: x[replaced(at[:-1], axis, at[axis] * step + at[-1])], "unfold")
+    return kiln.compute(
+        call.shape, lambda *at: x[replaced(at[:-1], axis, at[axis] * step + at[-1])], "unfold"
+    )
 
 
 def is_view(node: torch.fx.Node) -> bool:
@@ -137,7 +139,9 @@ def _memory_of(call: Call) -> Tensor:
     return call.reshape(stored, [math.prod(stored.shape)])
 
 
-def _addresses(call: Call, memory: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size | None) -> Callable[..., Size]:
+def _addresses(
+    call: Call, memory: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size | None
+) -> Callable[..., Size]:
     start = call.translator.sizes(call.traced_arguments()[0].storage_offset()) if offset is None else offset
 
     def address(*at: Size) -> Size:
@@ -149,14 +153,18 @@ def _addresses(call: Call, memory: Tensor, shape: Sequence[Size], strides: Seque
 
 
 @row("as_strided")
-def as_strided(call: Call, _: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size | None) -> Tensor:
+def as_strided(
+    call: Call, _: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size | None
+) -> Tensor:
     memory = _memory_of(call)
     address = _addresses(call, memory, shape, strides, offset)
     return kiln.compute(shape, lambda *at: memory[address(*at)], "as_strided")
 
 
 @row("as_strided_scatter")
-def as_strided_scatter(call: Call, x: Tensor, source: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size | None) -> Tensor:
+def as_strided_scatter(
+    call: Call, x: Tensor, source: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size | None
+) -> Tensor:
     """This is how a write reaches one of several inputs that share their memory."""
     memory = _memory_of(call)
     places = kiln.compute(shape, _addresses(call, memory, shape, strides, offset), "places")
@@ -198,7 +206,9 @@ for _rank in "123":
 
 
 @row("slice_scatter")
-def slice_scatter(call: Call, x: Tensor, source: Tensor, axis: int, start: Size | None, _: object, step: Size) -> Tensor:
+def slice_scatter(
+    call: Call, x: Tensor, source: Tensor, axis: int, start: Size | None, _: object, step: Size
+) -> Tensor:
     count = source.shape[axis]
     if is_empty([count]):
         return x
@@ -209,7 +219,9 @@ def slice_scatter(call: Call, x: Tensor, source: Tensor, axis: int, start: Size 
     def element(*at: Expr) -> Expr:
         distance = at[axis] - first
         is_written = (distance >= 0) & (distance < count * step) & (distance % step == 0)
-        return kiln.if_then_else(is_written, source[replaced(at, axis, distance // step)].astype(x.dtype), x[at])
+        return kiln.if_then_else(
+            is_written, source[replaced(at, axis, distance // step)].astype(x.dtype), x[at]
+        )
 
     return kiln.compute(x.shape, element, "slice_scatter")
 
@@ -227,6 +239,8 @@ def diagonal_scatter(call: Call, x: Tensor, source: Tensor, offset: int, rows: i
     def element(*at: Expr) -> Expr:
         others = [i for axis, i in enumerate(at) if axis not in (rows % x.ndim, columns % x.ndim)]
         place = kiln.minimum(kiln.minimum(at[rows], at[columns]), source.shape[-1] - 1)
-        return kiln.if_then_else(at[columns] - at[rows] == offset, source[(*others, place)].astype(x.dtype), x[at])
+        return kiln.if_then_else(
+            at[columns] - at[rows] == offset, source[(*others, place)].astype(x.dtype), x[at]
+        )
 
     return kiln.compute(x.shape, element, "diagonal_scatter")

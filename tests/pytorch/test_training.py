@@ -1,0 +1,178 @@
+"""The backward graph."""
+
+import copy
+import importlib.util
+from pathlib import Path
+
+import numpy
+import pytest
+import torch
+from compiled import assert_close, check_training, strictly
+from torch import nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+import kiln
+from kiln.pytorch import FallbackWarning
+
+CONVOLUTIONS = {
+    "3 x 3": lambda: nn.Conv2d(16, 32, 3, padding=1),
+    "strided": lambda: nn.Conv2d(16, 24, 3, 2, 1),
+    "pointwise": lambda: nn.Conv2d(16, 136, 1),
+    "pointwise and strided": lambda: nn.Conv2d(16, 32, 1, 2),
+    "dilated": lambda: nn.Conv2d(16, 8, (3, 2), (1, 2), 2, (2, 3)),
+    "grouped": lambda: nn.Conv2d(16, 24, 3, groups=4),
+    "depthwise": lambda: nn.Conv2d(16, 16, 5, 2, 2, groups=16),
+    "transposed": lambda: nn.ConvTranspose2d(16, 20, 3, 2, 1, 1, groups=2),
+}
+
+
+class Apply(nn.Module):
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.layers = function, nn.ModuleList(layers)
+
+    def forward(self, *inputs):
+        return self.function(*self.layers, *inputs)
+
+
+@pytest.mark.parametrize("kind", CONVOLUTIONS)
+def test_the_gradients_of_a_convolution(kind):
+    check_training(CONVOLUTIONS[kind](), torch.randn(3, 16, 18, 21))
+
+
+def test_they_are_contractions_that_the_rules_take(monkeypatch):
+    rules, compile_model = [], kiln.compile
+
+    def noting_rules(*args, **options):
+        model = compile_model(*args, **options)
+        rules.append([launch.rules for launch in model.launches])
+        return model
+
+    monkeypatch.setattr(kiln, "compile", noting_rules)
+    check_training(nn.Conv2d(32, 32, 3, padding=1), torch.randn(4, 32, 48, 48))
+    _, backward = rules
+    assert sum("matmul" in used for used in backward) == 2
+    assert not any("fallback" in used for used in backward)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_network_of_images_with_its_running_statistics(dynamic):
+    network = nn.Sequential(
+        *(nn.Conv2d(3, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)),
+        *(
+            nn.Conv2d(16, 32, 3, 2),
+            nn.GroupNorm(4, 32),
+            nn.SiLU(),
+            nn.Upsample(scale_factor=2),
+            nn.AvgPool2d(2),
+        ),
+        *(nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(128, 5)),
+    )
+    check_training(
+        network, torch.randn(4, 3, 20, 22), torch.randn(5, 3, 24, 26), dynamic=dynamic, tolerance=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"is_causal": True},
+        {"attn_mask": torch.arange(9) < torch.tensor([[4]] * 8 + [[0]])},
+        {"scale": 0.7, "enable_gqa": True},
+    ],
+)
+def test_the_gradients_of_attention(options):
+    shared = 2 if "enable_gqa" in options else 4
+    attend = Apply(lambda *operands: functional.scaled_dot_product_attention(*operands, **options))
+    check_training(
+        attend, (torch.randn(2, 4, 9, 16), torch.randn(2, shared, 9, 16), torch.randn(2, shared, 9, 16))
+    )
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_language_model_with_its_loss(dynamic):
+    def loss(embedding, layer, tokens):
+        logits = layer(embedding(tokens)) @ embedding.weight.t()
+        return functional.cross_entropy(logits.flatten(0, 1), tokens.roll(1, 1).flatten(), ignore_index=3)
+
+    layers = nn.Embedding(50, 32, padding_idx=1), nn.TransformerEncoderLayer(32, 4, 64, 0, batch_first=True)
+    check_training(
+        Apply(loss, *layers), torch.randint(50, (3, 60)), torch.randint(50, (4, 11)), dynamic=dynamic
+    )
+
+
+def test_a_weight_behind_an_unused_result_gets_no_gradient():
+    network = Apply(lambda body, head, x: (y := body(x).relu(), head(y)), nn.Linear(4, 4), nn.Linear(4, 2))
+    fast = strictly(network)
+    for used, gets_one in [(0, False), (1, True), (0, False)]:
+        network.zero_grad()
+        (fast(torch.randn(3, 4))[used] * 0).sum().backward()
+        assert [layer.weight.grad is not None for layer in network.layers] == [True, gets_one]
+
+
+def test_what_is_saved_outlasts_later_calls():
+    network = nn.Sequential(nn.Conv2d(2, 16, 3), nn.Tanh(), nn.Conv2d(16, 4, 3))
+    twin, batches = copy.deepcopy(network), torch.randn(3, 2, 2, 8, 8)
+    for call in (network, strictly(twin)):
+        with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.contiguous, lambda x: x):
+            first = call(batches[0])
+        sum((call(x) * first).sum() for x in batches[1:]).backward()
+    assert_close([x.grad for x in twin.parameters()], [x.grad for x in network.parameters()])
+
+
+def test_pytorch_reads_a_saved_image_in_the_traced_layout():
+    network = Apply(lambda conv, x: conv(x).exp().lgamma().flatten(1).cummax(1)[0], nn.Conv2d(2, 16, 3))
+    with pytest.warns(FallbackWarning, match="aten.digamma"):
+        check_training(network, torch.randn(2, 2, 8, 8), strict=False)
+
+
+def test_checkpoints_and_autocast():
+    network = Apply(
+        lambda a, b, x: b(checkpoint(lambda y: a(y).tanh(), x, use_reentrant=False)),
+        nn.Linear(8, 32),
+        nn.Linear(32, 3),
+    )
+    check_training(network, torch.randn(5, 8))
+    with torch.autocast("cpu"):
+        check_training(network, torch.randn(5, 8), tolerance=3e-2)
+
+
+def test_dropout_has_one_mask_in_both_passes():
+    x = torch.ones(1000, requires_grad=True)
+    y = strictly(lambda x: functional.dropout(x, 0.5))(x)
+    y.sum().backward()
+    assert torch.equal(x.grad, y) and 400 < y.count_nonzero() < 600
+
+
+def test_an_optimiser_s_step_compiles():
+    networks = [layer := nn.Linear(6, 6), copy.deepcopy(layer)]
+    # Dynamo traces a form of the step that has float32 where eager mode has Python's floats.
+    for network, wrap in zip(
+        networks,
+        [torch.compile(backend="aot_eager"), lambda step: strictly(step, fullgraph=False)],
+        strict=True,
+    ):
+        step = wrap(torch.optim.AdamW(network.parameters(), 0.1).step)
+        for _ in range(3):
+            network(torch.eye(6)).square().sum().backward()
+            step()
+    assert_close(*(network.state_dict() for network in networks))
+
+
+def test_the_digits_network_trains_to_the_same_loss(monkeypatch):
+    spec = importlib.util.spec_from_file_location(
+        "train", Path(__file__).parents[2] / "examples/digits/train.py"
+    )
+    digits = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(digits)
+    images, labels = digits.make_examples(1500, numpy.random.default_rng(0))
+    losses = []
+    for prepare in (lambda network: network, strictly):
+        torch.manual_seed(0)
+        network = digits.train(images, labels, prepare)
+        losses.append(functional.nll_loss(network(images).log(), labels).item())
+    print("the losses in eager mode and through Kiln:", losses)
+    assert losses[0] < 0.2
+    assert losses[1] == pytest.approx(losses[0], rel=0.1)
