@@ -20,7 +20,7 @@ LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
-.PHONY: build wheel demo test test-full test-programs bench gpu-bundle docs lint format tidy packages lint-packages test-packages
+.PHONY: build wheel demo test test-torch test-full test-programs bench gpu-bundle docs lint format tidy packages lint-packages test-packages
 
 build: build/build.ninja
 	@$(NINJA) kiln kiln_python kiln_c_runtime kiln_compiler kiln-measure
@@ -53,6 +53,13 @@ test test-full: test-programs
 	build/kiln_runtime_tests --gtest_brief=1 $(GTEST_FLAGS)
 	build/kiln_tests --gtest_brief=1 $(GTEST_FLAGS)
 	$(PYTHON) -m pytest -q --numprocesses=$(JOBS) --dist=worksteal $(PYTEST_FLAGS)
+
+# The tests that need PyTorch. test-full has its slow ones too.
+test-torch: TORCH_FLAGS ?= -m 'not slow'
+test-full: TORCH_FLAGS =
+test-full: test-torch
+test-torch: build test-packages .venv/torch-requirements.txt
+	$(PYTHON) -m pytest -q --numprocesses=$(JOBS) --dist=worksteal $(TORCH_FLAGS) tests/pytorch
 
 test-programs: build test-packages
 	@$(NINJA) kiln_runtime_tests kiln_tests kiln_authoring_example kiln_opencl_shim kiln_opencl_samples
@@ -90,7 +97,7 @@ fuzz: build build-fuzz/build.ninja
 	$(PYTHON) tests/fuzz/run.py build-fuzz/kiln_fuzz $(FUZZERS) --seconds $(FUZZ_SECONDS) --jobs $(JOBS)
 
 # Each part saves its measurements, and the report has the latest of every part: make bench PARTS=avx2
-PARTS ?= published decoding open_sizes operators latency low_precision startup depth avx2 untuned_tvm
+PARTS ?= published decoding open_sizes operators latency low_precision torch_compile startup depth avx2 untuned_tvm
 bench: build .venv/bench-requirements.txt
 	@for part in $(PARTS); do $(PYTHON) bench/$$part.py || exit; done
 	@$(PYTHON) bench/report.py
@@ -183,8 +190,9 @@ lint-packages: | packages
 .venv/requirements.txt: requirements.txt | packages
 .venv/bench-requirements.txt: bench/requirements.txt | .venv/requirements.txt
 .venv/examples-requirements.txt: examples/requirements.txt | .venv/requirements.txt
+.venv/torch-requirements.txt: tests/pytorch/requirements.txt | .venv/requirements.txt
 .venv/wheel-requirements.txt: python/wheel-requirements.txt | .venv/requirements.txt
-.venv/requirements.txt .venv/wheel-requirements.txt .venv/bench-requirements.txt .venv/examples-requirements.txt:
+$(patsubst %,.venv/%requirements.txt,bench- examples- torch- wheel-) .venv/requirements.txt:
 	@echo "Installing Python packages into .venv:" $$(grep -v '^#' $<)
 	@[ -x .venv/bin/pip ] || python3 -m venv .venv
 	@$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<

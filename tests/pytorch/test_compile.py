@@ -189,6 +189,12 @@ def test_an_image_of_open_size_is_scaled(factor):
             assert_close(fast(x), network(x))
 
 
+def test_a_window_that_changes_is_compiled_for_again():
+    fast, x, weight = strictly(functional.conv1d), torch.randn(1, 2, 20), torch.randn(3, 2, 3)
+    for stride in (2, 3, 4):
+        assert_close(fast(x, weight, stride=stride), functional.conv1d(x, weight, stride=stride))
+
+
 def test_the_data_may_decide_a_size():
     def function(x):
         kept = x[x > 0]

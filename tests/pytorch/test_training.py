@@ -23,6 +23,7 @@ CONVOLUTIONS = {
     "dilated": lambda: nn.Conv2d(16, 8, (3, 2), (1, 2), 2, (2, 3)),
     "grouped": lambda: nn.Conv2d(16, 24, 3, groups=4),
     "depthwise": lambda: nn.Conv2d(16, 16, 5, 2, 2, groups=16),
+    "with a norm of its weight": lambda: nn.utils.parametrizations.weight_norm(nn.Conv2d(16, 8, 3)),
     "transposed": lambda: nn.ConvTranspose2d(16, 20, 3, 2, 1, 1, groups=2),
 }
 

@@ -18,6 +18,7 @@ from kiln.pytorch._in_place import write_in_place
 from kiln.pytorch._layouts import saved_layouts
 from kiln.pytorch._placement import lacking_in
 from kiln.pytorch._segment import Options
+from kiln.pytorch._table import ROWS
 from kiln.pytorch._translator import Refusal, list_lacking
 from kiln.pytorch._unused import UnusedResults
 
@@ -67,6 +68,18 @@ def _parse(given: Mapping[str, Any]) -> Options:
     return Options(**given)
 
 
+def _fix_windows(graph: torch.fx.Graph) -> None:
+    """A kernel is made for one window. Dynamo guards a number that is asked for, and compiles again for another."""
+    for node in graph.nodes:
+        if (
+            any(family in str(node.target) for family in ("aten.convolution", "_pool"))
+            and node.target in ROWS
+        ):
+            for parameter, given in zip(node.target._schema.arguments, node.args, strict=False):
+                if parameter.name in ("kernel_size", "stride", "padding", "dilation", "groups"):
+                    torch.fx.map_arg(given, lambda number: int(number.meta["val"]))
+
+
 class _Compilation:
     """Of one of Dynamo's graphs."""
 
@@ -82,10 +95,12 @@ class _Compilation:
         static = torch._guards.TracingContext.get().fw_metadata.static_input_indices
         placeholders = module.graph.find_nodes(op="placeholder")
         weights = {placeholders[position].name for position in static} if self._options.freeze else set()
+        _fix_windows(module.graph)
         write_in_place(module.graph)
         return make_boxed_func(self._compile(module, Boundary(weights=weights)))
 
     def partition(self, joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
+        _fix_windows(joint.graph)
         self.unused.learn(joint.graph)
         forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
         self._saved = Boundary(layouts=saved_layouts(forward.graph, options["num_fwd_outputs"]))

@@ -19,10 +19,10 @@ _BEYOND_THE_CORE = """
     _native_batch_norm_legit_functional batch_norm_backward native_batch_norm
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
     upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_trilinear3d
-    upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_nearest2d_backward
-    adaptive_max_pool2d adaptive_max_pool3d addmv clamp_max clamp_min dist index_add index_reduce mkldnn_rnn_layer
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d
+    adaptive_max_pool2d adaptive_max_pool3d addmv clamp_max clamp_min dist index_add
     narrow_copy new_empty_strided permute_copy unbind_copy view_copy as_strided_copy
-    replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward tril_indices triu_indices
+    tril_indices triu_indices
 """
 
 
@@ -99,6 +99,14 @@ def _add_batch_of_products(bias: Any, a: Any, b: Any, *, beta: Any = 1, alpha: A
     return torch.addmm(bias, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
 
 
+def _weight_norm_gradients(gradient: Any, direction: Any, length: Any, norms: Any, axis: int) -> Any:
+    others = [other for other in range(direction.ndim) if other != axis % direction.ndim]
+    of_length = (gradient * direction).sum(others, keepdim=True) if others else gradient * direction
+    of_length = of_length / norms
+    of_direction = length / norms * (gradient - direction * (of_length / norms))
+    return of_direction.to(direction.dtype), of_length.to(length.dtype)
+
+
 def _random_integers(low: int, high: int, shape: Any, dtype: Any = torch.int64, **options: Any) -> Any:
     if high - low > 2**32:
         return NotImplemented
@@ -123,6 +131,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table |= {
         aten._native_multi_head_attention.default: _multi_head_attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+        aten._weight_norm_interface_backward.default: _weight_norm_gradients,
         aten.addbmm.default: _add_batch_of_products,
         aten.randint.default: functools.partial(_random_integers, 0),
         aten.randint.low: _random_integers,

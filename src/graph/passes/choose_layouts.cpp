@@ -106,7 +106,7 @@ std::optional<Channels> channels_of(const Stage& stage, const BufferSet& foldabl
   if (!product) product = match_contraction(stage);
   if (product && product->pattern() == Pattern::Contraction) {
     const bool is_worth_a_copy =
-        typical_count(product->columns()) >= (product->window.empty() ? kWorthACopy : kFewestChannels) &&
+        typical_count(product->columns()) >= (product->window.empty() ? kWorthACopy / 2 : kFewestChannels) &&
         typical_count(product->rows()) >= kFewestChannels && std::ranges::none_of(product->batch, is_real);
     if (is_worth_a_copy || product->window.empty())
       return is_worth_a_copy ? find_longest_steps(*product) : std::nullopt;

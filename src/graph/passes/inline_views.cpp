@@ -62,13 +62,22 @@ bool split_reduce_axis(Stage& stage, const Expr& atom) {
   return true;
 }
 
+/// Constant weights are packed in whatever order a product takes its steps. Those that a run brings lie in
+/// one order, which a view of the other operand must not break up.
+bool is_bound_to_its_steps(const Stage& stage, const BufferSet& foldable) {
+  const auto product = match_contraction(stage);
+  return product && !product->columns().empty() && !match_with_weights(stage, foldable);
+}
+
 /// A reduction reads each element many times, so it takes a view only if no division comes with it.
-std::optional<Stage> with_inlined_linearly(const Stage& reader, const Stage& view) {
+std::optional<Stage> with_inlined_linearly(const Stage& reader, const Stage& view,
+                                           const BufferSet& foldable) {
   const size_t before = nonlinear_terms(reader).size();
   Stage result = with_inlined(reader, view);
   while (true) {
     const std::vector<Expr> atoms = nonlinear_terms(result);
     if (atoms.size() <= before) return result;
+    if (is_bound_to_its_steps(reader, foldable)) return std::nullopt;
     if (std::ranges::none_of(atoms, [&](const Expr& atom) { return split_reduce_axis(result, atom); })) {
       return std::nullopt;
     }
@@ -107,7 +116,7 @@ void inline_into(Graph& graph, bool reductions_too) {
       } else if (reductions_too && !stage.is_definition() && !stage.is_host() && repeats_elements(view)) {
         stage = with_inlined(stage, view);
       } else if (reductions_too && stage.is_reduction() && view.value()->reads_memory) {
-        stage = with_inlined_linearly(stage, view).value_or(stage);
+        stage = with_inlined_linearly(stage, view, foldable).value_or(stage);
       }
     }
     if (reductions_too && stage.is_reduction()) skip_repeats(stage);
