@@ -7,7 +7,7 @@ import results
 import turns
 
 TITLES = {"kiln": "Kiln", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "apache-tvm": "TVM"}
-TITLES |= {"llama_cpp": "llama.cpp"}
+TITLES |= {"llama_cpp": "llama.cpp", "eager": "Eager", "inductor": "Inductor"}
 HEADINGS = {"common": "Common models", "families": "Other families", "workloads": "Other workloads"}
 MEAN = "Geometric mean"
 
@@ -235,6 +235,33 @@ def decoding() -> str:
     return f"{markdown(rows)}\n\nThe figures are tokens a second, on: {machines}." if rows else ""
 
 
+def torch_compile() -> str:
+    records = list(results.read("torch_compile").values())
+    rows = []
+    for mode in dict.fromkeys(record["mode"] for record in records):
+        own = [record for record in records if record["mode"] == mode]
+        for record in own:
+            times = {
+                f"{TITLES[name]}, ms": f"{min(each) * 1e3:.1f}" for name, each in record["seconds"].items()
+            }
+            waits = {
+                f"{TITLES[name]}'s first call, s": f"{record['first_call'][name]:.0f}"
+                for name in ("kiln", "inductor")
+            }
+            rows.append(
+                {"Model": record["model"], "Mode": mode}
+                | times
+                | {"Speed-up": speedup_text(speedup_of(record))}
+                | waits
+            )
+        mean = statistics.geometric_mean(map(speedup_of, own))
+        rows.append({"Model": f"**{MEAN}**", "Mode": mode, "Speed-up": f"**{mean:.2f}**"})
+    settings = dict.fromkeys(
+        f"PyTorch {one['version']}, on {threads_text(one['threads'])} of: {one['machine']}" for one in records
+    )
+    return f"{markdown(rows)}\n\nThe times are with {'; '.join(settings)}." if rows else ""
+
+
 def depth() -> str:
     def cells(shallow: dict, deep: dict) -> Row:
         return {
@@ -273,6 +300,7 @@ def measured() -> dict[str, str]:
         "setting": setting(),
         **{f"latency, {threads_text(threads)}": latency(threads) for threads in thread_counts()},
         "low precision": low_precision(),
+        "torch.compile": torch_compile(),
         "first result from ONNX": first_results(),
         "first result from a saved file": startup(),
         "compile time by depth": depth(),

@@ -48,12 +48,7 @@ class _Model:
             for position, port in enumerate(segment.inputs)
             if position not in frozen
         ]
-        self._scalars = [
-            (position, number.dtype)
-            for position, number in enumerate(segment.numbers)
-            if not number.is_extent
-        ]
-        self._extents = [position for position, number in enumerate(segment.numbers) if number.is_extent]
+        self._numbers = [(position, segment.numbers[position]) for position in translation.fed_numbers]
         self._outputs = [_Output(port) for port in segment.outputs]
 
         target = options.target if self._device.type == "cpu" else "cuda"
@@ -76,15 +71,7 @@ class _Model:
             tensor = tensors[position]
             is_ready = is_plain and tensor.is_contiguous() and not tensor.is_neg()
             feeds.append(tensor if is_ready else as_real(layout.pack(tensor)))
-        feeds += [
-            torch.tensor(numbers[position], dtype=dtype, device="cpu") for position, dtype in self._scalars
-        ]
-        if self._extents:
-            feeds.append(
-                torch.empty(
-                    (0, *(numbers[position] for position in self._extents)), dtype=torch.uint8, device="cpu"
-                )
-            )
+        feeds += [number.to_tensor(numbers[position]) for position, number in self._numbers]
         if self._takes_seed:
             # From the device's own generator, so that `manual_seed` and `fork_rng` work.
             feeds.append(torch.randint(2**62, (), device=self._device))

@@ -36,6 +36,13 @@ class Port:
     def traced(self) -> torch.Tensor:
         return self.node.meta["val"]
 
+    @property
+    def held_shape(self) -> list[Any]:
+        """With one element along each axis that repeats it."""
+        return [
+            1 if axis in self.layout.repeated else extent for axis, extent in enumerate(self.traced.shape)
+        ]
+
 
 @dataclass(frozen=True, eq=False)
 class Number:
@@ -51,12 +58,19 @@ class Number:
             type(self.traced)
         ]
 
+    def to_tensor(self, value: Any) -> torch.Tensor:
+        if self.is_extent:
+            return torch.empty((0, value), dtype=torch.uint8, device="cpu")
+        return torch.tensor(value, dtype=self.dtype, device="cpu")
+
 
 @dataclass
 class Translation:
-    """The model's inputs are the tensors that are not frozen, the scalars, the extents if there are any, and a seed."""
+    """The model takes, in this order: the tensors that are not frozen, the numbers, and perhaps a seed."""
 
     graph: kiln.GraphBuilder
+    # Positions among the segment's numbers. An extent that some tensor shows is left out.
+    fed_numbers: list[int]
     takes_seed: bool
 
 
@@ -80,17 +94,23 @@ class Segment:
 
     def _translate(self, frozen: Mapping[int, torch.Tensor]) -> Translation:
         translator = Translator(lambda graph: graph.input("random seed", (), "int64"))
-        extents = [self._add_extent(translator, number.traced) for number in self.numbers if number.is_extent]
+        for number in self.numbers:
+            if number.is_extent:
+                _add_extent(translator, number.traced)
         for position, port in enumerate(self.inputs):
             if position in frozen:
                 translator.add_constant(port.node, frozen[position])
             else:
-                translator.values[port.node] = self._add_input(translator, port)
-        for number in self.numbers:
-            if not number.is_extent:
-                self._add_scalar(translator, number)
-        if extents:
-            translator.graph.input("open sizes", (0, *extents), "uint8")
+                translator.values[port.node] = _add_input(translator, port)
+        fed = (port for position, port in enumerate(self.inputs) if position not in frozen)
+        shown = {formula_of(extent) for port in fed for extent in port.held_shape}
+        fed_numbers = [i for i, number in enumerate(self.numbers) if formula_of(number.traced) not in shown]
+        for position in fed_numbers:
+            _add_number(translator, self.numbers[position])
+        for port in self.inputs:
+            translator.values[port.node] = ops.broadcast_to(
+                translator.values[port.node], translator.shape_of(port.traced)
+            )
         for node, value in self.constants.items():
             translator.add_constant(node, value)
         for node in self.nodes:
@@ -100,39 +120,39 @@ class Segment:
             translator.graph.output(
                 f"{port.node.name}:{position}", ops.transpose(value, _with_parts(port.layout.order, value))
             )
-        return Translation(translator.graph, translator.is_random)
+        return Translation(translator.graph, fed_numbers, translator.is_random)
 
-    @staticmethod
-    def _add_extent(translator: Translator, extent: torch.SymInt) -> kiln.Expr:
-        formula = formula_of(extent)
-        least, most = clamped_range(extent.node.shape_env.bound_sympy(formula), LARGEST_EXTENT)
-        translator.sizes.known[formula] = _library.estimated_dim(
-            str(formula), max(least, 0), most, typical(extent)
-        )
-        return translator.sizes.known[formula]
 
-    @staticmethod
-    def _add_scalar(translator: Translator, number: Number) -> None:
-        formula = formula_of(number.traced)
-        value = translator.graph.input(f"number {formula}", (), NAMES[number.dtype])[()]
-        if number.dtype == torch.int64:
-            value = translator.graph.size(
-                value, *clamped_range(number.traced.node.shape_env.bound_sympy(formula), LARGEST_NUMBER)
-            )
-        translator.sizes.known[formula] = value
+def _add_extent(translator: Translator, extent: torch.SymInt) -> None:
+    formula = formula_of(extent)
+    least, most = clamped_range(extent.node.shape_env.bound_sympy(formula), LARGEST_EXTENT)
+    translator.sizes.known[formula] = _library.estimated_dim(
+        str(formula), max(least, 0), most, typical(extent)
+    )
 
-    @staticmethod
-    def _add_input(translator: Translator, port: Port) -> Tensor:
-        # An input's shape cannot wait for a scalar to be read.
-        for extent in port.traced.shape:
-            if not is_given(formula_of(extent), translator.sizes.known):
-                Segment._add_extent(translator, extent)
-        shape, layout = translator.shape_of(port.traced), port.layout
-        held = [1 if axis in layout.repeated else extent for axis, extent in enumerate(shape)]
-        stored = translator.graph.input(
-            port.node.name, [*layout.in_memory(held), *held[port.traced.ndim :]], NAMES[port.traced.dtype]
-        )
-        return ops.broadcast_to(ops.transpose(stored, _with_parts(layout.inverse, stored)), shape)
+
+def _add_number(translator: Translator, number: Number) -> None:
+    formula = formula_of(number.traced)
+    name = f"number {formula}"
+    if number.is_extent:
+        translator.graph.input(name, (0, translator.sizes.known[formula]), "uint8")
+        return
+    value = translator.graph.input(name, (), NAMES[number.dtype])[()]
+    if number.dtype == torch.int64:
+        bounds = number.traced.node.shape_env.bound_sympy(formula)
+        value = translator.graph.size(value, *clamped_range(bounds, LARGEST_NUMBER))
+    translator.sizes.known[formula] = value
+
+
+def _add_input(translator: Translator, port: Port) -> Tensor:
+    # An input's shape cannot wait for a scalar to be read.
+    for extent in port.held_shape:
+        if not is_given(formula_of(extent), translator.sizes.known):
+            _add_extent(translator, extent)
+    parts = [2] if port.traced.is_complex() else []
+    shape = [*port.layout.in_memory(list(map(translator.sizes, port.held_shape))), *parts]
+    stored = translator.graph.input(port.node.name, shape, NAMES[port.traced.dtype])
+    return ops.transpose(stored, _with_parts(port.layout.inverse, stored))
 
 
 def _with_parts(order: Any, x: Tensor) -> list[int]:
