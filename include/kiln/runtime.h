@@ -180,7 +180,8 @@ KILN_API kiln_status kiln_context_get_output(const kiln_context* context, const 
                                              const kiln_tensor** tensor);
 
 // If the model has state, a context is one stream: each run starts from what the last one left, and one that
-// fails leaves it as it was. Caches start empty, and other state as zeros. These calls need such a model.
+// fails leaves it as it was. Caches start empty, and other state as zeros or as the model's first value.
+// These calls need such a model.
 
 /// How many positions the caches have.
 KILN_API kiln_status kiln_context_get_length(const kiln_context* context, int64_t* length);

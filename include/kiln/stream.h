@@ -13,8 +13,8 @@ namespace kiln {
 /// number of streams may run on one model at once. A call fails if another thread is using the same stream.
 class Stream {
  public:
-  /// Its caches start empty, and its other state as zeros. The first run decides their other extents, such as
-  /// the batch.
+  /// Its caches start empty, and its other state as zeros, unless the model has a first value for it. The
+  /// first run decides their other extents, such as the batch.
   explicit Stream(Model model);
   Stream(Stream&& other) noexcept;
   Stream& operator=(Stream&& other) noexcept;

@@ -184,7 +184,8 @@ void bind_model(nb::module_& module) {
           "outputs stay there, as DLPack tensors.\n\n"
           "With `cuda_stream`, the handle of a CUDA stream, the run is queued there and not waited for, and\n"
           "its outputs are on the device.")
-      .def("stream", &Model::stream, "A new stream. Its caches start empty, and its other state as zeros.")
+      .def("stream", &Model::stream,
+           "A new stream. Its caches start empty, and its other state as zeros or its first value.")
       .def("save", &Model::save, "path"_a, without_gil, "Writes a .kiln file, whole or not at all.")
       .def_prop_ro("inputs", &Model::inputs, "The inputs, in the graph's order.")
       .def_prop_ro("outputs", &Model::outputs, "The outputs, in the graph's order.")

@@ -59,13 +59,13 @@ def as_graph(program: Any, shapes: Shapes | None, dims: Dims | None) -> _core.Gr
         from kiln.pytorch._export import to_graph
     except ModuleNotFoundError as error:
         raise _core.Error(
-            f"{program}: a .pt2 file needs PyTorch to be read, but: {error}\n  hint: pip install torch"
+            f"{program}: only PyTorch reads a .pt2 file ({error})\n  hint: pip install torch"
         ) from error
     return to_graph(program, shapes or {}, dims or {})
 
 
 def opened(model: Any, shapes: Shapes | None, dims: Dims | None) -> tuple[Any, Shapes | None, Dims | None]:
-    """With PyTorch's forms of a model in one that the compiler takes, and the sizes that are yet to be applied."""
+    """The model in a form that the compiler takes, and the sizes that are yet to be applied to it."""
     if _is_exported(model):
         return as_graph(model, shapes, dims), None, None
     if _is_of_pytorch(model, "torch.onnx", "ONNXProgram"):
@@ -74,7 +74,7 @@ def opened(model: Any, shapes: Shapes | None, dims: Dims | None) -> tuple[Any, S
         raise _core.Error(
             f"{type(model).__name__} is a PyTorch module, which has no graph until it is given inputs\n"
             '  hint: to call it from PyTorch, use torch.compile(module, backend="kiln")\n'
-            "  hint: for a model that runs without PyTorch, use kiln.compile(torch.export.export(module, inputs))"
+            "  hint: to run it without PyTorch, use kiln.compile(torch.export.export(module, inputs))"
         )
     return model, shapes, dims
 
@@ -117,14 +117,15 @@ def compile(
     rules: Sequence[Rule] = (),
     tuning: Path | None = None,
 ) -> _core.Model | SpecializingModel:
-    """Compiles an ONNX model, a program that PyTorch has exported, or a graph of your own. The GIL is released meanwhile.
+    """Compiles an ONNX model, an exported PyTorch program, or a graph of your own, with the GIL released.
 
     If it must know the value, the shape or the rank of an input, and the options do not give that, the result
     is a `SpecializingModel`, which compiles when a run brings it.
 
     Args:
         model: The path of an ONNX file, its bytes, an onnx.ModelProto or PyTorch's ONNXProgram; an
-            ExportedProgram, or the path of its .pt2 file; or a `GraphBuilder`. Only a path can have external data.
+            ExportedProgram, or the path of its .pt2 file; or a `GraphBuilder`. Only a path can have external
+            data.
         target: "cpu" for this machine, "opencl", "adreno" or "cuda", with any attributes, as in
             "cpu:arch=x86-64-v3". `devices` lists this machine's.
         shapes: Shapes for inputs, by name. An extent of -1 stays open.

@@ -7,6 +7,9 @@
 
 namespace kiln {
 
+/// What is wider is taken for a layer, where only sizes can tell.
+inline constexpr int64_t kWidestHead = 256;
+
 /// A contraction, reductions and maps over its result, and a contraction of the rows that those leave. Stages
 /// are given by their positions.
 struct Attention {

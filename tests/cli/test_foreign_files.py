@@ -28,10 +28,10 @@ def archive(**entries):
 FILES = {
     "lfs": (LFS_POINTER, "git lfs pull"),
     "ort": (b"\x14\0\0\0ORTM" + bytes(64), "ONNX Runtime's own .ort format"),
-    "checkpoint": (archive(**{"m/data.pkl": 9, "m/data/0": 3 << 20}), "torch.onnx.export"),
-    "torchscript": (archive(**{"m/data/0": 3 << 20, "m/data.pkl": 9}), "torch.onnx.export"),
-    "old checkpoint": (pickle.dumps(TORCH_MAGIC, 2) + pickle.dumps({}, 2), "torch.onnx.export"),
-    "framed checkpoint": (pickle.dumps(TORCH_MAGIC, 4) + pickle.dumps({}, 4), "torch.onnx.export"),
+    "checkpoint": (archive(**{"m/data.pkl": 9, "m/data/0": 3 << 20}), "torch.export.export"),
+    "torchscript": (archive(**{"m/data/0": 3 << 20, "m/data.pkl": 9}), "torch.export.export"),
+    "old checkpoint": (pickle.dumps(TORCH_MAGIC, 2) + pickle.dumps({}, 2), "torch.export.export"),
+    "framed checkpoint": (pickle.dumps(TORCH_MAGIC, 4) + pickle.dumps({}, 4), "torch.export.export"),
 }
 
 

@@ -37,9 +37,15 @@ TEST_F(InlineViews, AProductTakesAViewOnlyInTheSecondPass) {
 }
 
 TEST_F(InlineViews, AProductSplitsItsDepthInsteadOfDividing) {
-  finish({ops::matmul(ops::reshape(ops::transpose(input({3, 5, 4}), {1, 0, 2}), {5, 12}), input({12, 2}))});
+  finish({ops::matmul(ops::reshape(ops::transpose(input({3, 5, 4}), {1, 0, 2}), {5, 12}), weights({12, 2}))});
   apply(&inline_views);
   EXPECT_THAT(static_shape(extents_of(the_contraction().depth)).value(), ElementsAre(3, 4));
+}
+
+TEST_F(InlineViews, AProductKeepsTheDepthOfWeightsThatAreAnInput) {
+  finish({ops::matmul(ops::reshape(ops::transpose(input({3, 5, 4}), {1, 0, 2}), {5, 12}), input({12, 2}))});
+  apply(&inline_views);
+  EXPECT_THAT(static_shape(extents_of(the_contraction().depth)).value(), ElementsAre(12));
 }
 
 using InlineDecoding = GraphTest;

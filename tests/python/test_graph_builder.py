@@ -147,3 +147,63 @@ def test_a_constant_may_be_a_list():
     graph = kiln.GraphBuilder()
     graph.output("y", graph.constant("c", [[1, 2]]))
     assert kiln.compile(graph).run({})["y"].tolist() == [[1, 2]]
+
+
+def test_state_starts_with_its_first_value_in_a_saved_model(tmp_path):
+    graph = kiln.GraphBuilder()
+    total = graph.state("total", np.array([10, 20], "int32"))
+    graph.output("before", total)
+    with pytest.raises(kiln.Error, match="state 'total' has no next value"):
+        kiln.compile(graph)
+    graph.update(total, ops.add(total, graph.input("x", [2], "int32")))
+    kiln.compile(graph).save(tmp_path / "total.kiln")
+    stream, feeds = kiln.load(tmp_path / "total.kiln").stream(), {"x": np.array([1, 2], "int32")}
+    assert stream.state["total"].tolist() == [10, 20]
+    assert [stream.run(feeds)["before"].tolist() for _ in range(2)] == [[10, 20], [11, 22]]
+    stream.reset()
+    assert stream.run(feeds)["before"].tolist() == [10, 20]
+
+
+def test_what_an_operator_cannot_prove_is_checked_by_each_run():
+    graph = kiln.GraphBuilder(trust_sizes=True)
+    a, b = (graph.input(name, [kiln.dim(f"{name}_length")]) for name in "ab")
+    graph.output("y", *graph.define("dot", lambda: [ops.matmul(a, b)]))
+    model = kiln.compile(graph)
+    assert model.run({"a": np.ones(3, "float32"), "b": np.ones(3, "float32")})["y"] == 3
+    with pytest.raises(kiln.Error, match=r"node 'dot': .* has 3 columns"):
+        model.run({"a": np.ones(3, "float32"), "b": np.ones(4, "float32")})
+
+
+@pytest.mark.parametrize(
+    ("count", "divisor", "message"),
+    [
+        (5, 2, None),
+        (4, 2, "the count must be odd"),
+        (11, 2, "the count 11 is outside the range 0 to 9"),
+        (5, 0, "division by zero"),
+        (5, 6, "the share is too small"),
+    ],
+)
+def test_the_data_decides_a_size_and_is_checked(count, divisor, message):
+    graph = kiln.GraphBuilder()
+    counts, divisors = (graph.input(name, (), "int64") for name in ("count", "divisor"))
+    graph.require_range(counts, 0, 9, "the count")
+    graph.require_divisor(divisors)
+    length = graph.size(counts[()], 0, 100)
+    graph.require(length % 2 == 1, "the count must be odd")
+    graph.require(length.astype("float32") / divisors[()].astype("float32") > 1, "the share is too small")
+    graph.output("y", kiln.compute([length], lambda i: i // divisors[()]))
+    model, feeds = kiln.compile(graph), {"count": np.int64(count), "divisor": np.int64(divisor)}
+    if message is None:
+        assert model.run(feeds)["y"].tolist() == [0, 0, 1, 1, 2]
+    else:
+        with pytest.raises(kiln.Error, match=message):
+            model.run(feeds)
+
+
+def test_each_run_draws_a_seed_unless_the_options_have_one():
+    graph = kiln.GraphBuilder()
+    graph.output("seed", graph.random_seed())
+    model = kiln.compile(graph)
+    assert model.run({})["seed"] != model.run({})["seed"]
+    assert kiln.compile(graph, seed=7).run({})["seed"] == 7

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 import kiln
+from kiln import _library
 
 STUBS = {
     module: Path(kiln.__file__).with_name(f"{name}.pyi")
-    for name, module in [("_core", kiln._core), ("ops", kiln.ops)]
+    for name, module in [("_core", kiln._core), ("ops", kiln.ops), ("_library", _library)]
 }
 
 

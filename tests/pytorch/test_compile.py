@@ -40,7 +40,7 @@ def addresses(monkeypatch):
 
 def test_the_back_end_needs_no_import_and_kiln_needs_no_pytorch():
     for program in [
-        "import torch; assert torch.compile(lambda x: x + 1, backend='kiln')(torch.ones(2)).tolist() == [2, 2]",
+        "import torch; assert torch.compile(lambda x: x + 1, backend='kiln')(torch.ones(())) == 2",
         "import kiln, sys; kiln.compile('examples/digits/digits.onnx'); assert 'torch' not in sys.modules",
     ]:
         subprocess.run([sys.executable, "-c", program], check=True)

@@ -177,3 +177,10 @@ def test_the_digits_network_trains_to_the_same_loss(monkeypatch):
     print("the losses in eager mode and through Kiln:", losses)
     assert losses[0] < 0.2
     assert losses[1] == pytest.approx(losses[0], rel=0.1)
+
+
+def test_a_hook_that_changes_a_saved_tensor_s_type_is_an_error():
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.half, lambda x: x):
+        y = strictly(torch.exp)(torch.ones(4, requires_grad=True))
+    with pytest.raises(RuntimeError, match=r"traced as torch\.float32 came as torch\.float16"):
+        y.sum().backward()

@@ -145,6 +145,38 @@ TEST(ThreadPool, IsSharedByTeams) {
   EXPECT_EQ(worker_states().size(), workers);
 }
 
+/// Like OpenMP, it may bring fewer threads than it is asked for.
+template <unsigned kMost>
+void fork_join(void (*body)(void*), void* data, unsigned threads, unsigned /*flags*/) {
+  std::vector<std::jthread> others;
+  for (unsigned i = 1; i < std::min(threads, kMost); ++i) others.emplace_back(body, data);
+  body(data);
+}
+
+TEST(ThreadPool, TakesLentThreadsInsteadOfItsOwn) {
+  const size_t workers = worker_states().size();
+  const int threads = static_cast<int>(workers) + 2;
+  with_lent_threads(fork_join<64>, threads, [&] {
+    for (int run = 0; run < 3; ++run)
+      EXPECT_THAT(first_iterations(threads, threads), testing::Each(testing::Ge(0)));
+  });
+  EXPECT_EQ(worker_states().size(), workers);
+}
+
+TEST(ThreadPool, DoesTheShareOfALentThreadThatNeverComes) {
+  std::atomic<int64_t> done = 0;
+  Team team(4);
+  with_lent_threads(fork_join<2>, 4, [&] {
+    run_loop(team, 1000, [&](int64_t begin, int64_t end, size_t) { done += end - begin; });
+  });
+  EXPECT_EQ(done, 1000);
+}
+
+TEST(ThreadPool, GivesLentThreadsBackWhenTheWorkFails) {
+  EXPECT_THROW(with_lent_threads(fork_join<3>, 3, [] { throw std::runtime_error("failed"); }),
+               std::runtime_error);
+}
+
 TEST(ThreadPool, StartsAfreshInAForkedChild) {
   first_iterations(3, 3);
   const auto child = [] {

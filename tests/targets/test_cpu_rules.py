@@ -72,7 +72,7 @@ def test_symbolic_rows_leave_the_full_tiles_without_a_branch(target):
 
 @pytest.mark.parametrize("right", [weights(77, 197), data(77, 197)], ids=["weights", "input"])
 def test_a_small_cache_blocks_the_rows(right):
-    y = op.MatMul(data(197, 77), right)
+    y = op.MatMul(data(397, 77), right)
     small, large = (f"cpu:l1=1024,l2={size}" for size in (1024, 1 << 24))
     assert emit("trace", y, target=small).count("split(") > emit("trace", y, target=large).count("split(")
     check(y, target=small, tolerance=(1e-4, 1e-4))

@@ -1,6 +1,6 @@
 """Kiln's front end for PyTorch. `import kiln` does not import this package, nor PyTorch.
 
-    torch.compile(module, backend="kiln")      _backend.py: the graph is cut into segments, which PyTorch calls
+    torch.compile(module, backend="kiln")      _backend.py: PyTorch calls a model for each segment
     kiln.compile(torch.export.export(...))     _export.py: the whole program becomes one model
 
 Both take functional ATen graphs through `_translator.py`, which has a row in `_operators/` for each operator.

@@ -10,6 +10,7 @@ import torch
 from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule
 
 import kiln
 from kiln.pytorch._decompositions import decompositions
@@ -21,8 +22,6 @@ from kiln.pytorch._segment import Options
 from kiln.pytorch._table import ROWS
 from kiln.pytorch._translator import Refusal, list_lacking
 from kiln.pytorch._unused import UnusedResults
-
-GraphModule = torch.fx.GraphModule
 
 
 class FallbackWarning(UserWarning):
@@ -54,22 +53,19 @@ def backend(
 
 
 def _parse(given: Mapping[str, Any]) -> Options:
-    types = {
-        field.name: bool if field.type is bool else str | os.PathLike | None
-        for field in dataclasses.fields(Options)
-    }
+    types = {field.name: field.type for field in dataclasses.fields(Options)}
     for name, value in given.items():
         if name not in types:
             raise kiln.ArgumentError(f"'{name}' is not an option of Kiln's; choose from {', '.join(types)}")
-        if not isinstance(value, types[name]):
-            raise kiln.ArgumentError(
-                f"the option '{name}' must be {'True or False' if types[name] is bool else 'text'}, not {value!r}"
-            )
+        is_switch = types[name] is bool
+        if not isinstance(value, bool if is_switch else str | os.PathLike):
+            wanted = "True or False" if is_switch else "text"
+            raise kiln.ArgumentError(f"the option '{name}' must be {wanted}, not {value!r}")
     return Options(**given)
 
 
 def _fix_windows(graph: torch.fx.Graph) -> None:
-    """A kernel is made for one window. Dynamo guards a number that is asked for, and compiles again for another."""
+    """A kernel has one window. Dynamo guards a number that is asked for, and compiles again for another."""
     for node in graph.nodes:
         if (
             any(family in str(node.target) for family in ("aten.convolution", "_pool"))
@@ -131,7 +127,8 @@ class _Compilation:
         self._reported |= names
         if names and self._options.strict:
             raise kiln.UnsupportedError(
-                f"Kiln lacks {list_lacking(names)}\n  hint: without the option 'strict', PyTorch runs what Kiln lacks"
+                f"Kiln lacks {list_lacking(names)}\n"
+                "  hint: without the option 'strict', PyTorch runs what Kiln lacks"
             )
         if names:
             warnings.warn(

@@ -114,7 +114,7 @@ def _random_integers(low: int, high: int, shape: Any, dtype: Any = torch.int64, 
 
 
 def _with_whole_ends(linspace: Callable[..., Any]) -> Callable[..., Any]:
-    """For a result of integers, eager mode truncates the ends first. PyTorch's decomposition forgets tensors."""
+    """For integers, eager mode truncates the ends first. PyTorch's decomposition forgets tensors."""
 
     def decompose(start: Any, end: Any, *rest: Any, dtype: Any = None, **options: Any) -> Any:
         if dtype is not None and not dtype.is_floating_point and not dtype.is_complex:

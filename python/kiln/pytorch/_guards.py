@@ -1,5 +1,5 @@
-"""What an exported program assumes of its inputs' sizes. PyTorch keeps that as lines of Python, which are read
-here and never run."""
+"""What an exported program assumes of its inputs' sizes. PyTorch keeps that as lines of Python, which are
+read here and never run."""
 
 import ast
 import functools
@@ -84,7 +84,8 @@ def condition_of(guard: str, sizes: Mapping[str, Expr]) -> Expr:
                     else functools.reduce(function, promoted(list(map(evaluate, operands))))
                 )
         raise kiln.UnsupportedError(
-            f"the program holds only where {guard}, which Kiln cannot check\n  hint: export it with those sizes fixed"
+            f"the program holds only where {guard}, which Kiln cannot check\n"
+            "  hint: export it with those sizes fixed"
         )
 
     return evaluate(ast.parse(guard, mode="eval").body)

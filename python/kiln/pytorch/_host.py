@@ -8,18 +8,19 @@ from typing import Any
 
 import sympy
 import torch
+from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from kiln.pytorch._layouts import Layout
 from kiln.pytorch._operators.views import base_of
-from kiln.pytorch._placement import Placement, device_of
+from kiln.pytorch._placement import Placement, device_of, is_write
 from kiln.pytorch._runners import Runner, runner_for
 from kiln.pytorch._segment import Number, Options, Port, Segment
-from kiln.pytorch._sizes import SYMBOLIC, formula_of, is_given
+from kiln.pytorch._sizes import fixed_value, formula_of
+from kiln.pytorch._sources import Source, find_sources
 from kiln.pytorch._translator import is_number, tensors_of
 
 aten = torch.ops.aten
-Node = torch.fx.Node
 
 
 @dataclass
@@ -30,35 +31,6 @@ class Boundary:
     weights: Collection[str] = ()
     # What passes from the forward graph to the backward one in a layout other than the traced one.
     layouts: Mapping[str, Layout] = field(default_factory=dict)
-
-
-@dataclass
-class _Source:
-    """Where a symbolic number can be had: a node's value, or one of its extents."""
-
-    number: Any
-    node: Node
-    axis: int | None = None
-
-
-def _find_sources(graph: torch.fx.Graph) -> dict[sympy.Basic, _Source]:
-    """The first for each symbol, and for each formula that does not follow from earlier ones."""
-    candidates = []
-    for node in graph.nodes:
-        value = node.meta.get("val")
-        if isinstance(value, SYMBOLIC):
-            candidates.append(_Source(value, node))
-        elif isinstance(value, torch.Tensor):
-            candidates += [_Source(extent, node, axis) for axis, extent in enumerate(value.shape)]
-    sources: dict[sympy.Basic, _Source] = {}
-    # Among the inputs, plain symbols come first.
-    for source in sorted(
-        candidates, key=lambda x: not (x.node.op == "placeholder" and formula_of(x.number).is_Symbol)
-    ):
-        formula = formula_of(source.number)
-        if not is_given(formula, sources):
-            sources[formula] = source
-    return sources
 
 
 def _restrided(tensor: torch.Tensor, order: tuple[int, ...]) -> torch.Tensor:
@@ -73,23 +45,23 @@ class HostProgram:
     ) -> None:
         self._module, self._boundary, self._options = module, boundary, options
         self._placement = Placement(module.graph, lacking)
-        self._sources = _find_sources(module.graph)
+        self._sources = find_sources(module.graph)
         self._extents = {
             formula_of(extent) for tensor in tensors_of(module.graph.nodes) for extent in tensor.shape
         }
-        self._written = {
-            base_of(node.args[0])
-            for node in module.graph.nodes
-            if getattr(getattr(node.target, "_schema", None), "is_mutable", False)
-        }
+        self._written = {base_of(node.args[0]) for node in module.graph.nodes if is_write(node)}
         self._graph = torch.fx.Graph()
         self._values: dict[Node, Node] = {}
         self._inputs: dict[Node, Node] = {}
         self._calls: dict[Segment, Node] = {}
         self._segments: dict[Node, Segment] = {}
         self._add_turns()
-        for segment in self._calls:
+        for segment in self.segments:
             segment.translate()
+
+    @property
+    def segments(self) -> list[Segment]:
+        return list(self._calls)
 
     def compile(self) -> Callable[..., Any]:
         for segment, call in self._calls.items():
@@ -99,19 +71,18 @@ class HostProgram:
 
     def _add_turns(self) -> None:
         turns = self._placement.turns
-        placed = sorted(
-            (node for node in turns if node not in self._placement.on_either_side), key=turns.__getitem__
-        )
+        placed = [node for node in turns if node not in self._placement.on_either_side]
+        placed.sort(key=turns.__getitem__)
         for turn, group in itertools.groupby(placed, turns.__getitem__):
             nodes = list(group)
             if turn % 2 == 0:
                 for node in nodes:
-                    self._add_pytorch_s(node)
+                    self._add_to_pytorch(node)
                 continue
             for device in dict.fromkeys(map(device_of, nodes)):
                 self._add_segment([node for node in nodes if device_of(node) == device], device)
 
-    def _add_pytorch_s(self, node: Node) -> None:
+    def _add_to_pytorch(self, node: Node) -> None:
         if node.op == "output":
             self._graph.output(torch.fx.map_arg(node.args[0], self._result))
         elif node.op == "placeholder":
@@ -120,10 +91,9 @@ class HostProgram:
             self._values[node] = self._graph.node_copy(node, self._value)
 
     def _result(self, node: Node) -> Node:
-        is_saved_by_kiln = node in self._segments and node.name in self._boundary.layouts
-        return (
-            self._output(node, self._boundary.layouts[node.name]) if is_saved_by_kiln else self._value(node)
-        )
+        if node in self._segments and node.name in self._boundary.layouts:
+            return self._output(node, self._boundary.layouts[node.name])
+        return self._value(node)
 
     def _value(self, node: Node) -> Node:
         """The node in PyTorch, with the strides that were traced."""
@@ -135,31 +105,33 @@ class HostProgram:
         if node in self._segments:
             return self._output(node, Layout.of(node.meta["val"]))
         if node in self._inputs and node.name in self._boundary.layouts:
-            return self._graph.call_function(
-                _restrided, (self._inputs[node], Layout.of(node.meta["val"]).order)
-            )
+            order = Layout.of(node.meta["val"]).order
+            return self._graph.call_function(_restrided, (self._inputs[node], order))
         if node in self._inputs:
             return self._inputs[node]
+        if is_number(node) and not free_symbols(node.meta["val"]):
+            return fixed_value(node.meta["val"])
         source = self._sources.get(formula_of(node.meta["val"])) if is_number(node) else None
         if source and source.node is not node:
             return self._fetch(source)
         return self._graph.node_copy(node, self._value)
 
-    def _fetch(self, source: _Source) -> Node:
-        value = self._inputs.get(source.node) or self._value(source.node)
-        return (
-            value
-            if source.axis is None
-            else self._graph.call_function(aten.sym_size.int, (value, source.axis))
-        )
+    def _as_it_lies(self, node: Node) -> Node:
+        """For a reader that minds no strides."""
+        return self._inputs.get(node) or self._value(node)
+
+    def _fetch(self, source: Source) -> Node:
+        if source.axis is None:
+            return self._as_it_lies(source.node)
+        return self._graph.call_function(aten.sym_size.int, (self._as_it_lies(source.node), source.axis))
 
     def _output(self, node: Node, layout: Layout) -> Node:
+        """A segment's outputs are those of its nodes that are asked for."""
         segment, port = self._segments[node], Port(node, Layout(layout.order))
         if port not in segment.outputs:
             segment.outputs.append(port)
-        return self._graph.call_function(
-            operator.getitem, (self._calls[segment], segment.outputs.index(port))
-        )
+        position = segment.outputs.index(port)
+        return self._graph.call_function(operator.getitem, (self._calls[segment], position))
 
     def _add_segment(self, own: list[Node], device: torch.device) -> None:
         segment = Segment(device, self._options)
@@ -182,32 +154,24 @@ class HostProgram:
 
         for node in own:
             visit(node)
-        sources = self._sources_for(seen, members)
-        segment.numbers = [
-            Number(source.number, formula_of(source.number) in self._extents) for source in sources
-        ]
-        tensors = [self._inputs.get(port.node) or self._value(port.node) for port in segment.inputs]
-        self._calls[segment] = self._graph.call_function(
-            Segment, (tensors, [self._fetch(source) for source in sources])
-        )
-        self._segments |= dict.fromkeys(own, segment)
-
-    def _sources_for(self, nodes: Collection[Node], members: Collection[Node]) -> list[_Source]:
-        """Of the symbols that the nodes use, but for those that the segment's own results bring."""
-        numbers = [
-            x.meta["val"]
-            for node in nodes
-            for x in node.all_input_nodes
-            if is_number(x) and (node in members or node in self._placement.on_either_side)
-        ]
-        symbols = set(
-            free_symbols([*numbers, *(extent for tensor in tensors_of(nodes) for extent in tensor.shape)])
-        )
-        return [
+        # A number that one of its own results brings is not fed to it.
+        symbols = _symbols_of(segment)
+        sources = [
             source
             for formula, source in self._sources.items()
             if formula.free_symbols & symbols and source.node not in members
         ]
+        segment.numbers = [Number(x.number, formula_of(x.number) in self._extents) for x in sources]
+        arguments = [self._as_it_lies(port.node) for port in segment.inputs], list(map(self._fetch, sources))
+        # `compile` puts in what is called.
+        self._calls[segment] = self._graph.call_function(Segment, arguments)
+        self._segments |= dict.fromkeys(own, segment)
+
+
+def _symbols_of(segment: Segment) -> set[sympy.Basic]:
+    numbers = [x.meta["val"] for node in segment.nodes for x in node.all_input_nodes if is_number(x)]
+    tensors = tensors_of([*segment.nodes, *(port.node for port in segment.inputs)])
+    return set(free_symbols([*numbers, *(extent for tensor in tensors for extent in tensor.shape)]))
 
 
 def _as_function(runner: Runner) -> Callable[..., Any]:

@@ -1,16 +1,16 @@
 """Turns the update of a few rows of a large input back into a write in place.
 
-A functional graph has `new = index_put(cache, ...)`, reads `new`, and ends with `cache.copy_(new)`. That copies a
-whole cache of keys twice for each token. Here PyTorch writes the rows, between two of Kiln's segments.
+A functional graph has `new = index_put(cache, ...)`, reads `new`, and ends with `cache.copy_(new)`. That
+copies a whole cache of keys twice for each token. Here PyTorch writes the rows, between two segments.
 """
 
 import torch
+from torch.fx import Node
 
 from kiln.pytorch._operators.views import base_of, is_view
 from kiln.pytorch._sizes import typical
 
 aten = torch.ops.aten
-Node = torch.fx.Node
 
 # A smaller tensor is copied in less time than one more segment takes to call.
 _LEAST_BYTES = 1 << 19

@@ -1,4 +1,4 @@
-"""How a strided tensor crosses to Kiln, whose tensors are dense: as itself with its axes in memory's order."""
+"""How a strided tensor crosses to Kiln, whose tensors are dense: with its axes in memory's order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

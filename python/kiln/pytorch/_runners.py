@@ -10,7 +10,7 @@ import torch
 
 import kiln
 from kiln import _core
-from kiln.pytorch._layouts import is_dense
+from kiln.pytorch._layouts import Layout, is_dense
 from kiln.pytorch._segment import Port, Segment
 from kiln.pytorch._types import as_real
 
@@ -43,11 +43,7 @@ class _Model:
         options, translation = segment.options, segment.translate(frozen)
         self._device = segment.device
         self._takes_seed = translation.takes_seed
-        self._fed = [
-            (position, port.layout, port.layout.is_row_major and not port.traced.is_complex())
-            for position, port in enumerate(segment.inputs)
-            if position not in frozen
-        ]
+        self._inputs = [_Input(i, port) for i, port in enumerate(segment.inputs) if i not in frozen]
         self._numbers = [(position, segment.numbers[position]) for position in translation.fed_numbers]
         self._outputs = [_Output(port) for port in segment.outputs]
 
@@ -66,11 +62,7 @@ class _Model:
         self._embedded = _core.Embedded(model, _openmp_fork_join() if target.startswith("cpu") else 0)
 
     def __call__(self, tensors: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
-        feeds = []
-        for position, layout, is_plain in self._fed:
-            tensor = tensors[position]
-            is_ready = is_plain and tensor.is_contiguous() and not tensor.is_neg()
-            feeds.append(tensor if is_ready else as_real(layout.pack(tensor)))
+        feeds = [each.take(tensors) for each in self._inputs]
         feeds += [number.to_tensor(numbers[position]) for position, number in self._numbers]
         if self._takes_seed:
             # From the device's own generator, so that `manual_seed` and `fork_rng` work.
@@ -103,6 +95,26 @@ class _Model:
         return list(map(_Output.adopt, self._outputs, results.values()))
 
 
+class _Input:
+    """Finds one of a call's tensors, as the model reads it."""
+
+    def __init__(self, position: int, port: Port) -> None:
+        self._position, self._layout, self._dtype = position, port.layout, port.traced.dtype
+        self._is_plain = port.layout.is_row_major and not self._dtype.is_complex
+        self._is_cpu = port.traced.device.type == "cpu"
+
+    def take(self, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+        tensor = tensors[self._position]
+        # Dynamo guards these, but not what a hook gives back for a saved tensor.
+        if tensor.dtype is not self._dtype or tensor.is_cpu != self._is_cpu:
+            raise RunError(
+                f"a tensor that was traced as {self._dtype} came as {tensor.dtype}, on {tensor.device}"
+            )
+        if self._is_plain and tensor.is_contiguous() and not tensor.is_neg():
+            return tensor
+        return as_real(self._layout.pack(tensor))
+
+
 class _Output:
     """Makes tensors that lie as the model writes them."""
 
@@ -111,7 +123,7 @@ class _Output:
         self._dtype, self._layout, self._inverse = traced.dtype, port.layout, port.layout.inverse
         # An axis of one element may have any stride, and PyTorch's says which memory format is meant.
         is_fixed = all(isinstance(number, int) for number in (*traced.shape, *traced.stride()))
-        is_as_traced = is_fixed and is_dense(traced) and type(port.layout).of(traced) == port.layout
+        is_as_traced = is_fixed and is_dense(traced) and Layout.of(traced) == port.layout
         self._strides = traced.stride() if is_as_traced else None
 
     def empty(self, stored_shape: Sequence[Any]) -> torch.Tensor:
@@ -144,8 +156,8 @@ class _Frozen:
 
 
 class _Freezer:
-    """Compiles when a call brings the weights. Dynamo gives one graph to all modules of a class, so each gets a
-    model of its own. A weight that is seen to change is an input from then on."""
+    """Compiles when a call brings the weights. Dynamo gives one graph to all modules of a class, so each
+    gets a model of its own. A weight that is seen to change is an input from then on."""
 
     def __init__(self, segment: Segment) -> None:
         self._segment = segment

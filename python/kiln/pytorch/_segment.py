@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.fx import Node
 
 import kiln
 from kiln import Tensor, _library, ops
@@ -12,8 +13,6 @@ from kiln.pytorch._layouts import Layout
 from kiln.pytorch._sizes import LARGEST_EXTENT, LARGEST_NUMBER, clamped_range, formula_of, is_given, typical
 from kiln.pytorch._translator import Translator
 from kiln.pytorch._types import NAMES
-
-Node = torch.fx.Node
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,8 @@ class Number:
     """A symbolic number that each call brings."""
 
     traced: Any
-    # It then comes as an extent of an empty tensor, and is known before any kernel runs. Otherwise it is a scalar.
+    # It then comes as an extent of an empty tensor, and is known before any kernel runs. Otherwise it is a
+    # scalar.
     is_extent: bool
 
     @property

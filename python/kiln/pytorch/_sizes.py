@@ -24,6 +24,11 @@ def formula_of(number: Any) -> sympy.Basic:
     return number.node.expr if isinstance(number, SYMBOLIC) else sympy.sympify(number)
 
 
+def fixed_value(number: Any) -> Any:
+    """Of one whose formula has no symbols."""
+    return number.node.pytype(number.node.expr) if isinstance(number, SYMBOLIC) else number
+
+
 def is_given(formula: sympy.Basic, known: Container[sympy.Basic]) -> bool:
     """Whether it can be worked out from those."""
     return formula in known or (not formula.is_Symbol and all(is_given(part, known) for part in formula.args))
@@ -105,11 +110,9 @@ class Sizes:
 
     def __call__(self, number: Any) -> Any:
         """A Python number where it is one, and otherwise an int64, a float64 or a bool expression."""
-        if not isinstance(number, SYMBOLIC):
-            return number
         formula = formula_of(number)
         if not formula.free_symbols:
-            return number.node.pytype(formula)
+            return fixed_value(number)
         value = self.of_formula(formula)
         if isinstance(number, torch.SymInt):
             return _library.simplified(value)

@@ -15,8 +15,8 @@ from kiln.pytorch._types import NAMES, Scalar, Size, typed, working_type
 if TYPE_CHECKING:
     from kiln.pytorch._translator import Translator
 
-# It takes a `Call`, and then the arguments in the order of the operator's schema, with defaults filled in. Its
-# results may have any type, and are converted to those that PyTorch expects. One that is None becomes zeros.
+# It takes a `Call`, and then the arguments in the order of the operator's schema, with defaults filled in.
+# Its results are converted to the types that PyTorch expects. One that is None becomes zeros.
 Row: TypeAlias = Callable[..., Tensor | Sequence[Tensor | None] | None]
 AnyRow = TypeVar("AnyRow", bound=Row)
 
@@ -110,8 +110,8 @@ class Call:
         return self.translator.shape_of(self.traced())
 
     def map(self, function: Callable[..., Scalar], *operands: Tensor | Scalar, dtype: str = "") -> Tensor:
-        """`function` of each element. Tensors and numbers alike are first converted to `dtype`, or else to the
-        type in which the result is worked out."""
+        """`function` of each element. Tensors and numbers alike are first converted to `dtype`, or else to
+        the type in which the result is worked out."""
         dtype = dtype or working_type(self.dtype)
 
         def element(*elements: Expr) -> Scalar:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
+from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
 import kiln
@@ -13,8 +14,6 @@ from kiln.pytorch import _operators  # noqa: F401
 from kiln.pytorch._sizes import SYMBOLIC, Sizes, formula_of, is_given
 from kiln.pytorch._table import COMPLEX_ROWS, IMPLIED_ARGUMENTS, ROWS, Call, Row, are_same, full
 from kiln.pytorch._types import NAMES, Size, to_numpy
-
-Node = torch.fx.Node
 
 
 class Refusal(kiln.UnsupportedError):
@@ -103,7 +102,7 @@ class Translator:
             raise Refusal(node, str(error).partition("\n")[0]) from error
         traced = node.meta.get("val")
         if isinstance(traced, Sequence):
-            self.values[node] = [None if value is None else next(results) for value in traced]
+            self.values[node] = [next(results) if isinstance(x, torch.Tensor) else None for x in traced]
         else:
             self.values[node] = next(results, None)
 
@@ -116,9 +115,8 @@ class Translator:
             return [self._as_traced(results, traced)] if isinstance(traced, torch.Tensor) else []
         assert isinstance(results, Sequence)
         filled = [*results, *[None] * (len(traced) - len(results))]
-        return [
-            self._as_traced(x, value) for x, value in zip(filled, traced, strict=True) if value is not None
-        ]
+        pairs = zip(filled, traced, strict=True)
+        return [self._as_traced(x, value) for x, value in pairs if isinstance(value, torch.Tensor)]
 
     def _arguments_of(self, node: Node) -> list[Any]:
         arguments = []
@@ -131,7 +129,7 @@ class Translator:
         return list(torch.fx.map_arg(arguments, self.value_of))
 
     def _as_traced(self, result: Any, traced: torch.Tensor) -> Tensor:
-        """With the traced type, and with the traced formulas as its extents, so that equal ones look alike."""
+        """With the traced type, and the traced formulas as its extents, so that equal ones look alike."""
         dtype = NAMES[traced.dtype]
         if result is None:
             return full(self.shape_of(traced), 0, dtype)

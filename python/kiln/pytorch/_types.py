@@ -60,4 +60,4 @@ def _bits_of(tensor: torch.Tensor) -> NDArray[Any]:
     if not hasattr(ml_dtypes, name):
         return numpy.asarray(plain.numpy())
     bits = plain.view(torch.int16 if plain.element_size() == 2 else torch.uint8)
-    return numpy.asarray(bits.numpy()).view(getattr(ml_dtypes, name))
+    return numpy.asarray(bits.numpy().view(getattr(ml_dtypes, name)))

@@ -9,15 +9,15 @@ from typing import Any
 
 import torch
 from torch._functorch._aot_autograd.descriptors import PlainAOTOutput, TangentAOTInput
+from torch.fx import Node
 
-Node = torch.fx.Node
 # For a gradient that comes from something else, such as an input that was written to.
 _OTHER = -1
 
 
 class UnusedResults:
-    """For one of Dynamo's graphs. A hook on its autograd node notes which results have no gradient, just before
-    the same thread runs the backward graph."""
+    """For one of Dynamo's graphs. A hook on its autograd node notes which results have no gradient, just
+    before the same thread runs the backward graph."""
 
     def __init__(self) -> None:
         self._results_of_tangents: dict[str, int] = {}

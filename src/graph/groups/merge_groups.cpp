@@ -28,7 +28,6 @@ bool works_by_rows(const Group& group) {
 /// Two layers with a norm between them have the same shape, if their weights are inputs. Those have no heads,
 /// and are far deeper or wider than a head is.
 bool is_between_layers(const Attention& attention) {
-  constexpr int64_t kWidestHead = 256;
   const auto& [scores, weights, mix, last] = attention;
   return std::ranges::none_of(scores.batch, is_real) &&
          std::max(typical_count(scores.steps()), typical_count(mix.columns())) > kWidestHead;

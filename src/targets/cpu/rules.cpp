@@ -1,12 +1,36 @@
 #include "targets/cpu/rules.h"
 
 #include <bit>
+#include "compute/attention.h"
 #include "compute/dot.h"
 #include "support/containers.h"
 #include "targets/cpu/rules/common.h"
 #include "targets/cpu/rules/register_tile.h"
 
 namespace kiln::cpu {
+
+namespace {
+
+/// It runs over a whole batch, and has few results for that. So does attention's second product, which must
+/// stay whole, but that has one axis of steps and is no wider than a head.
+bool is_like_weight_gradient(const Contraction& product) {
+  constexpr int64_t kFewestRows = 16;
+  const int64_t rows = typical_count(product.rows());
+  return rows >= kFewestRows && typical_count(product.steps()) >= 2 * rows &&
+         (product.steps().size() > 1 || typical_count(product.columns()) > kWidestHead);
+}
+
+/// A panel of a very deep product would not stay in the cache for its rows.
+int64_t product_parts(const Contraction& product) {
+  constexpr int64_t kDepthOfPart = 2048;
+  constexpr int64_t kManyRows = 100;
+  const int64_t parts = typical_count(product.steps()) / kDepthOfPart;
+  if (parts < 3 || !equal(product.right.value, product.right.load)) return 1;
+  if (!product.right.panel_width()) return is_like_weight_gradient(product) ? parts : 1;
+  return product.window.empty() && typical_count(product.rows()) >= kManyRows ? parts : 1;
+}
+
+}  // namespace
 
 std::span<const Rule> rules() {
   static const std::vector<Rule> all = {
@@ -29,19 +53,8 @@ std::span<const Rule> rules() {
 // A reduction of one value runs in the kernel of its readers. One of several, such as a tensor's range, has a
 // kernel to itself.
 int64_t reduction_parts(const Stage& stage) {
-  // A panel of a very deep product would not stay in the cache for its rows.
-  if (const auto product = match_contraction(stage); product && has_column_vectors(*product)) {
-    constexpr int64_t kDepthOfPart = 2048;
-    constexpr int64_t kManyRows = 100;
-    constexpr int64_t kFewRows = 16;
-    const int64_t steps = typical_count(product->steps());
-    const int64_t rows = typical_count(product->rows());
-    const int64_t parts = steps / kDepthOfPart;
-    // The gradient of a weight runs over a whole batch, and has few results for that.
-    const bool is_deep = product->right.panel_width() ? product->window.empty() && rows >= kManyRows
-                                                      : steps >= 2 * rows && rows >= kFewRows;
-    return parts >= 3 && is_deep && equal(product->right.value, product->right.load) ? parts : 1;
-  }
+  if (const auto product = match_contraction(stage); product && has_column_vectors(*product))
+    return product_parts(*product);
   constexpr int64_t kParts = 16;
   constexpr int64_t kFewestSteps = 1 << 15;
   const bool is_long =

@@ -1,6 +1,7 @@
-"""The fused forms of `scaled_dot_product_attention`, among which PyTorch chooses by device, and their gradients."""
+"""The fused forms of `scaled_dot_product_attention`, which differ by device, and their gradients."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,12 @@ _FORMS = [
 ]
 
 
+def _by_name(call: Call, arguments: Sequence[Any]) -> dict[str, Any]:
+    """The forms agree on the names of their arguments, and not on their order."""
+    names = (parameter.name for parameter in call.node.target._schema.arguments)
+    return dict(zip(names, arguments, strict=True))
+
+
 @dataclass
 class Attention:
     """Operands are [batch, heads, length, width]."""
@@ -27,11 +34,7 @@ class Attention:
     scale: float | None
 
     @staticmethod
-    def of(call: Call, arguments: tuple[Any, ...]) -> "Attention":
-        """The forms agree on the names of their arguments, and not on their order."""
-        given = dict(
-            zip((parameter.name for parameter in call.node.target._schema.arguments), arguments, strict=True)
-        )
+    def of(given: Mapping[str, Any]) -> "Attention":
         if given["dropout_p"] > 0 or given.get("return_debug_mask"):
             raise kiln.UnsupportedError("with dropout or a debug mask")
         if isinstance(given["scale"], Expr):
@@ -62,7 +65,7 @@ class Attention:
 
 @row(*_FORMS)
 def attend(call: Call, *arguments: Any) -> list[Tensor]:
-    output, scores = Attention.of(call, arguments).output_and_scores()
+    output, scores = Attention.of(_by_name(call, arguments)).output_and_scores()
     # A query that sees no key gets 0, so that its weights come out as zeros again.
     peak = call.map(lambda top: kiln.select(top == -math.inf, 0, top), ops.reduce_max(scores, 3, True))
     total = ops.reduce_sum(call.map(lambda score, top: kiln.exp(score - top), scores, peak), 3, True)
@@ -80,11 +83,9 @@ def _transposed(x: Tensor) -> Tensor:
 @row(*(f"{form}_backward" for form in _FORMS))
 def attention_gradients(call: Call, *arguments: Any) -> list[Tensor]:
     """Five products. The weights were not saved, and come from the scores and the logarithm of their sums."""
-    attention = Attention.of(call, arguments)
-    names = [parameter.name for parameter in call.node.target._schema.arguments]
-    gradient, output, saved = map(
-        widened, (arguments[0], arguments[names.index("out")], arguments[names.index("logsumexp")])
-    )
+    given = _by_name(call, arguments)
+    attention = Attention.of(given)
+    gradient, output, saved = map(widened, (arguments[0], given["out"], given["logsumexp"]))
     key, value = map(attention.for_each_head, (attention.key, attention.value))
     _, scores = attention.output_and_scores()
     log_total = ops.slice(ops.reshape(saved, (*saved.shape[:3], 1)), 2, 0, scores.shape[2])

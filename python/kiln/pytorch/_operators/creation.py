@@ -1,4 +1,4 @@
-"""Tensors that are made of numbers and positions, or at random; and numbers and checks that come from tensors."""
+"""Tensors that are made of numbers or at random, and numbers and checks that come from tensors."""
 
 import torch
 
@@ -23,9 +23,11 @@ def filled(call: Call, *arguments: Scalar) -> Tensor:
 def arange(call: Call, *arguments: Scalar) -> Tensor:
     start, step = arguments[1:] if call.name == "iota" else arguments[::2]
     wide = "float64" if is_float(call.dtype) else "int64"
-    return kiln.compute(
-        call.shape, lambda i: typed(start, wide) + i.astype(wide) * typed(step, wide), "arange"
-    )
+
+    def element(position: Expr) -> Expr:
+        return typed(start, wide) + position.astype(wide) * typed(step, wide)
+
+    return kiln.compute(call.shape, element, "arange")
 
 
 def _uniform(call: Call, dtype: str) -> Tensor:

@@ -70,8 +70,9 @@ _FORMULAS: dict[str, Callable[..., Expr]] = {
     "exp2": lambda x: kiln.pow(typed(2, x.dtype), x),
     "expm1": _library.expm1,
     "log": kiln.log,
+    # In float32 the logarithms of whole powers would not always be whole.
     "log2": lambda x: kiln.log(x.astype("float64")) / math.log(2),
-    "log10": lambda x: kiln.log(x) / math.log(10),
+    "log10": lambda x: kiln.log(x.astype("float64")) / math.log(10),
     "log1p": _library.log1p,
     "erf": kiln.erf,
     "sin": kiln.sin,
@@ -101,13 +102,11 @@ _FORMULAS: dict[str, Callable[..., Expr]] = {
     "div.Tensor div.Scalar true_divide.Tensor": operator.truediv,
     "bitwise_and.Tensor bitwise_and.Scalar": operator.and_,
     "bitwise_or.Tensor bitwise_or.Scalar": operator.or_,
+    "__lshift__.Tensor __lshift__.Scalar": _shifted(operator.lshift),
+    "__rshift__.Tensor __rshift__.Scalar": _shifted(operator.rshift),
     "bitwise_xor.Tensor bitwise_xor.Scalar": operator.xor,
-    "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar": _shifted(
-        operator.lshift
-    ),
-    "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar": _shifted(
-        operator.rshift
-    ),
+    "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar": _shifted(operator.lshift),
+    "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar": _shifted(operator.rshift),
 }
 _LOGIC: dict[str, Callable[..., Expr]] = {
     "logical_and": operator.and_,
@@ -131,12 +130,11 @@ def _compared_as(call: Call) -> str:
     a, b = call.traced_arguments()
     stand_in = b.node.pytype() if hasattr(b, "node") else b
     common = NAMES[torch.result_type(a, stand_in)]
-    # A number need not fit the integers that it is compared with.
-    return (
-        common
-        if is_float(common) or common == "uint64" or (isinstance(b, torch.Tensor) and common != "bool")
-        else "int64"
+    # A number need not fit the small integers that it is compared with.
+    is_widened = common == "bool" or not (
+        isinstance(b, torch.Tensor) or is_float(common) or common == "uint64"
     )
+    return "int64" if is_widened else common
 
 
 for _names, _formula in _FORMULAS.items():

@@ -1,4 +1,4 @@
-"""Operators that read at places which come from data. As in PyTorch, an index that is out of range is an error."""
+"""Operators that read at places which come from data. As in PyTorch, one out of range is an error."""
 
 import math
 from collections.abc import Sequence

@@ -100,7 +100,7 @@ class Windows:
     def collect(
         self, counts: Sequence[Size], term: Callable[[Sequence[Expr], Sequence[Expr]], Expr]
     ) -> Tensor:
-        """For each cell, the sum of `term(cell, window)` over the windows that span it. Nothing is scattered."""
+        """For each cell, the sum of `term(cell, window)` over the windows that span it."""
         spans = [(slide.kernel - 1) * slide.dilation + 1 for slide in self.slides]
         steps = [
             kiln.reduce_axis(-(-span // slide.stride), "step")

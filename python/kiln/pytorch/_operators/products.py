@@ -1,7 +1,7 @@
 """Matrix products.
 
-PyTorch flattens the batches of a product, and unflattens its result. These rows take the operands as they were
-before, so that the maps round a product keep their axes, and fuse with it.
+PyTorch flattens the batches of a product, and unflattens its result. These rows take the operands as they
+were before, so that the maps round a product keep their axes, and fuse with it.
 """
 
 from kiln import Tensor, ops

@@ -1,6 +1,7 @@
 """Operators that write at places which come from data."""
 
 import math
+import operator
 from collections.abc import Sequence
 
 import numpy
@@ -53,10 +54,9 @@ def scatter(
     if how != "mean":
         return _scatter(x, axis, indices, source, how)
     counts = _scatter(full(x.shape, int(includes_self), "int64"), axis, indices, 1, "sum")
-    divide = (lambda total, n: total / n) if is_float(x.dtype) else (lambda total, n: total // n)
-    return call.map(
-        lambda total, n: divide(total, kiln.maximum(n, 1)), _scatter(x, axis, indices, source, "sum"), counts
-    )
+    totals = _scatter(x, axis, indices, source, "sum")
+    divide = operator.truediv if is_float(x.dtype) else operator.floordiv
+    return call.map(lambda total, count: divide(total, kiln.maximum(count, 1)), totals, counts)
 
 
 @row("scatter_add")
@@ -123,7 +123,7 @@ def _into_rows(start: Tensor, rows: Tensor, terms: Tensor, how: str = "sum") -> 
 
 
 def _numbers(count: Size) -> Tensor:
-    return kiln.compute([count], lambda i: i, "numbers")
+    return kiln.compute([count], lambda i: typed(i, "int64"), "numbers")
 
 
 @row("embedding_dense_backward")
