@@ -10,6 +10,7 @@
 #include "kiln/model.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/device_choice.h"
+#include "support/error.h"
 
 namespace kiln::python {
 namespace {
@@ -29,11 +30,10 @@ size_t bytes_for(DType dtype, const PartialShape& shape) {
 
 class Embedded {
  public:
-  Embedded(Model model, uintptr_t fork_join)
-      : model_(std::move(model)), fork_join_(at_address<runtime::ForkJoin>(fork_join)) {}
+  explicit Embedded(Model model) : model_(std::move(model)) {}
 
   nb::list run(const std::vector<uintptr_t>& addresses, const std::vector<std::vector<int64_t>>& shapes,
-               const nb::callable& allocate) const {
+               const nb::callable& allocate, uintptr_t fork_join) const {
     Feeds feeds;
     for (size_t i = 0; i < model_.inputs().size(); ++i) {
       const PortInfo& port = model_.inputs()[i];
@@ -47,24 +47,27 @@ class Embedded {
       buffers.emplace_back(at_address<std::byte*>(offered[i]), bytes);
     }
 
-    const std::vector<Array> results = run_without_gil(feeds, buffers);
+    const std::vector<Array> results =
+        run_without_gil(feeds, buffers, at_address<runtime::ForkJoin>(fork_join));
     nb::list own;
-    for (size_t i = 0; i < results.size(); ++i)
+    for (size_t i = 0; i < results.size(); ++i) {
+      KILN_ASSERT(buffers[i].empty() || results[i].data() == buffers[i].data());
       own.append(offered[i] != 0 ? nb::none() : to_dlpack_producer(results[i]));
+    }
     return own;
   }
 
  private:
-  std::vector<Array> run_without_gil(const Feeds& feeds, OutputBuffers buffers) const {
+  std::vector<Array> run_without_gil(const Feeds& feeds, OutputBuffers buffers,
+                                     runtime::ForkJoin fork_join) const {
     const Interruptible interruptible;
-    if (fork_join_ == nullptr || model_.threads() == 1) return model_.run(feeds, buffers);
+    if (fork_join == nullptr || model_.threads() == 1) return model_.run(feeds, buffers);
     std::vector<Array> results;
-    runtime::with_lent_threads(fork_join_, model_.threads(), [&] { results = model_.run(feeds, buffers); });
+    runtime::with_lent_threads(fork_join, model_.threads(), [&] { results = model_.run(feeds, buffers); });
     return results;
   }
 
   Model model_;
-  runtime::ForkJoin fork_join_;
 };
 
 nb::object on_device(int number, const nb::callable& function) {
@@ -78,12 +81,11 @@ nb::object on_device(int number, const nb::callable& function) {
 void bind_embedded(nb::module_& module) {
   module.def("on_device", on_device, "number"_a, "function"_a, "Calls it, with that GPU as the default.");
   nb::class_<Embedded>(module, "Embedded")
-      .def(nb::init<Model, uintptr_t>(), "model"_a, "fork_join"_a,
-           "`fork_join` is the address of the host's GOMP_parallel, or 0.")
-      .def("run", &Embedded::run, "addresses"_a, "shapes"_a, "allocate"_a,
+      .def(nb::init<Model>(), "model"_a)
+      .def("run", &Embedded::run, "addresses"_a, "shapes"_a, "allocate"_a, "fork_join"_a,
            "Takes dense inputs in the model's order. `allocate` is given the shapes of the outputs, and "
            "returns an address for each. Where that is 0, the result has a DLPack tensor, and otherwise "
-           "None.");
+           "None. `fork_join` is the address of a GOMP_parallel, or 0.");
 }
 
 }  // namespace kiln::python

@@ -321,12 +321,13 @@ def on_device(number: int, function: Callable[[], _Result]) -> _Result: ...
 
 @final
 class Embedded:
-    def __init__(self, model: Model, fork_join: int) -> None: ...
+    def __init__(self, model: Model) -> None: ...
     def run(
         self,
         addresses: Sequence[int],
         shapes: Sequence[Sequence[int]],
         allocate: Callable[[list[list[int | None]]], Sequence[int]],
+        fork_join: int,
     ) -> list[object | None]: ...
 
 # handles.cpp

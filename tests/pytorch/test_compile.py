@@ -1,6 +1,7 @@
 """torch.compile(backend="kiln") behaves as eager mode does."""
 
 import copy
+import gc
 import subprocess
 import sys
 import threading
@@ -13,7 +14,7 @@ from torch import nn
 from torch.nn import functional
 
 import kiln
-from kiln.pytorch import FallbackWarning, _runners
+from kiln.pytorch import FallbackWarning, _freezing, _runners
 
 
 @pytest.fixture
@@ -29,9 +30,9 @@ def models(monkeypatch):
 @pytest.fixture
 def addresses(monkeypatch):
     """Of the tensors that Kiln is given."""
-    seen, run = [], _runners._Model._run_on_cpu
+    seen, run = [], _runners.Runner._run_on_cpu
     monkeypatch.setattr(
-        _runners._Model,
+        _runners.Runner,
         "_run_on_cpu",
         lambda self, feeds: seen.extend(x.data_ptr() for x in feeds) or run(self, feeds),
     )
@@ -247,11 +248,18 @@ def test_whole_powers_are_exact():
     )
 
 
+def take_a_step(optimizer):
+    for weight in optimizer.param_groups[0]["params"]:
+        weight.grad = torch.ones_like(weight)
+    optimizer.step()
+
+
 CHANGES = {
     "through data": lambda layer: layer.weight.data.add_(1),
     "through NumPy": lambda layer: layer.weight.detach().numpy().fill(0.5),
     "by new data": lambda layer: setattr(layer.weight, "data", torch.randn(16, 16)),
     "by a new parameter": lambda layer: setattr(layer, "bias", nn.Parameter(torch.randn(16))),
+    "by a fused optimiser": lambda layer: take_a_step(torch.optim.SGD(layer.parameters(), 0.5, fused=True)),
     "by loading": lambda layer: layer.load_state_dict(nn.Linear(16, 16).state_dict()),
 }
 
@@ -286,6 +294,75 @@ def test_a_buffer_that_the_module_writes_is_not_frozen():
     fast = strictly(twin, freeze=True)
     for x in torch.randn(3, 8, 4):
         assert_close((fast(x), twin.state_dict()), (norm(x), norm.state_dict()))
+
+
+@torch.no_grad()
+def test_statistics_that_eager_mode_updates_are_seen_under_freeze():
+    norm = nn.BatchNorm1d(4)
+    fast = strictly(norm, freeze=True)
+    for x in torch.randn(3, 8, 4):
+        norm.train()(x)
+        norm.eval()
+        assert_close(fast(x), norm(x))
+
+
+class Accumulator(nn.Module):
+    def __init__(self, replaces):
+        super().__init__()
+        self.replaces = replaces
+        self.register_buffer("total", torch.zeros(2, 2))
+
+    def forward(self, x):
+        self.total = self.total + x if self.replaces else self.total.add_(x)
+        torch._dynamo.graph_break()
+        return self.total * 2
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("replaces", [False, True])
+def test_a_buffer_that_another_graph_changes_thaws_once(mode, replaces, models):
+    with mode():
+        fast = strictly(Accumulator(replaces), freeze=True, fullgraph=False)
+        assert [fast(torch.ones(2, 2))[0, 0].item() for _ in range(8)] == list(range(2, 18, 2))
+    assert len(models) <= 6
+
+
+@torch.no_grad()
+def test_frozen_weights_go_with_their_module():
+    strictly(layer := nn.Linear(4, 4), freeze=True)(torch.ones(4))
+    gc.collect()
+    held = len(_freezing._watched_for_steps())
+    del layer
+    torch.compiler.reset()
+    gc.collect()
+    assert len(_freezing._watched_for_steps()) < held
+
+
+def test_a_forked_child_runs_it():
+    program = """
+import os, signal, torch
+torch.set_num_threads(2)
+fast = torch.compile(lambda x: x + 1, backend="kiln")
+fast(torch.ones(4))
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(fast(torch.ones(4)).tolist() != [2] * 4)
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_one_cache_may_be_written_from_another():
+    def step(previous, current, places, rows):
+        previous.index_copy_(0, places, current[:2])
+        current.index_copy_(0, places, rows)
+        return previous.sum(0) + current.sum(0)
+
+    check(step, torch.randn(1024, 256), torch.randn(1024, 256), torch.tensor([1, 7]), torch.randn(2, 256))
+
+
+def test_a_number_wraps_round_in_a_comparison():
+    check(lambda x: (x == -1, x.to(torch.int8) < 200), torch.tensor([0, 100, 255], dtype=torch.uint8))
 
 
 def with_lacking_operators(x):

@@ -12,6 +12,7 @@ from torch import nn
 from torch.export import Dim, export
 
 import kiln
+from kiln.pytorch._decompositions import decompositions
 
 
 class Function(nn.Module):
@@ -139,8 +140,56 @@ def test_what_the_trace_assumed_of_sizes_is_checked(is_saved, tmp_path):
     torch.export.save(program, tmp_path / "thirds.pt2")
     model = kiln.compile(tmp_path / "thirds.pt2" if is_saved else program)
     assert run(model, x=torch.ones(9))["output"].tolist() == [2] * 9
-    with pytest.raises(kiln.Error, match="exported for inputs where"):
+    with pytest.raises(kiln.Error, match=r"where .*% 3"):
         run(model, x=torch.ones(10))
+
+
+def test_what_a_decomposition_assumed_is_checked_too(monkeypatch):
+    def by_parity(x):
+        return x + 1 if x.shape[0] % 2 == 0 else x - 1
+
+    monkeypatch.setitem(decompositions(), torch.ops.aten.lgamma.default, by_parity)
+    program = export(Function(torch.lgamma), (torch.ones(6),), dynamic_shapes=[{0: Dim.DYNAMIC}])
+    for _ in range(2):
+        model = kiln.compile(program)
+        assert run(model, x=torch.ones(4))["output"].tolist() == [2] * 4
+        with pytest.raises(kiln.Error, match="decomposed the program for sizes where"):
+            run(model, x=torch.ones(5))
+
+
+def test_an_adaptive_pool_takes_any_size():
+    pool, sizes = nn.AdaptiveMaxPool2d(3, return_indices=True), {2: Dim.DYNAMIC, 3: Dim.DYNAMIC}
+    model = kiln.compile(export(pool, (torch.randn(1, 2, 12, 12),), dynamic_shapes=[sizes]))
+    assert_close(list(run(model, input=(x := torch.randn(1, 2, 14, 7))).values()), pool(x))
+
+
+def test_a_guard_may_be_on_one_of_several_arguments():
+    class Even(nn.Module):
+        def forward(self, *parts):
+            return parts[1] + 1 if parts[1].shape[0] % 2 == 0 else parts[1] - 1
+
+    model = kiln.compile(
+        export(Even(), (torch.ones(3), torch.ones(6)), dynamic_shapes={"parts": (None, {0: Dim.DYNAMIC})})
+    )
+    assert run(model, parts_0=torch.ones(3), parts_1=torch.ones(2))["output"].tolist() == [2, 2]
+    with pytest.raises(kiln.Error, match="exported for inputs where"):
+        run(model, parts_0=torch.ones(3), parts_1=torch.ones(5))
+
+
+def test_a_state_converts_what_is_copied_to_it_and_may_share_an_input_s_name():
+    class Last(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("x", torch.ones(2, 3, dtype=torch.float16))
+
+        def forward(self, x):
+            before = self.x.sum(0)
+            self.x.copy_(x)
+            return before
+
+    stream = kiln.compile(export(Last(), (torch.ones(3),))).stream()
+    assert [run(stream, x=torch.full([3], 4.0))["output"][0].item() for _ in range(2)] == [2, 8]
+    assert list(stream.state) == ["self.x"]
 
 
 def test_sizes_come_from_data_and_assertions_hold():

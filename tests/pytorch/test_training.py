@@ -104,10 +104,13 @@ def test_a_language_model_with_its_loss(dynamic):
     )
 
 
-def test_a_weight_behind_an_unused_result_gets_no_gradient():
-    network = Apply(lambda body, head, x: (y := body(x).relu(), head(y)), nn.Linear(4, 4), nn.Linear(4, 2))
+@pytest.mark.parametrize("parts", [lambda y: [y], lambda y: [y[:, 0], y[:, 1:]]], ids=["whole", "views"])
+def test_a_weight_behind_an_unused_result_gets_no_gradient(parts):
+    network = Apply(
+        lambda body, head, x: (y := body(x).relu(), *parts(head(y))), nn.Linear(4, 4), nn.Linear(4, 2)
+    )
     fast = strictly(network)
-    for used, gets_one in [(0, False), (1, True), (0, False)]:
+    for used, gets_one in [(0, False), (1, True), (0, False), (-1, True)]:
         network.zero_grad()
         (fast(torch.randn(3, 4))[used] * 0).sum().backward()
         assert [layer.weight.grad is not None for layer in network.layers] == [True, gets_one]
@@ -184,3 +187,9 @@ def test_a_hook_that_changes_a_saved_tensor_s_type_is_an_error():
         y = strictly(torch.exp)(torch.ones(4, requires_grad=True))
     with pytest.raises(RuntimeError, match=r"traced as torch\.float32 came as torch\.float16"):
         y.sum().backward()
+
+
+def test_a_gradient_may_be_zeros_without_memory():
+    x = torch.randn(4, requires_grad=True)
+    torch.sgn(strictly(torch.exp)(x)).sum().backward()
+    assert x.grad.tolist() == [0] * 4

@@ -20,7 +20,7 @@ _BEYOND_THE_CORE = """
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
     upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_trilinear3d
     upsample_nearest1d upsample_nearest2d upsample_nearest3d
-    adaptive_max_pool2d adaptive_max_pool3d addmv clamp_max clamp_min dist index_add
+    addmv clamp_max clamp_min dist index_add
     narrow_copy new_empty_strided permute_copy unbind_copy view_copy as_strided_copy
     tril_indices triu_indices
 """
@@ -107,6 +107,11 @@ def _weight_norm_gradients(gradient: Any, direction: Any, length: Any, norms: An
     return of_direction.to(direction.dtype), of_length.to(length.dtype)
 
 
+def _adaptive_max_gradient(rank: int, gradient: Any, x: Any, positions: Any) -> Any:
+    cells = x.new_zeros(x.shape).flatten(-rank)
+    return cells.scatter_add(-1, positions.flatten(-rank), gradient.flatten(-rank)).view(x.shape)
+
+
 def _random_integers(low: int, high: int, shape: Any, dtype: Any = torch.int64, **options: Any) -> Any:
     if high - low > 2**32:
         return NotImplemented
@@ -132,6 +137,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten._native_multi_head_attention.default: _multi_head_attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         aten._weight_norm_interface_backward.default: _weight_norm_gradients,
+        aten.adaptive_max_pool2d_backward.default: functools.partial(_adaptive_max_gradient, 2),
+        aten.adaptive_max_pool3d_backward.default: functools.partial(_adaptive_max_gradient, 3),
         aten.addbmm.default: _add_batch_of_products,
         aten.randint.default: functools.partial(_random_integers, 0),
         aten.randint.low: _random_integers,

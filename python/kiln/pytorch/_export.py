@@ -2,9 +2,11 @@
 
 import operator
 import os
+import weakref
 from collections.abc import Mapping, Sequence
 
 import numpy
+import sympy
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
@@ -12,12 +14,15 @@ from torch.fx import Node
 from torch.utils import _pytree as pytree
 
 import kiln
-from kiln import Expr, Tensor
+from kiln import Expr, Tensor, ops
 from kiln.pytorch._decompositions import decompositions
 from kiln.pytorch._export_inputs import Dims, Inputs, Shapes, paths_of
 from kiln.pytorch._table import full
-from kiln.pytorch._translator import Translator, is_number, list_lacking, what_is_lacking
+from kiln.pytorch._translator import Translator, is_number, list_lacking, tensors_of, what_is_lacking
 from kiln.pytorch._types import to_numpy
+
+# The other kinds are the next values of weights.
+_OUTPUTS = (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION)
 
 
 def to_graph(
@@ -25,16 +30,15 @@ def to_graph(
 ) -> kiln.GraphBuilder:
     if not isinstance(program, ExportedProgram):
         program = _load(program)
-    # Decomposing drops these.
     guards = program._guards_code
-    program = program.run_decompositions(decompositions())
+    program, assumptions = _decompose(program)
     work = list(filter(_is_work, program.graph.nodes))
     _refuse_what_is_lacking(work)
 
     translator = Translator(kiln.GraphBuilder.random_seed)
     inputs = Inputs(program, translator)
     inputs.add(shapes, dims)
-    inputs.require(guards)
+    inputs.require(guards, assumptions)
     states = _add_weights(program, translator)
     for node in work:
         translator.translate(node)
@@ -50,6 +54,25 @@ def _load(path: str | os.PathLike[str]) -> ExportedProgram:
         raise kiln.MalformedModelError(
             f"{os.fspath(path)}: PyTorch {torch.__version__} cannot load it: {error}"
         ) from error
+
+
+# For each program's symbols, how many guards they had before Kiln first decomposed it.
+_GUARDS_OF_EXPORT: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+
+
+def _decompose(program: ExportedProgram) -> tuple[ExportedProgram, list[sympy.Basic]]:
+    """Also returns what the decompositions assumed of sizes. The new program records none of that."""
+    traced = tensors_of(program.graph.nodes)
+    symbols = traced[0].fake_mode.shape_env if traced else None
+    first_new = _GUARDS_OF_EXPORT.setdefault(symbols, len(symbols.guards)) if symbols else 0
+    try:
+        decomposed = program.run_decompositions(decompositions())
+    except Exception as error:
+        raise kiln.Error(
+            f"PyTorch cannot decompose the program: {error!r}\n"
+            "  hint: if it writes to buffers that share their memory, export it with strict=True"
+        ) from error
+    return decomposed, [guard.expr for guard in symbols.guards[first_new:]] if symbols else []
 
 
 def _is_work(node: Node) -> bool:
@@ -76,7 +99,7 @@ def _refuse_what_is_lacking(work: Sequence[Node]) -> None:
 def _add_weights(program: ExportedProgram, translator: Translator) -> dict[str, Tensor]:
     """Returns the states, which are those that the program writes to, by their names."""
     signature, values = program.graph_signature, program.state_dict | program.constants
-    written = {spec.target for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT}
+    written = {spec.target for spec in signature.output_specs if spec.kind not in _OUTPUTS}
     states: dict[str, Tensor] = {}
     # Tied weights are stored once.
     constants: dict[int, Tensor] = {}
@@ -88,7 +111,9 @@ def _add_weights(program: ExportedProgram, translator: Translator) -> dict[str, 
         if value.is_meta or isinstance(value, torch._subclasses.FakeTensor):
             raise kiln.Error(f"the weight '{name}' has no data\n  hint: load the weights before exporting")
         if name in written:
-            states[name] = translator.graph.state(name, to_numpy(value))
+            states[name] = translator.graph.state(
+                f"self.{name}" if name in signature.user_inputs else name, to_numpy(value)
+            )
         elif id(value) not in constants:
             constants[id(value)] = translator.graph.constant(name, to_numpy(value))
         translator.values[node] = states[name] if name in written else constants[id(value)]
@@ -100,8 +125,9 @@ def _add_outputs(program: ExportedProgram, translator: Translator, states: Mappi
     results = program.graph.output_node().args[0]
     for spec, result in zip(program.graph_signature.output_specs, results, strict=True):
         value = translator.value_of(result) if isinstance(result, Node) else result
-        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION):
-            translator.graph.update(states[spec.target], value)
+        if spec.kind not in _OUTPUTS:
+            state = states[spec.target]
+            translator.graph.update(state, ops.broadcast_to(ops.cast(value, state.dtype), state.shape))
             continue
         # A run cannot write to its inputs, so it returns what they would have become.
         name = next(names) if spec.kind == OutputKind.USER_OUTPUT else f"{spec.target}_updated"

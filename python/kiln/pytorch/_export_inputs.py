@@ -54,7 +54,11 @@ class Inputs:
             elif isinstance(traced, torch.SymInt) and formula_of(traced).free_symbols:
                 self._add_number(node.name, traced)
 
-    def require(self, guards: Sequence[str]) -> None:
+    def require(self, guards: Sequence[str], assumptions: Sequence[sympy.Basic]) -> None:
+        for formula in assumptions:
+            if is_given(formula, self._sizes.known):
+                condition = self._sizes.of_formula(formula)
+                self._graph.require(condition, f"PyTorch decomposed the program for sizes where {condition}")
         sizes = {text: typed(self._sizes(number), "int64") for text, number in self._numbers_by_text()}
         for guard in guards:
             # Kiln's inputs have no strides to assume anything of.
@@ -130,7 +134,10 @@ class Inputs:
         for place, (node, (_, key, *rest)) in enumerate(zip(self._fed, paths, strict=True)):
             name = key.key if isinstance(key, pytree.MappingKey) else dict(enumerate(parameters)).get(key.idx)
             traced = node.meta.get("val")
-            for text in (f"L[{name!r}]{pytree.keystr(tuple(rest))}", f"L['flat_args'][{place}]"):
+            # The members of `*parts` are listed as the parameters parts_0, parts_1 and so on.
+            stem, _, member = str(name).rpartition("_")
+            roots = [f"L[{name!r}]", f"L[{stem!r}][{member}]", f"L['kwargs'][{name!r}]"]
+            for text in (*(root + pytree.keystr(tuple(rest)) for root in roots), f"L['flat_args'][{place}]"):
                 if isinstance(traced, torch.Tensor):
                     yield from ((f"{text}.size()[{axis}]", size) for axis, size in enumerate(traced.shape))
                 elif isinstance(traced, int | torch.SymInt):

@@ -11,10 +11,11 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
+from kiln.pytorch._freezing import Freezer
 from kiln.pytorch._layouts import Layout
 from kiln.pytorch._operators.views import base_of
 from kiln.pytorch._placement import Placement, device_of, is_write
-from kiln.pytorch._runners import Runner, runner_for
+from kiln.pytorch._runners import Runner
 from kiln.pytorch._segment import Number, Options, Port, Segment
 from kiln.pytorch._sizes import fixed_value, formula_of
 from kiln.pytorch._sources import Source, find_sources
@@ -65,7 +66,7 @@ class HostProgram:
 
     def compile(self) -> Callable[..., Any]:
         for segment, call in self._calls.items():
-            call.target = _as_function(runner_for(segment))
+            call.target = _function_for(segment)
         forward: Callable[..., Any] = torch.fx.GraphModule(self._module, self._graph).forward
         return forward
 
@@ -174,8 +175,11 @@ def _symbols_of(segment: Segment) -> set[sympy.Basic]:
     return set(free_symbols([*numbers, *(extent for tensor in tensors for extent in tensor.shape)]))
 
 
-def _as_function(runner: Runner) -> Callable[..., Any]:
-    """A graph prints its calls by name."""
+def _function_for(segment: Segment) -> Callable[..., Any]:
+    """A plain function, since a graph prints its calls by name."""
+    if not segment.outputs:
+        return lambda *_: []
+    runner = Freezer(segment) if any(port.is_weight for port in segment.inputs) else Runner(segment, {})
 
     def kiln_segment(tensors: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
         return runner(tensors, numbers)

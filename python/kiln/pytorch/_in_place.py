@@ -17,12 +17,11 @@ _LEAST_BYTES = 1 << 19
 
 
 def write_in_place(graph: torch.fx.Graph) -> None:
-    order = {node: position for position, node in enumerate(graph.nodes)}
     for copy in graph.find_nodes(op="call_function", target=aten.copy_.default):
         target, update = copy.args[:2]
         if not _is_small_update_of(target, update):
             continue
-        is_stale = all(order[reader] < order[update] for reader in _readers_of(target) - {update, copy})
+        is_stale = all(reader < update for reader in _readers_of(target) - {update, copy})
         reads_itself = (
             any(base_of(source) is target for source in update.all_input_nodes[1:])
             or target in update.args[1:]

@@ -2,9 +2,9 @@
 
 import ctypes
 import functools
-import weakref
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 
@@ -14,31 +14,25 @@ from kiln.pytorch._layouts import Layout, is_dense
 from kiln.pytorch._segment import Port, Segment
 from kiln.pytorch._types import as_real
 
-Runner: TypeAlias = Callable[[list[torch.Tensor], list[Any]], list[torch.Tensor]]
-
-# Each holds a copy of one module's weights. Past this, modules are being made anew for each call.
-_MOST_FROZEN_MODULES = 256
-
 
 class RunError(kiln.Error, RuntimeError, IndexError):
     """Data that an operator cannot take. In eager mode that is one of the last two."""
 
 
-def runner_for(segment: Segment) -> Runner:
-    if not segment.outputs:
-        return lambda tensors, numbers: []
-    return _Freezer(segment) if any(port.is_weight for port in segment.inputs) else _Model(segment, {})
-
-
-@functools.cache
-def _openmp_fork_join() -> int:
+class _Threads:
     """Kiln's kernels run on PyTorch's own threads, since two pools would spin on each other's cores."""
-    if not torch.backends.openmp.is_available():
-        return 0
-    return ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value or 0
+
+    # The address of GOMP_parallel, or 0 for Kiln's own pool.
+    fork_join = 0
+    if torch.backends.openmp.is_available():
+        fork_join = ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value or 0
 
 
-class _Model:
+# OpenMP would wait for threads that the child of a fork does not have.
+os.register_at_fork(after_in_child=lambda: setattr(_Threads, "fork_join", 0))
+
+
+class Runner:
     def __init__(self, segment: Segment, frozen: Mapping[int, torch.Tensor]) -> None:
         options, translation = segment.options, segment.translate(frozen)
         self._device = segment.device
@@ -59,7 +53,8 @@ class _Model:
         model = build() if self._device.type == "cpu" else _core.on_device(self._device.index, build)
         assert isinstance(model, kiln.Model)
         self._model = model
-        self._embedded = _core.Embedded(model, _openmp_fork_join() if target.startswith("cpu") else 0)
+        self._embedded = _core.Embedded(model)
+        self._takes_threads = target.startswith("cpu")
 
     def __call__(self, tensors: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
         feeds = [each.take(tensors) for each in self._inputs]
@@ -82,7 +77,10 @@ class _Model:
             )
             return [0 if result is None else result.data_ptr() for result in results]
 
-        late = self._embedded.run([x.data_ptr() for x in feeds], [x.shape for x in feeds], allocate)
+        fork_join = _Threads.fork_join if self._takes_threads else 0
+        late = self._embedded.run(
+            [x.data_ptr() for x in feeds], [x.shape for x in feeds], allocate, fork_join
+        )
         for position, result in enumerate(results):
             if result is None:
                 results[position] = self._outputs[position].adopt(late[position]).clone()
@@ -110,6 +108,9 @@ class _Input:
             raise RunError(
                 f"a tensor that was traced as {self._dtype} came as {tensor.dtype}, on {tensor.device}"
             )
+        # Autograd has a kind of zeros that holds no memory.
+        if tensor._is_zerotensor():
+            tensor = tensor.clone()
         if self._is_plain and tensor.is_contiguous() and not tensor.is_neg():
             return tensor
         return as_real(self._layout.pack(tensor))
@@ -139,46 +140,3 @@ class _Output:
         return tensor.new_empty(0).set_(
             tensor.untyped_storage(), 0, tensor.shape, self._strides or tensor.stride()
         )
-
-
-def _stamp_of(weight: torch.Tensor) -> tuple[int, int]:
-    return weight.data_ptr(), 0 if weight.is_inference() else weight._version
-
-
-class _Frozen:
-    """A model for the weights of one module."""
-
-    def __init__(self, segment: Segment, tensors: Sequence[torch.Tensor], positions: Sequence[int]) -> None:
-        self.stamps = {position: _stamp_of(tensors[position]) for position in positions}
-        # While these last, no other tensor gets their addresses.
-        self._storages = [tensors[position].untyped_storage() for position in positions]
-        self.model = _Model(segment, {position: tensors[position] for position in positions})
-
-
-class _Freezer:
-    """Compiles when a call brings the weights. Dynamo gives one graph to all modules of a class, so each
-    gets a model of its own. A weight that is seen to change is an input from then on."""
-
-    def __init__(self, segment: Segment) -> None:
-        self._segment = segment
-        self._weights = [position for position, port in enumerate(segment.inputs) if port.is_weight]
-        self._modules: dict[int, _Frozen] = {}
-        self._modules_seen = 0
-        self._plain = functools.cache(lambda: _Model(segment, {}))
-
-    def __call__(self, tensors: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
-        weights = (tensors[position] for position in self._weights)
-        owner = next((x for x in weights if isinstance(x, torch.nn.Parameter)), tensors[self._weights[0]])
-        frozen = self._modules.get(id(owner))
-        if frozen is None and self._modules_seen == _MOST_FROZEN_MODULES:
-            return self._plain()(tensors, numbers)
-        if frozen is None:
-            self._modules_seen += 1
-            frozen = self._modules[id(owner)] = _Frozen(self._segment, tensors, self._weights)
-            weakref.finalize(owner, self._modules.pop, id(owner), None)
-        unchanged = [
-            position for position, stamp in frozen.stamps.items() if _stamp_of(tensors[position]) == stamp
-        ]
-        if len(unchanged) < len(frozen.stamps):
-            frozen = self._modules[id(owner)] = _Frozen(self._segment, tensors, unchanged)
-        return frozen.model(tensors, numbers)

@@ -4,15 +4,19 @@ AOTAutograd passes zeros back from such a result. An optimiser would then decay 
 """
 
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import torch
-from torch._functorch._aot_autograd.descriptors import PlainAOTOutput, TangentAOTInput
+from torch._functorch._aot_autograd.descriptors import (
+    IntermediateBaseAOTOutput,
+    PlainAOTOutput,
+    TangentAOTInput,
+)
 from torch.fx import Node
 
-# For a gradient that comes from something else, such as an input that was written to.
-_OTHER = -1
+# AOTAutograd's name for what a gradient comes back to: a result, or the tensor of which results are views.
+Origin: TypeAlias = object
 
 
 class UnusedResults:
@@ -20,53 +24,59 @@ class UnusedResults:
     before the same thread runs the backward graph."""
 
     def __init__(self) -> None:
-        self._results_of_tangents: dict[str, int] = {}
+        self._origins_of_tangents: dict[str, Origin] = {}
         self._noted = threading.local()
 
     def learn(self, joint: torch.fx.Graph) -> None:
         for node in joint.find_nodes(op="placeholder"):
             if isinstance(tangent := node.meta.get("desc"), TangentAOTInput):
-                is_plain = type(tangent.output) is PlainAOTOutput
-                self._results_of_tangents[node.name] = tangent.output.idx if is_plain else _OTHER
+                self._origins_of_tangents[node.name] = tangent.output
 
     def watch(self, forward: Callable[..., Any]) -> Callable[..., Any]:
-        if len(self._results_of_tangents) < 2:
+        if len(self._origins_of_tangents) < 2:
             return forward
 
         def watched(*inputs: Any) -> Any:
             first_new = torch.autograd._get_sequence_nr()
             results = forward(*inputs)
-            slots, own = {}, None
+            slots: dict[Origin, int] = {}
+            own = None
             for position, result in enumerate(results):
-                step = getattr(result, "grad_fn", None)
-                if (
-                    isinstance(step, torch.autograd.function.BackwardCFunction)
-                    and step._sequence_nr() >= first_new
-                ):
-                    slots[position], own = result.output_nr, step
+                plain = PlainAOTOutput(position)
+                for origin, tensor in [
+                    (plain, result),
+                    (IntermediateBaseAOTOutput(plain), getattr(result, "_base", None)),
+                ]:
+                    if tensor is not None and _comes_from_new_function(tensor, first_new):
+                        slots[origin], own = tensor.output_nr, tensor.grad_fn
             if own is not None:
-                own.register_prehook(lambda given: self._note(slots, given))
+                own.register_prehook(lambda gradients: self._note(slots, gradients))
             return results
 
         return watched
 
-    def _note(self, slots: dict[int, int], gradients: Sequence[torch.Tensor | None]) -> None:
-        self._noted.unused = {position for position, slot in slots.items() if gradients[slot] is None}
+    def _note(self, slots: Mapping[Origin, int], gradients: Sequence[torch.Tensor | None]) -> None:
+        self._noted.unused = {origin for origin, slot in slots.items() if gradients[slot] is None}
 
     def drop_gradients(self, graph: torch.fx.Graph, backward: Callable[..., Any]) -> Callable[..., Any]:
-        behind: dict[Node, set[int]] = {}
+        behind: dict[Node, set[Origin]] = {}
         for node in graph.nodes:
-            own = self._results_of_tangents.get(node.name) if node.op == "placeholder" else None
-            behind[node] = (
-                {own} if own is not None else set().union(*map(behind.__getitem__, node.all_input_nodes))
-            )
-        sources = [behind.get(result, set()) for result in graph.output_node().args[0]]
+            behind[node] = set().union(*(behind[source] for source in node.all_input_nodes))
+            if node.op == "placeholder" and node.name in self._origins_of_tangents:
+                behind[node].add(self._origins_of_tangents[node.name])
+        origins = [behind.get(result, set()) for result in graph.output_node().args[0]]
 
         def run(*inputs: Any) -> list[Any]:
-            unused = self._noted.__dict__.pop("unused", set())
-            return [
-                None if own and own <= unused else gradient
-                for own, gradient in zip(sources, backward(*inputs), strict=True)
-            ]
+            unused = vars(self._noted).pop("unused", set())
+            gradients = zip(origins, backward(*inputs), strict=True)
+            return [None if own and own <= unused else gradient for own, gradient in gradients]
 
         return run
+
+
+def _comes_from_new_function(value: Any, first_new: int) -> bool:
+    """An input that is passed through may come from an earlier graph's."""
+    step = getattr(value, "grad_fn", None)
+    return isinstance(step, torch.autograd.function.BackwardCFunction) and bool(
+        step._sequence_nr() >= first_new
+    )

@@ -25,11 +25,14 @@ bool works_by_rows(const Group& group) {
          std::ranges::none_of(group.stages, is_anchor);
 }
 
-/// Two layers with a norm between them have the same shape, if their weights are inputs. Those have no heads,
-/// and are far deeper or wider than a head is.
-bool is_between_layers(const Attention& attention) {
+/// Two layers with a norm between them have attention's shape, if their weights are inputs. But they have no
+/// heads, are deeper or wider than a head, and take no maximum as a softmax does.
+bool is_between_layers(const Attention& attention, const std::vector<Stage>& stages) {
   const auto& [scores, weights, mix, last] = attention;
-  return std::ranges::none_of(scores.batch, is_real) &&
+  const auto takes_maximum = [](const Stage& stage) {
+    return stage.is_reduction() && stage.reduction().reducer->simple_op() == Op::Max;
+  };
+  return std::ranges::none_of(scores.batch, is_real) && std::ranges::none_of(stages, takes_maximum) &&
          std::max(typical_count(scores.steps()), typical_count(mix.columns())) > kWidestHead;
 }
 
@@ -105,7 +108,7 @@ class Merger {
         if (!multiplies_activations(last)) continue;
         const std::vector<Stage> stages = stages_of({first, middle, last});
         const auto found = match_attention({std::ranges::find_if(stages, is_anchor), stages.end()});
-        if (found && !is_between_layers(*found) && try_merging({first, middle, last})) return true;
+        if (found && !is_between_layers(*found, stages) && try_merging({first, middle, last})) return true;
       }
     }
     return false;

@@ -130,11 +130,7 @@ def _compared_as(call: Call) -> str:
     a, b = call.traced_arguments()
     stand_in = b.node.pytype() if hasattr(b, "node") else b
     common = NAMES[torch.result_type(a, stand_in)]
-    # A number need not fit the small integers that it is compared with.
-    is_widened = common == "bool" or not (
-        isinstance(b, torch.Tensor) or is_float(common) or common == "uint64"
-    )
-    return "int64" if is_widened else common
+    return "int32" if common == "bool" else common
 
 
 for _names, _formula in _FORMULAS.items():

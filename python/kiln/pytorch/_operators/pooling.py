@@ -238,6 +238,32 @@ def adaptive_pool(call: Call, x: Tensor, bins: Sequence[Size]) -> Tensor | None:
     return result
 
 
+@row("adaptive_max_pool2d", "adaptive_max_pool3d")
+def adaptive_max_pool(call: Call, x: Tensor, bins: Sequence[Size]) -> list[Tensor]:
+    if is_empty(bins):
+        return []
+    lead, wide = x.ndim - len(bins), widened(x)
+    pairs = list(zip(x.shape[lead:], bins, strict=True))
+    steps = [kiln.reduce_axis(kiln.ceil_div(cells, count) + 1, "step") for cells, count in pairs]
+
+    def visit(at: Sequence[Expr]) -> tuple[Expr, Expr]:
+        """A value and its position. The steps beyond a short bin stay at its last cell."""
+        cell, position = list(at[:lead]), typed(0, "int64")
+        for number, step, (cells, count) in zip(at[lead:], steps, pairs, strict=True):
+            start, end = _bin(number, cells, count)
+            cell.append(kiln.maximum(kiln.minimum(kiln.minimum(start + step, end - 1), cells - 1), 0))
+            position = position * cells + cell[-1]
+        return wide[cell], position
+
+    def first_position(*at: Expr) -> Expr:
+        value, position = visit(at)
+        is_greatest = (value == maxima[at]) | (value != value)
+        return kiln.min(kiln.select(is_greatest, position, math.prod(x.shape[lead:])), axis=steps)
+
+    maxima = kiln.compute(call.shape, lambda *at: kiln.max(visit(at)[0], axis=steps), "adaptive_pool")
+    return [maxima, kiln.compute(call.shape, first_position, "max_pool_positions")]
+
+
 def _spread_over_bins(gradient: Tensor, axis: int, cells: Size) -> Tensor:
     bins = gradient.shape[axis]
     number = kiln.reduce_axis(bins, "bin")
