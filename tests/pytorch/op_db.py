@@ -124,15 +124,13 @@ def attempt(entry, samples, backend, **options):
     return Outcome("wrong", found) if is_wrong else Outcome("passed")
 
 
-def check_together(entry, samples, dynamic):
-    """As one graph, so that no sample passes by running in eager mode."""
-    options = {"dynamic": dynamic, "fullgraph": True}
+def check_together(entry, samples, **options):
     outcome = attempt(entry, samples, "kiln", options={"strict": True}, **options)
     if outcome.kind in ("passed", "refused"):
         return [outcome]
     if len(samples) > 1:
         half = len(samples) // 2
-        parts = check_together(entry, samples[:half], dynamic) + check_together(
+        parts = check_together(entry, samples[:half], **options) + check_together(
             entry, samples[half:], dynamic
         )
         return [outcome] if all(part.kind == "passed" for part in parts) else parts

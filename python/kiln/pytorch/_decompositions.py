@@ -119,11 +119,13 @@ def _random_integers(low: int, high: int, shape: Any, dtype: Any = torch.int64, 
 
 
 def _with_whole_ends(linspace: Callable[..., Any]) -> Callable[..., Any]:
-    """For integers, eager mode truncates the ends first. PyTorch's decomposition forgets tensors."""
+    """For integers, eager mode truncates the ends first. PyTorch's decomposition does not."""
 
     def decompose(start: Any, end: Any, *rest: Any, dtype: Any = None, **options: Any) -> Any:
         if dtype is not None and not dtype.is_floating_point and not dtype.is_complex:
-            start, end = (x.to(dtype) if isinstance(x, torch.Tensor) else x for x in (start, end))
+            start, end = (
+                x.to(dtype) if isinstance(x, torch.Tensor) else torch.sym_int(x) for x in (start, end)
+            )
         return linspace(start, end, *rest, dtype=dtype, **options)
 
     return decompose
@@ -143,6 +145,9 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.randint.default: functools.partial(_random_integers, 0),
         aten.randint.low: _random_integers,
     }
-    for form in (aten.linspace.Tensor_Tensor, aten.linspace.Tensor_Scalar, aten.linspace.Scalar_Tensor):
+    for form in (
+        getattr(aten.linspace, name)
+        for name in ("default", "Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor")
+    ):
         table[form] = _with_whole_ends(table[form])
     return {operator: function for operator, function in table.items() if operator not in ROWS}
