@@ -7,6 +7,7 @@ import argparse
 import collections
 import concurrent.futures
 import faulthandler
+import itertools
 import logging
 import re
 import sys
@@ -130,9 +131,11 @@ def check_together(entry, samples, **options):
         return [outcome]
     if len(samples) > 1:
         half = len(samples) // 2
-        parts = check_together(entry, samples[:half], **options) + check_together(
-            entry, samples[half:], dynamic
-        )
+        parts = [
+            part
+            for each in (samples[:half], samples[half:])
+            for part in check_together(entry, each, **options)
+        ]
         return [outcome] if all(part.kind == "passed" for part in parts) else parts
     if attempt(entry, samples, "aot_eager", **options).kind != "passed":
         return [Outcome("untraced", outcome.detail)]
@@ -144,9 +147,18 @@ def check(name, dtype, most=8, gradients=False, dynamic=False):
     """The worst outcome of the entry's samples."""
     entry = ENTRIES[name]
     samples = samples_of(entry, dtype, most, gradients)
-    batches = (samples[first : first + BATCH] for first in range(0, max(len(samples), 1), BATCH))
-    outcomes = [outcome for batch in batches for outcome in check_together(entry, batch, dynamic)]
-    return min(outcomes, key=lambda outcome: KINDS.index(outcome.kind))
+    batches = [samples[first : first + BATCH] for first in range(0, max(len(samples), 1), BATCH)]
+
+    def worst(fullgraph):
+        outcomes = (check_together(entry, batch, dynamic=dynamic, fullgraph=fullgraph) for batch in batches)
+        return min(itertools.chain(*outcomes), key=lambda outcome: KINDS.index(outcome.kind))
+
+    # Only in one graph is it sure that no sample passes by running in eager mode.
+    whole = worst(fullgraph=True)
+    if whole.kind != "untraced":
+        return whole
+    broken = worst(fullgraph=False)
+    return Outcome("passed with graph breaks") if broken.kind == "passed" else broken
 
 
 def is_of_core_aten(refusal):
@@ -172,10 +184,7 @@ def _check_case(job):
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
-    try:
-        return job, check(*job)
-    except Exception as error:
-        return job, Outcome("failed in eager mode", str(error)[:200])
+    return job, check(*job)
 
 
 def main():

@@ -240,6 +240,13 @@ def test_types_are_promoted_as_in_pytorch(dtype):
     )
 
 
+def test_a_linspace_of_integers_has_whole_ends():
+    check(
+        lambda end: [torch.linspace(4.3, last, 50, dtype=torch.int64) for last in (end, -3)],
+        torch.tensor(-3.5),
+    )
+
+
 def test_whole_powers_are_exact():
     check(
         lambda x, n: (x**n, x**3, 3**n),
