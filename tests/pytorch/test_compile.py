@@ -240,11 +240,12 @@ def test_types_are_promoted_as_in_pytorch(dtype):
     )
 
 
-def test_a_linspace_of_integers_has_whole_ends():
-    check(
-        lambda end: [torch.linspace(4.3, last, 50, dtype=torch.int64) for last in (end, -3)],
-        torch.tensor(-3.5),
-    )
+def test_a_linspace_of_integers_is_left_to_pytorch():
+    def function(end):
+        return [torch.linspace(4.3, last, 50, dtype=torch.int64) + 1 for last in (end, -3)]
+
+    with pytest.warns(FallbackWarning, match="linspace"):
+        check(function, torch.tensor(-3.5), strict=False)
 
 
 def test_whole_powers_are_exact():

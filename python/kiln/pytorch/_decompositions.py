@@ -118,15 +118,12 @@ def _random_integers(low: int, high: int, shape: Any, dtype: Any = torch.int64, 
     return (torch.rand(shape, dtype=torch.float64, **options) * (high - low)).long().add(low).to(dtype)
 
 
-def _with_whole_ends(linspace: Callable[..., Any]) -> Callable[..., Any]:
-    """For integers, eager mode truncates the ends first. PyTorch's decomposition does not."""
+def _unless_of_integers(linspace: Callable[..., Any]) -> Callable[..., Any]:
+    """PyTorch's decomposition rounds otherwise than eager mode, and an integer may then be off by one."""
 
-    def decompose(start: Any, end: Any, *rest: Any, dtype: Any = None, **options: Any) -> Any:
-        if dtype is not None and not dtype.is_floating_point and not dtype.is_complex:
-            start, end = (
-                x.to(dtype) if isinstance(x, torch.Tensor) else torch.sym_int(x) for x in (start, end)
-            )
-        return linspace(start, end, *rest, dtype=dtype, **options)
+    def decompose(*arguments: Any, dtype: Any = None, **options: Any) -> Any:
+        is_whole = dtype is not None and not dtype.is_floating_point and not dtype.is_complex
+        return NotImplemented if is_whole else linspace(*arguments, dtype=dtype, **options)
 
     return decompose
 
@@ -149,5 +146,5 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         getattr(aten.linspace, name)
         for name in ("default", "Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor")
     ):
-        table[form] = _with_whole_ends(table[form])
+        table[form] = _unless_of_integers(table[form])
     return {operator: function for operator, function in table.items() if operator not in ROWS}
