@@ -27,6 +27,7 @@ endif()
 
 include(cmake/ccache.cmake)
 include(cmake/layer.cmake)
+include(cmake/notices.cmake)
 
 # Each layer links only the layers above it.
 kiln_layer(support STANDALONE)
@@ -39,6 +40,7 @@ endif()
 
 if(KILN_RUNTIME_ONLY)
   include(cmake/c_runtime.cmake)
+  include(cmake/runtime_archive.cmake)
   return()
 endif()
 

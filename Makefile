@@ -20,7 +20,7 @@ LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
-.PHONY: build wheel demo test test-torch test-full test-programs bench gpu-bundle docs lint format tidy packages lint-packages test-packages
+.PHONY: build wheel wheels micromamba demo test test-torch test-full test-programs bench gpu-bundle docs lint format tidy packages lint-packages test-packages
 
 build: build/build.ninja
 	@$(NINJA) kiln kiln_python kiln_c_runtime kiln_compiler kiln-measure
@@ -34,6 +34,38 @@ wheel: build/build.ninja .venv/wheel-requirements.txt
 	$(PYTHON) -m pip wheel --quiet --disable-pip-version-check --no-deps --no-build-isolation -w build/wheel . \
 	  --config-settings cmake.source-dir=cmake/wheel_from_build
 	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair -w dist build/wheel/*.whl
+
+# Wheels and runtime archives for any Linux with glibc 2.28 or later, from conda-forge's compilers and Pythons.
+# The wheels take turns in one build folder, so that only the bindings are compiled for each.
+WHEEL_PYTHONS := 3.10 3.11 3.12
+PROCESSORS := x86_64 aarch64
+MANYLINUX := $(CURDIR)/cmake/manylinux.cmake
+wheels: $(WHEEL_PYTHONS:%=build-wheels/python-%) $(PROCESSORS:%=runtime-archive-%) .venv/wheel-requirements.txt
+	@rm -rf build-wheels/*.whl dist/kiln_compiler-*manylinux_2_28*.whl
+	for version in $(WHEEL_PYTHONS); do \
+	  build-wheels/python-$$version/bin/python -m pip wheel --quiet --disable-pip-version-check --no-deps \
+	    -w build-wheels . -C build-dir=build-wheels/compiler -C "cmake.toolchain-file=$(MANYLINUX)" || exit; \
+	done
+	PATH="$(CURDIR)/.venv/bin:$$PATH" AUDITWHEEL_LD_LIBRARY_PATH=build-wheels/toolchain/lib \
+	  auditwheel repair --plat manylinux_2_28_x86_64 --only-plat -w dist build-wheels/*.whl
+
+runtime-archive-%: build-wheels/toolchain
+	cmake -S . -B build-wheels/runtime-$* -G Ninja --toolchain "$(MANYLINUX)" -DKILN_PROCESSOR=$* \
+	  -DKILN_RUNTIME_ONLY=ON -DCMAKE_CXX_FLAGS_RELEASE=-O2 -DCMAKE_INSTALL_LIBDIR=lib --log-level=WARNING
+	ninja -C build-wheels/runtime-$* package
+	@mkdir -p dist && mv build-wheels/runtime-$*/kiln-runtime-*.tar.gz dist
+
+# The header-only libraries suit any system, so they are the ones that the tests were built with.
+build-wheels/toolchain: cmake/manylinux-toolchain.yml | micromamba packages
+	@rm -rf $@
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --file $< >/dev/null
+	@ln -s $(addprefix /usr/include/,CL CLI nlohmann protozero xxhash.h) $@/include
+
+build-wheels/python-%: | micromamba
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --override-channels -c conda-forge python=$* pip >/dev/null
+
+micromamba:
+	@command -v micromamba >/dev/null || { echo "error: this target needs micromamba on PATH" >&2; exit 1; }
 
 demo: build
 ifdef MODEL

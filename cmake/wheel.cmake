@@ -13,10 +13,8 @@ install(TARGETS kiln_wheel DESTINATION kiln COMPONENT wheel EXCLUDE_FROM_ALL)
 
 # The notices of all that is compiled in, or that `make wheel` puts beside it, as Debian keeps them.
 set(notices DESTINATION kiln/licenses COMPONENT wheel EXCLUDE_FROM_ALL)
-foreach(package libbz2-1.0 libcli11-dev libfmt-dev liblld-19-dev libprotozero-dev libsqlite3-0 libssl3 libxxhash-dev
-    libzip4 libzstd1 llvm-19-dev nlohmann-json3-dev opencl-c-headers)
-  install(FILES /usr/share/doc/${package}/copyright RENAME ${package} OPTIONAL ${notices})
-endforeach()
-install(FILES /usr/share/common-licenses/Apache-2.0 OPTIONAL ${notices})
+set(packages libbz2-1.0 libcli11-dev libfmt-dev liblld-19-dev libprotozero-dev libsqlite3-0 libssl3 libxxhash-dev
+  libzip4 libzstd1 llvm-19-dev nlohmann-json3-dev opencl-c-headers)
+kiln_install_notices("${packages}" ${notices})
 file(GLOB nanobind_license ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
 install(FILES ${nanobind_license} RENAME nanobind ${notices})
