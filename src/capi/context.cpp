@@ -23,16 +23,17 @@ int64_t known_bytes(DType dtype, const std::vector<int64_t>& shape) {
   return checked_mul(checked_product(shape), size_of(dtype));
 }
 
-Array view_of(const std::string& name, DType dtype, const int64_t* shape, size_t rank, const void* data,
-              size_t byte_size) {
+/// `role` is "input" or "state", for the error.
+Array view_of(std::string_view role, const std::string& name, DType dtype, const int64_t* shape, size_t rank,
+              const void* data, size_t byte_size) {
   if (rank != 0) non_null(shape, "shape");
   if (byte_size != 0) non_null(data, "data");
-  Array input = Array::view(dtype, {shape, shape + rank}, data);
-  if (input.byte_size() != byte_size) {
-    fail("input '{}' has {} bytes, but {}[{}] takes {}", name, byte_size, to_string(dtype),
-         fmt::join(input.shape(), ", "), input.byte_size());
+  Array array = Array::view(dtype, {shape, shape + rank}, data);
+  if (array.byte_size() != byte_size) {
+    fail("{} '{}' has {} bytes, but {}[{}] takes {}", role, name, byte_size, to_string(dtype),
+         fmt::join(array.shape(), ", "), array.byte_size());
   }
-  return input;
+  return array;
 }
 
 kiln_tensor to_tensor(const Array& array) {
@@ -59,10 +60,10 @@ struct kiln_context {
   }
 
   const kiln_tensor* const* state() {
-    shown_state_ = {};
-    const Feeds& values = *shown_state_.keep(stream().state());
-    return shown_state_.array(model_.state(), [&](const StateInfo& state) {
-      return shown_state_.keep(to_tensor(values.at(state.input.name)));
+    published_state_ = {};
+    const Feeds& values = *published_state_.keep(stream().state());
+    return published_state_.array(model_.state(), [&](const StateInfo& state) {
+      return published_state_.keep(to_tensor(values.at(state.input.name)));
     });
   }
 
@@ -70,8 +71,8 @@ struct kiln_context {
     Feeds values;
     for (size_t i = 0; i < model_.state().size(); ++i) {
       const PortInfo& port = model_.state()[i].input;
-      values.emplace(port.name,
-                     view_of(port.name, port.dtype, shapes[i], port.shape.size(), data[i], byte_sizes[i]));
+      values.emplace(port.name, view_of("state", port.name, port.dtype, shapes[i], port.shape.size(), data[i],
+                                        byte_sizes[i]));
     }
     stream().set_state(values);
   }
@@ -81,7 +82,7 @@ struct kiln_context {
     const PortInfo& port = model_.inputs()[find_port(model_.inputs(), name, "input")];
     feeds_.erase(port.name);
     if (rank != port.shape.size()) fail("the rank {} does not suit the input {}", rank, to_string(port));
-    feeds_.emplace(port.name, view_of(port.name, from_c(dtype), shape, rank, data, byte_size));
+    feeds_.emplace(port.name, view_of("input", port.name, from_c(dtype), shape, rank, data, byte_size));
   }
 
   void set_output(const char* name, void* buffer, size_t capacity) {
@@ -109,8 +110,8 @@ struct kiln_context {
 
   void run() {
     tensors_.clear();
-    if (!stream_) return show(model_.run(feeds_, buffers_));
-    stream_->run(feeds_, buffers_, [this](const std::vector<Array>& results) { show(results); });
+    if (!stream_) return publish_outputs(model_.run(feeds_, buffers_));
+    stream_->run(feeds_, buffers_, [this](const std::vector<Array>& results) { publish_outputs(results); });
   }
 
   const kiln_tensor* output(const char* name) const {
@@ -121,7 +122,7 @@ struct kiln_context {
 
  private:
   /// The caller may see them even if one does not fit its buffer.
-  void show(std::vector<Array> results) {
+  void publish_outputs(std::vector<Array> results) {
     results_ = std::move(results);
     tensors_ = map(results_, to_tensor);
     for (size_t i = 0; i < buffers_.size(); ++i) {
@@ -134,7 +135,7 @@ struct kiln_context {
 
   const Model model_;
   mutable std::optional<Stream> stream_;
-  Keeper shown_state_;
+  Keeper published_state_;
   Feeds feeds_;
   std::vector<std::span<std::byte>> buffers_;
 

@@ -156,7 +156,7 @@ class Assembler {
   /// For each kernel, where its entry points start among the program's.
   std::vector<size_t> first_entries_;
   runtime::Program program_;
-  SizeTable sizes_;
+  SizeWriter sizes_;
   BufferMap<runtime::SlotId> slots_;
   FlowWriter flow_;
 };

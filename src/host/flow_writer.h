@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "host/memory_plan.h"
-#include "host/size_table.h"
+#include "host/size_writer.h"
 #include "plan/plan.h"
 
 namespace kiln {
@@ -13,7 +13,8 @@ namespace kiln {
 class FlowWriter {
  public:
   /// `slots` need be complete only when instructions are written.
-  FlowWriter(const Plan& plan, runtime::Program& program, SizeTable& sizes, BufferMap<runtime::SlotId>& slots)
+  FlowWriter(const Plan& plan, runtime::Program& program, SizeWriter& sizes,
+             BufferMap<runtime::SlotId>& slots)
       : plan_(plan), program_(program), sizes_(sizes), slots_(slots) {}
 
   /// Those that a run sets as it goes.
@@ -54,7 +55,7 @@ class FlowWriter {
 
   const Plan& plan_;
   runtime::Program& program_;
-  SizeTable& sizes_;
+  SizeWriter& sizes_;
   BufferMap<runtime::SlotId>& slots_;
 
   std::vector<Expr> late_dims_;

@@ -150,9 +150,11 @@ void SlotPlacer::place_in_images(const std::vector<Intermediate>& tensors) {
       program_.images.push_back({tensors[i].buffer.dtype()});
     }
     auto& [tallest, widest] = sides[numbers[i]];
-    program_.images[first + numbers[i]].height =
-        sizes_.add(tallest = sizes_.abbreviated(max(tallest, height)));
-    program_.images[first + numbers[i]].width = sizes_.add(widest = sizes_.abbreviated(max(widest, width)));
+    runtime::Image& image = program_.images[first + numbers[i]];
+    tallest = sizes_.abbreviated(max(tallest, height));
+    image.height = sizes_.add(tallest);
+    widest = sizes_.abbreviated(max(widest, width));
+    image.width = sizes_.add(widest);
     add_slot(tensors[i].buffer, Slot::Kind::Image, first + numbers[i], 0, bytes_of(tensors[i].buffer));
   }
 }

@@ -9,7 +9,7 @@ namespace kiln {
 /// arena, or an image of the pool.
 class SlotPlacer {
  public:
-  SlotPlacer(runtime::Program& program, SizeTable& sizes, BufferMap<runtime::SlotId>& slots,
+  SlotPlacer(runtime::Program& program, SizeWriter& sizes, BufferMap<runtime::SlotId>& slots,
              int64_t alignment)
       : program_(program), sizes_(sizes), slots_(slots), alignment_(alignment) {}
 
@@ -35,7 +35,7 @@ class SlotPlacer {
   void place_in_images(const std::vector<Intermediate>& tensors);
 
   runtime::Program& program_;
-  SizeTable& sizes_;
+  SizeWriter& sizes_;
   BufferMap<runtime::SlotId>& slots_;
   int64_t alignment_;
 };

@@ -51,16 +51,13 @@ Recorder::Recorder(const Model& model)
 }
 
 Recording Recorder::run(const Feeds& feeds) {
-  const std::vector<Instruction>& instructions = model_.program().instructions;
-  std::vector<LaunchCost> by_instruction(instructions.size());
+  std::vector<LaunchCost> by_instruction(model_.program().instructions.size());
   recording_ = {.start = clock_.seconds()};
   StreamState blank(model_.program());
   executor_.run(feeds, blank, {}, {}, by_instruction);
   recording_.seconds = clock_.seconds() - recording_.start;
 
-  for (size_t i = 0; i < instructions.size(); ++i) {
-    if (std::holds_alternative<Launch>(instructions[i])) recording_.costs.push_back(by_instruction[i]);
-  }
+  recording_.costs = costs_of_launches(model_.program(), by_instruction);
   for (const Event& event : recording_.events) recording_.costs[event.launch].seconds += event.seconds;
   return std::move(recording_);
 }

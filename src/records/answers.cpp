@@ -17,14 +17,20 @@ std::string no_longer_offered(const Decisions& decisions) {
 
 }  // namespace
 
+// The result is the key of rows in users' databases, so its spelling must not change.
 std::string tuning_target(std::string_view resolved) {
   if (resolved.starts_with("opencl:") || resolved.starts_with("adreno:")) {
-    // The attributes after fp16 are printed only at times, and records from before they existed still apply.
-    return std::string(resolved.substr(0, resolved.find(',', resolved.find("fp16="))));
+    // `opencl::target_string` prints fp16 as the last of the attributes that every device has.
+    const size_t optional_attributes = resolved.find(',', resolved.find("fp16="));
+    return std::string(resolved.substr(0, optional_attributes));
   }
-  const size_t features = resolved.starts_with("cpu:") ? resolved.find(",features=") : std::string_view::npos;
   std::string name(resolved);
-  return features == std::string_view::npos ? name : name.erase(features, name.find(",l1=") - features);
+  const size_t features = name.find(",features=");
+  if (name.starts_with("cpu:") && features != std::string::npos) {
+    const size_t caches = name.find(",l1=");
+    name.erase(features, caches - features);
+  }
+  return name;
 }
 
 std::string resolved_target(const TargetInfo& target) {

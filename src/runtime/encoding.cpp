@@ -28,14 +28,14 @@ struct SinceFormat2 {
 };
 
 template <typename... Fields>
-auto then_since_2(const auto& first, Fields&... later) {
+auto plus_format_2(const auto& first, Fields&... later) {
   return std::tuple_cat(first, std::tuple(SinceFormat2<Fields>{later}...));
 }
 
 // The format: what each record stores, in order. Writing and reading both follow it.
 auto fields(Is<Size> auto& r) { return std::tie(r.kind, r.value, r.left, r.right); }
 auto fields(Is<Dim> auto& r) { return std::tie(r.name, r.min, r.max); }
-auto fields(Is<Port> auto& r) { return then_since_2(std::tie(r.name, r.dtype, r.shape), r.rank); }
+auto fields(Is<Port> auto& r) { return plus_format_2(std::tie(r.name, r.dtype, r.shape), r.rank); }
 auto fields(Is<State> auto& r) {
   return std::tie(r.input, r.output, r.first_shape, r.axis, r.grows, r.first_value);
 }
@@ -43,11 +43,11 @@ auto fields(Is<Slot> auto& r) { return std::tie(r.kind, r.port, r.offset, r.byte
 auto fields(Is<Image> auto& r) { return std::tie(r.dtype, r.width, r.height, r.is_constant, r.offset); }
 auto fields(Is<CodeRange> auto& r) { return std::tie(r.offset, r.size); }
 auto fields(Is<Kernel> auto& r) {
-  return then_since_2(std::tie(r.symbol, r.rules, r.group, r.shared_bytes, r.cubin, r.source), r.factor_type,
-                      r.later_cubins);
+  return plus_format_2(std::tie(r.symbol, r.rules, r.group, r.shared_bytes, r.cubin, r.source), r.factor_type,
+                       r.later_cubins);
 }
 auto fields(Is<Detail> auto& r) { return std::tie(r.number, r.text); }
-auto fields(Is<Check> auto& r) { return then_since_2(std::tie(r.condition, r.message), r.details); }
+auto fields(Is<Check> auto& r) { return plus_format_2(std::tie(r.condition, r.message), r.details); }
 auto fields(Is<Branch> auto& r) { return std::tie(r.condition, r.length); }
 auto fields(Is<Loop> auto& r) { return std::tie(r.condition, r.counter, r.length); }
 auto fields(Is<ReadSize> auto& r) { return std::tie(r.slot, r.dim); }
@@ -59,9 +59,9 @@ auto fields(Is<Launch> auto& r) {
                   r.flops, r.bytes_moved);
 }
 auto fields(Is<Program> auto& r) {
-  return then_since_2(std::tie(r.target, r.features, r.dims, r.sizes, r.inputs, r.outputs, r.slots, r.images,
-                               r.kernels, r.instructions, r.arena_bytes),
-                      r.defaults, r.states);
+  return plus_format_2(std::tie(r.target, r.features, r.dims, r.sizes, r.inputs, r.outputs, r.slots, r.images,
+                                r.kernels, r.instructions, r.arena_bytes),
+                       r.defaults, r.states);
 }
 
 template <typename T>
@@ -97,14 +97,14 @@ Instruction blank_instruction(size_t index) {
   }
 }
 
-struct Source {
+struct Reader {
   std::span<const std::byte> bytes;
   uint64_t format;
 };
 
 /// Takes what it reads off the front of `in`.
 template <typename T>
-void read(Source& in, T& value) {
+void read(Reader& in, T& value) {
   if constexpr (std::same_as<T, bool>) {
     uint8_t byte = 0;
     read(in, byte);
@@ -149,7 +149,7 @@ std::vector<std::byte> encode(const Program& program) {
 }
 
 Program decode(std::span<const std::byte> bytes, uint64_t format) {
-  Source in{bytes, format};
+  Reader in{bytes, format};
   Program program;
   read(in, program);
   if (!in.bytes.empty()) fail("the program is malformed: {} bytes follow its end", in.bytes.size());

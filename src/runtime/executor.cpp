@@ -24,7 +24,7 @@ bool is_one_of(const Instruction& instruction) {
 
 /// A model that streams its weights pushes its own program out of the caches, and a step of a small language
 /// model has hundreds of launches that take a microsecond.
-void fetch_ahead(const std::vector<Instruction>& instructions, size_t position) {
+void prefetch_instructions(const std::vector<Instruction>& instructions, size_t position) {
   constexpr size_t kLead = 4;
   if (position + 2 * kLead >= instructions.size()) return;
   const auto* const later = reinterpret_cast<const std::byte*>(&instructions[position + 2 * kLead]);
@@ -63,21 +63,20 @@ std::vector<Array> Executor::run(const Feeds& feeds, StreamState& state, OutputB
   allocated_slots_.assign(program_.slots.size(), false);
   output_bytes_.assign(program_.outputs.size(), kUnallocated);
 
-  const auto& instructions = program_.instructions;
-  const auto checks =
-      static_cast<size_t>(std::ranges::find_if_not(instructions, is_one_of<Check>) - instructions.begin());
-  accept(feeds, checks);
+  const size_t opening_checks = count_opening_checks(program_);
+  accept(feeds, opening_checks);
 
   // Declared here, so that it outlasts the copies that `abandon` waits for.
   std::vector<Array> outputs(program_.outputs.size());
   try {
     backend_->begin(run_);
-    if (run_.state.size() < program_.states.size()) {
+    const bool is_stream_blank = run_.state.size() < program_.states.size();
+    if (is_stream_blank) {
       state.begin(solver_.first_shapes(), blocks());
       run_.state = state.held();
     }
     allocate_outputs();
-    execute(checks, instructions.size());
+    execute(opening_checks, program_.instructions.size());
     launch_gathered();
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = take_output(i);
     backend_->finish();
@@ -170,7 +169,7 @@ Array Executor::take_output(size_t port) {
 
 void Executor::execute(size_t begin, size_t end) {
   for (size_t i = begin; i < end; ++i) {
-    fetch_ahead(program_.instructions, i);
+    prefetch_instructions(program_.instructions, i);
     std::visit(Overloaded{
                    [&](const Check& check) { enforce(check, run_.table->sizes); },
                    [&](const Launch& call) { launch(call, i); },
@@ -197,7 +196,7 @@ void Executor::launch(const Launch& launch, size_t position) {
   check_in();
   for (const SlotId slot : launch.buffers) check_allocated(slot);
   if (can_gather_ && !run_.is_timed) return gathered_.push_back(position);
-  if (costs_.empty()) return backend_->launch(run_, launch, position, nullptr);
+  if (!run_.is_timed) return backend_->launch(run_, launch, position, nullptr);
   LaunchCost& cost = costs_[position];
   backend_->launch(run_, launch, position, &cost.seconds);
   cost.flops = checked_add(cost.flops, value(launch.flops));
@@ -284,6 +283,15 @@ void Executor::check_range(uint32_t dim) const {
     fail("the run reached {} = {}, outside the range {}..{} that the model was compiled for", name, value,
          min, max);
   }
+}
+
+std::vector<LaunchCost> costs_of_launches(const Program& program,
+                                          std::span<const LaunchCost> by_instruction) {
+  std::vector<LaunchCost> costs;
+  for (size_t i = 0; i < program.instructions.size(); ++i) {
+    if (std::holds_alternative<Launch>(program.instructions[i])) costs.push_back(by_instruction[i]);
+  }
+  return costs;
 }
 
 }  // namespace kiln::runtime

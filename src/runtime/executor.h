@@ -76,4 +76,7 @@ class Executor {
   std::vector<size_t> gathered_;
 };
 
+/// Takes the costs that `Executor::run` has filled in, and keeps those that belong to launches.
+std::vector<LaunchCost> costs_of_launches(const Program& program, std::span<const LaunchCost> by_instruction);
+
 }  // namespace kiln::runtime

@@ -43,15 +43,10 @@ std::vector<Array> ExecutorPool::enqueue(const Feeds& feeds, StreamState& state,
 }
 
 std::vector<LaunchCost> ExecutorPool::profile(const Feeds& feeds, StreamState& state) {
-  const std::vector<Instruction>& instructions = program_.instructions;
-  std::vector<LaunchCost> by_instruction(instructions.size());
+  std::vector<LaunchCost> by_instruction(program_.instructions.size());
   with_executor([&](Executor& executor) { executor.run(feeds, state, {}, {}, by_instruction); });
 
-  std::vector<LaunchCost> costs;
-  for (size_t i = 0; i < instructions.size(); ++i) {
-    if (std::holds_alternative<Launch>(instructions[i])) costs.push_back(by_instruction[i]);
-  }
-  return costs;
+  return costs_of_launches(program_, by_instruction);
 }
 
 void ExecutorPool::with_queue(FunctionRef<void(BlockQueue&)> action) {

@@ -4,7 +4,6 @@
 #include <mutex>
 #include <optional>
 
-#include "runtime/cpu/features.h"
 #include "runtime/executor_pool.h"
 #include "runtime/file.h"
 #include "runtime/outputs.h"
@@ -92,7 +91,7 @@ std::optional<int64_t> image_pool_bytes(const Program& program, const FixedSizes
     const auto width = fixed[image.width];
     const auto height = fixed[image.height];
     if (!width || !height) return std::nullopt;
-    bytes = checked_add(bytes, checked_mul(checked_mul(*width, *height), int64_t{4} * size_of(image.dtype)));
+    bytes = checked_add(bytes, bytes_of_image(image, *width, *height));
   }
   return bytes;
 }

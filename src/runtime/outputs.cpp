@@ -29,10 +29,8 @@ std::vector<PartialShape> infer_output_shapes(const Program& program, const Feed
   std::vector<const Array*> inputs(program.inputs.size());
   match_feeds(program, feeds, inputs);
   const std::vector<int64_t> sizes = SizeSolver(program).solve(inputs, state).sizes;
-  for (const Instruction& instruction : program.instructions) {
-    const auto* const opening_check = std::get_if<Check>(&instruction);
-    if (opening_check == nullptr) break;
-    enforce(*opening_check, sizes);
+  for (const Instruction& check : std::span(program.instructions).first(count_opening_checks(program))) {
+    enforce(std::get<Check>(check), sizes);
   }
 
   const std::vector<bool> late = sizes_depending_on(program, dims_set_by_instructions(program));

@@ -76,6 +76,19 @@ void enforce(const Check& check, std::span<const int64_t> sizes) {
   fail("{}", message);
 }
 
+size_t count_opening_checks(const Program& program) {
+  const auto is_check = [](const Instruction& instruction) {
+    return std::holds_alternative<Check>(instruction);
+  };
+  const auto first_other = std::ranges::find_if_not(program.instructions, is_check);
+  return static_cast<size_t>(first_other - program.instructions.begin());
+}
+
+int64_t bytes_of_image(const Image& image, int64_t width, int64_t height) {
+  constexpr int64_t kElementsPerTexel = 4;
+  return checked_mul(checked_mul(width, height), kElementsPerTexel * size_of(image.dtype));
+}
+
 std::vector<bool> dims_set_by_inputs(const Program& program) {
   std::vector<bool> set(program.dims.size());
   const auto note = [&](const Port& input) {

@@ -21,6 +21,12 @@ int64_t evaluate(const Size& size, std::span<const int64_t> dims, std::span<cons
 /// Fails with the check's message, unless it holds for these values of the sizes.
 void enforce(const Check& check, std::span<const int64_t> sizes);
 
+/// How many Checks the program starts with. They test the shapes of the inputs, before any memory is used.
+size_t count_opening_checks(const Program& program);
+
+/// The memory that an image takes at the given size.
+int64_t bytes_of_image(const Image& image, int64_t width, int64_t height);
+
 /// Which dims are an extent of some input, or of some state.
 std::vector<bool> dims_set_by_inputs(const Program& program);
 

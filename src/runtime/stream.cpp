@@ -17,7 +17,7 @@ struct Stream::Parts {
 
   /// A lock instead would make the order of two runs, and so their results, a matter of chance.
   template <typename Action>
-  auto alone(const Action& action) {
+  auto exclusively(const Action& action) {
     if (is_busy.exchange(true, std::memory_order_acquire)) {
       fail<ArgumentError>("another thread is using the stream\n  hint: give each thread a stream of its own");
     }
@@ -26,7 +26,7 @@ struct Stream::Parts {
   }
 
   void with_queue(FunctionRef<void(BlockQueue&)> action) {
-    alone([&] { model.executors().with_queue(action); });
+    exclusively([&] { model.executors().with_queue(action); });
   }
 
   const Model model;
@@ -48,27 +48,28 @@ Stream::~Stream() = default;
 const Model& Stream::model() const { return parts_->model; }
 
 std::vector<Array> Stream::run(const Feeds& feeds, OutputBuffers buffers, const Review& review) {
-  return parts_->alone([&] { return model().executors().run(feeds, parts_->state, buffers, review); });
+  return parts_->exclusively([&] { return model().executors().run(feeds, parts_->state, buffers, review); });
 }
 
 std::vector<Array> Stream::enqueue(const Feeds& feeds, CudaStream stream) {
-  return parts_->alone([&] { return model().executors().enqueue(feeds, parts_->state, stream); });
+  return parts_->exclusively([&] { return model().executors().enqueue(feeds, parts_->state, stream); });
 }
 
 std::vector<PartialShape> Stream::output_shapes(const Feeds& feeds) const {
-  return parts_->alone([&] { return infer_output_shapes(model().program(), feeds, parts_->state.held()); });
+  return parts_->exclusively(
+      [&] { return infer_output_shapes(model().program(), feeds, parts_->state.held()); });
 }
 
 std::vector<LaunchCost> Stream::profile(const Feeds& feeds) {
-  return parts_->alone([&] { return model().executors().profile(feeds, parts_->state); });
+  return parts_->exclusively([&] { return model().executors().profile(feeds, parts_->state); });
 }
 
 int64_t Stream::length() const {
-  return parts_->alone([&] { return parts_->state.length(); });
+  return parts_->exclusively([&] { return parts_->state.length(); });
 }
 
 void Stream::reset() {
-  parts_->alone([&] { parts_->state.reset(); });
+  parts_->exclusively([&] { parts_->state.reset(); });
 }
 
 void Stream::truncate(int64_t length) {

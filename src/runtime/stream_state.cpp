@@ -10,13 +10,28 @@
 #include "support/error_kinds.h"
 
 namespace kiln::runtime {
+namespace {
+
+/// Kernels count on the extents that a state declares as constants. Its next shape may depend on this run's
+/// inputs, so each update is checked.
+void check_keeps_fixed_extents(const Program& program, const Update& update, std::span<const int64_t> sizes) {
+  const Port& port = program.states[update.state].input;
+  for (size_t axis = 0; axis < port.shape.size(); ++axis) {
+    const Size& declared = program.sizes[port.shape[axis]];
+    if (declared.kind != Size::Kind::Constant || sizes[update.shape[axis]] == declared.value) continue;
+    fail("state '{}' has the fixed extent {} along axis {}, but its next value would have {}", port.name,
+         declared.value, axis, sizes[update.shape[axis]]);
+  }
+}
+
+}  // namespace
 
 std::span<const HeldState> StreamState::held() const {
   if (is_lost_) fail("the stream's state was lost when its device failed\n  hint: reset the stream");
   return held_;
 }
 
-std::vector<HeldState> StreamState::without_values() const {
+std::vector<HeldState> StreamState::empty_states() const {
   return map(program_->states, [](const State& state) { return HeldState(state); });
 }
 
@@ -32,19 +47,13 @@ int64_t StreamState::length() const {
 }
 
 void StreamState::begin(const std::vector<std::vector<int64_t>>& shapes, BlockQueue& queue) {
-  held_ = without_values();
+  held_ = empty_states();
   began_in_this_run_ = true;
   for (size_t i = 0; i < held_.size(); ++i) held_[i].begin(shapes[i], queue);
 }
 
 void StreamState::update(const Update& update, std::span<const int64_t> sizes, BlockQueue& queue) {
-  const Port& port = program_->states[update.state].input;
-  for (size_t axis = 0; axis < port.shape.size(); ++axis) {
-    const Size& declared = program_->sizes[port.shape[axis]];
-    if (declared.kind != Size::Kind::Constant || sizes[update.shape[axis]] == declared.value) continue;
-    fail("state '{}' has the fixed extent {} along axis {}, but its next value would have {}", port.name,
-         declared.value, axis, sizes[update.shape[axis]]);
-  }
+  check_keeps_fixed_extents(*program_, update, sizes);
   held_[update.state].update(update, sizes, queue);
 }
 
@@ -99,7 +108,7 @@ void StreamState::truncate(int64_t length, BlockQueue& queue) {
 StreamState StreamState::copy(BlockQueue& queue) const {
   StreamState twin(*program_);
   if (held().empty()) return twin;
-  twin.held_ = without_values();
+  twin.held_ = empty_states();
   for (size_t i = 0; i < held_.size(); ++i) twin.held_[i].assign(held_[i], queue);
   queue.wait();
   twin.last_replaced_ = last_replaced_;
@@ -128,7 +137,7 @@ void StreamState::assign(const Feeds& values, BlockQueue& queue) {
   StreamState next(*program_);
   // The values of a blank stream are empty for want of a batch, and make a blank stream again.
   if (std::ranges::any_of(matched, [](const Array* value) { return value->size() > 0; })) {
-    next.held_ = without_values();
+    next.held_ = empty_states();
   }
   for (size_t i = 0; i < next.held_.size(); ++i) {
     next.held_[i].assign(*matched[i], queue);

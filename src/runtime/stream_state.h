@@ -34,7 +34,7 @@ class StreamState {
   void assign(const Feeds& values, BlockQueue& queue);
 
  private:
-  std::vector<HeldState> without_values() const;
+  std::vector<HeldState> empty_states() const;
 
   const Program* program_;
   std::vector<HeldState> held_;

@@ -109,7 +109,7 @@ void check_images(const Program& program) {
     const int64_t height = fixed[image.height].value_or(-1);
     const int64_t offset = fixed[image.offset].value_or(-1);
     require(std::min({width, height, offset}) >= 0, "a constant image has no fixed size and place");
-    const int64_t bytes = checked_mul(checked_mul(width, height), int64_t{4} * size_of(image.dtype));
+    const int64_t bytes = bytes_of_image(image, width, height);
     require(std::cmp_less_equal(checked_add(offset, bytes), program.weights.byte_size()),
             "a constant image lies outside the weights");
   }

@@ -7,6 +7,17 @@
 namespace kiln {
 namespace {
 
+constexpr std::string_view kZipMagic = "PK\3\4";
+
+/// How much of each end of an archive is searched for the name of an entry.
+constexpr size_t kSearchedBytes = 1 << 20;
+
+std::string_view head_of(std::string_view file) { return file.substr(0, kSearchedBytes); }
+
+std::string_view tail_of(std::string_view file) {
+  return file.substr(file.size() - std::min(file.size(), kSearchedBytes));
+}
+
 bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
 bool has_at(std::string_view file, size_t offset, std::string_view magic) {
@@ -15,15 +26,12 @@ bool has_at(std::string_view file, size_t offset, std::string_view magic) {
 
 /// `torch.save` puts this entry first. TorchScript puts it late, and so late in the directory at the end.
 bool is_torch_archive(std::string_view file) {
-  const size_t span = std::min<size_t>(file.size(), 1 << 20);
-  return file.starts_with("PK\3\4") &&
-         (has(file.substr(0, span), "data.pkl") || has(file.substr(file.size() - span), "data.pkl"));
+  return file.starts_with(kZipMagic) && (has(head_of(file), "data.pkl") || has(tail_of(file), "data.pkl"));
 }
 
 /// `torch.export.save` writes a zip file too, with this entry among the last.
 bool is_pt2_archive(std::string_view file) {
-  return file.starts_with("PK\3\4") &&
-         has(file.substr(file.size() - std::min<size_t>(file.size(), 1 << 20)), "/archive_format");
+  return file.starts_with(kZipMagic) && has(tail_of(file), "/archive_format");
 }
 
 /// Before version 1.6, `torch.save` began with a pickle of this number.
@@ -46,7 +54,7 @@ bool is_exported_program(const std::filesystem::path& path) {
   const Array mapped = map_file(path);
   const std::string_view text = text_of(bytes_of(mapped));
   // One that has been cut short has lost the entry that would tell.
-  return is_pt2_archive(text) || (path.extension() == ".pt2" && text.starts_with("PK\3\4"));
+  return is_pt2_archive(text) || (path.extension() == ".pt2" && text.starts_with(kZipMagic));
 }
 
 void reject_foreign_file(std::span<const std::byte> file) {

@@ -66,7 +66,8 @@ class HeaderParser {
   }
 
   std::string_view parse_string() {
-    const char quote = accept("'") ? '\'' : (expect("\""), '"');
+    const char quote = accept("'") ? '\'' : '"';
+    if (quote == '"') expect("\"");
     const size_t end = rest_.find(quote);
     if (end == std::string_view::npos) reject();
     return std::exchange(rest_, rest_.substr(end + 1)).substr(0, end);

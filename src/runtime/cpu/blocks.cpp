@@ -32,7 +32,7 @@ class HostBlock final : public Block {
     if (grown == nullptr) out_of_memory(bytes);
     if (pages_ == nullptr) std::copy_n(small_.get(), kept, grown);
     // A huge page takes all its memory at once.
-    if (wanted - bytes <= bytes / 2) prefer_huge_pages(grown, wanted);
+    if (const int64_t unused = wanted - bytes; unused <= bytes / 2) prefer_huge_pages(grown, wanted);
     small_.reset();
     pages_ = grown;
     capacity_ = wanted;

@@ -28,6 +28,10 @@ constexpr unsigned kYmmState = 0x06;
 constexpr unsigned kZmmState = 0xe6;
 constexpr unsigned kTileState = 0x60000;
 
+// Bits of EDX in leaf 7.
+constexpr unsigned kAmxBfloat16 = 1U << 22;
+constexpr unsigned kAmxInt8 = 1U << 25;
+
 unsigned saved_register_state() {
   if ((Cpuid(1).ecx & bit_OSXSAVE) == 0) return 0;
   unsigned low = 0;
@@ -69,8 +73,8 @@ std::vector<std::string> detect_features() {
   add("avx512bf16", newer & bit_AVX512BF16, kZmmState);
   // A sandbox may keep the tiles from its programs although the system saves them.
   const unsigned tiles = offers_matrix_tiles() ? Cpuid(7).edx : 0;
-  add("amx-int8", tiles & (1 << 25), kTileState);
-  add("amx-bf16", tiles & (1 << 22), kTileState);
+  add("amx-int8", tiles & kAmxInt8, kTileState);
+  add("amx-bf16", tiles & kAmxBfloat16, kTileState);
   return features;
 }
 

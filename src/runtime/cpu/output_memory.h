@@ -14,8 +14,8 @@ class OutputMemory {
   std::shared_ptr<std::byte> take(size_t bytes);
 
  private:
-  class Spare;
-  std::shared_ptr<Spare> spare_;
+  class Idle;
+  std::shared_ptr<Idle> idle_;
 };
 
 }  // namespace kiln::runtime

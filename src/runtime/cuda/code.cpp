@@ -23,9 +23,14 @@ std::vector<int> archs_of(const Program& program) {
 
 /// Whether the driver has refused a cubin as not meant for it or its chip. Embedded chips take only their
 /// own, and a driver takes none from a later major version of NVRTC.
-bool is_foreign(Status status) {
+bool is_incompatible(Status status) {
   return status == Status::NoBinaryForGpu || status == Status::InvalidImage ||
          status == Status::UnsupportedPtxVersion || status == Status::InvalidSource;
+}
+
+/// A cubin runs on its own chip and on the later ones of that generation, as sm_80's does on sm_86.
+bool cubin_runs_on(int arch, const Device& device) {
+  return arch <= device.arch && arch / 10 == device.arch / 10;
 }
 
 void check_device(const Program& program, int arch, const Device& device) {
@@ -74,10 +79,10 @@ void Code::load_kernel(const Kernel& kernel, std::span<const int> archs) {
   // A cubin fits the later chips of its own generation, and the newest that does is the best. PTX fits all.
   CUmod_st* module = nullptr;
   Status status = Status::NoBinaryForGpu;
-  for (size_t i = archs.size(); i-- > 0 && is_foreign(status);) {
-    if (archs[i] <= device_.arch && archs[i] / 10 == device_.arch / 10) status = load(&module, cubins[i]);
+  for (size_t i = archs.size(); i-- > 0 && is_incompatible(status);) {
+    if (cubin_runs_on(archs[i], device_)) status = load(&module, cubins[i]);
   }
-  if (is_foreign(status)) status = load(&module, kernel.source);
+  if (is_incompatible(status)) status = load(&module, kernel.source);
   try {
     check(status, driver().module_load.name);
   } catch (const Error& error) {

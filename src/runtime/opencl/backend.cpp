@@ -15,6 +15,11 @@ namespace {
 /// A phone's GPU starts nothing until it is told to, and draws the screen only between batches.
 constexpr int64_t kLaunchesInBatch = 10;
 
+/// The target string is the file's only record of this. `target_string` always spells it the same way.
+bool is_compiled_without_int64(const Program& program) {
+  return program.target.find(",int64=0") != std::string::npos;
+}
+
 /// A launch's own copy of its kernel, which keeps its arguments from run to run.
 struct BoundKernel {
   Owned<cl_kernel> handle;
@@ -35,7 +40,7 @@ class OpenClBackend final : public Backend {
         code_(code),
         tensors_(code),
         kernels_(code.program().instructions.size()),
-        has_narrow_dims_(code.program().target.find(",int64=0") != std::string::npos) {}
+        has_narrow_dims_(is_compiled_without_int64(code.program())) {}
 
   BlockQueue& blocks() override {
     if (queue_ == nullptr) use_queue(false);

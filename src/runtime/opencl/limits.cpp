@@ -11,7 +11,7 @@
 namespace kiln::runtime::opencl {
 namespace {
 
-std::string_view way_without(std::string_view extension) {
+std::string_view hint_for_missing(std::string_view extension) {
   if (extension == "cl_khr_fp16")
     return "compile it with the precision mixed, and the target attribute fp16=0";
   if (extension == "cl_khr_integer_dot_product") return "compile it with the target attribute int8_dot=0";
@@ -22,15 +22,15 @@ void check_extensions(const Device& device, const Program& program) {
   for (const std::string& extension : program.features) {
     if (contains(device.extensions, extension)) continue;
     fail("the model needs {}, which the device '{}' lacks\n  hint: {}", extension, device.name,
-         way_without(extension));
+         hint_for_missing(extension));
   }
 }
 
 /// Calls `visit` with each name and number in some OpenCL C.
 void for_each_word(std::string_view code, const auto& visit) {
   const auto is_in_word = [](char letter) {
-    return letter == '_' || ('0' <= letter && letter <= '9') ||
-           ('a' <= (letter | ' ') && (letter | ' ') <= 'z');
+    return letter == '_' || ('0' <= letter && letter <= '9') || ('a' <= letter && letter <= 'z') ||
+           ('A' <= letter && letter <= 'Z');
   };
   for (auto end = code.begin(); end != code.end();) {
     const auto start = std::find_if(end, code.end(), is_in_word);
@@ -40,7 +40,7 @@ void for_each_word(std::string_view code, const auto& visit) {
 }
 
 /// Such as `long`, `ulong4` or `1L`.
-bool is_int64(std::string_view word) {
+bool is_int64_word(std::string_view word) {
   if ('0' <= word[0] && word[0] <= '9') return word.ends_with('L');
   const std::string_view scalar = word.substr(0, word.find_last_not_of("0123456789") + 1);
   return scalar == "long" || scalar == "ulong";
@@ -51,7 +51,7 @@ bool is_int64(std::string_view word) {
 void check_int64(const Device& device, std::string_view code) {
   if (device.traits.has_int64) return;
   for_each_word(code, [&](std::string_view word) {
-    if (!is_int64(word)) return;
+    if (!is_int64_word(word)) return;
     fail(
         "the model needs 64-bit integers, which the device '{}' lacks\n"
         "  hint: compile it with the target attribute int64=0",

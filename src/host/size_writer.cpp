@@ -1,4 +1,4 @@
-#include "host/size_table.h"
+#include "host/size_writer.h"
 
 #include "support/containers.h"
 #include "support/error.h"
@@ -47,21 +47,24 @@ Expr spelled_out(const Expr& size) {
 
 }  // namespace
 
-void SizeTable::declare(const Expr& dim) {
+void SizeWriter::declare(const Expr& dim) {
   if (ids_.contains(dim)) return;
   ids_.emplace(dim, program_.sizes.size());
   program_.sizes.push_back({.kind = Kind::Dim, .value = static_cast<int64_t>(program_.dims.size())});
   program_.dims.push_back({name_of(dim), dim->variable().min, dim->variable().max});
 }
 
-Expr SizeTable::abbreviated(const Expr& size) {
+Expr SizeWriter::abbreviated(const Expr& size) {
   if (size->operands.empty()) return size;
   const auto [entry, is_new] = abbreviations_.try_emplace(size);
-  if (is_new) ids_.emplace(entry->second = make_var("size"), add(size));
+  if (is_new) {
+    entry->second = make_var("size");
+    ids_.emplace(entry->second, add(size));
+  }
   return entry->second;
 }
 
-runtime::SizeId SizeTable::add(const Expr& size) {
+runtime::SizeId SizeWriter::add(const Expr& size) {
   if (const auto found = ids_.find(size); found != ids_.end()) return found->second;
   if (size->op == Op::Var) {
     fail("no input has the dimension '{}' as an extent, so nothing gives its value", name_of(size));
@@ -83,7 +86,7 @@ runtime::SizeId SizeTable::add(const Expr& size) {
   return ids_[size] = static_cast<runtime::SizeId>(program_.sizes.size() - 1);
 }
 
-std::vector<runtime::SizeId> SizeTable::add(const Shape& shape) {
+std::vector<runtime::SizeId> SizeWriter::add(const Shape& shape) {
   return map(shape, [&](const Expr& extent) { return add(extent); });
 }
 

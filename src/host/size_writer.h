@@ -6,10 +6,10 @@
 namespace kiln {
 
 /// Writes expressions over symbolic dimensions as a program's size arithmetic.
-class SizeTable {
+class SizeWriter {
  public:
   /// The first size is zero, which is what a `SizeId` left at its default means.
-  explicit SizeTable(runtime::Program& program) : program_(program) { add(int64_t{0}); }
+  explicit SizeWriter(runtime::Program& program) : program_(program) { add(int64_t{0}); }
 
   /// A dimension must be declared before any size uses it.
   void declare(const Expr& dim);
