@@ -22,7 +22,7 @@ using runtime::DiskCache;
 
 std::atomic<int> stores_under_way = 0;
 
-/// A copy of a program shares its weights.
+/// The thread takes a copy of the program, which is cheap because copies share their weights.
 void store_in_background(const DiskCache& cache, const std::string& key, const runtime::Program& program) {
   [[maybe_unused]] static const int at_exit = std::atexit(wait_for_cache);
   [[maybe_unused]] static const std::errc at_fork = on_fork({.in_child = [] { stores_under_way = 0; }});
@@ -49,7 +49,8 @@ void store_in_background(const DiskCache& cache, const std::string& key, const r
   }
 }
 
-/// Nothing if a file or a tool is at fault. The compile then says so, in its own order and words.
+/// Returns nothing if a file or a tool is at fault. The compile then meets the same fault, and reports it as
+/// it would without a cache.
 std::optional<CacheKey> make_key(const Source& source, const CompileOptions& options) {
   try {
     return CacheKey(source, options, *make_target(options.target, options.precision));
@@ -72,13 +73,14 @@ std::optional<Model> load(const DiskCache& cache, const CacheKey& key, int threa
 bool is_cacheable(const Source& source, const CompileOptions& options) {
   // An entry holds the weights, so those that were never on the disk must stay out.
   if (source.residence() == Source::Residence::Memory) return false;
-  // So too a value that is longer than any that decides a shape.
+  // The same goes for a value that is too long to decide a shape, and so may be a weight.
   const auto is_weight = [](const auto& value) { return value.second.size() > GraphDraft::kMaxTracked; };
   if (std::ranges::any_of(options.values, is_weight)) return false;
   // A rule is a function, which no key can describe.
   return options.rules.empty();
 }
 
+/// A compile reads mapped files, so it fails if they change meanwhile instead of mixing two versions.
 Compiled find_or_compile(const Source& source, const CompileOptions& options, const SourceFiles& files) {
   const auto compile_one_version = [&](const CompileOptions& own, const CodeStore* kernels) {
     Model model = compile_source(source, own, kernels);

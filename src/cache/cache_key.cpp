@@ -31,6 +31,7 @@ std::string digest_of_contents(std::span<const std::byte> bytes) {
 
 CacheKey::CacheKey(const Source& source, const CompileOptions& options, const Target& target) {
   const Activity activity("reading the model");
+  // Any address in this library will do to find its build.
   add(build_id_at(reinterpret_cast<const void*>(&digest_of_contents)));
   add_target(target);
   tools_ = text_;
@@ -47,7 +48,8 @@ void CacheKey::add(const Values&... values) {
   ((text_ += fmt::format("{}:{}", fmt::formatted_size("{}", values), values)), ...);
 }
 
-/// Not the file's bytes, which change with every trial, and with the records of other targets.
+/// The key takes the target's records and not the file's bytes, which also change with every trial and with
+/// the records of other targets.
 void CacheKey::add_records(const fs::path& path, const TargetInfo& target) {
   database_ = path;
   database_stamp_ = stamp_of(path);

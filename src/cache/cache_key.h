@@ -8,10 +8,12 @@
 
 namespace kiln {
 
-/// All that decides the result of a compile, but for a user's rules.
+/// Everything that decides the result of a compile, except a user's rules: the exact builds of Kiln and of
+/// the code generator, the target, the options, the tuning records, and the bytes of the model's files. Their
+/// paths and dates do not count.
 class CacheKey {
  public:
-  /// `source` is in files or a snapshot, which has the key of its files.
+  /// `source` must be in files, or be a snapshot of files. A snapshot has the same key as its files.
   CacheKey(const Source& source, const CompileOptions& options, const Target& target);
 
   const std::string& text() const { return text_; }

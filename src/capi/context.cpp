@@ -1,3 +1,5 @@
+// A context of the C interface: one caller's inputs, output buffers and results, and its stream if the model
+// has state.
 #include <algorithm>
 
 #include "capi/dtype.h"
@@ -50,7 +52,7 @@ struct kiln_context {
     if (!model_.state().empty()) stream_.emplace(model_);
   }
 
-  /// Without state, asking the model for one gives the error.
+  /// If the model has no state, this throws the error that making a `Stream` gives.
   Stream& stream() const { return stream_ ? *stream_ : stream_.emplace(model_); }
 
   kiln_context* forked() const {
@@ -121,7 +123,7 @@ struct kiln_context {
   }
 
  private:
-  /// The caller may see them even if one does not fit its buffer.
+  /// The outputs are published even if one does not fit its buffer, so that the caller can learn its size.
   void publish_outputs(std::vector<Array> results) {
     results_ = std::move(results);
     tensors_ = map(results_, to_tensor);

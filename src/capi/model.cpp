@@ -48,6 +48,7 @@ Array view_of(const void* bytes, size_t size) {
   return Array::view(DType::U8, {static_cast<int64_t>(size)}, non_null(bytes, "bytes"));
 }
 
+/// Reading and parsing are separate steps, because their failures have different statuses.
 kiln_status load_with(Array (*open)(const std::filesystem::path&), const char* path, int threads,
                       kiln_model** model) {
   Array file;

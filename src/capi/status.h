@@ -31,7 +31,7 @@ T* non_null(T* argument, const char* name) {
   return argument;
 }
 
-/// `guarded`, for a call that gives its caller a pointer.
+/// `guarded`, for a call that returns a pointer through `result`. The pointer is null after a failure.
 template <typename T, typename Make>
 kiln_status give(T** result, const char* name, kiln_status usual, const Make& make) noexcept {
   return guarded(usual, [&] {

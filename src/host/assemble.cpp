@@ -9,11 +9,13 @@
 namespace kiln {
 namespace {
 
+/// Whether an index of the load is itself read from a tensor.
 bool is_lookup(const Expr& load) {
   return std::ranges::any_of(load->operands, [](const Expr& index) { return !loads_of(index).empty(); });
 }
 
-/// A tensor counts whole, but for a table such as an embedding, of which only what is looked up moves.
+/// The memory traffic that profiles report. A tensor counts whole, unless it is a table such as an embedding,
+/// where only the elements that are looked up count.
 Expr bytes_moved(const Buffer& buffer, const Group& group) {
   std::optional<Expr> lookups;
   for (const Stage& stage : group.stages) {
@@ -54,7 +56,8 @@ class Assembler {
   }
 
  private:
-  /// For each kernel, that of its first product.
+  /// For each kernel, the element type of the factors of its first product. It is empty if there is no
+  /// product.
   std::vector<std::string> find_factor_types() const {
     std::vector<std::string> types(plan_.kernels.size());
     for (const Call& call : plan_.calls) {
@@ -68,6 +71,7 @@ class Assembler {
     return types;
   }
 
+  /// Lays all the kernels' entry points end to end, as the program numbers them.
   std::vector<EntryPoint> number_entries() {
     const std::vector<std::string> factor_types = find_factor_types();
     std::vector<EntryPoint> entries;
@@ -85,7 +89,7 @@ class Assembler {
   struct Arguments {
     /// For each dispatch, from its kernel's buffers to those of the call.
     std::vector<BufferMap<Buffer>> buffers;
-    /// What passes between the launches of a kernel.
+    /// The tensors that pass between the launches of one kernel. Each call gets its own.
     std::vector<Buffer> temporaries;
   };
 
@@ -118,6 +122,7 @@ class Assembler {
     for (size_t i = 0; i < call.dispatches.size(); ++i) {
       const Dispatch& dispatch = call.dispatches[i];
       const size_t count = code_[dispatch.kernel].size();
+      // A call with a kernel for each range of sizes branches over those that do not apply.
       if (!is_true(dispatch.condition)) {
         program_.instructions.emplace_back(
             runtime::Branch{sizes_.add(dispatch.condition), static_cast<uint32_t>(count)});

@@ -8,8 +8,12 @@
 
 namespace kiln {
 
-/// Writes the instructions of a host program that are not launches, and says what they mean for memory.
-/// Times are positions among the groups.
+/// Writes the instructions of a host program other than launches: checks, branches, loops, reads of sizes,
+/// allocations and updates of state. A *time* is a position in the plan's list of calls.
+///
+/// A dim is *late* if a ReadSize, a Loop or a Draw sets it during the run. The arena is laid out when a run
+/// begins, so a tensor of a late size lies outside it, in a slot that is allocated just before the launch
+/// that fills it.
 class FlowWriter {
  public:
   /// `slots` need be complete only when instructions are written.
@@ -17,22 +21,24 @@ class FlowWriter {
              BufferMap<runtime::SlotId>& slots)
       : plan_(plan), program_(program), sizes_(sizes), slots_(slots) {}
 
-  /// Those that a run sets as it goes.
+  /// Declares the late dims, and notes where the loops and the reads of sizes are. It must be called first.
   void declare_dims();
 
   /// Whether a size is unknown when a run begins.
   bool is_late(const Expr& size) const;
 
-  /// A tensor lives on until the host has read it, and throughout any loop that it comes into.
+  /// Lengthens a tensor's life until the host has read it, and to the end of any loop that reads it from
+  /// outside, since every trip needs it.
   Lifetime extended(const Buffer& buffer, Lifetime lifetime) const;
 
-  /// Gives a tensor of a late size a slot, which tensors take turns in. They come in order of first use.
+  /// Gives a slot to a tensor of a late size. Tensors that are never alive together share one. They must be
+  /// placed in order of first use.
   void place_late(const Buffer& buffer, const Lifetime& lifetime);
 
   /// Writes what comes before any call.
   void begin();
 
-  /// Writes the markers up to `time`, which may be the number of groups.
+  /// Writes the plan's markers up to `time`. After the last call, `time` is the number of calls.
   void advance_to(size_t time);
 
   /// Gives a tensor its memory, if it has none from the start of the run.
@@ -51,6 +57,7 @@ class FlowWriter {
   void check(const Requirement& requirement);
   void start_body(const BodyStart& start);
   void end_body();
+  /// The dim's position in `Program::dims`.
   uint32_t position_of(const Expr& dim);
 
   const Plan& plan_;
@@ -63,7 +70,7 @@ class FlowWriter {
   BufferMap<size_t> read_times_;
   std::vector<LateSlot> late_slots_;
   size_t next_marker_ = 0;
-  /// The instructions whose bodies are being written.
+  /// The positions of the Branches and Loops whose bodies are being written, the innermost last.
   std::vector<size_t> open_;
 };
 

@@ -7,8 +7,9 @@
 
 namespace kiln {
 
-/// Bytes that are put together from parts, and reserve memory only as they are filled. If each part is
-/// released once it is in, the two together never take much more than the whole.
+/// A block that is assembled from parts, and reserves memory only as it is filled. If the caller releases
+/// each part once it is in, the parts and the block together never take much more than the whole. That keeps
+/// a compile from holding the weights twice.
 class GrowingBlock {
  public:
   explicit GrowingBlock(size_t size) : size_(size) {}

@@ -23,7 +23,8 @@ std::vector<std::vector<size_t>> find_conflicts(const std::vector<Lifetime>& ten
 
 }  // namespace
 
-// Largest first, each in the lowest gap that its conflicts leave.
+// This is greedy by size: the largest tensor is placed first, and each takes the lowest gap that is left by
+// the tensors that it conflicts with.
 std::vector<Placement> plan_arena(const std::vector<Lifetime>& tensors) {
   const std::vector<std::vector<size_t>> conflicts = find_conflicts(tensors);
   std::vector<size_t> order(tensors.size());
@@ -31,26 +32,27 @@ std::vector<Placement> plan_arena(const std::vector<Lifetime>& tensors) {
   std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-tensors[i].bytes, i); });
 
   std::vector<std::optional<int64_t>> offsets(tensors.size());
-  const auto height = [&](size_t i) { return std::pair(offsets[i].value(), i); };
+  const auto position = [&](size_t i) { return std::pair(offsets[i].value(), i); };
   for (const size_t tensor : order) {
     std::vector<size_t> placed =
         filter(conflicts[tensor], [&](size_t other) { return offsets[other].has_value(); });
-    std::ranges::sort(placed, {}, height);
+    std::ranges::sort(placed, {}, position);
     int64_t offset = 0;
     for (const size_t other : placed) {
-      if (offset + tensors[tensor].bytes <= height(other).first) break;
-      offset = std::max(offset, height(other).first + tensors[other].bytes);
+      if (offset + tensors[tensor].bytes <= position(other).first) break;
+      offset = std::max(offset, position(other).first + tensors[other].bytes);
     }
     offsets[tensor] = offset;
   }
-  std::ranges::sort(order, {}, height);
+  std::ranges::sort(order, {}, position);
   return map(order, [&](size_t tensor) {
-    return Placement{tensor,
-                     filter(conflicts[tensor], [&](size_t other) { return height(other) < height(tensor); })};
+    return Placement{
+        tensor, filter(conflicts[tensor], [&](size_t other) { return position(other) < position(tensor); })};
   });
 }
 
-// Each takes the free image that must grow least, unless a new one is smaller than that growth.
+// Each tensor takes the free image of its type that must grow least to hold it, or a new image if that is
+// smaller than the growth. Of two that grow equally, the smaller wins.
 std::vector<size_t> plan_images(const std::vector<ImageUse>& tensors) {
   std::vector<ImageUse> pool;
   return map(tensors, [&](const ImageUse& tensor) {

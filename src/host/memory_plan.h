@@ -1,3 +1,12 @@
+// Memory planning: tensors that are never alive together share memory.
+//
+// A plan records which tensors lie below each one, instead of an offset. So one plan holds for every shape:
+//
+//   a lives for launches 0..1        offset(a) = 0
+//   b lives for launches 1..2        offset(b) = max(end(a), end(c))
+//   c lives for launches 2..3        offset(c) = 0
+//
+// Typical sizes decide only the order, and so only how tight the packing is.
 #pragma once
 
 #include <cstddef>
@@ -16,8 +25,7 @@ struct Lifetime {
   int64_t bytes;
 };
 
-/// A tensor lies just above the highest of the tensors `below` it. That holds for any sizes, so one plan
-/// serves every shape.
+/// A tensor starts where the highest of the tensors `below` it ends.
 struct Placement {
   size_t tensor;
   std::vector<size_t> below;
@@ -35,8 +43,8 @@ struct ImageUse {
   int64_t width;
 };
 
-/// Numbers an image of a pool for each tensor, given in order of first use. An image grows to hold all of
-/// its.
+/// Assigns each tensor, given in order of first use, the number of an image in a pool. An image is as tall
+/// and as wide as the tensors that use it need, so a tensor may fill only a corner of it.
 std::vector<size_t> plan_images(const std::vector<ImageUse>& tensors);
 
 }  // namespace kiln

@@ -23,7 +23,8 @@ std::optional<Kind> kind_of(Op op) {
   }
 }
 
-/// An operation that the runtime lacks, in terms of those that it has. Booleans are 0 and 1.
+/// Rewrites an operation that the runtime lacks in terms of those that it has, with booleans as 0 and 1. The
+/// result is an empty `Expr` if there is no such form.
 Expr spelled_out(const Expr& size) {
   const auto number = [&](size_t i) { return cast(DType::I64, size->operands[i]); };
   const auto sign = [&](size_t i) { return min(max(number(i), -1), 1); };

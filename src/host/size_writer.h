@@ -5,7 +5,12 @@
 
 namespace kiln {
 
-/// Writes expressions over symbolic dimensions as a program's size arithmetic.
+/// Writes expressions over symbolic dimensions as a program's size arithmetic. Equal expressions share a
+/// size.
+///
+///   (n + 1) * 4        sizes[1] = Dim n           sizes[4] = Constant 4
+///                      sizes[2] = Constant 1      sizes[5] = Mul 3, 4
+///                      sizes[3] = Add 1, 2
 class SizeWriter {
  public:
   /// The first size is zero, which is what a `SizeId` left at its default means.
@@ -18,8 +23,8 @@ class SizeWriter {
   runtime::SizeId add(const Expr& size);
   std::vector<runtime::SizeId> add(const Shape& shape);
 
-  /// The same size as a short expression, which only this table can read. One that builds on all those
-  /// before it, as an offset in the arena does, would otherwise grow as deep as the model is long.
+  /// Returns a variable that stands for `size`, and that only this writer understands. Each offset in the
+  /// arena builds on earlier ones, so without this its expression would grow as deep as the model is long.
   Expr abbreviated(const Expr& size);
 
  private:

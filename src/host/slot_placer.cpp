@@ -68,7 +68,7 @@ void SlotPlacer::place_states(const Plan& plan) {
   }
 }
 
-/// In order of use, so that a run reads them from one end to the other.
+/// Weights are stored in order of use, so that a run reads them from one end to the other.
 void SlotPlacer::place_weights(Plan& plan) {
   std::vector<std::pair<Buffer, int64_t>> offsets;
   int64_t end = 0;

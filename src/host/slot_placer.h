@@ -13,13 +13,14 @@ class SlotPlacer {
              int64_t alignment)
       : program_(program), sizes_(sizes), slots_(slots), alignment_(alignment) {}
 
-  /// Takes the plan's constants. A call's temporaries must be among its allocations.
+  /// Moves the plan's constants into the program's weights. A call's temporaries must be among its
+  /// allocations.
   void place(Plan& plan, FlowWriter& flow);
 
  private:
   struct Intermediate {
     Buffer buffer;
-    /// Room for whichever branch writes it.
+    /// If several branches write it, this is the most that any of them needs.
     Expr bytes;
     Lifetime lifetime;
   };

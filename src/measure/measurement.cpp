@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kVersion = 1;
 
-/// Of all that decides what the figures mean. The weights' values do not.
+/// A hash of the program and its code. The weights are left out, since their values do not affect the times.
 std::string identity_of(const Model& model) {
   const runtime::Program& program = model.program();
   return digest(bytes_of(digest(runtime::encode(program)) + digest(bytes_of(program.code))));
@@ -63,7 +63,7 @@ Measurement to_measurement(const Json& json) {
   return result;
 }
 
-/// Reports index the model's lists with what the file says.
+/// Reports use the file's numbers as indices into the model's lists, so those must be in range.
 bool suits(const Measurement& measurement, const Model& model) {
   const size_t launches = model.launches().size();
   const Recording& run = measurement.kernels.last_runs.back();

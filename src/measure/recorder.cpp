@@ -7,6 +7,7 @@ namespace kiln::measure {
 
 using namespace runtime;
 
+/// A backend that forwards each call to the device's own, and records an event for each launch.
 class Recorder::Tap final : public Backend {
  public:
   explicit Tap(Recorder& recorder) : recorder_(recorder), device_(recorder.code_->make_backend()) {}

@@ -21,7 +21,8 @@ struct Event {
 struct Recording {
   double start = 0;
   double seconds = 0;
-  /// A deque, since a device writes each one's time where it lies, when the run ends.
+  /// This is a deque because a backend keeps a pointer to each `seconds`, and may fill it in only when the
+  /// run ends.
   std::deque<Event> events;
   /// For each of `Model::launches()`.
   std::vector<LaunchCost> costs;
@@ -37,7 +38,8 @@ class Recorder {
 
   Recording run(const Feeds& feeds);
 
-  /// As `Model::run` does, but on the code that is loaded already. A phone takes long to build it again.
+  /// Runs as `Model::run` does, but on the code that the recorder has loaded, which a phone would take long
+  /// to build again.
   std::vector<Array> run_untimed(const Feeds& feeds);
 
  private:
@@ -57,7 +59,7 @@ struct KernelTimes {
   size_t runs = 0;
   /// For each of `Model::launches()`, with its median time.
   std::vector<LaunchCost> costs;
-  /// At least one, for a timeline.
+  /// The last few runs, for a timeline. There is at least one.
   std::deque<Recording> last_runs;
 };
 

@@ -32,7 +32,7 @@ struct Statistic {
 inline constexpr std::array<Statistic, 5> kStatistics = {
     {{"min", 0}, {"p50", 50}, {"p90", 90}, {"p99", 99}, {"max", 100}}};
 
-/// Each of those, by its name.
+/// The value of each of `kStatistics`, with its name.
 using Statistics = std::vector<std::pair<std::string, double>>;
 Statistics statistics_of(const std::vector<double>& samples);
 

@@ -12,7 +12,7 @@
 namespace kiln::measure {
 namespace {
 
-/// The one that a model has been loaded on.
+/// Names the device that the model has been loaded on.
 std::string name_device(const Model& model) {
   const std::string_view target = runtime::target_kind(model.target());
   if (target == "cpu") return "the CPU";
@@ -58,7 +58,7 @@ std::string run_trial(const Trial& trial) {
     outputs = recorder.run_untimed(saved.inputs);
     seconds.push_back(stopwatch.seconds());
   });
-  // A race, or a read of memory that an earlier run has left, may spare the first.
+  // A race, or a read of memory that an earlier run has left behind, may not show in the first run.
   check(outputs, "last");
   result.runs = seconds.size();
   result.latency = statistics_of(seconds);

@@ -108,7 +108,8 @@ void Answers::check_relevance() {
   }
 }
 
-/// Stages are chosen for before they are narrowed, so their structure does not show the precision.
+/// The precision is part of the key because choices about stages are made before they are narrowed to
+/// float16, when their structure does not show it yet.
 std::string Answers::key_of(std::string_view kind, const Function& function) const {
   const std::string structure = fmt::format("{}\n{}", static_cast<int>(precision_), structural_key(function));
   return fmt::format("{}/{}", kind, digest(bytes_of(structure)));

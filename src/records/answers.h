@@ -1,3 +1,8 @@
+// How tuning records reach a compile.
+//
+// Where a rule or a pass has several options, it asks which to take. The *subject* of such a question is a
+// kernel or a stage, and is known by a hash of its structure, so one record serves every model that has that
+// kernel. A record holds only answers and no code, so it can pick only what a rule offers.
 #pragma once
 
 #include <mutex>
@@ -8,20 +13,24 @@
 
 namespace kiln {
 
-/// The target as `kiln devices` prints it: with all that the rules read.
+/// The target string as `kiln devices` prints it, with every attribute that the rules read.
 std::string resolved_target(const TargetInfo& target);
 
-/// What records know that target by. A CPU's features are left out, since most kernels make no use of them.
-/// So are the attributes that an OpenCL target's string has only at times.
+/// The name under which records for a resolved target are stored. A CPU's features are left out, since most
+/// kernels make no use of them. So are the optional attributes of an OpenCL target.
+///
+///   cpu:arch=x86-64-v3,features=avxvnni,l1=32768,l2=524288   ->  cpu:arch=x86-64-v3,l1=32768,l2=524288
+///   opencl:...,units=8,fp16=1,wave_size=64                   ->  opencl:...,units=8,fp16=1
 std::string tuning_target(std::string_view resolved);
 
 /// Answers the questions of one compile from tuning records.
 class Answers {
  public:
-  /// Takes the records for the options' target from their database. With none, it only takes first options.
+  /// Reads the target's records from the database that the options name. If they name none, every question
+  /// gets its first option.
   Answers(const CompileOptions& options, const TargetInfo& target);
-  /// For the search. A record that does not apply in full is skipped, but of a candidate, whatever applies is
-  /// taken: a change to one answer may take away a later question.
+  /// For the tuner. A record that does not apply in full is skipped. A candidate is applied as far as it can
+  /// be, because changing one answer may remove a later question.
   Answers(Precision precision, Records records, const Records& candidates);
 
   /// One of `options` for a stage. `nodes` are those whose kernels the choice affects.

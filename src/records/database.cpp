@@ -13,6 +13,8 @@ namespace {
 constexpr int kApplicationId = 0x4b696c6e;
 constexpr int kVersion = 1;
 
+/// `target` is a `tuning_target`, `subject` is a key of `Subjects`, and `decisions` is a JSON object of
+/// integers. `label` is only for people to read, and `written_at` is in seconds since 1970.
 constexpr auto kTables = std::to_array<const char*>({
     R"(CREATE TABLE records (
   target TEXT NOT NULL,
@@ -35,6 +37,7 @@ constexpr auto kTables = std::to_array<const char*>({
 ) STRICT)",
 });
 
+/// In the order of `Outcome`.
 constexpr auto kOutcomes = std::to_array<const char*>({"begun", "won", "kept", "lost", "failed"});
 
 double now() {

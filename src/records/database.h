@@ -33,7 +33,7 @@ struct Finding {
   std::string label;
   Decisions decisions;
   Outcome outcome = Outcome::Lost;
-  /// The time of what it was up against, over its own.
+  /// The best model's time for the subject, over the candidate's. It is 0 if the candidate was not timed.
   double speedup = 0;
   /// Why it failed.
   std::string detail;
@@ -41,7 +41,11 @@ struct Finding {
 
 enum class Unfinished : uint8_t { Included, Excluded };
 
-/// What tuning has found. docs/tuning.md specifies the file. Any number of processes may share one.
+/// What tuning has found, in an SQLite file that any number of processes may share.
+///
+/// The table `records` has the decisions that a compile applies, for each target and subject. The table
+/// `trials` has every candidate that was tried, so that a search can resume and two tuners do not repeat each
+/// other.
 class Database {
  public:
   Database(const std::filesystem::path& path, Sqlite::IfMissing if_missing);
@@ -52,7 +56,7 @@ class Database {
 
   /// What the compiler uses.
   Records records(const std::string& target) const;
-  /// The same, with the latest winner in the place of each record that has been beaten.
+  /// The records, with the latest unconfirmed winner in the place of each that has been beaten.
   Records leaders(const std::string& target) const;
   Trials trials(const std::string& target, Unfinished unfinished) const;
 
@@ -60,7 +64,7 @@ class Database {
 
   /// A trial that has finished is replaced only by a win.
   void add_trials(const std::string& target, const std::vector<Finding>& findings) const;
-  /// Winners of the same subjects that are not among the records have lost.
+  /// Makes these findings records. Any other winner for the same subjects is marked as lost.
   void set_records(const std::string& target, const std::vector<Finding>& records) const;
   void reject_winners(const std::string& target, const std::vector<std::string>& subjects) const;
   /// Deletes records and trials alike.

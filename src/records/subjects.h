@@ -10,20 +10,22 @@
 
 namespace kiln {
 
-/// What choices are made about: a kernel, or one aspect of a stage. All that have one structure are one.
+/// What a tuning choice is about: a kernel, or one aspect of a stage. Kernels or stages with the same
+/// structure are one subject.
 struct Subject {
   /// "kernel", "winograd", "panel", "image" or "weights_image".
   std::string kind;
   std::string label;
   std::vector<Question> questions;
-  /// Among the model's, those that its choices affect.
+  /// The launches that its choices affect, as positions in `Model::launches()`.
   std::vector<size_t> launches;
 
   /// The answers that are not the first options.
   Decisions decisions() const;
 };
 
-/// By key, which is the kind and a digest of the structure.
+/// By key, which is the kind, a slash, and a hash of the precision and of the unscheduled IR without its
+/// names.
 using Subjects = std::map<std::string, Subject>;
 
 /// Keeps what one compile has asked, which is the search space around its answers.

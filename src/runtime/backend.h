@@ -27,37 +27,38 @@ struct Run {
   /// In the program's order, and of the right types and shapes.
   std::vector<const Array*> inputs;
   std::span<const HeldState> state;
-  /// A ReadSize or a Loop changes it. When a run begins, its dims tell one set of input shapes from another.
+  /// The values of the dims and the sizes. They change whenever an instruction sets a dim.
   const SizeTable* table = nullptr;
   /// Whether its launches ask for their times.
   bool is_timed = false;
-  /// The caller's, if the run is to be queued there and not waited for.
+  /// The caller's stream, if the run is to be queued on it and not waited for.
   std::optional<CudaStream> cuda_stream;
 };
 
 /// The memory and the queue of one executor, on one kind of device. It serves one thread at a time, though
 /// not always the same one, and keeps its memory from run to run. Work need not be done until `finish`.
 ///
-/// A run is `begin`; `allocate_output` for each output whose size is known; the
-/// instructions; `take_output` for each output; and `finish`. An error at any point ends it with `abandon`.
-/// No slot is used before it has memory, and no size in bytes is negative.
+/// A run is `begin`; `allocate_output` for each output whose size is known; the instructions; `take_output`
+/// for each output; and `finish`. An error at any point ends it with `abandon`. No slot is used before it has
+/// memory, and no size in bytes is negative.
 class Backend {
  public:
   virtual ~Backend() = default;
 
   virtual bool takes_cuda_arrays() const { return false; }
 
-  /// It lasts until the next call of this or of `begin`.
+  /// The result is valid until the next call of `blocks` or of `begin`.
   virtual BlockQueue& blocks() = 0;
 
   /// Makes the inputs visible to kernels, and reserves the arena and the images.
   virtual void begin(const Run& run) = 0;
 
-  /// Whether it would sooner have `launch_all` than a `launch` for each.
+  /// Whether it prefers one call of `launch_all` to a call of `launch` for each kernel.
   virtual bool gathers_launches() const { return false; }
 
-  /// The launches up to a ReadSize, a Draw or the end, by their positions, after any Update among them. It is
-  /// for programs with no Loop and no Allocate, when no kernel is timed.
+  /// Starts all the launches up to a ReadSize, a Draw or the end, given by their positions. Any Update among
+  /// them has been made already. It is used only if the program has no Loop and no Allocate, and no kernel is
+  /// timed.
   virtual void launch_all(const Run& run, std::span<const size_t> positions);
 
   /// `position` is the launch's place among the instructions. Unless `seconds` is null, the kernel's time

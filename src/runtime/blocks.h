@@ -32,8 +32,9 @@ class BlockQueue {
   virtual void read(const Block& from, std::span<std::byte> bytes) = 0;
 };
 
-/// How much to allocate in place of `capacity` bytes, which is negative for none. What has grown once, as
-/// with each token of a text, will grow again.
+/// How much to allocate when `bytes` no longer fit in `capacity`, which is negative if nothing is allocated
+/// yet. Memory that has grown once, as with each token of a text, will grow again, so it grows by at least a
+/// quarter.
 constexpr int64_t with_headroom(int64_t bytes, int64_t capacity) {
   return capacity > 0 && bytes - capacity < capacity / 4 ? capacity + capacity / 4 : bytes;
 }

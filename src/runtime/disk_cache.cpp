@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 
 constexpr std::array kShelves = {"models", "opencl", "kernels"};
 constexpr uint64_t kUsualBytes = uint64_t{4} << 30;
-/// On each shelf, since trimming looks at every entry.
+/// The most entries on each shelf. There is a limit because trimming looks at every one.
 constexpr size_t kMostEntries = 2000;
 /// A temporary file that is this old has lost its writer.
 constexpr time_t kAbandonedSeconds = 3600;
@@ -91,8 +91,8 @@ void list_entries(const fs::path& shelf, std::vector<Entry>& entries) {
   }
 }
 
-/// A shelf that Kiln did not just make may be open to others. If it holds other files too, it is not Kiln's
-/// to close, and only the entries are.
+/// A shelf that already exists may be open to other users. Its entries are made private, and so is the folder
+/// itself, unless it also holds files that are not Kiln's.
 void make_private(const fs::path& shelf) {
   using fs::perms;
   std::error_code error;

@@ -15,6 +15,7 @@ namespace kiln::runtime {
 /// whoever reads an entry must check it. Entries hold code and weights, so only their owner may read them.
 class DiskCache {
  public:
+  /// The subfolder for one kind of entry. All of them share the limit on size.
   enum class Shelf : uint8_t { Models, OpenCl, Kernels };
 
   /// Overrides the environment, which an app does not have, unless `folder` is empty.

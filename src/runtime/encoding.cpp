@@ -27,6 +27,7 @@ struct SinceFormat2 {
   T& field;
 };
 
+/// A record's fields: those of format 1 in `first`, and then those that format 2 added.
 template <typename... Fields>
 auto plus_format_2(const auto& first, Fields&... later) {
   return std::tuple_cat(first, std::tuple(SinceFormat2<Fields>{later}...));

@@ -22,8 +22,9 @@ bool is_one_of(const Instruction& instruction) {
   return (std::holds_alternative<Kinds>(instruction) || ...);
 }
 
-/// A model that streams its weights pushes its own program out of the caches, and a step of a small language
-/// model has hundreds of launches that take a microsecond.
+/// A model's weights push its own program out of the caches, and a step of a small language model has
+/// hundreds of launches that take a microsecond each. So an instruction is fetched ahead, and then the lists
+/// that it points to.
 void prefetch_instructions(const std::vector<Instruction>& instructions, size_t position) {
   constexpr size_t kLead = 4;
   if (position + 2 * kLead >= instructions.size()) return;
@@ -102,7 +103,8 @@ std::vector<Array> Executor::enqueue(const Feeds& feeds, StreamState& state, Cud
   return run(feeds, state);
 }
 
-/// Works out the sizes. Whatever is refused here is the caller's to mend.
+/// Checks the inputs and works out the sizes. Nothing has run yet, so any error here is reported as the
+/// caller's.
 void Executor::accept(const Feeds& feeds, size_t opening_checks) {
   try {
     match_feeds(program_, feeds, run_.inputs);
@@ -110,7 +112,7 @@ void Executor::accept(const Feeds& feeds, size_t opening_checks) {
     check_buffers(program_, run_.inputs, buffers_);
     run_.table = &solver_.solve(run_.inputs, run_.state);
 
-    // These are what keep the sizes below from being nonsense.
+    // The sizes below mean nothing unless these checks hold.
     execute(0, opening_checks);
     for (size_t i = 0; i < program_.outputs.size(); ++i) {
       if (!late_outputs_[i]) output_bytes_[i] = bytes_of(program_.outputs[i]);
@@ -203,8 +205,9 @@ void Executor::launch(const Launch& launch, size_t position) {
   cost.bytes_moved = checked_add(cost.bytes_moved, value(launch.bytes_moved));
 }
 
-/// It comes before a size is read or changed. So an Update overtakes the launches that precede it, but those
-/// can only read its state, whose rows it keeps.
+/// This must be called before a size is read or changed. It is not called for an Update, which therefore
+/// overtakes the launches before it. That is safe because those only read the state, and an Update keeps its
+/// rows.
 void Executor::launch_gathered() {
   if (gathered_.empty()) return;
   backend_->launch_all(run_, gathered_);

@@ -10,8 +10,13 @@
 
 namespace kiln::runtime {
 
-/// Follows the instructions of a valid program, for one caller at a time. It works out every size, and
-/// leaves memory and kernels to a backend.
+/// Interprets the instructions of a valid program, for one caller at a time. It knows no device: it works out
+/// every size, and leaves memory and kernels to a backend. In a run:
+///
+///   1. The inputs are checked, the dims are read off them and off any state, and every size is evaluated.
+///   2. The backend takes the inputs, and gives memory to the outputs.
+///   3. The instructions are followed. When one sets a dim, only the sizes that depend on late dims change.
+///   4. The backend hands over the outputs, and waits for the device.
 class Executor {
  public:
   /// `program` must outlive the executor.
@@ -54,12 +59,12 @@ class Executor {
 
   const Program& program_;
   const std::unique_ptr<Backend> backend_;
-  /// The sizes that a ReadSize or a Loop can change, in order.
+  /// The sizes that depend on a late dim, in order.
   std::vector<SizeId> late_sizes_;
   /// For each output, whether it waits for an Allocate.
   const std::vector<bool> late_outputs_;
-  /// Whether launches are put off, and handed over together. Not if one may come twice, or its memory may
-  /// change meanwhile.
+  /// Whether launches are collected and handed to the backend together, as for a CUDA graph. That is
+  /// impossible if a Loop may repeat one, or an Allocate may move its memory in the meantime.
   const bool can_gather_;
   SizeSolver solver_;
 

@@ -9,7 +9,9 @@
 
 namespace kiln::runtime {
 
-// The .kiln file. docs/runtime.md describes it.
+// The .kiln file, which docs/formats.md specifies: a header, the encoded program, the code, and the weights,
+// which start on a page so that they can be mapped. Each part has a checksum. The file holds native code, so
+// the checksums guard against damage and not against tampering.
 
 bool starts_like_kiln_file(std::span<const std::byte> bytes);
 

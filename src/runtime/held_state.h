@@ -9,10 +9,17 @@
 
 namespace kiln::runtime {
 
-/// The value that one of a program's states has in one stream.
+/// The value that one of a program's states has in one stream. It lies in a block of the device's memory, and
+/// has a second block as its *spare*, so that a run that fails changes nothing:
 ///
-/// A run changes it only for now. It ends with `commit`, or with `roll_back`, for which the spare block holds
-/// whatever has been overwritten.
+///   State      `update`                                 `commit`               `roll_back`
+///   A cache    Makes room for new rows, and saves in    Takes the new shape    Copies the saved
+///              the spare those about to be overwritten                         rows back
+///   Any other  Makes room in the spare, which the       Swaps the blocks       Has nothing to undo
+///              kernels then write
+///
+/// A cache is stored with its rows outermost, so that it can grow without moving any of them. `assign` and
+/// `value` convert from and to the model's own order of axes.
 class HeldState {
  public:
   /// It has no memory until it is given a value. `state` must outlive it.
@@ -20,7 +27,7 @@ class HeldState {
 
   /// In the model's own order of axes.
   const std::vector<int64_t>& shape() const { return shape_; }
-  /// Of a cache.
+  /// Only for a cache.
   int64_t rows() const { return shape_[state_->axis.value()]; }
   /// What a slot of the kind State or Spare stands for.
   const Block& block(Slot::Kind kind) const;

@@ -9,7 +9,7 @@
 
 namespace kiln::runtime {
 
-/// Those that a port has, at the rank that `sizes` give it.
+/// A port's extents. If the run decides its rank, only as many as `sizes` say that it has.
 std::span<const SizeId> extents_in_use(const Port& port, std::span<const int64_t> sizes);
 
 /// `Model::output_shapes`.

@@ -1,3 +1,9 @@
+// A compiled model, as the runtime sees it: the code of its kernels, a block of weights, and a short list of
+// instructions that says which kernel to call on which memory.
+//
+// Shapes, offsets and conditions are *sizes*: integer expressions over the model's named dimensions, which
+// each run evaluates. A *slot* says where a tensor lives. Everything refers to everything else by its
+// position in a list, so a program can be stored as it is, and `validate` can check every reference.
 #pragma once
 
 #include <array>
@@ -29,7 +35,9 @@ struct Size {
   SizeId right = 0;
 };
 
-/// Takes its value from the first input that has it as an extent, or from a ReadSize, a Loop or a Draw.
+/// A symbolic dimension. It takes its value from the first input that has it as an extent, or else it is
+/// *late*: a ReadSize, a Loop or a Draw sets it during the run. A late dim may be negative, as the end of a
+/// slice may.
 struct Dim {
   std::string name;
   int64_t min = 0;
@@ -49,7 +57,7 @@ struct State {
   Port input;
   /// For reports: the source model's output that gives its next value.
   std::string output;
-  /// That of the zeros which a stream starts with, from the dims that the fed inputs set.
+  /// The shape of the zeros that a stream starts with, in terms of the dims that the fed inputs set.
   std::vector<SizeId> first_shape;
   /// Of a cache: the axis of its rows, which is the outermost in memory.
   std::optional<uint32_t> axis;
@@ -61,7 +69,7 @@ struct State {
 
 /// Where a tensor lives while the program runs.
 struct Slot {
-  /// A state's Spare is as an `Update` leaves it.
+  /// A Spare is a state's second block, which may be used only after the state's `Update`.
   enum class Kind : uint8_t { Input, Output, Weight, Arena, Allocated, Image, State, Spare };
 
   Kind kind = Kind::Arena;
@@ -92,12 +100,12 @@ struct CodeRange {
   uint64_t size = 0;
 };
 
-/// A CUDA kernel that has more does not declare its shared memory, but gets it from each launch.
+/// A CUDA kernel with more shared memory than this cannot declare it, and gets it from each launch instead.
 inline constexpr uint32_t kMostStaticSharedBytes = 48 << 10;
 
 struct Kernel {
   /// Its name in the code. On a GPU it takes a pointer or an image for each buffer, and then its dims as
-  /// int64.
+  /// int64, or as int32 if the target has int64=0.
   std::string symbol;
   /// The schedule rules that shaped it.
   std::vector<std::string> rules;
@@ -107,7 +115,8 @@ struct Kernel {
   uint32_t shared_bytes = 0;
   /// CUDA only: for the first of the program's architectures.
   CodeRange cubin;
-  /// Its PTX, or its OpenCL C. That follows definitions, which are all the code before the first kernel's.
+  /// Its PTX, or its OpenCL C. The OpenCL C needs the shared definitions, which are all the code before the
+  /// first kernel's.
   CodeRange source;
 
   /// As in `LaunchInfo`.
@@ -151,7 +160,7 @@ struct Branch {
 };
 
 /// Repeats the next `length` instructions while the condition is non-zero, counting from 0 in the dim
-/// `counter`.
+/// `counter`. Afterwards the counter holds the number of trips.
 struct Loop {
   SizeId condition = 0;
   uint32_t counter = 0;
@@ -175,7 +184,8 @@ struct Draw {
   uint32_t dim = 0;
 };
 
-/// Readies a state to be written, with the shape that it has if the run succeeds. Without one, it stays.
+/// Prepares a state to be written, and gives the shape that it will have if the run succeeds. A state that no
+/// Update names keeps its value.
 ///
 /// A cache gets room for that shape, and is written in place, from `first_row` up to `end_row`. Its spare
 /// gets a copy of what it had there. Any other state is written to its spare, and the two then change places.

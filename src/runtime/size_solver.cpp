@@ -11,6 +11,7 @@
 namespace kiln::runtime {
 namespace {
 
+/// How many sets of shapes are remembered.
 constexpr size_t kMostEntries = 32;
 
 [[noreturn]] void fail_to_agree(const std::string& fault, const std::vector<std::string>& inputs) {
@@ -22,7 +23,7 @@ constexpr size_t kMostEntries = 32;
 
 }  // namespace
 
-// The shapes of a cache that grows do not come again.
+// A cache that grows has a new shape in every run, so then only the last set of shapes is worth remembering.
 SizeSolver::SizeSolver(const Program& program)
     : program_(program),
       most_entries_(std::ranges::any_of(program.states, &State::grows) ? 1 : kMostEntries) {}
@@ -44,6 +45,7 @@ const SizeTable& SizeSolver::solve(std::span<const Array* const> inputs, std::sp
   if (entry == entries_.end()) {
     fill(next_.table);
     for (size_t i = 0; i < shapes_.size(); ++i) check_extents(i, next_.table);
+    // The new entry replaces the oldest, whose memory then serves the next call.
     if (entries_.size() < most_entries_) entries_.push_back(next_);
     entry = entries_.end() - 1;
     std::swap(*entry, next_);

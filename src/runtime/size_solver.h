@@ -23,10 +23,10 @@ class SizeSolver {
   /// `program` must outlive it.
   explicit SizeSolver(const Program& program);
 
-  /// Without `state`, that has its first shapes. The result lasts until the next call.
+  /// If `state` is empty, each state is taken to have its first shape. The result lasts until the next call.
   const SizeTable& solve(std::span<const Array* const> inputs, std::span<const HeldState> state);
 
-  /// Those of the latest call that had no state.
+  /// The first shapes of the states, as the latest call without `state` worked them out.
   const std::vector<std::vector<int64_t>>& first_shapes() const { return first_shapes_; }
 
  private:

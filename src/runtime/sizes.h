@@ -30,7 +30,7 @@ int64_t bytes_of_image(const Image& image, int64_t width, int64_t height);
 /// Which dims are an extent of some input, or of some state.
 std::vector<bool> dims_set_by_inputs(const Program& program);
 
-/// Which dims change during a run, through a ReadSize or a Loop.
+/// Which dims are late: those that a ReadSize, a Loop or a Draw sets during a run.
 std::vector<bool> dims_set_by_instructions(const Program& program);
 
 /// Which outputs get their memory, and so their final shape, from an Allocate.

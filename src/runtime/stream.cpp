@@ -15,7 +15,8 @@ using runtime::BlockQueue;
 struct Stream::Parts {
   explicit Parts(Model shared) : model(std::move(shared)), state(model.program()) {}
 
-  /// A lock instead would make the order of two runs, and so their results, a matter of chance.
+  /// Calls `action`, and refuses if another thread is using the stream. Waiting on a lock instead would make
+  /// the order of two runs, and so their results, a matter of chance.
   template <typename Action>
   auto exclusively(const Action& action) {
     if (is_busy.exchange(true, std::memory_order_acquire)) {

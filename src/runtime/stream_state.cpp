@@ -36,7 +36,7 @@ std::vector<HeldState> StreamState::empty_states() const {
 }
 
 int64_t StreamState::length() const {
-  // One of a fixed size does not tell how much of it is in use.
+  // A cache of a fixed size does not tell how much of it is in use, so it counts only if none grows.
   const bool any_grows = std::ranges::any_of(program_->states, &State::grows);
   int64_t longest = 0;
   for (size_t i = 0; i < held_.size(); ++i) {
@@ -135,7 +135,8 @@ Feeds StreamState::values(BlockQueue& queue) const {
 void StreamState::assign(const Feeds& values, BlockQueue& queue) {
   const std::vector<const Array*> matched = match_state(*program_, values);
   StreamState next(*program_);
-  // The values of a blank stream are empty for want of a batch, and make a blank stream again.
+  // A blank stream has no batch size yet, so `values` gives empty arrays for it. Assigning those makes a
+  // blank stream again.
   if (std::ranges::any_of(matched, [](const Array* value) { return value->size() > 0; })) {
     next.held_ = empty_states();
   }

@@ -8,7 +8,8 @@
 
 namespace kiln::runtime {
 
-/// All that a stream holds between runs. Each change is whole, or is not made.
+/// All that a stream holds between runs. Each change is made whole or not at all. A stream owns no executor,
+/// so each of its runs takes any idle one.
 class StreamState {
  public:
   /// It is blank. `program` must outlive it.
@@ -41,7 +42,8 @@ class StreamState {
   bool began_in_this_run_ = false;
   /// The device failed while a run was being undone.
   bool is_lost_ = false;
-  /// The state other than a cache that changed last, and the length just after that. It has no earlier value.
+  /// The state, other than a cache, that changed last, and the length of the stream just after that. Its
+  /// earlier values are gone, so the stream cannot be truncated to less.
   const State* last_replaced_ = nullptr;
   int64_t least_length_ = 0;
 };

@@ -1,3 +1,7 @@
+// How a rule leaves a choice to tuning. It lists the options, best first, and gets the first unless a
+// decision names another:
+//
+//   choose("rows", {6, 4, 8})    gives 6, or 4 under the decisions {"rows": 4}
 #pragma once
 
 #include <cstdint>

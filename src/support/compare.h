@@ -11,8 +11,8 @@ namespace kiln {
 /// Whether a NaN matches one that is expected. It never matches anything else.
 enum class TwoNaNs : uint8_t { Agree, Differ };
 
-/// How two arrays differ, in words. Floats may differ by `tolerance` times the largest finite magnitude that
-/// is expected, and nothing else at all.
+/// Says how two arrays differ, or nothing if they agree. Floats may differ by `tolerance` times the largest
+/// finite magnitude that is expected. Other types must be equal.
 std::optional<std::string> compare(const Array& actual, const Array& expected, double tolerance,
                                    TwoNaNs nans = TwoNaNs::Agree);
 

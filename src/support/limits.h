@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-/// How large a model may be. Each limit is far above any real model's needs; docs/limits.md states them.
+/// How large a model may be. The limits bound what a hostile file can cost, and each is far above any real
+/// model's needs.
 namespace kiln::limits {
 
 /// Of a model, with its subgraphs, and with a function's body counted for every call.

@@ -9,7 +9,8 @@
 namespace kiln {
 namespace {
 
-/// The heap keeps what is released, so a model's weights would stay reserved after they had been copied.
+/// A block this large gets pages of its own. The heap keeps what is released, so weights there would stay
+/// reserved after they had been copied.
 constexpr size_t kLargeBlock = size_t{256} << 10;
 
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {

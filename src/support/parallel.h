@@ -25,7 +25,8 @@ void run_in_parallel(size_t count, const Job& job) {
     }
   };
   {
-    // Counting the cores reads files.
+    // Counting the cores reads files, so a single job skips that. The helpers are joined at the end of this
+    // scope.
     std::vector<std::jthread> helpers(count > 1 ? std::min<size_t>(count, available_cores()) - 1 : 0);
     for (std::jthread& helper : helpers) helper = std::jthread(work);
     work();

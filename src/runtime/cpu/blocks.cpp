@@ -31,7 +31,7 @@ class HostBlock final : public Block {
     std::byte* const grown = pages_ == nullptr ? map_pages(wanted) : grow_pages(pages_, capacity_, wanted);
     if (grown == nullptr) out_of_memory(bytes);
     if (pages_ == nullptr) std::copy_n(small_.get(), kept, grown);
-    // A huge page takes all its memory at once.
+    // A huge page takes all its memory at once, so it is worth having only if most of it is in use.
     if (const int64_t unused = wanted - bytes; unused <= bytes / 2) prefer_huge_pages(grown, wanted);
     small_.reset();
     pages_ = grown;

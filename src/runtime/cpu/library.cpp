@@ -13,8 +13,8 @@
 namespace kiln::runtime {
 namespace {
 
-/// The system's loader, and the tables that loading fills on first use. A fork must find neither half
-/// changed.
+/// The tag of the lock that guards the system's loader, and the tables that loading fills on first use. A
+/// fork must find neither half changed.
 struct Loader {};
 
 [[noreturn]] void cannot_load(std::string_view reason) { fail("cannot load the model's code: {}", reason); }
@@ -56,7 +56,7 @@ std::shared_ptr<SharedLibrary> open_code(std::span<const std::byte> bytes) {
   return {new SharedLibrary(code), close_code};
 }
 
-/// The search of libm takes in libc, which it depends on. The libraries stay open, as the address must last.
+/// Searching libm also searches libc, which it depends on. The libraries stay open, as the address must last.
 void* system_function(const char* name) {
   for (const char* file : kSystemLibraries) {
     const SharedLibrary library = SharedLibrary::open(file, SharedLibrary::Binding::OnFirstCall);

@@ -10,7 +10,8 @@
 
 namespace kiln::runtime {
 
-/// A program's code, loaded into this process.
+/// A program's code, loaded into this process from memory. That happens only at the first run or in
+/// `Model::prepare`, so until then a model for any CPU can be inspected and saved.
 class Library {
  public:
   /// Throws if this CPU lacks a feature that the code needs.

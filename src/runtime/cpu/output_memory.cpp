@@ -17,6 +17,7 @@ struct Allocation {
 
 }  // namespace
 
+/// Holds the one allocation that the caller dropped last. Any thread may exchange it.
 class OutputMemory::Idle {
  public:
   Idle() = default;
@@ -37,6 +38,7 @@ OutputMemory::OutputMemory() : idle_(std::make_shared<Idle>()) {}
 std::shared_ptr<std::byte> OutputMemory::take(size_t bytes) {
   if (bytes < kLargeOutput) return allocate_from_heap(bytes);
   std::unique_ptr<Allocation> block = idle_->exchange(nullptr);
+  // The idle block is replaced if it is too small, or more than twice as large as needed.
   if (!block || block->bytes < bytes || block->bytes / 2 > bytes) {
     // An output that has grown, as a cache of keys does, will grow again.
     const size_t wanted = block && block->bytes < bytes ? bytes + bytes / 8 : bytes;

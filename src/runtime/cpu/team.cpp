@@ -5,6 +5,7 @@
 namespace kiln::runtime {
 namespace {
 
+/// The least that a thread takes at a time is one piece: this fraction of a share.
 constexpr int64_t kPiecesPerSeat = 64;
 
 /// A thread takes this fraction of what is left of its share: few calls at first, and fine balance last.
@@ -69,6 +70,7 @@ void Team::distribute(Task task, const void* closure, int64_t count) {
 
   for (size_t seat = 1; seat < seats_; ++seat) workers_[seat - 1]->offer(*this, seat);
   take_part(0);
+  // Every piece has been taken by now, so a worker that has not woken yet is not waited for.
   for (size_t seat = 1; seat < seats_; ++seat) workers_[seat - 1]->settle();
 }
 

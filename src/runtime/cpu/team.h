@@ -18,12 +18,13 @@ struct Scratch {
   int64_t bytes_per_worker = 0;
 };
 
-/// The threads behind one run: its caller, and the workers that it has borrowed.
+/// The threads behind one run: its caller, and the workers that it has borrowed. They share parallel loops by
+/// work stealing. A *seat* is a thread's number in the team, and the caller has seat 0.
 ///
-/// Each thread starts a parallel loop with one contiguous share, the same fraction in every loop, and
-/// works through it from the front. So a kernel's prefetch of the next iteration pays off, and the next
-/// kernel finds its inputs in the same core's cache. A thread that runs out takes the back half of
-/// another's share, and goes through that from the front too.
+/// Each thread starts a loop with one contiguous share, the same fraction in every loop, and works through it
+/// from the front. So a kernel's prefetch of the next iteration pays off, and the next kernel finds its
+/// inputs in the same core's cache. A thread that runs out takes the back half of another's share, and goes
+/// through that from the front too.
 class Team final : private KernelContext, private Job {
  public:
   explicit Team(int capacity);

@@ -73,7 +73,8 @@ struct Pool {
   static inline Pool* instance = nullptr;
 };
 
-/// A worker that no thread comes to serve takes no offer, and the others then do its share.
+/// Threads that a host has lent through `with_lent_threads`. It may send fewer than were asked for. A worker
+/// that gets no thread never takes an offer, and the others steal its share.
 struct Loan {
   FunctionRef<void()> work;
   std::vector<Worker> workers;

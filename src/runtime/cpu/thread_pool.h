@@ -45,7 +45,8 @@ class alignas(kAlignment) Worker {
   size_t seat_ = 0;
 };
 
-// The process has one pool of workers, which every model shares. A child of a fork starts with it empty.
+// The process has one pool of workers, which every model shares. A run that finds them all busy goes ahead
+// with fewer threads. No thread is pinned to a core. A child of a fork starts with an empty pool.
 
 /// Adds idle workers to `borrowed` until it has `wanted`, or none is left. The pool starts threads as
 /// they are needed, up to one fewer than the cores, or to `wanted` if that is more.

@@ -78,8 +78,9 @@ void CudaBackend::launch_all(const Run& run, std::span<const size_t> positions) 
   }
   const auto calls = std::span(calls_).first(graph_key_.size());
   if (calls.empty()) return;
-  // A graph for each set of input shapes spares its nodes their updates. But in decoding, the cache or the
-  // mask is longer at each step, so with state one graph serves all runs that make the same launches.
+  // The key includes the input shapes, so that a graph's nodes seldom need updating. But in decoding, the
+  // cache or the mask is longer at each step, so with state one graph serves all runs that make the same
+  // launches.
   if (run.program.states.empty()) {
     for (const Array* input : run.inputs) append(graph_key_, input->shape());
   }
@@ -108,7 +109,7 @@ void CudaBackend::launch(const Run& run, const Launch& launch, size_t position, 
   if (timer != nullptr) driver().event_record(timer->stop.get(), queue_.stream());
 }
 
-/// Returns whether there is anything to launch.
+/// Works out the launch's grid and arguments into `call`. Returns false if the grid is empty.
 bool CudaBackend::resolve(const Run& run, const Launch& launch, KernelCall& call) const {
   if (std::ranges::any_of(launch.grid, [&](SizeId blocks) { return run.value(blocks) <= 0; })) return false;
   const Kernel& kernel = run.program.kernels[launch.kernel];

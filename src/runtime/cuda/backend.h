@@ -1,3 +1,11 @@
+// The CUDA backend.
+//
+// A launch costs the host more than a small kernel takes, so the launches between two reads of a size are
+// replayed as one CUDA graph. A program with a Loop or an Allocate, and a run that is timed, queue each
+// launch instead.
+//
+// It waits only for streams and events, never for the context, which other libraries share. Freeing memory
+// may wait for the whole device, so a warm run allocates and frees nothing.
 #pragma once
 
 #include <optional>

@@ -76,7 +76,8 @@ void Code::load_kernel(const Kernel& kernel, std::span<const int> archs) {
     return driver().module_load.unchecked(module, image.c_str());
   };
 
-  // A cubin fits the later chips of its own generation, and the newest that does is the best. PTX fits all.
+  // The newest cubin that the chip and the driver take is the best. PTX runs on any later chip, but the
+  // driver must compile it, so it comes last.
   CUmod_st* module = nullptr;
   Status status = Status::NoBinaryForGpu;
   for (size_t i = archs.size(); i-- > 0 && is_incompatible(status);) {

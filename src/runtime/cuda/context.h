@@ -83,7 +83,7 @@ class Memory {
   int64_t bytes_ = 0;
 };
 
-/// The same on the host. The device copies it in a stream's order, while the host goes on.
+/// Page-locked host memory. The device copies it in the order of a stream, while the host goes on.
 class PinnedMemory {
  public:
   PinnedMemory() = default;

@@ -26,7 +26,8 @@ struct KernelCall {
 
 /// A chain of kernels that the driver starts with one call.
 ///
-/// It is built node by node. Capturing a stream would be spoilt by any thread that waits for the device.
+/// It is built node by node, and not by capturing a stream, since any thread that waits for the device would
+/// spoil a capture.
 class Graph {
  public:
   /// `context` must be current, here and in `launch`.

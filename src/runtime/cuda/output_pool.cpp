@@ -15,7 +15,8 @@ struct OutputBlock {
   OutputBlock& operator=(const OutputBlock&) = delete;
   ~OutputBlock();
 
-  /// Each user gets a mark, made now so that letting go has less that can fail.
+  /// Notes that `stream` uses the block. Its event is created now, so that less can fail when the block is
+  /// released.
   void add_user(CUstream_st* stream);
   bool record_marks() noexcept;
 
@@ -23,9 +24,10 @@ struct OutputBlock {
   const Memory memory;
   RunEnd writer;
   std::vector<CUstream_st*> users;
-  /// The first ones tell how much each user had queued when the block came back.
+  /// An event for each of `users`, recorded when the block came back. Any beyond those are left from earlier
+  /// loans.
   std::vector<Owned<CUevent_st>> marks;
-  /// False if nothing tells when the last read is done.
+  /// False if an event could not be recorded, so that nothing tells when the last read is done.
   bool is_marked = true;
 };
 
@@ -79,7 +81,8 @@ void OutputBlock::add_user(CUstream_st* stream) {
   users.push_back(stream);
 }
 
-/// An event on a stream that is being captured would belong to its graph.
+/// Returns whether every event was recorded. None is on a stream that is being captured, since it would
+/// belong to that graph.
 bool OutputBlock::record_marks() noexcept {
   const ContextScope scope(context, std::nothrow);
   if (!scope.is_entered()) return false;
@@ -121,7 +124,8 @@ std::shared_ptr<const Memory> OutputPool::lend(Queue& queue, int64_t bytes) {
           }};
 }
 
-/// If none is large enough, they make way for the one that will be.
+/// Returns null if no idle block is large enough. Those that are too small are then freed, to make room for a
+/// new one.
 std::unique_ptr<OutputBlock> OutputPool::take_idle(int64_t bytes) {
   std::vector<std::unique_ptr<OutputBlock>> too_small;  // Freed once the lock is.
   const std::scoped_lock lock(mutex_);
@@ -138,7 +142,8 @@ std::unique_ptr<OutputBlock> OutputPool::take_idle(int64_t bytes) {
   return nullptr;
 }
 
-/// A block without its marks stays, unused, for as long as the model.
+/// A block whose events could not be recorded may still be read, so it is neither reused nor freed until the
+/// model goes.
 void OutputPool::take_back(std::unique_ptr<OutputBlock> block) {
   const std::scoped_lock lock(mutex_);
   const bool has_room =

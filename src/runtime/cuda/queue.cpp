@@ -118,7 +118,8 @@ void Queue::release_inputs_of_ended_runs() {
 RunEnd Queue::unused_event() {
   const auto unused = std::ranges::find(past_ends_, 1, &RunEnd::use_count);
   if (unused == past_ends_.end()) {
-    // What still holds these will destroy them. Otherwise outputs that are kept would lengthen each search.
+    // These events are all still held elsewhere, as by outputs that the caller keeps. Forgetting them keeps
+    // this search short, and their holders will destroy them.
     constexpr size_t kMostKept = 16;
     if (past_ends_.size() > kMostKept) past_ends_.clear();
     return std::make_shared<Owned<CUevent_st>>(create_event(context_, kEventDisableTiming));

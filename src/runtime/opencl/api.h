@@ -1,3 +1,5 @@
+// OpenCL is not linked, so that Kiln runs where there is none. The library is opened when a model first needs
+// it, and every call goes through `api()`.
 #pragma once
 
 #define CL_TARGET_OPENCL_VERSION 120

@@ -15,8 +15,9 @@ struct Unit {
   std::span<const Kernel> kernels;
 };
 
-/// Builds each for the device, on every core, or takes it from the cache. An error holds the compiler's log,
-/// or says which kernel the device cannot run. `extensions` are those that the code needs.
+/// Builds each unit for the device, on every core. The driver's binary is cached on disk, under the source,
+/// the options, the device and the driver's version. An error holds the compiler's log, or says which kernel
+/// the device cannot run. `extensions` are those that the code needs.
 std::vector<Owned<cl_program>> build_programs(const Context& context, const std::vector<Unit>& units,
                                               const std::vector<std::string>& extensions);
 

@@ -19,7 +19,8 @@ void Code::build() {
   if (program_.code.size() == 0) fail("the program is malformed: it has kernels, but no code");
   const std::string_view code = text_of(bytes_of(program_.code));
   const std::vector<Kernel>& kernels = program_.kernels;
-  // Phones' compilers hang or crash on a whole model. A CPU's takes longer to start than to build a kernel.
+  // On a GPU each kernel is built by itself, since phones' compilers hang or crash on a whole model. On a CPU
+  // all are built together, since its compiler takes longer to start than to build a kernel.
   const bool is_parted = context_.device().traits.is_gpu && kernels[0].source.size > 0;
   const auto by_itself = [&](const Kernel& kernel) {
     const auto own = code.substr(kernel.source.offset, kernel.source.size);

@@ -10,7 +10,7 @@ namespace kiln::runtime::opencl {
 /// A buffer or an image.
 struct Memory {
   Owned<cl_mem> handle;
-  /// Never used twice, where a driver does reuse handles.
+  /// Identifies the memory. A driver may reuse a handle, but a serial is never used twice.
   int64_t serial = 0;
 };
 

@@ -19,7 +19,7 @@ T property(cl_device_id device, cl_device_info name) {
   return query<T>("describe a device", api().clGetDeviceInfo, device, name);
 }
 
-/// A limit, which nothing would use in full if it does not fit `Narrow`.
+/// Reads a limit, and caps it at the most that `Narrow` holds, which is more than any model needs.
 template <typename Narrow, typename T>
 Narrow limit(cl_device_id device, cl_device_info name) {
   const T value = property<T>(device, name);

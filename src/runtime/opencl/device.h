@@ -37,7 +37,7 @@ struct Traits {
 
 inline constexpr unsigned kLargestWave = 1024;
 
-/// That of a target of the kind "opencl" or "adreno" whose string gives none.
+/// The wave size of a target of the kind "opencl" or "adreno" whose string gives none.
 int usual_wave_size(std::string_view kind);
 
 /// The full target string of such a kind.

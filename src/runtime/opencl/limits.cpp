@@ -46,7 +46,8 @@ bool is_int64_word(std::string_view word) {
   return scalar == "long" || scalar == "ulong";
 }
 
-// A file does not list these two needs, but its code shows them, whichever release made it.
+// A .kiln file does not record whether its kernels use 64-bit integers, or how many images each reads and
+// writes. So these two checks look for the words in its OpenCL C.
 
 void check_int64(const Device& device, std::string_view code) {
   if (device.traits.has_int64) return;

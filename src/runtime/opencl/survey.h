@@ -21,7 +21,8 @@ struct Survey {
   std::string absence;
 };
 
-/// Opens the drivers in this process.
+/// Opens the drivers in this process. A driver does not survive a fork, so children that are forked later
+/// cannot use OpenCL.
 Survey survey_here();
 
 }  // namespace kiln::runtime::opencl

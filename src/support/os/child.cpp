@@ -53,7 +53,7 @@ std::optional<std::string> receive_message(const Descriptor& socket) {
   return move_all(message.data(), length, move) ? std::optional(std::move(message)) : std::nullopt;
 }
 
-/// Stands before the listener that the child has inherited.
+/// Hides the progress listener that the child has inherited from its parent.
 class Silence final : public ProgressListener {
   void on_progress(const Activity& /*activity*/) override {}
 };

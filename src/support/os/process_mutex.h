@@ -6,7 +6,8 @@
 
 namespace kiln {
 
-/// A mutex that the child of a fork finds free, whichever thread held it. It suits work that can begin again.
+/// A mutex that the child of a fork finds free, whichever thread held it, because it counts as held only
+/// under the current process's id. It suits work that can safely begin again.
 class ProcessMutex {
  public:
   void lock() {

@@ -41,8 +41,9 @@ SharedLibrary SharedLibrary::from_memory(std::span<const std::byte> bytes) {
                                  .library_fd = file.get()};
   return opened(android_dlopen_ext("/kiln-kernels", RTLD_NOW | RTLD_LOCAL, &source));
 #else
-  // Given a path that it has seen, dlopen returns the old library, and descriptors' numbers are reused.
-  // So the path also spells out the file's inode, which is not, in separators that lead nowhere else.
+  // Given a path that it has seen, dlopen returns the old library, and the numbers of descriptors are reused.
+  // So the path is made unique by the bits of the file's inode, written as "./" for 1 and "/" for 0, which do
+  // not change where it leads.
   struct stat status{};
   if (fstat(file.get(), &status) != 0) return failed(last_system_error());
   std::string path = "/proc/self/fd/";

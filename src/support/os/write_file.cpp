@@ -63,7 +63,9 @@ void write_file(const fs::path& path, const std::vector<std::span<const std::byt
     if (!done) cannot_write(path, last_system_error());
   };
 
-  // A file without a name goes with its process, however that ends. Not every file system has them.
+  // The bytes go first to a file with no name, which vanishes if the process is killed. It is then linked
+  // under a temporary name, and renamed. A file system that lacks such files gets the temporary name from the
+  // start.
   const Descriptor unnamed(
       open((destination.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode));
   if (unnamed.valid()) fill(unnamed);
