@@ -13,6 +13,7 @@ namespace kiln {
 
 class Samples;
 
+/// A caller that gets `Unknown` must keep its guard, or refuse its step.
 enum class Proof : uint8_t { No, Yes, Unknown };
 
 /// Index algebra at one place in a program: under the ranges of its loops and the guards around it.
@@ -75,7 +76,8 @@ class Analyzer {
   // analyzer.cpp: what is known.
   Marks marks() const { return {narrowed_.size(), facts_.size(), truths_.size(), context_}; }
   void forget(const Marks& marks);
-  /// Moves on to the next context. The lesson is only a key: a condition, or the parts of a binding.
+  /// Moves on to the context that follows from learning `lesson`. That is only a key for the cache: a
+  /// condition, or a node that holds the parts of a binding.
   void begin_learning(const Expr& lesson);
   void drop_operation_ranges();
   void add_fact(Linear fact);
@@ -123,7 +125,8 @@ class Analyzer {
   ExprMap<Range> ranges_;
   /// The earlier ranges, for `forget`.
   std::vector<std::pair<Expr, Range>> narrowed_;
-  /// Of the atoms that are operations, with the facts and without. They last while knowledge stands still.
+  /// Cached ranges of the atoms that are operations: first without the facts, and then with them. Any change
+  /// in what is known drops both.
   std::array<ExprMap<Range>, 2> operation_ranges_;
   /// Sums of several terms that are not negative.
   std::vector<Linear> facts_;

@@ -1,3 +1,4 @@
+// Interval arithmetic with symbolic ends. While `j` runs over [0, 4), `i * 4 + j` lies in [i * 4, i * 4 + 3].
 #include "arith/bounds.h"
 
 #include "support/containers.h"

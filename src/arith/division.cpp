@@ -36,6 +36,7 @@ struct OpenDigits {
   Linear low;
 };
 
+/// Like `split_digits`, for a symbolic divisor. With `j` below `n`, `(i * n + j) // (4 * n)` is `i // 4`.
 std::optional<OpenDigits> split_open_digit(Analyzer& analyzer, const Linear& value, const Linear& divisor) {
   int64_t factor = divisor.constant();
   for (const Term& term : divisor.terms()) factor = std::gcd(factor, term.coefficient);
@@ -55,6 +56,7 @@ std::optional<OpenDigits> split_open_digit(Analyzer& analyzer, const Linear& val
 
 }  // namespace
 
+/// The atom, or its value if its range leaves it only one.
 Linear Analyzer::pinned(const Expr& atom) {
   if (is_const(atom)) return atom->value().bits;
   const Range known = atom_range(atom);

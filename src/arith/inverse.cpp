@@ -1,3 +1,6 @@
+// Inverts index maps. An index is read as a number in a mixed radix, whose digits are taken off from the top:
+// with `j` below 4, `i * 4 + j = v` gives `i = v // 4`, and leaves the equation `j = v % 4`. A variable that
+// was split into a quotient and a remainder is put together again once both are known.
 #include "arith/inverse.h"
 
 #include "support/containers.h"

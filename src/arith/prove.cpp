@@ -82,6 +82,8 @@ std::vector<Linear> Analyzer::facts_about(const Expr& factor, bool in_product) {
   return facts;
 }
 
+/// One step of Fourier-Motzkin elimination: subtracts a multiple of a fact so that `factor` cancels, and
+/// goes on to prove what is left.
 bool Analyzer::eliminate(const Linear& value, const Expr& factor, int depth, int& budget) {
   const auto [slope, rest] = value.split_by(Term{factor, 1});
   const Range slopes = range(slope);

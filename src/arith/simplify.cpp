@@ -1,3 +1,6 @@
+// The simplifier. An index becomes a canonical sum of products, whose atoms may be divisions, remainders,
+// minima and maxima. A comparison of indices is decided, or else written with its loop variables on one side
+// and their bound on the other. Floating-point arithmetic is never rearranged.
 #include "arith/simplify.h"
 
 #include "arith/analyzer.h"

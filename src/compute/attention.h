@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// What is wider is taken for a layer, where only sizes can tell.
+/// Where only sizes can tell attention from two dense layers, anything wider than this is taken for a layer.
 inline constexpr int64_t kWidestHead = 256;
 
 /// A contraction, reductions and maps over its result, and a contraction of the rows that those leave. Stages

@@ -10,6 +10,8 @@ namespace kiln {
 
 /// One side of a contraction. In `sum(x[m, k] * (float32(q[k, n]) * scale[k // 32, n]))`, the right operand
 /// has the load `q[k, n]`, the side load `scale[k // 32, n]`, and the own axis `n`.
+///
+/// It may be any expression over those loads, so a new way to store a weight is only a new expression.
 struct Operand {
   /// What is multiplied: the load, or an expression that decodes it.
   Expr value;

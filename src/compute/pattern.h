@@ -20,7 +20,8 @@ bool is_view(const Stage& stage);
 /// A map that reads one tensor inside a region that its indices decide, and is a constant outside.
 bool is_padding(const Stage& stage);
 
-/// Whether a map reads `buffer`, and that is a fallback.
+/// Whether the stage is a map that reads `buffer` only as a fallback, as Winograd's output transform reads
+/// the direct convolution.
 bool falls_back_on(const Stage& stage, const Buffer& buffer);
 
 /// A map that has a formula of its own for each stretch of one axis, as a Concat does.

@@ -1,3 +1,6 @@
+// Recognises a softmax between two products, however the model wrote it. The maps between the products are
+// inlined into one formula for a weight, which is then taken apart from the outside: the normalising, the
+// exponential and its shift, the logit, and last the two reductions along the keys.
 #include "compute/softmax_product.h"
 
 #include "arith/analyzer.h"

@@ -32,9 +32,9 @@ struct SoftmaxProduct {
   Expr total;
   Expr exponential;
 
-  /// Of `score`.
+  /// A formula of `score`.
   Expr logit;
-  /// Of `greatest`.
+  /// A formula of `greatest`.
   Expr shift;
   /// `exponential`, times or divided by a formula of `greatest` and `total`.
   Expr weight;

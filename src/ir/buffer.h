@@ -27,8 +27,8 @@ struct StrideAlignment {
 enum class Buffering : uint8_t { Single, Pipelined, Rolling };
 inline constexpr int64_t kMostStages = 8;
 
-/// Where the elements of a parameter lie that shares its memory with other tensors, in elements from the
-/// pointer that the kernel is given.
+/// The layout of a parameter that lies within another tensor. Element [i, j] is
+/// `offset + i * steps[0] + j * steps[1]` elements from the pointer that the kernel is given.
 struct Strides {
   Expr offset;
   /// One for each dimension.
@@ -49,7 +49,7 @@ struct TensorNode {
   /// Without them, it is dense and row-major.
   std::optional<Strides> strides;
 
-  // What graph passes tell the rules. Neither changes what a program means.
+  // What graph passes tell the rules. None of it changes what a program means.
   /// Set for weights that have been laid out as panels of this many columns, which are the last dimension.
   std::optional<int64_t> panel_width;
   /// Its one reader takes an element only where the data rules out a faster way to the same result.
@@ -66,7 +66,8 @@ inline bool is_texture(const Buffer& buffer) {
          buffer->scope == Scope::TextureWeight;
 }
 
-/// Identities rise in order of creation, so they also give an order that no address affects.
+/// Identities rise in order of creation, so they also give an order. Nothing is ordered by address, and so
+/// the same input compiles to the same bytes.
 int64_t next_id();
 
 Buffer make_buffer(std::string name, DType dtype, Shape shape, Scope scope = Scope::Global);

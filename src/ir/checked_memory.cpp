@@ -1,3 +1,6 @@
+// Finds races while it runs concurrent loops in order. Each element records when it was last written and
+// read. A time after the start of a running loop, but before the start of its current iteration, belongs to
+// another iteration.
 #include "ir/checked_memory.h"
 
 #include <cstring>

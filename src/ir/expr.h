@@ -128,8 +128,8 @@ Expr barrier();
 Expr await_copies(int64_t lag);
 /// What `value` is in another thread of the warp.
 Expr shuffle(const Expr& value, const Expr& lane);
-/// A warp's 16 x 8 x 16 matrix product. The operands are this thread's fragments: float16x8, float16x4 and
-/// the sums, float32x4.
+/// A warp's product of 16 rows and 8 columns, 32 bytes deep, added to `sums`. The operands are this thread's
+/// fragments: 16 bytes of `a`, 8 bytes of `b`, and four sums.
 Expr mma(const Expr& a, const Expr& b, const Expr& sums);
 
 /// Each of `origins` is a Load that names the first element of one parameter's tile.

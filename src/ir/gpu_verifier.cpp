@@ -1,4 +1,9 @@
-// What a GPU asks of a kernel, beyond being well formed.
+// What a GPU asks of each launch, beyond being well formed:
+//
+//   - Every block and store is under a bound loop.
+//   - The threads of a group, and its shared memory, are constant and within the target's limits.
+//   - A local buffer has a constant size.
+//   - No barrier or collective operation is under a condition or a loop count that differs between threads.
 #include <map>
 
 #include "ir/shared_layout.h"

@@ -1,3 +1,4 @@
+// A recursive-descent parser for the functions and statements of IR text. Expressions are in expr_parser.cpp.
 #include "ir/parser.h"
 
 #include "ir/expr_parser.h"

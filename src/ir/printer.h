@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-/// IR text, as docs/ir.md specifies it. Distinct things that share a name get distinct names.
+/// IR text, which parses back to the same IR. Distinct things that share a name get distinct names.
 std::string to_string(const Function& function);
 std::string to_string(const Stmt& stmt);
 std::string to_string(Type type);

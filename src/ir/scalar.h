@@ -11,7 +11,7 @@
 namespace kiln {
 
 /// One value of any element type: an integer extended to 64 bits, or a float widened to a double.
-/// This file is the one definition of what each opcode means.
+/// This file is the one definition of what each opcode means: the interpreter and constant folding share it.
 struct Scalar {
   int64_t bits = 0;
 

@@ -8,7 +8,8 @@ namespace {
 
 constexpr int64_t kAlignment = 16;
 
-/// Counted in the barriers that stand in no loop and no branch.
+/// The first and last use of an array. Time is the number of barriers passed, of those that stand in no
+/// branch and in no loop but the bound ones.
 struct Lifetime {
   int first = 0;
   int last = 0;

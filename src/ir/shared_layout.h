@@ -11,8 +11,8 @@ struct SharedLayout {
   int64_t bytes = 0;
 };
 
-/// With `overlays`, an array takes the place of those whose last use a barrier parts from its first. Arrays
-/// whose size is no constant are left out.
+/// With `overlays`, two arrays may share memory if a barrier stands between the last use of one and the first
+/// use of the other. Arrays whose size is not constant are left out.
 SharedLayout lay_out_shared(const Stmt& launch, bool overlays);
 
 }  // namespace kiln

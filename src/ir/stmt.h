@@ -52,7 +52,8 @@ struct Store {
 };
 
 /// One step of a reduction: `buffers[indices] = reducer(buffers[indices], values)`. Unlike stores,
-/// steps may run in any order.
+/// steps may run in any order. So `reorder` and `rfactor` never have to guess from a store whether an
+/// update is associative.
 struct Reduce {
   static constexpr bool kIsStatement = true;
   ReducerPtr reducer;
@@ -118,7 +119,7 @@ struct Block {
   Stmt body;
 };
 
-/// Runs a Call, a Prefetch or a Barrier.
+/// Runs an expression for its effect: a call, a prefetch, a barrier, or a wait for copies.
 struct Evaluate {
   static constexpr bool kIsStatement = true;
   Expr value;

@@ -16,7 +16,8 @@ struct Fault {
   std::string message() const;
 };
 
-/// The first statement that is not well formed, as docs/ir.md defines it.
+/// The first statement that is not well formed: one that uses a variable out of scope or a buffer that is not
+/// live, writes an input, or has parts of the wrong type, rank or number of lanes.
 std::optional<Fault> find_fault(const Function& function);
 
 struct GpuLimits {

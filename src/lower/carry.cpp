@@ -10,7 +10,7 @@ Stmt with_single(const Stmt& stmt, const Buffer& buffer) {
                         edited(buffer, [](TensorNode& node) { node.buffering = Buffering::Single; }));
 }
 
-/// Those allocated in `stmt` but in no loop of it.
+/// The double and rolling buffers that are allocated in `stmt`, but in no loop of it.
 void find_carried(const Stmt& stmt, std::vector<Buffer>& found) {
   const auto* alloc = stmt.as<Alloc>();
   if (alloc != nullptr && alloc->buffer->buffering != Buffering::Single) found.push_back(alloc->buffer);

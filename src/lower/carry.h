@@ -4,6 +4,8 @@
 
 namespace kiln {
 
+// Double and rolling buffers are carried: they keep values from one iteration of their loop to the next.
+
 /// Gets a loop from whose body the buffer's Alloc has been taken, and returns what replaces the loop; or
 /// nothing, if the buffer cannot be carried.
 using Carry = FunctionRef<std::optional<Stmt>(const For& loop, const Buffer& buffer, Analyzer& analyzer)>;

@@ -1,4 +1,8 @@
-// `for i: if (i < c) a else b` becomes a loop over `a` and then a loop over `b`.
+// clip-loops turns a condition on a loop's variable into the bounds of loops, which is index-set splitting.
+//
+//   for i in range(16):        for i in range(5): A
+//     if i < 5: A         =>   for i in range(11) from 5: B
+//     else:     B
 #include <bit>
 
 #include "arith/access.h"
@@ -46,7 +50,7 @@ class Clipper {
     if (has_else && loop->kind != LoopKind::Serial) return stmt;
     for (const Expr& condition : has_else ? std::vector{branch->condition} : conjuncts(branch->condition)) {
       const auto cut = analyzer_.is_tame(condition) ? cut_of(condition, loop->var) : std::nullopt;
-      // Each further cut at an open place would have bounds that hold all those before it.
+      // In a chain of cuts at symbolic places, the bounds of each piece would contain all the earlier cuts.
       const bool is_in_chain = has_else && (!is_const(loop->start) || branch->otherwise.as<If>() != nullptr);
       if (!cut || (is_in_chain && std::ranges::any_of(variables_of(cut->at), is_dim))) continue;
       const Expr end = loop->start + loop->count;

@@ -1,6 +1,6 @@
-// A thread's share of a tile may be strided, so that the box around it is mostly holes. Once its indices
-// are constants, the elements in use are numbered afresh.
-
+// compact-registers renumbers the elements of a flat local buffer whose indices are all constants. A GPU
+// thread's share of a tile may be strided, so that the box around it is mostly holes: a `float32[64]` of
+// which only `t[0]` and `t[32]` are used becomes a `float32[2]`.
 #include "ir/traverse.h"
 #include "lower/passes.h"
 #include "support/containers.h"

@@ -1,5 +1,13 @@
-// The buffer outlives the loop as a ring with a slot for each stage. An iteration uses one, and fills for a
-// later iteration the one that its predecessor has used.
+// double-buffers is software pipelining. A `double` or `pipelined` buffer becomes a ring that outlives its
+// loop, with a slot for each stage. An iteration uses one slot, and fills for a later iteration the one that
+// its predecessor has used. If the loop has no more iterations than slots, all are filled ahead of it. A
+// buffer that cannot be filled early becomes a plain one.
+//
+//   for i in range(16):                alloc t: float32[2]
+//     alloc t: float32[] double        t[0] = x[0]
+//     t[] = x[i]                  =>   for i in range(16):
+//     y[i] = t[]                         if i + 1 < 16: t[(i + 1) % 2] = x[i + 1]
+//                                        y[i] = t[i % 2]
 #include "lower/carry.h"
 #include "lower/passes.h"
 #include "schedule/buffering.h"

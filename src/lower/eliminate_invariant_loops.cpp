@@ -1,4 +1,17 @@
-// A loop is invariant if its variable reaches nothing and its body is idempotent. It then runs once.
+// eliminate-invariant-loops runs once a loop whose iterations all do the same, as happens when a broadcast is
+// fused with a smaller output.
+//
+//   for k in range(n): y[0] = x[0]   =>   if 1 <= n: y[0] = x[0]
+//
+// It works from the innermost loop outwards. A loop is invariant when two things hold:
+//
+//   1. Its variable reaches no index, value, bound or condition, even through a let or an iterator. It may
+//      stand in a guard around the whole body that holds at the first step if at any, as `k * 16 + t < 60`.
+//   2. Its body is idempotent: no reduction, call or barrier, and no read of what an earlier iteration wrote.
+//
+// A loop that is bound to GPU threads or blocks stays, and only its first index runs the body. For that, the
+// body must write no memory that each of them owns (local; under blocks, shared too), and nothing outside the
+// loop may read what it writes.
 #include "lower/carry.h"
 #include "lower/guards.h"
 #include "lower/passes.h"

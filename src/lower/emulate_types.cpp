@@ -1,7 +1,8 @@
-// No target computes in bfloat16 or in the types of 8 bits and fewer. Their values become their bits, in an
-// unsigned integer, so whatever only moves them is exact. Anything else decodes, computes and encodes:
+// emulate-types keeps bfloat16, the smaller floats and the integers of fewer than 8 bits as their bits, in
+// uint16 or uint8, parameters included. Whatever only moves them is then exact. Anything else decodes to
+// float32 or int32, computes, and encodes. So no code generator knows these types.
 //
-//   y[i] = x[i] * s[0]      ->      y[i] = encode(decode(x[i]) * decode(s[0]))
+//   y[i] = x[i] * s[0]   =>   y[i] = encode(decode(x[i]) * decode(s[0]))
 #include <cmath>
 #include <limits>
 

@@ -1,3 +1,6 @@
+// expand-intrinsics replaces each call of an intrinsic with its implementation, acting on the tiles that the
+// call names. Passes that change how a buffer is indexed need this first, since a call shows only the origin
+// of each tile.
 #include "ir/intrinsic.h"
 #include "ir/traverse.h"
 #include "lower/passes.h"

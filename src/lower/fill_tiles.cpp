@@ -1,10 +1,10 @@
-// The last register tile of an open extent lacks some rows, and nobody knows how many. Its idle rows repeat
-// the last real one instead, into registers that nothing reads. Then one body with no branch serves every
-// tile.
+// fill-tiles takes the guard out of a register tile over a symbolic number of rows. The last such tile lacks
+// some rows, and only a run knows how many. Its idle rows repeat the last real one instead, into registers
+// that nothing reads. Then one body with no branch serves every tile.
 //
-//   unroll for r in range(6):                  let last = n - first - 1
-//     if first + r < n:                  =>    unroll for r in range(6):
-//       sums[r] += x[first + r, k] * w[k]        sums[r] += x[first + min(r, last), k] * w[k]
+//   unrolled for r in range(6):                  let last = n - first - 1
+//     if first + r < n:                     =>   unrolled for r in range(6):
+//       sums[r] += x[first + r, k] * w[k]          sums[r] += x[first + min(r, last), k] * w[k]
 #include "arith/access.h"
 #include "lower/guards.h"
 #include "lower/passes.h"

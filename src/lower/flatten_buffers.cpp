@@ -1,3 +1,6 @@
+// flatten-buffers gives every buffer, parameters included, one dimension: in a `float32[8, 4]`, `w[i, 2]`
+// becomes `w[i * 4 + 2]`. Strides follow the buffer's `align` or `strides`. flatten-memory does the same, but
+// leaves textures alone. Both need expand-intrinsics first.
 #include "arith/simplify.h"
 #include "ir/traverse.h"
 #include "lower/passes.h"

@@ -1,8 +1,11 @@
-// A few steps of a sum of narrow products, in each lane of a vector, are one instruction on most CPUs:
+// form-dots finds a few steps of a sum of narrow products in each lane of a vector, and makes them one `dot`,
+// which is one instruction on most CPUs. For bfloat16 that may change rounding.
 //
 //   vector for n in range(16):
-//     for j in range(4):                                   =>   s[ramp(0, 1, 16)] = dot(x[ramp(0, 1, 4)],
-//       s[n] = s[n] + int32(x[j]) * int32(w[n * 4 + j])              w[ramp(0, 1, 64)], s[ramp(0, 1, 16)])
+//     for j in range(4):
+//       s[n] = s[n] + int32(x[j]) * int32(w[n * 4 + j])
+//   =>
+//   s[ramp(0, 1, 16)] = dot(x[ramp(0, 1, 4)], w[ramp(0, 1, 64)], s[ramp(0, 1, 16)])
 #include "arith/access.h"
 #include "lower/guards.h"
 #include "lower/passes.h"

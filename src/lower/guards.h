@@ -21,7 +21,8 @@ struct Guarded {
   std::vector<Expr> common_with(const std::vector<Expr>& candidates) const;
 };
 
-/// Whether an init inside `stmt` runs before some loop. Such loops must stay as they are.
+/// Whether a block inside `stmt` still has an init. That runs ahead of the block's reduction loops, even if
+/// they are empty, so the loops around it must stay as they are.
 bool holds_init(const Stmt& stmt);
 
 }  // namespace kiln

@@ -1,3 +1,7 @@
+// hoist-guards moves a condition out of the loops that it does not depend on, unless it reads memory.
+//
+//   for i in range(16):   =>   if 3 < n:
+//     if 3 < n: A                for i in range(16): A
 #include "ir/traverse.h"
 #include "lower/guards.h"
 #include "lower/passes.h"

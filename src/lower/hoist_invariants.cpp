@@ -1,4 +1,8 @@
-// Only arithmetic moves, never a read. It cannot fail, so it may run where the loop would not have.
+// hoist-invariants is loop-invariant code motion. Only arithmetic moves, never a read. Arithmetic cannot
+// fail, so it may run where the loop would not have.
+//
+//   for j in range(4):         =>   let h = i * 4
+//     y[i * 4 + j + 1] = ...        for j in range(4): y[j + h + 1] = ...
 #include "arith/analyzer.h"
 #include "lower/naming.h"
 #include "lower/passes.h"

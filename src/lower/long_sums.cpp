@@ -1,12 +1,19 @@
-// A running sum loses more of each term as it grows, and at 2^24 ones it stops. So a long one is taken in
-// short runs. Before each run its total moves to a second buffer, and only what that addition rounds off
-// stays behind, as in Kahan's summation. The steps themselves do not change.
+// The part of lower-blocks that keeps the error of a float sum from growing with its length.
 //
-//   for k in range(4096):            for run in range(8):
-//     reduce sum s[] with x[k]   =>    high[], s[] = add_with_error(high[], s[])
-//                                      for k in range(512) from run * 512:
-//                                        reduce sum s[] with x[k]
-//                                    s[] = s[] + high[]
+// A running sum loses more of each term as it grows, and in float32 it stops at 2^24 ones. So the steps of a
+// long `reduce sum` are cut into short runs, whatever loops the schedule has put around them. Before each run
+// the total moves to a second buffer, and only what that addition rounds off stays behind, as in Kahan's
+// summation. The steps themselves do not change, and plain stores keep their order and their rounding.
+//
+//   for k in range(8192):             for run in range(64):
+//     reduce sum s[] with x[k]          high[], s[] = add_with_error(high[], s[])
+//                                =>     for k in range(128) from run * 128:
+//                                         reduce sum s[] with x[k]
+//                                     s[] = s[] + high[]
+//
+// The error is then that of one run, at any length: at most 8e-6 of the sum of the terms' magnitudes, or 3e-5
+// for products, and far less unless the terms are all alike. Up to 32 runs are simply added, which may lose
+// 2e-6 more.
 #include "lower/long_sums.h"
 
 #include <limits>

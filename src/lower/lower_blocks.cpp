@@ -1,3 +1,11 @@
+// lower-blocks turns predicates into conditions, and inits and reduction steps into stores. A sum of products
+// becomes `fma`, and a long sum is taken in runs (long_sums.cpp), so this pass changes rounding. Threads that
+// still share a reduction take turns.
+//
+//   for k in range(4):                            y[0] = 0.0
+//     block y(reduce vk: 4 = k):             =>   for k in range(4):
+//       init: y[0] = 0.0                            y[0] = fma(w[k], x[k], y[0])
+//       reduce sum y[0] with w[vk] * x[vk]
 #include "lower/lower_blocks.h"
 
 #include "ir/reduction.h"

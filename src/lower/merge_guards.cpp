@@ -1,3 +1,7 @@
+// merge-guards joins adjacent branches on the same condition, unless the first may change what it reads.
+//
+//   if c: A   =>   if c: A;  B
+//   if c: B
 #include "arith/access.h"
 #include "lower/passes.h"
 #include "support/containers.h"

@@ -1,10 +1,11 @@
-// Fusing loops of open length leaves quotients and remainders of the new counter in every index. With names
-// for those, the indices are sums again, and later passes need no long proofs.
+// name-digits names the quotients and remainders of a loop's counter, which are its digits in a mixed radix.
+// Fusing loops of symbolic length leaves those in every index. With names for them the indices are sums
+// again, and later passes need no long proofs.
 //
-//   for f in range(n * m):               for f in range(n * m):
-//     y[f // m, f % m * 4] = ...    =>     let row = f // m
-//                                          let column = f % m
-//                                          y[row, column * 4] = ...
+//   for f in range(n * m):              for f in range(n * m):
+//     y[f // m, f % m * 4] = ...   =>     let row = f // m
+//                                         let column = f % m
+//                                         y[row, column * 4] = ...
 #include "arith/analyzer.h"
 #include "lower/passes.h"
 #include "support/containers.h"

@@ -1,3 +1,6 @@
+// narrow-indices computes an index, a comparison or a loop in 32 bits where the ranges prove that every step
+// of it fits. narrow-vector-indices does so only for masks and for the indices of gathers and scatters, which
+// is where a CPU gains.
 #include "arith/analyzer.h"
 #include "ir/traverse.h"
 #include "lower/passes.h"

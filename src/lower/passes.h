@@ -4,8 +4,9 @@
 
 namespace kiln {
 
-// The loop passes, one a file. Each keeps what any well-formed function computes, in any order of passes.
-// docs/passes.md shows each with an example.
+// The loop passes. Each has a file of its own, which opens with what it does, and says if another must run
+// first. Each keeps what any well-formed function computes, in any order of passes: where a proof fails, the
+// code stays as it is. Only lower-blocks, form-dots and lower-math change rounding.
 
 Function expand_intrinsics(const Function& function);
 Function lower_blocks(const Function& function);

@@ -1,6 +1,11 @@
-// A GPU has no masked loads. A vector loop under a guard runs whole where the guard holds for every lane,
-// and lane by lane elsewhere.
-
+// peel-vectors is for GPUs, which have no masked loads. A vector loop under a guard runs whole where the
+// guard holds for every lane, and lane by lane elsewhere.
+//
+//   vector for i in range(4):        if 4 <= n:
+//     if i < n: A                      vector for i in range(4): A
+//                               =>   else:
+//                                      unrolled for i in range(4):
+//                                        if i < n: A
 #include "arith/bounds.h"
 #include "ir/traverse.h"
 #include "lower/guards.h"

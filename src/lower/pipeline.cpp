@@ -1,3 +1,5 @@
+// The table of loop passes, and the order in which a CPU runs them. The property tests draw from the whole
+// table, and fail if a pass never fires.
 #include "lower/pipeline.h"
 
 #include <array>

@@ -1,3 +1,8 @@
+// reuse-buffers gives a flat buffer the memory of an earlier one of its type and scope that is large enough
+// and no longer used.
+//
+//   alloc a: float32[64];  A(a)   =>   alloc a: float32[64];  A(a)
+//   alloc b: float32[32];  B(b)        B(a)
 #include "arith/access.h"
 #include "arith/simplify.h"
 #include "lower/passes.h"

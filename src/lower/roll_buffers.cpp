@@ -1,5 +1,12 @@
-// The buffer outlives the loop as a ring, and each iteration computes only the part of its window that is
-// new.
+// roll-buffers makes a `rolling` buffer a ring that outlives its loop. Each iteration then computes only the
+// part of its sliding window that is new. A buffer that cannot be proved to roll becomes a plain one. It
+// needs expand-intrinsics first.
+//
+//   for i in range(14):                   alloc t: float32[3]
+//     alloc t: float32[16] rolling        for i in range(14):
+//     for j in range(3):             =>     for j in range(3):
+//       t[i + j] = x[i + j]                   if i <= 0 or 2 <= j: t[(i + j) % 3] = x[i + j]
+//     y[i] = t[i] + t[i + 2]                y[i] = t[i % 3] + t[(i + 2) % 3]
 #include "lower/carry.h"
 #include "lower/passes.h"
 #include "schedule/buffering.h"

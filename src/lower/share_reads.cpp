@@ -1,5 +1,8 @@
-// Inputs never change, so what several statements of a sequence read of them is read once.
-
+// share-reads reads once what several stores of a sequence read of an input, with its padding and its cast.
+// That is safe because inputs never change.
+//
+//   y[0] = x[i]         =>   let v = x[i]
+//   y[1] = x[i] * 2.0        y[0] = v;  y[1] = v * 2.0
 #include "ir/traverse.h"
 #include "lower/guards.h"
 #include "lower/passes.h"

@@ -1,5 +1,7 @@
-// Within a sequence, what two statements both compute is named once. What reads memory is shared only
-// within one statement, and only if it is sure to be evaluated there.
+// share-subexpressions eliminates common subexpressions. Arithmetic is shared among the statements of a
+// sequence. What reads memory is shared only within one statement, and never leaves its guard.
+//
+//   y[n % 16] = x[n % 16]   =>   let t = n % 16;  y[t] = x[t]
 #include "ir/traverse.h"
 #include "lower/guards.h"
 #include "lower/naming.h"

@@ -1,3 +1,8 @@
+// shrink-buffers cuts each dimension of a buffer down to the constant span that is used while it lives.
+//
+//   for i in range(4):                             for i in range(4):
+//     alloc t: float32[16]                    =>     alloc t: float32[4]
+//     for j in range(4): t[i * 4 + j] = ...          for j in range(4): t[j] = ...
 #include "arith/access.h"
 #include "lower/passes.h"
 #include "support/containers.h"

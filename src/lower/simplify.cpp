@@ -1,3 +1,7 @@
+// simplify brings indices and conditions into canonical form, under the ranges of the loops and the guards
+// around them. With `j` below 4, `w[(i * 4 + j) // 4, (i * 4 + j) % 4]` becomes `w[i, j]`. It also drops
+// settled branches, loops of one iteration or none, and unused lets. It leaves floating-point arithmetic
+// alone.
 #include "lower/simplify.h"
 
 #include "lower/carry.h"

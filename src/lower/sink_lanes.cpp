@@ -1,11 +1,12 @@
-// A vector far wider than a register becomes a loop over vectors, inside any loops of its own. Each step then
-// runs along memory, and the code stays that of one vector. LLVM would take minutes over the whole.
+// sink-lanes turns a vector far wider than a register into a loop over vectors, inside any loops of its own.
+// Each step then runs along memory, and prefetches the lines that later steps will store to. The code stays
+// that of one vector, where LLVM would take minutes over the whole.
 //
-//   vector for x in range(1024):          alloc total[1024]
-//     alloc total[1]                      for y in range(n):
-//     for y in range(n):            =>      for chunk in range(64):
-//       total[0] += a[y, x]                   vector for x in range(16) from chunk * 16:
-//                                               total[x] += a[y, x]
+//   vector for x in range(1024):        alloc total[1024]
+//     alloc total[1]                    for y in range(n):
+//     for y in range(n):           =>     for chunk in range(64):
+//       total[0] += a[y, x]                 vector for x in range(16) from chunk * 16:
+//                                             total[x] += a[y, x]
 #include "arith/access.h"
 #include "lower/guards.h"
 #include "lower/passes.h"

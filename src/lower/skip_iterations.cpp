@@ -1,7 +1,11 @@
-// An iteration need not run if all that it leaves is read only under a condition that is false for it.
+// skip-iterations runs an iteration only if its results will be read. It takes a serial or parallel loop of
+// several statements, whose results are all read later under one condition on data that is known before the
+// loop. This is how attention passes over the blocks of keys that a mask hides.
 //
-//   for b { part[b] = slow }                          for b { if seen[b] { part[b] = slow } }
-//   for b { y += seen[b] ? part[b] : 0 }       =>     for b { y += seen[b] ? part[b] : 0 }
+//   for b in range(8):                                  for b in range(8):
+//     A;  part[b] = e                              =>     if seen[b]: A;  part[b] = e
+//   for b in range(8):                                  for b in range(8):
+//     y[b] = if_then_else(seen[b], part[b], 0.0)          y[b] = if_then_else(seen[b], part[b], 0.0)
 #include "arith/access.h"
 #include "lower/passes.h"
 #include "support/containers.h"
@@ -9,8 +13,8 @@
 namespace kiln {
 namespace {
 
-/// The condition of a read, for the element that a write names. It must tell elements apart by their indices
-/// alone.
+/// Restates the condition of a read for the element that a write names: `seen[j]`, on a read of `part[j]`,
+/// is `seen[b]` for a write of `part[b]`. Nothing, if it uses loop variables other than through the indices.
 std::optional<Expr> for_element(const Expr& condition, const Access& read, const Access& write) {
   bool is_by_indices = true;
   const Expr moved = rewrite_top_down(condition, [&](const Expr& node, ExprRewrite recurse) {
@@ -84,7 +88,7 @@ class IterationSkipper {
   const std::vector<Access> after_;
   const std::vector<Buffer> temporaries_;
   const std::vector<Buffer> changed_;
-  /// Those that live in the sequence.
+  /// The plain buffers that the sequence allocates ahead of the loop, which nothing outside it can read.
   std::vector<Buffer> locals_;
 };
 

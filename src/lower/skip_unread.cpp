@@ -1,11 +1,12 @@
-// A buffer that is read only where the data meets a condition need not be computed elsewhere. If the
-// condition is the same throughout the buffer's life, that stretch of code gets a version for each case.
+// skip-unread avoids computing a buffer that is read only under a flag from an input. If the flag is the same
+// throughout the buffer's life, that stretch of code gets a version for each case, and each version leaves
+// out what it does not read. This keeps the direct convolution out of the tiles where Winograd's is safe. It
+// needs lower-blocks first.
 //
-//   alloc a; a[..] = slow              if c[t] {
-//   alloc b; b[..] = fast         =>     alloc a; a[..] = slow; y[..] = a[..]
-//   y[..] = c[t] ? a[..] : b[..]       } else {
-//                                        alloc b; b[..] = fast; y[..] = b[..]
-//                                      }
+//   alloc a;  a[] = slow                       if c[t]:
+//   alloc b;  b[] = fast                  =>     alloc a;  a[] = slow;  y[t] = a[]
+//   y[t] = if_then_else(c[t], a[], b[])        else:
+//                                                alloc b;  b[] = fast;  y[t] = b[]
 #include "arith/access.h"
 #include "lower/passes.h"
 #include "support/containers.h"

@@ -1,8 +1,16 @@
-// A guard inside a tile is tested once for the whole tile. Where it holds throughout, the body has no
-// guard; elsewhere, knowing that it does not often pins the tile down, and the guard folds there too.
+// split-borders gives the interior of a loop a body with no guard, and each border a body of its own.
 //
-// Where a size is open, failing a test pins nothing down. Such a border gets one body for all that may happen
-// there, and as little code as can be.
+//   for i in range(16):                                 for i in range(16):
+//     y[i] = if_then_else(1 <= i, x[i - 1], 0.0)   =>     if 1 <= i: y[i] = x[i - 1]
+//                                                         else:      y[0] = 0.0
+//
+// A guard inside a vector or an unrolled tile is tested once for the whole tile, and clip-loops later turns
+// that test into separate loops. Failing the test often tells which tile it is, so the guard folds at the
+// border too. Where a size is symbolic it tells nothing, and such a border gets one small body for all that
+// may happen there.
+//
+// Padding is settled in any loop, and the tail of a split only in a loop marked `peel`. A schedule only marks
+// the loop, and leaves the copying to this pass, so that its later steps still see one block.
 #include "arith/access.h"
 #include "arith/bounds.h"
 #include "lower/guards.h"
@@ -16,7 +24,8 @@ namespace {
 /// Corners get code of their own, but not the corners of corners.
 constexpr int kMaxBorderDepth = 2;
 constexpr int kMaxVersions = 48;
-/// Its guards do not fold, so it is more code, and each later proof has more to consider.
+/// A version under a test of a symbolic size counts as this many. Its guards do not fold, so it is more code,
+/// and each later proof has more to consider.
 constexpr int kCostOfOpenVersion = 4;
 
 bool is_tile(const For& loop) { return loop.kind == LoopKind::Vector || loop.kind == LoopKind::Unrolled; }
@@ -33,7 +42,7 @@ std::vector<Access> register_accesses(const Stmt& body) {
   });
 }
 
-/// Unrolls only the loops that choose among registers.
+/// Makes unrolled loops serial, except those that index registers or only prefetch.
 Stmt rolled_up(const Stmt& body) {
   Indices registers;
   for (const Access& access : register_accesses(body)) append(registers, access.indices);
@@ -139,7 +148,7 @@ class TestFinder {
   /// Other variables that the body defines.
   std::vector<Expr> names_;
   std::optional<Test> first_;
-  /// If that is for padding: it, and the other such tests.
+  /// If the first test is for padding, all the tests for padding.
   std::vector<Expr> edges_;
 };
 
@@ -201,7 +210,7 @@ class Splitter {
   Analyzer analyzer_;
   int open_loops_ = 0;
   int versions_ = 0;
-  /// Not at the border of an open size.
+  /// False inside the border of a symbolic size, where choices stay as they are to keep the code small.
   bool settles_choices_ = true;
 };
 

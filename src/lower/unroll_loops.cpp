@@ -1,3 +1,6 @@
+// unroll replaces each loop that is marked `unrolled` with copies of its body.
+//
+//   unrolled for i in range(2): y[i] = x[i]   =>   y[0] = x[0];  y[1] = x[1]
 #include "ir/reduction.h"
 #include "ir/traverse.h"
 #include "lower/carry.h"

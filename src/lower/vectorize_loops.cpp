@@ -1,3 +1,8 @@
+// vectorize turns each vector loop into operations on vectors. A condition that differs between lanes becomes
+// a mask. It needs lower-blocks first.
+//
+//   vector for i in range(4):   =>   y[ramp(0, 1, 4)] = x[ramp(0, 1, 4)] when ramp(0, 1, 4) < n
+//     if i < n: y[i] = x[i]
 #include "lower/vectorize_loops.h"
 #include "arith/access.h"
 #include "ir/printer.h"

@@ -1,3 +1,4 @@
+// Derives where each buffer is allocated. Steps edit a program that has no Alloc, and this runs after each.
 #include "schedule/allocations.h"
 
 #include "schedule/state.h"

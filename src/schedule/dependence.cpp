@@ -1,3 +1,6 @@
+// Dependence analysis, with no solver but `solve`, which inverts an index map. Iterations are independent if
+// an element tells which of them touched it. A write covers a read if the iteration that writes the element
+// can be named. Whatever cannot be proved counts as a dependence.
 #include "schedule/dependence.h"
 
 #include "arith/inverse.h"

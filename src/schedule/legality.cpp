@@ -1,3 +1,7 @@
+// The checks that follow every step. A step may break an earlier choice, as when it moves a block into a loop
+// that is already parallel. So before it is committed, each concurrent or unrolled loop, each reduction and
+// each double or rolling buffer is checked again. The costly part is the proof that a loop's iterations are
+// independent, and that is remembered for as long as the loop's statement is unchanged.
 #include "schedule/legality.h"
 
 #include "ir/reduction.h"

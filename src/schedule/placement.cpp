@@ -144,8 +144,9 @@ Correspondence correspond(const Step& step, const Site& site, const Stage& consu
   return pairs;
 }
 
-/// The block runs only where `read` is `written`, so it may read at either. Registers must be named as their
-/// writer names them: no proof is sure to see through a reshape that they are the same thread's.
+/// Makes the block read `buffer` at the producer's index `written` in place of its own, `read`. It runs only
+/// where the two are equal. A local buffer needs this: across a reshape, lowering might otherwise fail to
+/// prove that a thread reads only what it has written itself.
 void read_as_written(Block& block, const Buffer& buffer, const Expr& read, const Expr& written,
                      const Expr& extent) {
   if (Linear::of(substitute(read, bindings_of(block)) - written).is_zero()) return;

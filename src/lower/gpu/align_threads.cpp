@@ -1,6 +1,9 @@
-// Puts a launch's loops over groups outermost, and gives all its loops along one thread axis the same
-// variable and extent. Where a loop was shorter, the other threads idle.
-
+// align-threads puts a launch's loops over groups outermost, and gives all its loops along one thread axis
+// the same variable and extent. Where a loop was shorter, the other threads idle.
+//
+//   bound(threadIdx.x) for i in range(32): A(i)        bound(threadIdx.x) for tx in range(32): A(tx)
+//   bound(threadIdx.x) for j in range(31): B(j)   =>   bound(threadIdx.x) for tx in range(32):
+//                                                        if tx < 31: B(tx)
 #include "lower/gpu/passes.h"
 #include "lower/gpu/threads.h"
 #include "support/containers.h"

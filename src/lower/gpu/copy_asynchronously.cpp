@@ -1,6 +1,6 @@
-// A copy from an input to shared memory need not be finished before the next barrier, if nothing else in
-// its loop over threads touches that buffer.
-
+// copy-asynchronously marks the copies from an input to shared memory that need not finish before the next
+// barrier: `t[tx] = x[i]` becomes `t[tx] = async(x[i])`. That holds if nothing else in the copy's loop over
+// threads touches the buffer. It does nothing on a target without such copies.
 #include "arith/access.h"
 #include "lower/gpu/passes.h"
 #include "lower/gpu/threads.h"

@@ -1,5 +1,5 @@
-// A texture becomes [height, width, 4].
-
+// flatten-textures gives each texture the shape [height, width, 4] of an image. In a
+// `float32[1, 7, 7, 8, 4] texture_nhwc`, `x[0, h, w, c, l]` becomes `x[h, w * 8 + c, l]`.
 #include "arith/simplify.h"
 #include "ir/traverse.h"
 #include "lower/gpu/passes.h"

@@ -1,6 +1,10 @@
-// Makes a launch's loops over threads one nest, just inside its loops over groups. What stood outside
-// such a loop is done by every thread if it writes registers, and otherwise by the first.
-
+// fuse-threads makes a launch's loops over threads one nest, just inside its loops over groups. What stood
+// outside such a loop is done by every thread if it writes registers, and otherwise by the first. Reads of
+// another thread's part of a `warp` buffer become shuffles.
+//
+//   threads tx: A             threads tx:
+//   evaluate barrier()   =>     A;  evaluate barrier()
+//   y[0] = t[0]                 if tx == 0: y[0] = t[0]
 #include "arith/analyzer.h"
 #include "lower/gpu/passes.h"
 #include "lower/gpu/threads.h"

@@ -1,6 +1,13 @@
-// The end of a loop over threads is a point where they all have finished. Once those loops are one, a
-// barrier must stand wherever that mattered: between two uses of shared or global memory, one a write.
-
+// insert-barriers makes explicit what the end of a loop over threads has meant so far: that they have all
+// finished. Once those loops are fused, a barrier must stand wherever that mattered, which is between two
+// uses of shared or global memory of which one is a write, from one iteration to the next too.
+//
+//   threads tx: t[tx] = x[tx]             threads tx: t[tx] = x[tx]
+//   threads tx: y[tx] = t[31 - tx]   =>   evaluate barrier()
+//                                         threads tx: y[tx] = t[31 - tx]
+//
+// Different slots of a double or pipelined buffer need no barrier between them. An extra one is added where
+// it lets a large shared array take the place of another.
 #include "arith/access.h"
 #include "lower/gpu/passes.h"
 #include "lower/gpu/ring.h"
@@ -29,7 +36,7 @@ class BarrierInserter {
       return [&, entered](const Stmt& child) { return run(child, entered, own); };
     };
     const auto* loop = stmt.as<For>();
-    // One barrier ahead of it serves all its iterations.
+    // One barrier ahead of a loop that only reads serves all its iterations.
     const bool only_reads =
         loop != nullptr && !loop->axis && std::ranges::none_of(shared_accesses(stmt), &Access::writes);
     const bool is_one_step = only_reads || group_.remaining(entered).none() || needs_one_thread(stmt) ||

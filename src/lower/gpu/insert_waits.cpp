@@ -1,8 +1,9 @@
-// A thread waits for its asynchronous copies before each barrier, behind which the others read them. A loop
-// that fills a ring several slots ahead need wait only for the slot that it is about to use:
+// insert-waits makes a thread await its asynchronous copies before each barrier, behind which the others read
+// them. A loop that fills a ring several slots ahead awaits only the slot that it is about to use:
 //
 //   await_copies(0)
-//   for k { await_copies(2)   barrier()   ring[(k + 3) % 4] = async(...)   use ring[k % 4] }
+//   for k:
+//     await_copies(2);  barrier();  ring[(k + 3) % 4] = async(...);  use ring[k % 4]
 #include "arith/access.h"
 #include "lower/gpu/passes.h"
 #include "lower/gpu/ring.h"

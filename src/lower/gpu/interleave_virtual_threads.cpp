@@ -1,6 +1,10 @@
-// One real thread does the work of all the virtual ones. Their loop sinks to the innermost statements and
-// is unrolled there, so that they share the loops and the barriers around those.
-
+// interleave-virtual-threads gives one real thread the work of its virtual ones. Their loop sinks to the
+// innermost statements and is unrolled there, so that they share the loops and the barriers around those.
+// Each buffer on the way gets a copy for each virtual thread.
+//
+//   bound(vthread.x) for v in range(2):        for k in range(8):
+//     for k in range(8): A;  B            =>     unrolled for v in range(2): A
+//                                                unrolled for v in range(2): B
 #include "lower/gpu/passes.h"
 #include "lower/gpu/threads.h"
 #include "support/error.h"

@@ -1,6 +1,11 @@
-// Threads that take steps of one reduction each keep a partial result. Those are then combined as a tree:
-// from register to register within a warp, and otherwise in shared memory.
-
+// lower-thread-reductions gives each thread that takes steps of one reduction a partial result, and combines
+// those as a tree: in a `warp` buffer where the target has shuffles, and otherwise in shared memory. This
+// reorders the reduction.
+//
+//   threads k < 4:                     threads k < 4: part[k] = x[k]
+//     reduce sum y[0] with x[k]   =>   threads k < 2: part[k] += part[k + 2]
+//                                      threads k < 1: part[k] += part[k + 1]
+//                                      reduce sum y[0] with part[0]
 #include <bit>
 
 #include "ir/reduction.h"

@@ -4,10 +4,21 @@
 
 namespace kiln {
 
-// The passes that take a scheduled function to what GPU threads run, in their order. Each statement at the
-// top of the function is a launch. docs/passes.md shows each with an example.
+// The passes that take a scheduled function to what GPU threads run. Unlike the other loop passes, they must
+// run in this order. Each statement at the top of the function is a launch.
+//
+// In a schedule, each stage has its own loops over the threads, and those are plain concurrent loops, which
+// end when all their iterations have. So the legality checks and the interpreter need no notion of a barrier.
+// These passes derive the barriers, and which buffers are private:
+//
+//   bound(blockIdx.x) for g in range(2):            bound(blockIdx.x) for g in range(2):
+//     alloc t: float32[32]                            alloc t: float32[32] shared
+//     bound(threadIdx.x) for i in range(32):   =>     bound(threadIdx.x) for tx in range(32):
+//       t[i] = x[g * 32 + i]                            t[tx] = async(x[g * 32 + tx])
+//     bound(threadIdx.x) for j in range(31):            evaluate await_copies(0);  evaluate barrier()
+//       y[g * 31 + j] = t[j + 1]                        if tx < 31: y[g * 31 + tx] = t[tx + 1]
 
-// Until here and through these, loops over threads are plain concurrent loops, which the interpreter runs.
+// After each of these, the interpreter can still run the function.
 Function share_tuple_parts(const Function& function, const GpuLimits& limits);
 Function lower_thread_reductions(const Function& function, const GpuLimits& limits);
 Function interleave_virtual_threads(const Function& function, const GpuLimits& limits);

@@ -1,3 +1,6 @@
+// The table of GPU passes, and the order in which a GPU runs them among the other loop passes. Each statement
+// at the top of a function is a launch. The first list works on the whole function, and the second on each
+// launch as a function of its own.
 #include "lower/gpu/pipeline.h"
 
 #include "arith/access.h"

@@ -1,6 +1,7 @@
-// Settles where each buffer inside a launch lives. One that no two threads share goes to registers, even
-// if it is allocated outside their loops: so a tile of sums can outlive the loops that work on it.
-
+// place-buffers settles where each buffer inside a launch lives. One that no two threads share goes to
+// registers, even if it is allocated outside their loops, so a tile of sums can outlive the loops that work
+// on it. One that threads share goes to shared memory, and one that is too large for either to global memory.
+// A `local` buffer that threads share is an error.
 #include "lower/gpu/passes.h"
 #include "lower/gpu/threads.h"
 #include "schedule/dependence.h"

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// What an index into a ring is the remainder of. In a short loop it is simplified to that.
+/// The `k` of a ring index `k % slots`. In a short loop the simplifier has already dropped the remainder.
 inline Linear ring_counter(const Expr& index, const Expr& slots) {
   return Linear::of(index->op == Op::FloorMod && equal(index->operands[1], slots) ? index->operands[0]
                                                                                   : index);

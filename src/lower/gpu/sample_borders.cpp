@@ -1,6 +1,8 @@
-// The sampler gives zero left of an image and above it, so padding with zeros needs no branch. To the right
-// and below it cannot be trusted: the next chunk's rows may lie there, or what another tensor left.
-
+// sample-borders takes the branch out of a texture's padding with zeros. The sampler gives zero above an
+// image and to its left. Below and to the right may lie the next chunk's rows, or what another tensor left,
+// so there the row becomes -1.
+//
+//   if_then_else(1 <= h and h < 8, x[h - 1, w, l], 0.0)   =>   x[select(h < 8, h - 1, -1), w, l]
 #include "arith/analyzer.h"
 #include "ir/traverse.h"
 #include "lower/gpu/passes.h"

@@ -1,10 +1,11 @@
-// Some parts of a tuple may be the same all along a thread's tile, as the greatest logit of an online softmax
-// is for every column of its result. They, and all that follows from them alone, are then worked out once:
+// share-tuple-parts finds the parts of a reduction's tuple that are the same all along an unrolled or vector
+// loop, as the greatest logit of an online softmax is for every column. It works those out ahead of the loop,
+// with all that follows from them alone.
 //
-//   unrolled for c in range(8):                       let greatest = max(m[0], x[k])
-//     reduce m[c], s[c] with x[k], y[k, c]     =>     let fade = exp(m[0] - greatest)
-//                                                     unrolled for c in range(8):
-//                                                       m[c] = greatest;  s[c] = s[c] * fade + ...
+//   unrolled for c in range(8):                   let greatest = max(m[0], x[k])
+//     reduce m[c], s[c] with x[k], y[k, c]   =>   let fade = exp(m[0] - greatest)
+//                                                 unrolled for c in range(8):
+//                                                   m[c] = greatest;  s[c] = s[c] * fade + ...
 #include <ranges>
 
 #include "lower/gpu/passes.h"

@@ -1,5 +1,5 @@
-// An operation on float16 that the device lacks is done in float32, and rounded.
-
+// widen-halves does in float32, and rounds, each float16 operation that the device lacks: `exp(h)` becomes
+// `float16(exp(float32(h)))`. On a device without float16 arithmetic, that is all of them.
 #include "ir/traverse.h"
 #include "lower/gpu/passes.h"
 #include "support/containers.h"
