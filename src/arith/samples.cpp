@@ -170,15 +170,24 @@ int64_t Samples::draw_between(int64_t least, int64_t most, bool is_dimension) {
   if (least < -kFar) least = std::min<int64_t>(most, 0) - kWidestDraw / 2;
   if (most > kFar) most = std::min(most, std::max<int64_t>(least, 0) + kWidestDraw);
   const auto next = [&](int64_t count) {
+    // Knuth's linear congruential generator, which draws the same points on every platform.
     random_state_ = random_state_ * 6364136223846793005U + 1442695040888963407U;
     return static_cast<int64_t>((random_state_ >> 32) * static_cast<uint64_t>(count) >> 32);
   };
   const auto among_first = [&](int64_t count) { return next(std::min(count, most - least + 1)); };
-  const int64_t kind = next(8);
-  if (is_dimension) return least + among_first(kind == 0 ? 3 : kind < 4 ? 24 : kWidestDraw);
-  if (kind < 3) return most;
-  if (kind < 5) return least;
-  return kind == 5 ? most - among_first(3) : least + among_first(kind == 6 ? 3 : kWidestDraw);
+  constexpr int64_t kNear = 3;
+  constexpr int64_t kSmall = 24;
+  const int64_t eighth = next(8);
+  if (is_dimension) {
+    // Half of all sizes are small, and some of those next to the least.
+    if (eighth == 0) return least + among_first(kNear);
+    return least + among_first(eighth < 4 ? kSmall : kWidestDraw);
+  }
+  // A loop variable is at one of its ends five times in eight, and near one twice.
+  if (eighth < 3) return most;
+  if (eighth < 5) return least;
+  if (eighth == 5) return most - among_first(kNear);
+  return least + among_first(eighth == 6 ? kNear : kWidestDraw);
 }
 
 }  // namespace kiln

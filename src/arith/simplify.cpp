@@ -10,7 +10,7 @@
 namespace kiln {
 namespace {
 
-bool is_size(const Term& term) { return std::ranges::all_of(variables_of(term.atom), is_dim); }
+bool uses_only_dims(const Term& term) { return std::ranges::all_of(variables_of(term.atom), is_dim); }
 
 /// Splits a sum into its loop variables, with the largest coefficient made positive, and what bounds them.
 struct Sides {
@@ -18,7 +18,7 @@ struct Sides {
   Linear bound;
   bool flipped;
 
-  explicit Sides(const Linear& sum) : varying(sum.select(std::not_fn(is_size))) {
+  explicit Sides(const Linear& sum) : varying(sum.select(std::not_fn(uses_only_dims))) {
     if (varying.is_constant()) varying = sum - sum.constant();
     const Term leading = std::ranges::max(varying.terms(), {}, [](const Term& term) {
       return std::abs(static_cast<double>(term.coefficient));

@@ -54,7 +54,7 @@ std::vector<Expr> Stage::loads() const {
   std::vector<Expr> found;
   for_each_expr([&](const Expr& expr) { append(found, loads_of(expr)); });
   if (const auto* procedure = std::get_if<Procedure>(&body)) {
-    const auto own = concatenated(outputs, map(find_all<Alloc>(procedure->statement), &Alloc::buffer));
+    const auto own = concatenated(outputs, buffers_allocated(procedure->statement));
     std::erase_if(found, [&](const Expr& load) { return contains(own, load->buffer()); });
   }
   return found;

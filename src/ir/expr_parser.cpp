@@ -50,6 +50,14 @@ Type ExprParser::type() {
   return type;
 }
 
+ThreadAxis ExprParser::thread_axis() {
+  const Token token = lexer_.peek();
+  std::string axis = lexer_.name();
+  lexer_.expect(".");
+  axis += "." + lexer_.name();
+  return lexer_.located(token, [&] { return parse_thread_axis(axis); });
+}
+
 int ExprParser::lanes() {
   const Token token = lexer_.peek();
   const int64_t count = lexer_.integer();

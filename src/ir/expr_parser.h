@@ -20,6 +20,8 @@ class ExprParser {
   /// The name of a buffer in scope.
   Buffer buffer();
   Type type();
+  /// Such as `threadIdx.x`.
+  ThreadAxis thread_axis();
 
   void define(const Expr& var) { scope_.emplace_back(name_of(var), var); }
   void define(const Buffer& buffer) { scope_.emplace_back(buffer.name(), buffer); }

@@ -225,11 +225,7 @@ class Parser {
   Stmt loop(LoopKind kind) {
     For loop{.kind = kind};
     if (lexer_.accept("(")) {
-      const Token token = lexer_.peek();
-      std::string axis = lexer_.name();
-      lexer_.expect(".");
-      axis += "." + lexer_.name();
-      loop.axis = lexer_.located(token, [&] { return parse_thread_axis(axis); });
+      loop.axis = exprs_.thread_axis();
       lexer_.expect(")");
     }
     lexer_.expect("for");

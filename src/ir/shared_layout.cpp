@@ -42,7 +42,7 @@ SharedLayout lay_out_shared(const Stmt& launch, bool overlays) {
 
   SharedLayout layout;
   std::vector<std::pair<Lifetime, int64_t>> ends;
-  for (const Buffer& array : map(find_all<Alloc>(launch), &Alloc::buffer)) {
+  for (const Buffer& array : buffers_allocated(launch)) {
     const auto elements = element_count(array.shape()).as_int();
     if (array->scope != Scope::Shared || !elements) continue;
     const Lifetime lifetime = lifetimes[array];

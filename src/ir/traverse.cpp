@@ -175,4 +175,6 @@ void walk_exprs(const Stmt& stmt, FunctionRef<void(const Expr&)> visit) {
        [&](const Stmt& part) { for_each_own_expr(part, [&](const Expr& expr) { walk(expr, visit); }); });
 }
 
+std::vector<Buffer> buffers_allocated(const Stmt& stmt) { return map(find_all<Alloc>(stmt), &Alloc::buffer); }
+
 }  // namespace kiln

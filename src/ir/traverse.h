@@ -50,6 +50,9 @@ std::vector<const Kind*> find_all(const Stmt& stmt) {
   return found;
 }
 
+/// The buffer of every Alloc in `stmt` and below, in program order.
+std::vector<Buffer> buffers_allocated(const Stmt& stmt);
+
 /// From variables to the expressions that take their places.
 using Substitution = ExprMap<Expr>;
 

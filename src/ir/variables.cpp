@@ -122,7 +122,7 @@ std::vector<Expr> dims_of(const Function& function) {
   const auto note = [&](const Expr& node) {
     if (is_dim(node)) add_once(dims, node);
   };
-  const auto allocated = map(find_all<Alloc>(function.body), &Alloc::buffer);
+  const auto allocated = buffers_allocated(function.body);
   for (const Buffer& buffer : concatenated(function.parameters(), allocated)) {
     for (const Expr& size : sizes_of(buffer)) walk(size, note);
   }

@@ -51,7 +51,7 @@ bool is_idempotent(const Stmt& body, const Expr& guard, Analyzer& analyzer) {
       std::ranges::any_of(find_all<Evaluate>(body), is_impure)) {
     return false;
   }
-  const std::vector<Buffer> own = map(find_all<Alloc>(body), &Alloc::buffer);
+  const std::vector<Buffer> own = buffers_allocated(body);
   const std::vector<Buffer> written =
       filter(buffers_written(body), [&](const Buffer& buffer) { return !contains(own, buffer); });
   std::vector<Access> earlier;

@@ -46,8 +46,7 @@ class Tiles {
         concatenated(map(find_all<For>(statements_), &For::var), map(find_all<Let>(statements_), &Let::var));
     const auto ends_alike = [&](const ShortLoop& own) { return equal(own.last, loops_[0].last); };
     if (uses_any(loops_[0].last, inner) || !std::ranges::all_of(loops_, ends_alike)) return;
-    tiles_ = filter(map(find_all<Alloc>(statements_), &Alloc::buffer),
-                    [&](const Buffer& own) { return has_rows(own); });
+    tiles_ = filter(buffers_allocated(statements_), [&](const Buffer& own) { return has_rows(own); });
   }
 
   /// A tile must be filled by every loop that writes it, or idle rows would be read unwritten.

@@ -66,7 +66,7 @@ Function flatten(const Function& function, bool textures_too) {
 
 }  // namespace
 
-Function flatten_buffers(const Function& function) { return flatten(function, true); }
-Function flatten_memory(const Function& function) { return flatten(function, false); }
+Function flatten_buffers(const Function& function) { return flatten(function, /*textures_too=*/true); }
+Function flatten_memory(const Function& function) { return flatten(function, /*textures_too=*/false); }
 
 }  // namespace kiln

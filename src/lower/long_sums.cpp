@@ -213,8 +213,7 @@ class LongSum {
 bool only_adds(const Stmt& loop, const Reduce& step) {
   const Buffer& total = step.buffers[0];
   if (step.reducer->simple_op() != Op::Add || !is_float(total.dtype()) || step.values[0]->type.lanes != 1 ||
-      uses(step.indices, loop.as<For>()->var) ||
-      contains(map(find_all<Alloc>(loop), &Alloc::buffer), total)) {
+      uses(step.indices, loop.as<For>()->var) || contains(buffers_allocated(loop), total)) {
     return false;
   }
   const auto is_real = [](const Access& access) { return access.kind != Access::Kind::Prefetch; };

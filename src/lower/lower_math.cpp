@@ -18,6 +18,7 @@
 #include "ir/traverse.h"
 #include "lower/passes.h"
 #include "support/dtype.h"
+#include "support/error.h"
 
 namespace kiln {
 namespace {
@@ -27,6 +28,8 @@ constexpr int kExponentBias = 127;
 // ln 2 in two parts. The first has so few digits that its product with an exponent is exact.
 constexpr double kLn2High = 0.693359375;
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
+/// Adding this to a small float rounds it, and leaves the integer in the low bits of the sum.
+constexpr double kShifter = 0x1.8p23;
 
 /// Coefficients are from the constant upwards.
 Expr polynomial(const Expr& x, std::initializer_list<double> coefficients) {
@@ -45,7 +48,7 @@ struct Exponential {
   Expr biased_power;
 
   Exponential(const Expr& x, int bias) {
-    const double shifter = 0x1.8p23 + bias - 1;
+    const double shifter = kShifter + bias - 1;
     const Expr shifted = fma(x, std::numbers::log2e, shifter);
     const Expr n = shifted - shifter;
     const Expr r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
@@ -102,7 +105,6 @@ Expr wave_f32(Op op, const Expr& x) {
   // The first part has 28 bits, so its product with n is exact.
   constexpr double kHalfPiHigh = 0x1.921fb54p0;
   constexpr double kHalfPiLow = 0x1.10b4611a62633p-30;
-  constexpr double kShifter = 0x1.8p23;
   const Expr shifted = fma(x, 2 / std::numbers::pi, kShifter);
   const Expr n = cast(DType::F64, shifted - kShifter);
   const Expr r = cast(DType::F32, fma(n, -kHalfPiLow, fma(n, -kHalfPiHigh, cast(DType::F64, x))));
@@ -124,10 +126,11 @@ Expr approximate(Op op, const Expr& x) {
     case Op::Tanh:
       return saturating_ratio(x, 9.0, {1.0, 0.133810267, 0.0034955896, 2.06091063e-05, 1.33546916e-08},
                               {1.0, 0.467143416, 0.0258769877, 0.000328563736, 7.77657135e-07});
-    default:
+    case Op::Erf:
       return saturating_ratio(
           x, 3.9, {1.12837911, 0.189667523, 0.0526681766, 0.00373837678, 0.000285062997, 2.06646928e-06},
           {1.0, 0.501421273, 0.113819249, 0.0149143385, 0.00115738378, 3.82700237e-05});
+    default: KILN_UNREACHABLE();
   }
 }
 
@@ -136,9 +139,6 @@ const Expr& in_any_lane(const Expr& expr) { return expr->op == Op::Broadcast ? e
 /// `cast(round(x) + zero)` to a type of up to 16 bits, with an integer `zero`, which is how a value is
 /// quantised.
 struct Quantizing {
-  /// Adding this rounds a small float, and leaves the integer in its low bits.
-  static constexpr double kShifter = 0x1.8p23;
-
   DType dtype;
   Expr x;
   Expr zero;
@@ -183,7 +183,7 @@ Expr dequantized(const Expr& node, ExprRewrite lowered) {
   const Expr zero = steps->op == Op::Sub ? in_any_lane(steps->operands[1]) : int_constant(DType::I32, 0);
   if (!made || !is_const(zero) || !equal(cast(DType::F32, zero), made->zero)) return {};
   made->x = lowered(made->x);
-  return made->shifted_steps() - Quantizing::kShifter;
+  return made->shifted_steps() - kShifter;
 }
 
 }  // namespace

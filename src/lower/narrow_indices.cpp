@@ -160,11 +160,11 @@ class Narrower {
 }  // namespace
 
 Function narrow_indices(const Function& function) {
-  return function.with_body(Narrower(false).run(function.body));
+  return function.with_body(Narrower(/*only_vectors=*/false).run(function.body));
 }
 
 Function narrow_vector_indices(const Function& function) {
-  return function.with_body(Narrower(true).run(function.body));
+  return function.with_body(Narrower(/*only_vectors=*/true).run(function.body));
 }
 
 }  // namespace kiln

@@ -28,6 +28,7 @@ void count_uses(const Expr& expr, bool reading, bool is_lazy, ExprMap<int>& uses
 /// An init runs in copies of its block's loops, further out than a let beside them would be.
 bool is_off_limits(const Stmt& stmt) { return stmt.as<Block>() != nullptr || holds_init(stmt); }
 
+/// With `reading` it names the repeated expressions that read memory, and otherwise those that do not.
 class Sharer {
  public:
   Sharer(bool reading, const std::vector<Stmt>& statements) : reading_(reading) {
@@ -67,9 +68,9 @@ class Sharer {
 
 Stmt share_in(const Stmt& body) {
   std::vector<Stmt> parts = statements_of(body);
-  for (Stmt& part : parts) part = Sharer(true, {part}).share(map_children(part, share_in));
+  for (Stmt& part : parts) part = Sharer(/*reading=*/true, {part}).share(map_children(part, share_in));
   parts = statements_of(sequence(parts));
-  Sharer arithmetic(false, parts);
+  Sharer arithmetic(/*reading=*/false, parts);
   return drop_lets(sequence(map(parts, [&](const Stmt& part) { return arithmetic.share(part); })));
 }
 

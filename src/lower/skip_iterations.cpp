@@ -33,7 +33,7 @@ class IterationSkipper {
       : loop_(*parts[position].as<For>()),
         inside_(accesses_of(loop_.body)),
         after_(accesses_of(sequence({parts.begin() + static_cast<ptrdiff_t>(position) + 1, parts.end()}))),
-        temporaries_(map(find_all<Alloc>(loop_.body), &Alloc::buffer)),
+        temporaries_(buffers_allocated(loop_.body)),
         changed_(buffers_written(sequence({parts.begin() + static_cast<ptrdiff_t>(position), parts.end()}))) {
     for (const Stmt& part : std::span(parts).first(position)) {
       if (const auto* alloc = part.as<Alloc>();

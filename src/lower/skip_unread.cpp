@@ -20,17 +20,15 @@ bool has_effect(const Stmt& part, const std::vector<Buffer>& temporaries) {
                              [&](const Buffer& own) { return !contains(temporaries, own); });
 }
 
-std::vector<Buffer> allocated_in(const Stmt& scope) { return map(find_all<Alloc>(scope), &Alloc::buffer); }
-
 /// Drops the parts of a sequence that only fill buffers which nothing reads afterwards.
 Stmt without_unread(const Stmt& scope) {
-  const std::vector<Buffer> temporaries = allocated_in(scope);
+  const std::vector<Buffer> temporaries = buffers_allocated(scope);
   std::vector<Buffer> used;
   std::vector<Stmt> parts = statements_of(scope);
   for (size_t i = parts.size(); i-- > 0;) {
     const Stmt part = parts[i];
     const std::vector<Buffer> written =
-        part.as<Alloc>() != nullptr ? allocated_in(part) : buffers_written(part);
+        part.as<Alloc>() != nullptr ? buffers_allocated(part) : buffers_written(part);
     if (part.as<Let>() != nullptr || has_effect(part, temporaries) || overlaps(written, used)) {
       append(used, concatenated(buffers_read(part), written));
     } else {
@@ -85,7 +83,7 @@ class Skipper {
   }
 
   std::optional<Test> find_test(const Stmt& scope, const Buffer& buffer) {
-    const std::vector<Buffer> temporaries = allocated_in(scope);
+    const std::vector<Buffer> temporaries = buffers_allocated(scope);
     const auto results =
         filter(statements_of(scope), [&](const Stmt& part) { return has_effect(part, temporaries); });
     const std::vector<Access> reads = accesses_of(sequence(results), buffer);

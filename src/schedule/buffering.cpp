@@ -18,7 +18,7 @@ std::optional<Stmt> find_fill(const For& loop, const Buffer& buffer) {
     }
   }
   const Stmt whole = sequence(fill);
-  const std::vector<Buffer> own = concatenated({buffer}, map(find_all<Alloc>(whole), &Alloc::buffer));
+  const std::vector<Buffer> own = concatenated({buffer}, buffers_allocated(whole));
   const std::vector<Buffer> changing = buffers_written(loop.body);
   for (const Access& access : accesses_of(whole)) {
     if (!contains(own, access.buffer) && contains(changing, access.buffer)) return std::nullopt;

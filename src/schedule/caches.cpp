@@ -96,6 +96,11 @@ Table tabulate_in_loop_order(Step& step, const Site& site, const Expr& value, co
   return {step.adopt(to_loop_nest(copy)), {copy.output(), indices}};
 }
 
+/// Puts `reader` in the block's place, and the copy that it reads before its whole nest. Returns the copy.
+BlockRef commit_copy(Step& step, const Site& block, const Stmt& reader, const Stmt& copy) {
+  return step.commit_block(insert_before(replace(step.body(), block.stmt, reader), block.root(), copy), copy);
+}
+
 }  // namespace
 
 BlockRef Schedule::cache_read(BlockRef block, const Tensor& tensor, Scope scope) {
@@ -109,8 +114,7 @@ BlockRef Schedule::cache_read(BlockRef block, const Tensor& tensor, Scope scope)
 
   const Buffer cache = new_cache(step, source, scope);
   const Stmt copy = copy_nest(step, source, cache);
-  const Stmt body = replace(step.body(), site.stmt, replace_buffer(site.stmt, source, cache));
-  return step.commit_block(insert_before(body, site.root(), copy), copy);
+  return commit_copy(step, site, replace_buffer(site.stmt, source, cache), copy);
 }
 
 BlockRef Schedule::cache_write(BlockRef block, Scope scope) {
@@ -164,7 +168,7 @@ BlockRef Schedule::reindex(BlockRef block, const Tensor& tensor) {
   const Stmt reader = map_elements(site.stmt, [&](const Element& element) {
     return element.buffer == source && equal(element.indices, old_load->operands) ? element_of_copy : element;
   });
-  return step.commit_block(insert_before(replace(step.body(), site.stmt, reader), site.root(), nest), nest);
+  return commit_copy(step, site, reader, nest);
 }
 
 BlockRef Schedule::decode_operand(BlockRef block, const Tensor& tensor) {
@@ -187,7 +191,7 @@ BlockRef Schedule::decode_operand(BlockRef block, const Tensor& tensor) {
   sum.values = {contraction->left.value * cast(operand.value.dtype(), element.buffer(element.indices))};
   Block reader = site.block();
   reader.body = sum;
-  return step.commit_block(insert_before(replace(step.body(), site.stmt, reader), site.root(), nest), nest);
+  return commit_copy(step, site, reader, nest);
 }
 
 }  // namespace kiln

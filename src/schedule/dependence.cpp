@@ -54,7 +54,7 @@ bool iterations_are_disjoint(const For& loop, const std::vector<Access>& accesse
 std::optional<Buffer> find_carried_buffer(const For& loop, Steps steps, Analyzer& analyzer) {
   if (is_int(loop.count, 0)) return std::nullopt;
   const std::vector<Access> accesses = accesses_of(loop.body);
-  std::vector<Buffer> settled = map(find_all<Alloc>(loop.body), &Alloc::buffer);
+  std::vector<Buffer> settled = buffers_allocated(loop.body);
   for (const Access& write : accesses) {
     const bool never_runs =
         std::ranges::any_of(write.sweeps, [](const Sweep& sweep) { return is_int(sweep.count, 0); });

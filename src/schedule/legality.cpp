@@ -49,7 +49,7 @@ std::optional<Objection> check_vector_body(const For& loop, const std::string& i
   std::vector<Buffer> variables;
   for (const Block* block : find_all<Block>(loop.body)) {
     if (block->iterators.empty() || !find_all<Block>(block->body).empty()) continue;
-    append(variables, map(find_all<Alloc>(block->body), &Alloc::buffer));
+    append(variables, buffers_allocated(block->body));
   }
   for (const Alloc* alloc : find_all<Alloc>(loop.body)) {
     if (contains(variables, alloc->buffer) && static_shape(alloc->buffer.shape())) continue;

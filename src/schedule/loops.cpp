@@ -84,7 +84,7 @@ std::vector<const For*> perfect_nest(const Step& step, const std::vector<Site>& 
 }
 
 /// The loop as it stands in the function, where its private buffers show.
-Site with_allocations(const ScheduleState& state, const For& loop) {
+Site allocated_site(const ScheduleState& state, const For& loop) {
   const std::vector<Site> sites = sites_in(state.function().body);
   return *std::ranges::find(sites, loop.id(), [](const Site& site) { return id_of(site.stmt); });
 }
@@ -98,7 +98,7 @@ Stmt copy_for_piece(Step& step, const For& loop) {
     continued.init = {};
     return continued;
   });
-  const Site allocated = with_allocations(step.state(), loop);
+  const Site allocated = allocated_site(step.state(), loop);
   for (const Alloc* alloc : find_all<Alloc>(allocated.stmt)) {
     const Buffer& old = alloc->buffer;
     const Buffer own = clone(old, step.new_buffer(old.name(), old.dtype(), {}).name());
@@ -185,7 +185,7 @@ void Schedule::reorder(const std::vector<LoopRef>& loops) {
   const Stmt& core = blocks[0].block().body;
   if (blocks.size() > 1 || (core.as<Store>() == nullptr && core.as<Reduce>() == nullptr)) {
     for (const For* loop : nest) {
-      const Site allocated = with_allocations(step.state(), *loop);
+      const Site allocated = allocated_site(step.state(), *loop);
       Analyzer analyzer = allocated.context();
       if (const auto carried = find_carried_buffer(allocated.loop(), Steps::Commute, analyzer)) {
         step.require(carried_objection(allocated.loop(), *carried,

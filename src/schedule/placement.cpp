@@ -187,6 +187,7 @@ void Schedule::compute_at(BlockRef block, LoopRef loop) {
   if (reads.empty()) step.refuse("nothing reads its result", "leave it where it is");
   const std::vector<Span> region = region_of(reads, analyzer);
 
+  // Each iterator gets a loop over its part of that box, with a guard where the box may stick out.
   Block placed = site.block();
   std::vector<Axis> loops;
   for (size_t i = 0; i < placed.iterators.size(); ++i) {

@@ -81,6 +81,7 @@ void Schedule::prefetch(LoopRef loop, const Tensor& tensor, int64_t distance,
   std::vector<Span> region = footprint->region;
   for (Span& span : region) span.min = substitute(span.min, {{site.loop().var, site.loop().var + distance}});
 
+  // Each trip of the loops down to the host fetches an equal share of the region.
   std::vector<const For*> spread = concatenated(host.loops(), {&host.loop()});
   spread.erase(spread.begin(), spread.begin() + static_cast<ptrdiff_t>(site.ancestors.size()) + 1);
   const Shape trips = map(spread, &For::count);
@@ -98,22 +99,24 @@ void Schedule::prefetch(LoopRef loop, const Tensor& tensor, int64_t distance,
     share = simplify(min(share, fetches.count * line));
   }
   const int64_t lines = fetches.count.as_int().value_or(0);
-  // With less to fetch in a trip, memory keeps up anyway.
-  const Expr is_hungry = simplify(share >= line);
+  // With less than a line to fetch in a trip, memory keeps up anyway, and one stream is enough.
+  const Expr fills_a_line = simplify(share >= line);
   const int64_t streams =
-      spread_to && lines > 0 && !is_false(is_hungry)
+      spread_to && lines > 0 && !is_false(fills_a_line)
           ? std::min(std::max(lines, kFewStreams), streams_for(*footprint, buffer.dtype()))
           : 1;
   if (lines > 0) fetches.count = round_up(lines, streams);
   if (lines > 0 && lines <= kMaxUnrolledPrefetches) fetches.kind = LoopKind::Unrolled;
-  const Expr gap = select(is_hungry, ceil_div(footprint->elements(), streams), 0);
-  const Expr advance = streams == 1 ? share : select(is_hungry, ceil_div(share, streams), share);
+  // The streams start `gap` apart, each moves on by `advance` in a trip, and the fetches take them in turn.
+  const Expr gap = select(fills_a_line, ceil_div(footprint->elements(), streams), 0);
+  const Expr advance = streams == 1 ? share : select(fills_a_line, ceil_div(share, streams), share);
   const Expr offset = fetches.var % streams * gap + linearize(map(spread, &For::var), trips) * advance +
                       fetches.var / streams * line;
-  // What is spread over a long stretch would be pushed out of the first level before its use.
   Indices element = map(element_in(region, footprint->shape, offset), simplify);
   element.insert(element.begin(), buffer.rank() - element.size(), int_constant(DType::I64, 0));
-  fetches.body = Evaluate{kiln::prefetch(buffer, element, spread_to ? 2 : 1)};
+  // What is spread over a long stretch would be pushed out of the first level before its use.
+  const int cache_level = spread_to ? 2 : 1;
+  fetches.body = Evaluate{kiln::prefetch(buffer, element, cache_level)};
   step.commit(replace(step.body(), host.stmt, with_body(host.loop(), sequence({fetches, host.loop().body}))));
 }
 

@@ -43,7 +43,7 @@ class Arguments {
     const std::string name = next().lexer_.peek().text;
     const auto is_named = [&](const For* loop) { return name_of(loop->var) == name; };
     is_first_ = true;
-    const bool is_loop = results_.contains({name, 0}) ||
+    const bool is_loop = results_.contains({name, Handle(LoopRef{}).index()}) ||
                          std::ranges::any_of(find_all<For>(schedule_.state().body()), is_named);
     return is_loop ? Handle(loop()) : Handle(block());
   }
@@ -51,8 +51,7 @@ class Arguments {
   Tensor tensor() {
     return next().named([&](const std::string& name) {
       const Function& function = schedule_.state().function();
-      for (const Buffer& buffer :
-           concatenated(function.parameters(), map(find_all<Alloc>(function.body), &Alloc::buffer))) {
+      for (const Buffer& buffer : concatenated(function.parameters(), buffers_allocated(function.body))) {
         if (buffer.name() == name) return buffer;
       }
       fail<ScheduleError>("there is no tensor '{}'", name);
@@ -65,13 +64,7 @@ class Arguments {
 
   Tail tail() { return next().word(parse_tail); }
 
-  ThreadAxis thread_axis() {
-    const Token token = next().lexer_.peek();
-    std::string axis = lexer_.name();
-    lexer_.expect(".");
-    axis += "." + lexer_.name();
-    return lexer_.located(token, [&] { return parse_thread_axis(axis); });
-  }
+  ThreadAxis thread_axis() { return ExprParser(next().lexer_).thread_axis(); }
 
   /// `[i, j] -> [j // 4, i, j % 4]`
   IndexMap index_map() {

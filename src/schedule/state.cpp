@@ -141,8 +141,7 @@ Site ScheduleState::find(BlockRef block) const {
 bool ScheduleState::has(BlockRef block) const { return find_site(body_, block.id).has_value(); }
 
 Buffer ScheduleState::find(const Tensor& tensor) const {
-  const auto buffers =
-      concatenated(function_.parameters(), map(find_all<Alloc>(function_.body), &Alloc::buffer));
+  const auto buffers = concatenated(function_.parameters(), buffers_allocated(function_.body));
   const auto found = std::ranges::find(buffers, tensor);
   if (found == buffers.end()) {
     fail<ScheduleError>(
@@ -181,7 +180,7 @@ std::vector<Buffer> reads_of(const Block& block) {
 std::vector<Buffer> writes_of(const Block& block) {
   if (const auto* store = block.body.as<Store>()) return {store->buffer};
   if (const auto* step = block.body.as<Reduce>()) return step->buffers;
-  const std::vector<Buffer> scratch = map(find_all<Alloc>(block.body), &Alloc::buffer);
+  const std::vector<Buffer> scratch = buffers_allocated(block.body);
   return filter(buffers_written(block.body),
                 [&](const Buffer& buffer) { return !contains(scratch, buffer); });
 }

@@ -20,7 +20,7 @@ Step::Step(std::shared_ptr<const ScheduleState>& schedule, std::string primitive
       primitive_(std::move(primitive)),
       verb_(std::move(verb)) {}
 
-Site Step::note(Site site) {
+Site Step::admit(Site site) {
   if (subject_.stmt.empty()) subject_ = site;
   const Block* owner = site.owner();
   if (owner != nullptr && find_all<Block>(site.stmt).empty()) {
@@ -32,13 +32,13 @@ Site Step::note(Site site) {
 }
 
 Site Step::take(LoopRef loop) {
-  Site site = note(state().find(loop));
+  Site site = admit(state().find(loop));
   take_text(trace_name(site));
   return site;
 }
 
 Site Step::take(BlockRef block) {
-  Site site = note(state().find(block));
+  Site site = admit(state().find(block));
   take_text(trace_name(site));
   return site;
 }
@@ -47,7 +47,7 @@ std::vector<Site> Step::take(const std::vector<LoopRef>& loops) {
   if (loops.empty()) {
     fail<ScheduleError>("cannot {} no loops at all\n  hint: add_unit_loop gives a block a loop", verb_);
   }
-  std::vector<Site> sites = map(loops, [&](LoopRef loop) { return note(state().find(loop)); });
+  std::vector<Site> sites = map(loops, [&](LoopRef loop) { return admit(state().find(loop)); });
   for (const Site& site : sites) {
     if (std::ranges::count(loops, ref_of(site.loop())) > 1) {
       refuse(site.description() + " is listed twice", "list each loop once");

@@ -52,7 +52,8 @@ class Step {
   BlockRef commit_block(Stmt body, const Stmt& holder);
 
  private:
-  Site note(Site site);
+  /// Refuses a site that no primitive can take. The first that it admits is the subject of the step's errors.
+  Site admit(Site site);
 
   std::shared_ptr<const ScheduleState>& schedule_;
   std::shared_ptr<const ScheduleState> before_;

@@ -16,7 +16,7 @@ Stmt mark_copies(const Stmt& stmt, const Function& function, const ThreadGroup& 
                         [&](const Stmt& child) { return mark_copies(child, function, group, entered); });
   }
   // A buffer that is allocated in here has no barrier to wait at.
-  const std::vector<Buffer> own = map(find_all<Alloc>(stmt), &Alloc::buffer);
+  const std::vector<Buffer> own = buffers_allocated(stmt);
   return rewrite(stmt, [&](const Stmt& part) -> Stmt {
     const auto* store = part.as<Store>();
     if (store == nullptr || store->buffer->scope != Scope::Shared || contains(own, store->buffer)) {

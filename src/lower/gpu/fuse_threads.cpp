@@ -22,10 +22,8 @@ class Fuser {
     Stmt body = in_registers(strip(stmt, {}));
     for (size_t axis = 0; axis < group_.vars.size(); ++axis) {
       if (!group_.vars[axis].defined()) continue;
-      body =
-          For{group_.vars[axis],    0,
-              group_.extents[axis], body,
-              LoopKind::Bound,      static_cast<ThreadAxis>(static_cast<size_t>(ThreadAxis::ThreadX) + axis)};
+      const auto thread_axis = static_cast<ThreadAxis>(static_cast<size_t>(ThreadAxis::ThreadX) + axis);
+      body = For{group_.vars[axis], 0, group_.extents[axis], body, LoopKind::Bound, thread_axis};
     }
     return sequence(concatenated(shared_, {body}));
   }
@@ -43,7 +41,7 @@ class Fuser {
         store != nullptr && store->buffer->scope != Scope::Local && store->buffer->scope != Scope::Warp;
     Expr is_first = true;
     if (const Axes others = group_.remaining(entered);
-        others.any() && (writes_memory || needs_one_thread(stmt))) {
+        others.any() && (writes_memory || one_thread_suffices(stmt))) {
       for (size_t axis = 0; axis < others.size(); ++axis) {
         if (others[axis]) is_first = is_first & (group_.vars[axis] == 0);
       }
@@ -82,7 +80,7 @@ class Fuser {
     Analyzer analyzer;
     analyzer.bind(group_.vars[0], 0, group_.extents[0]);
     body = with_shuffles(body, analyzer);
-    for (const Buffer& buffer : map(find_all<Alloc>(body), &Alloc::buffer)) {
+    for (const Buffer& buffer : buffers_allocated(body)) {
       if (buffer->scope != Scope::Warp) continue;
       const Buffer own = edited(buffer, [](TensorNode& node) {
         node.shape.erase(node.shape.begin());

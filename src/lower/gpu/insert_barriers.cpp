@@ -39,7 +39,7 @@ class BarrierInserter {
     // One barrier ahead of a loop that only reads serves all its iterations.
     const bool only_reads =
         loop != nullptr && !loop->axis && std::ranges::none_of(shared_accesses(stmt), &Access::writes);
-    const bool is_one_step = only_reads || group_.remaining(entered).none() || needs_one_thread(stmt) ||
+    const bool is_one_step = only_reads || group_.remaining(entered).none() || one_thread_suffices(stmt) ||
                              (loop != nullptr && loop->kind == LoopKind::Vector);
     if (!is_one_step && (stmt.as<Sequence>() != nullptr || (loop != nullptr && loop->axis))) {
       return map_children(stmt, inside(pending));

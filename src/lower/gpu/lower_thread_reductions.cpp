@@ -158,7 +158,7 @@ Stmt lower(const Stmt& original, const ThreadGroup& group, int64_t warp, bool al
   if (!axis) return stmt;
 
   const For& threads = *stmt.as<For>();
-  auto shared = find_shared_step(threads.body, threads, map(find_all<Alloc>(stmt), &Alloc::buffer));
+  auto shared = find_shared_step(threads.body, threads, buffers_allocated(stmt));
   if (!shared || threads.count.as_int() < 2) return stmt;
   std::erase_if(shared->guards, [&](const Expr& guard) { return uses(guard, threads.var); });
   const bool shuffles =

@@ -13,6 +13,7 @@ namespace {
 
 /// More than this for one thread is better in global memory, unless the schedule says otherwise.
 constexpr int64_t kMaxPrivateBytes = 2048;
+/// A symbolic extent with a bound up to this is replaced by that bound.
 constexpr int64_t kMaxBoundedExtent = 1 << 16;
 
 class Placer {
@@ -50,8 +51,8 @@ class Placer {
                        }));
   }
 
-  /// Each of the threads that have entered gets its own. Those of a warp's neighbours start in different
-  /// banks.
+  /// A shared buffer that is allocated inside loops over threads needs a copy for each of those threads. The
+  /// copies along x are padded to start in different banks.
   Stmt with_shared_copies(const Stmt& scope, const Buffer& buffer) const {
     const std::vector<Stmt> threads = filter(bound_, thread_axis_of);
     const Stmt copied = with_copies_for(scope, buffer, threads);
@@ -60,6 +61,7 @@ class Placer {
       return copied;
     const auto allocs = find_all<Alloc>(copied);
     const Buffer copies = (*std::ranges::find(allocs, buffer, &Alloc::buffer))->buffer;
+    // An odd number of accesses apart, where one access is an element or a vector of 16 bytes.
     const int64_t access = buffer.rank() == 1 ? 1 : 16 / size_of(buffer.dtype());
     return replace_buffer(
         copied, copies, edited(copies, [&](TensorNode& node) {

@@ -17,12 +17,12 @@ bool is_block_loop(const Stmt& stmt) {
   return loop != nullptr && loop->axis && is_block_axis(*loop->axis);
 }
 
-bool needs_one_thread(const Stmt& stmt) {
+bool one_thread_suffices(const Stmt& stmt) {
   if (stmt.as<If>() == nullptr && stmt.as<For>() == nullptr) return false;
   if (std::ranges::any_of(find_all<For>(stmt), [](const For* loop) { return loop->axis.has_value(); })) {
     return false;
   }
-  const std::vector<Buffer> own = map(find_all<Alloc>(stmt), &Alloc::buffer);
+  const std::vector<Buffer> own = buffers_allocated(stmt);
   return std::ranges::none_of(accesses_of(stmt), [&](const Access& access) {
     const Scope scope = access.buffer->scope;
     return scope == Scope::Warp ||

@@ -16,7 +16,7 @@ bool is_block_loop(const Stmt& stmt);
 
 /// Whether one thread can do all of a branch or a loop that stands outside a loop over threads: it has no
 /// such loop inside, leaves nothing in registers, and reads those of no other thread.
-bool needs_one_thread(const Stmt& stmt);
+bool one_thread_suffices(const Stmt& stmt);
 
 /// The threads of a launch's groups: along each axis, as many as its longest loop has.
 struct ThreadGroup {
