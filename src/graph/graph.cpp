@@ -23,6 +23,14 @@ BufferMap<std::vector<size_t>> find_readers(const std::vector<Stage>& stages) {
   return readers;
 }
 
+BufferMap<size_t> find_writers(const std::vector<Stage>& stages) {
+  BufferMap<size_t> writers;
+  for (size_t i = 0; i < stages.size(); ++i) {
+    for (const Buffer& output : stages[i].outputs) writers.emplace(output, i);
+  }
+  return writers;
+}
+
 BufferSet find_foldable(const Graph& graph) {
   BufferSet foldable;
   for (const auto& [buffer, data] : graph.constants) foldable.insert(buffer);

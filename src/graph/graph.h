@@ -80,6 +80,9 @@ struct Graph {
 /// For each buffer, the positions of the stages that read it, in rising order.
 BufferMap<std::vector<size_t>> find_readers(const std::vector<Stage>& stages);
 
+/// For each buffer that a stage writes, the position of that stage.
+BufferMap<size_t> find_writers(const std::vector<Stage>& stages);
+
 /// The buffers whose values are known at compile time: constants, and what is computed from them alone.
 BufferSet find_foldable(const Graph& graph);
 

@@ -1,10 +1,22 @@
 #include "graph/stage_list.h"
 
+#include <utility>
+
 #include "support/containers.h"
 
 namespace kiln {
 
-StageList::StageList(const Graph& graph) : folds_(graph.folds), foldable_(find_foldable(graph)) {}
+StageList::StageList(Graph& graph) : graph_(graph), foldable_(find_foldable(graph)) {}
+
+void StageList::rewrite_each(FunctionRef<void(Stage&)> edit) {
+  for (position_ = 0; position_ < graph_.stages.size(); ++position_) {
+    Stage stage = graph_.stages[position_];
+    edit(stage);
+    add(std::move(stage));
+  }
+  graph_.stages = std::exchange(stages_, {});
+  remove_dead_stages(graph_);
+}
 
 void StageList::add(Stage stage) {
   for (const Buffer& output : stage.outputs) writers_.emplace(output, stages_.size());
@@ -49,8 +61,8 @@ Expr StageList::find_or_add(const std::string& name, Stage stage, std::optional<
     axis.var = to_own.emplace(axis.var, make_var(name_of(axis.var))).first->second;
   });
   std::vector<size_t>& alike = tables_[substitute(stage.value(), to_key)];
-  for (const size_t position : alike) {
-    const Stage& known = stages_[position];
+  for (const size_t index : alike) {
+    const Stage& known = stages_[index];
     if (known.output()->panel_width == panel_width && equal(extents_of(known.axes), extents_of(stage.axes)) &&
         equal(extents_of(known.reduce_axes()), extents_of(stage.reduce_axes())) &&
         (stage.is_map() || known.reduction().reducer->name() == stage.reduction().reducer->name())) {
@@ -61,8 +73,8 @@ Expr StageList::find_or_add(const std::string& name, Stage stage, std::optional<
   stage.value() = substitute(stage.value(), to_own);
   stage.outputs = {edited(make_buffer(name, stage.value().dtype(), extents_of(stage.axes)),
                           [&](TensorNode& node) { node.panel_width = panel_width; })};
-  stage.origins = origins_;
-  if (folds_ && is_constant(stage.value()) && !stage.is_symbolic()) foldable_.insert(stage.output());
+  stage.origins = graph_.stages[position_].origins;
+  if (graph_.folds && is_constant(stage.value()) && !stage.is_symbolic()) foldable_.insert(stage.output());
   add(std::move(stage));
   return stages_.back().output()(element);
 }

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "graph/graph.h"
 
 namespace kiln {
@@ -11,12 +11,14 @@ namespace kiln {
 /// The stages of a graph as a pass writes them anew. A table that several products ask for is made once.
 class StageList {
  public:
-  explicit StageList(const Graph& graph);
+  explicit StageList(Graph& graph);
 
-  /// The tables that follow serve this stage of the old graph.
-  void begin(const Stage& original) { origins_ = original.origins; }
-  void add(Stage stage);
-  std::vector<Stage> finish() && { return std::move(stages_); }
+  /// Calls `edit` on a copy of each stage in turn. The tables that it asks for go just before that stage. The
+  /// graph keeps its old stages until the end, and then takes the new ones, less any that are dead. Call it
+  /// once.
+  void rewrite_each(FunctionRef<void(Stage&)> edit);
+  /// Where the stage that is being edited stands among the old ones.
+  size_t position() const { return position_; }
 
   /// Stores `value` for each point of `axes`, and returns the load that gives it back.
   Expr table(const std::string& name, const Expr& value, const std::vector<Axis>& axes,
@@ -33,11 +35,12 @@ class StageList {
   const Stage* map_behind(const Expr& load) const;
 
  private:
+  void add(Stage stage);
   Expr find_or_add(const std::string& name, Stage stage, std::optional<int64_t> panel_width = std::nullopt);
 
-  bool folds_;
+  Graph& graph_;
   BufferSet foldable_;
-  std::vector<std::string> origins_;
+  size_t position_ = 0;
   std::vector<Stage> stages_;
   BufferMap<size_t> writers_;
   /// Tables are looked up by their values over these variables.

@@ -27,7 +27,8 @@ Decisions decisions_in(const Records& records, const std::string& subject) {
 /// An OpenCL driver may have had the champion in its cache, and so not shown how slowly it compiles.
 double usual_time_limit(std::string_view target, double first_survey_seconds) {
   const bool driver_compiles = contains(std::array{"opencl", "adreno"}, runtime::target_kind(target));
-  return (driver_compiles ? 60 : 5) + kPatience * first_survey_seconds;
+  const double least_seconds = driver_compiles ? 60 : 5;
+  return least_seconds + kPatience * first_survey_seconds;
 }
 
 /// In a race, the challenger is what the champion would replace.

@@ -100,10 +100,8 @@ std::vector<Expr> find_keys_and_values(const Graph& graph) {
 
 void scale_queries(Graph& graph) {
   StageList stages(graph);
-  for (size_t i = 0; i < graph.stages.size(); ++i) {
-    Stage stage = graph.stages[i];
-    stages.begin(stage);
-    if (const auto attention = attention_at(graph, i, stages.foldable())) {
+  stages.rewrite_each([&](Stage& stage) {
+    if (const auto attention = attention_at(graph, stages.position(), stages.foldable())) {
       const Contraction& scores = attention->scores;
       const Expr key = through_views(scores.right.value, stages);
       const Stage* scaling = stages.map_behind(key);
@@ -116,10 +114,7 @@ void scale_queries(Graph& graph) {
         stage.value() = operand_table(stages, scores.left.value * scaled->operands[1], stage) * keys;
       }
     }
-    stages.add(std::move(stage));
-  }
-  graph.stages = std::move(stages).finish();
-  remove_dead_stages(graph);
+  });
 }
 
 void inline_masks(Graph& graph) {
@@ -127,13 +122,11 @@ void inline_masks(Graph& graph) {
   StageList stages(graph);
   BufferSet logits;
   const auto is_logit = [&](const Buffer& input) { return logits.contains(input); };
-  for (size_t i = 0; i < graph.stages.size(); ++i) {
-    Stage stage = graph.stages[i];
-    stages.begin(stage);
+  stages.rewrite_each([&](Stage& stage) {
     const size_t rank = stage.axes.size();
     const bool is_large =
         rank >= 2 && ample(stage.axes[rank - 2].extent * stage.axes[rank - 1].extent) >= kLargeMask;
-    if (is_large && attention_at(graph, i, stages.foldable())) {
+    if (is_large && attention_at(graph, stages.position(), stages.foldable())) {
       logits.insert(stage.output());
     } else if (is_large && stage.is_map() && std::ranges::any_of(stage.inputs(), is_logit)) {
       logits.insert(stage.output());
@@ -147,10 +140,7 @@ void inline_masks(Graph& graph) {
       });
       stage.simplify();
     }
-    stages.add(std::move(stage));
-  }
-  graph.stages = std::move(stages).finish();
-  remove_dead_stages(graph);
+  });
 }
 
 }  // namespace kiln

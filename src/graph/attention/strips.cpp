@@ -25,7 +25,7 @@ int64_t strip_width(const Expr& queries, int64_t lanes) {
   const int64_t count = typical(queries);
   if (!is_const(queries)) return (count < kManyQueries ? 2 : 3) * lanes;
   const auto cost = [&](int64_t vectors) { return ceil_div(count, vectors * lanes) * (4 * vectors + 1); };
-  return lanes * std::ranges::min({int64_t{4}, int64_t{3}, int64_t{2}, int64_t{1}}, {}, cost);
+  return lanes * std::ranges::min(std::array<int64_t, 4>{4, 3, 2, 1}, {}, cost);
 }
 
 bool may_skip_blocks(const SoftmaxProduct& attention) {

@@ -10,12 +10,12 @@ namespace {
 
 /// The formula of one fork is the condition of the next, so without a bound they would double at each.
 bool is_plain(const Expr& formula) {
-  constexpr int kMostChoices = 3;
-  int choices = 0;
+  constexpr int kMostConditionals = 3;
+  int conditionals = 0;
   walk(formula, [&](const Expr& node) {
-    choices += node->op == Op::Select || node->op == Op::And || node->op == Op::Or ? 1 : 0;
+    conditionals += node->op == Op::Select || node->op == Op::And || node->op == Op::Or ? 1 : 0;
   });
-  return choices <= kMostChoices;
+  return conditionals <= kMostConditionals;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "arith/analyzer.h"
+#include "graph/stage_tools.h"
 #include "ops/check.h"
 #include "support/containers.h"
 
@@ -13,8 +14,8 @@ namespace {
 
 using Limits = std::numeric_limits<int64_t>;
 
-struct Rule {
-  /// Whether an int64 value keeps the rule.
+struct Constraint {
+  /// Whether an int64 value keeps the constraint.
   std::function<Expr(const Expr&)> allows;
   /// A value that breaks it, as a number other than 0.
   std::function<Expr(const Expr&)> as_fault;
@@ -42,7 +43,7 @@ std::vector<Expr> extremes_of(const Array& data) {
   return to_shape({greatest, least, has_zero ? 0 : least});
 }
 
-/// Sizes that keep a rule only if all the elements do.
+/// Sizes that keep a constraint only if all the elements do.
 std::optional<std::vector<Expr>> known_values(GraphDraft& draft, const Tensor& values) {
   if (const Array* data = draft.fixed_data(values)) return extremes_of(*data);
   const auto elements = draft.elements(values);
@@ -50,8 +51,8 @@ std::optional<std::vector<Expr>> known_values(GraphDraft& draft, const Tensor& v
   return map(*elements, [](const Expr& element) { return simplify(cast(DType::I64, element)); });
 }
 
-bool is_proved(GraphDraft& draft, const Tensor& values, const Rule& rule) {
-  const auto axes = map(values.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
+bool is_proved(GraphDraft& draft, const Tensor& values, const Constraint& constraint) {
+  const auto axes = axes_over(values);
   const auto element = draft.unfold(values(vars_of(axes)));
   if (!element) return false;
   Analyzer analyzer(axes);
@@ -63,14 +64,14 @@ bool is_proved(GraphDraft& draft, const Tensor& values, const Rule& rule) {
     value = make_var("value");
     analyzer.bind(value, range.min, range.max - range.min + 1);
   }
-  return analyzer.can_prove(rule.allows(value));
+  return analyzer.can_prove(constraint.allows(value));
 }
 
 /// A scalar that is 0, or else one of the faults. Without a sign, they are all above 0.
-Tensor find_fault(const Tensor& values, const Rule& rule) {
+Tensor find_fault(const Tensor& values, const Constraint& constraint) {
   const auto fault_at = [&](const Indices& at) {
     const Expr value = cast(DType::I64, values(at));
-    return cast(DType::U64, select(rule.allows(value), 0, rule.as_fault(value)));
+    return cast(DType::U64, select(constraint.allows(value), 0, constraint.as_fault(value)));
   };
   const auto axes = map(values.shape(), [](const Expr& extent) { return reduce_axis(extent, "k"); });
   const auto greatest = [&](const Indices&) {
@@ -79,20 +80,21 @@ Tensor find_fault(const Tensor& values, const Rule& rule) {
   return ops::cast(compute({}, greatest, "fault"), DType::I64);
 }
 
-void enforce(GraphDraft& draft, const CheckedNode& node, const Tensor& given, const Rule& rule) {
+void enforce(GraphDraft& draft, const CheckedNode& node, const Tensor& given, const Constraint& constraint) {
   const auto requirement = [&](const Expr& condition, const Expr& fault) {
-    const Message message = rule.explain(simplify(fault));
+    const Message message = constraint.explain(simplify(fault));
     if (can_prove(~condition)) fail("{}", message.text());
     return Requirement{condition, Message("{}: {}", node.description, message)};
   };
   const Tensor values = draft.add({given}, node.label)[0];
   if (const auto known = known_values(draft, values)) {
-    for (const Expr& value : *known) draft.require(requirement(rule.allows(value), rule.as_fault(value)));
-  } else if (draft.is_unchecked(rule.allows(cast(DType::I64, values(Indices(values.rank(), 0))))) &&
-             !is_proved(draft, values, rule)) {
+    for (const Expr& value : *known)
+      draft.require(requirement(constraint.allows(value), constraint.as_fault(value)));
+  } else if (draft.is_unchecked(constraint.allows(cast(DType::I64, values(Indices(values.rank(), 0))))) &&
+             !is_proved(draft, values, constraint)) {
     const Expr found = make_node(
         Op::Var, kIndex, {}, Variable{next_id(), node.label + "_fault", true, Limits::min(), Limits::max()});
-    draft.require_of_data(draft.add({find_fault(values, rule)}, node.label)[0], found,
+    draft.require_of_data(draft.add({find_fault(values, constraint)}, node.label)[0], found,
                           requirement(found == 0, found));
   }
 }

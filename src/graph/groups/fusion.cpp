@@ -173,8 +173,11 @@ class Fuser {
   BufferMap<std::vector<size_t>> readers_;
   /// For each stage, the last stage of its group. A group runs where that one stood, so no cycle can form.
   std::vector<std::optional<size_t>> roots_;
+  /// By root: the anchor of the group, if it has one.
   std::map<size_t, size_t> anchors_;
+  /// By root: how many stages have asked to join the group.
   std::map<size_t, size_t> sizes_;
+  /// By the stage that began the group: a bound on its kernel's operands.
   std::map<size_t, size_t> operands_;
 };
 

@@ -17,6 +17,7 @@
 #include "arith/typical.h"
 #include "compute/pattern.h"
 #include "graph/groups/fusion.h"
+#include "graph/stage_tools.h"
 #include "support/containers.h"
 #include "support/limits.h"
 
@@ -109,7 +110,7 @@ class StorageSharer {
     if (!can_prove_equal(element_count(source.shape()), element_count(copy.output().shape()))) {
       return std::nullopt;
     }
-    const auto axes = map(source.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
+    const auto axes = axes_over(source);
     Analyzer over_copy(copy.axes);
     const Substitution point = solve(copy.value()->operands, vars_of(axes), vars_of(copy.axes), over_copy);
     if (point.size() < copy.axes.size()) return std::nullopt;

@@ -1,19 +1,17 @@
 #include "graph/narrow_products/dot_form.h"
 
 #include <ranges>
+
 #include "arith/access.h"
 #include "arith/simplify.h"
 #include "arith/typical.h"
 #include "compute/pattern.h"
+#include "graph/stage_tools.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 
 namespace kiln {
 namespace {
-
-std::vector<Axis> axes_over(const Buffer& tensor) {
-  return map(tensor.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
-}
 
 /// The dimension of the cells that the axis steps through one by one, if it moves no other.
 std::optional<size_t> dimension_along(const Cells& cells, const Axis& axis) {

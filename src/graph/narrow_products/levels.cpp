@@ -1,6 +1,7 @@
 #include "graph/narrow_products/levels.h"
 
 #include "arith/range.h"
+#include "graph/stage_tools.h"
 #include "support/dtype.h"
 
 namespace kiln {
@@ -9,7 +10,6 @@ namespace {
 /// Casts, maps and operations on the way from a value down to its code.
 constexpr int kDeepest = 24;
 
-bool is_small(DType dtype) { return is_integer(dtype) && size_of(dtype) == 1; }
 Range range_of(DType dtype) { return {lowest_value(dtype).bits, highest_value(dtype).bits}; }
 
 DType integer_type(bool has_sign, int bits) {
@@ -22,7 +22,7 @@ DType integer_type(bool has_sign, int bits) {
 }
 
 std::optional<DType> type_of_code(const Expr& value) {
-  if (!is_small(value.dtype())) return std::nullopt;
+  if (!is_byte_integer(value.dtype())) return std::nullopt;
   if (value->op == Op::Load) return value.dtype();
   if (value->op != Op::And || value.dtype() != DType::U8) return std::nullopt;
   if (is_int(value->operands[1], 3)) return DType::U2;
@@ -33,7 +33,8 @@ std::optional<DType> type_of_code(const Expr& value) {
 bool is_wide(DType dtype) { return dtype == DType::I32 || dtype == DType::F16 || dtype == DType::F32; }
 
 Expr as_zero_point(const Expr& zero) {
-  if (zero->op == Op::Cast && is_small(zero->operands[0].dtype())) return cast(DType::I32, zero->operands[0]);
+  if (zero->op == Op::Cast && is_byte_integer(zero->operands[0].dtype()))
+    return cast(DType::I32, zero->operands[0]);
   const bool is_whole = is_const(zero) && equal(cast(zero.dtype(), cast(DType::I16, zero)), zero);
   return is_whole ? cast(DType::I32, zero) : zero;
 }
@@ -88,7 +89,7 @@ bool fits_in(DType narrow, DType wide) {
 }
 
 std::optional<int64_t> Levels::reach() const {
-  const bool is_widened = zero->op == Op::Cast && is_small(zero->operands[0].dtype());
+  const bool is_widened = zero->op == Op::Cast && is_byte_integer(zero->operands[0].dtype());
   if (zero.dtype() != DType::I32 || (!is_const(zero) && !is_widened)) return std::nullopt;
   const Range zeros = is_widened ? range_of(zero->operands[0].dtype()) : Range::point(zero->value().bits);
   return std::max(range_of(type).max - zeros.min, zeros.max - range_of(type).min);

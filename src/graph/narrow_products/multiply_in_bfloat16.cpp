@@ -72,8 +72,7 @@ void multiply_in_bfloat16(Graph& graph, const BufferSet& products, std::span<con
   const auto dot = std::ranges::find(dots, DType::BF16, &DotInstruction::left);
   if (dot == dots.end() || products.empty()) return;
   StageList stages(graph);
-  for (Stage stage : graph.stages) {
-    stages.begin(stage);
+  stages.rewrite_each([&](Stage& stage) {
     const bool is_ours = stage.is_reduction() && products.contains(stage.output()) &&
                          !stages.foldable().contains(stage.output());
     const auto product = is_ours ? match_contraction(stage) : std::nullopt;
@@ -83,10 +82,7 @@ void multiply_in_bfloat16(Graph& graph, const BufferSet& products, std::span<con
                                          : std::nullopt) {
       stage.body = Stage::Map{*sums};
     }
-    stages.add(std::move(stage));
-  }
-  graph.stages = std::move(stages).finish();
-  remove_dead_stages(graph);
+  });
 }
 
 }  // namespace kiln

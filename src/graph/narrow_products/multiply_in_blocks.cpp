@@ -118,13 +118,10 @@ void multiply_in_blocks(Graph& graph, std::span<const DotInstruction> dots) {
   };
   if (dots.empty() || std::ranges::none_of(graph.stages, may_round)) return;
   StageList stages(graph);
-  for (const Stage& stage : graph.stages) {
-    stages.begin(stage);
+  stages.rewrite_each([&](Stage& stage) {
     const auto product = may_round(stage) ? match_with_weights(stage, stages.foldable()) : std::nullopt;
-    stages.add(product ? in_blocks(*product, stages, dots).value_or(stage) : stage);
-  }
-  graph.stages = std::move(stages).finish();
-  remove_dead_stages(graph);
+    if (product) stage = in_blocks(*product, stages, dots).value_or(stage);
+  });
 }
 
 }  // namespace kiln

@@ -199,8 +199,7 @@ void multiply_in_integers(Graph& graph, std::span<const DotInstruction> dots) {
   StageList stages(graph);
   const ConstantEvaluator constants(graph);
   Rescaling rescaling(graph, stages);
-  for (Stage stage : graph.stages) {
-    stages.begin(stage);
+  stages.rewrite_each([&](Stage& stage) {
     if (auto product = IntegerProduct::match(stage, stages)) {
       const Expr sums = product->multiply(stages, constants, dots);
       stage.body = Stage::Map{sums};
@@ -209,10 +208,7 @@ void multiply_in_integers(Graph& graph, std::span<const DotInstruction> dots) {
     } else if (stage.is_map()) {
       rescaling.follow(stage);
     }
-    stages.add(std::move(stage));
-  }
-  graph.stages = std::move(stages).finish();
-  remove_dead_stages(graph);
+  });
 }
 
 }  // namespace kiln

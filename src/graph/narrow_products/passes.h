@@ -1,8 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 
-#include <algorithm>
 #include "graph/graph.h"
 #include "kiln/target.h"
 

@@ -3,6 +3,7 @@
 //
 //   y[i] = max[k](float32(q[i + k]) * 0.1)      ->      y[i] = float32(max[k](q[i + k])) * 0.1
 #include <cmath>
+
 #include "arith/analyzer.h"
 #include "compute/pattern.h"
 #include "graph/narrow_products/levels.h"
@@ -51,13 +52,9 @@ std::optional<Expr> greatest_level(const Stage& stage, StageList& stages) {
 
 void pool_levels(Graph& graph) {
   StageList stages(graph);
-  for (Stage stage : graph.stages) {
-    stages.begin(stage);
+  stages.rewrite_each([&](Stage& stage) {
     if (const auto greatest = greatest_level(stage, stages)) stage.body = Stage::Map{*greatest};
-    stages.add(std::move(stage));
-  }
-  graph.stages = std::move(stages).finish();
-  remove_dead_stages(graph);
+  });
 }
 
 }  // namespace kiln

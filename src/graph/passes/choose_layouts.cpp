@@ -6,6 +6,7 @@
 #include "compute/contraction.h"
 #include "compute/pattern.h"
 #include "graph/passes/passes.h"
+#include "graph/stage_tools.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -195,7 +196,7 @@ class LayoutChooser {
     std::iota(order.begin(), order.end(), 0);
     const auto moved = order.begin() + static_cast<ptrdiff_t>(channels.dimension);
     std::rotate(moved - static_cast<ptrdiff_t>(channels.companions), moved + 1, order.end());
-    const auto axes = map(source.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
+    const auto axes = axes_over(source);
     Stage copy = tabulate("channels_last", source(vars_of(axes)), permuted(axes, order));
     copy.origins = stage.origins;
     stage.rewrite_exprs([&](const Expr& node) {

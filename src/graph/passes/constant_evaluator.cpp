@@ -7,11 +7,8 @@
 
 namespace kiln {
 
-ConstantEvaluator::ConstantEvaluator(const Graph& graph) : graph_(graph) {
-  for (size_t i = 0; i < graph.stages.size(); ++i) {
-    for (const Buffer& output : graph.stages[i].outputs) writers_.emplace(output, i);
-  }
-}
+ConstantEvaluator::ConstantEvaluator(const Graph& graph)
+    : graph_(graph), writers_(find_writers(graph.stages)) {}
 
 Array ConstantEvaluator::evaluate(const Stage& stage) const {
   Graph part;

@@ -7,6 +7,7 @@
 #include "arith/simplify.h"
 #include "compute/pattern.h"
 #include "graph/stage_list.h"
+#include "graph/stage_tools.h"
 #include "support/containers.h"
 #include "support/integer.h"
 
@@ -43,8 +44,7 @@ void read_from_pixels(Stage& stage, const Contraction& product, LanesFor lanes_f
   const auto with_filler = [&](const Expr& value) {
     return if_then_else(filled.var < count, value, int_constant(value.dtype(), 0));
   };
-  std::vector<Axis> axes =
-      map(picture.buffer().shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
+  std::vector<Axis> axes = axes_over(picture.buffer());
   axes[dimension] = filled;
   Expr element = picture.buffer()(vars_of(axes));
   if (const Stage* padding = stages.map_behind(element); padding != nullptr && is_padding(*padding)) {
@@ -67,15 +67,11 @@ void read_from_pixels(Stage& stage, const Contraction& product, LanesFor lanes_f
 
 void fill_pixels(Graph& graph, LanesFor lanes_for) {
   StageList stages(graph);
-  for (Stage stage : graph.stages) {
-    stages.begin(stage);
+  stages.rewrite_each([&](Stage& stage) {
     if (const auto product = match_with_weights(stage, stages.foldable())) {
       read_from_pixels(stage, *product, lanes_for, stages);
     }
-    stages.add(std::move(stage));
-  }
-  graph.stages = std::move(stages).finish();
-  remove_dead_stages(graph);
+  });
 }
 
 }  // namespace kiln

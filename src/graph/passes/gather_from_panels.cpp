@@ -5,12 +5,11 @@
 //   y[i, k] = table[token[i], k]      ->      y[i, k] = weights[token[i] // 16, k, token[i] % 16]
 #include "arith/access.h"
 #include "graph/passes/passes.h"
+#include "graph/stage_tools.h"
 #include "support/containers.h"
 
 namespace kiln {
 namespace {
-
-using Maps = BufferMap<const Stage*>;
 
 /// An element of a constant, or a field of one that `bits` divide into several.
 struct Field {
@@ -20,7 +19,7 @@ struct Field {
   Expr position;
 };
 
-Expr through_views(Expr load, const Maps& maps) {
+Expr through_views(Expr load, const MapsByOutput& maps) {
   while (load->op == Op::Load && maps.contains(load->buffer()) &&
          maps.at(load->buffer())->value()->op == Op::Load) {
     load = maps.at(load->buffer())->value_at(load->operands);
@@ -29,7 +28,7 @@ Expr through_views(Expr load, const Maps& maps) {
 }
 
 /// A load, or `load >> shift & mask`.
-std::optional<Field> match_field(const Expr& value, const Stage& stage, const Maps& maps) {
+std::optional<Field> match_field(const Expr& value, const Stage& stage, const MapsByOutput& maps) {
   const bool is_masked = value->op == Op::And && value.dtype() == DType::U8 &&
                          value->operands[0]->op == Op::Shr &&
                          (is_int(value->operands[1], 3) || is_int(value->operands[1], 15));
@@ -56,13 +55,13 @@ struct Placement {
   Expr shift;
 };
 
-std::optional<std::pair<Buffer, Placement>> find_placement(const Stage& packing, const Maps& maps) {
+std::optional<std::pair<Buffer, Placement>> find_placement(const Stage& packing, const MapsByOutput& maps) {
   // Down through the tables, their filler, and the changes of an integer's type.
   Expr value = packing.value();
   Expr is_data = true;
   Expr shift = int_constant(DType::I32, 0);
   while (true) {
-    const bool is_byte = is_integer(value.dtype()) && size_of(value.dtype()) == 1;
+    const bool is_byte = is_byte_integer(value.dtype());
     if (value->op == Op::Load && maps.contains(value->buffer())) {
       value = maps.at(value->buffer())->value_at(value->operands);
     } else if (value->op == Op::IfThenElse && !value->operands[0]->reads_memory) {
@@ -71,8 +70,7 @@ std::optional<std::pair<Buffer, Placement>> find_placement(const Stage& packing,
     } else if (is_byte && value->op == Op::Add && is_const(value->operands[1])) {
       shift = shift + cast(DType::I32, value->operands[1]);
       value = Expr(value->operands[0]);
-    } else if (is_byte && value->op == Op::Cast && is_integer(value->operands[0].dtype()) &&
-               size_of(value->operands[0].dtype()) == 1) {
+    } else if (is_byte && value->op == Op::Cast && is_byte_integer(value->operands[0].dtype())) {
       value = Expr(value->operands[0]);
     } else {
       break;
@@ -112,14 +110,13 @@ Expr read_at(const Placement& placement, const Expr& position, DType dtype) {
 }  // namespace
 
 void gather_from_panels(Graph& graph) {
-  const auto is_lookup = [](const Expr& value) { return loads_of(value).size() > 1; };
   const BufferSet foldable = find_foldable(graph);
-  Maps maps;
+  MapsByOutput maps;
   BufferSet tables;
   for (const Stage& stage : graph.stages) {
     if (stage.is_map() && foldable.contains(stage.output())) maps.emplace(stage.output(), &stage);
     if (!stage.is_map() || foldable.contains(stage.output())) continue;
-    for (const Expr& load : filter(stage.loads(), is_lookup))
+    for (const Expr& load : filter(stage.loads(), is_indirect))
       tables.insert(through_views(load, maps)->buffer());
   }
   if (tables.empty()) return;
@@ -135,7 +132,7 @@ void gather_from_panels(Graph& graph) {
   for (Stage& stage : graph.stages) {
     if (!stage.is_map() || foldable.contains(stage.output())) continue;
     stage.value() = rewrite_top_down(stage.value(), [&](const Expr& node, ExprRewrite recurse) {
-      const auto field = is_lookup(node) ? match_field(node, stage, maps) : std::nullopt;
+      const auto field = is_indirect(node) ? match_field(node, stage, maps) : std::nullopt;
       const auto placement = field ? placements.find(field->constant) : placements.end();
       const bool is_placed = placement != placements.end() && placement->second.bits == field->bits;
       return is_placed ? read_at(placement->second, field->position, node.dtype())

@@ -6,6 +6,7 @@
 
 #include "compute/pattern.h"
 #include "graph/passes/passes.h"
+#include "graph/stage_tools.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -18,11 +19,8 @@ constexpr int kLargestDecoding = 200;
 constexpr int64_t kLeastTableBytes = 32 << 10;
 
 /// The value with the maps behind it written out, or as many of them as keep it small.
-Expr unfolded(Expr value, const BufferMap<const Stage*>& maps) {
-  const auto definition = [&](const Expr& node) {
-    const bool is_known = node->op == Op::Load && maps.contains(node->buffer());
-    return is_known ? maps.at(node->buffer())->value_at(node->operands) : node;
-  };
+Expr unfolded(Expr value, const MapsByOutput& maps) {
+  const auto definition = [&](const Expr& node) { return inline_load(node, maps); };
   while (value->size <= kLargestDecoding) {
     const Expr before = std::exchange(value, rewrite(value, definition));
     if (identical(value, before)) break;
@@ -40,13 +38,12 @@ bool is_worth_keeping(const Expr& decoded, const Buffer& weights) {
   const auto is_narrow = [&](const Expr& load) { return size_of(load.dtype()) < size_of(weights.dtype()); };
   const bool is_small = std::ranges::any_of(loads, is_narrow) && is_true(bytes * 2 <= bytes_of(weights));
   // A look-up in a table would be a gather for each vector.
-  const auto is_lookup = [](const Expr& load) { return loads_of(load).size() > 1; };
   return is_small && decoded->size <= kLargestDecoding && cost_of(decoded) <= kDearestDecoding &&
-         std::ranges::none_of(loads, is_lookup);
+         std::ranges::none_of(loads, is_indirect);
 }
 
 void decode_in_product(Stage& stage, const Contraction& product, const BufferSet& foldable,
-                       const BufferMap<const Stage*>& maps) {
+                       const MapsByOutput& maps) {
   if (!maps.contains(product.right.buffer()) || product.pattern() == Pattern::Reduction) return;
   Stage fused = stage;
   fused.value() = product.left.value * unfolded(product.right.value, maps);
@@ -59,7 +56,7 @@ void decode_in_product(Stage& stage, const Contraction& product, const BufferSet
 }
 
 /// An embedding table is the usual case.
-void decode_in_map(Stage& stage, const BufferMap<const Stage*>& maps) {
+void decode_in_map(Stage& stage, const MapsByOutput& maps) {
   stage.rewrite_exprs([&](const Expr& node) {
     if (node->op != Op::Load || !maps.contains(node->buffer()) ||
         is_true(bytes_of(node->buffer()) < kLeastTableBytes)) {
@@ -76,7 +73,7 @@ void decode_in_map(Stage& stage, const BufferMap<const Stage*>& maps) {
 
 void inline_decoding(Graph& graph) {
   const BufferSet foldable = find_foldable(graph);
-  BufferMap<const Stage*> maps;
+  MapsByOutput maps;
   for (Stage& stage : graph.stages) {
     if (!stage.is_definition()) continue;
     if (foldable.contains(stage.output())) {

@@ -7,6 +7,7 @@
 #include "compute/contraction.h"
 #include "compute/pattern.h"
 #include "graph/passes/passes.h"
+#include "graph/stage_tools.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -26,8 +27,7 @@ bool dequantizes(const Stage& stage) {
     return 4 * typical(element_count(load->buffer().shape())) <= typical_count(stage.axes);
   };
   const std::vector<Expr> data = filter(loads, std::not_fn(is_parameter));
-  return data.size() == 1 && is_integer(data[0].dtype()) && size_of(data[0].dtype()) == 1 &&
-         std::ranges::all_of(loads, [](const Expr& load) { return loads_of(load).size() == 1; });
+  return data.size() == 1 && is_byte_integer(data[0].dtype()) && std::ranges::none_of(loads, is_indirect);
 }
 
 }  // namespace
@@ -37,18 +37,14 @@ void inline_dequantizing(Graph& graph) {
   const BufferMap<std::vector<size_t>> readers = find_readers(graph.stages);
   // A product of floats reads each many times, and wants its padding plain.
   const auto multiplies = [&](size_t stage) { return match_contraction(graph.stages[stage]).has_value(); };
-  BufferMap<const Stage*> sources;
+  MapsByOutput sources;
   for (size_t i = 0; i < graph.stages.size(); ++i) {
     Stage& stage = graph.stages[i];
     if (!stage.is_definition() || foldable.contains(stage.output())) continue;
     const auto is_source = [&](const Buffer& input) { return sources.contains(input); };
     if (std::ranges::any_of(stage.inputs(), is_source) && !multiplies(i) &&
         !(is_padding(stage) && std::ranges::any_of(readers.at(stage.output()), multiplies))) {
-      stage.rewrite_exprs([&](const Expr& node) {
-        return node->op == Op::Load && is_source(node->buffer())
-                   ? sources.at(node->buffer())->value_at(node->operands)
-                   : node;
-      });
+      stage.rewrite_exprs([&](const Expr& node) { return inline_load(node, sources); });
       // A sum would fuse the scale into its additions. A mean of levels often ends in a tie, which that could
       // send the other way.
       if (const Expr term = stage.value();

@@ -4,18 +4,17 @@
 
 #include <algorithm>
 
+#include "graph/stage_tools.h"
+
 namespace kiln {
 
 void inline_scalars(Graph& graph) {
   constexpr int kLargestValue = 120;
   const BufferSet foldable = find_foldable(graph);
-  BufferMap<const Stage*> scalars;
+  MapsByOutput scalars;
   for (Stage& stage : graph.stages) {
     if (!stage.is_map() || foldable.contains(stage.output())) continue;
-    stage.rewrite_exprs([&](const Expr& node) {
-      const bool is_scalar = node->op == Op::Load && scalars.contains(node->buffer());
-      return is_scalar ? scalars.at(node->buffer())->value_at(node->operands) : node;
-    });
+    stage.rewrite_exprs([&](const Expr& node) { return inline_load(node, scalars); });
     if (std::ranges::none_of(stage.axes, is_real) && stage.value()->size <= kLargestValue) {
       scalars.emplace(stage.output(), &stage);
     }

@@ -22,14 +22,14 @@ namespace kiln {
 namespace {
 
 /// The positions of its stages: one, or the two of a sum of blocks.
-using Product = std::vector<size_t>;
+using ProductStages = std::vector<size_t>;
 
 class Joiner {
  public:
   explicit Joiner(Graph& graph) : graph_(graph), readers_(find_readers(graph.stages)) {}
 
   void run() && {
-    std::vector<std::vector<Product>> families;
+    std::vector<std::vector<ProductStages>> families;
     BufferMap<std::vector<size_t>> families_by_operand;
     for (size_t i = 0; i < graph_.stages.size(); ++i) {
       const auto product = product_at(i);
@@ -43,14 +43,14 @@ class Joiner {
         families.push_back({*product});
       }
     }
-    std::erase_if(families, [&](const std::vector<Product>& family) { return !gains(family); });
-    for (const std::vector<Product>& family : families) join(family);
+    std::erase_if(families, [&](const std::vector<ProductStages>& family) { return !gains(family); });
+    for (const std::vector<ProductStages>& family : families) join(family);
     remove_dead_stages(graph_);
   }
 
  private:
-  const Stage& last_of(const Product& product) const { return graph_.stages[product.back()]; }
-  int64_t width_of(const Product& product) const {
+  const Stage& last_of(const ProductStages& product) const { return graph_.stages[product.back()]; }
+  int64_t width_of(const ProductStages& product) const {
     return last_of(product).axes.back().extent.as_int().value();
   }
 
@@ -68,7 +68,7 @@ class Joiner {
   }
 
   /// One over an open number of tokens.
-  std::optional<Product> product_at(size_t position) const {
+  std::optional<ProductStages> product_at(size_t position) const {
     const Stage& stage = graph_.stages[position];
     const auto contraction =
         stage.is_symbolic() && stage.axes.size() <= 3 ? match_contraction(stage) : std::nullopt;
@@ -77,7 +77,7 @@ class Joiner {
         uses(contraction->left.value, stage.axes.back().var)) {
       return std::nullopt;
     }
-    Product product = {position};
+    ProductStages product = {position};
     const std::vector<size_t>& next = readers_.at(stage.output());
     if (next.size() == 1 && match_sum_of_blocks(stage, graph_.stages[next[0]])) product.push_back(next[0]);
     const Buffer& result = last_of(product).output();
@@ -89,7 +89,7 @@ class Joiner {
   }
 
   /// Whether they differ only in their constants, and in how many columns those have.
-  bool are_alike(const Product& a, const Product& b) const {
+  bool are_alike(const ProductStages& a, const ProductStages& b) const {
     BufferMap<Buffer> as_first;
     const auto agree = [&](size_t i, size_t j) {
       const Stage& first = graph_.stages[i];
@@ -116,7 +116,7 @@ class Joiner {
   }
 
   /// The first few maps that follow from a product.
-  std::set<size_t> maps_after(const Product& product) const {
+  std::set<size_t> maps_after(const ProductStages& product) const {
     constexpr size_t kFewMaps = 8;
     std::set<size_t> found;
     for (std::set<size_t> waiting = {product.back()}; !waiting.empty() && found.size() < kFewMaps;) {
@@ -128,8 +128,8 @@ class Joiner {
     return found;
   }
 
-  bool gains(const std::vector<Product>& family) const {
-    return std::ranges::any_of(std::span(family).subspan(1), [&](const Product& other) {
+  bool gains(const std::vector<ProductStages>& family) const {
+    return std::ranges::any_of(std::span(family).subspan(1), [&](const ProductStages& other) {
       return width_of(other) != width_of(family[0]) || overlaps(maps_after(other), maps_after(family[0]));
     });
   }
@@ -148,16 +148,16 @@ class Joiner {
     return whole;
   }
 
-  void join(const std::vector<Product>& family) {
-    const auto results = map(family, [&](const Product& member) { return last_of(member).output(); });
+  void join(const std::vector<ProductStages>& family) {
+    const auto results = map(family, [&](const ProductStages& member) { return last_of(member).output(); });
     std::vector<int64_t> starts = {0};
-    for (const Product& member : family) starts.push_back(starts.back() + width_of(member));
+    for (const ProductStages& member : family) starts.push_back(starts.back() + width_of(member));
 
     BufferMap<Buffer> joined;
     for (size_t step = 0; step < family[0].size(); ++step) {
       Stage& whole = graph_.stages[family[0][step]];
       const auto inputs =
-          map(family, [&](const Product& member) { return graph_.stages[member[step]].inputs(); });
+          map(family, [&](const ProductStages& member) { return graph_.stages[member[step]].inputs(); });
       for (size_t i = 0; i < inputs[0].size(); ++i) {
         if (!graph_.constants.contains(inputs[0][i])) continue;
         joined.emplace(inputs[0][i], join_constants(map(inputs, [&](const auto& own) { return own[i]; })));
@@ -167,7 +167,7 @@ class Joiner {
                                             [&](TensorNode& node) { node.shape = extents_of(whole.axes); }));
       whole.map_buffers(
           [&](const Buffer& tensor) { return joined.contains(tensor) ? joined.at(tensor) : tensor; });
-      for (const Product& member : std::span(family).subspan(1)) {
+      for (const ProductStages& member : std::span(family).subspan(1)) {
         for (const std::string& origin : graph_.stages[member[step]].origins)
           append_unique(whole.origins, origin);
       }

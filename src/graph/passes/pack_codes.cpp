@@ -6,6 +6,7 @@
 // mask then decode a whole vector.
 #include "compute/dot.h"
 #include "graph/passes/passes.h"
+#include "graph/stage_tools.h"
 #include "support/containers.h"
 #include "support/integer.h"
 
@@ -47,25 +48,25 @@ size_t dimension_to_pack(const Buffer& codes, const Stage& reader) {
 using Definitions = BufferMap<Stage>;
 
 /// The element with those written out, so that the codes never take a byte each, even while compiling.
-Expr from_source(const Expr& element, const Definitions& definitions) {
+Expr with_definitions_inlined(const Expr& element, const Definitions& definitions) {
   constexpr int kLargestDefinition = 400;
   const auto found = element->op == Op::Load ? definitions.find(element->buffer()) : definitions.end();
   if (found == definitions.end()) return element;
   const Expr value = found->second.value_at(element->operands);
   // With several loads in each, a chain of definitions would grow exponentially.
   if (value->size > kLargestDefinition || loads_of(value).size() > 1) return element;
-  return rewrite(value, [&](const Expr& node) { return from_source(node, definitions); });
+  return rewrite(value, [&](const Expr& node) { return with_definitions_inlined(node, definitions); });
 }
 
 Stage packing_stage(const Buffer& codes, size_t dimension, const Definitions& definitions) {
-  std::vector<Axis> axes = map(codes.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
+  std::vector<Axis> axes = axes_over(codes);
   const Axis along = axes[dimension];
   axes[dimension].extent = ceil_div(along.extent, codes_per_byte(codes));
   Expr byte = int_constant(DType::U8, 0);
   for (int64_t i = 0; i < codes_per_byte(codes); ++i) {
     Indices element = vars_of(axes);
     element[dimension] = along.var * codes_per_byte(codes) + i;
-    const Expr field = bitcast(DType::U8, from_source(codes(element), definitions))
+    const Expr field = bitcast(DType::U8, with_definitions_inlined(codes(element), definitions))
                        << shift_of(codes, int_constant(DType::I64, i));
     byte = byte | if_then_else(element[dimension] < along.extent, field, 0);
   }

@@ -11,6 +11,7 @@
 #include "compute/pattern.h"
 #include "graph/passes/passes.h"
 #include "graph/stage_list.h"
+#include "graph/stage_tools.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -36,7 +37,7 @@ class Packer {
     }
     ExprMap<Expr> packed;
     for (const Expr& load : concatenated({weights.load}, weights.side_loads)) {
-      if (uses(load, columns_.var) && loads_of(load).size() == 1) {
+      if (uses(load, columns_.var) && !is_indirect(load)) {
         packed.emplace(load, tabulate_in_panels(load));
       }
     }
@@ -92,8 +93,7 @@ void pack_weights(Graph& graph, FunctionRef<int64_t(const Stage&)> panel_width, 
   StageList stages(graph);
   const BufferSet& foldable = stages.foldable();
   const BufferMap<std::vector<size_t>> readers = find_readers(graph.stages);
-  for (Stage& stage : graph.stages) {
-    stages.begin(stage);
+  stages.rewrite_each([&](Stage& stage) {
     auto product = match_with_weights(stage, foldable);
     const bool is_constant = product.has_value();
     if (!is_constant && inputs_too && !foldable.contains(stage.output())) product = match_with_filter(stage);
@@ -109,10 +109,7 @@ void pack_weights(Graph& graph, FunctionRef<int64_t(const Stage&)> panel_width, 
       stage.value() =
           product->left.value * Packer(*product, *columns, width, is_part, stages).pack(product->right);
     }
-    stages.add(std::move(stage));
-  }
-  graph.stages = std::move(stages).finish();
-  remove_dead_stages(graph);
+  });
 }
 
 }  // namespace kiln

@@ -2,9 +2,11 @@
 // instead, that joins the kernel which computes it, and shared storage then leaves nothing to do for the
 // rest.
 #include <ranges>
+
 #include "compute/pattern.h"
 #include "graph/groups/group.h"
 #include "graph/passes/passes.h"
+#include "graph/stage_tools.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -13,9 +15,8 @@ namespace {
 /// Whether the map makes a byte of each element of one wider tensor, wherever that stands.
 bool quantizes_in_place(const Stage& stage) {
   const std::vector<Expr> loads = stage.loads();
-  if (!stage.is_map() || loads.size() != 1 || !is_integer(stage.output().dtype()) ||
-      size_of(stage.output().dtype()) != 1 || !is_float(loads[0].dtype()) ||
-      !reads_in_place(stage, loads[0]->buffer())) {
+  if (!stage.is_map() || loads.size() != 1 || !is_byte_integer(stage.output().dtype()) ||
+      !is_float(loads[0].dtype()) || !reads_in_place(stage, loads[0]->buffer())) {
     return false;
   }
   const Expr element = make_var("element", loads[0]->type);
@@ -53,7 +54,7 @@ void join_quantized_parts(Stage& quantizing, const Stage& joining, const Concate
 
 void quantize_before_joining(Graph& graph) {
   const BufferMap<std::vector<size_t>> readers = find_readers(graph.stages);
-  BufferMap<const Stage*> maps;
+  MapsByOutput maps;
   std::vector<Stage> stages;
   for (const Stage& original : graph.stages) {
     Stage stage = original;

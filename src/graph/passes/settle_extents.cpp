@@ -16,9 +16,9 @@ void settle_extents(Graph& graph) {
     if (extent->op != Op::Select) return extent;
     const auto [entry, is_new] = known.emplace(extent, extent);
     for (size_t side = 1; is_new && side <= 2; ++side) {
-      const Expr& choice = extent->operands[side];
-      for (const Expr& claim : {simplify(extent == choice), simplify(choice == extent)}) {
-        if (index_of(required, claim) < required.size()) entry->second = choice;
+      const Expr& candidate = extent->operands[side];
+      for (const Expr& claim : {simplify(extent == candidate), simplify(candidate == extent)}) {
+        if (index_of(required, claim) < required.size()) entry->second = candidate;
       }
     }
     return entry->second;

@@ -7,6 +7,7 @@
 #include "arith/analyzer.h"
 #include "compute/pattern.h"
 #include "graph/passes/passes.h"
+#include "graph/stage_tools.h"
 #include "support/containers.h"
 
 namespace kiln {
@@ -44,7 +45,7 @@ class Tabulator {
 
   std::optional<ByteFunction> function_of(const Stage& stage) const {
     const auto is_in_reach = [&](const Expr& load) {
-      return loads_of(load).size() == 1 && (is_byte(load.dtype()) || functions_.contains(load->buffer()));
+      return !is_indirect(load) && (is_byte(load.dtype()) || functions_.contains(load->buffer()));
     };
     const std::vector<Expr> loads = stage.loads();
     if (loads.empty() || !std::ranges::all_of(loads, is_in_reach)) return std::nullopt;

@@ -63,15 +63,13 @@ class Unflattener {
       if (!last_radix(stage.value(), stage.axes[i]) || !(is_known || is_reduced_along(stage.output(), i)))
         continue;
       if (!is_known) wholes_.push_back(stage.axes[i].extent);
-      Stage trial = stage;
       Shape digits;
-      while (const auto radix = last_radix(trial.value(), trial.axes[i])) {
+      while (const auto radix = last_radix(stage.value(), stage.axes[i])) {
         digits.insert(digits.begin(), *radix);
-        split_axis(trial, trial.axes, i, {exact_quotient(trial.axes[i].extent, *radix).value(), *radix});
-        trial.simplify();
+        split_axis(stage, stage.axes, i, {exact_quotient(stage.axes[i].extent, *radix).value(), *radix});
+        stage.simplify();
       }
-      digits.insert(digits.begin(), trial.axes[i].extent);
-      stage = std::move(trial);
+      digits.insert(digits.begin(), stage.axes[i].extent);
       return split_outputs(stage, i, digits);
     }
   }

@@ -104,8 +104,7 @@ bool has_guards(const Stage& stage) {
 
 void work_by_channel(Graph& graph) {
   StageList stages(graph);
-  for (Stage& stage : graph.stages) {
-    stages.begin(stage);
+  stages.rewrite_each([&](Stage& stage) {
     const bool may_change =
         stage.is_definition() && !stages.foldable().contains(stage.output()) && !has_guards(stage);
     if (may_change && stage.is_reduction()) {
@@ -114,10 +113,7 @@ void work_by_channel(Graph& graph) {
       const Axis& channel = stage.axes[*last];
       stage.value() = with_tables(with_groups_joined(stage, channel, stages), channel, stage.axes, stages);
     }
-    stages.add(std::move(stage));
-  }
-  graph.stages = std::move(stages).finish();
-  remove_dead_stages(graph);
+  });
 }
 
 }  // namespace kiln

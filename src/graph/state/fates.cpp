@@ -31,11 +31,11 @@ bool wraps_round(const Expr& condition) {
 }  // namespace
 
 FateFinder::FateFinder(const Graph& graph, const StateExtents& extents, bool is_branch)
-    : graph_(graph), extents_(extents), is_branch_(is_branch), readers_(find_readers(graph.stages)) {
-  for (size_t i = 0; i < graph.stages.size(); ++i) {
-    for (const Buffer& output : graph.stages[i].outputs) writers_.emplace(output, i);
-  }
-}
+    : graph_(graph),
+      extents_(extents),
+      is_branch_(is_branch),
+      readers_(find_readers(graph.stages)),
+      writers_(find_writers(graph.stages)) {}
 
 Fate FateFinder::find(const Buffer& state, const Buffer& output) const {
   const Stage& copy = graph_.stages[writers_.at(output)];
@@ -66,11 +66,13 @@ std::optional<fate::Rewritten> FateFinder::match_rewritten(const Buffer& state, 
   const auto reads_state = [&](const Expr& value) {
     return std::ranges::any_of(loads_of(value), [&](const Expr& load) { return load->buffer() == state; });
   };
-  const size_t kept = reads_state(parts[1]) ? 1 : 2;
+  const bool keeps_if_true = reads_state(parts[1]);
+  const Expr& kept = keeps_if_true ? parts[1] : parts[2];
+  const Expr& fresh = keeps_if_true ? parts[2] : parts[1];
   const std::vector<Axis> tested = axes_used(parts[0], stage.axes);
   // The rows of a ring are not in the order of time, so it could not be truncated.
-  if (!is_own_element(parts[kept], stage) || parts[kept]->buffer() != state || reads_state(parts[0]) ||
-      reads_state(parts[3 - kept]) || tested.empty() || wraps_round(parts[0])) {
+  if (!is_own_element(kept, stage) || kept->buffer() != state || reads_state(parts[0]) ||
+      reads_state(fresh) || tested.empty() || wraps_round(parts[0])) {
     return std::nullopt;
   }
 
@@ -79,7 +81,7 @@ std::optional<fate::Rewritten> FateFinder::match_rewritten(const Buffer& state, 
     if (i != axis && !extents_.agree(stage.axes[i].extent, state.shape()[i])) return std::nullopt;
   }
   Analyzer analyzer(stage.axes);
-  const Expr keeps = analyzer.simplify(kept == 1 ? parts[0] : ~parts[0]);
+  const Expr keeps = analyzer.simplify(keeps_if_true ? parts[0] : ~parts[0]);
   return fate::Rewritten{position, axis, keeps,
                          equal(keeps, analyzer.simplify(tested.back().var < state.shape()[axis]))};
 }

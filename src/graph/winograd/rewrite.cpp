@@ -276,7 +276,7 @@ class Rewriter {
   std::vector<Axis> tiles_;
 };
 
-using TileChoice = FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&)>;
+using ChooseTile = FunctionRef<int64_t(const Stage&, const std::vector<int64_t>&)>;
 
 /// A convolution that some tile would suit, with what its filters allow.
 struct Candidate {
@@ -298,7 +298,7 @@ std::optional<Candidate> examine(const Stage& stage, const ConstantEvaluator& co
 
 }  // namespace
 
-void apply_winograd(Graph& graph, const WinogradLimits& limits, TileChoice choose) {
+void apply_winograd(Graph& graph, const WinogradLimits& limits, ChooseTile choose) {
   const BufferSet foldable = find_foldable(graph);
   const ConstantEvaluator constants(graph);
   auto candidates = map_in_parallel(
