@@ -61,13 +61,13 @@ struct CompileOptions {
   std::filesystem::path tuning;
   /// Takes each warning, on the calling thread. If it is empty, they go to standard error.
   std::function<void(const std::string&)> warn;
-  /// For running the model; 0 takes every core that the process may use.
+  /// The threads that run the model; 0 takes every core that the process may use.
   int threads = 0;
   /// Inputs whose open extents are dimensions of their own, whatever the model calls them.
   std::set<std::string> separate;
   /// Inputs to which the model gives a default value, and which are to be fed all the same.
   std::set<std::string> override;
-  /// For the random operators that have none of their own. With it, every run draws the same numbers.
+  /// A seed for the random operators that have none of their own. With it, every run draws the same numbers.
   std::optional<uint64_t> seed;
   /// From inputs to the outputs that give their next values. Streams hold these, and they are neither fed nor
   /// returned.
@@ -98,7 +98,8 @@ Model compile(const GraphBuilder& graph, const CompileOptions& options = {});
 /// Compiles a tensor program. If no step has been applied to it, the rules schedule it.
 Model build(const Schedule& schedule, const CompileOptions& options = {});
 
-/// The text of one stage: "graph", "ir", "trace", "scheduled", "lowered", "source" or "asm".
+/// The program as text, at one point in the pipeline: "graph", "ir", "trace", "scheduled", "lowered",
+/// "source" or "asm".
 std::string emit(const OnnxSource& source, std::string_view stage, const CompileOptions& options = {});
 std::string emit(const GraphBuilder& graph, std::string_view stage, const CompileOptions& options = {});
 std::string emit(const Schedule& schedule, std::string_view stage, const CompileOptions& options = {});

@@ -9,7 +9,7 @@ namespace kiln {
 struct DeviceInfo {
   /// "cpu", "opencl" or "cuda".
   std::string kind;
-  /// Among those of its kind. KILN_DEVICE takes this, or a part of the name.
+  /// Its number among the devices of its kind. KILN_DEVICE takes this, or a part of the name.
   int number = 0;
   std::string name;
   std::string driver;

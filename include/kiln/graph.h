@@ -41,8 +41,9 @@ class GraphBuilder {
   Tensor state(const std::string& name, const Array& first_value);
   void update(const Tensor& state, const Tensor& next);
 
-  /// `node`, for what `work` returns. A condition on sizes that an operator cannot prove meanwhile is no
-  /// error: each run checks it. So do the calls below, whose errors name the node.
+  /// Calls `work`, and names what it returns as `node` does. While it runs, a condition on sizes that an
+  /// operator cannot prove is no error, and each run checks it instead. Each run also checks what the calls
+  /// below require, with errors that name the node.
   std::vector<Tensor> define(const std::string& name, const std::function<std::vector<Tensor>()>& work);
   /// `condition` is on dimensions, or on single elements of tensors.
   void require(const Expr& condition, const std::string& message);

@@ -43,7 +43,7 @@ struct StateInfo {
   PortInfo input;
   /// The source model's output that gives its next value.
   std::string output;
-  /// Of a cache, which is written in place: the axis of its positions.
+  /// Set for a cache, which is written in place: the axis of its positions.
   std::optional<size_t> axis;
 };
 
@@ -64,7 +64,7 @@ struct ArgumentInfo {
   /// The same number in every launch that takes the tensor.
   int tensor = 0;
   Role role = Role::Activation;
-  /// Otherwise it is a buffer.
+  /// Whether a GPU holds it as an image, and not as a buffer.
   bool is_image = false;
 };
 
@@ -124,7 +124,7 @@ class Model {
   /// replaced by a rename, as `save` does, but never written into.
   static Model load_shared(const std::filesystem::path& path, int threads = 0);
 
-  /// The same for the bytes of such a file. They are used where they lie if that is a multiple of 64.
+  /// The same for the bytes of such a file. They are used in place if their address is a multiple of 64.
   static Model from_bytes(const Array& bytes, int threads = 0);
 
   /// What `save` writes.
@@ -149,7 +149,7 @@ class Model {
   /// last that long. The stream must outlive the outputs.
   std::vector<Array> enqueue(const Feeds& feeds, CudaStream stream) const;
 
-  /// Of a model that has state. The type is in kiln/stream.h.
+  /// Starts a stream, for a model that has state. The type is in kiln/stream.h.
   Stream stream() const;
 
   /// Checks the names, types and shapes of `feeds`, and returns the outputs' shapes without running.

@@ -100,7 +100,8 @@ struct ConvLayout {
   /// By default it matches the image, whose block it takes as "4o": OIHW, or HWIO where channels are last.
   /// There, a depthwise weight may be HWOI: [kernel..., input channels, multiplier].
   std::string weight;
-  /// Of the result, whose filler is then zero. Needed only where a grouped weight's blocks leave it open.
+  /// The channels of the result, whose filler is then zero. Needed only where a grouped weight's blocks leave
+  /// the count open.
   Expr channels;
 };
 

@@ -34,7 +34,7 @@ enum {
   KILN_RUN_FAILED = 5,
   /// The run is complete, but an output did not fit its buffer. kiln_context_get_output has all of it.
   KILN_BUFFER_TOO_SMALL = 6,
-  /// Of the host's memory.
+  /// The host's memory ran out.
   KILN_OUT_OF_MEMORY = 7,
   /// A fault in Kiln itself.
   KILN_INTERNAL_ERROR = 8
@@ -127,8 +127,8 @@ KILN_API kiln_status kiln_model_load_shared(const char* path, int threads, kiln_
 /// The same for the bytes of such a file, which it copies.
 KILN_API kiln_status kiln_model_load_memory(const void* bytes, size_t size, int threads, kiln_model** model);
 
-/// The same without the copy. `bytes` must be a multiple of 64, and stay as they are until the model and
-/// all its contexts have been freed.
+/// The same without the copy. The address `bytes` must be a multiple of 64, and the bytes must stay as they
+/// are until the model and all its contexts have been freed.
 KILN_API kiln_status kiln_model_borrow_memory(const void* bytes, size_t size, int threads,
                                               kiln_model** model);
 
@@ -208,7 +208,8 @@ KILN_API kiln_status kiln_context_set_state(kiln_context* context, const int64_t
 typedef struct kiln_device {
   /// "cpu", "opencl" or "cuda".
   const char* kind;
-  /// Among those of its kind. The environment's KILN_DEVICE takes this, or a part of the name.
+  /// Its number among the devices of its kind. The environment's KILN_DEVICE takes this, or a part of the
+  /// name.
   int number;
   const char* name;
   const char* driver;

@@ -73,10 +73,10 @@ struct LoopInfo {
 /// From the indices of an element to its indices in another layout.
 using IndexMap = std::function<Indices(const Indices&)>;
 
-/// A program and the steps that decide how it runs. docs/schedules.md is the reference.
+/// A program and the steps that decide how it runs.
 ///
-/// A step that is accepted never changes the result, beyond the order of a floating-point reduction.
-/// A step that is refused throws ScheduleError and changes nothing. Copies are cheap and independent.
+/// A step that is accepted never changes the result, beyond the order of a floating-point reduction. A step
+/// that is refused throws ScheduleError and changes nothing. Copies are cheap and independent.
 class Schedule {
  public:
   Schedule(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs, std::string name = "main");

@@ -23,7 +23,7 @@ class Stream {
   /// Sees a run's outputs before the state changes, and may make the run fail by throwing.
   using Review = std::function<void(const std::vector<Array>&)>;
 
-  /// Those of `Model`, on this state. A run that fails leaves the state as it was.
+  /// These work as `Model`'s do, on this state. A run that fails leaves the state as it was.
   std::vector<Array> run(const Feeds& feeds, OutputBuffers buffers = {}, const Review& review = {});
   std::vector<Array> enqueue(const Feeds& feeds, CudaStream stream);
   std::vector<PartialShape> output_shapes(const Feeds& feeds) const;

@@ -8,7 +8,8 @@
 
 namespace kiln {
 
-/// The code of kernels that have been compiled, for the next compile of the same model for the same target.
+/// Remembers the code of compiled kernels, so that each round of tuning generates code only for the kernels
+/// that it changes. It serves one model on one target.
 class CodeMemo {
  public:
   /// The result of `generate`, or what that gave for an equal kernel, which `kernel` then becomes. Any thread

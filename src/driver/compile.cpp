@@ -25,7 +25,7 @@ using Code = std::vector<std::vector<EntryPoint>>;
 
 class Compiler {
  public:
-  /// Without a trial, it reads the database that the options name.
+  /// Outside a tuning trial, choices are answered from the database that the options name.
   explicit Compiler(const CompileOptions& options, Trial* trial = nullptr)
       : options_(options),
         target_(make_target(options.target, options.precision)),

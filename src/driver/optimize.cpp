@@ -1,3 +1,13 @@
+// The graph pipeline: every pass in its order, from the stages that a front end wrote to the groups that
+// become kernels.
+//
+// The graph has no operator level. An operator is a function from tensors to stages, and passes match only
+// what a stage reads and computes. So a layer norm that an exporter wrote as nine nodes is the same stages as
+// one LayerNormalization, and a new operator gets folding, layout and fusion without a line in any pass.
+//
+// No pass moves a scale or a shift into float weights. There it could overflow, cancel, or make an exact
+// quotient inexact, while in a product's epilogue it costs one multiplication for each output.
+
 #include "driver/optimize.h"
 
 #include "graph/attention/operands.h"
@@ -26,7 +36,8 @@ bool has_mostly_narrow_weights(const Graph& graph) {
   return narrow > wide;
 }
 
-/// A pixel is 16 bytes of the type in which it is multiplied. A texel has filler lanes already.
+/// How many channels `fill_pixels` rounds a pixel up to: 16 bytes of the type in which it is multiplied. An
+/// image needs none added, since a texel has filler lanes already.
 int64_t lanes_of_pixel(DType dtype, Precision precision, const TargetInfo& target) {
   if (target.has_images) return 1;
   return 16 / (precision != Precision::Fp32 && target.has_tensor_cores ? 2 : size_of(dtype));
@@ -45,6 +56,7 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   const auto reduction_parts = [&](const Stage& stage) { return target.reduction_parts(stage); };
 
   std::optional<std::vector<Group>> groups;
+  // The tests set this, so that a broken graph is blamed on the pass that broke it.
   const bool verifies = switch_variable("KILN_VERIFY_GRAPHS").value_or(false);
   const auto run = [&](std::string_view name, FunctionRef<void()> pass) {
     pass();
@@ -84,7 +96,9 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
     const auto lanes_for = [&](DType dtype) { return lanes_of_pixel(dtype, precision, target.info()); };
     run("fill_pixels", [&] { fill_pixels(graph, lanes_for); });
   }
-  // Winograd's own products would lose too many digits in bfloat16.
+  // Winograd's own products would lose too many digits in bfloat16, so only those that exist now may be
+  // rounded. Matrix tiles for bfloat16 are faster than Winograd in float32, so with those the rounding goes
+  // first, and leaves Winograd no float32 convolution to take.
   const BufferSet products = precision == Precision::Bf16 ? find_float_products(graph) : BufferSet();
   const auto round_factors = [&] { multiply_in_bfloat16(graph, products, settings.dots); };
   const bool outruns_winograd = has_tiles_of(DType::BF16, settings.dots);
@@ -103,12 +117,13 @@ std::vector<Group> optimize(Graph& graph, const Target& target, Precision precis
   if (target.info().is_gpu) run("inline_scalars", [&] { inline_scalars(graph); });
 
   run("fuse", [&] { groups = fuse(graph.stages); });
-  // Unless they can be views, its results would each need a copy.
+  // Without shared storage, each part of a stacked result would need a copy.
   if (settings.shares_storage) run("stack_products", [&] { stack_products(*groups, graph); });
   if (settings.merging.chains_windows) {
     run("chain_windows", [&] { chain_windows(*groups, graph, settings.merging.cached_bytes); });
   }
   run("merge_groups", [&] { merge_groups(*groups, graph, settings.merging); });
+  // This follows fusion, because it narrows the tensors that pass between kernels.
   if (precision == Precision::Mixed || precision == Precision::Fp16) {
     run("narrow_precision", [&] { narrow_precision(*groups, graph, settings.half, split_products); });
   }

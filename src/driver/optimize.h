@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-/// Takes one graph through the passes, and cuts it into the groups that become kernels. Those nested in it
-/// are left for their own turn.
+/// Takes one graph through the passes, and cuts it into the groups that become kernels. The graphs that are
+/// nested in it are left alone: `unnest` calls this for each of them.
 std::vector<Group> optimize(Graph& graph, const Target& target, Precision precision, Answers& answers);
 
 }  // namespace kiln

@@ -8,8 +8,12 @@
 
 namespace kiln {
 
-// Control flow, and sizes that depend on data. Both are stages that the host runs, and that passes leave
-// alone, so every graph is a straight line to them.
+// To the passes, every graph is a straight line. An If, a Loop or the reading of a size is one host stage,
+// which they leave alone, and which holds a short program of the steps below. A nested graph goes through the
+// same passes as the outer one.
+//
+// A size that comes from data is then a dimension like any other, to operators, rules and kernels alike. The
+// host reads device memory only through `SizeRead`, so the same program runs on every target.
 
 /// Sets a symbolic dimension from an int64 scalar.
 struct SizeRead {
@@ -17,7 +21,7 @@ struct SizeRead {
   Expr dim;
 };
 
-/// `runtime::Update`, for the state that is stored in `state`.
+/// Readies a state's memory to be written. It becomes a `runtime::Update`, which describes the fields.
 struct StateUpdate {
   Buffer state;
   Buffer spare;
@@ -55,12 +59,12 @@ struct Control {
 /// The stage that runs the steps. Later stages may read `outputs`, and use the dimensions that it sets.
 Stage control_stage(std::vector<HostStep> steps, std::vector<Buffer> outputs);
 
-/// Of a host stage.
+/// The steps of a host stage.
 inline const std::vector<HostStep>& steps_of(const Stage& stage) {
   return std::get<Stage::Host>(stage.body).control->steps;
 }
 
-/// Whether it uses a dimension that was made after the identity `id` was drawn.
+/// Whether `size` uses a dimension that is younger than `id`. Identities rise in order of creation.
 bool uses_dim_since(const Expr& size, int64_t id);
 
 }  // namespace kiln

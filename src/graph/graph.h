@@ -16,11 +16,11 @@ namespace kiln {
 struct Port {
   std::string name;
   Buffer buffer;
-  /// Of an output whose rank only a run decides. The buffer's axes beyond that have the extent 1.
+  /// Defined only for an output whose rank a run decides. The buffer's axes beyond that rank have extent 1.
   Expr rank;
 };
 
-/// Each under its own name.
+/// A port for each buffer, under the buffer's name.
 std::vector<Port> ports_of(const std::vector<Buffer>& buffers);
 
 /// A condition on symbolic dimensions that is checked before each run.
@@ -62,12 +62,12 @@ struct Graph {
   Expr random_key;
   /// The names of constants that the model would have let its caller replace.
   std::vector<std::string> defaults;
-  /// What is computed for control stages to read. Each is written by a stage of its own.
+  /// The tensors that are computed for control stages to read. Each is written by a stage of its own.
   std::vector<Buffer> operands;
-  /// For an output that is a part of an input, such as one row of a loop's stack. The rest of that stays.
+  /// The tensors that lie in the memory of another. Before `share_storage`, those are only rows of a loop's
+  /// stack or of a state.
   StorageTable storage;
-  /// Whether what needs no input is computed when compiling. In a tensor program, that is the work that its
-  /// author wants run.
+  /// Whether constants are folded. A tensor program turns this off, since its author wants that work run.
   bool folds = true;
   /// By the names of their inputs, until `keep_state` has made `states` of them.
   std::map<std::string, DeclaredState> declared_states;

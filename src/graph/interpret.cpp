@@ -57,7 +57,7 @@ class GraphInterpreter {
 
   void execute(const SizeRead& read) { dims_[read.dim] = values_.at(read.source).values<int64_t>()[0]; }
 
-  /// It takes a graph as its front end wrote it.
+  /// The interpreter takes a graph as its front end wrote it, before `keep_state` has added updates.
   static void execute(const StateUpdate& /*update*/) { KILN_UNREACHABLE(); }
 
   void execute(const Branch& branch) {

@@ -8,7 +8,8 @@
 
 namespace kiln {
 
-/// The stages of a graph as a pass writes them anew. A table that several products ask for is made once.
+/// Rewrites a graph stage by stage, for a pass that adds helper stages (tables) as it goes. A table that
+/// several stages ask for is made once.
 class StageList {
  public:
   explicit StageList(Graph& graph);
@@ -20,13 +21,15 @@ class StageList {
   /// Where the stage that is being edited stands among the old ones.
   size_t position() const { return position_; }
 
-  /// Stores `value` for each point of `axes`, and returns the load that gives it back.
+  /// Stores `value` for each point of `axes`, and returns the load that gives it back. A `panel_width` also
+  /// marks the table as laid out for its reader, so that fusion and the rules keep it in memory.
   Expr table(const std::string& name, const Expr& value, const std::vector<Axis>& axes,
              std::optional<int64_t> panel_width = std::nullopt);
   /// The same for `value` combined over `steps`.
   Expr reduce(const std::string& name, Op op, const Expr& value, const std::vector<Axis>& axes,
               const std::vector<Axis>& steps);
-  /// `value` itself, unless it is work on constants, which is then done when compiling.
+  /// If `value` is arithmetic on constants, returns a load of a table that folding will fill, and otherwise
+  /// `value` itself.
   Expr folded(const std::string& name, const Expr& value, const std::vector<Axis>& axes);
 
   bool is_constant(const Expr& value) const;

@@ -10,7 +10,9 @@ struct Storage {
   Strides strides;
 };
 
-/// Tensors that are not in it are dense, and have memory to themselves.
+/// Records which tensors lie in the memory of others. A tensor that is not in it is dense, and has memory to
+/// itself. A kernel is passed the base and has the strides in its parameter's declaration, so rules see the
+/// true addresses and the runtime knows nothing of sharing.
 class StorageTable {
  public:
   void place(const Buffer& tensor, Storage storage) { entries_.insert_or_assign(tensor, std::move(storage)); }
@@ -22,7 +24,8 @@ class StorageTable {
   Storage of(const Buffer& tensor) const;
   /// The tensor as a kernel must see it: with its strides, unless it is dense from the start of its base.
   Buffer as_stored(const Buffer& tensor) const;
-  /// Whose memory it is in the end. The base of a nested graph's tensor may have a base in the graph around.
+  /// The tensor that owns its memory. The base of a nested graph's tensor may itself have a base in the graph
+  /// around it.
   Buffer owner_of(Buffer tensor) const;
 
  private:

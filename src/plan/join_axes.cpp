@@ -1,4 +1,7 @@
+// Joins neighbouring open axes into one count of rows, so that tiles run across the ends of lines and images:
+//
 //   y[n: batch, h: height, w: width, c: 64] = sum[k: 32](x[n, h, w, k] * weights[k, c])
+// ->
 //   y[n: rows, c: 64]                       = sum[k: 32](x[n, k] * weights[k, c])
 #include <numeric>
 

@@ -1,3 +1,7 @@
+// Replaces the formulas among a group's sizes with new dimensions, which the host computes:
+//
+//   y[i: (height + 15) // 16] = ...      ->      y[i: h] = ...,  and each call passes h = (height + 15) // 16
+
 #include "plan/plain_sizes.h"
 
 #include <numeric>

@@ -1,3 +1,7 @@
+// From groups to kernels and their calls. Each group gets plain sizes, is split into variants by size, and
+// becomes a loop-IR function for each. Functions with the same structure are one kernel, which is compiled
+// once.
+
 #include "plan/plan.h"
 
 #include <cctype>
@@ -72,7 +76,8 @@ PlainGroup with_plain_sizes(const Group& group, const TargetInfo& target) {
   return plain;
 }
 
-/// This waits for the variants, since one query has a form of its own.
+/// This comes after the variants are made, since attention with one query has a form of its own. So `--emit
+/// ir` shows the blocks, and `--emit graph` does not.
 void take_keys_in_blocks(PlainGroup& plain, const TargetInfo& target) {
   const auto name_size = [&](std::string name, const Expr& size, int64_t most) {
     return is_const(size) ? size : plain.name(std::move(name), size, {0, most});

@@ -11,9 +11,9 @@ namespace kiln {
 /// A function that is compiled once, however many calls it serves. On a GPU it may take several launches.
 struct Kernel {
   Schedule schedule;
-  /// Fit to be a symbol.
+  /// It has only letters, digits and underscores, so that it can be a symbol.
   std::string name;
-  /// In the order in which it is passed them.
+  /// Its dimensions, in the order in which they are passed.
   std::vector<Expr> dims;
 
   /// Its author has scheduled it, so it is compiled as it stands.
@@ -38,7 +38,8 @@ struct Call {
   std::vector<Dispatch> dispatches;
   std::vector<Buffer> inputs;
   std::vector<Buffer> outputs;
-  /// What needs memory first. An output that lies in the memory of another tensor has that in its place.
+  /// The tensors to allocate before it runs. An output that lies in another tensor's memory is listed as that
+  /// tensor.
   std::vector<Buffer> allocations;
   std::vector<std::string> origins;
   Expr flops;

@@ -1,3 +1,8 @@
+// No one schedule suits every size, so a group with open sizes may become several kernels, among which a run
+// branches. A matmul gets one for a single row, as in a decoder's step, perhaps one for a few rows, and one
+// for the rest. On a GPU, a softmax or a norm gets one for short, middling and long rows. Only the ranges
+// that a dimension's bounds allow are compiled.
+
 #include "plan/variants.h"
 
 #include "arith/analyzer.h"

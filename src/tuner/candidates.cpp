@@ -50,8 +50,8 @@ Records propose(const Showing& survey, Trials& tried) {
     const double share = share_of(survey, key);
     const auto neighbour = share >= kLeastShare ? next_neighbour(subject, tried[key]) : std::nullopt;
     if (!neighbour) continue;
-    // A choice about a stage replaces its kernels, and with them all that was learnt about those. So it is
-    // early.
+    // A choice about a stage, such as Winograd's tile, replaces its kernels and makes all that was learnt
+    // about those useless. So it is tried early.
     const double urgency = subject.kind == "kernel" ? 1 : 2;
     proposals.push_back({key, *neighbour, urgency * share / static_cast<double>(1 + tried[key].size())});
   }

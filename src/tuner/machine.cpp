@@ -24,7 +24,8 @@ namespace {
 
 using runtime::target_kind;
 
-/// The right to time things on a device, among one user's tuners. An OpenCL device may be the CPU.
+/// Locks a device for timing, among one user's tuners. Each CUDA device has its own lock. OpenCL shares the
+/// CPU's, since an OpenCL device may be the CPU.
 FileLock lock_device(std::string_view target, const std::string& device) {
   std::string name = fmt::format("kiln-tuning-{}", user_id());
   if (target_kind(target) == "cuda") {

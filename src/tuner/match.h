@@ -12,7 +12,7 @@ struct Job {
   Feeds inputs;
 
   Fork fork = fork_process;
-  /// Takes the place of the clock, if it is given: a cost for each of a model's launches.
+  /// If it is given, it takes the place of the clock, and returns a cost for each of a model's launches.
   std::function<std::vector<double>(const Model&)> count;
 };
 
@@ -68,7 +68,7 @@ struct Result {
 
 std::string encode(const Match& match);
 std::string encode(const Result& result);
-/// With the model's files, but without the job's functions, of which the rules are some.
+/// A job travels with the model's files, but without its callbacks and rules.
 std::string encode(const Job& job);
 
 Match decode_match(std::string_view message);

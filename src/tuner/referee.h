@@ -4,7 +4,8 @@
 
 namespace kiln::tuner {
 
-/// Compiles, checks and times the entrants of matches. Whatever they do happens to this process.
+/// Compiles, checks and times the entrants of matches. They run in this process and may crash it, so a
+/// referee lives in a child.
 class Referee {
  public:
   explicit Referee(const Job& job) : job_(job) {}

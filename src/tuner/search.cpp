@@ -1,3 +1,20 @@
+// The search, which is a hill climb on whole models.
+//
+// A *choice* is a question that a rule or a pass leaves to tuning, and its *subject* is the kernel or the
+// stage that it is about. A *candidate* is a subject's answers with one of them changed. The best model so
+// far is the *champion*. Each round:
+//
+// 1. Proposes a candidate for each of many subjects.
+// 2. Compiles one *challenger* with all of them, in a child process, and checks its outputs against the
+//    untuned model's. If it is wrong, crashes or hangs, the candidates are halved until the one at fault is
+//    found.
+// 3. Times each launch of both models in alternating turns, and judges each candidate by its own launches.
+// 4. Commits the results in one transaction, so that a tuner that is killed loses only one round.
+//
+// At the end, the champion races the model as it was from end to end. Only if it wins do its winners become
+// *records*, which compiles use. The records and the winners that await this are the *leaders*, from which
+// any search starts.
+
 #include "tuner/search.h"
 
 #include "driver/warn.h"

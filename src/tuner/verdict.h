@@ -14,7 +14,7 @@ class Verdict {
   /// The median, over the turns, of `before` over `after`.
   double speedup() const { return speedup_; }
 
-  // By more than the noise.
+  // Whether `after` is faster, or slower, by more than the noise.
   bool is_faster() const { return is_clear(wins_); }
   bool is_slower() const { return is_clear(losses_); }
 

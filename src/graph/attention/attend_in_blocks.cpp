@@ -8,6 +8,8 @@
 namespace kiln {
 namespace {
 
+/// The CPU's forms compute in float32, and read keys and values straight from memory, with the values
+/// contiguous along their columns.
 bool has_plain_operands(const SoftmaxProduct& attention) {
   const auto stored = [](const Expr& operand) {
     return is_cast_of_half(operand) ? operand->operands[0] : operand;

@@ -4,16 +4,17 @@
 
 namespace kiln {
 
-/// What a GPU's group has of attention at one time. `attend_in_tiles` chooses it, and the rule finds it
-/// again.
+/// The part of attention that one group of GPU threads holds at a time. `attend_in_tiles` chooses it, and the
+/// schedule rule reconstructs it. A "stage" here is a slot of the software pipeline, and not a stage of the
+/// graph.
 struct AttentionTile {
   static constexpr int64_t kMostThreads = 128;
-  /// Those that a warp takes on tensor cores. Only decoding has fewer.
+  /// The rows that a warp takes on tensor cores. Only decoding has fewer.
   static constexpr int64_t kRowsOfWarp = 16;
 
   int64_t rows = 0;
   int64_t keys = 0;
-  // Of one of each.
+  // The bytes of one query, one key and one value.
   int64_t query_bytes = 0;
   int64_t key_bytes = 0;
   int64_t value_bytes = 0;

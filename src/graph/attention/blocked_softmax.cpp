@@ -1,5 +1,6 @@
-// Each block of keys has a softmax of its own, as in an online softmax, and the blocks are then weighed
-// against one another:
+// Attention by blocks of keys on a CPU. Each block has a softmax of its own, and the blocks are then weighed
+// against one another. That is an online softmax with its corrections put off to the end, so it needs only
+// ordinary stages:
 //
 //   peak[row, block]    = the greatest of the block's logits
 //   part[row, block, c] = sum over the block of exp(logit - peak) / room * v[key, c]
@@ -8,8 +9,8 @@
 // `room` is a power of two, and no less than a block's length. So no sum exceeds the largest value, and none
 // overflows.
 //
-// Blocks are of one length, so a key may stand in several places. It then has a portion of its weight in
-// each: to give it none in some would make NaN of an infinite value.
+// All blocks have one length, so the last one overlaps its neighbour or repeats a key. Such a key has a
+// portion of its weight in each place, because a weight of zero would make NaN of an infinite value.
 #include "graph/attention/blocked_softmax.h"
 
 #include <bit>
@@ -92,8 +93,8 @@ Expr BlockedSoftmax::lay_out(const std::string& name, const Expr& value, const s
   return table(vars_of(axes));
 }
 
-/// Exporters hide a key with minus infinity, or with the least finite number. That leaves it no weight only
-/// if its query sees some other key.
+/// Exporters hide a key with minus infinity, or with the lowest float32. That leaves it no weight only if its
+/// query sees some other key. A milder bias, such as -10,000, does not count as hiding.
 Expr BlockedSoftmax::find_seen_blocks(const BlockOfKeys& form, const std::vector<Axis>& together) {
   constexpr double kHidden = std::numeric_limits<float>::lowest();
   const Expr bias = bias_in(form.logit, attention_.score);

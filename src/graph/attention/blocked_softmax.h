@@ -11,7 +11,7 @@ namespace kiln {
 struct BlockOfKeys {
   Axis block;
   Axis key;
-  /// Those of a row of weights, of a block of it, and of a key in that.
+  /// The axes of a row of weights, of one block of that row, and of one key in that block.
   std::vector<Axis> by_row;
   std::vector<Axis> by_block;
   std::vector<Axis> by_key;
@@ -28,8 +28,8 @@ struct BlockOfKeys {
   Expr is_seen = true;
 };
 
-/// The axes of one query's result but for its columns. Where neighbours along one of them read the same keys
-/// and values, it is split, and those are the members of a group.
+/// Grouped-query attention: the axes of one query's result, less its columns. If neighbouring heads read the
+/// same keys and values, that axis is split into groups and their members.
 struct HeadGroups {
   std::vector<Axis> heads;
   Axis member = {make_var("member"), int_constant(DType::I64, 1)};
@@ -39,10 +39,11 @@ struct HeadGroups {
 };
 HeadGroups group_heads(const SoftmaxProduct& attention);
 
-/// A greatest logit that can be subtracted, even if every key is hidden.
+/// Clamps a greatest logit so that subtracting it gives no NaN, even if every key is hidden.
 Expr finite(const Expr& peak);
 
-/// What masks add to the part of a logit that follows from its score, or put in its place.
+/// The part of a logit that comes from masks: for `select(mask, score * 0.1, -inf) + bias` it is
+/// `select(mask, 0, -inf) + bias`.
 Expr bias_in(const Expr& logit, const Expr& score);
 
 /// Writes the stages of attention by blocks of keys.
@@ -58,7 +59,8 @@ class BlockedSoftmax {
   std::vector<Expr> reduce(const std::vector<std::string>& names, const ReducerPtr& reducer,
                            const std::vector<Expr>& values, const std::vector<Axis>& axes,
                            const std::vector<Axis>& steps);
-  /// A map that is there to be read as vectors along its last axis, and so is never inlined.
+  /// Adds a map that exists to be read as vectors along its last axis. Its tensor gets a `panel_width`, as
+  /// packed weights do, which tells the rules that the layout is deliberate and the map must not be inlined.
   Expr lay_out(const std::string& name, const Expr& value, const std::vector<Axis>& axes);
 
   /// Adds the stages that find `form.is_seen` from its logit's masks. The rows along `together` see a block
@@ -68,7 +70,7 @@ class BlockedSoftmax {
   /// Adds the stages from the logits on. Returns the result at `by_row` and the attention's columns.
   Expr mix(const BlockOfKeys& form, int64_t longest_block);
 
-  /// All of them, and last `original` with `result` for its value.
+  /// Returns the added stages, followed by `original` with `result` for its value.
   std::vector<Stage> finish(Stage original, const Expr& result) &&;
 
  private:

@@ -1,10 +1,11 @@
-// For one query, as in a step of decoding, which is as fast as the cache can be read. The heads that share
-// their keys are the rows of one product, so each key is read once, and the blocks stand where the keys do in
-// memory:
+// Attention on a CPU for one query, as in a step of decoding, whose speed is that of reading the cache. The
+// heads that share their keys are the rows of one product, so each key is read once. The threads share out
+// the blocks, whose axis stands where the keys' does in memory:
 //
 //   scores[block, head, member, key] = sum of q[head * members + member] * k[block * 64 + key, head]
 //
-// The last key fills the rest of its block. A block that a mask hides, as outside a window, is not read.
+// The last key is repeated to fill its block. A block that a mask hides, as outside a sliding window or in
+// the unused part of a fixed cache, is not read.
 #include "arith/access.h"
 #include "arith/simplify.h"
 #include "arith/typical.h"
@@ -67,7 +68,7 @@ class OneQueryWriter {
   }
 
  private:
-  /// Under a mask that is the same for all the heads that one task takes.
+  /// Blocks can be skipped under a mask that is the same for all the heads that one task takes.
   bool may_skip_blocks() const {
     const Expr bias = in_blocks(bias_in(attention_.logit, attention_.score));
     const std::vector<Axis> within_task(groups_.heads.begin() + heads_outside_keys(), groups_.heads.end());
@@ -84,7 +85,8 @@ class OneQueryWriter {
     return substitute(substitute(value, groups_.own), {{attention_.keys.var, key}});
   }
 
-  /// What the logit has of a key besides its score is worked out once for all the heads of a block.
+  /// Tabulates the parts of the logit that depend on the key but not on its score, so that all the heads of a
+  /// block share them.
   Expr with_masks_shared(const Expr& logit, const std::vector<Axis>& by_key) {
     return rewrite_top_down(logit, [&](const Expr& node, ExprRewrite recurse) {
       if (uses(node, attention_.score)) return map_operands(node, recurse);

@@ -30,7 +30,7 @@ Expr through_views(Expr element, const StageList& stages) {
   return element;
 }
 
-/// A product's operand that is a table of `value`, in the order in which that finds its elements.
+/// Stores `value` as an operand of the product, with its axes in the product's order.
 Expr operand_table(StageList& stages, const Expr& value, const Stage& product) {
   return stages.table("mul", value, axes_used(value, product.all_axes()));
 }
@@ -40,7 +40,8 @@ class MaskInliner {
   MaskInliner(StageList& stages, const Stage& reader)
       : stages_(stages), axes_(reader.axes), query_(axes_[axes_.size() - 2].var), key_(axes_.back().var) {}
 
-  /// The element, if it can be had without reading anything that has both a query and a key.
+  /// A formula for the mask's element, if there is a cheap one that reads no tensor indexed by both query and
+  /// key.
   std::optional<Expr> inlined(const Expr& element) const {
     constexpr int kLongestMask = 400;
     Expr value = element;
@@ -62,7 +63,7 @@ class MaskInliner {
  private:
   bool has_both(const Expr& value) const { return uses(value, query_) && uses(value, key_); }
 
-  /// What is left to do for each pair.
+  /// The work that remains for each pair of a query and a key: all other parts become variables.
   Expr outline(const Expr& value) const {
     return rewrite_top_down(value, [&](const Expr& node, ExprRewrite recurse) {
       return has_both(node) ? map_operands(node, recurse) : make_var("known", node->type);

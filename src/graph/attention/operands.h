@@ -6,13 +6,15 @@
 
 namespace kiln {
 
-/// The loads by which its products read them.
+/// The loads by which attention's two products read the keys and the values.
 std::vector<Expr> find_keys_and_values(const Graph& graph);
 
-/// Where the keys are scaled down by a constant, scales the queries instead.
+/// Where the keys are scaled down by a constant, scales the queries instead, so that a cache is read where it
+/// lies.
 void scale_queries(Graph& graph);
 
-/// Where a mask for each query and key follows from what is known of each alone, makes attention compute it.
+/// Makes attention compute a large mask itself, so that it is never in memory. The mask must follow from what
+/// is known of each query alone and each key alone, as `key <= query and is_token[key]` does.
 void inline_masks(Graph& graph);
 
 }  // namespace kiln

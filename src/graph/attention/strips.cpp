@@ -1,8 +1,10 @@
-// For many queries. Those of a strip lie side by side, so no reduction crosses a vector's lanes:
+// Attention on a CPU for many queries. The queries of a strip are the lanes of the vectors, so no reduction
+// crosses lanes, and float32 keys and values are never copied:
 //
 //   scores[strip, block, key, query] = sum of k[key] * q[strip, query]
 //
-// The last block moves inwards. Under a mask, a strip passes over the blocks that none of its queries sees.
+// The last block of keys moves inwards to stay in bounds. Under a mask, a strip skips the blocks that none of
+// its queries sees.
 #include "arith/analyzer.h"
 #include "arith/simplify.h"
 #include "arith/typical.h"
@@ -86,6 +88,7 @@ class StripWriter {
     return has_overlap() ? min(even, attention_.keys.extent - key_.extent) : even;
   }
 
+  /// A key that is in both of the last two blocks has half of its weight in each.
   Expr portion() const {
     const Expr whole = constant(DType::F32, 1);
     if (!has_overlap()) return whole;

@@ -1,11 +1,12 @@
-// For a GPU. A group takes a strip of queries through one block of keys after another:
+// Attention on a GPU. A group of threads takes a strip of queries through one block of keys after another:
 //
 //   scores[strip, block, row, key]  = sum of queries[strip, row] * keys[block, key]
 //   weights[strip, block, row, key] = exp(logit - peak), where peak is the greatest of the block's logits
 //   part[strip, block, row, column] = sum of weights * values[block, key, column]
 //
-// The blocks are then combined as an online softmax does, which is a reduction of tuples: the greatest logit
-// so far, the sum of the exponentials below it, and the weighted mean of the values. A mean cannot overflow.
+// A GPU has no room for every block's result, so they are combined as they come, by an online softmax. That
+// is a reduction of tuples, and so an ordinary stage: the greatest logit so far, the sum of the exponentials
+// below it, and the weighted mean of the values. A mean cannot overflow.
 //
 // With one query, the rows are the heads that share their keys. Every operand is padded to whole tiles with
 // zeros, and the logits with minus infinity.
@@ -109,7 +110,8 @@ class TileWriter {
     const Expr logit = stages_.lay_out("logits", if_then_else(is_row & is_key, own_logit, hidden), by_key);
     const Expr peak = stages_.reduce("peak", Op::Max, logit, by_row, {key_});
 
-    // With that much room, no block's sum exceeds the largest value. Those of float16 are far from any limit.
+    // Dividing the weights by `room` keeps a block's sum from exceeding its largest value. Values of float16
+    // are too small to overflow a float32 sum, and need none.
     const DType weight_type =
         uses_tensor_cores(row_.extent.as_int().value()) ? attention_.weight_type : DType::F32;
     const double room = weight_type == DType::F16 ? 1 : static_cast<double>(key_.extent.as_int().value());
@@ -199,7 +201,7 @@ class TileWriter {
     return cast(DType::F32, stages_.lay_out(name, padded, axes));
   }
 
-  /// By the model's own formulas, for which the whole row is now one key.
+  /// Normalises by the model's own formulas, treating the whole row as a single key.
   Expr normalized(const Expr& greatest, const Expr& mass, const Expr& mean) const {
     const Expr shift = substitute(in_tiles(attention_.shift), {{attention_.greatest, greatest}});
     const Expr total = exp(finite(greatest) - shift) * mass;

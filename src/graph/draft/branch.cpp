@@ -8,7 +8,8 @@ namespace kiln {
 
 namespace {
 
-/// The formula of one fork is the condition of the next, so without a bound they would double at each.
+/// Whether a joined extent or condition is short enough to stay a formula. One fork's formula is the
+/// condition of the next, so without a bound their size would double at each.
 bool is_plain(const Expr& formula) {
   constexpr int kMostConditionals = 3;
   int conditionals = 0;

@@ -1,5 +1,10 @@
-// A check is settled by the first of these that applies: the values are known, and it is a condition on
-// sizes; the values' definition proves it; or a small reduction looks for a fault in each run.
+// A check is settled in the first of these ways that applies:
+//
+// - The values are known when compiling, and the check becomes a condition on sizes.
+// - The values' definition proves it, as a Clip's may, and the check disappears.
+// - A small reduction leaves 0 or a faulty value, which the host reads when it next has to wait for the
+//   device. In most models that is after the last launch. So no kernel needs a second result, and a CUDA
+//   graph can still be replayed.
 #include "graph/draft/data_checks.h"
 
 #include <limits>
@@ -23,7 +28,7 @@ struct Constraint {
   std::function<Message(const Expr&)> explain;
 };
 
-/// Of constants, the only ones that can be the first to leave a range or to be zero.
+/// The elements of a constant that are worth checking: its greatest, its least, and a zero if it has one.
 std::vector<Expr> extremes_of(const Array& data) {
   if (data.size() == 0) return {};
   const auto at = [&](int64_t i) {
@@ -43,7 +48,7 @@ std::vector<Expr> extremes_of(const Array& data) {
   return to_shape({greatest, least, has_zero ? 0 : least});
 }
 
-/// Sizes that keep a constraint only if all the elements do.
+/// If the tensor is known when compiling, sizes that meet a constraint only if all of its elements do.
 std::optional<std::vector<Expr>> known_values(GraphDraft& draft, const Tensor& values) {
   if (const Array* data = draft.fixed_data(values)) return extremes_of(*data);
   const auto elements = draft.elements(values);
@@ -67,7 +72,7 @@ bool is_proved(GraphDraft& draft, const Tensor& values, const Constraint& constr
   return analyzer.can_prove(constraint.allows(value));
 }
 
-/// A scalar that is 0, or else one of the faults. Without a sign, they are all above 0.
+/// A scalar that is 0, or else one of the faults. They are compared as unsigned, so a maximum finds any.
 Tensor find_fault(const Tensor& values, const Constraint& constraint) {
   const auto fault_at = [&](const Indices& at) {
     const Expr value = cast(DType::I64, values(at));

@@ -7,9 +7,9 @@
 
 namespace kiln {
 
-// What a model asks of the values in a tensor. A constant that breaks a rule fails the compile, and other
-// data fails the run. Operators still keep every access in bounds, since a run learns of a fault only
-// afterwards.
+// Checks of the values in a tensor, such as a Gather's indices. A bad constant fails the compile, and other
+// bad data fails the run. A kernel cannot fail, so operators still keep every access in bounds, and a run
+// learns of the fault afterwards.
 
 /// The node of the user's model that has the rule.
 struct CheckedNode {

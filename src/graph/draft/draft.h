@@ -36,7 +36,7 @@ class GraphDraft {
   /// this draft began goes to the one around it.
   std::vector<Tensor> add(const std::vector<Tensor>& results, const std::string& origin);
 
-  /// One such stage, with its origins.
+  /// Adds one stage whose inputs the draft has, and whose origins are set.
   void add_stage(Stage stage);
   /// Adds a stage that the host runs.
   void add_control(std::vector<HostStep> steps, const std::vector<Buffer>& outputs,
@@ -53,7 +53,7 @@ class GraphDraft {
   /// That waits for the device, so it is put off until the host must wait anyway.
   void require_of_data(const Tensor& fault, const Expr& found, Requirement requirement);
 
-  /// Whether this is the first time that it is asked of the condition, so that all layers share one check.
+  /// Returns true only the first time that it is given a condition, so that all layers share one check.
   bool is_unchecked(const Expr& condition);
 
   /// Makes the graph write `tensor` to `destination`, whatever shape that has elsewhere.
@@ -71,15 +71,16 @@ class GraphDraft {
   void assume(const Expr& condition);
   /// Whether a condition holds, if what has been assumed here and further out tells.
   std::optional<bool> truth_of(const Expr& condition) const;
-  /// A size, with each choice made that those facts decide.
+  /// The size, with each `select` resolved that those facts decide.
   Expr settled(const Expr& size) const;
   /// The same for the extents of a tensor that has been added, and for its elements if they are known.
   Tensor settled(const Tensor& tensor);
 
   // sizes.cpp
 
-  /// An expression over tensors that have been added, with all put in that is known of them. It still reads
-  /// inputs, and tensors that are not small maps.
+  /// Follows each element that `value` reads back through small maps, and puts in what is known of it. The
+  /// result shows where a value such as a Reshape's target comes from: it is a constant or a formula of
+  /// dimensions, or it still reads inputs of the model, or it reads computed data.
   Expr trace(const Expr& value);
 
   /// An element of a tensor that has been added, with the maps behind it written out. Nothing, if that would
@@ -102,7 +103,7 @@ class GraphDraft {
   /// Has each run read an int64 scalar, which has been added, into a dimension that nothing else sets.
   void read_into(const Expr& size, const Tensor& scalar, const std::string& origin);
 
-  /// For a new dimension. A port's shape shows it, so no two have the same.
+  /// A name for a new dimension. A port's shape may show it, so no two are the same.
   std::string size_name(const std::string& origin);
 
  private:
@@ -154,7 +155,7 @@ class GraphDraft {
   BufferMap<Buffer> ports_;
   std::vector<Expr> required_;
   std::vector<Expr> facts_;
-  /// Those that have been put off.
+  /// The checks of data that have been put off until the host must wait anyway.
   std::vector<HostStep> data_checks_;
   ExprMap<Expr> traces_;
   int trace_length_ = 0;

@@ -41,6 +41,7 @@ class Phase {
     return buffer;
   }
 
+  /// Writes `value` to a scalar, and returns the step that reads it into `dim`.
   SizeRead leave(const Expr& dim, const Expr& value) {
     return {write_new(filled({}, cast(DType::I64, value))), dim};
   }

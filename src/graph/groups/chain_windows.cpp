@@ -1,5 +1,5 @@
-// Each strip has all the lines that its windows reach, so neighbouring strips both compute those that they
-// share.
+// Overlapped tiling of a product and the window after it. Each strip has all the lines that its windows
+// reach, so neighbouring strips both compute those that they share:
 //
 //   a[n, h, w, c] = product
 //   b[n, h, w, c] = sum of a[n, h * 2 + k, ..]
@@ -53,7 +53,8 @@ std::optional<size_t> only_anchor(const Group& group, Pattern pattern) {
   return fits ? std::optional(found - group.stages.begin()) : std::nullopt;
 }
 
-/// The stage's one load of the tensor, if that takes the same image, and channels as vectors.
+/// The line at which the stage reads the tensor, if it has one load of it, which takes the stage's own image
+/// and channel.
 std::optional<Linear> line_read(const Stage& stage, const Buffer& tensor) {
   const auto loads = filter(stage.loads(), [&](const Expr& load) { return load->buffer() == tensor; });
   if (loads.size() != 1 || stage.axes.size() != kRank || tensor.rank() != kRank) return std::nullopt;

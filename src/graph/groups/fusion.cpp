@@ -1,3 +1,12 @@
+// Fusion takes two sweeps. Going forwards, each anchor (a contraction or a window) claims its epilogue. Going
+// backwards, every other stage joins the group that reads it, if there is only one:
+//
+//   pad -> conv -> bias -> relu               one group, round its anchor
+//   max -> subtract -> exp -> sum -> divide   one group, since only the last is read outside it
+//
+// A tensor that two groups read stays in memory, though `merge_groups` may still join its writer to one of
+// them.
+
 #include "graph/groups/fusion.h"
 
 #include <map>
@@ -142,7 +151,8 @@ class Fuser {
     if (is_part_of_sum(stage)) return true;
     if (has_many_open_parts(stages_[stage])) return false;
     if (const auto anchor = anchors_.find(root); anchor != anchors_.end()) {
-      // One that has been laid out for its reader is there to be stored.
+      // A `panel_width` marks padding that has been laid out for its reader, as by `fill_pixels`, and so must
+      // be stored.
       if (is_padding(stages_[stage])) {
         return !stages_[stage].output()->panel_width && readers_of(stage) == std::set{anchor->second};
       }

@@ -93,7 +93,8 @@ class Merger {
     return is_anchor(reduction) && !reduction.output()->is_fallback ? &reduction : nullptr;
   }
 
-  /// Weights are better swept a panel at a time than in strips of rows.
+  /// Whether its anchor reads no constant. Weights are better swept a panel at a time than in strips of rows,
+  /// so a product with weights is never taken for attention.
   bool multiplies_activations(size_t position) const {
     const Stage* anchor = only_anchor(position);
     const auto is_constant = [&](const Buffer& input) { return graph_.constants.contains(input); };

@@ -1,3 +1,7 @@
+// Mixed precision: decides which float32 tensors are stored as float16. It goes through the groups in order,
+// and tracks which tensors follow from a product (activations) and which may hold values beyond float16's
+// range.
+
 #include "graph/groups/narrow_precision.h"
 
 #include <cstring>
@@ -68,7 +72,8 @@ Expr narrowed(const Expr& value) {
   return if_then_else(value->operands[0], narrowed(value->operands[1]), narrowed(value->operands[2]));
 }
 
-/// One without a sum is elementwise arithmetic. Rotary embeddings get their angles so, and need every digit.
+/// Whether it is a matmul or a convolution. A product without a sum is elementwise arithmetic, and does not
+/// count: rotary embeddings get their angles that way, and need every digit.
 bool is_product(const Stage& stage) {
   const auto contraction = match_contraction(stage);
   return contraction && contraction->pattern() != Pattern::Reduction && !contraction->steps().empty();
@@ -246,7 +251,7 @@ class Narrower {
   BufferSet factors_;
   /// What other reductions read.
   BufferSet terms_;
-  /// What keeps its type.
+  /// The tensors that must keep their types.
   BufferSet fixed_;
   /// What follows from a product.
   BufferSet activations_;

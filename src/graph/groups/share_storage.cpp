@@ -95,7 +95,7 @@ class StorageSharer {
     const Buffer& source = copy.value()->buffer();
     const bool is_computed = kernel_results_.contains(source) || host_results_.contains(source);
     if (!is_computed || table_.contains(source) || graph_.is_read_outside(source)) return std::nullopt;
-    // Any other destination is as well made a view.
+    // A destination that is neither placed nor a port can become a view of the source instead.
     if (!table_.contains(copy.output()) && !graph_.is_read_outside(copy.output())) return std::nullopt;
 
     const auto strides = invert(copy);
@@ -245,7 +245,7 @@ class StorageSharer {
   const std::vector<Group>& groups_;
   const Graph& graph_;
   StorageTable& table_;
-  /// Their dimensions are known when the graph begins.
+  /// The extents of the graph's inputs, whose dimensions are known when it begins.
   Shape early_sizes_;
   BufferSet kernel_results_;
   BufferSet host_results_;

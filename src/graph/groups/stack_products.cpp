@@ -1,3 +1,10 @@
+// Horizontal fusion of products that have the same structure, epilogues included:
+//
+//   q[m, n] = sum of x[m, k] * wq[k, n]           all[i, m, n] = sum of x[m, k] * w[i, k, n]
+//   v[m, n] = sum of x[m, k] * wv[k, n]    ->     q[m, n] = all[0, m, n],  v[m, n] = all[1, m, n]
+//
+// `join_products` takes those that differ in width, or that meet again in one map.
+
 #include "graph/groups/stack_products.h"
 
 #include <cstring>

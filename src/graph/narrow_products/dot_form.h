@@ -9,7 +9,13 @@
 
 namespace kiln {
 
-// Lays the operands of a contraction out for a dot instruction, as compute/dot.h describes.
+// Rewrites a contraction so that its operands lie as a dot instruction wants them. For one that adds up four
+// products in each lane:
+//
+//   sums[m, n] = sum over k and j < 4 of int32(x[m, 4 * k + j]) * int32(w[k, n, j])
+//
+// A short last group meets weights of zero. These are ordinary stages, so packing, folding and fusion need no
+// case for them. compute/dot.h recognises the form again.
 
 /// Whether the operand is read through windows that overlap, so that a copy in the product's order would be
 /// larger.

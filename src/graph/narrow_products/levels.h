@@ -6,7 +6,8 @@
 
 namespace kiln {
 
-/// A value that is made of integers of at most 8 bits: `inside ? (code - zero) * scale : 0`.
+/// A quantised value, taken apart: `inside ? (code - zero) * scale : 0`, where the code is an integer of at
+/// most 8 bits, `zero` is its zero point, and `inside` is false in padding.
 struct Levels {
   /// A load, or a field of one.
   Expr code;
@@ -30,7 +31,7 @@ struct Levels {
   Levels within(DType wanted) const;
 };
 
-/// Looks through the maps behind the value.
+/// Recognises a dequantised value, looking through the maps behind it.
 std::optional<Levels> match_levels(const Expr& value, const StageList& stages);
 
 /// Whether every value of one integer type is a value of the other.

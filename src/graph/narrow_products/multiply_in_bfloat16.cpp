@@ -1,4 +1,5 @@
-// Only the factors are rounded. Sums, and all that lies between products, stay float32.
+// Rounds the factors of float32 products to bfloat16, for targets that multiply those faster. Sums, and all
+// that lies between products, stay float32.
 #include "compute/pattern.h"
 #include "graph/narrow_products/dot_form.h"
 #include "graph/narrow_products/passes.h"

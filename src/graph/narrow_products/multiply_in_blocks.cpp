@@ -1,7 +1,10 @@
-// Each block of a row is rounded to int8, so that its largest magnitude, s, becomes 127. With X those codes,
-// and W the weights' codes, whose zero point is w0 and whose scale is ws:
+// Takes a product in integers where the weights have a scale for each block of steps. Each block of a row of
+// activations is rounded to int8, so that its largest magnitude, s, becomes 127. With X those codes, and W
+// the weights' codes, whose zero point is w0 and whose scale is ws:
 //
 //   y = sum over blocks of (float32(sum(X * W)) * s - w0 * (s * sum(X))) * ws / 127
+//
+// One stage takes the integer sums of each block, and a second scales and adds them.
 #include "arith/analyzer.h"
 #include "arith/simplify.h"
 #include "graph/narrow_products/dot_form.h"
@@ -43,7 +46,7 @@ struct RoundedRows {
     // Magnitudes are ordered as their bits are, with NaN above all.
     scale =
         bitcast(DType::F32, stages.reduce("largest", Op::Max, bitcast(DType::I32, abs(x)), blocks, {step}));
-    // Both are raised first where the inverse would overflow.
+    // A tiny block is scaled up first, together with its maximum, whose inverse would overflow.
     const Expr lift = select(scale < 0x1p-64, 0x1p64, 1.0);
     const Expr level = round(x * lift * select(scale == 0.0, 0.0, kLargestCode / (scale * lift)));
     codes = stages.table("rounded", cast(dtype, cast(DType::I8, level)), concatenated(blocks, {step}));

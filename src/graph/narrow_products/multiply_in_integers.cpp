@@ -1,8 +1,9 @@
-// With X and W the codes, as the instruction wants them signed, and all sums in int32:
+// Takes a product of two quantised operands in integers. With X and W the codes, and all sums in int32:
 //
 //   sum((X - x0) * xs * (W - w0) * ws) = (sum(X * W) - x0 * sum(W - w0) - w0 * sum(X)) * (xs * ws)
 //
-// Padding is then the code x0. Sums that wrap round cancel exactly, so only the result has to fit.
+// An operand of the wrong sign for the instruction is moved by 128, together with its zero point. Padding is
+// the code x0. Sums that wrap round cancel exactly, so only the result has to fit.
 #include "arith/analyzer.h"
 #include "arith/simplify.h"
 #include "graph/narrow_products/dot_form.h"
@@ -100,6 +101,8 @@ class IntegerProduct {
 
   const Stage& stage() const { return product_.stage; }
 
+  /// Whether the identity above holds: scales and zero points must not change along the sum. A float result
+  /// must also be proved to fit int32, which allows 33,025 steps at the full range of both bytes.
   bool is_exact() const {
     const auto takes_steps = [&](const Expr& part) { return uses_any(part, vars_of(stage().reduce_axes())); };
     if (!left_.reach() || !right_.reach() || !is_true(right_.inside) ||

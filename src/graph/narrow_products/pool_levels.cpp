@@ -13,7 +13,7 @@
 namespace kiln {
 namespace {
 
-/// Then the least code can stand for padding, although it does not stand for minus infinity.
+/// If every window has some data, the least code can stand for padding, although it is not minus infinity.
 bool has_data_in_every_window(const Stage& stage, const Expr& inside) {
   const std::vector<Axis>& taps = stage.reduce_axes();
   const Indices middle = map(taps, [](const Axis& tap) { return tap.extent / 2; });

@@ -83,10 +83,10 @@ class Rows {
   const Expr value_;
   std::vector<Axis> outer_axes_;
   std::vector<Axis> row_axes_;
-  /// Of the axes that a row has whole.
+  /// The points of the axes that a row has whole.
   int64_t inner_points_ = 1;
   int64_t piece_ = 1;
-  /// Of the loops.
+  /// The extent of each loop, outermost first.
   std::vector<int64_t> ends_;
 };
 

@@ -1,3 +1,10 @@
+// Layout assignment. A tensor's layout is the order of its stage's axes, so a stage is laid out by permuting
+// those, and its readers' indices to match. The axes along which the weights vary go last:
+//
+//   y[n, o, h, w] = sum of x[n, c, h + i, w + j] * f[o, c, i, j]      ->      y[n, h, w, o] = the same
+//
+// Every other stage follows its main input, so channels-last spreads through a network.
+
 #include <numeric>
 #include <ranges>
 
@@ -44,7 +51,7 @@ Order following(const Expr& load, const std::vector<Axis>& axes) {
 struct Channels {
   Expr load;
   size_t dimension;
-  /// How many of those just before it go along.
+  /// How many of the indices just before it move along with it.
   size_t companions = 0;
 };
 
@@ -90,7 +97,8 @@ std::optional<Channels> find_longest_steps(const Contraction& product) {
                   static_cast<size_t>(companions)};
 }
 
-/// Those that a filter or wide weights run along, or those that a pool takes from each place that it visits.
+/// The channels that the stage would like to find last in its input: those that a filter or wide weights run
+/// along, or those that a pool takes from each place that it visits.
 std::optional<Channels> channels_of(const Stage& stage, const BufferSet& foldable) {
   constexpr int64_t kWorthACopy = 128;
   if (const auto product = match_with_weights(stage, foldable)) {
@@ -178,7 +186,7 @@ class LayoutChooser {
     return std::ranges::all_of(after, [](const Expr& extent) { return is_int(extent, 1); });
   }
 
-  /// Those of the padding's only reader, in what it pads.
+  /// The channels that the padding's only reader wants last, as a dimension of the tensor that it pads.
   std::optional<Channels> channels_through(const Stage& padding,
                                            const BufferMap<std::vector<size_t>>& readers) const {
     const std::vector<size_t>& own = readers.at(padding.output());

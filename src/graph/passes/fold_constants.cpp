@@ -1,3 +1,7 @@
+// Constant folding. Weights pass through here to be packed and transformed, so its speed matters. Each stage
+// goes to the fastest evaluator that takes it: strided copies and products run at memory speed, other large
+// maps a row at a time on every core, and the rest in the interpreter.
+
 #include <list>
 
 #include "compute/loop_nests.h"

@@ -1,3 +1,10 @@
+// Turns reshapes, transposes, slices and broadcasts into index changes in their readers:
+//
+//   t[i, j] = x[j, i]
+//   y[i, j] = t[i, j] + 1      ->      y[i, j] = x[j, i] + 1
+//
+// A reduction takes a view only if its addresses stay linear, and splits its own axes to keep them so.
+
 #include "arith/access.h"
 #include "arith/simplify.h"
 #include "compute/contraction.h"

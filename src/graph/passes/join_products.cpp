@@ -21,7 +21,8 @@
 namespace kiln {
 namespace {
 
-/// The positions of its stages: one, or the two of a sum of blocks.
+/// The positions of the stages that compute one product: a single contraction, or the two stages of a sum of
+/// blocks.
 using ProductStages = std::vector<size_t>;
 
 class Joiner {
@@ -67,7 +68,7 @@ class Joiner {
            });
   }
 
-  /// One over an open number of tokens.
+  /// The product that starts at this stage, if it runs over an open number of tokens and can be joined.
   std::optional<ProductStages> product_at(size_t position) const {
     const Stage& stage = graph_.stages[position];
     const auto contraction =
@@ -128,13 +129,14 @@ class Joiner {
     return found;
   }
 
+  /// Whether the family needs this pass: its widths differ, or its results meet in one map.
   bool gains(const std::vector<ProductStages>& family) const {
     return std::ranges::any_of(std::span(family).subspan(1), [&](const ProductStages& other) {
       return width_of(other) != width_of(family[0]) || overlaps(maps_after(other), maps_after(family[0]));
     });
   }
 
-  /// The parts leave the graph.
+  /// Returns the constants end to end, and removes the parts from the graph.
   Buffer join_constants(const std::vector<Buffer>& parts) {
     Expr panels = 0;
     for (const Buffer& part : parts) panels = panels + part.shape()[0];

@@ -44,10 +44,11 @@ size_t dimension_to_pack(const Buffer& codes, const Stage& reader) {
   return best;
 }
 
-/// The maps of constants that give codes, by their results.
+/// The constant maps that give codes, by their results. They are copies, since the pass moves the originals.
 using Definitions = BufferMap<Stage>;
 
-/// The element with those written out, so that the codes never take a byte each, even while compiling.
+/// The element with those maps inlined, so that the codes never take a byte each, even while compiling.
+/// Unlike `inline_load`, it follows a whole chain, and stops at a map that has several loads.
 Expr with_definitions_inlined(const Expr& element, const Definitions& definitions) {
   constexpr int kLargestDefinition = 400;
   const auto found = element->op == Op::Load ? definitions.find(element->buffer()) : definitions.end();

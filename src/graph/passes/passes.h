@@ -7,7 +7,9 @@
 
 namespace kiln {
 
-// The graph passes, one a file. Each matches what stages compute, never which operator they came from.
+// The graph passes, which driver/optimize.cpp runs in order. Each matches what stages compute, never which
+// operator they came from. Throughout, a "product" is a contraction: a sum of products, such as a matmul or a
+// convolution, which `match_contraction` takes apart.
 
 /// Turns reshapes, transposes, slices and broadcasts into index changes in the maps that read them.
 void inline_views_into_maps(Graph& graph);
@@ -15,7 +17,8 @@ void inline_views_into_maps(Graph& graph);
 /// The same for every reader, where the reader's addresses stay linear. This comes after layouts are chosen.
 void inline_views(Graph& graph);
 
-/// Where broadcasting has left a choice of extents, and the graph's requirements decide it, takes that one.
+/// Where broadcasting has left an extent that is either of two, and the graph's requirements decide which,
+/// takes that one.
 void settle_extents(Graph& graph);
 
 /// Leaves of each of these outputs only the last position along axis 1.
@@ -74,7 +77,7 @@ void skip_padding(Graph& graph);
 struct WinogradLimits {
   /// Of a tile of outputs; 0 for no Winograd at all.
   int64_t largest_side = 0;
-  /// Otherwise only 3 x 3, with unit strides.
+  /// If not, only 3 x 3 windows with unit strides are taken.
   bool takes_any_window = false;
 };
 

@@ -1,6 +1,6 @@
-// Two open extents that broadcast leave a choice between them, which a later operator often decides. A mask
-// with a length of its own is added to the scores, and the product with the values then needs one for each
-// key:
+// When two open extents broadcast, the result is one or the other, and a later operator often decides which.
+// A mask with a length of its own is added to the scores, and the product with the values then needs a weight
+// for each key:
 //
 //   logits[m, n: select(keys == 1, total, keys)]      ->      logits[m, n: keys]
 #include "arith/simplify.h"

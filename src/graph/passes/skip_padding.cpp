@@ -1,5 +1,6 @@
 // A widely dilated filter on a small image sees mostly padding. Each tap then becomes a product of its own,
-// over just the outputs for which it sees the image, and a map adds those up.
+// over just the outputs for which it sees the image, and a map adds those up. As a side effect, an infinite
+// weight no longer makes NaN of the padding.
 
 #include "arith/analyzer.h"
 #include "compute/pattern.h"

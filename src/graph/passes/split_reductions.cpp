@@ -1,5 +1,8 @@
-// A long reduction with few results leaves most of a machine idle. It becomes one for each part of its steps,
-// and a short one over those.
+// A long reduction with few results leaves most of a machine idle. It is split into parts that can run side
+// by side (split-K), and a short reduction combines them:
+//
+//   y[i] = sum[k: 4096](x[i, k])      ->      parts[p: 8, i] = sum[k: 512](x[i, p * 512 + k])
+//                                             y[i]           = sum[p: 8](parts[p, i])
 
 #include "compute/pattern.h"
 #include "graph/passes/passes.h"

@@ -46,9 +46,9 @@ class Tape {
  private:
   struct Step {
     Expr expr;
-    /// The innermost that it depends on.
+    /// The innermost loop that it depends on.
     size_t loop = 0;
-    /// Otherwise it has one value, which is copied along the row only if something needs that.
+    /// Whether it varies along a row. If not, its one value is copied along the row only if `is_spread`.
     bool varies = false;
     bool is_spread = false;
     std::vector<const Row*> operands;

@@ -1,4 +1,8 @@
-//   flat[n, g, k: 2 * h * w] = x[n, g * 2 + k // w // h, k // w % h, k % w]
+// Gives a reduction back the axes that a reshape has flattened, as in an exported group norm. Its indices
+// then have no divisions, and the channels can be laid out last:
+//
+//   flat[n, g, k: 2 * h * w]     = x[n, g * 2 + k // w // h, k // w % h, k % w]
+// ->
 //   flat[n, g, c: 2, i: h, j: w] = x[n, g * 2 + c, i, j]
 #include "arith/analyzer.h"
 #include "arith/simplify.h"

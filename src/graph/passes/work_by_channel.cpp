@@ -1,8 +1,11 @@
-//   total[n, g] = sum[h, w, c: 4](x[n, h, w, g * 4 + c] - mean[n, g])
+// A group norm's groups are often narrower than a vector. So its sums are taken for each channel first, and
+// what is known of each group is spread over its channels:
 //
-//   means[n, channel]      = mean[n, channel // 4]
-//   lines[n, h, channel]   = sum[w](x[n, h, w, channel] - means[n, channel])
-//   total[n, g]            = sum[h, c: 4](lines[n, h, g * 4 + c])
+//   total[n, g] = sum[h, w, c: 4](x[n, h, w, g * 4 + c] - mean[n, g])
+// ->
+//   means[n, channel]    = mean[n, channel // 4]
+//   lines[n, h, channel] = sum[w](x[n, h, w, channel] - means[n, channel])
+//   total[n, g]          = sum[h, c: 4](lines[n, h, g * 4 + c])
 #include "arith/analyzer.h"
 #include "compute/contraction.h"
 #include "compute/pattern.h"

@@ -17,7 +17,8 @@ class StateExtents {
 
   StateExtents(const Graph& graph, const std::vector<StatePair>& pairs);
 
-  /// By name, those for which the graph allows one size only. Exporters leave even a head's width open.
+  /// The dimensions for which the graph allows one size only, by name. Exporters leave even a head's width
+  /// open.
   std::map<std::string, int64_t> fixed() const;
 
   /// Whether they are equal in a run that passes its checks.
@@ -34,9 +35,9 @@ class StateExtents {
   std::vector<Expr> fed_dims_;
   /// Two extents that some check holds equal, in both orders.
   std::vector<Tie> ties_;
-  /// So many of the first are checked in every run.
+  /// How many of `ties_`, from the first, are checked in every run.
   size_t certain_ties_ = 0;
-  /// Those that hold unless an extent is 1, and broadcasts.
+  /// The ties that hold unless one of the extents is 1 and is broadcast.
   std::vector<Tie> loose_ties_;
 };
 

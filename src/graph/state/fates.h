@@ -24,10 +24,11 @@ struct Rewritten {
   size_t axis;
   /// Over the map's axes: where it has the old element.
   Expr keeps;
-  /// Whether that is just where there is one.
+  /// Whether it keeps every old row, and so only adds rows after them.
   bool appends;
 };
 
+/// Its next value is anything else, and is written whole.
 struct Replaced {};
 
 }  // namespace fate

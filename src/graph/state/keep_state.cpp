@@ -1,3 +1,8 @@
+// Turns pairs of inputs and outputs into state, before the graph is optimised. It first surveys how each
+// state's next value is computed, in each branch of an If too, then decides how the state is stored, and then
+// rewrites the graphs. It matches stages and not operators, so one rule serves every form of export. A state
+// whose overwritten rows the model still reads cannot be updated in place, and is no cache.
+
 #include "graph/state/keep_state.h"
 
 #include <set>
@@ -76,7 +81,7 @@ class StateKeeper {
   }
 
  private:
-  /// Of one state, in all branches.
+  /// What the survey has found of one state, in all branches.
   struct Findings {
     std::set<size_t> axes;
     bool grows = false;

@@ -1,6 +1,11 @@
-// The bound is statistical, as a cheap one must be: the sums of |x w| themselves would cost as much as the
-// direct form. Its constants are set by a search for the worst data, which tests/graph/test_winograd_bound.py
-// repeats.
+// The bound is an estimate with a margin, and no proof: the sums of |x w| themselves would cost as much as
+// the direct form. It assumes that a window's many inputs do not all fall on one filter's smallest weights.
+// Its constants are set by a search for the worst data, which tests/graph/test_winograd_bound.py repeats.
+//
+// A channel or a tap that any filter ignores counts for nothing in a window's level, and nor does a channel
+// with a weight of zero at a tap that counts. So a window whose products are all zero gives zero. Filters for
+// which ordinary data would seldom pass get a smaller tile or stay direct: those that are pruned, quantised
+// or heavy-tailed, the same for every channel, or not finite.
 #include "graph/winograd/bound.h"
 
 #include <algorithm>
@@ -221,7 +226,7 @@ double WinogradBound::ratio_for_rounding(const std::vector<WinogradBasis>& tile)
   return kTolerance / (kRounding * std::max(amplification, kLeastAmplification) * walk * worst);
 }
 
-/// That of a tile in which each window has the fewest inputs allowed, all equal.
+/// The ratio of a tile in which each window has the fewest non-zero inputs allowed, all equal.
 double WinogradBound::ratio_for_sparsity(const std::vector<WinogradBasis>& tile) const {
   return std::sqrt(inputs_of(tile) / count_of(least_by_tap_) / fewest_terms_);
 }
@@ -232,7 +237,7 @@ double WinogradBound::largest_ratio(const std::vector<WinogradBasis>& tile) cons
 
 bool WinogradBound::usually_holds(const std::vector<WinogradBasis>& tile) const {
   if (!is_usable_) return false;
-  // Of normal data after a ReLU.
+  // The moments of normally distributed data after a ReLU.
   constexpr double kMeanSquare = 0.5;
   constexpr double kMean = 0.4;
   const double energy =

@@ -1,9 +1,16 @@
 // Winograd's minimal filtering: tiles of the input and the filters are moved to a basis in which the
 // convolution is one matrix product for each point of a tile.
 //
-// Its error follows the largest inputs of the tile, and not those of an output's own window. So a guard
-// measures each tile in each run, and where the bound of winograd_bound.h does not hold, the direct form
-// computes it.
+// Its error follows the largest inputs of the whole tile, and not those of an output's own window, so beside
+// an outlier or a hole it would break the bound of bound.h. Each run therefore measures each tile:
+//
+//   levels = for each pixel, the sums of |x| and of x^2 over the channels, weighed by the filters
+//   unsafe = for each tile, sqrt(its sum of x^2) > ratio * its weakest window's sum of |x|, or is not finite
+//   output = unsafe ? the direct convolution : Winograd's
+//
+// These are ordinary stages. The direct form is marked `is_fallback` and is computed in the tiles of the
+// output transform, where the skip-unread pass leaves it out of the safe ones. An unsafe tile takes about
+// five times as long as a safe one, and a file holds both forms of the filters.
 #include <limits>
 
 #include "compute/pattern.h"

@@ -14,7 +14,9 @@ bool is_three_by_three(const Convolution& conv) {
   return conv.directions.size() == 2 && std::ranges::all_of(conv.directions, is_plain);
 }
 
-/// In multiply-adds, for one of `images` that are computed together.
+/// Estimates the time in multiply-adds, for one of `images` that are computed together. It counts the
+/// products or the weights' trip from memory, whichever is longer, and the transforms. An empty tile is the
+/// direct form.
 double time_of(const Convolution& conv, const WinogradTile& tile, double images) {
   constexpr double kWeightFromMemory = 24;
   constexpr double kTransformedElement = 18;
