@@ -119,6 +119,14 @@ std::optional<AttentionBlocks> find_attention(const Schedule& s, BlockRef first)
 int64_t typical_extent(const Schedule& s, LoopRef loop) { return typical(s.state().find(loop).loop().count); }
 bool is_unit(const Schedule& s, LoopRef loop) { return is_int(s.state().find(loop).loop().count, 1); }
 
+std::vector<LoopRef> unit_loops(const Schedule& s, const std::vector<LoopRef>& loops) {
+  return filter(loops, [&](LoopRef loop) { return is_unit(s, loop); });
+}
+
+std::vector<LoopRef> real_loops(const Schedule& s, const std::vector<LoopRef>& loops) {
+  return filter(loops, [&](LoopRef loop) { return !is_unit(s, loop); });
+}
+
 bool is_short(const Schedule& s, LoopRef loop, int64_t most) {
   const int64_t extent = s.state().find(loop).loop().count.as_int().value_or(0);
   return extent >= 1 && extent <= most;

@@ -41,6 +41,9 @@ std::optional<AttentionBlocks> find_attention(const Schedule& s, BlockRef first)
 
 int64_t typical_extent(const Schedule& s, LoopRef loop);
 bool is_unit(const Schedule& s, LoopRef loop);
+/// The loops whose extent is 1, and the others.
+std::vector<LoopRef> unit_loops(const Schedule& s, const std::vector<LoopRef>& loops);
+std::vector<LoopRef> real_loops(const Schedule& s, const std::vector<LoopRef>& loops);
 
 /// Whether the loop's extent is a constant from 1 to `most`, so that it may be unrolled.
 bool is_short(const Schedule& s, LoopRef loop, int64_t most);

@@ -71,7 +71,7 @@ class Target {
   /// How many columns of weights the rule for this stage can read side by side, best first.
   virtual std::vector<int64_t> panel_widths(const Stage& stage) const = 0;
   /// In how many parts a reduction is worth taking, each of which runs by itself.
-  virtual int64_t reduction_parts(const Stage&) const { return 1; }
+  virtual int64_t reduction_parts(const Stage& stage) const = 0;
   /// In the order in which they are tried. The last takes anything.
   virtual std::span<const Rule> rules() const = 0;
 

@@ -10,7 +10,7 @@ namespace kiln {
 namespace {
 
 /// Whether the axes from `first` on can be one loop with no division in it.
-bool run_on(const Stage& stage, size_t first) {
+bool can_fuse_from(const Stage& stage, size_t first) {
   const std::vector<Axis> inner(stage.axes.begin() + static_cast<ptrdiff_t>(first), stage.axes.end());
   const Axis fused{make_var("fused"), element_count(extents_of(inner))};
   const Substitution digits = pair_up(vars_of(inner), delinearize(fused.var, extents_of(inner)));
@@ -42,6 +42,10 @@ int64_t work_of(const Stage& stage) {
 
 LoopRef as_one(Schedule& s, const std::vector<LoopRef>& loops) {
   return loops.size() == 1 ? loops[0] : s.fuse(loops);
+}
+
+std::vector<LoopRef> leading_loops(const std::vector<LoopRef>& loops, size_t count) {
+  return {loops.begin(), loops.begin() + static_cast<ptrdiff_t>(count)};
 }
 
 void unroll_outer(Schedule& s, const std::vector<LoopRef>& tile) {
@@ -90,7 +94,7 @@ void inline_padding(Schedule& s, BlockRef block) {
 
 size_t start_of_run(const Stage& stage, size_t last) {
   size_t first = last;
-  while (first > 0 && run_on(stage, first - 1)) --first;
+  while (first > 0 && can_fuse_from(stage, first - 1)) --first;
   return first;
 }
 

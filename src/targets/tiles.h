@@ -13,6 +13,9 @@ int64_t work_of(const Stage& stage);
 /// The loops fused, or the only one.
 LoopRef as_one(Schedule& s, const std::vector<LoopRef>& loops);
 
+/// The first `count` of the loops.
+std::vector<LoopRef> leading_loops(const std::vector<LoopRef>& loops, size_t count);
+
 /// The loops that a split gives, for taking them by name.
 template <size_t Count>
 std::array<LoopRef, Count> named_parts(const std::vector<LoopRef>& loops) {

@@ -7,7 +7,7 @@
 namespace kiln {
 namespace {
 
-constexpr int64_t kMaxChoices = 9;
+constexpr int64_t kMaxPeriod = 9;
 
 /// What the stage's selects compare with a constant.
 std::vector<Expr> selectors_of(const Stage& stage) {
@@ -29,7 +29,7 @@ std::map<size_t, int64_t> periods_of(const Stage& stage, const std::vector<Expr>
     if (axis == stage.axes.size()) continue;
     const int64_t period =
         (is_remainder ? selector->operands[1] : stage.axes[axis].extent).as_int().value_or(0);
-    if (period > 1 && period <= kMaxChoices) periods[axis] = period;
+    if (period > 1 && period <= kMaxPeriod) periods[axis] = period;
   }
   return periods;
 }
@@ -41,9 +41,9 @@ void compute_fallback(Schedule& s, BlockRef block, LoopRef tile, int64_t lanes, 
   s.compute_at(block, tile);
   s.set_scope(block, Scope::Local);
   OwnLoops loops = own_loops(s, block);
-  const std::vector<LoopRef> channels = s.split(loops.spatial.back(), {std::nullopt, lanes}, tail);
-  loops.spatial.back() = channels[0];
-  std::vector<LoopRef> registers = {channels[1]};
+  const auto [vectors, lane] = split_in_two(s, loops.spatial.back(), lanes, tail);
+  loops.spatial.back() = vectors;
+  std::vector<LoopRef> registers = {lane};
   for (int64_t sums = 1; !loops.spatial.empty() && is_short(s, loops.spatial.back(), kMostSums / sums);) {
     sums *= typical_extent(s, loops.spatial.back());
     registers.insert(registers.begin(), loops.spatial.back());
@@ -103,10 +103,10 @@ std::optional<std::vector<LoopRef>> tile_transform(Schedule& s, BlockRef block, 
       continue;
     }
     // A last tile of unknown size would keep its guards, and they cost little beside a transform.
-    const std::vector<LoopRef> parts = s.split(loops[i], {std::nullopt, i == last ? lanes : periods.at(i)},
-                                               is_const(stage->axes[i].extent) ? tail : Tail::Guard);
-    outer.push_back(parts[0]);
-    tile.push_back(parts[1]);
+    const auto [tiles, within] = split_in_two(s, loops[i], i == last ? lanes : periods.at(i),
+                                              is_const(stage->axes[i].extent) ? tail : Tail::Guard);
+    outer.push_back(tiles);
+    tile.push_back(within);
   }
   s.reorder(concatenated(outer, tile));
   for (const BlockRef half : halves) {
@@ -115,7 +115,7 @@ std::optional<std::vector<LoopRef>> tile_transform(Schedule& s, BlockRef block, 
       t.set_scope(half, Scope::Local);
       const std::vector<LoopRef> own = own_loops(t, half).spatial;
       for (const LoopRef loop : std::span(own).first(own.size() - 1)) {
-        if (is_short(t, loop, kMaxChoices)) t.unroll(loop);
+        if (is_short(t, loop, kMaxPeriod)) t.unroll(loop);
       }
       t.vectorize(t.split(own.back(), {std::nullopt, lanes}, tail)[1]);
     });

@@ -132,10 +132,10 @@ std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, ImageUse us
     }
     if (use != ImageUse::Weights && i < kWithOwnBorders) return candidates[i];
     // Neighbouring threads read neighbouring columns of weights.
-    constexpr double kScattering = 100;
+    constexpr double kScatteringPenalty = 100;
     const double skew =
         std::abs(std::log(static_cast<double>(typical(height)) / static_cast<double>(typical(width)))) +
-        (use == ImageUse::Weights && candidates[i].position != innermost ? kScattering : 0);
+        (use == ImageUse::Weights && candidates[i].position != innermost ? kScatteringPenalty : 0);
     if (best && skew > least_skew - 1e-9) continue;
     best = candidates[i];
     least_skew = skew;

@@ -53,9 +53,9 @@ Expr narrow_load(const Expr& factor, DType narrow, DType wide) {
   return is_match ? loads[0] : Expr();
 }
 
-class Finder {
+class TileProductFinder {
  public:
-  explicit Finder(const TargetInfo& target) : target_(target) {}
+  explicit TileProductFinder(const TargetInfo& target) : target_(target) {}
 
   std::vector<TileProduct> run(const Stmt& body) && {
     search(body);
@@ -118,13 +118,13 @@ class Finder {
         store->value->value().bits != 0) {
       return;
     }
-    const auto is_sure = [&](const For* loop) { return loop->count.as_int() > 0; };
+    const auto has_iterations = [&](const For* loop) { return loop->count.as_int() > 0; };
     const auto moves = [&](const For* loop) { return uses(spelt_out(store->indices[0]), loop->var); };
     const auto is_steps = [&](const For* loop) {
       return !uses(spelt_out(nests_.at(product.nest).store->indices[0]), loop->var);
     };
     if (std::ranges::all_of(zeros.loops, moves) &&
-        std::ranges::all_of(filter(find_all<For>(*holder), is_steps), is_sure) &&
+        std::ranges::all_of(filter(find_all<For>(*holder), is_steps), has_iterations) &&
         equal(elements_of(zeros), elements_of(nests_.at(product.nest)))) {
       product.zeroing = zeros.loops[0]->id();
     }
@@ -209,7 +209,7 @@ class Finder {
     const auto moves = [](const Expr& load, const For& loop, int64_t by) {
       return is_int(stride_of(load, loop), by);
     };
-    const auto is_apart = [&](const For& loop, const Expr& span) {
+    const auto keeps_rows_apart = [&](const For& loop, const Expr& span) {
       return moves(nest.right, loop, 0) && analyzer_.can_prove(stride_of(nest.total, loop) >= span);
     };
     return total->buffer() != left->buffer() && total->buffer() != right->buffer() &&
@@ -217,9 +217,9 @@ class Finder {
            moves(left, nest.group(), 1) && moves(right, nest.group(), 1) && moves(total, nest.columns(), 1) &&
            moves(left, nest.columns(), 0) && moves(right, nest.columns(), word) &&
            moves(total, nest.steps(), 0) && moves(left, nest.steps(), word) &&
-           is_apart(nest.rows(), count_of(nest.columns())) &&
+           keeps_rows_apart(nest.rows(), count_of(nest.columns())) &&
            (nest.lines() == nullptr ||
-            is_apart(*nest.lines(), stride_of(total, nest.rows()) * count_of(nest.rows())));
+            keeps_rows_apart(*nest.lines(), stride_of(total, nest.rows()) * count_of(nest.rows())));
   }
 
   /// A loop's iterations as one tile of up to `side`, or as two, of which the second ends where the loop
@@ -281,7 +281,7 @@ std::vector<TileProduct> find_tile_products(const Function& function, const Targ
       std::ranges::none_of(buffers_read(function.body), is_narrow)) {
     return {};
   }
-  return Finder(target).run(function.body);
+  return TileProductFinder(target).run(function.body);
 }
 
 }  // namespace kiln::cpu

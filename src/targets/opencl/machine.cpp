@@ -107,8 +107,7 @@ Machine parse_machine(std::string_view text) {
   KILN_ASSERT(kind == "opencl" || kind == "adreno");
   const Traits traits = kind == "adreno" ? parse_adreno(text) : parse_opencl(text);
 
-  Machine machine{
-      .has_half = traits.has_half, .has_int8_dot = traits.has_int8_dot, .has_int64 = traits.has_int64};
+  Machine machine{.has_half = traits.has_half, .has_int64 = traits.has_int64};
   TargetInfo& info = machine.info;
   info.name = target_string(kind, traits);
   info.is_gpu = true;

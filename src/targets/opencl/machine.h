@@ -10,8 +10,6 @@ struct Machine {
   TargetInfo info;
   /// Whether the device has cl_khr_fp16.
   bool has_half = false;
-  /// Whether it has cl_khr_integer_dot_product, for four bytes packed in 32 bits.
-  bool has_int8_dot = false;
   bool has_int64 = true;
 };
 

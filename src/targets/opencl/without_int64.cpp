@@ -31,10 +31,13 @@ bool is_parameter(const Buffer& buffer) { return buffer->scope == Scope::Global;
       "{}, and the target has no 64-bit integers (int64=0)\n  hint: {}, or compile for cpu", reason, remedy);
 }
 
+[[noreturn]] void refuse_overflow() {
+  refuse("it computes an integer that may not fit in 32 bits", "fix or bound any named dimension with --dim");
+}
+
 void require_fit(Range range) {
   const Range whole = range_of(DType::I32);
-  if (whole.min <= range.min && range.max <= whole.max) return;
-  refuse("it computes an integer that may not fit in 32 bits", "fix or bound any named dimension with --dim");
+  if (range.min < whole.min || range.max > whole.max) refuse_overflow();
 }
 
 Expr constant_like(const Expr& like, int64_t value) {
@@ -148,9 +151,9 @@ class Narrower {
     const DType from = operands.empty() ? dtype : node->operands[0].dtype();
     const bool saturates = picks || node->op == Op::Const || (node->op == Op::Cast && is_float(from));
     if (dtype == DType::U64 || (dtype == DType::I64 && !saturates)) require_fit(range);
-    if (dtype == DType::U64 && node->op == Op::Cast && is_float(from)) require_fit({});
-    if (from == DType::U64 && node->op == Op::Cast && is_float(dtype) && ranges[0].min < 0) require_fit({});
-    if (node->op == Op::Bitcast && is_wide(from)) require_fit({});
+    if (dtype == DType::U64 && node->op == Op::Cast && is_float(from)) refuse_overflow();
+    if (from == DType::U64 && node->op == Op::Cast && is_float(dtype) && ranges[0].min < 0) refuse_overflow();
+    if (node->op == Op::Bitcast && is_wide(from)) refuse_overflow();
 
     if (node->op == Op::Const && is_wide(dtype)) {
       const Range whole = range_of(DType::I32);

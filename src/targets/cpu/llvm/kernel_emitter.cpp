@@ -155,14 +155,14 @@ class BodyEmitter {
       }
     };
     for (std::span rest(statements); !rest.empty();) {
-      const size_t woven = count_interleaved(rest);
-      if (woven > 0) {
-        emit_interleaved(rest.first(woven), load_for);
+      const size_t interleaved = count_interleaved(rest);
+      if (interleaved > 0) {
+        emit_interleaved(rest.first(interleaved), load_for);
       } else {
         load_for(rest[0]);
         rest[0].visit([&](const auto& statement) { emit(statement); });
       }
-      rest = rest.subspan(std::max<size_t>(woven, 1));
+      rest = rest.subspan(std::max<size_t>(interleaved, 1));
     }
     for (const Columns& columns : matrices) exprs_.drop_columns(columns.loads);
     in_scope_.buffers.resize(buffers);
@@ -216,15 +216,14 @@ class BodyEmitter {
   }
 
   void emit(const If& branch) {
-    const std::array blocks = {new_block("then"), new_block("else"), new_block("end")};
-    b_.CreateCondBr(exprs_.emit(branch.condition), blocks[0], blocks[1]);
-    for (const auto& [block, body] :
-         {std::pair(blocks[0], branch.then), std::pair(blocks[1], branch.otherwise)}) {
+    const auto [then, otherwise, end] = std::array{new_block("then"), new_block("else"), new_block("end")};
+    b_.CreateCondBr(exprs_.emit(branch.condition), then, otherwise);
+    for (const auto& [block, body] : {std::pair(then, branch.then), std::pair(otherwise, branch.otherwise)}) {
       b_.SetInsertPoint(block);
       emit_scope(body);
-      b_.CreateBr(blocks[2]);
+      b_.CreateBr(end);
     }
-    b_.SetInsertPoint(blocks[2]);
+    b_.SetInsertPoint(end);
   }
 
   /// Inside a task, a parallel loop is a serial one.
@@ -234,14 +233,14 @@ class BodyEmitter {
     const auto product = std::ranges::find(kernel_.tile_products, loop.id(), &TileProduct::holder);
     if (product == kernel_.tile_products.end()) return emit_serial(loop);
 
-    const std::array blocks = {new_block("tiles"), new_block("end")};
-    b_.CreateCondBr(exprs_.emit(product->has_work), blocks[0], blocks[1]);
-    b_.SetInsertPoint(blocks[0]);
+    const auto [tiles, end] = std::array{new_block("tiles"), new_block("end")};
+    b_.CreateCondBr(exprs_.emit(product->has_work), tiles, end);
+    b_.SetInsertPoint(tiles);
     tiles_.load_sums(*product);
     emit_serial(loop);
     tiles_.store_sums(*product);
-    b_.CreateBr(blocks[1]);
-    b_.SetInsertPoint(blocks[1]);
+    b_.CreateBr(end);
+    b_.SetInsertPoint(end);
   }
 
   void emit_serial(const For& loop) {

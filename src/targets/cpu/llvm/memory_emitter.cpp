@@ -214,19 +214,21 @@ llvm::Value* ExprEmitter::branch(llvm::Value* condition, FunctionRef<llvm::Value
   const auto new_block = [&](const char* name) {
     return llvm::BasicBlock::Create(b_.getContext(), name, function);
   };
-  const std::array blocks = {new_block("chosen"), new_block("other"), new_block("joined")};
-  b_.CreateCondBr(condition, blocks[0], blocks[1]);
+  llvm::BasicBlock* const chosen_start = new_block("chosen");
+  llvm::BasicBlock* const other_start = new_block("other");
+  llvm::BasicBlock* const joined = new_block("joined");
+  b_.CreateCondBr(condition, chosen_start, other_start);
   const auto side = [&](llvm::BasicBlock* block, FunctionRef<llvm::Value*()> emit_side) {
     const ExprMap<llvm::Value*> available = emitted_;
     b_.SetInsertPoint(block);
     llvm::Value* const result = emit_side();
-    b_.CreateBr(blocks[2]);
+    b_.CreateBr(joined);
     emitted_ = available;
     return std::pair(result, b_.GetInsertBlock());
   };
-  const auto [chosen, chosen_end] = side(blocks[0], if_true);
-  const auto [other, other_end] = side(blocks[1], if_false);
-  b_.SetInsertPoint(blocks[2]);
+  const auto [chosen, chosen_end] = side(chosen_start, if_true);
+  const auto [other, other_end] = side(other_start, if_false);
+  b_.SetInsertPoint(joined);
   if (chosen == nullptr) return nullptr;
   llvm::PHINode* const phi = b_.CreatePHI(chosen->getType(), 2);
   phi->addIncoming(chosen, chosen_end);

@@ -50,8 +50,7 @@ class BlockScheduler {
 
  private:
   void enter(const OwnLoops& loops, bool is_in_blocks) {
-    strips_.push_back(
-        as_one(s_, {loops.spatial.begin(), loops.spatial.begin() + static_cast<ptrdiff_t>(strip_rank_)}));
+    strips_.push_back(as_one(s_, leading_loops(loops.spatial, strip_rank_)));
     if (is_in_blocks) blocks_.push_back(loops.spatial[strip_rank_]);
   }
 

@@ -31,10 +31,7 @@ bool schedule_chain(Schedule& s, BlockRef block, const TargetInfo& target) {
   if (!window || product->stage.axes.size() != kRank || stage_of(s, *window)->axes.size() != kRank)
     return false;
 
-  const auto strips_of = [&](BlockRef own) {
-    const std::vector<LoopRef> loops = own_loops(s, own).spatial;
-    return std::vector(loops.begin(), loops.begin() + kStripRank);
-  };
+  const auto strips_of = [&](BlockRef own) { return leading_loops(own_loops(s, own).spatial, kStripRank); };
   // Whether the two agree on their strips is for `merge` to prove.
   return try_steps(s, [&](Schedule& t) {
     const TiledProduct tiled(t, block, *product, choose_tile(t, *product, target), target, kStripRank);

@@ -1,5 +1,6 @@
 #include "targets/cpu/rules/common.h"
 
+#include "arith/access.h"
 #include "support/containers.h"
 #include "support/integer.h"
 
@@ -17,11 +18,8 @@ bool try_following(Schedule& s, BlockRef consumer, LoopRef loop, const std::vect
   Schedule trial = s;
   bool fits = try_steps(trial, [&](Schedule& t) { t.reverse_compute_at(consumer, loop); });
   if (fits) {
-    const auto count_real = [&](const std::vector<LoopRef>& loops) {
-      return std::ranges::count_if(loops, [&](LoopRef own) { return !is_unit(trial, own); });
-    };
     const std::vector<LoopRef> inside = loops_inside(trial, consumer, loop);
-    fits = !inside.empty() && count_real(inside) == count_real(tile) &&
+    fits = !inside.empty() && real_loops(trial, inside).size() == real_loops(trial, tile).size() &&
            try_steps(trial, [&](Schedule& t) { t.vectorize(inside.back()); });
   }
   if (fits) {
@@ -57,10 +55,14 @@ int64_t lanes_for(const Stage& stage, const TargetInfo& target) {
   return target.vector_bytes / std::max(size_of(stage.value().dtype()), 4);
 }
 
+bool continues(const Linear& address, const Axis& outer, const Axis& inner) {
+  const auto step = stride_along(address, outer.var);
+  const auto inner_step = stride_along(address, inner.var);
+  return step && inner_step && (*step - *inner_step * Linear::of(inner.extent)).is_zero();
+}
+
 void parallelize(Schedule& s, const std::vector<LoopRef>& loops, int64_t work) {
-  if (work < kWorthThreads || std::ranges::all_of(loops, [&](LoopRef loop) { return is_unit(s, loop); })) {
-    return;
-  }
+  if (work < kWorthThreads || real_loops(s, loops).empty()) return;
   // With symbolic extents the proof may be out of reach for all the loops together, but not for the first
   // few.
   for (std::vector<LoopRef> outer = loops; !outer.empty(); outer.pop_back()) {

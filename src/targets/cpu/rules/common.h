@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "arith/linear.h"
 #include "kiln/compile.h"
 #include "targets/tiles.h"
 
@@ -11,6 +12,10 @@ namespace kiln::cpu {
 
 /// The lanes of one register, for the stage's values.
 int64_t lanes_for(const Stage& stage, const TargetInfo& target);
+
+/// Whether the next step of `outer` takes the address on from where a whole run of `inner` ends, so that the
+/// two act as one axis.
+bool continues(const Linear& address, const Axis& outer, const Axis& inner);
 
 /// Fuses the loops and spreads them over the cores, if the work is worth waking them for.
 void parallelize(Schedule& s, const std::vector<LoopRef>& loops, int64_t work);

@@ -31,12 +31,6 @@ std::optional<size_t> count_task_axes(const Contraction& scores) {
   return count;
 }
 
-std::vector<LoopRef> task_loops(const Schedule& s, BlockRef block, size_t task_axes) {
-  std::vector<LoopRef> loops = own_loops(s, block).spatial;
-  loops.resize(task_axes);
-  return loops;
-}
-
 /// Each lane has a part of each dot product, and the parts of neighbouring keys are then added up together,
 /// by a block with loops of its own. Returns the loop in which a few keys of one head are read.
 LoopRef multiply_along_depth(Schedule& s, BlockRef block, size_t task_axes, int64_t lanes) {
@@ -87,11 +81,12 @@ bool schedule_decoding(Schedule& s, BlockRef block, const TargetInfo& target) {
 
   // Whether the stages agree on their tasks is for `merge` to prove.
   return try_steps(s, [&](Schedule& t) {
-    auto outer = map(blocks, [&](BlockRef own) { return task_loops(t, own, *task_axes); });
+    auto outer =
+        map(blocks, [&](BlockRef own) { return leading_loops(own_loops(t, own).spatial, *task_axes); });
     const LoopRef reads_keys =
         multiply_along_depth(t, block, *task_axes, lanes_for(attention.scores.stage, target));
-    const std::vector<LoopRef> sums = t.get_loops(block);
-    outer.emplace(outer.begin() + 1, sums.begin(), sums.begin() + static_cast<ptrdiff_t>(*task_axes));
+    // The first product is now two blocks: the parts, in its old loops, and then their sums.
+    outer.insert(outer.begin() + 1, leading_loops(t.get_loops(block), *task_axes));
     for (const BlockRef own : std::span(blocks).subspan(1, blocks.size() - 2))
       vectorize_block(t, own, target);
     // A trip then has enough lines to fetch from several places at once.

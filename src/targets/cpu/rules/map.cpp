@@ -95,8 +95,13 @@ bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
   std::vector<LoopRef> members;
   if (period >= lanes / 2 || (period && transposes)) {
     const auto [periods, within] = split_in_two(s, elements, *period, Tail::Peel);
-    (transposes ? members : outer).push_back(transposes ? within : periods);
-    elements = transposes ? periods : within;
+    if (transposes) {
+      members.push_back(within);
+      elements = periods;
+    } else {
+      outer.push_back(periods);
+      elements = within;
+    }
   }
   const auto [vectors, lane] = split_in_two(s, elements, lanes, Tail::Peel);
   if (transposes) {
@@ -113,9 +118,9 @@ bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
     if (outer.size() == 1) outer.push_back(vectors);
   } else if (crosses) {
     // Neighbouring vectors then use up the cache lines that the first has fetched.
-    const std::vector<LoopRef> parts = s.split(outer[*crossing], {std::nullopt, kCrossingRun});
-    outer[*crossing] = parts[0];
-    s.reorder(concatenated(outer, {vectors, parts[1]}));
+    const auto [runs, neighbour] = split_in_two(s, outer[*crossing], kCrossingRun);
+    outer[*crossing] = runs;
+    s.reorder(concatenated(outer, {vectors, neighbour}));
   } else if (typical_extent(s, vectors) >= 4 * kVectorsPerTask) {
     outer.push_back(s.split(vectors, {std::nullopt, kVectorsPerTask})[0]);
   }

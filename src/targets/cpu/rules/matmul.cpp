@@ -64,7 +64,8 @@ struct Footprints {
   /// How many row tiles sweep a panel before the next panel's turn.
   /// Each sweep makes its own copy, if there is one, and enough tiles must share the cost of that.
   int64_t row_tiles_per_sweep(const TargetInfo& target, bool copies) const {
-    const int64_t cached = std::max<int64_t>(target.l2_bytes / 2 / row_tile_bytes, copies ? 48 : 8);
+    const int64_t fewest = copies ? 48 : 8;
+    const int64_t cached = std::max<int64_t>(target.l2_bytes / 2 / row_tile_bytes, fewest);
     return has_open_rows() ? cached : even_piece(row_tiles, cached);
   }
 };
@@ -113,7 +114,8 @@ void unroll_squares(Schedule& s, const Contraction& product, const std::vector<L
   for (const auto& [stride, loop] : by_stride) {
     const auto extent = s.describe(loop).extent.as_int();
     const bool runs_on = stride == length && extent;
-    (runs_on ? run : others).insert((runs_on ? run : others).begin(), loop);
+    std::vector<LoopRef>& side = runs_on ? run : others;
+    side.insert(side.begin(), loop);
     if (runs_on) length *= *extent;
   }
   if (length == 1) return;
@@ -174,13 +176,13 @@ bool rows_share_steps(const Contraction& product) {
 
 /// A tile's rows are short streams, which the hardware does not learn in time. So what is too large to be in
 /// the cache already is fetched a tile ahead.
-void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const std::vector<Buffer>& at_hand,
+void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const std::vector<Buffer>& left_out,
                    int64_t cached_bytes, const TargetInfo& target) {
   const Site loop = s.state().find(row_tiles);
   for (const Buffer& tensor : s.state().function().parameters()) {
     const auto bytes = [&](const Expr& elements) { return typical(elements) * size_of(tensor.dtype()); };
     const int64_t size = ample(bytes_of(tensor));
-    if (contains(at_hand, tensor) || size <= target.l2_bytes / 4) continue;
+    if (contains(left_out, tensor) || size <= target.l2_bytes / 4) continue;
     if (!choose_whether(s, "prefetch_rows", size > cached_bytes)) continue;
     const auto footprint = footprint_of(loop, tensor);
     if (footprint && is_const(footprint->elements()) && bytes(footprint->elements()) <= target.l1_bytes) {
@@ -275,17 +277,17 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
     prefetch_weights(s, block, *product, panels, steps.back());
   }
   const int64_t cached_bytes = in_tiles ? target.l2_bytes / 2 : 2 * target.l2_bytes;
-  std::vector<Buffer> at_hand = {product->right.buffer()};
+  std::vector<Buffer> left_out = {product->right.buffer()};
   // Every panel would fetch the same rows again, and tile registers leave no idle slots for that.
-  if (in_tiles && sweeps) at_hand.push_back(product->left.buffer());
+  if (in_tiles && sweeps) left_out.push_back(product->left.buffer());
   // A sum of blocks has several small operands, which stay cached from panel to panel.
-  if (part) at_hand = s.state().function().inputs;
+  if (part) left_out = s.state().function().inputs;
   // Every step pays for a prefetch, while a tile waits for its rows only once.
   constexpr int64_t kDeep = 1024;
   const bool is_deep = !in_tiles && typical_count(product->steps()) >= kDeep;
   const bool is_busy = sweeps && multiply_adds <= kSmallTile && !part;
   if ((!copies || part) && !steps.empty() && !is_deep && !is_busy)
-    prefetch_rows(s, row_tiles, steps.back(), at_hand, cached_bytes, target);
+    prefetch_rows(s, row_tiles, steps.back(), left_out, cached_bytes, target);
   parallelize(s, concatenated(tiled.batch, outer), work_of(product->stage) / 4);
   return true;
 }

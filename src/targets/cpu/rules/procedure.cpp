@@ -40,8 +40,9 @@ class Motions {
     Tally tally;
     for (const auto& [address, weight] : motions_) {
       const auto stride = stride_along(address, var);
-      if (!stride || !stride->is_zero())
-        (stride && (*stride - 1).is_zero() ? tally.dense : tally.scattered) += weight;
+      if (stride && stride->is_zero()) continue;
+      const bool is_dense = stride && (*stride - 1).is_zero();
+      (is_dense ? tally.dense : tally.scattered) += weight;
     }
     return tally;
   }
@@ -49,9 +50,7 @@ class Motions {
   /// Whether every access runs on from the end of `inner` with the next step of `outer`.
   bool runs_on(const Iterator& outer, const Iterator& inner) const {
     return std::ranges::all_of(motions_, [&](const Motion& motion) {
-      const auto step = stride_along(motion.address, outer.var);
-      const auto inner_step = stride_along(motion.address, inner.var);
-      return step && inner_step && (*step - *inner_step * Linear::of(inner.extent)).is_zero();
+      return continues(motion.address, {outer.var, outer.extent}, {inner.var, inner.extent});
     });
   }
 
@@ -72,7 +71,8 @@ bool schedule_procedure(Schedule& s, BlockRef block, const TargetInfo& target) {
   const Motions motions(site.block());
   const auto cost = [&](const Iterator& point) {
     const auto [dense, scattered] = motions.along(point.var);
-    return std::pair(is_int(point.extent, 1) || dense <= scattered, scattered);
+    const bool is_unfit = is_int(point.extent, 1) || dense <= scattered;
+    return std::pair(is_unfit, scattered);
   };
   const auto last = std::ranges::min_element(points, {}, cost);
   if (cost(*last).first) return false;

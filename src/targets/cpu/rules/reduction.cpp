@@ -21,10 +21,10 @@ constexpr int64_t kScalarTail = 4;
 void reduce_by_lanes(Schedule& s, BlockRef block, LoopRef loop, int64_t most_lanes) {
   int64_t lanes = std::min<int64_t>(most_lanes, std::bit_floor<uint64_t>(typical_extent(s, loop) / 2));
   while (lanes >= kScalarTail) {
-    const std::vector<LoopRef> parts = s.split(loop, {std::nullopt, lanes}, Tail::Peel);
-    s.set_scope(s.rfactor(parts[1], -1), Scope::Local);
-    s.vectorize(parts[1]);
-    if (is_short(s, parts[0], kScalarTail)) s.unroll(parts[0]);
+    const auto [vectors, lane] = split_in_two(s, loop, lanes, Tail::Peel);
+    s.set_scope(s.rfactor(lane, -1), Scope::Local);
+    s.vectorize(lane);
+    if (is_short(s, vectors, kScalarTail)) s.unroll(vectors);
     loop = s.get_loops(block).back();
     if (lanes == kScalarTail) return s.unroll(loop);
     lanes = std::max(lanes / 4, kScalarTail);
@@ -59,17 +59,16 @@ void join_stored_source(Schedule& s, BlockRef root, Rows& rows, const TargetInfo
 void vectorize_block(Schedule& s, BlockRef block, const TargetInfo& target) {
   const Stage stage = stage_of(s, block).value();
   const OwnLoops loops = own_loops(s, block);
-  const auto is_real = [&](LoopRef loop) { return !is_unit(s, loop); };
-  const std::vector<LoopRef> spatial = filter(loops.spatial, is_real);
-  const std::vector<LoopRef> steps = filter(loops.reduction, is_real);
+  const std::vector<LoopRef> spatial = real_loops(s, loops.spatial);
+  const std::vector<LoopRef> steps = real_loops(s, loops.reduction);
   const int64_t lanes = lanes_for(stage, target);
   if (!spatial.empty() && (steps.empty() || reduces_columns(stage))) {
-    const std::vector<LoopRef> parts = s.split(spatial.back(), {std::nullopt, lanes}, Tail::Peel);
-    s.reorder(concatenated(loops.reduction, parts));
-    s.vectorize(parts[1]);
-    if (!steps.empty() && is_short(s, parts[0], kVectorsInFlight)) s.unroll(parts[0]);
+    const auto [vectors, lane] = split_in_two(s, spatial.back(), lanes, Tail::Peel);
+    s.reorder(concatenated(loops.reduction, {vectors, lane}));
+    s.vectorize(lane);
+    if (!steps.empty() && is_short(s, vectors, kVectorsInFlight)) s.unroll(vectors);
   } else if (!steps.empty()) {
-    s.reorder(concatenated(filter(loops.reduction, std::not_fn(is_real)), steps));
+    s.reorder(concatenated(unit_loops(s, loops.reduction), steps));
     reduce_by_lanes(s, block, steps.back(), lanes * kVectorsInFlight);
   }
 }
@@ -95,10 +94,9 @@ std::optional<Rows> compute_by_rows(Schedule& s, BlockRef root, const TargetInfo
   if (!row_axes.empty() && reduces_columns(leader.stage) &&
       leader.follows[*contiguous_axis(leader.stage)] == row_axes.back()) {
     const auto columns = std::ranges::find(rows, loops[row_axes.back()]);
-    const std::vector<LoopRef> parts =
-        s.split(*columns, {std::nullopt, lanes * kVectorsInFlight}, Tail::Peel);
-    *columns = parts[0];
-    within.push_back(parts[1]);
+    const auto [bands, column] = split_in_two(s, *columns, lanes * kVectorsInFlight, Tail::Peel);
+    *columns = bands;
+    within.push_back(column);
   }
   if (rows.empty()) rows.push_back(loops.empty() ? s.add_unit_loop(root) : s.add_unit_loop(loops[0]));
   s.reorder(concatenated(rows, within));

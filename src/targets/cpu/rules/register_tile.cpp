@@ -38,12 +38,6 @@ double cycles_for(int64_t all_rows, int64_t all_vectors, int64_t rows, int64_t v
   return static_cast<double>(full_panels) * panel(vectors) + panel(all_vectors % vectors);
 }
 
-bool continues(const Linear& address, const Axis& outer, const Axis& inner) {
-  const auto step = stride_along(address, outer.var);
-  const auto inner_step = stride_along(address, inner.var);
-  return step && inner_step && (*step - *inner_step * Linear::of(inner.extent)).is_zero();
-}
-
 /// The last of the axes, and those before it that it continues in the operand.
 std::vector<Axis> last_run(const Stage& stage, const Operand& operand, std::vector<Axis> axes) {
   Analyzer analyzer(stage.all_axes());

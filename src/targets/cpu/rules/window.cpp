@@ -49,28 +49,27 @@ std::vector<LoopRef> tile_window(Schedule& s, BlockRef block, const TargetInfo& 
 
   OwnLoops loops = own_loops(s, block);
   loops.spatial.erase(loops.spatial.begin(), loops.spatial.begin() + static_cast<ptrdiff_t>(kept));
-  const auto is_real = [&](LoopRef loop) { return !is_unit(s, loop); };
-  std::vector<LoopRef> outer = filter(loops.spatial, is_real);
-  s.reorder(concatenated(filter(loops.spatial, std::not_fn(is_real)), outer));
-  const auto channels = s.split(outer.back(), {std::nullopt, lanes_for(stage, target)}, Tail::Peel);
+  std::vector<LoopRef> outer = real_loops(s, loops.spatial);
+  s.reorder(concatenated(unit_loops(s, loops.spatial), outer));
+  const auto [vectors, lane] = split_in_two(s, outer.back(), lanes_for(stage, target), Tail::Peel);
   outer.pop_back();
 
-  std::vector<LoopRef> registers = {channels[1]};
+  std::vector<LoopRef> registers = {lane};
   if (is_unrolled && !outer.empty()) {
     const int64_t width = typical_extent(s, outer.back());
     const auto lengths =
         scaled_options(even_piece(width, kMaxRun), 1, std::min(width, target.vector_registers / int64_t{2}));
-    const auto run = s.split(outer.back(), {std::nullopt, choose_afresh(s, "run", lengths)}, Tail::Peel);
-    outer.back() = run[0];
-    registers.insert(registers.begin(), run[1]);
+    const auto [runs, output] = split_in_two(s, outer.back(), choose_afresh(s, "run", lengths), Tail::Peel);
+    outer.back() = runs;
+    registers.insert(registers.begin(), output);
   }
-  outer.push_back(channels[0]);
+  outer.push_back(vectors);
   s.reorder(concatenated(concatenated(outer, loops.reduction), registers));
-  finish_tiles_at(s, block, channels[0], registers);
+  finish_tiles_at(s, block, vectors, registers);
   keep_in_registers(s, registers);
 
   // Neighbouring outputs then share the loads of one row of the window.
-  const std::vector<LoopRef> taps = filter(loops.reduction, is_real);
+  const std::vector<LoopRef> taps = real_loops(s, loops.reduction);
   if (is_unrolled && !taps.empty() && is_short(s, taps.back(), kMaxUnrolledTaps) &&
       choose_whether(s, "unroll", true)) {
     s.unroll(taps.back());

@@ -1,6 +1,5 @@
 #include "targets/gpu/c/dialect.h"
 
-#include "ir/traverse.h"
 #include "support/containers.h"
 #include "support/error.h"
 
@@ -35,11 +34,6 @@ std::string Dialect::define(const std::string& result, const std::string& name, 
 }
 
 void Dialect::need(std::string_view definition) { append_unique(definitions_, std::string(definition)); }
-
-bool holds_async_copy(const Stmt& body) {
-  const auto is_async = [](const Store* store) { return store->value->op == Op::Async; };
-  return std::ranges::any_of(find_all<Store>(body), is_async);
-}
 
 std::string join_sources(const std::vector<KernelSource>& sources) {
   std::vector<std::string> parts;

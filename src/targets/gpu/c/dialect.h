@@ -81,8 +81,6 @@ class Dialect {
   std::vector<std::string> definitions_;
 };
 
-bool holds_async_copy(const Stmt& body);
-
 /// The text of a kernel, and the definitions that must come before it.
 struct KernelSource {
   std::vector<std::string> definitions;

@@ -10,6 +10,11 @@
 namespace kiln::gpu {
 namespace {
 
+bool holds_async_copy(const Stmt& body) {
+  const auto is_async = [](const Store* store) { return store->value->op == Op::Async; };
+  return std::ranges::any_of(find_all<Store>(body), is_async);
+}
+
 class KernelPrinter {
  public:
   KernelPrinter(const GpuKernel& kernel, Dialect& dialect)
@@ -25,7 +30,7 @@ class KernelPrinter {
     std::vector<SharedArray> arrays;
     for (const Alloc* alloc : find_all<Alloc>(function.body)) {
       if (alloc->buffer->scope != Scope::Shared) continue;
-      arrays.push_back({alloc->buffer.dtype(), symbols_.of(alloc->buffer), size_of(alloc->buffer),
+      arrays.push_back({alloc->buffer.dtype(), symbols_.of(alloc->buffer), array_length(alloc->buffer),
                         kernel_.shared.offsets.at(alloc->buffer)});
     }
     Lines body = dialect_.declare(arrays);
@@ -37,7 +42,8 @@ class KernelPrinter {
   }
 
  private:
-  static int64_t size_of(const Buffer& buffer) {
+  /// C has no empty arrays.
+  static int64_t array_length(const Buffer& buffer) {
     return std::max<int64_t>(buffer.shape()[0].as_int().value(), 1);
   }
 
@@ -75,7 +81,7 @@ class KernelPrinter {
     if (buffer->scope == Scope::Shared) return;
     const int lanes = symbols_.lanes_of(buffer);
     add("{} {}[{}];", dialect_.type({buffer.dtype(), lanes}), symbols_.of(buffer),
-        ceil_div(size_of(buffer), lanes));
+        ceil_div(array_length(buffer), lanes));
   }
 
   void print(const If& branch, ValuePrinter& values) {
@@ -163,7 +169,7 @@ class KernelPrinter {
 
   /// Only 16 aligned bytes, or as many zeros, can be copied that way.
   bool copy_async(const Place& to, const Expr& value, ValuePrinter& values) {
-    if (value->op != Op::Async || to.lanes * kiln::size_of(value.dtype()) != 16) return false;
+    if (value->op != Op::Async || to.lanes * size_of(value.dtype()) != 16) return false;
     Expr source = value->operands[0];
     Expr is_inside = true;
     while (source->op == Op::IfThenElse && source->operands[0]->type == kBool &&

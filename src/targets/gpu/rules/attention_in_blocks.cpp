@@ -104,18 +104,21 @@ class AttentionScheduler {
   }
 
   void take_blocks_apart(BlockRef result) {
-    const auto exports = map(std::array{blocks_.peak, blocks_.mass, blocks_.part}, [&](BlockRef block) {
+    const auto store = [&](BlockRef block) {
       return s_.cache_read(blocks_.running, s_.describe(block).writes[0], Scope::Global);
-    });
+    };
+    const BlockRef peaks = store(blocks_.peak);
+    const BlockRef masses = store(blocks_.mass);
+    const BlockRef parts = store(blocks_.part);
     std::vector<OwnLoops> nests = work_on_block();
-    for (const BlockRef of_rows : {exports[0], exports[1]}) {
+    for (const BlockRef of_rows : {peaks, masses}) {
       const auto [warps, own, threads] =
           split_rows(nests.emplace_back(own_loops(s_, of_rows)).spatial.back());
       s_.reorder({threads, own});
       s_.unroll(own);
       bind({warps, threads});
     }
-    deal_columns(nests.emplace_back(own_loops(s_, exports[2])));
+    deal_columns(nests.emplace_back(own_loops(s_, parts)));
     const LoopRef groups = merge(nests, strip_rank() + 1);
     for (const BlockRef operand : {blocks_.queries, blocks_.keys, blocks_.values}) copy(operand, groups, 1);
     s_.bind(groups, ThreadAxis::BlockX);
@@ -150,7 +153,7 @@ class AttentionScheduler {
       mix_in_threads(part);
     }
     for (const OwnLoops& of_keys : {logits, weights}) {
-      unroll(deal(of_keys.spatial.end()[-2], of_keys.spatial.back(), key_lanes()));
+      unroll(deal(of_keys.spatial, key_lanes()));
     }
     for (const OwnLoops& of_rows : {peak, mass}) {
       unroll(deal(of_rows.spatial.back(), of_rows.reduction[0], key_lanes()));
@@ -163,7 +166,7 @@ class AttentionScheduler {
     intrinsic.is_in_quads = true;
     const LoopRef all_rows = nest.spatial.end()[-2];
     const std::vector<LoopRef> zeros = s_.get_loops(s_.decompose_reduction(block, all_rows));
-    unroll(deal(zeros.end()[-2], zeros.back(), 2));
+    unroll(deal(zeros, 2));
 
     const auto [warps, rows] = split_in_two(s_, all_rows, kRowsOfWarp);
     const auto [tiles, columns] = split_in_two(s_, nest.spatial.back(), intrinsic.columns);
@@ -179,7 +182,7 @@ class AttentionScheduler {
     const Buffer keys = s_.describe(blocks_.keys).writes[0];
     const BlockRef fetch = s_.cache_read(blocks_.scores, keys);
     const auto [runs, step] = split_in_two(s_, nest.reduction[0], lanes_for(keys.dtype(), target_));
-    const auto [row, key, lane] = named_parts<3>(deal(nest.spatial.end()[-2], nest.spatial.back(), 1));
+    const auto [row, key, lane] = named_parts<3>(deal(nest.spatial, 1));
     s_.reorder({runs, key, row, lane, step});
     s_.compute_at(fetch, key);
     s_.vectorize(s_.get_loops(fetch).back());
@@ -191,8 +194,7 @@ class AttentionScheduler {
     s_.set_scope(blocks_.weights, Scope::Shared);
     s_.storage_align(blocks_.weights, -2, 16, 8);
     const auto [runs, key] = split_in_two(s_, nest.reduction[0], 4);
-    const auto registers =
-        concatenated({key}, deal(nest.spatial.end()[-2], nest.spatial.back(), column_lanes()));
+    const auto registers = concatenated({key}, deal(nest.spatial, column_lanes()));
     s_.reorder(concatenated({runs}, registers));
     keep_in_registers(s_, registers);
   }
@@ -213,9 +215,12 @@ class AttentionScheduler {
     return {own_row, own_vector, lane};
   }
 
-  void deal_columns(const OwnLoops& nest) {
-    keep_in_registers(s_, deal(nest.spatial.end()[-2], nest.spatial.back(), column_lanes()));
+  /// The same for a nest whose last two loops are over the rows and the columns.
+  std::vector<LoopRef> deal(const std::vector<LoopRef>& nest, int64_t lanes) {
+    return deal(nest[nest.size() - 2], nest.back(), lanes);
   }
+
+  void deal_columns(const OwnLoops& nest) { keep_in_registers(s_, deal(nest.spatial, column_lanes())); }
 
   /// From z inwards.
   void bind(const std::vector<LoopRef>& loops) {
@@ -229,9 +234,8 @@ class AttentionScheduler {
 
   /// Makes one loop of the first `rank` of every nest.
   LoopRef merge(const std::vector<OwnLoops>& nests, size_t rank) {
-    return s_.merge(map(nests, [&](const OwnLoops& nest) {
-      return as_one(s_, {nest.spatial.begin(), nest.spatial.begin() + static_cast<ptrdiff_t>(rank)});
-    }));
+    return s_.merge(
+        map(nests, [&](const OwnLoops& nest) { return as_one(s_, leading_loops(nest.spatial, rank)); }));
   }
 
   int64_t count_stages() const {

@@ -67,6 +67,7 @@ double cycles_for(const GroupTile& tile, const Contraction& product, const Targe
   constexpr double kBarrier = 40;
   constexpr double kBytesInCycle = 32;
   constexpr double kSharedBytesInCycle = 128;
+  constexpr double kMultiplyAddsInCycle = 128;
   constexpr int64_t kMostResidentWarps = 16;
   const auto real = [](int64_t count) { return static_cast<double>(count); };
   const auto [rows, columns, steps] = tile.shape;
@@ -78,7 +79,7 @@ double cycles_for(const GroupTile& tile, const Contraction& product, const Targe
       1, std::max<int64_t>(groups, 1));
 
   const int64_t bytes = steps * factor_bytes(product);
-  double multiplying = real(rows * columns * steps) / 128;
+  double multiplying = real(rows * columns * steps) / kMultiplyAddsInCycle;
   double finishing = 0;
   if (tile.uses_tensor_cores) {
     const int64_t fetched = tile.warps() / tile.layers * (tile.own_rows + tile.own_columns) * bytes;
@@ -93,6 +94,14 @@ double cycles_for(const GroupTile& tile, const Contraction& product, const Targe
   return real(groups) / real(resident) * (kRoundTrip + turns * turn + finishing);
 }
 
+/// By what factor a tile's steps may grow. A small tile does little work in a turn, so it takes more steps at
+/// once to make fewer round trips to memory.
+int64_t most_deepening(const TileShape& tile, bool slides) {
+  const int64_t sides = tile.rows + tile.columns;
+  if (sides <= 128 && !slides) return 4;
+  return sides <= 192 ? 2 : 1;
+}
+
 /// Each tile at every depth and number of stages that is worth trying. Of those that cost the same, the
 /// earlier is better.
 std::vector<GroupTile> candidates(bool uses_tensor_cores, const Contraction& product,
@@ -104,11 +113,8 @@ std::vector<GroupTile> candidates(bool uses_tensor_cores, const Contraction& pro
     const bool needs_registers = product.steps().size() > 1 || product.right.is_decoded();
     if (needs_registers && tile.own_rows * tile.own_columns > kMostSumsBesideWindows) continue;
     if (uses_tensor_cores) tile.shape.steps *= 2 / factor_bytes(product);
-    const int64_t sides = tile.shape.rows + tile.shape.columns;
-    const int64_t deepest = tile.shape.steps * (!target.has_async_copies  ? 1
-                                                : sides <= 128 && !slides ? 4
-                                                : sides <= 192            ? 2
-                                                                          : 1);
+    const int64_t deepest =
+        tile.shape.steps * (target.has_async_copies ? most_deepening(tile.shape, slides) : 1);
     for (; tile.shape.steps <= deepest; tile.shape.steps *= 2) {
       for (const int64_t stages : {3, 4, 2, 1}) {
         tile.stages = stages;

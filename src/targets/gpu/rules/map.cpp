@@ -24,10 +24,10 @@ bool schedule_map(Schedule& s, BlockRef block, const TargetInfo& target) {
 
   std::vector<LoopRef> items = own_loops(s, block).spatial;
   const LoopRef elements = as_one(s, {items.begin() + static_cast<ptrdiff_t>(first), items.end()});
-  const std::vector<LoopRef> parts = s.split(elements, {std::nullopt, lanes});
+  const auto [vectors, lane] = split_in_two(s, elements, lanes);
   items.resize(first);
-  s.vectorize(parts[1]);
-  bind_to_grid(s, concatenated(items, {parts[0]}), 256, target);
+  s.vectorize(lane);
+  bind_to_grid(s, concatenated(items, {vectors}), 256, target);
   return true;
 }
 

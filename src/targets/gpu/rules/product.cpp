@@ -17,8 +17,10 @@ std::vector<int64_t> groups_of(const Schedule& s, BlockRef block, const Contract
                                bool fuses_steps) {
   constexpr int64_t kBatch = 0;
   constexpr int64_t kRows = 1;
+  constexpr int64_t kColumnsBeforeSteps = 2;
   constexpr int64_t kFirstStep = 3;
-  const int64_t columns = is_row_major(product) ? kFirstStep + std::ssize(product.steps()) : 2;
+  const int64_t columns =
+      is_row_major(product) ? kFirstStep + std::ssize(product.steps()) : kColumnsBeforeSteps;
   return map(s.state().find(block).block().iterators, [&](const Iterator& iterator) -> int64_t {
     if (uses(vars_of(product.rows()), iterator.var)) return kRows;
     if (uses(vars_of(product.columns()), iterator.var)) return columns;

@@ -43,14 +43,14 @@ std::optional<Operand> codes_in(const Stage& stage) {
   return has_codes ? std::optional(product->right) : std::nullopt;
 }
 
-class Rows {
+class RowScheduler {
  public:
   /// The rows are the axes that a reduction shares with the root: the largest that can be computed with it.
-  static std::optional<Rows> match(Schedule& s, BlockRef root, const TargetInfo& target) {
+  static std::optional<RowScheduler> match(Schedule& s, BlockRef root, const TargetInfo& target) {
     std::vector<Feeder> candidates = find_feeders(s, root);
     while (const auto leader = largest_reduction(candidates)) {
       Schedule trial = s;
-      if (Rows rows(stage_of(s, root).value(), root, *leader, target); rows.gather(trial)) {
+      if (RowScheduler rows(stage_of(s, root).value(), root, *leader, target); rows.collect_feeders(trial)) {
         s = trial;
         return rows;
       }
@@ -92,9 +92,9 @@ class Rows {
     std::vector<LoopRef> vector;
     for (size_t i = 0; i < loops.size(); ++i) {
       if (across && i == axes_.back()) {
-        const std::vector<LoopRef> parts = s.split(loops[i], {std::nullopt, lanes});
-        rows.push_back(parts[0]);
-        vector = {parts[1]};
+        const auto [vectors, lane] = split_in_two(s, loops[i], lanes);
+        rows.push_back(vectors);
+        vector = {lane};
       } else {
         (contains(axes_, i) || is_unit(s, loops[i]) ? rows : within).push_back(loops[i]);
       }
@@ -107,8 +107,8 @@ class Rows {
     }
     if (!within.empty()) {
       const int64_t width = across ? 1 : lanes_along(s.describe(within.back()).extent, root_);
-      const std::vector<LoopRef> parts = s.split(as_one(s, within), {std::nullopt, members, width});
-      deal_out(s, parts[1], parts[0], across ? vector : std::vector{parts[2]},
+      const auto [turns, member, lane] = split_in_three(s, as_one(s, within), members, width);
+      deal_out(s, member, turns, across ? vector : std::vector{lane},
                across ? axis_across() : ThreadAxis::ThreadX);
     } else if (across && root_.is_map()) {
       s.vectorize(vector[0]);
@@ -117,7 +117,7 @@ class Rows {
   }
 
  private:
-  Rows(Stage root, BlockRef block, Feeder leader, const TargetInfo& target)
+  RowScheduler(Stage root, BlockRef block, Feeder leader, const TargetInfo& target)
       : root_(std::move(root)), block_(block), leader_(std::move(leader)), target_(target) {
     for (size_t i = 0; i < root_.axes.size(); ++i) {
       if (contains(leader_.follows, i) && !is_int(root_.axes[i].extent, 1)) axes_.push_back(i);
@@ -125,7 +125,7 @@ class Rows {
   }
 
   /// Inlines the maps between the reductions, and says whether the leader is among those.
-  bool gather(Schedule& s) {
+  bool collect_feeders(Schedule& s) {
     if (!serves_one_row(leader_) || (count() < target_.compute_units && length() > kLongRow)) return false;
     const auto joins = [&](const Feeder& feeder) { return feeder.stage.is_map() || serves_one_row(feeder); };
     for (const Feeder& feeder : find_feeders(s, block_, joins)) {
@@ -215,19 +215,20 @@ class Rows {
                               ? lanes_dividing(real.back().extent, lanes_for(stage, target_))
                               : 1;
     if (members * lanes == 1) return;
-    const std::vector<LoopRef> parts = s.split(as_one(s, steps), {std::nullopt, members * lanes});
-    s.rfactor(parts[1], -1);
-    const std::vector<LoopRef> partial = s.split(parts[1], {members, lanes});
-    deal_out(s, partial[0], parts[0], {partial[1]}, ThreadAxis::ThreadX);
-    const std::vector<LoopRef> total = s.split(s.get_loops(block).back(), {members, lanes});
-    s.unroll(total[1]);
-    if (members > 1) s.bind(total[0], ThreadAxis::ThreadX);
+    const auto [turns, partials] = split_in_two(s, as_one(s, steps), members * lanes);
+    s.rfactor(partials, -1);
+    const auto [member, lane] = named_parts<2>(s.split(partials, {members, lanes}));
+    deal_out(s, member, turns, {lane}, ThreadAxis::ThreadX);
+    // What is left of the block combines the partial results.
+    const auto [total_member, total_lane] =
+        named_parts<2>(s.split(s.get_loops(block).back(), {members, lanes}));
+    s.unroll(total_lane);
+    if (members > 1) s.bind(total_member, ThreadAxis::ThreadX);
   }
 
   void reduce_across(Schedule& s, BlockRef block, int64_t members) const {
     const OwnLoops loops = own_loops(s, block);
-    const auto is_real = [&](LoopRef loop) { return !is_unit(s, loop); };
-    const std::vector<LoopRef> vector = filter(loops.spatial, is_real);
+    const std::vector<LoopRef> vector = real_loops(s, loops.spatial);
     if (loops.reduction.empty()) return;
     // The steps that share a byte stay with one member.
     const Stage stage = stage_of(s, block).value();
@@ -240,13 +241,13 @@ class Rows {
       steps = bytes;
       run = {step};
     }
-    const std::vector<LoopRef> parts = s.split(steps, {std::nullopt, members});
-    s.reorder(concatenated(concatenated(filter(loops.spatial, std::not_fn(is_real)), parts),
-                           concatenated(run, vector)));
-    if (members > 1) s.rfactor(parts[1], 0);
-    s.reorder({parts[1], parts[0]});
+    const auto [turns, member] = split_in_two(s, steps, members);
+    s.reorder(
+        concatenated(concatenated(unit_loops(s, loops.spatial), {turns, member}), concatenated(run, vector)));
+    if (members > 1) s.rfactor(member, 0);
+    s.reorder({member, turns});
     for (const LoopRef step : run) s.unroll(step);
-    deal_out(s, parts[1], parts[0], vector, axis_across());
+    deal_out(s, member, turns, vector, axis_across());
     if (members == 1) return;
     const std::vector<LoopRef> all = s.get_loops(block);
     if (!vector.empty()) {
@@ -269,7 +270,7 @@ class Rows {
 
 bool schedule_rows(Schedule& s, BlockRef root, const TargetInfo& target) {
   Schedule trial = s;
-  const auto rows = Rows::match(trial, root, target);
+  const auto rows = RowScheduler::match(trial, root, target);
   if (!rows) return false;
   if (!try_steps(trial, [&](Schedule& t) { rows->schedule(t); })) {
     keep_notes(s, trial);
@@ -283,7 +284,7 @@ bool schedule_rows(Schedule& s, BlockRef root, const TargetInfo& target) {
 
 std::optional<std::vector<LoopRef>> compute_by_rows(Schedule& s, BlockRef root, int64_t members,
                                                     const TargetInfo& target) {
-  const auto rows = Rows::match(s, root, target);
+  const auto rows = RowScheduler::match(s, root, target);
   if (!rows || rows->are_contiguous()) return std::nullopt;
   return rows->arrange(s, members, false, 1);
 }

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kMaxRows = 8;
 constexpr int64_t kMaxSums = 64;
 /// A group covers this many tiles across, so that its threads share their reads both ways in the cache.
-constexpr int64_t kTilesAcross = 8;
+constexpr int64_t kTilesInBand = 8;
 
 struct ThreadTile : TileShape {
   /// How many threads have the same sums, each for its own part of the steps.
@@ -111,7 +111,7 @@ void unroll_steps(Schedule& s, LoopRef steps) {
   const int64_t extent = s.describe(steps).extent.as_int().value_or(1);
   const auto divides = [&](int64_t factor) { return factor == 1 || extent % factor == 0; };
   const int64_t factor = choose_afresh(s, "unroll", filter(std::to_array<int64_t>({1, 2, 4}), divides));
-  if (factor > 1) s.unroll(s.split(steps, {std::nullopt, factor})[1]);
+  if (factor > 1) s.unroll(split_in_two(s, steps, factor).back());
 }
 
 }  // namespace
@@ -130,7 +130,7 @@ bool schedule_register_tiles(Schedule& s, BlockRef block, const TargetInfo& targ
     const int64_t column_tiles =
         t.describe(padded.columns).extent.as_int().value_or(tile.columns) / tile.columns;
     const auto [bands, tile_in_band, vector, lane] = named_parts<4>(t.split(
-        padded.columns, {std::nullopt, std::gcd(column_tiles, kTilesAcross), tile.columns / lanes, lanes}));
+        padded.columns, {std::nullopt, std::gcd(column_tiles, kTilesInBand), tile.columns / lanes, lanes}));
     const auto [all_turns, step] = split_in_two(t, padded.steps.back(), tile.steps);
     LoopRef turns = all_turns;
     if (tile.layers > 1) {

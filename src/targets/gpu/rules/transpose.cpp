@@ -14,10 +14,10 @@ constexpr int64_t kSide = 32;
 
 /// Threads along x take a row, and those along y every few rows.
 void spread(Schedule& s, LoopRef rows, LoopRef columns, int64_t rows_at_once) {
-  const std::vector<LoopRef> parts = s.split(rows, {std::nullopt, rows_at_once});
-  s.reorder({parts[1], columns, parts[0]});
-  s.unroll(parts[0]);
-  s.bind(parts[1], ThreadAxis::ThreadY);
+  const auto [turns, threads] = split_in_two(s, rows, rows_at_once);
+  s.reorder({threads, columns, turns});
+  s.unroll(turns);
+  s.bind(threads, ThreadAxis::ThreadY);
   s.bind(columns, ThreadAxis::ThreadX);
 }
 
@@ -47,11 +47,11 @@ bool schedule_transpose(Schedule& s, BlockRef block, const TargetInfo& target) {
 
   return try_steps(s, [&](Schedule& t) {
     std::vector<LoopRef> tiles = own_loops(t, block).spatial;
-    const std::vector<LoopRef> rows = t.split(tiles[*crossing], {std::nullopt, kSide});
-    const std::vector<LoopRef> columns = t.split(tiles[*last], {std::nullopt, kSide});
-    tiles[*crossing] = rows[0];
-    tiles[*last] = columns[0];
-    t.reorder(concatenated(tiles, {rows[1], columns[1]}));
+    const auto [row_tiles, row] = split_in_two(t, tiles[*crossing], kSide);
+    const auto [column_tiles, column] = split_in_two(t, tiles[*last], kSide);
+    tiles[*crossing] = row_tiles;
+    tiles[*last] = column_tiles;
+    t.reorder(concatenated(tiles, {row, column}));
     const BlockRef copy = t.cache_read(block, loads[0]->buffer(), Scope::Shared);
     t.compute_at(copy, tiles.back());
     const size_t strided = index_of(loads[0]->operands, along);
@@ -63,7 +63,7 @@ bool schedule_transpose(Schedule& s, BlockRef block, const TargetInfo& target) {
     const auto groups = scaled_options(threads_up_to(256, target), kSide, threads_up_to(512, target));
     const int64_t rows_at_once = choose_afresh(t, "group", groups) / kSide;
     spread(t, tile[0], tile[1], rows_at_once);
-    spread(t, rows[1], columns[1], rows_at_once);
+    spread(t, row, column, rows_at_once);
     t.bind(as_one(t, tiles), ThreadAxis::BlockX);
   });
 }

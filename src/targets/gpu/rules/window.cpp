@@ -43,29 +43,28 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
     const BlockRef copy = t.cache_write(block);
     const BlockRef result = fuses ? absorb_epilogue(t, copy) : copy;
     OwnLoops loops = own_loops(t, block);
-    const auto is_real = [&](LoopRef loop) { return !is_unit(t, loop); };
-    std::vector<LoopRef> outer = filter(loops.spatial, is_real);
-    const std::vector<LoopRef> units = filter(loops.spatial, std::not_fn(is_real));
-    const std::vector<LoopRef> channels = t.split(outer.back(), {std::nullopt, lanes});
+    std::vector<LoopRef> outer = real_loops(t, loops.spatial);
+    const std::vector<LoopRef> units = unit_loops(t, loops.spatial);
+    const auto [vectors, lane] = split_in_two(t, outer.back(), lanes);
     outer.pop_back();
-    std::vector<LoopRef> registers = {channels[1]};
+    std::vector<LoopRef> registers = {lane};
     // In an image the texels of a line lie together, and so a run goes down and neighbours stand side by
     // side.
     const bool runs_down = target.has_images && outer.size() > 1;
     if (runs_down) std::ranges::reverse(loops.reduction);
     if (!outer.empty()) {
       LoopRef& along = outer.end()[runs_down ? -2 : -1];
-      const auto run = t.split(along, {std::nullopt, choose_run(t, along, items, target)});
-      along = run[0];
-      registers.insert(registers.begin(), run[1]);
+      const auto [runs, output] = split_in_two(t, along, choose_run(t, along, items, target));
+      along = runs;
+      registers.insert(registers.begin(), output);
     }
-    outer.insert(target.has_images ? outer.begin() : outer.end(), channels[0]);
+    outer.insert(target.has_images ? outer.begin() : outer.end(), vectors);
     outer = concatenated(units, outer);
     t.reorder(concatenated(concatenated(outer, loops.reduction), registers));
     t.reverse_compute_at(result, outer.back());
     keep_in_registers(t, registers);
     keep_in_registers(t, loops_inside(t, result, outer.back()));
-    const std::vector<LoopRef> taps = filter(loops.reduction, is_real);
+    const std::vector<LoopRef> taps = real_loops(t, loops.reduction);
     const bool has_few_taps = !taps.empty() && is_short(t, taps.back(), kMaxUnrolledTaps);
     if (has_few_taps && choose_whether(t, "unroll_taps", true)) t.unroll(taps.back());
     bind_to_grid(t, outer, 128, target);
