@@ -1,3 +1,5 @@
+// Automatic scheduling. A rule is a function that recognises blocks of some structure and applies schedule
+// primitives to them. Each block is offered to the rules in turn until one takes it.
 #include "targets/apply_rules.h"
 
 #include "schedule/state.h"

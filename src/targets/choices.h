@@ -11,8 +11,8 @@ namespace kiln {
 
 // How the built-in rules offer their choices to tuning.
 
-/// Like `Schedule::choose`, but each asking is a question of its own: "rows", then "rows2". A rule may
-/// schedule several blocks of one kernel, and the best answer for one is not the best for the next.
+/// Like `Schedule::choose`, but a name that is used again becomes a new question: "rows", then "rows2". A
+/// rule may schedule several blocks of one kernel, and the best answer for one is not the best for the next.
 int64_t choose_afresh(Schedule& s, std::string_view name, const std::vector<int64_t>& options);
 
 /// A question of yes or no.

@@ -6,6 +6,7 @@
 namespace kiln {
 namespace {
 
+/// For each axis of the stage, the axis of the root by which all of its consumers index it, if they agree.
 std::vector<std::optional<size_t>> axes_followed(const Stage& stage,
                                                  const std::vector<const Feeder*>& consumers) {
   std::vector<std::set<std::optional<size_t>>> seen(stage.axes.size());

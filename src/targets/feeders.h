@@ -7,7 +7,8 @@ namespace kiln {
 
 // The structure of a softmax or a norm: a root, and the reductions and maps that lead to it.
 
-/// A block that leads to the root, and for each of its axes the root's axis that it moves with.
+/// A block that leads to the root. `follows` has, for each of its axes, the root's axis that it moves with.
+/// In a softmax `y[i, j]`, the maximum `m[i]` is a feeder whose one axis follows the root's first.
 struct Feeder {
   BlockRef block;
   Stage stage;
@@ -18,8 +19,8 @@ struct Feeder {
   }
 };
 
-/// The root, and then the unscheduled blocks that only it needs, consumers first. Only those that `joins`
-/// admits count, and so do only the blocks that lead to those.
+/// The root, and then the unscheduled blocks that only it needs, consumers first. A block that `joins`
+/// rejects is left out, and so are the blocks that feed it.
 std::vector<Feeder> find_feeders(const Schedule& s, BlockRef root, FunctionRef<bool(const Feeder&)> joins);
 std::vector<Feeder> find_feeders(const Schedule& s, BlockRef root);
 

@@ -32,6 +32,8 @@ bool would_gather(const Stage& producer, const Stage& consumer, const Expr& load
   return filter(producer.loads(), is_dense).size() > kMaxGathers;
 }
 
+/// Whether the view repeats elements along its rows, as `scale[k // 32]` does, and the consumer reads it many
+/// times over. Inlined, each of those reads would be a gather.
 bool repeats_gathers(const Stage& view, const Stage& consumer, const Expr& load) {
   const auto along = contiguous_axis(view);
   const auto is_quotient = [&](const Expr& index) {
@@ -64,7 +66,7 @@ bool is_worth_inlining(const Stage& producer, const Stage& consumer, bool is_onl
       filter(consumer.loads(), [&](const Expr& load) { return load->buffer() == producer.output(); });
   if (loads.size() > 1) return is_view(producer);
   const bool is_trivial = cost_of(value) <= 2 && loads_of(value).size() <= 2;
-  // A table of what would be gathered again and again is there to be read as vectors.
+  // Left as a table, it is gathered once and then read as vectors.
   if (is_view(producer) && repeats_gathers(producer, consumer, loads[0])) return false;
   return is_trivial ||
          (is_only_consumer && reads_once(consumer, loads[0]) && !would_gather(producer, consumer, loads[0]));

@@ -1,3 +1,5 @@
+// The interface between the pipeline and a back end: what the graph passes should do for it, its scheduling
+// rules, and its code generator.
 #pragma once
 
 #include <array>
@@ -70,7 +72,8 @@ class Target {
   virtual GraphSettings graph_settings() const = 0;
   /// How many columns of weights the rule for this stage can read side by side, best first.
   virtual std::vector<int64_t> panel_widths(const Stage& stage) const = 0;
-  /// In how many parts a reduction is worth taking, each of which runs by itself.
+  /// Into how many parts a long reduction should be split, so that they can run in parallel. For a matmul
+  /// that is split-K. An answer below 2 leaves it whole.
   virtual int64_t reduction_parts(const Stage& stage) const = 0;
   /// In the order in which they are tried. The last takes anything.
   virtual std::span<const Rule> rules() const = 0;
@@ -85,7 +88,7 @@ class Target {
   /// Gives the program its kernels and their code.
   virtual void link(const std::vector<EntryPoint>& entries, runtime::Program& program) const = 0;
 
-  /// Has `generate` look there for each binary first.
+  /// Makes `generate` look for each binary in the store before it compiles.
   void keep_code_in(const CodeStore* store) { code_store_ = store; }
 
  protected:

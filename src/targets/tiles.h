@@ -40,6 +40,7 @@ void keep_in_registers(Schedule& s, const std::vector<LoopRef>& tile);
 /// The largest size up to `most` that cuts `extent` into the fewest pieces, as evenly as can be.
 int64_t even_piece(int64_t extent, int64_t most);
 
+/// Unrolls all but the last of the loops.
 void unroll_outer(Schedule& s, const std::vector<LoopRef>& tile);
 /// The block's loops that are inside `loop`.
 std::vector<LoopRef> loops_inside(const Schedule& s, BlockRef block, LoopRef loop);
@@ -51,10 +52,11 @@ std::optional<BlockRef> epilogue_of(const Schedule& s, BlockRef block);
 /// Inlines the padding that only this block reads.
 void inline_padding(Schedule& s, BlockRef block);
 
-/// The first of a map's axes from which on, up to `last`, all can be one loop with no division in it.
+/// The first axis of a map's longest run that ends at `last`. A run is axes that can be fused into one loop
+/// with no division in any address, as all of `y[i, j] = x[i, j] + 1` can.
 size_t start_of_run(const Stage& stage, size_t last);
-/// Where a read jumps along the output's contiguous axis, as in a transpose, the axis along which it does
-/// not.
+/// If a load takes long strides along the output's contiguous axis `last`, the axis along which that load is
+/// contiguous instead. For `y[i, j] = x[j, i]` it is `i`.
 std::optional<size_t> crossing_axis(const Stage& stage, size_t last, int64_t lanes);
 
 }  // namespace kiln

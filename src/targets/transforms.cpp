@@ -34,7 +34,8 @@ std::map<size_t, int64_t> periods_of(const Stage& stage, const std::vector<Expr>
   return periods;
 }
 
-/// It runs seldom, so it gets little code: a row of the tile at a time, or all of a small tile.
+/// The direct convolution seldom runs, so it gets little code: a row of the tile at a time, or all of a small
+/// tile.
 void compute_fallback(Schedule& s, BlockRef block, LoopRef tile, int64_t lanes, Tail tail) {
   constexpr int64_t kMostSums = 9;
   inline_padding(s, block);

@@ -11,6 +11,7 @@
 namespace kiln::adreno {
 namespace {
 
+/// Turns a tensor's indices or extents into its image's: `chunk` and `lane` take the place of the channel.
 Indices arranged(const ImageLayout& layout, Indices items, const Expr& chunk, const Expr& lane) {
   items.erase(items.begin() + static_cast<ptrdiff_t>(layout.axis));
   items.insert(items.begin() + static_cast<ptrdiff_t>(layout.position), chunk);
@@ -62,7 +63,7 @@ std::optional<TexelWriter> match_writer(const Function& function, const Buffer& 
   return writer;
 }
 
-/// The writer runs for the filler lanes too.
+/// Makes the writer run for the filler lanes too, and store zeros there.
 Stmt with_filler(const Stmt& body, const TexelWriter& writer, const Expr& channels) {
   const Block& old = writer.site.block();
   Store store = *substitute(old.body, bindings_of(old)).as<Store>();
@@ -120,6 +121,7 @@ std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, ImageUse us
       {axis, innermost, Scope::TextureWeight},
   });
   if (use == ImageUse::ByPixel) std::swap(candidates[0], candidates[1]);
+  // The first two candidates keep the rows and the columns of an activation.
   constexpr size_t kWithOwnBorders = 2;
 
   std::optional<ImageLayout> best;

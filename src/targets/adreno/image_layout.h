@@ -5,8 +5,12 @@
 
 namespace kiln::adreno {
 
-/// How a tensor lies in an image. Its contiguous axis is cut into chunks of four, the last with filler lanes;
-/// the chunks stand at `position` among the other axes. For [N, H, W, C] that is NHWC4c or NCHW4c.
+/// How a tensor lies in an image. A texel holds four elements, so the contiguous `axis` is cut into chunks of
+/// four. The last chunk is filled with zeros, so any number of channels works. The chunks stand at `position`
+/// among the other axes, and `scope` says where those are cut into a height and a width. For [N, H, W, C]:
+///
+///     NHWC4c   [N, H, W, C/4, 4]   TextureNhwc         height N * H         width W * C/4
+///     NCHW4c   [N, C/4, H, W, 4]   TextureActivation   height N * C/4 * H   width W
 struct ImageLayout {
   size_t axis = 0;
   size_t position = 0;
@@ -21,7 +25,7 @@ struct ImageLayout {
   Stage packing(const Buffer& buffer) const;
 };
 
-/// The last that is not of extent 1.
+/// The last axis whose extent is not 1.
 size_t channel_axis(const Buffer& buffer);
 
 /// What lies in an image.
@@ -33,9 +37,9 @@ enum class ImageUse : uint8_t {
   ByPixel,
 };
 
-/// Of the layouts that fit the target, one in which a wave reads neighbouring texels. An activation takes one
-/// whose rows and columns are its own, so that the sampler supplies its borders, and otherwise the squarest
-/// wins.
+/// Of the layouts that fit the target at every size of the dimensions, one in which a wave reads neighbouring
+/// texels. An activation prefers one in which the image's rows and columns are its own, since the sampler
+/// then supplies the zeros above it and to its left. Otherwise the squarest image wins.
 std::optional<ImageLayout> choose_image_layout(const Buffer& buffer, ImageUse use, const TargetInfo& target);
 
 /// Whether a scheduled function writes each texel of a buffer once and whole, in a launch that does not read

@@ -86,7 +86,7 @@ BufferMap<ImageLayout> choose_images(const Plan& plan, const TargetInfo& target,
   const auto takes_image = [&](std::string_view kind, const Stage& stage, const Buffer& buffer, bool wanted) {
     return choose(kind, stage, users.at(buffer), {wanted ? 1 : 0, wanted ? 0 : 1}) == 1;
   };
-  // An image's sides are needed when a run begins.
+  // An image is allocated when a run begins, so its sides may depend only on the inputs' dimensions.
   std::vector<Expr> early;
   for (const Port& input : plan.inputs) append(early, filter(input.buffer.shape(), is_dim));
   const auto is_early = [&](const Expr& dim) { return uses(early, dim); };
@@ -137,6 +137,8 @@ void move_to_image(Kernel& kernel, const Buffer& tensor, const ImageLayout& layo
                                         to_string(image.shape()), to_string(image->scope)));
 }
 
+/// A copy of the kernel in which the parameters that have a layout are images. Each version after the first
+/// gets a name of its own.
 Kernel with_images(Kernel kernel, const std::vector<std::optional<ImageLayout>>& layouts, int version) {
   if (version > 1) kernel.function.name = kernel.name += fmt::format("_v{}", version);
   const std::vector<Buffer> parameters = kernel.function.parameters();
@@ -146,7 +148,8 @@ Kernel with_images(Kernel kernel, const std::vector<std::optional<ImageLayout>>&
   return kernel;
 }
 
-/// What the rules have left between two launches of one kernel.
+/// Moves to images the temporaries that pass between two launches of one kernel. A schedule that a user wrote
+/// chooses its own scopes.
 void keep_temporaries_in_images(Kernel& kernel, const TargetInfo& target) {
   if (kernel.is_manual) return;
   for (const Stmt& stmt : statements_of(kernel.function.body)) {

@@ -1,3 +1,5 @@
+// The target `cpu`: lowers each scheduled function, compiles it with LLVM, and links the objects into one
+// shared object.
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "lower/pipeline.h"
@@ -42,6 +44,7 @@ class CpuTarget : public Target {
       entry.code = to_string(lowered);
       return {entry};
     }
+    // A file then requires an extension only if one of its kernels uses it.
     const cpu::Machine needed = cpu::as_needed_by(lowered, cpu_);
     cpu::KernelCode code = cpu::generate_code(lowered, dims, needed, form, code_store());
     if (form == CodeForm::Binary) entry.attachments = needed.extensions;

@@ -27,7 +27,7 @@ KernelCode generate_code(const Function& function, const std::vector<Expr>& dims
 
 std::string llvm_build_id();
 
-/// Links objects into one shared object, in this process.
+/// Links objects into one shared object. LLD runs in this process, so users need no C compiler.
 Array link_objects(std::vector<std::string> objects, const Machine& target);
 
 }  // namespace kiln::cpu

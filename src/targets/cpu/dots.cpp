@@ -1,3 +1,6 @@
+// The dot-product instructions of CPUs, as a table. Each row gives the types of two factors, and how many
+// steps a lane adds up. Graph passes lay operands out to suit a row, rules leave room for its temporaries,
+// and the code generator picks the instruction.
 #include "targets/cpu/dots.h"
 
 #include "ir/traverse.h"

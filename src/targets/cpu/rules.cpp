@@ -11,8 +11,8 @@ namespace kiln::cpu {
 
 namespace {
 
-/// It runs over a whole batch, and has few results for that. So does attention's second product, which must
-/// stay whole, but that has one axis of steps and is no wider than a head.
+/// A weight's gradient sums over a whole batch, and so is deep for its number of rows. So is attention's
+/// second product, which must stay whole, but that has one axis of steps and is no wider than a head.
 bool is_like_weight_gradient(const Contraction& product) {
   constexpr int64_t kFewestRows = 16;
   const int64_t rows = typical_count(product.rows());
@@ -20,7 +20,8 @@ bool is_like_weight_gradient(const Contraction& product) {
          (product.steps().size() > 1 || typical_count(product.columns()) > kWidestHead);
 }
 
-/// A panel of a very deep product would not stay in the cache for its rows.
+/// A very deep product is split, since one panel of it would not stay in the cache from one tile of rows to
+/// the next.
 int64_t product_parts(const Contraction& product) {
   constexpr int64_t kDepthOfPart = 2048;
   constexpr int64_t kManyRows = 100;

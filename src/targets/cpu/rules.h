@@ -1,3 +1,5 @@
+// The CPU's scheduling rules. They read the vector width, the number of registers and the cache sizes from
+// the target, so no architecture has rules of its own.
 #pragma once
 
 #include <span>

@@ -1,3 +1,5 @@
+// Estimates the work of a parallel loop of an open size, so that a kernel can keep a short one on the calling
+// thread.
 #include "targets/cpu/short_work.h"
 
 #include "arith/analyzer.h"

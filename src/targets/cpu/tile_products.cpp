@@ -8,7 +8,7 @@
 namespace kiln::cpu {
 namespace {
 
-/// Serial loops, each the only statement in the one before but for names, and the store inside them all.
+/// A perfect nest of serial loops, apart from any lets, and the one store inside it.
 struct Nest {
   std::vector<const For*> loops;
   const Store* store = nullptr;
@@ -63,6 +63,7 @@ class TileProductFinder {
   }
 
  private:
+  /// The expression with each let replaced by its value.
   Expr spelt_out(const Expr& expr) const { return substitute(expr, names_); }
 
   void search(const Stmt& stmt) {
@@ -92,8 +93,8 @@ class TileProductFinder {
     return stmt.as<For>() != nullptr && stmt.as<For>()->id() == product.holder;
   }
 
-  /// What a nest stores to, in terms that another nest can share: its loops over the elements, and the
-  /// address.
+  /// The elements that a nest stores to, in a form that can be compared with another nest's: the bounds of
+  /// the loops that move the address, and the address in terms of shared counters.
   std::vector<Expr> elements_of(const Nest& nest) {
     Expr address = spelt_out(nest.store->indices[0]);
     std::vector<Expr> terms;
@@ -105,6 +106,8 @@ class TileProductFinder {
     return analyzer_.simplify(concatenated(terms, {address}));
   }
 
+  /// Notes the nest just before the holder if all that it does is to set the same sums to zero. The registers
+  /// can then be cleared instead of loaded.
   void find_zeroing(std::vector<Stmt> parts, TileProduct& product) {
     std::erase_if(parts,
                   [](const Stmt& part) { return part.as<Let>() != nullptr && buffers_read(part).empty(); });

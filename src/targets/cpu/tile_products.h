@@ -1,3 +1,7 @@
+// Finds the loop nests that Intel's AMX can run. The IR has no operation for tiles: the matmul rule leaves a
+// plain nest of up to 32 rows, 16 groups of steps and 32 columns, so what the interpreter runs is what the
+// instructions compute. This recognises such nests in lowered code, and keeps their sums in tile registers
+// through the loops round them.
 #pragma once
 
 #include <vector>

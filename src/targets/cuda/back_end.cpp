@@ -1,3 +1,5 @@
+// The target `cuda`: prints each kernel as CUDA C, and compiles it with NVRTC. A program has a cubin of each
+// kernel for each architecture, and the oldest one's PTX, which the driver compiles for any later chip.
 #include "targets/gpu/back_end.h"
 
 #include "support/integer.h"

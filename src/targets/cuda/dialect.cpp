@@ -1,3 +1,5 @@
+// How CUDA C spells what the shared C printer asks for. CUDA has no arithmetic on vectors, so those are
+// structs that are loaded and stored whole, and computed lane by lane.
 #include "targets/cuda/dialect.h"
 
 #include "ir/traverse.h"

@@ -1,3 +1,5 @@
+// Parses a `cuda` target string into what the rules need to know. With several architectures, the schedules
+// suit the oldest.
 #include "targets/cuda/machine.h"
 
 #include <array>
@@ -40,6 +42,7 @@ constexpr auto kChips = std::to_array<Chip>({
     {120, 170},  // RTX 5090
 });
 
+/// The shapes of `mma.sync`. There is none for TF32, so float32 factors are never rounded.
 std::vector<DotInstruction> dot_instructions(int arch) {
   struct Row {
     int first_arch;

@@ -29,7 +29,8 @@ void check_arch(std::string_view arch, const Version& version) {
 }
 
 std::vector<std::string> options_for(std::string_view arch, const Version& version) {
-  // The source says where a multiply and an add are fused, as it does for every target.
+  // There is no fast math. The source says where a multiply and an add are fused, as it does for every
+  // target.
   std::vector<std::string> options = {fmt::format("--gpu-architecture={}", arch), "--std=c++17",
                                       "--fmad=false", "--ptxas-options=-v"};
   // It leaves out declarations that kernels do not use and that take long to parse.

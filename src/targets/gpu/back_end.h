@@ -16,8 +16,9 @@ class GpuTarget : public Target {
 
  protected:
   virtual bool has_half_arithmetic() const { return false; }
+  /// Whether shared buffers that are never alive together may take the same bytes.
   virtual bool overlays_shared() const { return false; }
-  /// Of one launch, at eight bytes each.
+  /// How many arguments of eight bytes one launch may take.
   virtual size_t most_arguments() const = 0;
   /// Gives the entry point its code, in any form but `Lowered`.
   virtual void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form,

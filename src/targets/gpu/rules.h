@@ -1,3 +1,12 @@
+// The scheduling rules that all GPU targets share. Each reads the target's limits. No rule has been timed on
+// a real GPU, so tile sizes and thresholds rest on counts of instructions and accesses.
+//
+// A rule gives each stage its own loops over the threads, inside the loops that the group shares. It places
+// no barrier: lowering derives those, and which buffers are private.
+//
+// A group is what CUDA calls a block and OpenCL a work-group, a unit is a multiprocessor, and a wave is the
+// threads that run in step. Fast shared memory is a store of its own, as CUDA has and a phone or a CPU has
+// not.
 #pragma once
 
 #include <span>
@@ -7,12 +16,13 @@
 
 namespace kiln::gpu {
 
-/// In the order in which they are tried. All GPU targets have the same, and each reads the target's limits.
+/// In the order in which they are tried.
 std::span<const Rule> rules();
 
 /// How many columns of weights lie side by side for this stage, best first.
 std::vector<int64_t> panel_widths(const Stage& stage, const TargetInfo& target);
-/// In how many parts a reduction should be taken, so that all of the GPU has work.
+/// In how many parts to take a long reduction of a fixed size, whose results are too few to fill the device.
+/// A second launch combines them. For a matmul that is split-K.
 int64_t reduction_parts(const Stage& stage, const TargetInfo& target);
 
 bool schedule_attention_in_blocks(Schedule& s, BlockRef block, const TargetInfo& target);

@@ -1,3 +1,5 @@
+// The targets `opencl` and `adreno`, which differ in their defaults and in that `adreno` keeps tensors in
+// images. A program holds OpenCL C, which the device's driver builds on loading.
 #include "targets/gpu/back_end.h"
 
 #include "support/containers.h"
@@ -27,7 +29,7 @@ class OpenClTarget : public gpu::GpuTarget {
   GraphSettings graph_settings() const override {
     // F(4x4) takes more registers than a GPU's thread has, and even F(2x2) more digits than float16 has.
     const bool takes_winograd = !info().has_fast_shared && precision_ != Precision::Fp16;
-    // Attention's scores can stay only in shared memory.
+    // Attention is merged into one kernel only where its scores can stay in fast shared memory.
     const int64_t cached_bytes = info().has_fast_shared ? 0 : std::numeric_limits<int64_t>::max();
     return {.winograd = {.largest_side = takes_winograd ? 2 : 0},
             .dots = info().dot_instructions,
@@ -54,7 +56,7 @@ class OpenClTarget : public gpu::GpuTarget {
     }
     const std::string code = gpu::join_sources(sources);
     program.kernels = map(entries, &EntryPoint::description);
-    // They end the code, with a line between each two.
+    // Find each kernel's text in the source. They follow the definitions, with one newline between each two.
     for (size_t i = entries.size(), end = code.size(); i-- > 0; end = program.kernels[i].source.offset - 1) {
       program.kernels[i].source = {end - entries[i].code.size(), entries[i].code.size()};
     }
@@ -64,7 +66,7 @@ class OpenClTarget : public gpu::GpuTarget {
  private:
   bool has_half_arithmetic() const override { return precision_ == Precision::Fp16; }
 
-  // The least that the standard allows a device.
+  // The standard promises 1024 bytes of arguments.
   size_t most_arguments() const override { return 128; }
 
   void write_code(const GpuKernel& kernel, const std::vector<Expr>& dims, CodeForm form,

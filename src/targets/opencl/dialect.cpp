@@ -1,3 +1,5 @@
+// How OpenCL C spells what the shared C printer asks for. Without cl_khr_fp16, float16 is only a way to
+// store: `vload_half` and `vstore_half` convert it, and registers hold float.
 #include "targets/opencl/dialect.h"
 
 #include "arith/access.h"

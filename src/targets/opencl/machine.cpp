@@ -1,3 +1,5 @@
+// Parses an `opencl` or `adreno` target string. An attribute that is given always wins. The others come from
+// the device, or for `adreno` from a typical phone, lowered to what a device at hand allows.
 #include "targets/opencl/machine.h"
 
 #include <bit>

@@ -32,7 +32,9 @@ void read_as_int32(Function& function, size_t input) {
 }  // namespace
 
 void narrow_constants(Plan& plan) {
-  // Calls that share a kernel must pass it the same types, and so must a call to each of its kernels.
+  // A parameter is a kernel and the number of an input. Calls that share a kernel must pass it the same
+  // types, and so must a call to each of its kernels. So one that must stay int64 keeps others so, until
+  // nothing changes.
   using Parameter = std::pair<size_t, size_t>;
   std::set<Parameter> wide;
   const auto stays_wide = [&](const Call& call, size_t input) {

@@ -14,7 +14,8 @@ namespace {
 
 using runtime::opencl::survey_here;
 
-/// Each string ends with a zero byte. The reason for absence is last, so that it shows that all arrived.
+/// Serializes the survey for the parent process. Each string ends with a zero byte. The reason for absence
+/// comes last, so its zero shows that the child did not crash midway.
 std::string to_message(const Survey& survey) {
   std::string message(1, static_cast<char>(survey.devices.size()));
   for (const auto& [name, driver, traits] : survey.devices) {

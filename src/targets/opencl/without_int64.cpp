@@ -45,7 +45,7 @@ Expr constant_like(const Expr& like, int64_t value) {
   return like->type.lanes == 1 ? scalar : broadcast(scalar, like->type.lanes);
 }
 
-/// What no store can make untrue.
+/// The conjuncts that read no memory, and so stay true whatever the branch stores.
 Expr lasting_part(const Expr& condition) {
   return all_of(filter(conjuncts(condition), [](const Expr& test) { return !test->reads_memory; }));
 }
@@ -121,6 +121,7 @@ class Narrower {
         {Store{buffer, {low}, value, mask}, Store{buffer, {low + constant_like(low, 1)}, sign, mask}});
   }
 
+  /// Like `narrow`, but refuses a value that would be clamped.
   Value exactly(const Expr& expr) {
     Value value = narrow(expr);
     if (is_wide(expr.dtype())) require_fit(value.range);

@@ -1,4 +1,4 @@
-// For devices that have no 64-bit integers.
+// Rewrites kernels for OpenCL devices that have no 64-bit integers, as in some embedded profiles.
 #pragma once
 
 #include "plan/plan.h"

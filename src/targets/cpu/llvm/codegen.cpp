@@ -1,5 +1,5 @@
 // From LLVM IR to machine code. The schedule has already tiled, unrolled and vectorized, so LLVM only tidies
-// up.
+// up and allocates registers.
 #include "targets/cpu/codegen.h"
 
 #include <llvm/Analysis/AliasAnalysis.h>
@@ -32,10 +32,10 @@ void freeze_after(llvm::Value& value, llvm::Instruction* place,
                           [&](const llvm::Use& use) { return use.getUser() != frozen && is_replaced(use); });
 }
 
-/// Strength reduction saves the hot loop of a product a few instructions in each step, but with symbolic
-/// strides it takes half of LLVM's time. It cannot see through a frozen value. So a short loop shows it only
-/// its counter, and not how its bases were computed; a long one, in which it would gain nothing, hides its
-/// counter too.
+/// Limits what LLVM's loop strength reduction can see. It saves the hot loop of a product a few instructions
+/// in each step, but with symbolic strides it takes half of LLVM's time. It cannot see through a frozen
+/// value. So in a short loop the base addresses are frozen, and in a long one, where it would gain nothing,
+/// the counters are.
 void simplify_for_strength_reduction(const llvm::Loop& loop) {
   constexpr size_t kLongBody = 150;
   llvm::BasicBlock* const header = loop.getHeader();

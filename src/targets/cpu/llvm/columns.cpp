@@ -11,7 +11,8 @@ namespace {
 
 constexpr size_t kFewestColumns = 2;
 
-/// The loads that differ only in a constant offset, by that offset.
+/// Strided loads that differ only in a constant offset. `members` maps each offset to its load, and to the
+/// first statement that has it.
 struct Family {
   Expr pattern;
   std::map<int64_t, std::pair<Expr, size_t>> members;

@@ -16,7 +16,8 @@ struct Columns {
   size_t position;
 };
 
-/// Among what the statements are sure to read, and do not write.
+/// Only unconditional loads count, from buffers that the statements do not write, since they are all read
+/// early.
 std::vector<Columns> find_columns(const std::vector<Stmt>& statements);
 
 }  // namespace kiln::cpu

@@ -1,3 +1,6 @@
+// Emits the opcode `dot`, in which each lane adds a few products of narrow factors to its sum:
+//
+//     sums[lane] += left[0] * right[depth * lane] + ... + left[depth - 1] * right[depth * lane + depth - 1]
 #include "targets/cpu/llvm/dot_emitter.h"
 
 #include <llvm/Analysis/ValueTracking.h>
@@ -72,6 +75,8 @@ class DotEmitter {
   }
 
  private:
+  /// Whether the instruction fits these operands and cannot saturate. x86's pmaddubsw can, so it is used only
+  /// where LLVM proves that the right factor is small.
   bool is_exact(const DotInstruction& row) const {
     if (row.rows > 1 || row.sums != sums_type_ || std::cmp_not_equal(row.depth, lanes_of(left_)) ||
         std::cmp_less(row.columns, lanes_of(sums_))) {

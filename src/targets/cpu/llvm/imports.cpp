@@ -1,3 +1,5 @@
+// Kernels name no C library, since Linux and Android have different names for those. They call such functions
+// as powf through a table, which the runtime fills when it loads them.
 #include "targets/cpu/llvm/imports.h"
 
 #include <llvm/IR/IRBuilder.h>

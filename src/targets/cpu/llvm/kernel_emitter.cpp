@@ -20,8 +20,10 @@
 namespace kiln::cpu {
 namespace {
 
+/// Buffers beyond these limits, or of an open size, go to the runtime's scratch memory.
 constexpr int64_t kMaxStackBuffer = 16 << 10;
 constexpr int64_t kMaxStack = 128 << 10;
+/// What LLVM is told of a loop whose count is open.
 constexpr int64_t kUsualTrips = 64;
 
 /// What a piece of code takes from outside.
@@ -30,7 +32,8 @@ struct Captures {
   std::vector<Expr> vars;
 };
 
-/// How many of the first statements, which are strided stores and names, together fill one dense stretch.
+/// How many of the first statements are strided stores, with any lets between them, that together fill one
+/// dense stretch. Stores to `ramp(i, 2)` and `ramp(i + 1, 2)` do, and become one shuffle and one store.
 size_t count_interleaved(std::span<const Stmt> statements) {
   constexpr int64_t kMostMembers = 4;
   const auto* first = statements[0].as<Store>();
@@ -262,7 +265,8 @@ class BodyEmitter {
     in_scope_.vars.pop_back();
     llvm::Value* const next = b_.CreateNSWAdd(counter, llvm::ConstantInt::get(begin->getType(), 1));
     counter->addIncoming(next, b_.GetInsertBlock());
-    // LLVM would guess the same count for every loop, and give the registers to whichever lies deepest.
+    // Without weights LLVM guesses the same count for every loop, and gives the registers to whichever lies
+    // deepest. It would spill a tile's sums for the sake of an epilogue's constants.
     const auto trips =
         static_cast<uint32_t>(std::clamp<int64_t>(loop.count.as_int().value_or(kUsualTrips), 1, 1 << 20));
     b_.CreateCondBr(b_.CreateICmpNE(next, end), body, after,
@@ -270,8 +274,8 @@ class BodyEmitter {
     b_.SetInsertPoint(after);
   }
 
-  /// Defines the `runtime::Task` for the loop. Its closure holds the captures, in order, and then how many
-  /// iterations each of the task's stands for.
+  /// Defines the `runtime::Task` for the loop. Its closure holds the captures, in order, and then the grain:
+  /// how many of the loop's iterations each of the task's stands for.
   llvm::Function* emit_task(const For& loop, const Captures& captures, llvm::StructType* closure) {
     llvm::Type* const index = b_.getInt64Ty();
     BodyEmitter body(module_, function_->getName().str() + ".range", captures, {index, index}, kernel_);

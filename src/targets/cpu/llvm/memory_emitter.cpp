@@ -53,8 +53,8 @@ bool ExprEmitter::is_register_tile(const Buffer& buffer, const Expr& index) cons
          std::cmp_less_equal(first + index->type.lanes, slot->getAllocatedType()->getArrayNumElements());
 }
 
-/// The table fills four of AVX-512's registers. Permutations find each lane's word in it, and a shift the
-/// byte.
+/// Looks up a table of 256 bytes without a gather. The table fills four of AVX-512's registers. Permutations
+/// find each lane's word in it, and a shift finds the byte.
 llvm::Value* ExprEmitter::look_up_bytes(const Buffer& table, const Expr& index) {
   llvm::Type* const words = type_of({DType::I32, kTableLanes});
   const auto lanes = static_cast<unsigned>(index->type.lanes);
@@ -269,6 +269,8 @@ llvm::Value* ExprEmitter::load_or(llvm::Value* condition, const Expr& element, l
                               alignment_of(element->buffer()));
 }
 
+/// Emits an IfThenElse whose sides must not both be evaluated, by a branch for a scalar condition and by
+/// masks for a vector.
 llvm::Value* ExprEmitter::choose_lazily(const Expr& choice) {
   llvm::Value* const condition = value(choice->operands[0]);
   const Expr& if_true = choice->operands[1];

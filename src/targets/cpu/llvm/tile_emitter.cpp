@@ -25,6 +25,7 @@ void TileEmitter::configure(const TileProduct& product) {
     shapes_ = at_entry.CreateAlloca(b_.getInt64Ty());
     at_entry.CreateStore(b_.getInt64(0), shapes_);
   }
+  // The three sides, as one number that is cheap to compare with the last configuration.
   llvm::Value* const shapes = exprs_.emit((product.height * 256 + product.width) * 256 + product.depth);
   auto* const changed = llvm::BasicBlock::Create(b_.getContext(), "reshape", function);
   auto* const ready = llvm::BasicBlock::Create(b_.getContext(), "shaped", function);

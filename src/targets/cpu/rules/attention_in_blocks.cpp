@@ -1,6 +1,14 @@
-// Attention as `attend_in_strips` leaves it. Every stage has the same strips of queries, and those up to the
-// second product have the same blocks of keys. Each is scheduled within those two loops, which are then
-// merged. The two products have the axes [strips.., block, key, query] and [strips.., block, query, column].
+// Attention for many queries, as `attend_in_strips` leaves it. Every stage has the same strips of queries,
+// and those up to the second product have the same blocks of keys. Each is scheduled within those two loops,
+// which are then merged:
+//
+//     parallel for strip:
+//       for block: scores, their maximum, exponentials and sum, and the product with the values
+//       weigh the blocks against one another
+//
+// The two products have the axes [strips.., block, key, query] and [strips.., block, query, column]. The
+// queries are the lanes of the vectors, so no reduction crosses lanes, and float32 keys and values are never
+// copied.
 #include "support/containers.h"
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"
@@ -49,6 +57,7 @@ class BlockScheduler {
   }
 
  private:
+  /// Notes the stage's loops over strips and blocks, for `merge`.
   void enter(const OwnLoops& loops, bool is_in_blocks) {
     strips_.push_back(as_one(s_, leading_loops(loops.spatial, strip_rank_)));
     if (is_in_blocks) blocks_.push_back(loops.spatial[strip_rank_]);

@@ -34,7 +34,8 @@ void finish_tiles_at(Schedule& s, BlockRef block, LoopRef loop, const std::vecto
 /// The same for tiles that pass through memory, and are finished a vector at a time.
 void finish_large_tiles_at(Schedule& s, BlockRef block, LoopRef loop, int64_t lanes);
 
-/// A row that ends in part of a vector must not share that vector with the next, or neither fits a register.
+/// Pads the rows of the block's buffer to whole vectors. If a row shared its last vector with the next row,
+/// neither could be kept in registers.
 void align_rows(Schedule& s, BlockRef block, LoopRef vector);
 
 }  // namespace kiln::cpu

@@ -1,7 +1,9 @@
-// Attention as `attend_with_one_query` leaves it. A task takes one block of keys through both products, for
-// all the heads that lie side by side. It fetches the block's values while it reads its keys, and the next
-// block's keys while it reads those, so memory is never idle. The products have the axes [tasks.., heads..,
-// member, key] and [tasks.., heads.., member, column].
+// Attention for one query, as `attend_with_one_query` leaves it. A task takes one block of keys through both
+// products, for all the heads that lie side by side. It prefetches the block's values while it reads its
+// keys, and the next block's keys while it reads the values, so memory is never idle.
+//
+// The products have the axes [tasks.., heads.., member, key] and [tasks.., heads.., member, column]. The
+// members are the query heads that share their keys, so each key is read once.
 #include <bit>
 
 #include "support/containers.h"
@@ -89,7 +91,7 @@ bool schedule_decoding(Schedule& s, BlockRef block, const TargetInfo& target) {
     outer.insert(outer.begin() + 1, leading_loops(t.get_loops(block), *task_axes));
     for (const BlockRef own : std::span(blocks).subspan(1, blocks.size() - 2))
       vectorize_block(t, own, target);
-    // A trip then has enough lines to fetch from several places at once.
+    // Unrolled, one trip of the loop has enough cache lines to prefetch from several places at once.
     const auto [reads_values, step] =
         split_in_two(t, multiply_in_place(t, found->mix, attention.mix, target), kKeysInTrip);
     t.unroll(step);

@@ -1,5 +1,4 @@
-// Whatever no other rule takes, such as a scan or a scatter: its loops as they are, the spatial ones in
-// parallel.
+// Whatever no other rule takes keeps its loops as they are, with the outer spatial ones in parallel.
 #include "support/containers.h"
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"

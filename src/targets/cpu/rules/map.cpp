@@ -1,4 +1,5 @@
-// Elementwise work and copies: vectors along the longest run that is contiguous in every tensor.
+// Elementwise work and copies, in vectors along the longest run that is contiguous in every tensor. A cheap
+// map that transposes takes a square at a time, in registers.
 #include <bit>
 #include "arith/access.h"
 #include "arith/simplify.h"

@@ -1,5 +1,14 @@
-// Matmul and convolution. A tile of sums stays in registers while it runs down a panel of the wide
-// operand; the tiles are ordered so that whichever operand is reused stays in the second-level cache.
+// Matmul and convolution, and any other contraction with columns. A tile of sums stays in registers while it
+// runs down a panel of the right operand, and the epilogue runs before it leaves them. The tiles are ordered
+// so that whichever operand is reused stays in the second-level cache. Small weights stay there whole:
+//
+//     for row_tile: for panel: for step: multiply
+//
+// Large ones are swept, a panel at a time, by as many row tiles as stay cached:
+//
+//     for group: for panel: for row_tile in group: for step: multiply, and prefetch the next panel
+//
+// Weights that are inputs, or that many rows would each have to decode, are copied a panel at a time.
 #include <map>
 #include <numeric>
 #include "compute/dot.h"
@@ -25,7 +34,7 @@ struct Footprints {
   int64_t panels_bytes;
   int64_t row_tile_bytes;
   int64_t row_tiles;
-  /// More than those, where the rows are open.
+  /// The same at ample sizes, which is more if the rows are open.
   int64_t most_row_tiles;
   int64_t result_bytes;
 
@@ -55,8 +64,9 @@ struct Footprints {
 
   bool panels_stay_cached(const TargetInfo& target) const { return panels_bytes <= target.l2_bytes / 4; }
 
-  /// Tile registers multiply faster than weights arrive, and only a sweep can fetch those ahead. It comes
-  /// back to each row of the result for each panel, so that must stay cached instead.
+  /// AMX multiplies faster than weights arrive from the second-level cache, and only a sweep can prefetch
+  /// them. But a sweep comes back to each row of the result for each panel, so it pays only if the result
+  /// stays cached.
   bool would_wait_for_panels(const TargetInfo& target) const {
     return panels_bytes > target.l1_bytes / 2 && result_bytes <= target.l2_bytes / 2;
   }
@@ -75,8 +85,8 @@ bool has_contiguous_panel(const Contraction& product) {
   return right.panel_width() || stride_of(product.stage, right.load, vector_axis(product).var) == 1;
 }
 
-/// Whether the instruction is exact only for factors that the code generator can see are small, and in a copy
-/// it could not.
+/// Whether copying would cost the instruction for four-bit factors. That is used only where the code
+/// generator can see that they are small, and in a copy of these it could not.
 bool would_lose_small_factors(const Contraction& product, const TargetInfo& target) {
   return !is_small_code(product.right.narrow_value()) &&
          std::ranges::any_of(target.dot_instructions, [&](const DotInstruction& dot) {
@@ -96,8 +106,9 @@ bool needs_copying(const Contraction& product, const Footprints& footprints, con
   return !has_contiguous_panel(product) || (is_reused && typical(bytes_of(right.buffer())) > target.l1_bytes);
 }
 
-/// The code generator loads neighbouring columns as the rows of a square. So a copy goes through its steps,
-/// whose `loops` these are, in the order that they have in the source, with a square's worth unrolled.
+/// The code generator turns strided loads of neighbouring columns into a transpose in registers. To give it
+/// those, a transposing copy takes its steps in the order that they have in the source, with a square's worth
+/// unrolled. `loops` end with the copy's loops over the steps.
 void unroll_squares(Schedule& s, const Contraction& product, const std::vector<LoopRef>& loops,
                     int64_t lanes) {
   constexpr int64_t kMostUnrolled = 32;
@@ -174,8 +185,8 @@ bool rows_share_steps(const Contraction& product) {
   return uses(vars_of(product.window), product.steps().back().var);
 }
 
-/// A tile's rows are short streams, which the hardware does not learn in time. So what is too large to be in
-/// the cache already is fetched a tile ahead.
+/// A tile's rows are short streams, which the hardware's prefetcher does not learn in time. So each tensor
+/// that is too large to be cached already is fetched a tile ahead, a little in each iteration of `spread_to`.
 void prefetch_rows(Schedule& s, LoopRef row_tiles, LoopRef spread_to, const std::vector<Buffer>& left_out,
                    int64_t cached_bytes, const TargetInfo& target) {
   const Site loop = s.state().find(row_tiles);
@@ -203,7 +214,9 @@ void prefetch_weights(Schedule& s, BlockRef block, const Contraction& product, L
   for (const Buffer& tensor : weights) s.prefetch(panels, tensor, distance, steps);
 }
 
-/// If the block gives the integer sums of a sum of blocks: their reader, and the product of the two together.
+/// Where weights have a scale for each block of steps, one stage takes the integer sums of each block, and a
+/// second scales and adds them. Given the first, this returns the second, and the contraction that the two
+/// make together. The rule tiles the second, and computes the first in each of its steps.
 std::optional<std::pair<BlockRef, Contraction>> sum_of_blocks_after(const Schedule& s, BlockRef block) {
   const std::vector<BlockRef> readers = s.get_consumers(block);
   const auto sum =
@@ -254,6 +267,7 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   }
   tiled.run_in_order(s, outer);
 
+  // Unroll the innermost steps.
   const int64_t multiply_adds = tile.rows * tile.columns / lanes;
   auto steps = filter(tiled.reduction, [&](LoopRef loop) { return !is_unit(s, loop); });
   if (part) {
@@ -264,6 +278,7 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
   } else if (!steps.empty() && !in_tiles && !rows_share_steps(*product)) {
     steps.back() = unroll_steps(s, steps.back(), multiply_adds);
   }
+  // Bring in the right operand: copy each panel, or prefetch the next one.
   if (copies && try_copying(s, part.value_or(block), *product, panels, lanes)) {
     outer.erase(std::ranges::find(outer, panels) + 1, outer.end());
     if (!product->right.is_decoded() && !steps.empty() && !footprints.panels_stay_cached(target)) {
@@ -276,13 +291,15 @@ bool schedule_matmul(Schedule& s, BlockRef block, const TargetInfo& target) {
     }
     prefetch_weights(s, block, *product, panels, steps.back());
   }
+  // Prefetch the rows of the other tensors.
   const int64_t cached_bytes = in_tiles ? target.l2_bytes / 2 : 2 * target.l2_bytes;
   std::vector<Buffer> left_out = {product->right.buffer()};
   // Every panel would fetch the same rows again, and tile registers leave no idle slots for that.
   if (in_tiles && sweeps) left_out.push_back(product->left.buffer());
   // A sum of blocks has several small operands, which stay cached from panel to panel.
   if (part) left_out = s.state().function().inputs;
-  // Every step pays for a prefetch, while a tile waits for its rows only once.
+  // Every step pays for a prefetch, while a tile waits for its rows only once, so a deep product is better
+  // off without.
   constexpr int64_t kDeep = 1024;
   const bool is_deep = !in_tiles && typical_count(product->steps()) >= kDeep;
   const bool is_busy = sweeps && multiply_adds <= kSmallTile && !part;

@@ -12,7 +12,8 @@
 namespace kiln::cpu {
 namespace {
 
-/// A point walks down a column, so it takes a long stretch of each row to be worth the trip to memory.
+/// Each point walks down a column, so a vector must take a long stretch of each row to make its trips to
+/// memory worthwhile.
 constexpr int64_t kWidestStretch = 2048;
 
 /// How the block's tensors move with its iterators.

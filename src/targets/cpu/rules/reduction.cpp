@@ -1,5 +1,6 @@
-// Softmax, norms and other reductions. The stages that lead to one result are computed row by row, so
-// that a row is read from memory once, and each is vectorized along whatever is contiguous.
+// Softmax, norms and other reductions. All the stages that lead to one result are computed row by row, so
+// that a row is read from memory once. If the contiguous axis is reduced, the lanes of a vector hold partial
+// results. If not, they hold neighbouring results.
 #include "targets/cpu/rules/reduction.h"
 
 #include <bit>

@@ -28,6 +28,7 @@ double cycles_per_step(int64_t rows, int64_t vectors) {
   return bound + kInterference * loads;
 }
 
+/// One step of the whole product, with the smaller last tiles counted as they are.
 double cycles_for(int64_t all_rows, int64_t all_vectors, int64_t rows, int64_t vectors) {
   const auto panel = [&](int64_t width) {
     const int64_t full_tiles = all_rows / rows;
@@ -49,8 +50,8 @@ std::vector<Axis> last_run(const Stage& stage, const Operand& operand, std::vect
   return run;
 }
 
-/// A short line fills its last tile badly. A tile that runs on into the next line must divide to find each of
-/// its rows, which a deep product makes up for.
+/// Whether a tile's rows run on from one line of a picture into the next. A short line fills its last tile
+/// badly. Running on costs a division to find each row, which a deep product makes up for.
 bool tiles_span_lines(const Contraction& product, const std::vector<Axis>& line) {
   constexpr int64_t kLongLine = 32;
   constexpr int64_t kDeep = 256;

@@ -1,3 +1,6 @@
+// Chooses the tile of sums that a contraction keeps in registers, by a model of the cycles that it takes.
+// With 32 registers a large product gets 24 vectors of sums, such as 8 rows of 3. The model has an x86 core's
+// costs, and has not been fitted to an Arm core.
 #pragma once
 
 #include <vector>
@@ -16,7 +19,8 @@ bool has_column_vectors(const Contraction& product);
 /// That column. The product's other columns are one more batch.
 inline const Axis& vector_axis(const Contraction& product) { return product.columns().back(); }
 
-/// The inner rows lie end to end in memory, and so act as one.
+/// The inner row axes are fused and cut into tiles. They lie end to end in memory, unless tiles run on from
+/// one line of a narrow picture into the next.
 struct RowAxes {
   std::vector<Axis> outer;
   std::vector<Axis> inner;
@@ -29,7 +33,7 @@ struct RegisterTile {
   int64_t columns;
   /// Where the sums are in tile registers, the groups of steps that one instruction takes. Otherwise 0.
   int64_t depth = 0;
-  /// There, short rows may be taken from several lines at once.
+  /// In tile registers, how many lines of a picture give the tile their rows, if those are short.
   int64_t lines = 1;
 };
 

@@ -45,7 +45,8 @@ TiledProduct::TiledProduct(Schedule& s, BlockRef product_block, const Contractio
     split_for_tile_registers(s, product, tile, all_rows, all_columns);
     return;
   }
-  // Lowering fills a last tile whose size is open.
+  // With open rows the last tile needs no code of its own: lowering makes its idle rows repeat the last real
+  // one.
   const auto [tiles_down, row] =
       split_in_two(s, all_rows, tile.rows, is_const(s.describe(all_rows).extent) ? Tail::Peel : Tail::Guard);
   const auto [tiles_across, vector, lane] =
@@ -55,7 +56,7 @@ TiledProduct::TiledProduct(Schedule& s, BlockRef product_block, const Contractio
   registers = {row, vector, lane};
 }
 
-// Such registers take any shape, so a last tile needs no code of its own.
+// AMX's registers take any shape, so a last tile needs no code of its own.
 void TiledProduct::split_for_tile_registers(Schedule& s, const Contraction& product, const RegisterTile& tile,
                                             LoopRef all_rows, LoopRef all_columns) {
   const auto [tiles_down, row] = split_in_two(s, all_rows, tile.rows);

@@ -1,4 +1,5 @@
-// Winograd's transforms: a tile at a time, in vectors of channels.
+// Winograd's transforms: a tile at a time, in vectors of channels. The output transform is guarded: a tile on
+// which Winograd would be too inexact computes the direct convolution instead.
 #include "targets/cpu/rules.h"
 #include "targets/cpu/rules/common.h"
 #include "targets/transforms.h"

@@ -16,7 +16,8 @@ constexpr int64_t kMaxUnrolledTaps = 9;
 
 const Axis& lane_axis(const Stage& stage) { return stage.axes[contiguous_axis(stage).value()]; }
 
-/// A filter with one output, over channels that lie side by side, is a row's reduction.
+/// Whether the input is contiguous along a reduction axis and not along the results, as for a filter with one
+/// output over channels-last data. The reduction rule suits that better.
 bool sums_along_vectors(const Stage& stage, int64_t lanes) {
   return std::ranges::any_of(stage.loads(), [&](const Expr& load) {
     const auto fills_vectors = [&](const Axis& step) {
@@ -27,8 +28,8 @@ bool sums_along_vectors(const Stage& stage, int64_t lanes) {
   });
 }
 
-/// Where the lanes are places and not channels, and are far apart or of an open number, copies of the body
-/// would be gathers and masks: much code, for little work.
+/// Where the lanes are positions and not channels, and are far apart or of an open number, each copy of the
+/// body would be gathers and masks. That is much code for little work.
 bool is_worth_unrolling(const Stage& stage) {
   const Axis& across = lane_axis(stage);
   const auto moves_window = [&](const Expr& index) {

@@ -1,3 +1,5 @@
+// Prints lowered GPU kernels as C. One printer serves OpenCL and CUDA, and asks a `Dialect` for whatever they
+// spell differently.
 #pragma once
 
 #include <string>

@@ -167,7 +167,8 @@ class KernelPrinter {
     add("{};", dialect_.write_texel(store.buffer, symbols_.of(store.buffer), coordinate(1), y, value));
   }
 
-  /// Only 16 aligned bytes, or as many zeros, can be copied that way.
+  /// Prints the store as an asynchronous copy if it can be one, which takes 16 aligned bytes or as many
+  /// zeros.
   bool copy_async(const Place& to, const Expr& value, ValuePrinter& values) {
     if (value->op != Op::Async || to.lanes * size_of(value.dtype()) != 16) return false;
     Expr source = value->operands[0];

@@ -118,6 +118,7 @@ class Operation {
     }
   }
 
+  /// An integer operation that wraps round on overflow. C promises that only for unsigned types.
   Text wrapping(const Text& a, std::string_view symbol, const Text& b, Binding binding, bool may_overflow) {
     if (!may_overflow) return infix(a, symbol, b, binding);
     const DType bits = size_of(type_.element) == 8 ? DType::U64 : DType::U32;
@@ -126,6 +127,8 @@ class Operation {
     return size_of(type_.element) < 4 ? result : as_type(type_.element, result);
   }
 
+  /// A quotient by zero is 0, and its remainder is the dividend. A divisor of -1 is kept from C too, since it
+  /// overflows on the least value.
   Text division(bool floors, bool wants_quotient) {
     const int64_t divisor = node_->operands[1].as_int().value_or(0);
     floors = floors && is_signed(type_.element);

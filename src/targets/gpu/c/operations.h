@@ -4,7 +4,7 @@
 
 namespace kiln::gpu {
 
-/// C's, from the loosest.
+/// C's levels of precedence, from the loosest.
 enum class Binding : uint8_t { Choice, Or, And, Bits, Equality, Order, Shift, Sum, Product, Unary, Primary };
 
 /// An expression in C.

@@ -20,8 +20,8 @@ std::optional<int64_t> lane_stride(const Expr& index) {
   return left && right ? std::optional(*left + (index->op == Op::Add ? *right : -*right)) : std::nullopt;
 }
 
-/// No keyword or built-in function is one or two letters and then digits, or ends in an underscore and
-/// digits.
+/// Whether the name cannot be a keyword or a built-in function. Few of those have at most two letters before
+/// any digits, and none ends in an underscore and digits.
 bool is_safe(std::string_view name) {
   const size_t stem = name.find_last_not_of("0123456789") + 1;
   const bool is_numbered = stem < name.size() && name[stem - 1] == '_';

@@ -58,7 +58,8 @@ class ValuePrinter {
   /// What has been printed in this branch or around it, by lane; and the names of texts.
   ExprMap<std::map<int, Text>> printed_;
   std::map<std::string, Text> names_;
-  /// Other lanes' elements may lie outside their buffers.
+  /// Set inside a branch that guards a single lane. No whole vector is loaded there, since the other lanes'
+  /// elements may lie outside their buffers.
   bool is_of_one_lane_ = false;
 };
 

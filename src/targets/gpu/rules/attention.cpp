@@ -1,6 +1,6 @@
-// A product, then work along its rows, then a product of those rows, where `attend_in_tiles` has left them as
-// they were: if the weights are an output, or no softmax. Each part is scheduled as
-// it would be alone, in strips of rows, and the strip loops are merged into one over groups. The scores then
+// A product, then work along its rows, then a product of those rows, where `attend_in_tiles` has not
+// rewritten them: the weights are an output, or the work between is no softmax. Each part is scheduled as it
+// would be alone, in strips of 16 rows, and the strip loops are merged into one over groups. The scores then
 // never leave shared memory. Rows too long for that are left to the other rules.
 #include "arith/analyzer.h"
 #include "support/containers.h"

@@ -1,9 +1,13 @@
-// Attention as `attend_in_tiles` leaves it. A group takes a strip of rows through one block of keys after
-// another, while later blocks are on their way. The threads along x share a row, so its reductions are
-// shuffles, and on tensor cores the weights never leave their registers.
+// Attention with an online softmax, as `attend_in_tiles` leaves it. A group takes a strip of queries through
+// one block of keys after another, while later blocks are on their way to shared memory. It keeps each row's
+// greatest logit, sum of exponentials and weighted mean, so no score is stored and the keys may be of any
+// number.
 //
-// Where there are too few strips to fill the device, as in decoding, a group takes a single block, and a
-// second launch combines the blocks.
+// The threads along x share a row, so its reductions are shuffles. On tensor cores the weights never leave
+// their registers, and a block takes one barrier. Otherwise they pass through shared memory.
+//
+// In decoding, the rows are the heads that share their keys, so each key is read once. There may then be too
+// few strips to fill the device, so a group takes a single block, and a second launch combines the blocks.
 #include "arith/simplify.h"
 #include "graph/attention/attention_tile.h"
 #include "ir/builtin_intrinsics.h"
@@ -18,8 +22,9 @@ namespace {
 constexpr int64_t kThreads = AttentionTile::kMostThreads;
 constexpr int64_t kRowsOfWarp = AttentionTile::kRowsOfWarp;
 
-/// The blocks in order, by the names of their stages. All from `scores` to `part` have the axes
-/// [strips.., block, row] first.
+/// The schedule's blocks, in order. `peak` is the greatest logit in a block of keys, `mass` its sum of
+/// exponentials, and `part` its product with the values. `running` combines those three over the blocks. All
+/// from `scores` to `part` have the axes [strips.., block, row] first.
 struct TiledAttention {
   BlockRef queries, keys, values, scores, logits, peak, weights, mass, part, running, attended, result;
 };
@@ -79,6 +84,7 @@ class AttentionScheduler {
            typical_count(strips) < target_.compute_units && !can_prove(axes_[strip_rank()].extent <= 2);
   }
 
+  /// One launch: a group loops over all the blocks of its strip.
   void take_blocks_in_turn(BlockRef result) {
     std::vector<OwnLoops> nests = work_on_block();
     OwnLoops running = own_loops(s_, blocks_.running);
@@ -103,6 +109,7 @@ class AttentionScheduler {
     s_.bind(strips, ThreadAxis::BlockX);
   }
 
+  /// Two launches: a group stores the peak, mass and part of one block, and `combine_blocks` reads them.
   void take_blocks_apart(BlockRef result) {
     const auto store = [&](BlockRef block) {
       return s_.cache_read(blocks_.running, s_.describe(block).writes[0], Scope::Global);
@@ -222,7 +229,7 @@ class AttentionScheduler {
 
   void deal_columns(const OwnLoops& nest) { keep_in_registers(s_, deal(nest.spatial, column_lanes())); }
 
-  /// From z inwards.
+  /// Binds the loops to the threads along z, y and x, in that order.
   void bind(const std::vector<LoopRef>& loops) {
     constexpr auto kAxes = std::to_array({ThreadAxis::ThreadZ, ThreadAxis::ThreadY, ThreadAxis::ThreadX});
     for (size_t i = 0; i < loops.size(); ++i) s_.bind(loops[i], kAxes[i]);

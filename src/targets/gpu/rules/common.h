@@ -26,8 +26,8 @@ bool moves_by_one(const Stage& stage, const Expr& load, const Axis& axis);
 /// Whether, of the tensor that a reduction reads most of, neighbouring results read neighbouring elements.
 bool reads_across(const Stage& stage);
 
-/// Gives each point of the loops a thread, in groups of whole waves, and of up to `most` if a wave is no
-/// larger.
+/// Gives each point of the loops a thread. A group is whole waves, and has up to `most` threads unless one
+/// wave has more. Its size need not divide the work, since the last group has a guard.
 void bind_to_grid(Schedule& s, const std::vector<LoopRef>& loops, int64_t most, const TargetInfo& target);
 
 /// Inlines the maps that lead only to this block, unless the code would grow too large.

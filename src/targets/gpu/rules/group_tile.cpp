@@ -1,3 +1,7 @@
+// Chooses the tile of a product that goes through shared memory: its sides, its depth, and how many stages of
+// copies are in flight. Candidates are ranked by an estimate of cycles, in which a tile that sticks out of
+// the matrix counts whole. The estimate also counts the round trips to memory, and those decide the depth and
+// the stages.
 #include "targets/gpu/rules/group_tile.h"
 
 #include <bit>
@@ -12,6 +16,7 @@ namespace {
 
 constexpr int64_t kMostSumsBesideWindows = 64 * kWarp;
 
+/// Each is {rows, columns, steps}, and then the rows and columns of one thread's sums.
 constexpr auto kPlainTiles = std::to_array<GroupTile>({
     {{128, 128, 16}, 8, 8},
     {{128, 64, 16}, 8, 4},
@@ -21,7 +26,8 @@ constexpr auto kPlainTiles = std::to_array<GroupTile>({
     {{16, 32, 16}, 2, 4},
     {{64, 16, 16}, 2, 4},
 });
-/// For factors of two bytes.
+/// The same with one warp's sums, for factors of two bytes. In the last three, layers of warps share the
+/// depth, since so small a tile would otherwise have few warps.
 constexpr auto kTensorCoreTiles = std::to_array<GroupTile>({
     {{128, 128, 32}, 64, 64, true},
     {{128, 128, 32}, 64, 32, true},
@@ -53,7 +59,8 @@ int64_t encoded_bytes(const TileShape& tile, const Contraction& product) {
   return bytes;
 }
 
-/// The sums take the operands' place. One layer's can stay in registers instead, if there is no room.
+/// On their way out, the sums reuse the operands' shared memory. With one layer and no room, they stay in
+/// registers instead.
 int64_t shared_bytes(const GroupTile& tile, const Contraction& product, const TargetInfo& target) {
   const bool has_sums =
       tile.uses_tensor_cores && (tile.layers > 1 || tile.sum_bytes() <= target.shared_bytes);

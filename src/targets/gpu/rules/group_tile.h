@@ -4,7 +4,7 @@
 
 namespace kiln::gpu {
 
-/// On every target, whatever its own `warp_size`.
+/// Tiles are laid out for warps of 32 threads on every target, whatever its own `warp_size`.
 inline constexpr int64_t kWarp = 32;
 
 /// How a group shares out a tile of the result. Its threads are a warp along x, and warps along y.
@@ -25,8 +25,8 @@ struct GroupTile {
   int64_t sum_bytes() const;
 };
 
-/// Whether the codes of weights can go to shared memory as they are, a panel's part at a time, for tensor
-/// cores.
+/// Whether quantised weights can be copied to shared memory still encoded, so that each lane of a tensor core
+/// decodes only the fragments that it needs. Other weights are decoded on their way there.
 bool decodes_in_registers(const Contraction& product);
 
 /// The first of the target's instructions with which so many threads can multiply these operands; or null.

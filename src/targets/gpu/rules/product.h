@@ -1,3 +1,6 @@
+// All three matmul rules see a contraction as a plain matrix product of whole tiles. `group_einsum` sorts its
+// axes into batches, rows, columns and steps, which makes a convolution an implicit matmul, and `pad_einsum`
+// rounds those up to the tile.
 #pragma once
 
 #include "targets/gpu/rules/common.h"
@@ -29,8 +32,8 @@ struct TileShape {
   int64_t steps = 1;
 };
 
-/// A product that has been made a plain one of whole tiles. Its operands are copies, which hold all the
-/// padding and the index arithmetic, and a map takes the result to its place.
+/// A contraction that has been rewritten in that form. Its operands are copies, which hold all the padding
+/// and the index arithmetic, and a map takes the result to its place.
 struct PaddedProduct {
   BlockRef block;
   BlockRef left;

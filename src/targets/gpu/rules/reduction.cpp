@@ -1,7 +1,15 @@
-// Softmax, norms, global pooling, matrix-vector products and other reductions. A team of threads takes each
-// row through all of its stages. Threads along x follow whatever is contiguous: the steps of a row, or else
-// neighbouring rows, a vector of them to a team. Where packed weights have just one such vector side by side,
-// it is the steps again.
+// Softmax, norms, global pooling, matrix-vector products and other reductions. A team of threads, its
+// members, takes each row through all of its stages. They combine their partial results by shuffles within a
+// CUDA warp, and otherwise in shared memory.
+//
+// So that reads are coalesced, the threads along x follow whatever is contiguous:
+//
+//     along    the steps of a row are contiguous     members along x, teams along y
+//     across   neighbouring rows are contiguous      teams along x, each with a vector of rows; members along
+//     y
+//
+// Packed weights with only one such vector side by side are read across, but with the members along x, since
+// the next step is what lies next in memory.
 #include "targets/gpu/rules/reduction.h"
 
 #include <bit>
@@ -59,6 +67,7 @@ class RowScheduler {
     return std::nullopt;
   }
 
+  /// Whether neighbouring rows lie side by side in memory, so that they are read across.
   bool are_contiguous() const {
     return !axes_.empty() && reads_across(leader_.stage) &&
            leader_.follows[*contiguous_axis(leader_.stage)] == axes_.back();
@@ -70,7 +79,7 @@ class RowScheduler {
     const int64_t lanes = across ? lanes_across() : 1;
     const int64_t teams = std::max<int64_t>(count() / lanes, 1);
     const bool teams_in_line = across && !has_narrow_panels();
-    // Down a narrow panel, a member's read is a byte of two steps.
+    // Down a narrow panel, a member reads two steps at a time, since four-bit codes share a byte.
     const int64_t steps_in_read = across ? 2 : lanes_for(leader_.stage, target_);
     const int64_t members = choose_members(
         s, teams_in_line ? members_across(teams, depth) : members_along(teams, depth / steps_in_read));
@@ -153,7 +162,8 @@ class RowScheduler {
     return has_filler ? kTexelLanes : lanes_dividing(extent, lanes_for(stage, target_));
   }
 
-  /// Codes take so little room that a thread has to read those of many columns to keep the memory busy.
+  /// Quantised codes take so little room that a thread has to read 16 columns of them to keep the memory
+  /// busy.
   int64_t lanes_across() const {
     const Expr& extent = root_.axes[axes_.back()].extent;
     const int64_t usual = lanes_along(extent, leader_.stage);
@@ -262,7 +272,7 @@ class RowScheduler {
   BlockRef block_;
   Feeder leader_;
   const TargetInfo& target_;
-  /// Of the root.
+  /// The root's axes that count the rows.
   std::vector<size_t> axes_;
   /// The root first.
   std::vector<Feeder> feeders_;

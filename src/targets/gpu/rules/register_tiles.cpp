@@ -1,7 +1,8 @@
-// Matmul and convolution with no operand in shared memory, as a phone's GPU likes them. A thread keeps
-// a tile of sums, and for each few steps reads a texel for each of its rows and some for its columns. The
-// rows of neighbouring threads alternate, so a wave reads neighbouring texels. Where tiles are too few to
-// fill the device, layers of threads share the depth of each.
+// Matmul and convolution with no operand in shared memory, which suits a phone's GPU. A thread keeps a tile
+// of up to 64 sums, and for each few steps reads a vector or texel for each of its rows and some for its
+// columns. The rows of neighbouring threads alternate, so a wave reads neighbouring texels. Where tiles are
+// too few to fill the device, up to four layers of threads share the depth of each. Where the target has a
+// dot instruction, bytes are multiplied four at a time.
 
 #include "compute/dot.h"
 #include "support/containers.h"

@@ -1,3 +1,5 @@
+// Cooperative copies of tiles from global to shared memory. A thread moves a chunk of 16 bytes at a time,
+// which is what one `cp.async` takes, and rows are padded to avoid bank conflicts.
 #include "targets/gpu/rules/shared_copies.h"
 
 #include <bit>
@@ -9,7 +11,7 @@ namespace kiln::gpu {
 namespace {
 
 constexpr int64_t kChunkBytes = 16;
-/// So many chunks lie in all the banks, and so many threads are served together.
+/// Eight chunks span all 32 banks, and so the hardware serves eight threads at a time.
 constexpr int64_t kChunksAcrossBanks = 8;
 
 int64_t lanes_in_chunk(const Schedule& s, BlockRef copy) {

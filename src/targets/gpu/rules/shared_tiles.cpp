@@ -1,6 +1,14 @@
-// Matmul, and convolution as an implicit matmul. A group copies a tile of each operand to shared memory,
-// several steps ahead where copies can be asynchronous. Each thread keeps a tile of sums in registers, or
-// each warp keeps one for its tensor cores, and the epilogue runs before those leave the chip.
+// Matmul, and convolution as an implicit matmul, through shared memory:
+//
+//     for each tile, by one group:
+//       for turn:
+//         copy a tile of each operand to shared memory
+//         multiply them into sums in registers
+//       run the epilogue, and store
+//
+// Where copies can be asynchronous, they run up to three turns ahead, with one barrier a turn. Under
+// `shared-tiles` each thread keeps up to 8 x 8 sums. Under `tensor-cores` each warp keeps a tile of sums for
+// `mma.sync`. If those fit, they leave through shared memory, so that each thread stores 16 bytes.
 #include "targets/gpu/rules/shared_tiles.h"
 
 #include "arith/simplify.h"
@@ -21,7 +29,8 @@ struct Tiling {
   std::optional<LoopRef> decoding;
 };
 
-/// Gives each lane two neighbours along `pairs` in every eighth line along `lines`, as tensor cores do.
+/// Shares a tile among the 32 lanes of a warp as the fragments of `mma.sync` are: each lane has two
+/// neighbours along `pairs`, in every eighth line along `lines`.
 void deal_fragments(Schedule& s, LoopRef lines, LoopRef pairs) {
   const auto [own_line, quad] = split_in_two(s, lines, 8);
   const auto [own_pair, member, in_pair] = split_in_three(s, pairs, 4, 2);
@@ -98,7 +107,8 @@ class WarpScheduler {
         loops_inside(s_, s_.decompose_reduction(product_, turns), column_tiles);
     follow_fragments(s_, {zeros[0], zeros[1], zeros[2]});
 
-    // Up to here, what tensor cores cut off stays below the rounding of their operands.
+    // Tensor cores truncate as they add. Up to this many steps, that error stays below the rounding of their
+    // operands.
     constexpr int64_t kLongestSum = 1 << 15;
     const bool is_short_sum = can_prove(s_.describe(turns).extent * tile_.shape.steps <= kLongestSum);
     const WarpProduct intrinsic = {.instruction = dot_.name,

@@ -1,4 +1,5 @@
-// Winograd's transforms: a thread for each tile and vector of channels.
+// Winograd's transforms: a thread for each tile and vector of channels. The output transform is guarded: a
+// thread whose tile would be too inexact computes the direct convolution instead.
 #include "support/containers.h"
 #include "targets/gpu/rules.h"
 #include "targets/gpu/rules/common.h"

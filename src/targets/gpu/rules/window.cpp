@@ -48,8 +48,8 @@ bool schedule_window(Schedule& s, BlockRef block, const TargetInfo& target) {
     const auto [vectors, lane] = split_in_two(t, outer.back(), lanes);
     outer.pop_back();
     std::vector<LoopRef> registers = {lane};
-    // In an image the texels of a line lie together, and so a run goes down and neighbours stand side by
-    // side.
+    // In an image the texels of a line lie together. So a thread's run goes down a column, and neighbouring
+    // threads take neighbouring columns.
     const bool runs_down = target.has_images && outer.size() > 1;
     if (runs_down) std::ranges::reverse(loops.reduction);
     if (!outer.empty()) {
