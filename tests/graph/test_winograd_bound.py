@@ -76,7 +76,8 @@ def worst_error(channels, sides, taps, stride, kind):
         padded = np.pad(x.astype("float64"), [*((pad, pad) for pad in pads), (0, 0)])
         windows = sliding_window_view(padded, taps, (0, 1))[::stride, ::stride].reshape(-1, len(matrix))
         error = np.abs(result.reshape(-1, OUTPUTS) - windows @ matrix)
-        worst = max(worst, np.max(error / (np.abs(windows) @ np.abs(matrix) + 1e-300)))
+        # Python's own max would pass over a NaN.
+        worst = np.maximum(worst, np.max(error / (np.abs(windows) @ np.abs(matrix) + 1e-300)))
     return worst
 
 

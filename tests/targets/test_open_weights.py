@@ -59,7 +59,7 @@ def test_layers_with_a_norm_between_them_are_not_attention():
         return ops.matmul(ops.layer_norm(ops.matmul(x, first), scale), second)
 
     model = kiln.compile(graph_of(layers, (64, 384), (384, 384), (384,), (384, 512)))
-    assert not any("attention" in launch.rules for launch in model.launches)
+    assert not any("attention" in rule for launch in model.launches for rule in launch.rules)
 
 
 def test_a_flattened_image_does_not_break_up_a_weight_s_rows(target):
