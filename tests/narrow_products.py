@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import ml_dtypes
 import numpy as np
-from graphs import Graph, Input, microsoft, op
+from graphs import Graph, Input, given, microsoft, op
 
 import kiln
 
@@ -48,9 +48,8 @@ def extreme(rng, dtype, shape):
     """Mostly the ends of the type, in runs, which is what would saturate a pair of products."""
     limits = ml_dtypes.iinfo(dtype)
     ends = rng.choice([limits.min, limits.max], shape, p=pick(rng, [0.5, 0.5], [0.05, 0.95], [0.95, 0.05]))
-    return np.where(rng.random(shape) < 0.7, ends, rng.integers(limits.min, limits.max + 1, shape)).astype(
-        dtype
-    )
+    is_end = rng.random(shape) < 0.7
+    return np.where(is_end, ends, rng.integers(limits.min, limits.max + 1, shape)).astype(dtype)
 
 
 def extreme_weights(rng, dtype, shape):
@@ -65,10 +64,6 @@ def extreme_weights(rng, dtype, shape):
 
 def extreme_input(dtype, *shape):
     return Input(shape, np.dtype(dtype), lambda rng, extents: extreme(rng, dtype, extents))
-
-
-def fed(array):
-    return Input(array.shape, array.dtype, lambda *_: array)
 
 
 def zero_points(rng, dtype, shape):
@@ -110,12 +105,20 @@ def random_matrices(rng):
     return (*rows, depth), (depth, columns), sizes
 
 
+def random_product(rng):
+    """Whether it is a convolution, the two shapes, the attributes, and the sizes to run at."""
+    if rng.random() < 0.5:
+        return True, *random_convolution(rng)
+    left, right, sizes = random_matrices(rng)
+    return False, left, right, {}, sizes
+
+
 def integer_matmul(rng):
     left, right, sizes = random_matrices(rng)
     a_type, b_type = pick(rng, "uint8", "int8"), pick(rng, "uint8", "int8")
     b = extreme_weights(rng, b_type, right)
     a_zero, b_zero = zero_points(rng, a_type, ()), zero_points(rng, b_type, pick(rng, (), right[1:]))
-    operands = [pick(rng, array, array, fed(array)) for array in (b, a_zero, b_zero)]
+    operands = [pick(rng, array, array, given(array)) for array in (b, a_zero, b_zero)]
 
     def oracle(a, *_):
         return (a.astype("int64") - a_zero) @ (b.astype("int64") - b_zero), 0
@@ -128,7 +131,7 @@ def integer_convolution(rng):
     x_type, w_type = pick(rng, "uint8", "int8"), pick(rng, "uint8", "int8")
     w = extreme_weights(rng, w_type, filters)
     x_zero, w_zero = zero_points(rng, x_type, ()), zero_points(rng, w_type, pick(rng, (), filters[:1]))
-    operands = [pick(rng, array, array, fed(array)) for array in (w, x_zero, w_zero)]
+    operands = [pick(rng, array, array, given(array)) for array in (w, x_zero, w_zero)]
 
     def oracle(x, *_):
         centred = w.astype("int64") - w_zero.reshape(-1, 1, 1, 1)
@@ -139,11 +142,7 @@ def integer_convolution(rng):
 
 def dequantized_product(rng):
     """Scales that are powers of two leave float32's rounding of the exact sum as the only error."""
-    is_convolution = rng.random() < 0.5
-    if is_convolution:
-        left, right, attributes, sizes = random_convolution(rng)
-    else:
-        left, right, sizes = random_matrices(rng)
+    is_convolution, left, right, attributes, sizes = random_product(rng)
     axis = 0 if is_convolution else 1
     x_type, w_type = pick(rng, "uint8", "int8"), pick(rng, "uint8", "int8", ml_dtypes.int4, ml_dtypes.uint4)
     w, x_zero = extreme_weights(rng, w_type, right), zero_points(rng, x_type, ())
@@ -195,18 +194,16 @@ def product_of_blocks(rng):
         (zeros, pack(zeros, bits)),
         (zeros + 0.5, zeros + np.float32(0.5)),
     )
-    weights = ((codes - zeros[..., None].astype("float64")) * scales[..., None]).reshape(columns, -1)[
-        :, :depth
-    ]
+    decoded = (codes - zeros[..., None].astype("float64")) * scales[..., None]
+    weights = decoded.reshape(columns, -1)[:, :depth]
     sizes_of_codes = (np.abs(scales) * 2**bits).repeat(block, 1)[:, :depth]
 
     def draw(rng, extents):
         return rng.choice([-3, 0, 3, 3, 0.7], extents) * rng.choice([1, 1, 1, 0, 2**-122], [*extents[:-1], 1])
 
     def oracle(a):
-        return rounded_in_blocks(a, block) @ weights.T, 4e-7 * np.abs(
-            a.astype("float64")
-        ) @ sizes_of_codes.T + 1e-43
+        slack = 4e-7 * np.abs(a.astype("float64")) @ sizes_of_codes.T + 1e-43
+        return rounded_in_blocks(a, block) @ weights.T, slack
 
     attributes = {"K": depth, "N": columns, "bits": bits, "block_size": block, "accuracy_level": 4}
     a = Input(left, np.dtype("float32"), draw)
@@ -221,11 +218,7 @@ def product_in_bfloat16(rng):
     def draw(rng, extents):
         return rng.standard_normal(extents).astype(ml_dtypes.bfloat16).astype("float32")
 
-    is_convolution = rng.random() < 0.5
-    if is_convolution:
-        left, right, attributes, sizes = random_convolution(rng)
-    else:
-        left, right, sizes = random_matrices(rng)
+    is_convolution, left, right, attributes, sizes = random_product(rng)
     x, w = Input(left, np.dtype("float32"), draw), draw(rng, right)
 
     def multiply(x, w):
@@ -234,7 +227,7 @@ def product_in_bfloat16(rng):
     def oracle(x, *_):
         return multiply(x, w), 5e-5 * multiply(np.abs(x), np.abs(w))
 
-    weights = pick(rng, w, w, fed(w))
+    weights = pick(rng, w, w, given(w))
     return Case(op.Conv(x, weights, **attributes) if is_convolution else op.MatMul(x, weights), oracle, sizes)
 
 

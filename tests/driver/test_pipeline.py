@@ -1,13 +1,12 @@
 """Whole models: shared kernels, the arena, and the same bytes each time."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from emitted import emit, launches, rules
 from graphs import Graph, check, data, each, op, weights
+from manual import output_of
+from opencl_tools import KILN
 
 import kiln
 
@@ -17,11 +16,6 @@ def layers(count, rows=64):
     for _ in range(count):
         y = op.Tanh(op.Add(op.MatMul(y, weights(32, 32)), weights(32)))
     return y
-
-
-def command(*arguments):
-    program = Path(sys.executable).with_name("kiln")
-    return subprocess.run([program, *arguments], capture_output=True, check=True).stdout
 
 
 def test_equal_kernels_compile_once():
@@ -51,7 +45,7 @@ def test_kernels_that_differ_only_in_a_constant_stay_apart(constants):
 
 def test_the_arena_is_reused(tmp_path):
     kiln.compile(Graph(layers(9)).model).save(tmp_path / "model.kiln")
-    report = json.loads(command("inspect", tmp_path / "model.kiln", "--json"))
+    report = json.loads(output_of(KILN, "inspect", tmp_path / "model.kiln", "--json"))
     assert report["arena_bytes"] == 2 * 64 * 32 * 4
 
 
@@ -67,7 +61,7 @@ def test_compiling_twice_gives_the_same_bytes(tmp_path):
     model = Graph(image, op.Softmax(layers(2, rows="rows"))).model
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     # One process is fresh, and the other has handed out many ids already.
-    command("compile", tmp_path / "model.onnx", "-o", tmp_path / "first.kiln")
+    output_of(KILN, "compile", tmp_path / "model.onnx", "-o", tmp_path / "first.kiln")
     kiln.compile(Graph(layers(1)).model)
     kiln.compile(model).save(tmp_path / "second.kiln")
     assert (tmp_path / "first.kiln").read_bytes() == (tmp_path / "second.kiln").read_bytes()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from attention_masks import hostile_rows
+from attention_masks import attention_in_float64, hostile_rows
 from gpu_checks import CUDA, DESKTOP, assert_near, check, on, rules_of, run
 from graphs import Graph, assert_close, data, each, given, microsoft, op
 
@@ -21,10 +21,7 @@ def attention(queries, keys, depth=16, columns=None, heads=2, dtype="float32", b
 
 
 def in_float64(query, key, bias, value):
-    with np.errstate(invalid="ignore"):
-        scores = (query @ key.swapaxes(-1, -2) * np.float32(0.25) + bias).astype("float64")
-        shares = np.exp(scores - scores.max(-1, keepdims=True))
-        return (shares / shares.sum(-1, keepdims=True) @ value).astype("float32")
+    return attention_in_float64(query, key.swapaxes(-1, -2), bias, value, scale=0.25)
 
 
 def compiled(y, target, precision="fp32"):

@@ -2,8 +2,6 @@
 
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 import emulator
 import numpy as np
@@ -13,10 +11,9 @@ from driver_api import launch
 from emitted import emit
 from gpu_checks import CUDA
 from graphs import Graph, data, op, weights
+from opencl_tools import KILN
 
 import kiln
-
-KILN = Path(sys.executable).with_name("kiln")
 
 
 @pytest.fixture

@@ -31,11 +31,16 @@ def export(name, exporter, build):
     return path, dict(np.load(feeds_path))
 
 
-def assert_agrees(path, feeds):
-    """Each output is ONNX Runtime's, to a thousandth of its largest value."""
+def unoptimised(path):
+    """ONNX Runtime's session for a file, which may have external data."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    expected = onnxruntime.InferenceSession(path, options).run(None, feeds)
+    return onnxruntime.InferenceSession(path, options)
+
+
+def assert_agrees(path, feeds):
+    """Each output is ONNX Runtime's, to a thousandth of its largest value."""
+    expected = unoptimised(path).run(None, feeds)
     for got, want in zip(kiln.compile(path).run(feeds).values(), expected, strict=True):
         assert want.std() > 0
         np.testing.assert_allclose(got, want, rtol=0, atol=1e-3 * abs(want).max(), strict=True)

@@ -5,10 +5,9 @@ import sys
 import warnings
 
 import numpy as np
-import onnxruntime
 import pytest
 from downloads import download
-from exported import CACHE
+from exported import CACHE, unoptimised
 from manual import ROOT, output_of
 from resident import peak_growth
 
@@ -71,12 +70,6 @@ def by_pytorch(repository):
     path.parent.mkdir(parents=True, exist_ok=True)
     program.save(path, external_data=True)
     return path
-
-
-def unoptimised(path):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(path, options)
 
 
 def feeds_of(model, text, seen):

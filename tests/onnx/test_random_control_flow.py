@@ -22,10 +22,10 @@ class Writer:
     def block(self, visible, depth):
         """The text of some nodes, and the values that can be read after them."""
         lines, visible = [], list(visible)
+        kinds = [self.unary, self.shift, self.join, self.select]
+        if depth > 0:
+            kinds += [self.branch, self.loop] * 2
         for _ in range(self.rng.randint(2, 4)):
-            kinds = [self.unary, self.shift, self.join, self.select] + [self.branch, self.loop] * 2 * (
-                depth > 0
-            )
             results = self.rng.choice(kinds)(self.emitter(lines), visible, depth)
             visible += results
         return lines, visible
@@ -91,16 +91,12 @@ class Writer:
         return emit(f"Loop(trips, yes, {self.pick(visible)}, {self.pick(visible)}) <body = {body}>", 3)
 
 
-def check_seed(seed, **options):
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 30))])
+def test_random_nest(seed):
     lines, values = Writer(seed).block(["x", "y"], depth=2)
     outputs = ", ".join(f"{MATRIX} {name}" for name in values[-2:])
     text = f"""g (float[n, 4] x, float[2, 4] y, int64 trips, bool yes) => ({outputs}) <{CONSTANTS}> {{
         {" ".join(lines)}
     }}"""
     runs = [(floats(n, 4, seed=seed), floats(2, 4), trips, np.True_) for n, trips in [(3, 2), (1, 1), (7, 3)]]
-    check_text(text, *runs, threads=1, **options)
-
-
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 30))])
-def test_random_nest(seed):
-    check_seed(seed)
+    check_text(text, *runs, threads=1)

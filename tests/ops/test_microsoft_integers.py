@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from calibration import OneSample
 from graphs import Graph, assert_close, check, data, each, given, microsoft, onnx_runtime, op, weights
 from onnxruntime import quantization
 
@@ -285,16 +286,10 @@ def test_a_network_in_the_qoperator_format(tmp_path):
     graph = Graph(op.Softmax(op.Gemm(x, weights(10, 256), weights(10), transB=1)))
     feeds, path = graph.feeds(n=4), tmp_path / "quantised.onnx"
 
-    class Samples(quantization.CalibrationDataReader):
-        waiting = iter([feeds])
-
-        def get_next(self):
-            return next(self.waiting, None)
-
     quantization.quantize_static(
         onnx.shape_inference.infer_shapes(graph.model),
         path,
-        Samples(),
+        OneSample(feeds),
         quant_format=quantization.QuantFormat.QOperator,
         activation_type=quantization.QuantType.QUInt8,
         per_channel=True,

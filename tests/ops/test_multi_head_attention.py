@@ -7,7 +7,7 @@ from graphs import Graph, assert_close, check, data, each, given, microsoft, onn
 
 import kiln
 
-SIZES = each(n=[2, 1], new=[7, 1], past=[0, 17], total=[7, 18], starts=[4, 2], packed=[8, 5])
+SIZES = each(n=[2, 1], new=[7, 1], past=[0, 17], total=[7, 18])
 # Scores that are all lowered by 10000 keep only three decimals.
 WHOLLY_MASKED = (2e-3, 2e-3)
 

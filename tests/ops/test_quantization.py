@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from calibration import OneSample
 from graphs import Graph, check, check_by_reference, data, each, given, onnx_runtime, op, weights
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 from onnxruntime import quantization
@@ -74,19 +75,13 @@ def test_a_network_quantised_by_onnx_runtime(form, tmp_path):
     model, path = onnx.shape_inference.infer_shapes(graph.model), tmp_path / "quantised.onnx"
     feeds = graph.feeds(n=4)
 
-    class Samples(quantization.CalibrationDataReader):
-        waiting = iter([feeds])
-
-        def get_next(self):
-            return next(self.waiting, None)
-
     # Without VNNI, ONNX Runtime's products of signed weights saturate.
     options = {"weight_type": quantization.QuantType.QUInt8}
     if form == "dynamic":
         quantization.quantize_dynamic(model, path, **options)
     else:
         options |= {"quant_format": quantization.QuantFormat[form], "activation_type": options["weight_type"]}
-        quantization.quantize_static(model, path, Samples(), per_channel=True, **options)
+        quantization.quantize_static(model, path, OneSample(feeds), per_channel=True, **options)
 
     # The quantiser gives QLinearConv signed weights all the same, so ONNX's own evaluator judges that form.
     if form == "QOperator":

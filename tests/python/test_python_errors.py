@@ -1,9 +1,9 @@
 import pickle
-import re
 
 import numpy
 import pytest
 import sample_models
+from programs import raises
 
 import kiln
 
@@ -11,10 +11,6 @@ import kiln
 @pytest.fixture(scope="module")
 def dense():
     return kiln.compile(sample_models.dense())
-
-
-def raises(message, kind=kiln.Error):
-    return pytest.raises(kind, match=re.escape(message))
 
 
 @pytest.mark.parametrize("kind", [kiln.UnsupportedError, kiln.ScheduleError, kiln.InternalError])

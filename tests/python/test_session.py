@@ -7,6 +7,7 @@ import unittest
 import numpy as np
 import onnx.backend.test
 import onnxruntime
+import opencl_names as cl
 import pytest
 from graphs import assert_close
 from onnx import helper
@@ -108,21 +109,18 @@ def test_providers_that_are_here_give_no_warning():
     kiln.InferenceSession(MODEL, providers=["CPUExecutionProvider"], target="cpu:arch=x86-64")
 
 
-CL_DEVICE_TYPE, CL_DEVICE_NAME, CPU, GPU = 0x1000, 0x102B, 2, 4
-
-
 @pytest.mark.parametrize(
     ("kind", "name", "order"),
     [
-        (CPU, "Xeon", "CPU Adreno OpenCL"),
-        (CPU | GPU, "Simulator", "CPU Adreno OpenCL"),
-        (GPU, "Mali-G78", "OpenCL CPU Adreno"),
-        (GPU, "QUALCOMM Adreno(TM) 740", "Adreno OpenCL CPU"),
+        (cl.TYPE_CPU, "Xeon", "CPU Adreno OpenCL"),
+        (cl.TYPE_CPU | cl.TYPE_GPU, "Simulator", "CPU Adreno OpenCL"),
+        (cl.TYPE_GPU, "Mali-G78", "OpenCL CPU Adreno"),
+        (cl.TYPE_GPU, "QUALCOMM Adreno(TM) 740", "Adreno OpenCL CPU"),
     ],
 )
 def test_only_a_real_gpu_comes_before_the_cpu(kind, name, order):
     script = "import kiln; print(*kiln.get_available_providers())"
-    listed = call([sys.executable, "-c", script], shim(info={CL_DEVICE_TYPE: kind, CL_DEVICE_NAME: name}))
+    listed = call([sys.executable, "-c", script], shim(info={cl.DEVICE_TYPE: kind, cl.DEVICE_NAME: name}))
     assert listed.replace("ExecutionProvider", "").removeprefix("CUDA ").strip() == order
 
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from attention_masks import hostile_rows
+from attention_masks import attention_in_float64, hostile_rows
 from emitted import emit, rules
 from graphs import check, check_by_reference, data, each, given, op, weights
 
@@ -61,18 +61,11 @@ def test_no_keys_give_zeros():
     )
 
 
-def in_float64(query, key, bias, value):
-    with np.errstate(invalid="ignore"):
-        scores = (query @ key + bias).astype("float64")
-        shares = np.exp(scores - scores.max(-1, keepdims=True))
-        return (shares / shares.sum(-1, keepdims=True) @ value).astype("float32")
-
-
 @pytest.mark.parametrize("keys", [30, 601])
 def test_a_faulty_row_is_nan_and_spoils_no_other(keys):
     y = attention(17, keys, heads=(2,), between=lambda scores: op.Add(scores, hostile_rows(17, keys)))
     assert rules(y) == (MASKED if keys > 256 else IN_BLOCKS)
-    check(y, oracle=lambda *operands: [in_float64(*operands)])
+    check(y, oracle=lambda *operands: [attention_in_float64(*operands)])
 
 
 def test_faulty_rows_are_zeros_as_pytorch_exports_them():
@@ -84,7 +77,7 @@ def test_faulty_rows_are_zeros_as_pytorch_exports_them():
         after=lambda shares: op.Where(op.IsNaN(shares), 0.0, shares),
     )
     assert rules(y) == MASKED
-    check(y, oracle=lambda *operands: [np.nan_to_num(in_float64(*operands))])
+    check(y, oracle=lambda *operands: [np.nan_to_num(attention_in_float64(*operands))])
 
 
 @pytest.mark.parametrize("keys", [30, 512, 601])
@@ -158,7 +151,9 @@ def test_blocks_that_a_mask_hides_are_passed_over(band, hidden):
     seen = given((band[0] <= distance) & (distance <= band[1]))
     y = attention(450, 700, heads=(2,), between=hidden_by(seen, hidden))
     assert re.search(r"if .*seen", emit("lowered", y))
-    check(y, oracle=lambda q, k, seen, v: [in_float64(q, k, np.where(seen, 0, np.float32(hidden)), v)])
+    check(
+        y, oracle=lambda q, k, seen, v: [attention_in_float64(q, k, np.where(seen, 0, np.float32(hidden)), v)]
+    )
 
 
 def one_query(heads, key_heads, width, mask=None, dtype="float32"):
@@ -186,7 +181,7 @@ def test_one_query_with_faulty_rows(keys):
     scores = op.MatMul(data(17, 1, 16), op.Transpose(data(17, keys, 16), perm=[0, 2, 1]))
     y = op.MatMul(op.Softmax(op.Add(scores, bias)), data(17, keys, 16))
     assert "decoding" in rules(y)[-1]
-    check(y, oracle=lambda q, k, bias, v: [in_float64(q, k.transpose(0, 2, 1), bias[:, None], v)])
+    check(y, oracle=lambda q, k, bias, v: [attention_in_float64(q, k.transpose(0, 2, 1), bias[:, None], v)])
 
 
 def test_weights_are_not_swept_for_each_strip():
@@ -212,6 +207,8 @@ def test_one_query_passes_over_the_blocks_that_a_mask_hides(hidden):
     assert re.search(r"if .*seen", emit("lowered", y))
 
     def oracle(query, keys, seen, values):
-        return [in_float64(query, keys.swapaxes(2, 3), np.where(seen, 0, np.float32(hidden)), values)]
+        return [
+            attention_in_float64(query, keys.swapaxes(2, 3), np.where(seen, 0, np.float32(hidden)), values)
+        ]
 
     check(y, oracle=oracle, threads=2)

@@ -29,8 +29,7 @@ def convolution(x, *filters, **attributes):
 
 
 BYTES = np.random.default_rng(0).integers(-128, 128, (1024, 1024), "int8")
-# Each has its main loop in its last launch.
-ON_TENSOR_CORES = {
+KERNELS = {
     "large product": op.MatMul(halves(2048, 1024), halves(1024, 2048)),
     "one sentence": op.MatMul(halves(128, 3072), weights(3072, 768, dtype="float16")),
     "convolution": convolution(convolution(halves(1, 16, 56, 56), 64, 16, 1, 1), 128, 64, 3, 3),
@@ -39,25 +38,23 @@ ON_TENSOR_CORES = {
     "wide heads": attention("float16", 128),
     "bytes": op.MatMulInteger(data(2048, 1024, dtype="uint8"), BYTES),
     "packed weights": packed(halves(512, 1024), 1024, 1024),
-}
-KERNELS = ON_TENSOR_CORES | {
     "float32 product": op.MatMul(data(1024, 1024), weights(1024, 1024)),
     "float32 attention": attention("float32"),
 }
 QUICK = {"one sentence", "attention", "bytes", "packed weights"}
-
-
-def cases(names):
-    return [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in names]
+CASES = [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in KERNELS]
+SECTOR_BYTES = 32
 
 
 def share_used(step):
     """Of the bytes in the sectors that it reads."""
     copies, loads = step["copies"], step["loads"]
-    return (copies["bytes"] + loads["block_bytes"]) / 32 / (copies["sectors"] + loads["block_sectors"])
+    return (
+        (copies["bytes"] + loads["block_bytes"]) / SECTOR_BYTES / (copies["sectors"] + loads["block_sectors"])
+    )
 
 
-@pytest.mark.parametrize("name", cases(KERNELS))
+@pytest.mark.parametrize("name", CASES)
 def test_a_main_loop_overlaps_its_copies_and_wastes_no_bank_or_sector(name, tmp_path):
     launches = count_launches(saved(KERNELS[name], tmp_path), blocks=3)
     step = max((launch["main_loop"] for launch in launches), key=lambda loop: loop["steps"])
@@ -69,7 +66,7 @@ def test_a_main_loop_overlaps_its_copies_and_wastes_no_bank_or_sector(name, tmp_
 
 
 @pytest.mark.parametrize("arch", [pytest.param("sm_80", marks=pytest.mark.slow), "sm_90"])
-@pytest.mark.parametrize("name", cases(KERNELS))
+@pytest.mark.parametrize("name", CASES)
 def test_everything_stays_in_registers(name, arch, tmp_path):
     reports = resources_of(saved(KERNELS[name], tmp_path), f"cuda:arch={arch}").values()
     assert {(report.spilled_bytes, report.stack_bytes) for report in reports} == {(0, 0)}

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import emulator
@@ -11,10 +10,10 @@ import numpy as np
 import onnx
 import pytest
 from graphs import Graph, data, op, weights
+from opencl_tools import KILN
 
 import kiln
 
-KILN = Path(sys.executable).with_name("kiln")
 WEIGHTS = 300_000
 
 pytestmark = [pytest.mark.usefixtures("cuda"), pytest.mark.emulated]

@@ -51,15 +51,6 @@ def upload(array, offset=0):
     return address
 
 
-def queue_download(address, array):
-    target = c_void_p(array.ctypes.data)
-    call("cuMemcpyDtoHAsync_v2", target, c_uint64(address), c_size_t(array.nbytes), LEGACY_STREAM)
-
-
-def wait():
-    call("cuStreamSynchronize", LEGACY_STREAM)
-
-
 def compile_cubin(source, arch="sm_90"):
     emulator.install()
     nvrtc, program, size = ctypes.CDLL(str(emulator.BUILD / "nvrtc.so")), c_void_p(), c_size_t()
@@ -87,9 +78,10 @@ def launch(source, *arguments, grid=(1, 1, 1), block=(32, 1, 1)):
         pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
         last = max(i for i, x in enumerate(arguments) if isinstance(x, np.ndarray))
         result = np.empty_like(arguments[last])
+        target = c_void_p(result.ctypes.data)
         try:
             call("cuLaunchKernel", function, *grid, *block, 0, LEGACY_STREAM, pointers, None)
-            queue_download(values[last].value, result)
+            call("cuMemcpyDtoHAsync_v2", target, values[last], c_size_t(result.nbytes), LEGACY_STREAM)
         finally:
-            wait()
+            call("cuStreamSynchronize", LEGACY_STREAM)
         return result
