@@ -1,4 +1,4 @@
-"""Shared fixtures. Being here, this file also lets every test folder import `graphs`."""
+"""The environment of every test, the fixtures `target` and `cuda`, and the option --gpu."""
 
 import os
 from pathlib import Path

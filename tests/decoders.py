@@ -3,12 +3,12 @@
 import numpy as np
 import onnx
 from graphs import Graph, data, microsoft, onnx_runtime, op, weights
+from onnx import TensorProto
 
 HEADS, KEY_HEADS, WIDTH, WORDS = 4, 2, 16, 50
 SIZE = HEADS * WIDTH
 # The size of the cache that never grows, and the most positions of the others.
 CAPACITY = 400
-FORMS = ["concat", "group_query", "attention", "scatter"]
 
 
 def by_head(x, heads):
@@ -24,7 +24,7 @@ def causal_mask(tokens, mask):
     new, total = op.Gather(op.Shape(tokens), 1), op.Gather(op.Shape(mask), 1)
     queries = op.Unsqueeze(op.Range(op.Sub(total, new), total, 1), [1])
     is_earlier = op.LessOrEqual(op.Range(0, total, 1), queries)
-    return op.And(is_earlier, op.Unsqueeze(op.Cast(mask, to=9), [1, 2]))
+    return op.And(is_earlier, op.Unsqueeze(op.Cast(mask, to=TensorProto.BOOL), [1, 2]))
 
 
 def concat(tokens, mask):
@@ -47,8 +47,8 @@ def concat(tokens, mask):
 
 
 def group_query(tokens, mask):
-    last = op.Cast(op.Sub(op.ReduceSum(mask, [1], keepdims=0), 1), to=6)
-    total = op.Cast(op.Gather(op.Shape(mask), 1), to=6)
+    last = op.Cast(op.Sub(op.ReduceSum(mask, [1], keepdims=0), 1), to=TensorProto.INT32)
+    total = op.Cast(op.Gather(op.Shape(mask), 1), to=TensorProto.INT32)
     angles = [weights(CAPACITY, WIDTH // 2, between=(-1, 1)) for _ in range(2)]
     settings = {"num_heads": HEADS, "kv_num_heads": KEY_HEADS, "do_rotary": 1, "outputs": 3}
     return lambda query, fresh, past: microsoft.GroupQueryAttention(
@@ -77,10 +77,16 @@ def scatter(tokens, mask):
     return attend
 
 
+# Each takes the tokens and the mask, and returns one layer's attention: a function from the query, the new
+# keys and values, and the old ones, to the result and the two updated caches.
+ATTENTIONS = {"concat": concat, "group_query": group_query, "attention": attention, "scatter": scatter}
+FORMS = list(ATTENTIONS)
+
+
 def decoder(form, layers=2, words=WORDS):
     """It takes input_ids, attention_mask and past_key_values.*, and gives logits and present.*."""
     tokens = data("batch", "new", dtype="int64", name="input_ids")
-    attend = globals()[form](tokens, data("batch", "total", dtype="int64", name="attention_mask"))
+    attend = ATTENTIONS[form](tokens, data("batch", "total", dtype="int64", name="attention_mask"))
     shape = (
         "batch",
         KEY_HEADS,
@@ -99,6 +105,7 @@ def decoder(form, layers=2, words=WORDS):
 
 
 def with_names(outputs):
+    """The model whose outputs are the dictionary's values, under its keys."""
     model = Graph(*outputs.values(), opset=24).model
     for port, name in zip(model.graph.output, outputs, strict=True):
         model.graph.node.append(onnx.helper.make_node("Identity", [port.name], [name]))

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def build_for_aarch64():
-    """The folder of the runtime, built as docs/aarch64.md says. It is kept between runs."""
+    """The folder of the runtime, cross-compiled as a user would. It is kept between runs."""
     folder = ROOT / "build/aarch64"
     folder.mkdir(exist_ok=True)
     options = ["--toolchain", ROOT / "cmake/aarch64-linux-gnu.cmake", "-DKILN_RUNTIME_ONLY=ON"]

@@ -10,7 +10,7 @@ def _status(field):
 
 def peak_growth(action):
     """The most bytes that are resident during the call, beyond those that were before it."""
-    Path("/proc/self/clear_refs").write_text("5")
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak, VmHWM.
     before = _status("VmRSS")
     action()
     return _status("VmHWM") - before

@@ -69,7 +69,8 @@ def xxh3(data):
 def demand_a_missing_feature(path):
     """Makes a file for x86-64-v2 need 'sse9.9', following the layout that docs/formats.md gives."""
     file = bytearray(path.read_bytes().replace(b"sse4.2", b"sse9.9", 1))
-    (program_size,) = struct.unpack_from("<Q", file, 16)
-    struct.pack_into("<Q", file, 24, xxh3(file[72 : 72 + program_size]))
-    struct.pack_into("<Q", file, 64, xxh3(file[:64]))
+    size_at, program_checksum_at, header_checksum_at, program_at = 16, 24, 64, 72
+    (program_size,) = struct.unpack_from("<Q", file, size_at)
+    struct.pack_into("<Q", file, program_checksum_at, xxh3(file[program_at : program_at + program_size]))
+    struct.pack_into("<Q", file, header_checksum_at, xxh3(file[:header_checksum_at]))
     path.write_bytes(file)

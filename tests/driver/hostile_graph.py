@@ -13,9 +13,9 @@ import numpy as np
 from graphs import Graph, Input, op
 from numpy.lib.stride_tricks import sliding_window_view
 
-# Of the sum of the terms' magnitudes.
-CONVOLUTION = 5e-5
-SUM = 1e-5
+# The error that a layer may add, as a share of the sum of its terms' magnitudes.
+CONVOLUTION_ERROR = 5e-5
+SUM_ERROR = 1e-5
 ROUNDING = 2.0**-23
 SMALLEST_NORMAL = 2.0**-126
 LARGEST_VALUE = 1e30
@@ -23,6 +23,8 @@ LARGEST_VALUE = 1e30
 
 @dataclass
 class Value:
+    """A tensor of the graph, its exact contents, and how far each computed element may be from them."""
+
     node: object
     exact: np.ndarray
     bound: np.ndarray
@@ -37,12 +39,12 @@ class Value:
         return self.exact.shape
 
     @property
-    def size(self):
+    def magnitude(self):
         return np.where(np.isfinite(self.exact), np.abs(self.exact), 0)
 
     def linear(self, node, apply, tolerance, *weights):
-        """`apply(x, *weights)` is linear in each."""
-        slack = self.bound + tolerance * (self.size + self.bound)
+        """The value of a layer `apply(x, *weights)` that is linear in each argument, and so maps errors too."""
+        slack = self.bound + tolerance * (self.magnitude + self.bound)
         exact = apply(self.exact, *(w.astype(np.float64) for w in weights))
         bound = apply(slack, *(np.abs(w).astype(np.float64) for w in weights))
         return Value(node, exact, bound + SMALLEST_NORMAL * (bound > 0))
@@ -53,6 +55,7 @@ class Value:
 
 
 def rounded(node, exact, inherited):
+    """The value of a layer that rounds once, on top of the error that it inherits."""
     bound = inherited + ROUNDING * (np.abs(exact) + inherited)
     return Value(node, exact, bound + SMALLEST_NORMAL * (bound > 0))
 
@@ -70,7 +73,7 @@ class HostileGraph(random.Random):
         with np.errstate(all="ignore"):
             for layer in layers:
                 value = layer(self, self.result)
-                if value is not None and (value.size + value.bound).max() < LARGEST_VALUE:
+                if value is not None and (value.magnitude + value.bound).max() < LARGEST_VALUE:
                     self.result = value
         self.graph = Graph(op.Identity(self.result.node))
 
@@ -85,7 +88,8 @@ class HostileGraph(random.Random):
         sides = [self.randint(60, 200)] if self.chance(0.15) else [self.randint(7, 26), self.randint(7, 26)]
         others = [conv, activation, scale, batch_norm, pool, total, softmax]
         layers = [conv, *self.choices(others, k=self.randint(0, 2))]
-        return [self.choice([1, 1, 2]), channels, *sides], [mix_exactly] * self.chance(0.7) + layers
+        shape = [self.choice([1, 1, 2]), channels, *sides]
+        return shape, [mix_exactly, *layers] if self.chance(0.7) else layers
 
     def _long_axis(self):
         length = self.choice([600, 5000, 70_001, 300_000])
@@ -154,7 +158,7 @@ def convolve(x, w, pads, stride=1):
 
 
 def mix_exactly(_, x):
-    """Makes the next convolution an inner one."""
+    """Convolves with the identity, so that the next convolution reads an image in the compiler's own layout."""
     if not np.isfinite(x.exact).all():
         return None
     identity = np.eye(x.shape[1], dtype=np.float32).reshape(x.shape[1], -1, *[1] * (len(x.shape) - 2))
@@ -175,7 +179,7 @@ def conv(g, x):
     stride = g.choice([1, 1, 1, 1, 2])
     w = g.filters(g.choice([32, 48, 64, 70]), x.shape[1], taps)
     node = op.Conv(x.node, w, pads=pads, strides=[stride] * len(taps))
-    return x.linear(node, lambda data, weights: convolve(data, weights, pads, stride), CONVOLUTION, w)
+    return x.linear(node, lambda data, weights: convolve(data, weights, pads, stride), CONVOLUTION_ERROR, w)
 
 
 def pool(g, x):
@@ -184,19 +188,19 @@ def pool(g, x):
     taps = [g.choice([min(side, 3), max(side - 2, 1)]) for side in x.shape[2:]]
     axes = tuple(range(-len(taps), 0))
     node = op.AveragePool(x.node, kernel_shape=taps)
-    return x.linear(node, lambda data: windows(data, taps, [0] * 2 * len(taps), 1).mean(axes), SUM)
+    return x.linear(node, lambda data: windows(data, taps, [0] * 2 * len(taps), 1).mean(axes), SUM_ERROR)
 
 
 def total(g, x):
     rank = len(x.shape)
     axes = sorted({*g.sample(range(rank), g.randint(0, rank)), int(np.argmax(x.shape))})
     operator, apply = g.choice([(op.ReduceSum, np.sum), (op.ReduceMean, np.mean)])
-    return x.linear(operator(x.node, axes), lambda data: apply(data, tuple(axes), keepdims=True), SUM)
+    return x.linear(operator(x.node, axes), lambda data: apply(data, tuple(axes), keepdims=True), SUM_ERROR)
 
 
 def running_total(_, x):
     axis = int(np.argmax(x.shape))
-    return x.linear(op.CumSum(x.node, axis), lambda data: np.cumsum(data, axis), SUM)
+    return x.linear(op.CumSum(x.node, axis), lambda data: np.cumsum(data, axis), SUM_ERROR)
 
 
 def product(g, x):
@@ -204,19 +208,19 @@ def product(g, x):
     width = g.choice([1, 4, 19])
     w = g.choice([np.abs, np.ones_like, np.positive])(g.normal(x.shape[-1 if is_last else -2], width))
     if is_last:
-        return x.linear(op.MatMul(x.node, w), np.matmul, SUM, w)
-    return x.linear(op.MatMul(w.T, x.node), lambda data, weights: weights.T @ data, SUM, w)
+        return x.linear(op.MatMul(x.node, w), np.matmul, SUM_ERROR, w)
+    return x.linear(op.MatMul(w.T, x.node), lambda data, weights: weights.T @ data, SUM_ERROR, w)
 
 
 def gram(_, x):
-    """Neither factor is a constant."""
+    """The product of a matrix and its transpose, in which neither factor is a constant."""
     if len(x.shape) != 2 or not np.isfinite(x.exact).all():
         return None
     swapped = op.Transpose(x.node)
     is_tall = x.shape[0] > x.shape[1]
-    exact, size, most = (a if is_tall else a.T for a in (x.exact, x.size, x.size + x.bound))
+    exact, size, most = (a if is_tall else a.T for a in (x.exact, x.magnitude, x.magnitude + x.bound))
     node = op.MatMul(swapped, x.node) if is_tall else op.MatMul(x.node, swapped)
-    return rounded(node, exact.T @ exact, (1 + SUM) * (most.T @ most) - size.T @ size + SMALLEST_NORMAL)
+    return rounded(node, exact.T @ exact, (1 + SUM_ERROR) * (most.T @ most) - size.T @ size + SMALLEST_NORMAL)
 
 
 def activation(g, x):
@@ -248,7 +252,7 @@ def batch_norm(g, x):
     )
     centred = rounded(None, x.exact - mean, x.bound)
     scaled = rounded(
-        None, centred.exact * gain / 2, (centred.bound + 4 * ROUNDING * centred.size) * np.abs(gain) / 2
+        None, centred.exact * gain / 2, (centred.bound + 4 * ROUNDING * centred.magnitude) * np.abs(gain) / 2
     )
     return rounded(node, scaled.exact + bias, scaled.bound)
 
@@ -256,15 +260,15 @@ def batch_norm(g, x):
 def standardize(_, x):
     """Over the axes from the longest on."""
     axes = tuple(range(int(np.argmax(x.shape)), len(x.shape)))
-    if not np.isfinite(x.exact).all() or x.size.max() > 1e15:
+    if not np.isfinite(x.exact).all() or x.magnitude.max() > 1e15:
         return None
-    mean = x.linear(None, lambda data: data.mean(axes, keepdims=True), SUM)
+    mean = x.linear(None, lambda data: data.mean(axes, keepdims=True), SUM_ERROR)
     centred = rounded(None, x.exact - mean.exact, x.bound + mean.bound)
     spread = np.sqrt(np.mean(centred.exact**2, axes, keepdims=True) + 1)
-    doubt = np.sqrt(np.mean(centred.bound**2, axes, keepdims=True)) + SUM * spread
-    least = np.maximum(spread - doubt, 1 - SUM)
+    doubt = np.sqrt(np.mean(centred.bound**2, axes, keepdims=True)) + SUM_ERROR * spread
+    least = np.maximum(spread - doubt, 1 - SUM_ERROR)
     node = op.LayerNormalization(x.node, np.ones(x.shape[axes[0] :], np.float32), axis=axes[0], epsilon=1.0)
-    return rounded(node, centred.exact / spread, (centred.bound + centred.size * doubt / spread) / least)
+    return rounded(node, centred.exact / spread, (centred.bound + centred.magnitude * doubt / spread) / least)
 
 
 def softmax(_, x):
@@ -273,5 +277,5 @@ def softmax(_, x):
         return None
     below = x.exact - x.exact.max(axis, keepdims=True)
     exact = np.exp(below) / np.exp(below).sum(axis, keepdims=True)
-    doubt = 2 * x.bound.max(axis, keepdims=True) + ROUNDING * np.minimum(-below, 200) + SUM
+    doubt = 2 * x.bound.max(axis, keepdims=True) + ROUNDING * np.minimum(-below, 200) + SUM_ERROR
     return rounded(op.Softmax(x.node, axis=axis), exact, exact * np.expm1(doubt) + SMALLEST_NORMAL)

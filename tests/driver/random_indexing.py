@@ -16,9 +16,8 @@ def shortest(x, axis):
 
 def indices(g, shape, extent):
     """Constant or fed. Some are negative, and some repeat."""
-    values = np.reshape([g.randrange(-extent, extent) for _ in range(math.prod(shape))], shape).astype(
-        "int64"
-    )
+    drawn = [g.randrange(-extent, extent) for _ in range(math.prod(shape))]
+    values = np.array(drawn, "int64").reshape(shape)
     return values if g.chance(0.5) else Input(tuple(shape), values.dtype, lambda *_: values)
 
 

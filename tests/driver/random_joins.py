@@ -18,9 +18,9 @@ def _alike(g, x, axis=None):
 
 
 def join(g, x):
-    axis = g.randrange(x.rank) if x.rank else None
-    if axis is None:
+    if x.rank == 0:
         return None
+    axis = g.randrange(x.rank)
     parts = [x, *g.choices(_alike(g, x, axis), k=g.randint(1, 3))]
     g.shuffle(parts)
     return op.Concat(*(part.node for part in parts), axis=axis)

@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 # Large enough that a nearly constant row does not magnify rounding errors.
 EPSILON = 0.05
-# Weights are up to the square of this in size.
+# A layer's weights grow with the square of its channels, so wider tensors get no product.
 MOST_CHANNELS = 600
 
 
@@ -27,7 +27,7 @@ def is_empty(x):
 
 
 def is_hollow(x):
-    """Empty in more than its batch, which it does handle."""
+    """Whether an axis other than the batch is ever empty. ONNX Runtime does handle an empty batch."""
     return any(0 in array.shape[1:] for array in x.arrays)
 
 
@@ -103,11 +103,10 @@ def batch_norm(g, x):
 
 def activation(g, x):
     y = x.node
+    functions = [op.Relu, op.Relu, op.Sigmoid, op.Tanh, op.Neg, op.Abs, op.Erf, op.HardSwish, op.Gelu]
     return g.choice(
         [
-            g.choice([op.Relu, op.Relu, op.Sigmoid, op.Tanh, op.Neg, op.Abs, op.Erf, op.HardSwish, op.Gelu])(
-                y
-            ),
+            g.choice(functions)(y),
             op.Clip(y, scalar(x, 0), scalar(x, 6)),
             op.Mul(y, op.Sigmoid(y)),
             op.Where(op.Greater(y, scalar(x, 0)), y, op.Add(y, y)),

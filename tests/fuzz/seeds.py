@@ -15,6 +15,8 @@ import onnx.parser
 import kiln
 
 SAMPLES = Path(__file__).parents[1] / "formats/1"
+# In a .kiln file, the program follows the header, which gives its size.
+HEADER_BYTES, PROGRAM_SIZE_AT = 72, 16
 TARGETS = [
     "cpu:arch=x86-64-v3,l1=32768,l2=1048576",
     "cpu:arch=aarch64",
@@ -81,8 +83,8 @@ def kiln_seeds():
         for model, target in itertools.product(small_models(), [TARGETS[0], TARGETS[-1]]):
             kiln.compile(model, target=target).save(file.name)
             whole = Path(file.name).read_bytes()
-            (program_size,) = struct.unpack_from("<Q", whole, 16)
-            yield from (whole, whole[72 : 72 + program_size])
+            (program_size,) = struct.unpack_from("<Q", whole, PROGRAM_SIZE_AT)
+            yield from (whole, whole[HEADER_BYTES : HEADER_BYTES + program_size])
 
 
 def written(write, *arguments, **named):

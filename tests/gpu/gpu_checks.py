@@ -94,7 +94,7 @@ def launches_of(model, operator):
 
 
 def rules_of(launches):
-    """There must be some, so that a rule's absence means something."""
+    """The rules that scheduled the launches. There must be some, so that a rule's absence means something."""
     rules = {rule for launch in launches for rule in launch.rules}
     assert rules
     return rules

@@ -14,15 +14,8 @@ import kiln
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 
 INTEGER_OPERATIONS = [
-    *(
-        operator.add,
-        operator.sub,
-        operator.mul,
-        operator.floordiv,
-        operator.mod,
-        kiln.trunc_div,
-        kiln.trunc_mod,
-    ),
+    *(operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod),
+    *(kiln.trunc_div, kiln.trunc_mod),
     *(operator.lshift, operator.rshift, operator.and_, operator.xor, kiln.minimum, kiln.maximum),
     lambda a, b: -a,
     lambda a, b: ~a,
@@ -117,22 +110,8 @@ def test_nan_and_infinity(gpu):
 
 @on(DESKTOP, CUDA)
 def test_casts_saturate(gpu):
-    edges = [
-        np.nan,
-        np.inf,
-        0.99,
-        127.5,
-        128,
-        255.9,
-        256,
-        32768,
-        65536,
-        2.0**31,
-        2.0**32,
-        2.0**63,
-        2.0**64,
-        3e38,
-    ]
+    edges = [np.nan, np.inf, 0.99, 127.5, 128, 255.9, 256, 32768, 65536]
+    edges += [2.0**31, 2.0**32, 2.0**63, 2.0**64, 3e38]
     casts = [
         lambda a, b, to=to: a.astype(to).astype("int64") ^ b.astype(to).astype("int64") << 1
         for to in INTEGERS
@@ -145,17 +124,8 @@ def test_casts_saturate(gpu):
 
 
 HOSTILE_NAMES = [
-    *(
-        "float4",
-        "half",
-        "kernel",
-        "global",
-        "sampler_t",
-        "zero_outside",
-        "get_local_id",
-        "max_float32",
-        "NAN",
-    ),
+    *("float4", "half", "kernel", "global", "sampler_t", "zero_outside"),
+    *("get_local_id", "max_float32", "NAN"),
     *("threadIdx", "vec", "kiln_mma", "__syncthreads", "if", "do", "or", "x", "X", "x0", "tx", "j0", "y1"),
     *("0", "_", "a b", "a/b", "a_b", "*/ #error", '"\\', "ünï", "张量", "n" * 300, "n" * 301),
 ]

@@ -56,7 +56,7 @@ def test_contractions_in_float16_use_tensor_cores(ptx):
     assert "cp.async" in products[0]
 
 
-def test_a_model_in_float16_uses_them_at_any_precision(ptx):
+def test_a_model_in_float16_uses_tensor_cores_at_any_precision(ptx):
     def half(make, *shape):
         return make(*shape, dtype="float16")
 
@@ -69,7 +69,7 @@ def test_a_model_in_float16_uses_them_at_any_precision(ptx):
 
 
 @pytest.mark.parametrize(("precision", "arch"), [("fp32", "sm_90"), ("bf16", "sm_75")])
-def test_other_contractions_do_not(precision, arch):
+def test_other_contractions_use_no_tensor_cores(precision, arch):
     y = op.MatMul(data(64, 64), weights(64, 64))
     assert "mma" not in emit("source", y, target=f"cuda:arch={arch}", precision=precision)
 

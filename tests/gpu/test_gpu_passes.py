@@ -36,7 +36,7 @@ def test_a_barrier_stands_between_a_write_and_a_read():
     )
 
 
-def test_and_between_a_read_and_the_next_iterations_write():
+def test_a_barrier_stands_between_a_read_and_the_next_iterations_write():
     def looped(*statements):
         return in_a_group("alloc s: float32[64] shared", f"for k in range(3) {{ {' '.join(statements)} }}")
 

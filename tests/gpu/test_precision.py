@@ -39,7 +39,7 @@ def test_a_mask_beyond_float16_survives(gpu, lowest):
 
 
 @pytest.mark.parametrize("gpu", ["cpu", ADRENO], ids=["cpu", "adreno"])
-def test_so_does_a_constant_mask_and_one_that_is_selected(gpu):
+def test_a_constant_or_selected_mask_beyond_float16_survives(gpu):
     keep = np.tril(np.ones((5, 7), bool), -1)
     scores = op.MatMul(data(5, 8), data(8, 7))
     added = op.Add(scores, np.where(keep, 0, -3e38).astype("float32"))

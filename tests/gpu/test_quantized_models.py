@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 from gpu_checks import ADRENO, CPU_DEVICE, CUDA, DESKTOP, check, on
 from graphs import data, op
+from onnx import TensorProto
 
 gpus = on(ADRENO, slow=(DESKTOP, CPU_DEVICE, CUDA))
 
@@ -29,7 +30,7 @@ def test_a_static_network(gpu):
 def test_a_dynamic_product(gpu):
     levels, scale, zero = op.DynamicQuantizeLinear(data("n", 96), outputs=3)
     weights = np.random.default_rng(0).integers(0, 256, (96, 20), "uint8")
-    y = op.Mul(op.Cast(op.MatMulInteger(levels, weights, zero, np.uint8(115)), to=1), scale)
+    y = op.Mul(op.Cast(op.MatMulInteger(levels, weights, zero, np.uint8(115)), to=TensorProto.FLOAT), scale)
     check(gpu, y, sizes=[{"n": 1}, {"n": 9}])
 
 
@@ -44,7 +45,7 @@ def test_no_launch_computes_a_single_number(gpu):
     levels, scale, zero = op.DynamicQuantizeLinear(data(40, 96), outputs=3)
     # With all eight bits, the sums of ONNX Runtime saturate on some CPUs.
     weights = np.random.default_rng(0).integers(-64, 64, (96, 32), "int8")
-    y = op.Mul(op.Cast(op.MatMulInteger(levels, weights, zero), to=1), op.Mul(scale, 0.01))
+    y = op.Mul(op.Cast(op.MatMulInteger(levels, weights, zero), to=TensorProto.FLOAT), op.Mul(scale, 0.01))
     assert [launch.rules for launch in check(gpu, y).launches] == [
         ["reduction"],
         ["injective"],

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from gpu_checks import CPU_DEVICE, CUDA, DESKTOP, check, on
 from graphs import data, given, op, weights
+from onnx import TensorProto
 
 TARGETS = pytest.mark.parametrize("gpu", ["cpu", DESKTOP, CUDA], ids=["cpu", "desktop", "cuda"])
 
@@ -29,6 +30,6 @@ def test_the_terms_of_a_norm_may_be_beyond_float16(gpu):
 @TARGETS
 def test_the_angles_of_a_rotary_embedding_keep_their_digits(gpu):
     """Exporters write them as a matmul of frequencies and positions. Float16 has no odd number past 2048."""
-    positions = op.Cast(given(np.arange(3000, 3032).reshape(1, 1, 32)), to=1)
+    positions = op.Cast(given(np.arange(3000, 3032).reshape(1, 1, 32)), to=TensorProto.FLOAT)
     angles = op.Transpose(op.MatMul(weights(1, 8, 1, between=(0, 1)), positions), perm=[0, 2, 1])
     check(gpu, op.Sin(op.Concat(angles, angles, axis=2)), precision="mixed")

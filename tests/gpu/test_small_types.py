@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gpu_checks import CPU_DEVICE, CUDA
 from graphs import Graph, check, given, op
-from onnx import helper
+from onnx import TensorProto, helper
 
 import kiln
 
@@ -80,7 +80,12 @@ def test_constants_convert_as_kernels_do(name):
     values, points = every_value(name), hard_cases(name)[::7]
     code = helper.np_dtype_to_tensor_dtype(values.dtype)
     narrowed = op.Cast(points, to=code, saturate=0, round_mode="nearest")
-    graph = Graph(op.Cast(values[1:], to=1), op.Cast(np.resize(values, 70_001), to=1), narrowed, opset=28)
+    graph = Graph(
+        op.Cast(values[1:], to=TensorProto.FLOAT),
+        op.Cast(np.resize(values, 70_001), to=TensorProto.FLOAT),
+        narrowed,
+        opset=28,
+    )
     short, long, narrow = kiln.compile(graph.model).run({}).values()
     assert_same_numbers(short, values[1:].astype("f"))
     assert_same_numbers(long, np.resize(values, 70_001).astype("f"))

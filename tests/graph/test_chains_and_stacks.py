@@ -104,7 +104,7 @@ def test_a_gate_and_its_projection_are_one_product(target):
     check(y, sizes=each(n=[1, 2, 1], tokens=[1, 0, 30]), target=target, tolerance=(1e-4, 1e-4))
 
 
-def test_the_same_for_weights_of_four_bits(target):
+def test_a_gate_and_its_projection_of_four_bits_are_one_product(target):
     def product(x):
         operands = (
             x,

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from emitted import launches
 from graphs import Graph, assert_close, check, data, given, microsoft, onnx_runtime, op, weights
+from onnx import TensorProto
 
 import kiln
 
@@ -112,7 +113,7 @@ def test_the_parts_of_a_concatenation_are_quantised_where_they_are_computed():
 
 def dynamic_product(x, w):
     levels, scale, zero = op.DynamicQuantizeLinear(x, outputs=3)
-    return op.Mul(op.Cast(op.MatMulInteger(levels, w, zero), to=1), scale)
+    return op.Mul(op.Cast(op.MatMulInteger(levels, w, zero), to=TensorProto.FLOAT), scale)
 
 
 def test_readers_of_one_dynamic_tensor_share_its_preparation():
@@ -187,7 +188,7 @@ def test_nothing_is_quantised_that_the_file_did_not(form):
 
 
 def widened(*shape):
-    return op.Cast(rng.standard_normal(shape).astype("float16") / 24, to=1)
+    return op.Cast(rng.standard_normal(shape).astype("float16") / 24, to=TensorProto.FLOAT)
 
 
 IMAGE, TOKENS = data(1, 64, 12, 12), data(7, dtype="int64", between=(-300, 300))

@@ -1,4 +1,4 @@
-// The error bounds of lower-math that docs/passes.md states, in native code.
+// The error bounds of lower-math's approximations, in native code.
 #include <bit>
 #include <cmath>
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from emitted import rules
 from graphs import Graph, Input, assert_close, check, data, each, given, microsoft, onnx_runtime, op, weights
+from onnx import TensorProto
 
 import kiln
 
@@ -22,7 +23,7 @@ def lengths(ragged=True):
 
     mask = Input(("n", "total"), np.dtype("int64"), draw, "mask")
     last = op.Sub(op.ReduceSum(mask, [1], keepdims=0), 1)
-    return op.Cast(last, to=6), op.Cast(op.Gather(op.Shape(mask), 1), to=6)
+    return op.Cast(last, to=TensorProto.INT32), op.Cast(op.Gather(op.Shape(mask), 1), to=TensorProto.INT32)
 
 
 def tokens(dtype="float32"):

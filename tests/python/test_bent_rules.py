@@ -65,9 +65,10 @@ def test_it_runs_with_default_options_and_saves_with_one(model, feeds, flag, opt
     assert_close(compiled.run(feeds).values(), expected)
     assert_close(saved(kiln.compile(model, **options), tmp_path).run(feeds).values(), expected)
     with pytest.raises(kiln.Error, match=flag):
-        saved(compiled, tmp_path).run(feeds) if isinstance(compiled, kiln.Model) else kiln.emit(
-            model, "graph"
-        )
+        if isinstance(compiled, kiln.Model):
+            saved(compiled, tmp_path).run(feeds)
+        else:
+            kiln.emit(model, "graph")
 
 
 def test_a_variant_leaves_the_model_as_it_was():

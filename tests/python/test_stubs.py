@@ -74,6 +74,6 @@ def test_what_an_author_calls_has_a_docstring():
         *(value for name, value in vars(kiln.Schedule).items() if is_public(name)),
     ]
     for member in members:
-        assert member.__nb_signature__[0][1] if hasattr(member, "__nb_signature__") else member.__doc__, (
-            member
-        )
+        is_native = hasattr(member, "__nb_signature__")
+        docstring = member.__nb_signature__[0][1] if is_native else member.__doc__
+        assert docstring, member

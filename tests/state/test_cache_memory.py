@@ -15,16 +15,20 @@ TOKENS = 8000
 
 
 def test_a_long_text_takes_the_size_of_its_cache():
+    x = data(1, 8, "new", 64, name="x")
     caches = {
         f"present.{i}": op.Concat(data(1, 8, "past", 64, name=f"past.{i}"), op.Mul(x, float(i)), axis=2)
-        for x in [data(1, 8, "new", 64, name="x")]
         for i in range(6)
     }
     first_rows = op.Sum(*(op.Gather(cache, 0, axis=2) for cache in caches.values()))
     stream = kiln.compile(with_names({"y": first_rows} | caches), state="auto").stream()
     row = np.ones((1, 8, 1, 64), "float32")
 
-    growth = peak_growth(lambda: [stream.run({"x": row}) and None for _ in range(TOKENS)])
+    def read():
+        for _ in range(TOKENS):
+            stream.run({"x": row})
+
+    growth = peak_growth(read)
     assert stream.length == TOKENS
     assert growth == pytest.approx(TOKENS * len(caches) * row.nbytes, rel=0.25)
 

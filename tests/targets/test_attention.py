@@ -7,6 +7,7 @@ import pytest
 from attention_masks import attention_in_float64, hostile_rows
 from emitted import emit, rules
 from graphs import check, check_by_reference, data, each, given, op, weights
+from onnx import TensorProto
 
 IN_BLOCKS = ["attention-in-blocks, injective"]
 MASKED = ["attention-in-blocks, reduction, injective"]
@@ -157,7 +158,9 @@ def test_blocks_that_a_mask_hides_are_passed_over(band, hidden):
 
 
 def one_query(heads, key_heads, width, mask=None, dtype="float32"):
-    caches = [op.Cast(data("n", key_heads, "keys", width, dtype=dtype), to=1) for _ in range(2)]
+    caches = [
+        op.Cast(data("n", key_heads, "keys", width, dtype=dtype), to=TensorProto.FLOAT) for _ in range(2)
+    ]
     return op.Attention(data("n", heads, 1, width), *caches, mask)
 
 

@@ -19,7 +19,7 @@ def sums(*lengths):
 
 
 def unrolled(s, block, target):
-    """Its own choice is the worst for the size of the code, and the best is last but one."""
+    """A rule whose default, 256, makes the most code, and whose best option, 1, is neither first nor last."""
     _, inner = s.split(s.get_loops(block)[-1], [None, s.choose("unroll", [256, 128, 1, 64])])
     s.unroll(inner)
     return True
@@ -30,7 +30,7 @@ def code_bytes(model):
 
 
 def laggard(s, block, target):
-    """Takes a block unless it is told 3, which leaves that to the built-in rules."""
+    """A rule that takes every block, unless its choice is 3, which leaves the block to the built-in rules."""
     return s.choose("way", [0, 1, 2, 3, 4]) != 3
 
 

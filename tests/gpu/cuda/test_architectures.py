@@ -106,17 +106,8 @@ def test_nvidias_assembler_takes_the_ptx_at_its_lowered_version(arch, version, t
     """ptxas refuses an instruction or an architecture that is later than the version."""
     ptxas = shutil.which("ptxas") or pytest.skip("ptxas, of the CUDA toolkit, is not on the PATH")
     onnx.save(varied_model(), tmp_path / "a.onnx")
-    command = [
-        KILN,
-        "compile",
-        "a.onnx",
-        "--target",
-        f"cuda:arch={arch}",
-        "--precision",
-        "mixed",
-        "-o",
-        "a.kiln",
-    ]
+    options = ["--target", f"cuda:arch={arch}", "--precision", "mixed"]
+    command = [KILN, "compile", "a.onnx", *options, "-o", "a.kiln"]
     subprocess.run(command, cwd=tmp_path, env=emulator.real_machine(), check=True, capture_output=True)
     kernels = re.findall(rb"\n\.version [^\0]*", (tmp_path / "a.kiln").read_bytes())
     assert len(kernels) >= 7

@@ -43,15 +43,8 @@ def test_the_bundle_is_small_and_needs_no_llvm(bundle, tmp_path):
     assert "LLVM" not in libraries
     assert f"{bundle}/bin/../lib/libzip" in libraries
 
-    run = [
-        kiln,
-        "run",
-        DIGITS / "digits.onnx",
-        "--input",
-        DIGITS / "samples.npz",
-        "--output",
-        tmp_path / "y.npz",
-    ]
+    files = ["--input", DIGITS / "samples.npz", "--output", tmp_path / "y.npz"]
+    run = [kiln, "run", DIGITS / "digits.onnx", *files]
     refusal = subprocess.run(run, capture_output=True, text=True)
     assert refusal.returncode == 1
     assert "built without LLVM, so it cannot compile for cpu" in refusal.stderr

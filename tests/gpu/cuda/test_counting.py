@@ -173,12 +173,8 @@ def test_the_main_loop(count, drains, step):
     assert loop["shared"] == {"requests": 2 * (3 + 10), "conflicts": 2 * 10}
     assert figures(loop["copies"], "requests", "sectors", "used") == [2 * 3, 48 * 3, 0.5]
     assert figures(overall["copies"], "requests", "sectors") == [2 * 5, 48 * 3 + 32 * 2]
-    assert [part[path]["requests"] for part in (loop, overall) for path in ("loads", "stores")] == [
-        0,
-        0,
-        2,
-        2,
-    ]
+    assert [loop[path]["requests"] for path in ("loads", "stores")] == [0, 0]
+    assert [overall[path]["requests"] for path in ("loads", "stores")] == [2, 2]
 
     lines = ["", *Path(counts["source"]).read_text().splitlines()]
     assert "step < 5" in lines[loop["line"]]

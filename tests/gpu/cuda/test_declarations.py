@@ -94,17 +94,7 @@ def test_declarations_match_nvidias_headers():
         *enum_checks(driver, "FunctionAttribute", "CU_FUNC_ATTRIBUTE_"),
         *enum_checks(nvrtc, "NvrtcStatus", "NVRTC_ERROR_", "NVRTC_SUCCESS"),
     ]
-    command = [
-        "clang++-19",
-        "-std=c++20",
-        "-fsyntax-only",
-        "-I",
-        SOURCES,
-        "-isystem",
-        NVIDIA,
-        "-x",
-        "c++",
-        "-",
-    ]
+    includes = ["-I", SOURCES, "-isystem", NVIDIA]
+    command = ["clang++-19", "-std=c++20", "-fsyntax-only", *includes, "-x", "c++", "-"]
     result = subprocess.run(command, input=PREAMBLE + "\n".join(checks), capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")

@@ -8,7 +8,8 @@ pytestmark = [pytest.mark.usefixtures("cuda"), pytest.mark.emulated]
 
 X = np.arange(256, dtype="float32")
 
-# Each of these is one kernel, so that it compiles once. `fault` chooses what it does wrong.
+# Each of these is one kernel, so that it compiles once, and its arguments choose what it does wrong. Here
+# `fault` is 1 for no barrier, 2 or 3 for one that a thread or a warp misses, and 4 for a divergent shuffle.
 NEIGHBOURS = kernel_source(
     "const float* __restrict__ x, float* __restrict__ y, long long step, long long fault",
     """
@@ -145,7 +146,9 @@ def test_bad_accesses_are_reported(indices, message):
 
 
 def test_shared_memory_starts_as_nan():
-    read = lambda via: launch(ACCESSES, X, np.zeros(1, "float32"), 4, via, 0, block=(1, 1, 1))[0]  # noqa: E731
+    def read(via):
+        return launch(ACCESSES, X, np.zeros(1, "float32"), 4, via, 0, block=(1, 1, 1))[0]
+
     assert read(3) == 7
     assert np.isnan(read(4))
 
@@ -184,7 +187,7 @@ def test_unknown_ptx_is_refused():
         )
 
 
-def test_a_wait_that_lags_leaves_the_last_copy_out(cuda):
+def test_a_wait_that_lags_leaves_the_last_copy_out():
     y = launch(
         LAGGING, np.arange(8, dtype="float32"), np.zeros(8, "float32"), grid=[1, 1, 1], block=[1, 1, 1]
     )

@@ -58,7 +58,7 @@ def test_a_binary_is_saved_once_its_kernels_exist(run, tmp_path):
 def test_work_is_flushed_in_batches_at_a_low_priority(run):
     calls = run(info={cl.EXTENSIONS: "cl_qcom_priority_hint"})
     assert calls.count("clFlush") == run.launches // 10 > 0
-    assert f"{0x40C9}={0x40CC}" in calls
+    assert f"{cl.CONTEXT_PRIORITY_HINT_QCOM}={cl.PRIORITY_HINT_LOW_QCOM}" in calls
     assert not [line for line in run() if "=" in line]
 
 

@@ -10,6 +10,7 @@ from emitted import emit
 from gpu_checks import ADRENO, DESKTOP, check
 from graphs import Graph, assert_close, data, given, onnx_runtime, op, weights
 from networks import inverted_residual, residual_network
+from onnx import TensorProto
 from opencl_tools import run_apart, shim
 
 import kiln
@@ -157,8 +158,11 @@ def test_a_named_dimension_needs_bounds():
     [
         (lambda: op.Gather(data(7, 3), given([1, 2], "int64")), "it reads 'x1', which is int64"),
         (lambda: op.Gather(np.array([1, 2**40]), given([1], "int32")), "which is int64"),
-        (lambda: op.Cast(data(4), to=7), "may not fit in 32 bits"),
-        (lambda: op.Mul(op.Cast(data(4, dtype="int32"), to=7), np.int64(3)), "may not fit in 32 bits"),
+        (lambda: op.Cast(data(4), to=TensorProto.INT64), "may not fit in 32 bits"),
+        (
+            lambda: op.Mul(op.Cast(data(4, dtype="int32"), to=TensorProto.INT64), np.int64(3)),
+            "may not fit in 32 bits",
+        ),
     ],
 )
 def test_what_needs_int64_is_refused(make, message):

@@ -1,4 +1,4 @@
-"""The numbers that CL/cl.h gives to what the tests have the shim change."""
+"""The numbers that OpenCL's headers give to what the tests have the shim change."""
 
 DEVICE_TYPE = 0x1000
 MAX_COMPUTE_UNITS = 0x1002
@@ -24,6 +24,8 @@ KERNEL_WORK_GROUP_SIZE = 0x11B0
 KERNEL_LOCAL_MEM_SIZE = 0x11B2
 WARP_SIZE_NV = 0x4003
 WAVEFRONT_WIDTH_AMD = 0x4043
+CONTEXT_PRIORITY_HINT_QCOM = 0x40C9
+PRIORITY_HINT_LOW_QCOM = 0x40CC
 
 TYPE_CPU = 2
 TYPE_GPU = 4
