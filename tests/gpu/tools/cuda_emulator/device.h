@@ -55,9 +55,7 @@ EMU_SHUFFLE(float)
 EMU_SHUFFLE(double)
 
 inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
-inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
-inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 
@@ -73,79 +71,81 @@ EMU_BINARY(atan2) EMU_BINARY(copysign) EMU_BINARY(fmax) EMU_BINARY(fmin) EMU_BIN
 extern "C" float fmaf(float, float, float);
 extern "C" double fma(double, double, double);
 
-inline float rsqrtf(float x) { return 1 / sqrtf(x); }
-inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline bool isnan(double x) { return __builtin_isnan(x); }
 inline bool isinf(double x) { return __builtin_isinf(x); }
 
 #define EMU_MIN_MAX(T) \
   inline T min(T a, T b) { return a < b ? a : b; } \
   inline T max(T a, T b) { return a > b ? a : b; }
-EMU_MIN_MAX(int) EMU_MIN_MAX(unsigned) EMU_MIN_MAX(long long) EMU_MIN_MAX(unsigned long long)
-    // clang-format on
+EMU_MIN_MAX(int)
+EMU_MIN_MAX(unsigned)
+EMU_MIN_MAX(long long)
+EMU_MIN_MAX(unsigned long long)
+// clang-format on
 
-    /// The bodies of the prelude's functions that hold inline PTX.
-    namespace emu::ptx {
-  /// Becomes whichever type of its size the prelude's function returns.
-  template <typename T>
-  struct Bits {
-    template <typename Result>
-    operator Result() const {
-      return __builtin_bit_cast(Result, value);
-    }
-    T value;
-  };
+/// The bodies of the prelude's functions that hold inline PTX.
+namespace emu::ptx {
 
-  inline float kiln_half_to_float(unsigned short x, int) { return __builtin_bit_cast(_Float16, x); }
-
-  inline unsigned short kiln_float_to_half(float x, int) {
-    return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x));
+/// Becomes whichever type of its size the prelude's function returns.
+template <typename T>
+struct Bits {
+  template <typename Result>
+  operator Result() const {
+    return __builtin_bit_cast(Result, value);
   }
+  T value;
+};
 
-  inline Bits<_Float16[8]> load_matrix(Collective collective, const void* row, int line) {
-    LoadMatrix load = {row, {}};
-    join(collective, &load, line);
-    return __builtin_bit_cast(Bits<_Float16[8]>, load.result);
-  }
+inline float kiln_half_to_float(unsigned short x, int) { return __builtin_bit_cast(_Float16, x); }
 
-  inline auto kiln_load_matrix(const void* row, int line) {
-    return load_matrix(Collective::LoadMatrix, row, line);
-  }
+inline unsigned short kiln_float_to_half(float x, int) {
+  return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x));
+}
 
-  inline auto kiln_load_matrix_transposed(const void* row, int line) {
-    return load_matrix(Collective::LoadMatrixTransposed, row, line);
-  }
+inline Bits<_Float16[8]> load_matrix(Collective collective, const void* row, int line) {
+  LoadMatrix load = {row, {}};
+  join(collective, &load, line);
+  return __builtin_bit_cast(Bits<_Float16[8]>, load.result);
+}
 
-  template <typename A, typename B, typename C>
-  C multiply(Mma::Factors factors, A a, B b, C c, int line) {
-    Mma mma;
-    mma.factors = factors;
-    static_assert(sizeof(a) == sizeof(mma.a) && sizeof(b) == sizeof(mma.b));
-    __builtin_memcpy(mma.a, &a, sizeof(a));
-    __builtin_memcpy(mma.b, &b, sizeof(b));
-    __builtin_memcpy(mma.c, &c, sizeof(c));
-    join(Collective::Mma, &mma, line);
-    return __builtin_bit_cast(C, mma.c);
-  }
+inline auto kiln_load_matrix(const void* row, int line) {
+  return load_matrix(Collective::LoadMatrix, row, line);
+}
+
+inline auto kiln_load_matrix_transposed(const void* row, int line) {
+  return load_matrix(Collective::LoadMatrixTransposed, row, line);
+}
+
+template <typename A, typename B, typename C>
+C multiply(Mma::Factors factors, A a, B b, C c, int line) {
+  Mma mma;
+  mma.factors = factors;
+  static_assert(sizeof(a) == sizeof(mma.a) && sizeof(b) == sizeof(mma.b));
+  __builtin_memcpy(mma.a, &a, sizeof(a));
+  __builtin_memcpy(mma.b, &b, sizeof(b));
+  __builtin_memcpy(mma.c, &c, sizeof(c));
+  join(Collective::Mma, &mma, line);
+  return __builtin_bit_cast(C, mma.c);
+}
 
 #define EMU_MMA(name, factors)                             \
   template <typename A, typename B, typename C>            \
   C name(A a, B b, C c, int line) {                        \
     return multiply(Mma::Factors::factors, a, b, c, line); \
   }
-  EMU_MMA(kiln_mma, Half)
-  EMU_MMA(kiln_mma_bf16, Bfloat)
-  EMU_MMA(kiln_mma_u8, Unsigned)
-  EMU_MMA(kiln_mma_s8, Signed)
+EMU_MMA(kiln_mma, Half)
+EMU_MMA(kiln_mma_bf16, Bfloat)
+EMU_MMA(kiln_mma_u8, Unsigned)
+EMU_MMA(kiln_mma_s8, Signed)
 
-  inline void kiln_copy_async(void* to, const void* from, bool is_inside, int line) {
-    registers.services->copy_async(to, is_inside ? from : nullptr, line);
-  }
+inline void kiln_copy_async(void* to, const void* from, bool is_inside, int line) {
+  registers.services->copy_async(to, is_inside ? from : nullptr, line);
+}
 
-  template <template <int> typename Lag, int kLag>
-  void kiln_await_copies(Lag<kLag>, int) {
-    registers.services->await_copies(kLag);
-  }
+template <template <int> typename Lag, int kLag>
+void kiln_await_copies(Lag<kLag>, int) {
+  registers.services->await_copies(kLag);
+}
 
 }  // namespace emu::ptx
 

@@ -52,12 +52,20 @@ size_t free_memory(int device) {
   return total_memory() - std::min(total_memory(), memory().bytes_used(device));
 }
 
+int most_shared_kilobytes(int arch) {
+  switch (arch) {
+    case 75: return 64;
+    case 80: return 163;
+    case 90: return 227;
+    default: return 99;
+  }
+}
+
 int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   const int arch = arch_of(device);
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return 1024;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-      return (arch == 75 ? 64 : arch == 80 ? 163 : arch == 90 ? 227 : 99) << 10;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return most_shared_kilobytes(arch) << 10;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return arch == 90 ? 132 : 108;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return arch / 10;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return arch % 10;

@@ -1,4 +1,7 @@
 // A stand-in for NVRTC, which compiles a kernel's text for the host.
+//
+// All of Kiln's inline PTX is in a few functions of src/targets/cuda/prelude.h, whose bodies this replaces
+// with lane-for-lane versions. A new one needs a row in kReplacements and a body in device.h.
 #include <fcntl.h>
 #include <nvrtc.h>
 #include <spawn.h>

@@ -1,4 +1,20 @@
-// What is counted of a launch, and its line of JSON. docs/cuda.md explains each figure.
+// What is counted of a launch, and its line of JSON. An extra barrier or a bank conflict changes no result,
+// so only a count can show it. Accesses are counted as the source has them, before NVRTC merges or hoists
+// any, and the counts have not been compared with a profiler's.
+//
+// The line has the requests of all counted blocks under `overall`, those of the loop whose barrier a block
+// meets most often under `main_loop`, and those of each line of the file `source` under `lines`. Each is
+// divided into `shared`, `copies` (cp.async), `loads` and `stores`. The figures are:
+//
+//   requests          Instructions of a warp.
+//   conflicts         Extra wavefronts in shared memory's 32 banks of 4 bytes.
+//   sectors           Pieces of 32 bytes of global memory.
+//   bytes, used       How many of those sectors' bytes the requests touch, and what share that is.
+//   block_...         The same for all that a block touches between two barriers, as if L1 kept it. Copies
+//                     bypass L1, and have none.
+//   barriers, waits   The most in one step of the main loop. A wait is one for asynchronous copies.
+//   bytes_in_flight   What a block's copies have yet to deliver after a step's strictest wait, in the step
+//                     where that is most.
 #pragma once
 
 #include <cstdint>
