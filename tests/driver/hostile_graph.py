@@ -43,7 +43,7 @@ class Value:
         return np.where(np.isfinite(self.exact), np.abs(self.exact), 0)
 
     def linear(self, node, apply, tolerance, *weights):
-        """The value of a layer `apply(x, *weights)` that is linear in each argument, and so maps errors too."""
+        """The value of a layer `apply(x, *weights)` that is linear, and so maps errors as it maps data."""
         slack = self.bound + tolerance * (self.magnitude + self.bound)
         exact = apply(self.exact, *(w.astype(np.float64) for w in weights))
         bound = apply(slack, *(np.abs(w).astype(np.float64) for w in weights))
@@ -158,7 +158,7 @@ def convolve(x, w, pads, stride=1):
 
 
 def mix_exactly(_, x):
-    """Convolves with the identity, so that the next convolution reads an image in the compiler's own layout."""
+    """Convolves with the identity, so that the next layer reads an image in the compiler's layout."""
     if not np.isfinite(x.exact).all():
         return None
     identity = np.eye(x.shape[1], dtype=np.float32).reshape(x.shape[1], -1, *[1] * (len(x.shape) - 2))

@@ -49,9 +49,8 @@ SECTOR_BYTES = 32
 def share_used(step):
     """Of the bytes in the sectors that it reads."""
     copies, loads = step["copies"], step["loads"]
-    return (
-        (copies["bytes"] + loads["block_bytes"]) / SECTOR_BYTES / (copies["sectors"] + loads["block_sectors"])
-    )
+    sectors = copies["sectors"] + loads["block_sectors"]
+    return (copies["bytes"] + loads["block_bytes"]) / SECTOR_BYTES / sectors
 
 
 @pytest.mark.parametrize("name", CASES)
