@@ -11,7 +11,7 @@
 namespace kiln {
 namespace {
 
-[[noreturn]] void reject_stranger(const std::string& reader, const Tensor& placeholder) {
+[[noreturn]] void reject_foreign_tensor(const std::string& reader, const Tensor& placeholder) {
   fail(
       "'{}' needs '{}', which is not an input or a constant of this graph\n"
       "  hint: make it with the builder's input or constant",
@@ -54,15 +54,16 @@ void BuiltGraph::add_update(const Tensor& state, const Tensor& next) {
 
 void BuiltGraph::add_work(const Tensor& result, const std::optional<std::string>& origin) {
   if (!result.defined()) fail("the tensor is empty: it is no input, constant or definition");
-  if (result->definition == nullptr && !known_.contains(result)) reject_stranger(result.name(), result);
+  if (result->definition == nullptr && !known_.contains(result)) reject_foreign_tensor(result.name(), result);
   std::vector<Stage> stages = collect_stages({result}, known_);
   BufferSet added;
   for (Stage& stage : stages) {
     for (const Buffer& input : stage.inputs()) {
-      if (!known_.contains(input) && !added.contains(input)) reject_stranger(stage.output().name(), input);
+      if (!known_.contains(input) && !added.contains(input))
+        reject_foreign_tensor(stage.output().name(), input);
       if (value_names_.contains(input)) values_read_.push_back(value_names_.at(input));
     }
-    // Only the library writes procedures, whose bounds rest on more than the proofs can see.
+    // Only Kiln's own operators write procedures, and their bounds are beyond the prover.
     if (stage.is_definition() && !(trusts_sizes_ && stage.is_symbolic())) check_bounds(stage);
     stage.origins = {origin.value_or(stage.output().name())};
     added.insert(stage.outputs.begin(), stage.outputs.end());

@@ -1,3 +1,8 @@
+// A recursive-descent parser for the formulas that exporters write as the names of dimensions:
+//
+//     sum     = product {("+" | "-") product}
+//     product = operand {("*" | "/" | "//") operand}
+//     operand = ["floor" | "ceiling"] "(" sum ")" | dimension | integer
 #include "frontend/extent_formula.h"
 
 #include <cctype>
@@ -13,10 +18,10 @@ constexpr size_t kLongestFormula = 256;
 
 /// Exporters print formulas with SymPy, in which "/" is exact: W/2 + 1/2 is 5 for 9.
 struct Fraction {
-  Expr above;
-  Expr below = 1;
+  Expr numerator;
+  Expr denominator = 1;
 
-  Expr floor() const { return above / below; }
+  Expr floor() const { return numerator / denominator; }
 };
 
 class FormulaParser {
@@ -45,8 +50,9 @@ class FormulaParser {
       const bool adds = take("+");
       if (!adds && !take("-")) return value;
       const Fraction term = product();
-      const Expr scaled = term.above * value.below;
-      value = {value.above * term.below + (adds ? scaled : -scaled), value.below * term.below};
+      const Expr scaled = term.numerator * value.denominator;
+      value = {value.numerator * term.denominator + (adds ? scaled : -scaled),
+               value.denominator * term.denominator};
     }
   }
 
@@ -54,10 +60,10 @@ class FormulaParser {
     for (Fraction value = operand();;) {
       if (take("*")) {
         const Fraction factor = operand();
-        value = {value.above * factor.above, value.below * factor.below};
+        value = {value.numerator * factor.numerator, value.denominator * factor.denominator};
       } else if (const bool floors = take("//"); floors || take("/")) {
         const Fraction divisor = operand();
-        value = {value.above * divisor.below, value.below * divisor.above};
+        value = {value.numerator * divisor.denominator, value.denominator * divisor.numerator};
         if (floors) value = {value.floor()};
       } else {
         return value;
@@ -69,7 +75,7 @@ class FormulaParser {
     if (take("floor(")) return {in_brackets().floor()};
     if (take("ceiling(")) {
       const Fraction value = in_brackets();
-      return {ceil_div(value.above, value.below)};
+      return {ceil_div(value.numerator, value.denominator)};
     }
     if (take("(")) return in_brackets();
     const auto is_in_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };

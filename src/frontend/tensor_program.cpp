@@ -19,9 +19,9 @@ class TensorProgram final : public Source {
     const auto is_definition = [](const Site& site) { return as_stage(site.block()).has_value(); };
     const bool can_be_graph =
         !schedule_.state().has_steps() && std::ranges::all_of(blocks_in(function().body), is_definition);
-    if (options.precision == Precision::Fp32) {
-      return can_be_graph && options.rules.empty() ? std::nullopt : std::optional(schedule_);
-    }
+    const bool has_default_precision = options.precision == Precision::Fp32;
+    // Rules are written for the whole function, but only the graph passes can change a precision.
+    if (has_default_precision && (!can_be_graph || !options.rules.empty())) return schedule_;
     if (can_be_graph) return std::nullopt;
     fail(
         "only a program of plain definitions, which no step has touched, can be given a precision\n"

@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-
 #include <vector>
 
 #include "frontend/source.h"
@@ -19,7 +18,7 @@ struct ImportOptions {
   std::optional<std::filesystem::path> path;
   /// If set, it stands in for those files.
   const ExternalData* external_data = nullptr;
-  /// What they say of inputs, and their seed.
+  /// The user's options, of which the import reads those about inputs and state, and the seed.
   CompileOptions given;
   /// Values of the main graph that take the place of its outputs, if there are any.
   std::vector<std::string> outputs;

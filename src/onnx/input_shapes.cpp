@@ -1,3 +1,8 @@
+// Decides which extents of the inputs are constants, which share a symbol, and which are formulas:
+//
+//     declared:   ids [batch, ?]       cache [batch, past]    mask [batch, past + 1]
+//     options:    --dim batch=1 --shape ids=1x1
+//     result:     ids [1, 1]           cache [1, past]        mask [1, past + 1]
 #include "onnx/input_shapes.h"
 
 #include <array>
@@ -119,7 +124,8 @@ void apply_shape(std::string_view input, const std::vector<Extent>& declared,
   }
 }
 
-/// What an extent probably is, by where it stands. Kernels are right for every size, and fastest near this.
+/// Guesses the size of an open extent from where it stands: a batch, a side of a picture or of a volume, or
+/// the samples of a recording. Kernels are right for every size, and are laid out for this one.
 std::optional<int64_t> typical_at(const std::vector<Extent>& extents, size_t axis, bool holds_floats) {
   constexpr int64_t kPictureSide = 224;
   constexpr int64_t kVolumeSide = 48;
@@ -135,13 +141,12 @@ std::optional<int64_t> typical_at(const std::vector<Extent>& extents, size_t axi
   return extents.size() >= 4 ? kPictureSide : kSamples;
 }
 
-/// The first place at which a dimension stands speaks for it.
+/// A dimension that occurs several times takes its guess from the first.
 std::map<std::string, std::optional<int64_t>> typical_sizes(
     const std::vector<ValueInfo>& inputs, const std::vector<std::vector<Extent>>& declared) {
   std::map<std::string, std::optional<int64_t>> sizes;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    constexpr int64_t kFloat32 = 1;
-    const bool holds_floats = inputs[i].element_type == kFloat32;
+    const bool holds_floats = inputs[i].element_type == traits(DType::F32).onnx_code;
     for (size_t axis = 0; axis < declared[i].size(); ++axis) {
       const auto* name = std::get_if<std::string>(&declared[i][axis]);
       if (name != nullptr) sizes.try_emplace(*name, typical_at(declared[i], axis, holds_floats));
@@ -166,6 +171,7 @@ bool omits_a_length(const std::string& name, const std::vector<std::vector<Exten
   for (const auto& [other, value] : plain) symbols.emplace(other, dim(other));
   const Expr formula = parse_extent(name, symbols).value();
   const std::vector<Expr> used = variables_of(formula);
+  // Only a formula that adds a constant can be standing in for a length.
   if (can_prove_equal(substitute(formula, pair_up(used, Shape(used.size(), 0))), 0)) return false;
   const auto has_omitted_at = [&](size_t axis) {
     return std::ranges::any_of(declared, [&](const std::vector<Extent>& extents) {
@@ -180,7 +186,8 @@ bool omits_a_length(const std::string& name, const std::vector<std::vector<Exten
   });
 }
 
-/// A formula that is not trusted stays a dimension of its own, which is always right.
+/// Gives each dimension whose name is a formula that value, unless the options have given it a size. One that
+/// is not trusted stays a dimension of its own, which is always right.
 void apply_formulas(const std::vector<std::vector<Extent>>& declared, const Ranges& ranges,
                     std::map<std::string, Expr>& dimensions) {
   std::map<std::string, Expr> plain = dimensions;

@@ -1,3 +1,12 @@
+// How one node is imported when it asks a question that only a run can answer.
+//
+// An importer calls `decide(condition)`. If the branches round the node do not settle that, `decide` throws,
+// and `in_every_case` calls the importer again on each side of a fork, where the answer is known. The results
+// are then joined (values/split.h). This one mechanism serves If, a Squeeze with no axes, and every reader of
+// a `Choice`.
+//
+// Forking one node at a time keeps the work linear. Forking the rest of the graph would double it for each
+// question.
 #include "onnx/node.h"
 
 #include <cctype>
@@ -14,6 +23,7 @@ namespace {
 
 constexpr size_t kMostCases = 32;
 
+/// Abandons an attempt to import a node, which has asked about this condition.
 struct Undecided : std::exception {
   explicit Undecided(Expr condition) : condition(std::move(condition)) {}
   Expr condition;
@@ -53,10 +63,12 @@ Value Node::decided(const Value& value) {
   return possible;
 }
 
-// It is kept, so that what the node reads from it is recognised when the node is imported again.
+// The result replaces the input, so that a size that is read from it is recognised when the node is imported
+// again.
 const Value& Node::decided_operand(size_t index) { return inputs_.at(index) = decided(operand(index)); }
 
-/// What is decided of the inputs there holds only there.
+/// Calls `body` with the node writing to a nested draft. The inputs are restored afterwards, since what is
+/// decided about them inside holds only there.
 auto Node::within(GraphDraft& inner, const auto& body) {
   const ScopeExit leave([this, outer = std::exchange(draft_, &inner), inputs = inputs_] {
     draft_ = outer;
@@ -93,6 +105,10 @@ Tensor Node::input(size_t index) {
   const Value& value = decided_operand(index);
   if (const auto* tensor = value.as<Tensor>()) return *tensor;
   return as_tensor(value, fmt::format("'{}'", proto_.inputs[index]));
+}
+
+bool Node::has_nonempty_input(size_t index) {
+  return has_input(index) && decide(element_count(input(index).shape()) != 0);
 }
 
 bool Node::decide(const Expr& condition) {

@@ -2,7 +2,6 @@
 
 #include <initializer_list>
 #include <limits>
-
 #include <optional>
 #include <string>
 #include <string_view>
@@ -46,6 +45,8 @@ class Node {
 
   size_t input_count() const { return inputs_.size(); }
   bool has_input(size_t index) const { return index < inputs_.size() && !inputs_[index].is_left_out(); }
+  /// Some exporters write an empty tensor for an input that they leave out.
+  bool has_nonempty_input(size_t index);
   Tensor input(size_t index);
   Tensor optional_input(size_t index) { return has_input(index) ? input(index) : Tensor(); }
   /// All of them; there is at least one.
@@ -53,12 +54,12 @@ class Node {
 
   /// An input of any kind, which may be a choice.
   Value operand(size_t index);
-  /// The same once that is decided.
+  /// An input of any kind but a choice, whose alternative is picked by `decided`.
   const Value& decided_operand(size_t index);
 
   /// Whether a condition on dimensions holds. If only a run can tell, the node is imported for both answers.
   bool decide(const Expr& condition);
-  /// In the same way, the alternative that a value has.
+  /// The alternative that a value has. If only a run can tell, the node is imported for each.
   Value decided(const Value& value);
   /// Calls `body`, and again for both answers to each such question. That is done for every node as a whole,
   /// but a question about one trip of a loop must be answered inside it.
@@ -73,28 +74,35 @@ class Node {
   // Inputs that decide a shape or an axis. If one follows from short inputs of the model, these throw
   // NeedsInputsError, so that the model is specialised on them.
 
-  /// A list of open length can only have this one.
+  /// Requires that a list of open length has this one, and gives it that length from here on.
   void settle_length(size_t index, int64_t length);
 
-  /// Constants, or expressions over symbolic dimensions.
+  /// The elements of an input, which must be constants or expressions over dimensions.
   std::vector<Expr> known_values(size_t index);
-  /// The same, where an integer that is computed from data becomes a dimension that each run reads.
+  /// Like `known_values`, but an integer that is computed from data becomes a dimension that each run reads.
   std::vector<Expr> values(size_t index);
+  /// `values` for an input of one element.
   Expr value(size_t index);
-  /// The same, as int64.
+  /// `values` for an input of integers, as int64.
   Shape extents(size_t index);
-  /// Constants alone.
+  /// The elements of an input of integers, which must be constants. This is for axes and steps.
   Ints ints(size_t index);
 
   /// An int64 tensor expression, such as one over `scalar`s, as an extent from 0 to `most`.
   Expr size(const Expr& value, int64_t most = kLargestSize);
-  /// The same, but the model is never specialised for it.
+
+  // These never specialise the model. What is not known when compiling, each run reads into a dimension.
+
+  /// An int64 tensor expression as an extent from 0 to `most`.
   Expr read_size(const Expr& value, int64_t most = kLargestSize);
-  /// The same, for the operators whose results are as long as the data makes them.
-  ops::CountReader count_reader();
-  /// The same for any integer.
+  /// An integer tensor expression, which may be negative, as an expression over dimensions.
   Expr read_integer(const Expr& value);
-  /// A tensor expression with all put in that is known of what it reads.
+  /// A boolean tensor expression as a condition on dimensions, which `decide` and `ops::require` can take.
+  Expr read_truth(const Expr& condition);
+  /// `read_size` for the operators whose results are as long as the data makes them.
+  ops::CountReader count_reader();
+
+  /// Replaces each load in a tensor expression by the element's formula, wherever that is known.
   Expr trace(const Expr& value);
 
   /// A list that was an attribute until opset `since` made it an input. Empty if it is left out.
@@ -151,7 +159,7 @@ class Node {
 
   // Control flow.
 
-  /// That of the graph that is being built, which inside `loop` is the body's.
+  /// The draft that the node is writing to. Inside `loop` that is the body's.
   GraphDraft& draft() const { return *draft_; }
   /// Adds the stages behind a tensor, so that a subgraph may be given it.
   Tensor add(const Tensor& tensor) { return draft_->add({tensor}, label_)[0]; }

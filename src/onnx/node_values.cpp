@@ -1,5 +1,11 @@
-// How a node comes by a value that decides a size or an axis. It is known already; or it is a setting that
-// the user passes as an input, and the model is specialised on it; or it is computed, and each run reads it.
+// How a node comes by an input that decides a size or an axis. Each element is traced back through small maps
+// to where it comes from. For the target of a Reshape:
+//
+//     Concat(Shape(x)[0], -1)           constants and shapes    It is known when compiling.
+//     an int64 input of 2 elements      a setting               The model is specialised on that input.
+//     Concat(ReduceSum(mask), 3)        data                    Each run reads it into a new dimension.
+//
+// An axis, a step or a scale cannot be read by a run, so in the last case it is unsupported.
 #include "arith/analyzer.h"
 #include "graph/draft/control_flow.h"
 #include "onnx/node.h"
@@ -21,7 +27,7 @@ bool is_short_list(const Buffer& buffer) {
 
 bool is_integer_list(const Buffer& buffer) { return is_short_list(buffer) && !is_float(buffer.dtype()); }
 
-/// As a shape is declared where its rank is left open.
+/// A vector of symbolic length, which is how exporters declare a shape of unknown rank.
 bool is_open_list(const Buffer& buffer) { return buffer.rank() == 1 && !is_const(buffer.shape()[0]); }
 
 std::vector<Buffer> buffers_read(const std::vector<Expr>& values) {
@@ -59,17 +65,19 @@ std::optional<std::vector<Expr>> few_loads(const Tensor& tensor) {
 
 }  // namespace
 
-/// Asks for the inputs that the values read, if they read nothing else and none is data. A list of floats is
-/// data unless the node takes it as it is.
+/// Has the model specialised on the inputs that `traced` reads, if all of them are settings and none is data.
+/// A short list of integers is a setting. One of floats is so only if the node takes it directly, as Resize
+/// takes its scales.
 void Node::ask_for_settings(const std::vector<Expr>& traced) {
   const std::vector<Buffer> read = buffers_read(traced);
+  const auto is_operand = [&](const Buffer& buffer) {
+    return std::ranges::any_of(inputs_, [&](const Value& own) {
+      return own.as<Tensor>() != nullptr && *own.as<Tensor>() == buffer;
+    });
+  };
   const auto is_setting = [&](const Buffer& buffer) {
-    return draft_->is_model_input(buffer) &&
-           (std::ranges::any_of(
-                inputs_,
-                [&](const Value& own) { return own.as<Tensor>() != nullptr && *own.as<Tensor>() == buffer; })
-                ? is_short_list(buffer)
-                : is_integer_list(buffer));
+    if (!draft_->is_model_input(buffer)) return false;
+    return is_operand(buffer) ? is_short_list(buffer) : is_integer_list(buffer);
   };
   if (!read.empty() && std::ranges::all_of(read, is_setting)) ask_for(read);
 }
@@ -81,8 +89,10 @@ void Node::settle_length(size_t index, int64_t length) {
   inputs_[index] = add(compute({length}, list, list.name()));
 }
 
-/// Nothing can fix a length that comes from data, as that of a slice of one element or none does. So the node
-/// is imported for each that it may sensibly have.
+/// An input that is a list, with a constant length. No option can fix a length that comes from data, such as
+/// that of a slice of one element or none. So the node is imported for each length, up to one more than the
+/// rank of its first input. A length that follows from the shapes of inputs is left open, so that the caller
+/// asks for those.
 Tensor Node::list_input(size_t index) {
   const Tensor list = input(index);
   if (!is_open_list(list) || !draft_->inputs_deciding(list.shape()[0]).empty()) return list;
@@ -111,6 +121,7 @@ std::vector<Expr> Node::known_values(size_t index) {
     };
     if (std::ranges::all_of(read, is_short_input)) ask_for(read);
   }
+  // The elements cannot be had. What remains is to find the option, if any, that would supply them.
   const std::vector<Buffer> sources = draft_->inputs_behind(tensor);
   const auto is_setting = [&](const Buffer& source) {
     return is_integer_list(source) ||
@@ -166,6 +177,8 @@ Expr Node::size(const Expr& value, int64_t most) {
 }
 
 Expr Node::read_size(const Expr& value, int64_t most) { return draft_->read_size(value, 0, most, label_); }
+
+Expr Node::read_truth(const Expr& condition) { return read_size(cast(DType::I64, condition), 1) != 0; }
 
 ops::CountReader Node::count_reader() {
   return [this](const Expr& count, const Expr& most) {

@@ -32,7 +32,7 @@ std::optional<int64_t> read_reach(Node& node, std::string_view name) {
 }
 
 ops::AttentionOptions read_attention_options(Node& node) {
-  constexpr int64_t kDoubleCode = 11;
+  constexpr int64_t kDoubleCode = traits(DType::F64).onnx_code;
   ops::AttentionOptions options = {.scale = node.find<double>("scale"),
                                    .softcap = node.real("softcap", 0),
                                    .mask = node.optional_input(3),
@@ -97,8 +97,12 @@ ops::LinearAttention read_linear_attention(Node& node) {
   const auto key_heads = node.required<int64_t>("kv_num_heads");
   const int64_t declared = node.integer("v_num_heads", 0);
   const int64_t heads = declared == 0 ? key_heads : declared;
-  if (key_heads < 1 ||
-      (declared == 0 ? query_heads % key_heads != 0 : query_heads != key_heads || heads % key_heads != 0)) {
+  // Either the queries or the values may have more heads than the keys, but not both.
+  const auto can_share_keys = [&] {
+    if (declared == 0) return query_heads % key_heads == 0;
+    return query_heads == key_heads && heads % key_heads == 0;
+  };
+  if (key_heads < 1 || !can_share_keys()) {
     fail("{} query heads and {} value heads cannot share {} key heads", query_heads, heads, key_heads);
   }
   ops::check_float(node.input(0), "the query");

@@ -51,7 +51,7 @@ Tensor import_range(Node& node) {
   const Expr start = node.scalar(0);
   const Expr step = node.scalar(2);
   const Expr length = node.size(ops::range_length(start, node.scalar(1), step));
-  ops::require(node.read_size(cast(DType::I64, step != 0), 1) != 0, "the step of a range is 0");
+  ops::require(node.read_truth(step != 0), "the step of a range is 0");
   return ops::range(start, step, length);
 }
 

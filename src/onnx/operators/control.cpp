@@ -1,5 +1,4 @@
-
-
+// If, Loop and Scan. Their subgraphs are imported into nested drafts, which the host program runs.
 #include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "onnx/values/loop.h"
@@ -32,7 +31,7 @@ Expr only_truth(const Tensor& x) {
 
 /// A condition as an expression over dimensions. A model is not specialised on one: it runs either way.
 Expr read_condition(Node& node, size_t index) {
-  return simplify(node.read_size(cast(DType::I64, only_truth(node.input(index))), 1) != 0);
+  return simplify(node.read_truth(only_truth(node.input(index))));
 }
 
 Outputs import_if(Node& node) {
@@ -41,8 +40,10 @@ Outputs import_if(Node& node) {
   return node.import_subgraph(node.decide(read_condition(node, 0)) ? *then : *otherwise, {});
 }
 
-/// A result of a body that must be a tensor of one rank in every trip. The sizes from before `beginning`, an
-/// identity, may decide that. Of the ranks that trips choose among, it is the highest.
+/// Reduces a result of a body to one tensor, for a scan output or a state, whose rank cannot change between
+/// trips. `beginning` is the `next_id()` from just before the loop. A choice that depends only on older
+/// dimensions is the same in all trips, and is decided. Of any that remains, every trip must take the highest
+/// rank.
 Tensor of_one_rank(Node& node, const Value& result, int64_t beginning) {
   for (const Alternative& each : alternatives_of(result)) {
     if (!uses_dim_since(each.condition, beginning)) node.decide(each.condition);
@@ -185,9 +186,8 @@ Outputs import_scan(Node& node) {
   const Ints directions = one_for_each(node, "scan_output_directions", axes.size());
   for (size_t i = 0; i < axes.size(); ++i) {
     Tensor& stack = results[scan.state_count + i];
-    ops::Axes order = ops::axes_from(1, stack.rank());
-    order.insert(order.begin() + static_cast<ptrdiff_t>(ops::resolve_axis(axes[i], stack.rank())), 0);
-    stack = ops::transpose(directions[i] != 0 ? ops::reverse(stack, 0) : stack, order);
+    const size_t axis = ops::resolve_axis(axes[i], stack.rank());
+    stack = ops::move_axis(directions[i] != 0 ? ops::reverse(stack, 0) : stack, 0, axis);
   }
   return results;
 }

@@ -157,7 +157,6 @@ OperatorTable elementwise_operators() {
       {"Cos", unary_real(cos)},
       {"Cosh", unary_real(math::cosh)},
       {"Div", import_div},
-
       {"Equal", binary(operator==)},
       {"Erf", unary_real(erf)},
       {"Exp", unary_real(exp)},

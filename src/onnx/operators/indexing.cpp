@@ -43,10 +43,7 @@ Tensor import_slice(Node& node) {
 Expr read_pad_value(Node& node) {
   const DType dtype = node.input(0).dtype();
   if (node.opset() < 11) return constant(dtype, node.real("value", 0));
-  // Some exporters write an empty tensor for "no value".
-  const Tensor value = node.optional_input(2);
-  return value.defined() && node.decide(element_count(value.shape()) != 0) ? node.scalar(2)
-                                                                           : constant(dtype, 0);
+  return node.has_nonempty_input(2) ? node.scalar(2) : constant(dtype, 0);
 }
 
 Tensor import_pad(Node& node) {

@@ -5,15 +5,13 @@
 #include "ops/elementwise/elementwise.h"
 #include "ops/products/determinant.h"
 #include "ops/products/einsum.h"
+#include "ops/views/view.h"
 
 namespace kiln::onnx {
 namespace {
 
 Tensor swap_last_axes(const Tensor& x) {
-  if (x.rank() < 2) return x;
-  ops::Axes order = ops::axes_from(0, x.rank());
-  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
-  return ops::transpose(x, order);
+  return x.rank() < 2 ? x : ops::move_axis(x, x.rank() - 1, x.rank() - 2);
 }
 
 Tensor scaled(const Tensor& x, double factor) {

@@ -76,8 +76,7 @@ Outputs import_dropout(Node& node) {
   ops::check_float(x, "the input");
   const Expr given = node.has_input(1) ? cast(DType::F32, node.scalar(1)) : 0.5;
   const Expr ratio = select(cast(DType::Bool, node.scalar(2)), given, 0.0);
-  ops::require(node.read_size(cast(DType::I64, (ratio >= 0) & (ratio < 1)), 1) != 0,
-               "the ratio must be at least 0, and less than 1");
+  ops::require(node.read_truth((ratio >= 0) & (ratio < 1)), "the ratio must be at least 0, and less than 1");
   const Tensor fractions =
       ops::random_uniform(x.shape(), DType::F32, ops::random_key(node.random_words(seed)));
   const Tensor is_kept =

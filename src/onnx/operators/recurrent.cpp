@@ -1,3 +1,5 @@
+// RNN, GRU and LSTM. The inputs of all steps are multiplied by their weights at once, in one matrix product.
+// Only the product with the state stays in the loop, whose body is one step of a cell (ops/products/cells.h).
 #include "onnx/operators/recurrent.h"
 
 #include <cctype>
@@ -16,8 +18,6 @@
 namespace kiln::onnx {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-
 enum class Direction : uint8_t { Forward, Reverse, Both };
 
 struct Kind {
@@ -28,9 +28,9 @@ struct Kind {
 };
 
 /// Numbers that go, in order, to those activations that take one.
-class Parameters {
+class ParameterQueue {
  public:
-  Parameters(Node& node, std::string_view name) : values_(node.find<Reals>(name).value_or(Reals())) {}
+  ParameterQueue(Node& node, std::string_view name) : values_(node.find<Reals>(name).value_or(Reals())) {}
 
   double take(double otherwise) { return taken_ < values_.size() ? values_[taken_++] : otherwise; }
 
@@ -39,7 +39,7 @@ class Parameters {
   size_t taken_ = 0;
 };
 
-ops::Activation find_activation(std::string_view spelling, Parameters& alphas, Parameters& betas) {
+ops::Activation find_activation(std::string_view spelling, ParameterQueue& alphas, ParameterQueue& betas) {
   std::string name(spelling);
   for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
   if (name == "sigmoid") return [](const Expr& x) { return sigmoid(x); };
@@ -68,8 +68,8 @@ std::vector<ops::Activation> read_activations(Node& node, const Texts& usual, in
   if (std::ssize(names) != 2 * each && std::ssize(names) != (pass + 1) * each) {
     fail("each direction has {} activations, but there are {} in all", each, names.size());
   }
-  Parameters alphas(node, "activation_alpha");
-  Parameters betas(node, "activation_beta");
+  ParameterQueue alphas(node, "activation_alpha");
+  ParameterQueue betas(node, "activation_beta");
   const auto all = map(names, [&](std::string_view name) { return find_activation(name, alphas, betas); });
   return {all.begin() + pass * each, all.begin() + (pass + 1) * each};
 }

@@ -12,8 +12,9 @@ namespace {
 
 using ResizeAxes = std::vector<ops::ResizeAxis>;
 
-// The whole part of `extent * factor` once that is rounded to float32, in the integers that sizes are made
-// of.
+// floor(float32(extent * factor)) for a symbolic extent. Sizes have only integer arithmetic, so this
+// multiplies by the factor's mantissa, adds half a unit in float32's last place to round, and divides by the
+// power of two.
 Expr rounded_product(const Expr& extent, float factor) {
   constexpr int kDigits = std::numeric_limits<float>::digits;
   constexpr int kExtentBits = 20;
@@ -33,6 +34,7 @@ Expr scaled_extent(const Expr& extent, const Expr& scale) {
   // The product is rounded to float32, so 0.7 of 10 cells is 7.
   if (is_const(extent)) return cast(DType::I64, cast(DType::F32, extent) * factor);
 
+  // The usual scales, such as 2 and 0.5, are simple fractions, and give a short formula.
   constexpr int64_t kDenominator = 256;
   const double numerator = factor * kDenominator;
   if (numerator != std::floor(numerator)) return rounded_product(extent, static_cast<float>(factor));
@@ -76,11 +78,6 @@ void keep_aspect_ratio(const Tensor& x, ResizeAxes& axes, bool smallest) {
   }
 }
 
-// An input that is left out may also be written as an empty tensor.
-bool is_given(Node& node, size_t index) {
-  return node.has_input(index) && node.decide(element_count(node.input(index).shape()) != 0);
-}
-
 ResizeAxes read_axes(Node& node) {
   const Tensor x = node.input(0);
   const auto axes =
@@ -89,8 +86,8 @@ ResizeAxes read_axes(Node& node) {
   const auto policy = node.choice<Policy>(
       "keep_aspect_ratio_policy",
       {{"stretch", Policy::Stretch}, {"not_larger", Policy::NotLarger}, {"not_smaller", Policy::NotSmaller}});
-  const bool has_scales = is_given(node, 2);
-  if (has_scales == is_given(node, 3)) fail("there must be either scales or sizes");
+  const bool has_scales = node.has_nonempty_input(2);
+  if (has_scales == node.has_nonempty_input(3)) fail("there must be either scales or sizes");
   if (has_scales) return by_scales(x, axes, node.values(2));
   ResizeAxes resized = by_sizes(x, axes, node.extents(3));
   if (policy != Policy::Stretch && !resized.empty()) {
@@ -149,7 +146,7 @@ Tensor import_resize(Node& node) {
                                       .extrapolation = node.real("extrapolation_value", 0)};
   ResizeAxes axes = read_axes(node);
   node.ignore_input(1);
-  if (options.alignment == ops::Alignment::Region && is_given(node, 1)) {
+  if (options.alignment == ops::Alignment::Region && node.has_nonempty_input(1)) {
     const Tensor region = node.input(1);
     ops::check_shape(region, {2 * axes.size()}, "the region");
     for (size_t i = 0; i < axes.size(); ++i) {

@@ -40,10 +40,7 @@ Tensor sort_rows(Node& node, const Tensor& rows) {
 
 Outputs import_unique(Node& node) {
   const auto [x, axis] = input_and_axis(node);
-  ops::Axes order = ops::axes_from(0, x.rank());
-  std::rotate(order.begin(), order.begin() + static_cast<ptrdiff_t>(axis),
-              order.begin() + static_cast<ptrdiff_t>(axis) + 1);
-  const Tensor rows = ops::flatten(ops::transpose(x, order), 1);
+  const Tensor rows = ops::flatten(ops::move_axis(x, axis, 0), 1);
   const auto [firsts, inverse, counts] =
       ops::distinct_rows(rows, sort_rows(node, rows), !node.flag("sorted", true), node.count_reader());
   return {ops::gather(x, firsts, static_cast<int64_t>(axis)), firsts, inverse, counts};

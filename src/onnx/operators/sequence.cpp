@@ -1,3 +1,5 @@
+// Sequences and optionals. A sequence of known length is a `List`, whose operators only move tensors about
+// while compiling. Any other, or one that is edited at a position that only a run knows, is an `ops::Ragged`.
 #include "onnx/data_checks.h"
 #include "onnx/operators.h"
 #include "onnx/values/loop.h"
@@ -42,7 +44,7 @@ void check_element_type(const Value& sequence, const Tensor& element) {
 ops::Ragged with_rank_at(Node& node, const ops::Ragged& list, const Expr& position) {
   size_t rank = list.least_rank;
   const auto has_axis = [&](size_t axis) {
-    return node.decide(node.read_size(cast(DType::I64, list.shapes(position, axis) >= 0), 1) != 0);
+    return node.decide(node.read_truth(list.shapes(position, axis) >= 0));
   };
   while (rank < list.rank() && has_axis(rank)) ++rank;
   return ops::narrowed(list, rank);
@@ -87,6 +89,7 @@ Value import_empty(Node& node) { return List{node.type("dtype", DType::F32)}; }
 
 Tensor import_at(Node& node) {
   const Value sequence = sequence_input(node, 0);
+  // The position has no default here, so this fails if it is missing.
   node.input(1);
   const Expr length = length_of(sequence);
   return element_at(node, sequence, read_position(node, 1, length, length - 1));
@@ -119,17 +122,9 @@ Value split_into_chunks(const Tensor& x, size_t axis, const Expr& length) {
   return List{x.dtype(), ops::split(x, static_cast<int64_t>(axis), lengths)};
 }
 
-/// Axis 0 of `x` in the place `axis`, or the other way round.
-ops::Axes rotation(size_t rank, size_t axis, bool to_front) {
-  ops::Axes order = ops::axes_from(0, rank);
-  const auto end = order.begin() + static_cast<ptrdiff_t>(axis) + 1;
-  std::rotate(order.begin(), to_front ? end - 1 : order.begin() + 1, end);
-  return order;
-}
-
 Value split_into_rows(const Tensor& x, size_t axis) {
   const auto count = x.shape()[axis].as_int();
-  if (!count || *count > kLongestList) return ops::rows_of(ops::transpose(x, rotation(x.rank(), axis, true)));
+  if (!count || *count > kLongestList) return ops::rows_of(ops::move_axis(x, axis, 0));
   List rows{x.dtype()};
   for (int64_t i = 0; i < *count; ++i) rows.elements.push_back(ops::row_of(x, axis, i));
   return rows;
@@ -183,9 +178,8 @@ Tensor import_concat(Node& node) {
   }
   const ops::Ragged list = of_one_rank(node, as_ragged(sequence));
   if (!is_new) return ops::concatenate(list, ops::resolve_axis(axis, list.rank()), node.count_reader());
-  const size_t rank = list.rank() + 1;
-  return ops::transpose(ops::stack(list, node.count_reader()),
-                        rotation(rank, ops::resolve_axis(axis, rank), false));
+  const size_t new_axis = ops::resolve_axis(axis, list.rank() + 1);
+  return ops::move_axis(ops::stack(list, node.count_reader()), 0, new_axis);
 }
 
 Outputs import_map(Node& node) {

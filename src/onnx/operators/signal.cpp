@@ -10,7 +10,9 @@ namespace {
 
 Expr read_count(Node& node, size_t index) { return simplify(cast(DType::I64, node.value(index))); }
 
-DType read_output_type(Node& node) { return element_type(node.integer("output_datatype", 1)); }
+DType read_output_type(Node& node) {
+  return element_type(node.integer("output_datatype", traits(DType::F32).onnx_code));
+}
 
 int64_t read_signal_axis(Node& node) {
   if (node.opset() < 20) return node.integer("axis", 1);

@@ -1,6 +1,7 @@
 #include "ops/images/resize.h"
 
 #include <algorithm>
+
 #include "arith/typical.h"
 #include "ops/check.h"
 #include "ops/elementwise/elementwise.h"
@@ -34,6 +35,7 @@ class AxisResizer {
   Shape shape() const { return spliced(x_.shape(), axis_.axis, 1, {axis_.extent}); }
   Expr read(const Indices& at, const Expr& cell) const { return x_(spliced(at, axis_.axis, 1, {cell})); }
 
+  /// The scale, if it is a constant whole number and the result is exactly that many times as long.
   std::optional<int64_t> whole_scale() const {
     const Expr ratio = is_float(axis_.numerator.dtype())
                            ? scale()
@@ -44,6 +46,7 @@ class AxisResizer {
     return is_exact && !is_int(whole, 0) ? whole.as_int() : std::nullopt;
   }
 
+  /// Where in the input, counted in cells, the result's cell `index` lies.
   Expr coordinate(const Expr& index) const {
     const auto unscaled = [&](const Expr& value) {
       return value * real(axis_.denominator) / real(axis_.numerator);

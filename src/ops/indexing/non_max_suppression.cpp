@@ -1,3 +1,6 @@
+// Greedy non-maximum suppression. For each class, a serial procedure takes the boxes in order of score, and
+// keeps those that overlap no better one too much. The host then reads how many were kept, and a second
+// procedure lists them.
 #include "compute/stage.h"
 #include "ops/check.h"
 #include "ops/indexing/heap.h"
@@ -68,7 +71,11 @@ Chosen choose_boxes(const Tensor& edges, const Tensor& scores, const Suppression
   const Expr zero = int_constant(DType::I64, 0);
 
   const auto choose = [&](const Indices& line) {
-    const Heap heap{scores, chosen.boxes, line, Order::Descending, true};
+    const Heap heap{.keys = scores,
+                    .items = chosen.boxes,
+                    .line = line,
+                    .order = Order::Descending,
+                    .has_first_on_top = true};
     const Buffer found = make_buffer("found", DType::I64, {1}, Scope::Local);
     const auto append = [&](const Expr& position) {
       return guarded(found(0) < room,

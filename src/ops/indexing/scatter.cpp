@@ -1,3 +1,6 @@
+// A scatter is a serial procedure: each line of the result is copied, and then takes its updates in order.
+// That makes the result the same on every target and for any number of threads. Where updates only replace,
+// and are few or are whole rows, a map does the work instead, and can be fused.
 #include "ops/indexing/scatter.h"
 
 #include "compute/stage.h"
@@ -14,6 +17,7 @@ namespace {
 
 // Up to this many updates, each element looks through them all, which needs no procedure.
 constexpr int64_t kFewUpdates = 8;
+// The order of a scatter's additions is fixed, so a longer sum than this carries its rounding error along.
 constexpr int64_t kShortSum = 128;
 
 Expr from_front(const Expr& index, const Expr& extent) {
@@ -48,7 +52,7 @@ struct Scatter {
   /// The place along the axis, for the update at an index.
   std::function<Expr(const Indices&)> target;
   /// How many updates fall on each place, if that is the same in every line and has been counted.
-  Tensor crowds;
+  Tensor update_counts;
 
   Tensor operator()(const Tensor& x, const Tensor& updates, Update how) const {
     if (how == Update::Mean) return mean(x, updates);
@@ -74,7 +78,7 @@ struct Scatter {
       Stmt store = Store{result, at(place), combine(how, result(at(place)), updates(at(update)))};
       if (compensates) {
         const Stmt careful = add_compensated(result, errors, at(place), updates(at(update)));
-        store = crowds.defined() ? If{crowds(place) > kShortSum, careful, store} : careful;
+        store = update_counts.defined() ? If{update_counts(place) > kShortSum, careful, store} : careful;
       }
       const Stmt apply =
           sequence({Let{place, target(at(update))}, guarded(is_within(place, x.shape()[axis]), store)});
@@ -95,6 +99,7 @@ struct Scatter {
     return all_of(conditions);
   }
 
+  /// The mean of each element and its updates.
   Tensor mean(const Tensor& x, const Tensor& updates) const {
     if (x.dtype() == DType::Bool) fail("booleans have no mean");
     const Expr one = int_constant(DType::I64, 1);
@@ -199,7 +204,7 @@ Tensor scatter_nd(const Tensor& x, const Tensor& indices, const Tensor& updates,
     const auto filled = [](const Expr& length, int value) {
       return full({length}, int_constant(DType::I64, value));
     };
-    scatter.crowds = scatter(filled(rows.shape()[0], 0), filled(targets.shape()[0], 1), Update::Add);
+    scatter.update_counts = scatter(filled(rows.shape()[0], 0), filled(targets.shape()[0], 1), Update::Add);
   }
   return reshape(scatter(rows, new_rows, how), x.shape());
 }

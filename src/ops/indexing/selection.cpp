@@ -22,8 +22,8 @@ Expr differ(const Expr& a, const Expr& b) {
   return is_float(a.dtype()) ? (a != b) & ~(is_nan(a) & is_nan(b)) : a != b;
 }
 
-}  // namespace
-
+/// The row-major positions at which a boolean tensor is true, in rising order. A reduction counts them, the
+/// host reads the count, and a serial procedure lists them.
 Tensor true_positions(const Tensor& mask, const CountReader& read) {
   const Expr length = simplify(element_count(mask.shape()));
   const Tensor flat = reshape(mask, {length});
@@ -40,6 +40,8 @@ Tensor true_positions(const Tensor& mask, const CountReader& read) {
   };
   return compute_procedure({positions}, {}, list)[0];
 }
+
+}  // namespace
 
 Tensor nonzero(const Tensor& x, const CountReader& read) {
   const Tensor positions = true_positions(cast(x, DType::Bool), read);

@@ -12,9 +12,6 @@ namespace kiln::ops {
 /// Turns a count, a tensor expression that lies between 0 and the extent `most`, into an extent.
 using CountReader = std::function<Expr(const Expr& count, const Expr& most)>;
 
-/// The row-major positions at which a boolean tensor is true, in rising order.
-Tensor true_positions(const Tensor& mask, const CountReader& read);
-
 /// [rank, count]: the indices of the elements that are not zero.
 Tensor nonzero(const Tensor& x, const CountReader& read);
 

@@ -1,3 +1,9 @@
+// Sorting and top-k, by one of four methods:
+//
+//     the largest element alone          argmax
+//     a short line                       count, for each key, the keys that precede it
+//     a quarter of the line or more      a merge sort
+//     fewer than that                    a heap of the best so far
 #include "ops/indexing/sort.h"
 
 #include <array>
@@ -161,7 +167,7 @@ Tensor select_by_heap(const Tensor& keys, const Expr& count, Order order) {
   const BlockBests blocks(keys, order);
   const Tensor result = placeholder(spliced(keys.shape(), last, 1, {count}), DType::I64, "argsort");
   const auto select_in_line = [&](const Indices& line) {
-    const Heap heap{keys, result, line, order, false};
+    const Heap heap{.keys = keys, .items = result, .line = line, .order = order, .has_first_on_top = false};
     const Expr worst = heap.key_of(heap.at(0));
     const Expr first = make_var("first");
     const Stmt fill = loop_nest({{first, count}}, heap.put(first, first));
@@ -178,13 +184,6 @@ Tensor select_by_heap(const Tensor& keys, const Expr& count, Order order) {
                                                   loop_nest({{taken, simplify(count - 1)}}, take_worst)}));
   };
   return compute_procedure({result}, spliced(keys.shape(), last, 1, {}), select_in_line).front();
-}
-
-Tensor move_axis(const Tensor& x, size_t from, size_t to) {
-  Axes order = axes_from(0, x.rank());
-  order.erase(order.begin() + static_cast<ptrdiff_t>(from));
-  order.insert(order.begin() + static_cast<ptrdiff_t>(to), static_cast<int64_t>(from));
-  return transpose(x, order);
 }
 
 }  // namespace

@@ -37,8 +37,10 @@ struct AttentionOptions {
 };
 
 struct Attention {
+  enum Step : uint8_t { kScaled, kCapped, kMasked, kWeights };
+
   Tensor output;
-  /// The scores when scaled, capped, masked and normalised.
+  /// The scores after each `Step`, which some operators give as outputs.
   std::vector<Tensor> steps;
 };
 

@@ -1,4 +1,12 @@
-// Within this file a signal is [..., part, time], so that vectors run along time.
+// The discrete Fourier transform, by the method that suits the length:
+//
+//     up to 64                  a product with the matrix of roots of unity
+//     with a factor up to 64    Cooley and Tukey's, down to such products
+//     any other constant        Bluestein's, as a convolution
+//     open                      Stockham's for a power of two, and otherwise Bluestein's
+//
+// Within this file a signal is [..., part, time], where the parts are the real and the imaginary one, so that
+// vectors run along time.
 #include "ops/products/fourier.h"
 
 #include <bit>
@@ -28,7 +36,8 @@ Tensor resized(const Tensor& x, const Expr& length) {
   return pad(x, pads);
 }
 
-/// The powers of exp(2 pi i * sign / order).
+/// The powers of exp(2 pi i * sign / order). The rows of the table are -sin, cos and sin, so that each entry
+/// of a rotation matrix is one load.
 class Roots {
  public:
   Roots(const Expr& order, int sign, DType dtype) : order_(order) {
@@ -41,7 +50,7 @@ class Roots {
     table_ = compute({3, order}, entry, "roots");
   }
 
-  /// How much of the part `from` of a number its product with a power has in the part `to`.
+  /// An entry of the 2 x 2 matrix that multiplies by a power: the weight of the part `from` in the part `to`.
   Expr factor(const Expr& power, const Expr& from, const Expr& to) const {
     return table_(1 + to - from, power % order_);
   }
@@ -186,7 +195,8 @@ Tensor transform(const Tensor& x, int sign) {
   return by_convolution(x, sign, length_of(x), int_constant(DType::I64, padded));
 }
 
-// An open length takes both ways, and the one that does not suit it gets an empty signal.
+// For an open length, both Stockham's and Bluestein's method are compiled. In each run, the one that does not
+// suit the length gets an empty signal.
 Tensor transform_any(const Tensor& x, int sign, const CountReader& read) {
   const Expr& length = length_of(x);
   if (is_const(length) || can_prove(length <= kLargestRadix)) return transform(x, sign);
@@ -241,12 +251,8 @@ Tensor dft(const Tensor& x, int64_t axis, const Expr& length, const FourierOptio
           x.shape());
   require(length > 0, "the length {} must be positive", length);
 
-  Axes time_last = axes_from(0, x.rank());
-  Axes time_back = time_last;
-  const auto position = static_cast<ptrdiff_t>(along);
-  std::rotate(time_last.begin() + position, time_last.begin() + position + 1, time_last.end());
-  std::rotate(time_back.begin() + position, time_back.end() - 1, time_back.end());
-  const Tensor signal = transpose(widen(x), time_last);
+  const size_t last = x.rank() - 1;
+  const Tensor signal = move_axis(widen(x), along, last);
 
   Tensor result;
   if (options.inverse) {
@@ -260,7 +266,7 @@ Tensor dft(const Tensor& x, int64_t axis, const Expr& length, const FourierOptio
     if (const auto points = length.as_int(); points && is_int(x.shape().back(), 1))
       result = with_tilted_real_bins(result, *points);
   }
-  return cast(transpose(result, time_back), x.dtype());
+  return cast(move_axis(result, last, along), x.dtype());
 }
 
 }  // namespace kiln::ops

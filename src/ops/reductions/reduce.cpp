@@ -9,12 +9,6 @@
 namespace kiln::ops {
 namespace {
 
-Tensor reduce_tensor(const Tensor& x, const Axes& axes, bool keep_dims, Reduction reduction,
-                     std::string name) {
-  return reduce_over(
-      x.shape(), axes, keep_dims, reduction, [&](const Indices& at) { return x(at); }, std::move(name));
-}
-
 Tensor find_extreme(const Tensor& x, int64_t axis, bool keep_dims, Reduction position, std::string name) {
   require(x.shape()[resolve_axis(axis, x.rank())] > 0, "axis {} is empty, so it has no extreme value", axis);
   return reduce_tensor(x, {axis}, keep_dims, position, std::move(name));
@@ -43,6 +37,12 @@ Tensor reduce_over(const Shape& shape, const Axes& axes, bool keep_dims, Reducti
     return over.empty() ? element(source) : reduction(element(source), over);
   };
   return compute(result, reduced, std::move(name));
+}
+
+Tensor reduce_tensor(const Tensor& x, const Axes& axes, bool keep_dims, Reduction reduction,
+                     std::string name) {
+  return reduce_over(
+      x.shape(), axes, keep_dims, reduction, [&](const Indices& at) { return x(at); }, std::move(name));
 }
 
 Expr reduced_count(const Tensor& x, const Axes& axes) {

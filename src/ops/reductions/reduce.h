@@ -14,6 +14,10 @@ using Reduction = Expr (*)(const Expr& value, const std::vector<Expr>& axes);
 Tensor reduce_over(const Shape& shape, const Axes& axes, bool keep_dims, Reduction reduction,
                    FunctionRef<Expr(const Indices&)> element, std::string name);
 
+/// One stage that reduces `x` along `axes`, in the type that it has.
+Tensor reduce_tensor(const Tensor& x, const Axes& axes, bool keep_dims, Reduction reduction,
+                     std::string name);
+
 /// How many elements a reduction of `x` along `axes` takes in.
 Expr reduced_count(const Tensor& x, const Axes& axes);
 

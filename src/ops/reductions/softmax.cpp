@@ -9,12 +9,7 @@
 namespace kiln::ops {
 namespace {
 
-Tensor reduce_row(const Tensor& x, int64_t axis, Reduction reduction, std::string name) {
-  return reduce_over(
-      x.shape(), {axis}, true, reduction, [&](const Indices& at) { return x(at); }, std::move(name));
-}
-
-// What the two operators share. Taking the maximum out of each row keeps `exp` from overflowing.
+// What the operators below share. Taking the maximum out of each row keeps `exp` from overflowing.
 struct Exponentials {
   Tensor logits;
   Tensor peak;
@@ -30,11 +25,11 @@ Expr finite_peak(const Expr& peak) {
 Exponentials exponentials(const Tensor& x, int64_t axis, bool is_masked = false) {
   check_float(x, "the input");
   const Tensor logits = widen(x);
-  const Tensor greatest = reduce_row(logits, axis, kiln::reduce_max, "softmax_max");
+  const Tensor greatest = reduce_tensor(logits, {axis}, true, kiln::reduce_max, "softmax_max");
   const Tensor peak = is_masked ? unary(greatest, &finite_peak, "softmax_peak") : greatest;
   const Tensor values =
       binary(logits, peak, [](const Expr& v, const Expr& top) { return exp(v - top); }, "softmax_exp");
-  return {logits, peak, values, reduce_row(values, axis, sum, "softmax_sum")};
+  return {logits, peak, values, reduce_tensor(values, {axis}, true, sum, "softmax_sum")};
 }
 
 }  // namespace

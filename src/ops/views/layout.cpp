@@ -41,11 +41,14 @@ Layout::Layout(std::string_view name)
     const bool is_lanes = letter != next;
     next = letter;
     const size_t axis = next == end ? std::string::npos : letters_.find(upper(*next));
-    if (axis == std::string::npos || is_lanes == (*next == letters_[axis])) refuse(name);
-    if (is_lanes ? block < 2 || block > kLargestBlock || blocks_[axis] != 1 : is_placed[axis]) refuse(name);
+    if (axis == std::string::npos) refuse(name);
+    // A capital letter places an axis, once. A number and a small letter cut it into blocks, once.
+    const bool is_capital = *next == letters_[axis];
     if (is_lanes) {
+      if (is_capital || block < 2 || block > kLargestBlock || blocks_[axis] != 1) refuse(name);
       blocks_[axis] = block;
     } else {
+      if (!is_capital || is_placed[axis]) refuse(name);
       is_placed[axis] = true;
     }
     parts_.push_back({axis, is_lanes});

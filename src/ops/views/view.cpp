@@ -51,6 +51,13 @@ Tensor transpose(const Tensor& x, const Axes& order) {
   return compute(map(sources, [&](size_t axis) { return x.shape()[axis]; }), element, "transpose");
 }
 
+Tensor move_axis(const Tensor& x, size_t from, size_t to) {
+  Axes order = axes_from(0, x.rank());
+  order.erase(order.begin() + static_cast<ptrdiff_t>(from));
+  order.insert(order.begin() + static_cast<ptrdiff_t>(to), static_cast<int64_t>(from));
+  return transpose(x, order);
+}
+
 Tensor slice(const Tensor& x, int64_t axis, const Expr& start, const Expr& stop, int64_t step) {
   if (step == 0) fail("the step of a slice must not be 0");
   step = std::clamp(step, -kFar, kFar);

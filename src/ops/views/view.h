@@ -18,6 +18,9 @@ Tensor squeeze(const Tensor& x, const Axes& axes);
 /// Inserts axes of extent 1; `axes` are positions in the result.
 Tensor unsqueeze(const Tensor& x, const Axes& axes);
 
+/// Transposes `x` so that axis `from` becomes axis `to`, and the others keep their order.
+Tensor move_axis(const Tensor& x, size_t from, size_t to);
+
 /// A matrix whose rows are the axes before `first_column_axis`.
 Tensor flatten(const Tensor& x, size_t first_column_axis);
 

@@ -43,8 +43,8 @@ History after_past(const Tensor& past, const Tensor& fresh, const Expr& filled) 
   return {ops::first_rows(present, total), present};
 }
 
-// A vector has the end of each sequence. The starts follow if it has two numbers for each, and with three,
-// offsets that add nothing.
+// A mask of rank 1 holds the end of each sequence. If it has two numbers for each, the starts follow. In the
+// form with 3 * batch + 2 numbers, offsets follow instead, which say nothing new.
 Tensor unpadded_keys(const Tensor& bounds, const Shape& scores) {
   const Expr& batch = scores[0];
   const Expr& count = bounds.shape()[0];
@@ -158,7 +158,7 @@ Outputs import_multi_head_attention(Node& node) {
                                                      keys.rows.shape()[2], node.optional_input(4), 5);
   const auto [output, steps] = ops::attention(operands[0], keys.rows, values.rows, options);
   return {ops::merge_heads(output), keys.present, values.present,
-          ops::mask_scores(steps[0], options, std::numeric_limits<float>::lowest())};
+          ops::mask_scores(steps[ops::Attention::kScaled], options, std::numeric_limits<float>::lowest())};
 }
 
 /// The numbers of the inputs that Attention and QAttention have in different places.

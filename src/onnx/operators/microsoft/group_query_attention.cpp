@@ -67,7 +67,9 @@ Outputs attend_with_whole_cache(Node& node, const Tokens& tokens, const Progress
   Outputs outputs = {ops::merge_heads(output), key, value};
   const int64_t step = node.integer("qk_output", 0);
   if (step < 0 || step > 2) fail("qk_output must be 0, 1 or 2, but is {}", step);
-  if (step != 0) outputs.push_back(step == 1 ? ops::mask_scores(steps[1], options, 0) : steps[3]);
+  if (step != 0)
+    outputs.push_back(step == 1 ? ops::mask_scores(steps[ops::Attention::kCapped], options, 0)
+                                : steps[ops::Attention::kWeights]);
   return outputs;
 }
 

@@ -161,13 +161,6 @@ Tensor window_average(Node& node, const Operand& x, const ops::Quantization& to)
   return ops::unary(means, level, node.stage_name());
 }
 
-Tensor move_axis(const Tensor& x, size_t from, size_t to) {
-  ops::Axes order = ops::axes_from(0, x.rank());
-  order.erase(order.begin() + static_cast<ptrdiff_t>(from));
-  order.insert(order.begin() + static_cast<ptrdiff_t>(to), static_cast<int64_t>(from));
-  return ops::transpose(x, order);
-}
-
 /// `average` sees the channels second, wherever the model has them.
 OperatorImporter pool(Tensor (*average)(Node&, const Operand&, const ops::Quantization&)) {
   return [=](Node& node) {
@@ -175,8 +168,8 @@ OperatorImporter pool(Tensor (*average)(Node&, const Operand&, const ops::Quanti
     ops::check_min_rank(x.levels, 3, "the input");
     if (!node.flag("channels_last")) return average(node, x, read_result(node));
     const size_t last = x.levels.rank() - 1;
-    x.levels = move_axis(x.levels, last, 1);
-    return move_axis(average(node, x, read_result(node)), 1, last);
+    x.levels = ops::move_axis(x.levels, last, 1);
+    return ops::move_axis(average(node, x, read_result(node)), 1, last);
   };
 }
 
