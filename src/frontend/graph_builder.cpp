@@ -30,7 +30,7 @@ class GraphBuilder::State final : public BuiltGraph {
     add_step([requirement](GraphDraft& draft, const CompileOptions&) { draft.require(requirement); });
   }
 
-  /// `check` is given the tensor once the draft has it.
+  /// Adds the stages behind `values`, and a step that calls `check(draft, node, values)` after them.
   void add_check(const Tensor& values, auto check) {
     add_work(values, defining);
     add_step(
@@ -50,7 +50,7 @@ class GraphBuilder::State final : public BuiltGraph {
 
 GraphBuilder::GraphBuilder(bool trust_sizes) : state_(std::make_shared<State>(trust_sizes)) {}
 
-/// Copies of the builder, and compiles under way, keep the state that they have.
+/// Copy on write: copies of the builder, and compiles under way, keep the state that they have.
 GraphBuilder::State& GraphBuilder::edit() {
   if (state_.use_count() > 1) state_ = std::make_shared<State>(*state_);
   return *state_;
@@ -124,7 +124,8 @@ Expr GraphBuilder::size(const Expr& value, int64_t min, int64_t max) {
     fail("a size must be int64, but {} is {}", to_string(value), to_string(value.dtype()));
   if (min > max) fail("a size cannot lie from {} to {}", min, max);
   const std::string name = fmt::format("{}_size_{}", edit().defining, ++edit().sizes_read);
-  // Unlike an input's dimension, this one may be negative.
+  // The caller needs the dimension now, and there is no draft until a compile, so `GraphDraft::read_size`
+  // cannot make it. Nor can `dim`, since this one may be negative.
   Expr size = make_node(Op::Var, kIndex, {}, Variable{next_id(), name, true, min, max});
   edit().add_check(compute(
                        {}, [&](const Indices&) { return value; }, "size"),

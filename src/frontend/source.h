@@ -12,10 +12,14 @@
 
 namespace kiln {
 
-/// A model as some front end has it. This is all that the driver, the cache, the checker and the tuner know
-/// of a front end, so a new one is a class like this, in a folder of its own.
+/// A model as a front end has it: an ONNX file, a `GraphBuilder` or a tensor program. This is all that the
+/// driver, the cache, the checker and the tuner know of a front end, so a new one is just another subclass.
+///
+/// They take a source, and not a finished graph, because a cache hit should not pay for an import, and
+/// because a model may have to be imported again for other shapes or values of its inputs.
 class Source {
  public:
+  /// Where the model is kept.
   enum class Residence : uint8_t {
     /// Its weights came in memory, perhaps decrypted, and must not reach the disk.
     Memory,
@@ -58,6 +62,7 @@ struct Needs {
   std::vector<std::string> ranks;
 };
 
+/// Thrown by an import that could succeed if it knew more of the inputs. See `specialize`.
 class [[gnu::visibility("default")]] NeedsInputsError : public Error {
  public:
   NeedsInputsError(const std::string& message, Needs needs)
@@ -70,8 +75,8 @@ class [[gnu::visibility("default")]] NeedsInputsError : public Error {
   std::shared_ptr<const Needs> needs_;
 };
 
-/// Adds to the options what the model needs to know of its feeds. A feed that becomes a value is no longer
-/// one.
+/// Imports the model again and again, and each time copies the rank, shape or value that it asks for from the
+/// feeds into the options. A feed whose value is compiled in is removed from `feeds`.
 void specialize(const Source& source, CompileOptions& options, Feeds& feeds);
 
 /// For a front end whose tensors have their shapes already. `kind` is what it calls its models.

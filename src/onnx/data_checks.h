@@ -6,7 +6,8 @@
 
 namespace kiln::onnx {
 
-// The checks of graph/draft/data_checks.h, for a node.
+// The checks of graph/draft/data_checks.h, for a node. A kernel cannot fail, and only clamps its indices, so
+// an importer adds one of these beside each operator whose data has rules.
 
 void check_range(Node& node, const Tensor& values, const Expr& low, const Expr& high, std::string_view what);
 

@@ -1,3 +1,10 @@
+// Turns an ONNX file into a graph of stages. An import decodes the protobuf (model.h), refuses what Kiln
+// lacks (refusals.h), defines the inputs (ports.h), calls an importer for each live node (scope.h,
+// operators.h), and writes the outputs.
+//
+// Operator names and opset differences end in this folder, and so do sequences, optionals and ranks that
+// depend on a size (values/). Later passes match only what a stage computes, so a layer norm that an exporter
+// wrote as nine nodes compiles like a single LayerNormalization.
 #include "onnx/importer.h"
 
 #include <set>
@@ -46,7 +53,8 @@ Graph import_graph(const ModelProto& model, const Array& bytes, const ImportOpti
   return graph;
 }
 
-/// Nobody feeds state, so an extent of it that can have only one size had better have that from the start.
+/// A state is never fed, so no run can supply its dimensions. If the first import shows that one of them can
+/// have only one size, the model is imported again with that dimension fixed.
 Graph import_with_state(const ModelProto& model, const Array& bytes, ImportOptions options) {
   Graph graph = import_graph(model, bytes, options);
   const std::vector<StatePair> pairs = pair_state(graph, options.given);
@@ -58,7 +66,7 @@ Graph import_with_state(const ModelProto& model, const Array& bytes, ImportOptio
   return import_graph(model, bytes, options);
 }
 
-/// The inputs that use the name of a dimension again, or a formula.
+/// The inputs whose declared shapes tie one extent to another, by repeating a name or by a formula.
 std::set<std::string> inputs_with_ties(const GraphProto& graph) {
   std::set<std::string> tied;
   std::set<std::string_view> names;
@@ -80,7 +88,9 @@ Graph import_model(const Array& bytes, const ImportOptions& options) {
     try {
       return import_with_state(model, bytes, options);
     } catch (const UnfitNodes& first) {
-      // No inputs that keep to the declarations could suit the nodes, so those may be what is wrong.
+      // ONNX Runtime takes declared shapes as mere hints, so published files often tie extents that must
+      // differ. Before blaming the nodes, try again with a dimension of its own for each extent of such
+      // inputs.
       ImportOptions looser = options;
       looser.given.separate.merge(inputs_with_ties(model.graph));
       if (looser.given.separate == options.given.separate) throw;

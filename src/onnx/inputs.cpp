@@ -59,7 +59,8 @@ void drop_idle_dims(const std::vector<ValueInfo>& declared, const std::vector<Va
                 [&](const auto& entry) { return has(declared, entry.first) && !has(kept, entry.first); });
 }
 
-/// The tensors of one input.
+/// The tensors in which one input arrives. `shapes` is defined for a sequence, and `presence` for an
+/// optional.
 struct Arrival {
   Tensor data;
   Tensor shapes;
@@ -79,7 +80,8 @@ Arrival add_tensors(GraphDraft& draft, const ValueInfo& input, const Shape& shap
   return arrival;
 }
 
-/// Kernels read the rows by these extents, so a run checks them first.
+/// Kernels index `padded` by the extents in `shapes`, which the caller supplies, so each run first checks
+/// that they fit.
 ops::Ragged as_sequence(GraphDraft& draft, const Tensor& padded, const Tensor& shapes) {
   const size_t rank = padded.rank() - 1;
   const auto is_wrong = [&](const Indices& at) {
@@ -117,7 +119,8 @@ std::vector<std::string> import_inputs(const ModelProto& model, CompileOptions o
   drop_idle_dims(model.graph.inputs, inputs, options);
   for (const auto& [name, value] : options.values) options.shapes[name] = value.shape();
 
-  // The inputs of a branch that is not taken are stand-ins, of any size.
+  // The inputs of a branch that is not taken are stand-ins of any size, as the cache of a merged decoder is
+  // on its first step. Their formulas do not hold.
   const bool trusts_formulas = !contains(map(model.graph.nodes, &NodeProto::op_type), "If");
   const std::vector<Shape> shapes = input_shapes(inputs, options, trusts_formulas);
   // A draft takes all its inputs before anything else.

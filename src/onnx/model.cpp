@@ -1,4 +1,5 @@
-// Each message has an enumeration of its field numbers, which are those of onnx.proto.
+// Decodes ONNX's protobuf messages by hand, so that names and weights stay views of the file. Each decoder
+// starts with the field numbers of its message, which are those of onnx.proto.
 #include "onnx/model.h"
 
 #include <unordered_set>

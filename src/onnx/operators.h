@@ -25,7 +25,7 @@ using OperatorImporter = std::function<Outputs(Node&)>;
 using OperatorTable = std::map<std::string_view, OperatorImporter>;
 
 struct OperatorFamily {
-  /// As the manual heads it.
+  /// Its heading in the manual's table of operators, which is generated from these.
   std::string_view name;
   OperatorTable operators;
 };

@@ -10,6 +10,8 @@
 namespace kiln::onnx {
 namespace {
 
+/// Writes one output, of any kind, as the tensors that ports.h describes. If its rank depends on the run, the
+/// port has the greatest rank, with axes of 1 at the end, and an expression for the true one.
 class OutputWriter {
  public:
   OutputWriter(GraphDraft& draft, const ValueInfo& output, const Value& value)

@@ -10,6 +10,8 @@
 namespace kiln::onnx {
 namespace {
 
+/// The unknown operators and the uses of strings among the live nodes of a model, its subgraphs and its
+/// functions.
 struct Survey {
   std::vector<const NodeProto*> unknown;
   /// Such as "input 'text'".
@@ -108,14 +110,14 @@ void check_opset(int64_t opset) {
 
 void refuse_what_is_lacking(const ModelProto& model) {
   const Survey certain(model, Branches::Skip);
-  // With no hope left, what the branches lack is worth knowing too.
+  // If the model is refused anyway, the message may as well list what its branches lack.
   const bool is_lost = !certain.unknown.empty() || !certain.strings.empty();
   refuse(model, is_lost ? Survey(model, Branches::Enter) : certain);
 }
 
 void refuse_unknown(const ModelProto& model, const NodeProto& node) {
   Survey survey(model, Branches::Enter);
-  // A graph that a function is passed is no part of any survey.
+  // A survey misses the nodes of a graph that is passed to a function as an attribute.
   if (survey.unknown.empty()) survey.unknown = {&node};
   refuse(model, survey);
   KILN_UNREACHABLE();

@@ -14,7 +14,8 @@ inline constexpr int64_t kNewestOpset = 29;
 
 void check_opset(int64_t opset);
 
-/// Passes over the nodes that nothing reads, and over those in the branches of an If, which may be dead.
+/// Fails if the model needs an opset, an operator or a type that Kiln lacks. It passes over the nodes that
+/// nothing reads, and over those in the branches of an If, which may be dead.
 void refuse_what_is_lacking(const ModelProto& model);
 
 /// For a node of an unknown operator that has turned out to be needed after all.

@@ -17,7 +17,7 @@ namespace {
 /// While faults are being listed: the node depends on one that is listed already.
 class PassedOver : public std::exception {};
 
-/// Those that the node names, in order.
+/// The outputs that the node gives a name, in order.
 Values named_outputs(const NodeProto& proto, const Values& outputs) {
   Values named;
   for (size_t i = 0; i < proto.outputs.size(); ++i) {

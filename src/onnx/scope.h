@@ -49,13 +49,14 @@ struct Import {
 /// The values of one graph, subgraph or function body, by name.
 class GraphScope {
  public:
-  /// That of the main graph.
+  /// The scope of the main graph.
   GraphScope(Import& import, GraphDraft& draft);
 
   GraphDraft& draft() const { return draft_; }
   Import& import() const { return import_; }
   TensorReader& tensors() const { return import_.tensors; }
-  /// The version of ONNX's own operators. One of another domain has the newest for any that it is made of.
+  /// The opset under which to import a node. One of another domain gets the newest, since its importer may
+  /// call those of ONNX's own operators.
   int64_t opset_for(const NodeProto& node) const;
 
   /// What messages and profiles call a node. In a function's body, the call's own label comes first.
@@ -67,7 +68,7 @@ class GraphScope {
   void define_input(std::string_view name, const Value& value);
   Value value(std::string_view name);
 
-  /// Those that `outputs` depend on.
+  /// Imports the nodes that `outputs` depend on. The others may be of any operator.
   void import_nodes(const std::vector<ValueInfo>& outputs);
 
   /// Counts one more import of a node against the limit.

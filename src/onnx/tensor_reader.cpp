@@ -97,7 +97,8 @@ Array from_pieces(DType dtype, const std::vector<int64_t>& shape, const std::vec
   return from_bytes(dtype, shape, joined.data(), joined);
 }
 
-// Each varint holds the bits of one element, even of a float16, or a byte of those that fill one evenly.
+// Each varint holds the bits of one element, even of a float16. For types of 4 or 2 bits it holds a packed
+// byte.
 Array from_integers(DType dtype, const std::vector<int64_t>& shape, const std::vector<int64_t>& integers) {
   const size_t size = size_of(dtype);
   const bool is_packed = traits(dtype).bits <= 4;
@@ -110,7 +111,7 @@ Array from_integers(DType dtype, const std::vector<int64_t>& shape, const std::v
   return is_packed ? from_bytes(dtype, shape, array.data(), array) : array;
 }
 
-/// A pointer is long enough to pass for a small tensor.
+/// Refuses a Git LFS pointer in the place of external data. It is long enough to pass for a small tensor.
 void check_is_data(const fs::path& name, const Array& start) {
   try {
     reject_lfs_pointer(bytes_of(start));

@@ -8,7 +8,8 @@
 namespace kiln::onnx {
 namespace {
 
-/// Such as `batch * tokens * 768`. The ranges of its extents would allow an overflow, but no memory does.
+/// Whether a term looks like the size of a tensor, such as `batch * tokens * 768`. The ranges of its
+/// dimensions would let it overflow, but no tensor that fits in memory does.
 bool counts_elements(const Term& term) {
   constexpr int64_t kLargestFixedPart = int64_t{1} << 16;
   const std::vector<Expr> factors = factors_of(term.atom);
@@ -23,7 +24,7 @@ bool is_small(const Expr& value, Analyzer& analyzer) {
   return -2 * ops::kFar <= range.min && range.max <= 2 * ops::kFar;
 }
 
-/// Whether it would be taken for an index, and may overflow.
+/// Whether the tensor's elements would be taken for indices, and may overflow.
 bool is_risky(GraphDraft& draft, const Tensor& tensor) {
   if (const auto elements = draft.elements(tensor)) {
     Analyzer analyzer;

@@ -7,10 +7,11 @@
 namespace kiln::onnx {
 namespace {
 
-/// Only a dimension that a run reads from data can be negative.
+/// Whether an extent is a dimension that each run reads from data. No other dimension can be negative.
 bool is_read(const Expr& extent) { return is_dim(extent) && !can_prove(extent >= 0); }
 
-/// Such an extent may turn out to be -1, or 0.
+/// An extent that is read may turn out to be -1 or 0, which are special to Reshape. This selects their
+/// meanings.
 Shape resolve_read_extents(Shape shape, const Shape& from, bool zero_copies) {
   std::vector<size_t> read;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -37,7 +38,8 @@ Tensor import_reshape(Node& node) {
       }
       shape[axis] = x.shape()[axis];
     } else if (axis < x.rank() && !is_read(shape[axis]) && !can_prove_equal(shape[axis], x.shape()[axis])) {
-      // To allow for that in a symbolic extent would make every later shape a choice between two.
+      // A symbolic extent might be 0 too. Such a run is refused, since copying there would put a select in
+      // every later shape.
       ops::require((shape[axis] != 0) | (x.shape()[axis] == 0),
                    "the extent {} is 0, which would stand for {} here", shape[axis], x.shape()[axis]);
     }

@@ -31,9 +31,9 @@ class Carrier {
 
   std::string name_;
   std::string origin_;
-  /// Dimensions that are younger than this identity belong to a trip.
+  /// Identities rise in order of creation, so a dimension with a later one was made inside the body.
   int64_t beginning_ = next_id();
-  /// A sample of each. At most one is a sequence.
+  /// A sample of each kind of value that there is room for. At most one is a sequence.
   Values kinds_;
   size_t most_kinds_ = std::numeric_limits<size_t>::max();
 };

@@ -1,3 +1,6 @@
+// A loop of the graph carries tensors of fixed ranks, but ONNX's may carry sequences and optionals, and
+// change a rank. A `Carrier` lays each such value out as tensors. If a trip leaves a kind of value that has
+// no room there, the carrier grows and the body is imported again, until nothing changes.
 #include "onnx/values/loop.h"
 
 #include "onnx/values/carrier.h"
@@ -12,6 +15,7 @@ namespace {
 /// A trip has left a kind of value for which the loop had no room.
 class Outgrown : public std::exception {};
 
+/// The body does not fit its arguments. The loop is still valid in a run that makes no trip.
 struct UnfitBody : Error {
   explicit UnfitBody(const Error& cause) : Error(cause) {}
 };

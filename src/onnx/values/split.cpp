@@ -7,7 +7,8 @@
 namespace kiln::onnx {
 namespace {
 
-/// The shapes of tensors of two ranks, say. As one tensor they would have a length that no Reshape could use.
+/// Whether both are known lists of integers, of different lengths: the shapes of tensors of two ranks, say.
+/// They stay apart as a choice, since one tensor would have an open length, which no Reshape could use.
 bool are_different_lists(Fork& paths, const Value& a, const Value& b) {
   const auto is_known = [&](bool side, const Tensor& x) {
     return is_integer(x.dtype()) && (is_empty(x) || known_sizes(paths.side(side), x));
@@ -40,6 +41,8 @@ void check_same_type(const Choice& if_true, const Choice& if_false, size_t posit
     refuse(to_string(dtype_of(a->value)), to_string(dtype_of(b->value)));
 }
 
+/// Pairs each alternative of one side with one of the same kind on the other, or failing that with a
+/// stand-in.
 Value join(Fork& paths, const Choice& if_true, Choice if_false) {
   Choice joined;
   for (const auto& [condition, value] : if_true) {

@@ -12,8 +12,8 @@ namespace kiln::onnx {
 /// Adds the stages behind the values' tensors, and returns the values with placeholders in their place.
 Values add_values(GraphDraft& draft, const Values& values, const std::string& origin);
 
-/// Whether it says that a node does not fit the shapes or the types that it is given, so that others might
-/// do. One of a narrower kind, such as a damaged weight or a lack of memory, does not.
+/// Whether an error says that a node does not fit the shapes or the types that it is given, so that others
+/// might do. One of a narrower kind, such as a damaged weight or a lack of memory, does not.
 inline bool is_misfit(const Error& error) { return typeid(error) == typeid(Error); }
 
 /// Imports `body` once where a condition on dimensions holds and once where it does not, and joins the
@@ -31,7 +31,7 @@ Values split(GraphDraft& draft, const Expr& condition, FunctionRef<Values(GraphD
 Tensors collapse(GraphDraft& draft, const Value& value, FunctionRef<Tensors(const Value&)> lay_out,
                  const std::string& origin);
 
-/// Without the alternatives that the draft's facts rule out.
+/// The value without the alternatives that the draft's facts rule out.
 Value still_possible(GraphDraft& draft, const Value& value, const std::string& origin);
 
 /// Whether the two hold tensors of the same ranks in the same arrangement.

@@ -51,7 +51,7 @@ struct Alternative {
 
 /// A value that is no choice is its own only alternative.
 Choice alternatives_of(const Value& value);
-/// The other way round.
+/// The inverse of `alternatives_of`.
 Value one_of(Choice alternatives);
 
 /// "a tensor", "a sequence" or "an absent optional".

@@ -6,7 +6,8 @@
 
 namespace kiln::ops {
 
-// NumPy's broadcasting. Where only a run can tell whether an extent is 1, the result is right either way.
+// NumPy's broadcasting. Where only a run can tell whether an extent is 1, the operand is read at
+// `min(index, extent - 1)`, which is right either way, but slower than a plain index.
 
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 

@@ -70,7 +70,7 @@ RunningSum add_compensated(const RunningSum& sum, const Expr& term) {
   return add_noting_error(sum.total, term + sum.error);
 }
 
-// In both, the quotient is near 1, and undoes the error of rounding u.
+// log1p and expm1 use Kahan's trick: the quotient of x and what x became in u undoes the error of rounding u.
 Expr log1p(const Expr& x) {
   const Expr u = x + 1;
   return select(u == 1, x, log(u) * select(x > 1, 1, x / (u - 1)));

@@ -1,3 +1,8 @@
+// Convolutions in the plain layout. Each is a stage that pads, and then one sum of products:
+//
+//     y[n, co, w] = sum over ci and kw of padded[n, ci, w * stride + kw * dilation] * weight[co, ci, kw]
+//
+// Passes and rules recognise that form, so padding and bias must stay stages of their own.
 #include "ops/images/conv.h"
 
 #include "ops/check.h"

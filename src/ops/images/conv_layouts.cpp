@@ -34,7 +34,9 @@ Layout default_weight_layout(const Layout& image, const Tensor& x, const Tensor&
   return groups > 1 && fits ? depthwise : weight_layout_for(image, "IO");
 }
 
-// The true extent of the weight's O axis: a multiple of `step`. Filler may count only if it `stays_apart`.
+// The number of output channels, a multiple of `step`, in a weight whose O axis may end in filler. If the
+// filler `stays_apart`, as it does with one group, it may count as channels. Otherwise only one count must
+// fit the blocks.
 Expr output_extent(const Layout& weights, const Tensor& weight, int64_t step, bool stays_apart) {
   check_min_rank(weight, 3, "the weight");
   const Expr padded = weights.padded_shape(weight)[0];

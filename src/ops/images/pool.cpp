@@ -38,6 +38,7 @@ Tensor pool_at_once(const Tensor& x, const WindowAxes& axes, Reduction reduction
 /// Large windows that overlap are pooled an axis at a time: 13 x 13 then takes 26 steps, and not 169.
 Tensor pool(const Tensor& x, const PoolOptions& options, Reduction reduction, const Expr& identity,
             const std::string& name) {
+  // An axis gets a pass of its own if each cell lies in this many windows along it.
   constexpr int64_t kWorthAPass = 5;
   const WindowAxes axes =
       options.ceil_mode ? map(pool_axes(x, options), with_overhang) : pool_axes(x, options);

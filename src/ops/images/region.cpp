@@ -20,9 +20,8 @@ Tensor per_bin(const Tensor& boxes, int64_t bins, FunctionRef<Expr(const Expr&, 
       {boxes.shape()[0], bins}, [&](const Indices& at) { return value(at[0], at[1]); }, std::move(name));
 }
 
-/// Adds up, or takes the maximum of, `value(at, steps)` over as many steps down and across as `counts(at)`
-/// says, and divides by `divisor(at)`. Only data can tell those, so this is a procedure, but every element is
-/// independent.
+/// Reduces `value(at, steps)` by `op` over `counts(at)` steps down and across, and divides by `divisor(at)`.
+/// The counts come from the boxes, and a reduction's extents cannot depend on data, so this is a procedure.
 Tensor reduce_bins(const Shape& shape, DType dtype, Op op, FunctionRef<Shape(const Indices&)> counts,
                    FunctionRef<Expr(const Indices&, const Indices&)> value,
                    FunctionRef<Expr(const Indices&)> divisor) {
@@ -110,6 +109,7 @@ class SampleAxis {
  private:
   Expr real(const Expr& value) const { return cast(real_, value); }
 
+  /// The first sample that is visited. Those before it lie outside the image.
   Expr first(const Expr& box, const Expr& bin) const {
     if (fixed_count_.defined()) return real(0);
     const Expr before_image = floor((-1 - start_(box, bin)) / step_(box, bin)) - 1;

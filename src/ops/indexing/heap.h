@@ -11,8 +11,8 @@ namespace kiln::ops {
 /// Whether key `a` comes before key `b`. NaN is the largest value.
 Expr precedes(const Expr& a, const Expr& b, Order order);
 
-/// The first key of each block of a line, in some order. Vectors find those, and a procedure that looks for
-/// keys beyond a threshold can then pass over most blocks.
+/// For each block of 64 keys in a line, the one that comes first in the order. A vectorised reduction finds
+/// those, so a serial procedure that looks for keys beyond a threshold can pass over most blocks.
 class BlockBests {
  public:
   static constexpr int64_t kBlock = 64;
@@ -21,7 +21,8 @@ class BlockBests {
   BlockBests(Tensor keys, Order order);
 
   Expr block_count() const;
-  /// Whether a key of the block may pass a test that any key before one that passes would pass too.
+  /// False only if no key of the block passes. The test must be a threshold: if a key passes, so does any
+  /// better one.
   Expr is_promising(const Indices& line, const Expr& block, Test passes) const;
   /// Runs `body` for each position whose key passes, in rising order.
   Stmt for_each_passing(const Indices& line, Test passes, FunctionRef<Stmt(const Expr& position)> body) const;
@@ -52,7 +53,7 @@ struct Heap {
   /// Takes the root away, and leaves the last of `size` places free.
   Stmt pop(const Expr& size) const { return replace_top(at(size - 1), size - 1); }
 
-  /// Puts a position in the subtree whose root, at `start`, is free.
+  /// Sift-down: puts a position in the subtree whose root, at `start`, is free.
   Stmt sink(const Expr& position, const Expr& start, const Expr& size) const;
 };
 

@@ -6,7 +6,11 @@
 
 namespace kiln::ops {
 
-/// A list of tensors whose number and shapes only a run knows.
+/// A list of tensors whose number and shapes only a run knows, as a padded tensor and a table of shapes:
+///
+///     [1, 2, 3], [4]      ->      padded = [[1, 2, 3], [4, 0, 0]],  shapes = [[3], [1]]
+///
+/// Inserting or erasing copies the whole, so a loop that appends n elements moves some n^2 of them.
 struct Ragged {
   /// [count, ...]: each element, from the origin of its row. One of a lower rank has axes of 1 after its own.
   Tensor padded;
@@ -17,7 +21,7 @@ struct Ragged {
   size_t least_rank = 0;
 
   const Expr& count() const { return padded.shape()[0]; }
-  /// The greatest that an element may have.
+  /// The greatest rank that an element may have.
   size_t rank() const { return is_uniform.size(); }
   const Expr& room(size_t axis) const { return padded.shape()[axis + 1]; }
 
@@ -43,7 +47,7 @@ Ragged chunks_of(const Tensor& x, size_t axis, const Expr& length);
 /// The rows of a tensor.
 Ragged rows_of(const Tensor& x);
 
-// A position is a size that is in range.
+// In these two, `position` is an expression over dimensions, and must be in range.
 Ragged inserted(const Ragged& list, const Expr& position, const Tensor& element);
 Ragged erased(const Ragged& list, const Expr& position);
 

@@ -1,3 +1,7 @@
+// Einsum as a sequence of ordinary contractions. Each takes the pair of operands whose product is smallest at
+// typical sizes, and sums over the labels that nothing else needs:
+//
+//     ij,jk,k->i      ->      t[j] = sum over k of b[j, k] * c[k];   y[i] = sum over j of a[i, j] * t[j]
 #include "ops/products/einsum.h"
 
 #include <map>

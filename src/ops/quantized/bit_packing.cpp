@@ -48,6 +48,7 @@ Expr read_wide(const Tensor& x, const Indices& at, size_t axis, const Expr& inde
 
 // Reads fields of `from` bits as one stream, and cuts that into `count` fields of `to` bits.
 Tensor recut(const Tensor& fields, size_t axis, int64_t from, int64_t to, const Expr& count) {
+  // This many old fields may overlap a new one.
   const Expr k = reduce_axis((to + from - 2) / from + 1);
   const auto element = [&](const Indices& at) {
     const Expr source = at[axis] * to / from + k;

@@ -1,3 +1,5 @@
+// GGUF's block formats. Each is a formula for value `j` of a block, named as GGUF names the format. The
+// numbers in it are the byte offsets of the block's fields.
 #include "ops/quantized/gguf.h"
 
 #include <array>
@@ -66,8 +68,6 @@ Expr scale_and_lower(const Block& b, const Expr& code, const Expr& j) {
   };
   return b.half(0) * six_bits(4, 0) * real(code) - b.half(2) * six_bits(8, 4);
 }
-
-// Each value of a block, by its position.
 
 Expr q1_0(const Block& b, const Expr& j) { return select(b.code(2, 1, 1, j) == 0, -b.half(0), b.half(0)); }
 Expr q2_0(const Block& b, const Expr& j) { return b.half(0) * real(b.code(2, 2, 1, j) - 1); }

@@ -7,7 +7,7 @@
 namespace kiln::ops {
 
 // Each random element is a hash of a key and of its own position. So it is a map like any other: no schedule,
-// target or number of threads changes it, and a kernel that computes it twice gets it twice.
+// target or number of threads changes it, and computing it twice gives the same number.
 
 /// A uint64 scalar. Different lists of integers give unrelated keys.
 Tensor random_key(const std::vector<Expr>& words);

@@ -16,8 +16,11 @@ namespace {
 /// Takes a term into the running result.
 using ScanStep = FunctionRef<math::RunningSum(const math::RunningSum&, const Expr& term)>;
 
-/// With `run` above 1 the step adds, and what it rounds off goes back into the total only after that many
-/// terms. Each total then waits for one addition, and not for the four that keep a long sum accurate.
+/// A serial procedure for each line along `axis`. Its order is fixed, so it carries the rounding error along.
+///
+/// Compensating every term would make each total wait for four dependent additions. With `run` above 1, which
+/// is only for sums, the errors of that many terms are gathered on the side and then folded in, so a total
+/// waits for one.
 Tensor scan_with(const Tensor& x, int64_t axis, const Expr& identity, ScanStep take, int64_t run,
                  const ScanOptions& options, std::string name) {
   const size_t along = resolve_axis(axis, x.rank());

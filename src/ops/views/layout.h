@@ -56,7 +56,7 @@ class Layout {
   std::vector<Part> parts_;
 };
 
-/// Fails if the name is a weight's, or an image's.
+/// Each of these fails if the name is of the other kind.
 Layout image_layout(std::string_view name);
 Layout weight_layout(std::string_view name);
 

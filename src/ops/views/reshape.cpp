@@ -1,3 +1,7 @@
+// A reshape is a view. Axes are matched in the shortest runs that hold equally many elements, so that only
+// those that are merged or split need any arithmetic:
+//
+//     [n, 12, 64, t] to [n, 768, t]      y[a, b, c] = x[a, b / 64, b % 64, c]
 #include "ops/check.h"
 #include "ops/views/view.h"
 #include "support/containers.h"

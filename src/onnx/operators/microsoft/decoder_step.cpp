@@ -1,10 +1,10 @@
 // A cache's extent is only its capacity. What it holds is told by data, for each sequence of the batch:
 //
 //   length = seqlens_k + 1
-//   past   = length - min(S, length)    a sequence that is shorter than the step's S tokens is a padded
-//   prompt
+//   past   = length - min(S, length)
 //
-// With query_seqlens, any step may be padded, and that input takes the place of the minimum.
+// S is the number of this step's tokens, and a sequence that is shorter than that is a padded prompt. With
+// query_seqlens, any step may be padded, and that input takes the place of the minimum.
 #include "onnx/operators/microsoft/decoder_step.h"
 
 #include "onnx/data_checks.h"

@@ -1,5 +1,5 @@
-// Products of 8-bit operands. They add up in int32 and are scaled afterwards, except in the LSTM, whose
-// factors are rounded to their levels but multiplied as floats.
+// ONNX Runtime's products of 8-bit operands. They add up in int32 and are scaled afterwards. The LSTM is
+// written as a float one over dequantised factors, and a later pass takes its products in integers.
 #include "onnx/operators.h"
 #include "onnx/operators/microsoft/qlinear.h"
 #include "onnx/operators/quantization.h"

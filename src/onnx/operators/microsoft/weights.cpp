@@ -118,7 +118,7 @@ Tensor omitted_product(Node& node, const Shape& shape) {
 }
 
 Tensor import_nbits_matmul(Node& node) {
-  // A level permits rounding A, and does not ask for it. Only that for int8 gains anything.
+  // `accuracy_level` permits rounding A, and does not demand it. Only the level for int8 is worth using.
   constexpr int64_t kInt8Level = 4;
   const bool may_round = node.integer("accuracy_level", 0) == kInt8Level;
   if (node.flag("weight_prepacked")) {
