@@ -116,6 +116,102 @@ def test_a_weight_behind_an_unused_result_gets_no_gradient(parts):
         assert [layer.weight.grad is not None for layer in network.layers] == [True, gets_one]
 
 
+def with_an_infinite_slope(y):
+    return (y - y.detach()).sqrt()
+
+
+def two_results(body, head, x, _):
+    y = body(x)
+    return y.tanh(), with_an_infinite_slope(head(y))
+
+
+def two_halves(body, head, x, _):
+    left, right = body(x).chunk(2, 1)
+    return left.tanh(), with_an_infinite_slope(right), head(x)
+
+
+def written_to_an_input(body, head, x, store):
+    y = body(x)
+    store.copy_(with_an_infinite_slope(head(y)))
+    return (y.tanh(),)
+
+
+def only_written_to_inputs(body, head, x, store):
+    y = body(x.clone())
+    store.add_(with_an_infinite_slope(head(y)))
+    x.copy_(y)
+    return ()
+
+
+class Entangle(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x * 2, x * 3
+
+    @staticmethod
+    def backward(_, first, second):
+        return first * (second + 1).exp()
+
+
+def through_a_custom_function(body, head, x, _):
+    first, second = Entangle.apply(body(x))
+    return first, with_an_infinite_slope(head(second))
+
+
+def before_a_graph_break(body, head, x, _):
+    y = with_an_infinite_slope(head(x))
+    torch._dynamo.graph_break()
+    return body(x), y * 2
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [
+        two_results,
+        two_halves,
+        written_to_an_input,
+        only_written_to_inputs,
+        through_a_custom_function,
+        before_a_graph_break,
+    ],
+)
+def test_an_unused_result_adds_nothing_to_any_gradient(function, dynamic):
+    network = Apply(function, nn.Linear(4, 4), nn.Linear(4, 4))
+    data = torch.randn(3, 4)
+
+    def gradients(call, uses_all):
+        network.zero_grad()
+        x, store = data.clone(), torch.zeros(5, 4)[1:4]
+        results = [*call(x, store), x, store]
+        used = [result for result in results if result.requires_grad]
+        sum(result.sum() for result in (used if uses_all else used[:1])).backward()
+        return [weight.grad for weight in network.parameters()]
+
+    fast = strictly(network, dynamic=dynamic, fullgraph=function is not before_a_graph_break)
+    for uses_all in (False, True, False):
+        assert_close(gradients(fast, uses_all), gradients(network, uses_all))
+
+
+def test_an_unused_result_of_images():
+    def heads(body, norm, head, x):
+        y = norm(body(x))
+        return functional.max_pool2d(y, 2), with_an_infinite_slope(head(y.relu()))
+
+    network = Apply(heads, nn.Conv2d(2, 16, 3), nn.BatchNorm2d(16), nn.Conv2d(16, 4, 3))
+    check_training(network, torch.randn(2, 2, 8, 8), torch.randn(3, 2, 10, 10))
+
+
+def test_each_call_has_its_own_unused_results():
+    network = Apply(lambda a, b, x: (a(x).tanh(), b(x).exp()), nn.Linear(4, 4), nn.Linear(4, 4))
+    x, gradients = torch.randn(3, 4), []
+    for call in (network, strictly(network)):
+        network.zero_grad()
+        call(call(x)[0])[1].sum().backward()
+        gradients.append([weight.grad for weight in network.parameters()])
+    assert_close(*gradients)
+
+
 def test_what_is_saved_outlasts_later_calls():
     network = nn.Sequential(nn.Conv2d(2, 16, 3), nn.Tanh(), nn.Conv2d(16, 4, 3))
     twin, batches = copy.deepcopy(network), torch.randn(3, 2, 2, 8, 8)

@@ -36,8 +36,8 @@ def backend(
     mode: str | None = None,
     name: str | None = None,
 ) -> Callable[..., Any]:
-    """What `torch.compile(backend="kiln")` calls for each graph. docs/pytorch.md has the options."""
-    # That one asks for CUDA graphs, which Kiln uses anyway.
+    """What `torch.compile(backend="kiln")` calls for each graph. `options` are the fields of `Options`."""
+    # The mode "reduce-overhead" asks for CUDA graphs, which Kiln uses anyway.
     if mode not in (None, "reduce-overhead"):
         raise kiln.ArgumentError(f"the mode '{mode}' is Inductor's\n  hint: leave it out")
     compilation = _Compilation(_parse(options or {}))
@@ -97,7 +97,7 @@ class _Compilation:
 
     def partition(self, joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
         _fix_windows(joint.graph)
-        self.unused.learn(joint.graph)
+        self.unused.find_tangents(joint.graph)
         forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
         self._saved = Boundary(layouts=saved_layouts(forward.graph, options["num_fwd_outputs"]))
         # The backward graph is compiled when it first runs, and one warning serves both.
@@ -108,7 +108,9 @@ class _Compilation:
         return make_boxed_func(self._compile(module, self._saved))
 
     def backward(self, module: GraphModule, _: Sequence[Any]) -> Any:
-        return make_boxed_func(self.unused.drop_gradients(module.graph, self._compile(module, self._saved)))
+        return make_boxed_func(
+            self.unused.specialize(module, lambda graph: self._compile(graph, self._saved))
+        )
 
     def _compile(self, module: GraphModule, boundary: Boundary) -> Callable[..., Any]:
         lacking = lacking_in(module.graph)
