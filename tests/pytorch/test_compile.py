@@ -13,18 +13,7 @@ from compiled import assert_close, check, strictly
 from torch import nn
 from torch.nn import functional
 
-import kiln
 from kiln.pytorch import FallbackWarning, _freezing, _runners
-
-
-@pytest.fixture
-def models(monkeypatch):
-    """Those that Kiln compiles meanwhile."""
-    made, compile_model = [], kiln.compile
-    monkeypatch.setattr(
-        kiln, "compile", lambda *args, **options: made.append(compile_model(*args, **options)) or made[-1]
-    )
-    return made
 
 
 @pytest.fixture

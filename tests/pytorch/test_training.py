@@ -12,7 +12,6 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-import kiln
 from kiln.pytorch import FallbackWarning
 
 CONVOLUTIONS = {
@@ -42,17 +41,9 @@ def test_the_gradients_of_a_convolution(kind):
     check_training(CONVOLUTIONS[kind](), torch.randn(3, 16, 18, 21))
 
 
-def test_they_are_contractions_that_the_rules_take(monkeypatch):
-    rules, compile_model = [], kiln.compile
-
-    def noting_rules(*args, **options):
-        model = compile_model(*args, **options)
-        rules.append([launch.rules for launch in model.launches])
-        return model
-
-    monkeypatch.setattr(kiln, "compile", noting_rules)
+def test_they_are_contractions_that_the_rules_take(models):
     check_training(nn.Conv2d(32, 32, 3, padding=1), torch.randn(4, 32, 48, 48))
-    _, backward = rules
+    _, backward = ([launch.rules for launch in model.launches] for model in models)
     assert sum("matmul" in used for used in backward) == 2
     assert not any("fallback" in used for used in backward)
 
@@ -200,6 +191,15 @@ def test_an_unused_result_of_images():
 
     network = Apply(heads, nn.Conv2d(2, 16, 3), nn.BatchNorm2d(16), nn.Conv2d(16, 4, 3))
     check_training(network, torch.randn(2, 2, 8, 8), torch.randn(3, 2, 10, 10))
+
+
+def test_nothing_is_computed_for_an_unused_result(models):
+    x, weight = torch.randn(64, 64, requires_grad=True), torch.randn(64, 64)
+    fast = strictly(lambda x: (x.tanh(), x @ weight))
+    for _ in range(2):
+        fast(x)[0].sum().backward()
+    _, backward = models
+    assert [launch.factor_type for launch in backward.launches] == [""]
 
 
 def test_each_call_has_its_own_unused_results():
