@@ -1,5 +1,6 @@
 // Runs of a model inside another framework's program, such as PyTorch's. A step may pass hundreds of tensors,
-// whose types and layouts that framework has checked. So they come as addresses, and not through DLPack.
+// whose types and layouts that framework has checked. So they come as addresses, and not through DLPack,
+// which takes microseconds for each. The results go into memory that the framework allocates.
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
@@ -28,9 +29,23 @@ size_t bytes_for(DType dtype, const PartialShape& shape) {
   return static_cast<size_t>(bytes);
 }
 
+/// The shapes of the outputs, if all are the same in every run.
+std::optional<std::vector<PartialShape>> fixed_output_shapes(const Model& model) {
+  std::vector<PartialShape> shapes;
+  for (const PortInfo& output : model.outputs()) {
+    PartialShape& shape = shapes.emplace_back();
+    for (const PortExtent& extent : output.shape) {
+      const auto* size = std::get_if<int64_t>(&extent);
+      if (size == nullptr) return std::nullopt;
+      shape.emplace_back(*size);
+    }
+  }
+  return shapes;
+}
+
 class Embedded {
  public:
-  explicit Embedded(Model model) : model_(std::move(model)) {}
+  explicit Embedded(Model model) : model_(std::move(model)), fixed_shapes_(fixed_output_shapes(model_)) {}
 
   nb::list run(const std::vector<uintptr_t>& addresses, const std::vector<std::vector<int64_t>>& shapes,
                const nb::callable& allocate, uintptr_t fork_join) const {
@@ -39,7 +54,8 @@ class Embedded {
       const PortInfo& port = model_.inputs()[i];
       feeds.emplace(port.name, Array::view(port.dtype, shapes.at(i), at_address<void*>(addresses.at(i))));
     }
-    const std::vector<PartialShape> output_shapes = model_.output_shapes(feeds);
+    const std::vector<PartialShape> output_shapes =
+        fixed_shapes_ ? *fixed_shapes_ : model_.output_shapes(feeds);
     const auto offered = nb::cast<std::vector<uintptr_t>>(allocate(output_shapes));
     std::vector<std::span<std::byte>> buffers;
     for (size_t i = 0; i < output_shapes.size(); ++i) {
@@ -68,6 +84,7 @@ class Embedded {
   }
 
   Model model_;
+  std::optional<std::vector<PartialShape>> fixed_shapes_;
 };
 
 nb::object on_device(int number, const nb::callable& function) {
