@@ -1,3 +1,4 @@
+// Converts between Kiln's arrays and those of NumPy and DLPack, without a copy where that is possible.
 #pragma once
 
 #include <string_view>
@@ -31,7 +32,7 @@ nb::object to_dlpack_producer(Array array);
 nb::bytes copy_to_bytes(const Array& array);
 Array copy_from_bytes(const nb::bytes& bytes);
 
-/// Of an array in host memory.
+/// A copy of an array that is in host memory.
 Array copy_of(const Array& array);
 
 }  // namespace kiln::python

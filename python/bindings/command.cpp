@@ -1,3 +1,5 @@
+// The `kiln` command inside Python, where it can also open PyTorch's exported programs.
+
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>

@@ -18,9 +18,10 @@ using namespace std::chrono_literals;
 /// Work checks in far more often than this, but a kernel or a user's rule may take any time.
 constexpr auto kPatience = 2s;
 
-/// No `std::exception`, so that nothing takes it for a failure to report.
+/// It does not derive from `std::exception`, so that nothing takes it for a failure to report.
 struct Exiting {};
 
+/// How many `DelayExit`s are alive in the process, and in this thread.
 std::atomic<int> delays = 0;
 thread_local int own_delays = 0;
 /// The thread that finalises Python, once Kiln has closed. It may go on using Kiln.

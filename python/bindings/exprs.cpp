@@ -159,7 +159,7 @@ DType to_dtype(nb::handle dtype) {
 }
 
 nb::object to_numpy_dtype(DType dtype) {
-  // That teaches NumPy the names.
+  // Importing ml_dtypes teaches NumPy the names of its types.
   if (is_emulated(dtype)) nb::module_::import_("ml_dtypes");
   return numpy("dtype")(to_string(dtype));
 }

@@ -1,3 +1,4 @@
+// Converts element types, extents and expressions between C++ and Python.
 #pragma once
 
 #include <nanobind/stl/variant.h>

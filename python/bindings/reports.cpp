@@ -1,3 +1,5 @@
+// What Kiln reports of a compiled model and of the machine: launches, memory and devices.
+
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>

@@ -1,3 +1,5 @@
+// Snapshots of ONNX files, from which a SpecializingModel compiles its variants. They can be pickled.
+
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/tuple.h>

@@ -1,3 +1,4 @@
+// Opens whatever Python passes as a model.
 #pragma once
 
 #include <nanobind/stl/filesystem.h>

@@ -38,7 +38,7 @@ ProcessId fork_with_python() {
   return process;
 }
 
-/// `count` is None, or a function that must outlive the job.
+/// Makes a job fork as Python does. `count` is None, or the function for `Job::count`, and must outlive it.
 void adapt_to_python(Job& job, nb::handle count) {
   job.fork = fork_with_python;
   if (count.is_none()) return;
@@ -62,7 +62,7 @@ auto with_python(const auto& call) {
   }
 }
 
-/// A kiln._cluster.Cluster.
+/// The machines of a Ray cluster, through a kiln._cluster.Cluster.
 class Cluster final : public Machines {
  public:
   static std::unique_ptr<Machines> connect(const std::string& address, const Job& job, nb::handle rules,

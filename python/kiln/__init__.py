@@ -177,7 +177,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # It imports onnx, which nothing else needs.
+    # kiln.backend is loaded on first use, since it imports onnx.
     if name == "backend":
         return importlib.import_module("kiln.backend")
     raise AttributeError(f"module 'kiln' has no attribute '{name}'")

@@ -1,4 +1,8 @@
-"""A compiled model that also takes what ONNX Runtime would, where its file says otherwise."""
+"""A compiled model that also takes what ONNX Runtime would, where its file says otherwise.
+
+ONNX Runtime takes declared shapes as hints, and published files rely on that. One may use a single name for
+two sizes, declare a formula that its callers break, or have an initializer that a feed replaces.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -46,7 +50,7 @@ class AdaptingModel(_core.Model):
 
 
 def adapted(model: _core.Model, declared: Declared, compiler: Compiler) -> _core.Model:
-    """`model` itself, if there is nothing to adapt to. It then need not keep its source."""
+    """Returns `model` itself if there is nothing to adapt to, so that its source need not be kept."""
     names = [extent for port in declared.inputs for extent in port.shape or () if isinstance(extent, str)]
     may_disagree = len(set(names)) < len(names) or any(port.has_formula() for port in declared.inputs)
     if may_disagree or declared.defaults or _takes_sequences(declared):
@@ -59,5 +63,6 @@ def _takes_sequences(declared: Declared) -> bool:
 
 
 def _has_collections(model: _core.Model, declared: Declared) -> bool:
+    """A sequence or an optional among the outputs shows in the extra tensors that stand beside it."""
     takes_any = any(port.is_sequence or port.is_optional for port in declared.inputs)
     return takes_any or len(model.outputs) > len({port.name for port in declared.outputs})

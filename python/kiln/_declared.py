@@ -7,9 +7,7 @@ import numpy
 
 from kiln import _core
 
-# No write to a file can change it.
-LastingSource: TypeAlias = bytes | _core.Snapshot
-Source: TypeAlias = str | os.PathLike[str] | LastingSource
+Source: TypeAlias = str | os.PathLike[str] | bytes | _core.Snapshot
 
 
 class DeclaredPort(NamedTuple):

@@ -40,7 +40,7 @@ def as_source(model: OnnxModel) -> Path | bytes:
 
 
 def _is_of_pytorch(model: object, module: str, kind: str) -> bool:
-    """Whoever has such an object has imported its module, so this need not."""
+    """An `isinstance` that imports nothing: if the module is not loaded, no object can be of its class."""
     return module in sys.modules and isinstance(model, getattr(sys.modules[module], kind))
 
 
@@ -54,7 +54,7 @@ def _is_exported(model: Any) -> bool:
 
 
 def as_graph(program: Any, shapes: Shapes | None, dims: Dims | None) -> _core.GraphBuilder:
-    """A program that PyTorch has exported, or the path of one."""
+    """Translates a program that PyTorch has exported, or the .pt2 file of one."""
     try:
         from kiln.pytorch._export import to_graph
     except ModuleNotFoundError as error:

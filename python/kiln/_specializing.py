@@ -28,10 +28,12 @@ class Needs(NamedTuple):
     message: str = ""
 
     def with_more(self, other: "Needs") -> "Needs":
-        values, shapes, ranks = (
-            tuple(dict.fromkeys(a + b)) for a, b in zip(self[:3], other[:3], strict=True)
+        return Needs(
+            tuple(dict.fromkeys(self.values + other.values)),
+            tuple(dict.fromkeys(self.shapes + other.shapes)),
+            tuple(dict.fromkeys(self.ranks + other.ranks)),
+            self.message,
         )
-        return Needs(values, shapes, ranks, self.message)
 
 
 class Variant(NamedTuple):
@@ -152,7 +154,7 @@ class SpecializingModel:
             values={name: self._value_of(name, feeds) for name in fed(self._needs.values)},
             shapes=ranks | {name: _shape_of(name, feeds) for name in fed(self._needs.shapes)},
             # Once a shape is fixed, a formula over it would be a number that no run could dispute.
-            separate=separate | self._with_formulas() if self._needs.shapes else separate,
+            separate=(separate | self._with_formulas()) if self._needs.shapes else separate,
             override=frozenset(self._defaults.keys() & feeds.keys()),
         )
 

@@ -56,11 +56,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def make_sampler(given: argparse.Namespace, folder: Folder) -> Sampler:
-    samples = folder.setting("do_sample", default=False) or (given.top_k, given.top_p, given.seed) != (
-        None,
-        None,
-        None,
-    )
+    asks_to_sample = any(option is not None for option in (given.top_k, given.top_p, given.seed))
+    samples = folder.setting("do_sample", default=False) or asks_to_sample
     usual_temperature = max(folder.setting("temperature", default=1.0), 0) if samples else 0.0
     return Sampler(
         temperature=usual_temperature if given.temperature is None else given.temperature,
@@ -87,7 +84,7 @@ def as_text(words: str) -> str:
 def converse(given: argparse.Namespace) -> None:
     folder = Folder(given.folder)
     file = folder.model_file(given.model)
-    # It would advise installing PyTorch, which tokenizers do not need.
+    # Transformers would advise installing PyTorch, which tokenizers do not need.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     try:
         from kiln.chat._chat import Chat

@@ -64,12 +64,10 @@ class Chat:
             ending = "interrupted"
         print(flush=True)
 
-        facts = (
-            [f"read {len(unread)} tokens at {len(unread) / (times[1] - times[0]):.0f} a second"]
-            if times[1:]
-            else []
-        )
-        if times[2:]:
+        facts = []
+        if len(times) > 1:
+            facts.append(f"read {len(unread)} tokens at {len(unread) / (times[1] - times[0]):.0f} a second")
+        if len(times) > 2:
             facts.append(f"wrote {len(pieces)} at {len(times[2:]) / (times[-1] - times[1]):.1f} a second")
         print(f"[{'; '.join(filter(None, [*facts, ending]))}]", file=sys.stderr)
         return "".join(pieces)

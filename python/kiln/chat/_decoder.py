@@ -26,7 +26,7 @@ FEEDS: dict[str, Callable[[list[int], int], ArrayLike]] = {
 
 
 def _check_ports(file: Path) -> None:
-    """Before the compile, which may take a while."""
+    """Refuses an unsuitable file before the compile, which may take a while."""
     inputs, outputs, _ = ([port.name for port in ports] for ports in declared_ports(file))
     if "input_ids" not in inputs or "logits" not in outputs:
         raise kiln.Error(

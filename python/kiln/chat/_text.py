@@ -40,7 +40,8 @@ class Text:
         return list(self._tokenizer.encode(text, split_special_tokens=True))
 
     def encode_chat(self, messages: list[Message]) -> list[int]:
-        """A message that spells out a special token, such as the end of a turn, has only its letters."""
+        """A message that spells out a special token, such as the end of a turn, must not act as one. So such
+        text is fenced with a random mark, and encoded as ordinary letters."""
         mark = uuid.uuid4().hex
         special = re.compile("|".join(map(re.escape, self._special)) or "(?!)")
         marked = [

@@ -109,7 +109,7 @@ package_name = "onnxruntime"
 cuda_version = ""
 SessionIOBinding = IOBinding
 
-# It takes the names above from this module.
+# This import comes last, since capi takes the names above from this module.
 from kiln.onnxruntime import capi as capi  # noqa: E402
 
 
@@ -119,7 +119,7 @@ def install() -> None:
     Raises:
         Error: ONNX Runtime has been imported already.
     """
-    # It imports importlib.metadata, which is slow.
+    # This is imported late, since importlib.metadata is slow to load.
     from kiln.onnxruntime._install import take_the_name
 
     take_the_name()

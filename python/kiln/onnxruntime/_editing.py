@@ -83,7 +83,7 @@ def _fill_from_array(tensor: onnx.TensorProto, array: NDArray[Any]) -> None:
 
 
 def _fill_from_file(tensor: onnx.TensorProto, files: dict[str, NDArray[Any]]) -> None:
-    """If its file is among those in memory."""
+    """Does nothing unless the tensor's file is among those in memory."""
     place = external_data_helper.ExternalDataInfo(tensor)
     by_path = {os.path.normpath(name): contents for name, contents in files.items()}
     contents = by_path.get(os.path.normpath(place.location))

@@ -85,7 +85,7 @@ def in_background(task: Callable[[], None]) -> None:
 
 @functools.cache
 def _workers_of(process: int) -> "Executor":
-    """The child of a fork has none of its parent's threads."""
+    """One pool for each process, since the child of a fork has none of its parent's threads."""
     # Importing it starts the logging module too, which `import kiln` is spared.
     from concurrent.futures import ThreadPoolExecutor
 

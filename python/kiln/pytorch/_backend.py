@@ -65,19 +65,18 @@ def _parse(given: Mapping[str, Any]) -> Options:
 
 
 def _fix_windows(graph: torch.fx.Graph) -> None:
-    """A kernel has one window. Dynamo guards a number that is asked for, and compiles again for another."""
+    """Makes the windows of convolutions and pools concrete, since a kernel is compiled for one window.
+    Taking the `int` of a symbolic number makes Dynamo guard it, and compile again when it changes."""
     for node in graph.nodes:
-        if (
-            any(family in str(node.target) for family in ("aten.convolution", "_pool"))
-            and node.target in ROWS
-        ):
+        has_window = any(family in str(node.target) for family in ("aten.convolution", "_pool"))
+        if has_window and node.target in ROWS:
             for parameter, given in zip(node.target._schema.arguments, node.args, strict=False):
                 if parameter.name in ("kernel_size", "stride", "padding", "dilation", "groups"):
                     torch.fx.map_arg(given, lambda number: int(number.meta["val"]))
 
 
 class _Compilation:
-    """Of one of Dynamo's graphs."""
+    """The callbacks that AOTAutograd makes for one of Dynamo's graphs, and what they share."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
@@ -113,6 +112,8 @@ class _Compilation:
         )
 
     def _compile(self, module: GraphModule, boundary: Boundary) -> Callable[..., Any]:
+        """Only translating a node shows that Kiln refuses its arguments. It is then left to PyTorch, and the
+        nodes are placed anew."""
         lacking = lacking_in(module.graph)
         while True:
             try:

@@ -15,8 +15,9 @@ from torch.utils import _pytree as pytree
 
 import kiln
 from kiln import Expr, Tensor, ops
+from kiln._models import Dims, Shapes
 from kiln.pytorch._decompositions import decompositions
-from kiln.pytorch._export_inputs import Dims, Inputs, Shapes, paths_of
+from kiln.pytorch._export_inputs import Inputs, paths_of
 from kiln.pytorch._table import full
 from kiln.pytorch._translator import Translator, is_number, list_lacking, tensors_of, what_is_lacking
 from kiln.pytorch._types import to_numpy

@@ -1,7 +1,7 @@
 """The inputs of an exported program: their dimensions, and all that the program assumes of those."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import sympy
 import torch
@@ -11,13 +11,13 @@ from torch.utils import _pytree as pytree
 
 import kiln
 from kiln import Expr, _library
+from kiln._models import Dims, Shapes
 from kiln.pytorch._guards import condition_of
 from kiln.pytorch._sizes import LARGEST_EXTENT, LARGEST_NUMBER, clamped_range, formula_of, is_given, typical
 from kiln.pytorch._translator import Translator
 from kiln.pytorch._types import NAMES, typed
 
-Shapes: TypeAlias = Mapping[str, Sequence[int]]
-Dims: TypeAlias = Mapping[str, int | tuple[int, int]]
+# In `shapes`, an extent that is left open.
 _OPEN = -1
 
 

@@ -1,4 +1,8 @@
-"""The option `freeze`: a segment is compiled when a call brings its weights, with those as constants."""
+"""The option `freeze`: a segment is compiled when a call brings its weights, with those as constants.
+
+It cannot be done sooner, since Dynamo gives one graph to all modules of a class. Dynamo's own
+`prepare_freezing` would specialise that graph, but it is a setting of the whole process.
+"""
 
 import functools
 import weakref
@@ -12,12 +16,14 @@ from torch.utils.weak import WeakIdKeyDictionary
 from kiln.pytorch._runners import Runner
 from kiln.pytorch._segment import Segment
 
-# Each holds a copy of one module's weights. Past this, modules are being made anew for each call.
+# Each frozen model holds a copy of one module's weights. A program that gets this far probably makes a new
+# module for each call, so later ones are not frozen.
 _MOST_MODULES = 256
 
 
 def _may_freeze(weight: torch.Tensor) -> bool:
-    """Other buffers may change with no trace: a norm's statistics do, and a cache made in inference mode."""
+    """Some buffers change without a new version number: a norm's running statistics, which are vectors, and
+    anything made in inference mode, such as a cache. Those stay inputs."""
     return isinstance(weight, torch.nn.Parameter) or (weight.ndim > 1 and not weight.is_inference())
 
 
@@ -31,23 +37,28 @@ class _Frozen:
     def __init__(self, segment: Segment, tensors: Sequence[torch.Tensor], positions: Sequence[int]) -> None:
         self.runner = Runner(segment, {position: tensors[position] for position in positions})
         self.stamps = {position: _stamp_of(tensors[position]) for position in positions}
+        # The addresses of the weights that an optimiser has changed since.
         self.stepped: set[int] = set()
         # While these last, no other tensor gets their addresses.
         self._storages = [tensors[position].untyped_storage() for position in positions]
         _watched_for_steps().add(self)
 
     def unchanged_in(self, tensors: Sequence[torch.Tensor]) -> list[int]:
-        stamps = self.stamps.items()
-        return [i for i, stamp in stamps if _stamp_of(tensors[i]) == stamp and stamp[0] not in self.stepped]
+        return [
+            position
+            for position, (address, version) in self.stamps.items()
+            if _stamp_of(tensors[position]) == (address, version) and address not in self.stepped
+        ]
 
 
 @functools.cache
 def _watched_for_steps() -> weakref.WeakSet[_Frozen]:
-    """A fused optimiser changes weights without moving their versions."""
+    """The frozen models that are told of each optimiser's step. A fused optimiser changes weights and leaves
+    their version numbers as they were."""
     watched: weakref.WeakSet[_Frozen] = weakref.WeakSet()
 
     def note_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
-        # A compiled step does move them.
+        # A compiled step does change the version numbers.
         if torch.compiler.is_compiling() or not watched:
             return
         weights = (weight for group in optimizer.param_groups for weight in group["params"])
@@ -60,8 +71,8 @@ def _watched_for_steps() -> weakref.WeakSet[_Frozen]:
 
 
 class Freezer:
-    """Dynamo gives one graph to all modules of a class, so each gets a model of its own, under its first
-    parameter. A weight that is seen to change is an input from then on."""
+    """Runs a segment with a frozen model for each module, which it knows by the module's first parameter.
+    A weight that is seen to change is an input from then on."""
 
     def __init__(self, segment: Segment) -> None:
         self._segment = segment

@@ -1,4 +1,9 @@
-"""The graph that PyTorch runs: calls of Kiln's segments, and whatever stands between them."""
+"""The graph that PyTorch runs: calls of Kiln's segments, and whatever stands between them.
+
+a = relu(x)                   [a] = kiln_segment([x], [])
+b = lgamma(a)         =>      b = lgamma(a)
+c = exp(b) + a                [c] = kiln_segment([b, a], [])
+"""
 
 import itertools
 import operator
@@ -18,7 +23,7 @@ from kiln.pytorch._placement import Placement, device_of, is_write
 from kiln.pytorch._runners import Runner
 from kiln.pytorch._segment import Number, Options, Port, Segment
 from kiln.pytorch._sizes import fixed_value, formula_of
-from kiln.pytorch._sources import Source, find_sources
+from kiln.pytorch._sources import NumberSource, find_sources
 from kiln.pytorch._translator import is_number, tensors_of
 
 aten = torch.ops.aten
@@ -57,6 +62,8 @@ class HostProgram:
         self._calls: dict[Segment, Node] = {}
         self._segments: dict[Node, Segment] = {}
         self._add_turns()
+        # Refusals must show now, while nodes can still move to PyTorch. So even a segment that will be frozen
+        # is translated here, with its weights as inputs.
         for segment in self.segments:
             segment.translate()
 
@@ -118,10 +125,10 @@ class HostProgram:
         return self._graph.node_copy(node, self._value)
 
     def _as_it_lies(self, node: Node) -> Node:
-        """For a reader that minds no strides."""
+        """The node in PyTorch, in whatever layout it came. That suits a segment, or a query of a size."""
         return self._inputs.get(node) or self._value(node)
 
-    def _fetch(self, source: Source) -> Node:
+    def _fetch(self, source: NumberSource) -> Node:
         if source.axis is None:
             return self._as_it_lies(source.node)
         return self._graph.call_function(aten.sym_size.int, (self._as_it_lies(source.node), source.axis))
@@ -164,7 +171,7 @@ class HostProgram:
         ]
         segment.numbers = [Number(x.number, formula_of(x.number) in self._extents) for x in sources]
         arguments = [self._as_it_lies(port.node) for port in segment.inputs], list(map(self._fetch, sources))
-        # `compile` puts in what is called.
+        # `Segment` only holds the place of the function, which `compile` puts in.
         self._calls[segment] = self._graph.call_function(Segment, arguments)
         self._segments |= dict.fromkeys(own, segment)
 

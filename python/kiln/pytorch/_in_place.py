@@ -21,7 +21,7 @@ def write_in_place(graph: torch.fx.Graph) -> None:
         target, update = copy.args[:2]
         if not _is_small_update_of(target, update):
             continue
-        is_stale = all(reader < update for reader in _readers_of(target) - {update, copy})
+        is_old_value_dead = all(reader < update for reader in _readers_of(target) - {update, copy})
         reads_itself = (
             any(base_of(source) is target for source in update.all_input_nodes[1:])
             or target in update.args[1:]
@@ -31,7 +31,7 @@ def write_in_place(graph: torch.fx.Graph) -> None:
             reader.op == "output" or reader.target is aten.copy_.default
             for reader in _readers_of(update) - {copy}
         )
-        if is_stale and not reads_itself and not escapes:
+        if is_old_value_dead and not reads_itself and not escapes:
             with graph.inserting_before(update):
                 _write(graph, update)
             update.replace_all_uses_with(target)
@@ -54,7 +54,7 @@ def _is_small_update_of(target: Node, update: Node) -> bool:
 
 
 def _readers_of(node: Node) -> set[Node]:
-    """Those of its views too."""
+    """The nodes that read it, directly or through views."""
     return {reader for user in node.users for reader in (_readers_of(user) if is_view(user) else [user])}
 
 

@@ -1,4 +1,8 @@
-"""How a strided tensor crosses to Kiln, whose tensors are dense: with its axes in memory's order."""
+"""How a strided tensor crosses to Kiln, whose tensors are dense: with its axes in memory's order.
+
+A channels-last image of the shape [N, C, H, W] crosses as [N, H, W, C], and the model transposes it. That
+costs no copy, since the transposition becomes a change of indices in the kernels that read it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -41,12 +41,12 @@ def is_write(node: Node) -> bool:
 
 
 def _is_item(node: Node) -> bool:
-    """Of an operator's several results."""
+    """Whether it takes one of an operator's several results."""
     return node.target is operator.getitem
 
 
 def _is_arithmetic_on_numbers(node: Node) -> bool:
-    """Or any other number whose formula was traced."""
+    """Whether it is a number that follows from its traced formula, unlike one that is read from data."""
     return is_number(node) and not node.meta.get("unbacked_bindings")
 
 
@@ -79,7 +79,8 @@ def lacking_in(graph: torch.fx.Graph) -> dict[Node, str]:
 
 
 class Placement:
-    """PyTorch has the even turns and Kiln the odd ones. Each node takes the first turn that it can."""
+    """PyTorch has the even turns and Kiln the odd ones. Each node takes the first turn that it can.
+    Each of Kiln's turns becomes a segment, or one for each device."""
 
     def __init__(self, graph: torch.fx.Graph, lacking: Collection[Node]) -> None:
         self.turns: dict[Node, int] = {}
@@ -105,18 +106,19 @@ class Placement:
         return self._place_in_kiln(node, ready)
 
     def _place_in_kiln(self, node: Node, ready: int) -> int:
-        turn = max(ready, self._last_write) | 1
+        earliest = max(ready, self._last_write)
+        turn = earliest if earliest % 2 == 1 else earliest + 1
         # A segment has one device.
         fresh = tensors_of(source for source in node.all_input_nodes if self.turns[source] == turn)
         return turn if all(tensor.device == device_of(node) for tensor in fresh) else turn + 2
 
     def _place_in_pytorch(self, node: Node, ready: int) -> int:
-        """What may have effects keeps its order, and nothing passes a write."""
+        """PyTorch's nodes keep their order, since they may have effects. No node moves across a write."""
         if is_write(node) or node.op == "output":
             ready = self._last
         elif not is_view(node):
             ready = max(ready, self._last_of_pytorch)
-        turn = ready + ready % 2
+        turn = ready if ready % 2 == 0 else ready + 1
         self._last_of_pytorch = max(self._last_of_pytorch, turn)
         if is_write(node):
             self._last_write = turn

@@ -16,7 +16,7 @@ from kiln.pytorch._types import as_real
 
 
 class RunError(kiln.Error, RuntimeError, IndexError):
-    """Data that an operator cannot take. In eager mode that is one of the last two."""
+    """Data that an operator cannot take. Eager mode raises a RuntimeError or an IndexError, so it is both."""
 
 
 class _Threads:
@@ -78,6 +78,7 @@ class Runner:
             return [0 if result is None else result.data_ptr() for result in results]
 
         fork_join = _Threads.fork_join if self._takes_threads else 0
+        # Where the data decide a shape, nothing can be allocated ahead, and Kiln returns memory of its own.
         late = self._embedded.run(
             [x.data_ptr() for x in feeds], [x.shape for x in feeds], allocate, fork_join
         )
@@ -134,7 +135,7 @@ class _Output:
         return torch.empty_strided(shape, self._strides, dtype=self._dtype, device="cpu")
 
     def adopt(self, array: object) -> torch.Tensor:
-        """It shares the memory, and yet is no view, which autograd would treat as one."""
+        """A tensor over Kiln's memory. `set_` makes it a base tensor, since autograd restricts views."""
         stored = torch.from_dlpack(array)
         tensor = (torch.view_as_complex(stored) if self._dtype.is_complex else stored).permute(self._inverse)
         return tensor.new_empty(0).set_(

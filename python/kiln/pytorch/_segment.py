@@ -27,6 +27,8 @@ class Options:
 
 @dataclass(frozen=True)
 class Port:
+    """An input or an output of a segment."""
+
     node: Node
     layout: Layout
     is_weight: bool = False
@@ -48,8 +50,8 @@ class Number:
     """A symbolic number that each call brings."""
 
     traced: Any
-    # It then comes as an extent of an empty tensor, and is known before any kernel runs. Otherwise it is a
-    # scalar.
+    # Whether some tensor has it as an extent. It is then fed as an extent of an empty tensor, so that it is
+    # known before any kernel runs. Any other number is fed as a scalar.
     is_extent: bool
 
     @property

@@ -16,7 +16,7 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 LARGEST_EXTENT = 2**31 - 1
 # Sums of a few such numbers do not overflow.
 LARGEST_NUMBER = 2**60
-# For a size that only the data decides.
+# The typical value of a size that only the data decide.
 _UNKNOWN_SIZE = 120
 
 
@@ -25,12 +25,12 @@ def formula_of(number: Any) -> sympy.Basic:
 
 
 def fixed_value(number: Any) -> Any:
-    """Of one whose formula has no symbols."""
+    """The Python value of a number whose formula has no symbols."""
     return number.node.pytype(number.node.expr) if isinstance(number, SYMBOLIC) else number
 
 
 def is_given(formula: sympy.Basic, known: Container[sympy.Basic]) -> bool:
-    """Whether it can be worked out from those."""
+    """Whether the formula can be worked out from those that are known."""
     return formula in known or (not formula.is_Symbol and all(is_given(part, known) for part in formula.args))
 
 

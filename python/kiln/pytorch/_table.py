@@ -69,6 +69,16 @@ def replaced(items: Sequence[Size], axis: int, *replacement: Size) -> tuple[Size
     return (*items[:axis], *replacement, *items[axis + 1 :])
 
 
+def clamped(index: Expr, extent: Size) -> Expr:
+    """The nearest index that lies within an axis, so that a read is provably in bounds."""
+    return kiln.minimum(kiln.maximum(index, 0), extent - 1)
+
+
+def at_most_rank(x: Tensor, rank: int) -> Tensor:
+    """Without any leading axes beyond that rank. PyTorch allows those in an assignment, if they are 1."""
+    return ops.reshape(x, x.shape[max(x.ndim - rank, 0) :])
+
+
 def widened(x: Tensor) -> Tensor:
     return ops.cast(x, working_type(x.dtype))
 
@@ -124,7 +134,8 @@ class Call:
         return self.translator.reshaped.get(x, x)
 
     def reshape(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
-        """PyTorch flattens batches round each product. Reshapes that undo each other so leave nothing."""
+        """PyTorch flattens batches round each product. This reshapes the tensor that stood before any earlier
+        reshapes, so that those which undo each other leave nothing."""
         source = self.before_reshaping(x)
         result = ops.reshape(source, shape)
         self.translator.reshaped[result] = source

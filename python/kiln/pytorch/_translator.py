@@ -44,7 +44,7 @@ def row_for(node: Node) -> Row | None:
 
 
 def what_is_lacking(node: Node) -> str | None:
-    """As far as that can be told without translating it."""
+    """The node's name for the user if Kiln lacks it, as far as that can be told without translating it."""
     if node.target not in ROWS and node.target not in COMPLEX_ROWS:
         return name_of(node)
     for tensor in tensors_of([node, *node.all_input_nodes]):

@@ -14,7 +14,7 @@ from kiln import Expr
 Size: TypeAlias = int | Expr
 Scalar: TypeAlias = bool | int | float | Expr
 
-# The two agree on the names.
+# Kiln's name for each of PyTorch's types.
 NAMES = {
     getattr(torch, name): name
     for name in [

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-# It defines the fused multiply-add that Dynamo writes for an optimiser's step.
+# This import defines the fused multiply-add that Dynamo writes for an optimiser's step.
 import torch._inductor.inductor_prims
 
 import kiln
@@ -26,7 +26,7 @@ def _truncated(x: Expr) -> Expr:
 
 
 def _is_negative(x: Expr) -> Expr:
-    """Minus zero is too."""
+    """Minus zero counts as negative."""
     return (x < 0) | (1 / x < 0)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import kiln
 from kiln import Expr, Tensor, _library, ops
 from kiln.pytorch._operators.reductions import at_least_1d
-from kiln.pytorch._table import Call, is_empty, row
+from kiln.pytorch._table import Call, clamped, is_empty, row
 from kiln.pytorch._types import Size
 
 
@@ -93,9 +93,7 @@ class Selection:
         source = dict(zip(self.whole_axes, (*at[: self.place], *at[end:]), strict=True))
         for axis, indices in self.indices.items():
             index, extent = indices[at[self.place : end]], self.shape[axis]
-            source[axis] = kiln.minimum(
-                kiln.maximum(kiln.select(index < 0, index + extent, index), 0), extent - 1
-            )
+            source[axis] = clamped(kiln.select(index < 0, index + extent, index), extent)
         return [source[axis] for axis in sorted(source)]
 
 

@@ -45,6 +45,8 @@ class Slide:
 
 
 class Windows:
+    """The windows of a pool over `x`, whose first `lead` axes are the channels and perhaps the batch."""
+
     def __init__(
         self, call: Call, x: Tensor, kernel: Numbers, strides: Numbers, pads: Numbers, dilations: Numbers = 1
     ) -> None:
@@ -82,6 +84,8 @@ class Windows:
         return override or math.prod(counts)
 
     def first_positions(self, maxima: Tensor) -> Tensor:
+        """Where each window first has its maximum, or a NaN. PyTorch counts within one channel of one image,
+        where ONNX, and so the library's `max_pool_positions`, counts through the whole tensor."""
         taps = [kiln.reduce_axis(slide.kernel, "tap") for slide in self.slides]
         beyond = math.prod(self.x.shape[self.lead :])
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import kiln
 from kiln import Expr, Tensor, _library, ops
-from kiln.pytorch._table import Call, row, widened
+from kiln.pytorch._table import Call, clamped, row, widened
 from kiln.pytorch._types import Scalar, Size, typed
 
 Axes = int | Sequence[int] | None
@@ -117,7 +117,7 @@ def top(call: Call, x: Tensor, count: Size, axis: int, largest: bool, _: bool) -
     return _picked(call, x, _library.top_positions(at_least_1d(widened(x)), axis, count, largest), axis)
 
 
-def p_norm(term: Expr, axis: Expr, p: float) -> Expr:
+def _p_norm(term: Expr, axis: Expr, p: float) -> Expr:
     size = abs(term)
     if math.isinf(p):
         return kiln.maximum(kiln.max(size, axis=axis), 0)
@@ -131,7 +131,7 @@ def distances(call: Call, a: Tensor, b: Tensor, p: float, _: int | None) -> Tens
     left, right = (ops.broadcast_to(widened(x), (*call.shape[:-2], *x.shape[-2:])) for x in (a, b))
     k = kiln.reduce_axis(a.shape[-1])
     return kiln.compute(
-        call.shape, lambda *at: p_norm(left[(*at[:-1], k)] - right[(*at[:-2], at[-1], k)], k, p), "cdist"
+        call.shape, lambda *at: _p_norm(left[(*at[:-1], k)] - right[(*at[:-2], at[-1], k)], k, p), "cdist"
     )
 
 
@@ -143,11 +143,11 @@ def distances_of_pairs(call: Call, x: Tensor, p: float) -> Tensor:
         return first * (2 * count - first - 1) // 2
 
     def row_at(index: Expr, k: Expr) -> Expr:
-        return wide[kiln.minimum(kiln.maximum(index, 0), count - 1), k]
+        return wide[clamped(index, count), k]
 
     def distance(pair: Expr) -> Expr:
         first, k = firsts[pair], kiln.reduce_axis(width)
-        return p_norm(row_at(first, k) - row_at(pair - pairs_before(first) + first + 1, k), k, p)
+        return _p_norm(row_at(first, k) - row_at(pair - pairs_before(first) + first + 1, k), k, p)
 
     wide, candidate = widened(x), kiln.reduce_axis(count)
     firsts = kiln.compute(

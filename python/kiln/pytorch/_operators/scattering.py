@@ -10,7 +10,7 @@ import kiln
 from kiln import Expr, Tensor, _library, ops
 from kiln.pytorch._operators.indexing import Selection, check_indices, is_mask
 from kiln.pytorch._operators.reductions import at_least_1d
-from kiln.pytorch._table import Call, are_same, full, is_empty, row, widened
+from kiln.pytorch._table import Call, are_same, at_most_rank, clamped, full, is_empty, row, widened
 from kiln.pytorch._types import Scalar, Size, is_float, typed
 
 # PyTorch's names for what becomes of an element and its updates, and the library's.
@@ -72,7 +72,7 @@ def _fill_under_mask(x: Tensor, given: Sequence[Tensor | None], values: Tensor, 
     after = x.ndim - len(skipped) - mask.ndim
     if not are_same([math.prod(values.shape[: max(values.ndim - after, 0)])], [1]):
         return None
-    values = ops.reshape(values, values.shape[max(values.ndim - after, 0) :])
+    values = at_most_rank(values, after)
     chosen = ops.reshape(ops.cast(mask, "bool"), (*mask.shape, *[1] * after))
     return ops.where(chosen, ops.cast(ops.add(widened(x), widened(values)), x.dtype) if adds else values, x)
 
@@ -88,10 +88,7 @@ def _replace_slices(x: Tensor, selection: Selection, tuples: Tensor, updates: Te
 
     def element(*at: Expr) -> Expr:
         writer = writers[[at[axis] for axis in selection.indices]]
-        place = (
-            kiln.minimum(kiln.maximum(writer, 0), count - 1),
-            *(at[axis] for axis in selection.whole_axes),
-        )
+        place = (clamped(writer, count), *(at[axis] for axis in selection.whole_axes))
         return kiln.if_then_else(writer >= 0, slices[place], x[at])
 
     return kiln.compute(x.shape, element, "index_put")
@@ -104,7 +101,7 @@ def index_put(call: Call, x: Tensor, given: Sequence[Tensor | None], values: Ten
         return filled
     selection = Selection.of(call, x, given)
     shape, place, count = selection.result_shape, selection.place, len(selection.common)
-    values = ops.broadcast_to(ops.reshape(values, values.shape[max(values.ndim - len(shape), 0) :]), shape)
+    values = ops.broadcast_to(at_most_rank(values, len(shape)), shape)
     # The library's scatter indexes the leading axes.
     updates = ops.transpose(
         values, [*range(place, place + count), *range(place), *range(place + count, len(shape))]
@@ -165,6 +162,7 @@ def embedding_bag(
     ___: bool,
     padding: int,
 ) -> list[Tensor]:
+    # Only the backward graph reads the results after the first.
     if any(user.users and user.args[1] > 0 for user in call.node.users):
         raise kiln.UnsupportedError("in training")
     (bags, width), count = call.shape, indices.shape[0]
@@ -178,11 +176,14 @@ def embedding_bag(
     if factors is not None:
         terms = call.map(lambda v, by: v * by, terms, ops.reshape(factors, (count, 1)))
 
-    how = "max" if mode == 2 else "sum"
+    reduction = ("sum", "mean", "max")[mode]
+    how = "max" if reduction == "max" else "sum"
     totals = _into_rows(full((bags, width), _identity(how, terms.dtype), terms.dtype), owners, terms, how)
     sizes = _into_rows(full((bags, 1), 0, terms.dtype), owners, full((count, 1), 1, terms.dtype))
     return [
         call.map(
-            lambda v, n: kiln.select(n == 0, typed(0, v.dtype), v / n if mode == 1 else v), totals, sizes
+            lambda v, n: kiln.select(n == 0, typed(0, v.dtype), v / n if reduction == "mean" else v),
+            totals,
+            sizes,
         )
     ]

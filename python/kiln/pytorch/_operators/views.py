@@ -10,7 +10,7 @@ import torch
 import kiln
 from kiln import Expr, Tensor, _library, ops
 from kiln.pytorch._layouts import Layout, is_dense
-from kiln.pytorch._table import Call, are_same, is_empty, replaced, row
+from kiln.pytorch._table import Call, are_same, at_most_rank, is_empty, replaced, row
 from kiln.pytorch._types import Scalar, Size, typed
 
 
@@ -31,8 +31,7 @@ def expand(call: Call, x: Tensor, *_: object) -> Tensor:
 
 @row("copy")
 def copy(call: Call, _: Tensor, source: Tensor) -> Tensor:
-    rank = len(call.shape)
-    return expand(call, ops.reshape(source, source.shape[max(source.ndim - rank, 0) :]))
+    return expand(call, at_most_rank(source, len(call.shape)))
 
 
 @row("permute")
