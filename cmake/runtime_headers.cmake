@@ -26,4 +26,5 @@ endif()
 include_directories(SYSTEM ${links})
 
 add_library(fmt::fmt-header-only INTERFACE IMPORTED)
-target_compile_definitions(fmt::fmt-header-only INTERFACE FMT_HEADER_ONLY=1)
+# With a fixed separator, which Kiln never prints, fmt leaves the C++ library's locales out of the result.
+target_compile_definitions(fmt::fmt-header-only INTERFACE FMT_HEADER_ONLY=1 FMT_STATIC_THOUSANDS_SEPARATOR=0x2c)

@@ -1,10 +1,8 @@
 #include "runtime/cache_entry.h"
 
-#include <fstream>
-#include <sstream>
-
 #include "support/bytes.h"
 #include "support/digest.h"
+#include "support/os/input_file.h"
 #include "support/os/write_file.h"
 
 namespace kiln::runtime {
@@ -21,9 +19,7 @@ std::string CacheEntry::checksum(std::string_view code) const {
 std::optional<std::string> CacheEntry::load() const {
   const auto path = cache_.find(key_);
   if (!path) return std::nullopt;
-  std::ostringstream contents;
-  contents << std::ifstream(*path, std::ios::binary).rdbuf();
-  const std::string entry = std::move(contents).str();
+  const std::string entry = read_if_present(*path);
   if (entry.size() <= kDigestLength) return std::nullopt;
   std::string code = entry.substr(kDigestLength);
   if (!entry.starts_with(checksum(code))) return std::nullopt;

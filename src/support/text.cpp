@@ -61,4 +61,13 @@ std::string printable(std::string_view text, Newlines newlines) {
   return result;
 }
 
+std::vector<std::string> split_at(char separator, std::string_view text) {
+  std::vector<std::string> parts;
+  for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+    end = std::min(text.find(separator, start), text.size());
+    if (end > start) parts.emplace_back(text.substr(start, end - start));
+  }
+  return parts;
+}
+
 }  // namespace kiln

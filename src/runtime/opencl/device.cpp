@@ -3,8 +3,6 @@
 #include <CL/cl_ext.h>
 
 #include <algorithm>
-#include <iterator>
-#include <sstream>
 #include <utility>
 
 #include "runtime/device_choice.h"
@@ -87,7 +85,7 @@ Traits traits_of(const Device& device) {
 }
 
 Device describe(cl_platform_id platform, std::string_view platform_name, cl_device_id id) {
-  std::istringstream extensions(property<std::string>(id, CL_DEVICE_EXTENSIONS));
+  const auto extensions = split_at(' ', property<std::string>(id, CL_DEVICE_EXTENSIONS));
   Device device{
       .platform = platform,
       .id = id,
@@ -97,7 +95,7 @@ Device describe(cl_platform_id platform, std::string_view platform_name, cl_devi
       .max_group = max_group_of(id),
       .max_allocation = limit<int64_t, cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
       .alignment = std::max(1U, property<cl_uint>(id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8),
-      .extensions = {std::istream_iterator<std::string>(extensions), {}},
+      .extensions = {extensions.begin(), extensions.end()},
   };
   device.traits = traits_of(device);
   return device;

@@ -1,12 +1,13 @@
 #include "support/os/cgroup.h"
 
 #include <algorithm>
-#include <fstream>
+#include <charconv>
 #include <limits>
-#include <sstream>
 #include <vector>
 
 #include "support/integer.h"
+#include "support/os/input_file.h"
+#include "support/text.h"
 
 namespace kiln {
 namespace {
@@ -15,16 +16,19 @@ namespace fs = std::filesystem;
 
 constexpr int kUnlimited = std::numeric_limits<int>::max();
 
+/// 0 unless the text starts with a number.
+int64_t number_in(std::string_view text) {
+  int64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
 int limit_of_group(const fs::path& folder) {
-  // No quota is "max" in v2, which does not read as a number, and -1 in v1.
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream both(folder / "cpu.max"); both) {
-    both >> quota >> period;
-  } else {
-    std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder / "cpu.cfs_period_us") >> period;
-  }
+  // v2 has both numbers in one file. No quota is "max" there, and -1 in v1.
+  const auto both = split_at(' ', read_if_present(folder / "cpu.max"));
+  const bool is_v2 = both.size() == 2;
+  const int64_t quota = number_in(is_v2 ? both[0] : read_if_present(folder / "cpu.cfs_quota_us"));
+  const int64_t period = number_in(is_v2 ? both[1] : read_if_present(folder / "cpu.cfs_period_us"));
   if (quota <= 0 || period <= 0) return kUnlimited;
   return static_cast<int>(std::min<int64_t>(ceil_div(quota, period), kUnlimited));
 }
@@ -57,19 +61,14 @@ struct Mount {
 /// rw,cpu,cpuacct".
 std::vector<Mount> find_mounts(const fs::path& root) {
   std::vector<Mount> mounts;
-  std::ifstream table(root / "proc/self/mountinfo");
-  for (std::string line; std::getline(table, line);) {
-    const size_t separator = line.find(" - cgroup");
-    if (separator == std::string::npos) continue;
-    std::string skipped;
-    std::string top;
-    std::string folder;
-    std::string type;
-    std::istringstream(line) >> skipped >> skipped >> skipped >> top >> folder;
-    std::istringstream(line.substr(separator)) >> skipped >> type;
-    const std::string options = line.substr(line.rfind(' ') + 1);
-    if (type == "cgroup2" || lists_cpu(options)) {
-      mounts.push_back({type == "cgroup2", unescaped(top), root / unescaped(folder).relative_path()});
+  for (const std::string& line : split_at('\n', read_if_present(root / "proc/self/mountinfo"))) {
+    constexpr size_t kTop = 3;
+    constexpr size_t kFolder = 4;
+    const auto fields = split_at(' ', line);
+    const bool is_v2 = line.find(" - cgroup2 ") != std::string::npos;
+    const bool is_v1 = line.find(" - cgroup ") != std::string::npos && lists_cpu(fields.back());
+    if ((is_v2 || is_v1) && fields.size() > kFolder) {
+      mounts.push_back({is_v2, unescaped(fields[kTop]), root / unescaped(fields[kFolder]).relative_path()});
     }
   }
   return mounts;
@@ -91,13 +90,14 @@ int limit_along(const Mount& mount, const fs::path& group) {
 
 std::optional<int> cgroup_core_limit(const fs::path& root) {
   const std::vector<Mount> mounts = find_mounts(root);
-  std::ifstream groups(root / "proc/self/cgroup");
   int limit = kUnlimited;
-  std::string id;
-  std::string controllers;
-  std::string group;
-  while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
-         std::getline(groups, group)) {
+  // A line is such as "4:cpu,cpuacct:/docker/ab".
+  for (const std::string& line : split_at('\n', read_if_present(root / "proc/self/cgroup"))) {
+    const size_t first = line.find(':') + 1;
+    const size_t end = line.find(':', first);
+    if (end == std::string::npos) continue;
+    const std::string controllers = line.substr(first, end - first);
+    const std::string group = line.substr(end + 1);
     for (const Mount& mount : mounts) {
       const bool is_of_hierarchy = mount.is_v2 ? controllers.empty() : lists_cpu(controllers);
       if (is_of_hierarchy) limit = std::min(limit, limit_along(mount, group));

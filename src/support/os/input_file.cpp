@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "support/error.h"
 #include "support/error_kinds.h"
 #include "support/os/last_error.h"
@@ -57,6 +59,19 @@ void InputFile::cannot_read(std::string_view reason) const {
 Array read_file(const std::filesystem::path& path) {
   const InputFile file(path);
   return file.read(0, file.size());
+}
+
+std::string read_if_present(const std::filesystem::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string contents;
+  std::array<char, 4096> chunk{};
+  while (file.valid()) {
+    const ssize_t got = read(file.get(), chunk.data(), chunk.size());
+    if (got < 0 && errno == EINTR) continue;
+    if (got <= 0) break;
+    contents.append(chunk.data(), static_cast<size_t>(got));
+  }
+  return contents;
 }
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <string>
 
 #include "kiln/array.h"
 #include "support/os/descriptor.h"
@@ -32,5 +33,9 @@ class InputFile {
 
 /// A copy of the whole file.
 Array read_file(const std::filesystem::path& path);
+
+/// All that can be read of a file that may be absent, or may not know its size, as those in /proc do not.
+/// The runtime uses this and no std::ifstream, whose locales would be a third of a static build.
+std::string read_if_present(const std::filesystem::path& path);
 
 }  // namespace kiln
