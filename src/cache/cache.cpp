@@ -44,7 +44,7 @@ void store_in_background(const DiskCache& cache, const std::string& key, const r
   try {
     const HeldSignals held;  // The thread inherits this, and so leaves signals to the caller's own threads.
     std::thread(store).detach();
-  } catch (const std::system_error&) {
+  } catch (const std::exception&) {  // There was no thread, or no memory for its copy.
     store();
   }
 }

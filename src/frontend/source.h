@@ -9,6 +9,7 @@
 #include "frontend/outline.h"
 #include "graph/graph.h"
 #include "kiln/compile.h"
+#include "support/text.h"
 
 namespace kiln {
 
@@ -66,7 +67,7 @@ struct Needs {
 class [[gnu::visibility("default")]] NeedsInputsError : public Error {
  public:
   NeedsInputsError(const std::string& message, Needs needs)
-      : Error(message), needs_(std::make_shared<const Needs>(std::move(needs))) {}
+      : Error(printable(message, Newlines::Keep)), needs_(std::make_shared<const Needs>(std::move(needs))) {}
 
   const Needs& needs() const { return *needs_; }
 

@@ -41,7 +41,7 @@ constexpr auto kPasses = std::to_array<Pass>({
      "drops the elements of a local buffer that no constant index names"},
     {"emulate-types", emulate_types,
      "keeps bfloat16 and the smaller types as bits, and computes in wider ones"},
-    {"lower-math", lower_math, "turns exp, log, tanh, erf, sigmoid and quantising into arithmetic"},
+    {"lower-math", lower_math, "turns exp, log, sin, cos, tanh, erf, sigmoid and quantising into arithmetic"},
     {"narrow-indices", narrow_indices, "computes indices in 32 bits where they are proved to fit"},
     {"narrow-vector-indices", narrow_vector_indices, "does so only for vectors, which is where a CPU gains"},
     {"share-reads", share_reads, "reads once what several statements read of the inputs"},

@@ -132,3 +132,17 @@ def test_what_a_tile_of_tuples_has_in_common_is_worked_out_once(greatest_of, gua
     body = in_a_group(f"{tuples} for k in range(8) {{ unrolled for c in range(4) {{ {step} }} }}")
     before_tile, _, tile = after(body, "share-tuple-parts").rpartition("unrolled for")
     assert ("exp(" in before_tile, "exp(" in tile) == (is_shared, not is_shared)
+
+
+def test_a_reduction_across_threads_in_an_else_is_kept():
+    step = "if x[0] < 3.0 { } else { reduce sum y[0] with x[i] }"
+    negated = "if not(x[0] < 3.0) { reduce sum y[0] with x[i] }"
+    last_guards = [
+        [
+            line
+            for line in after(in_a_group(in_threads(form)), "lower-thread-reductions").splitlines()
+            if "3.0" in line
+        ][-1]
+        for form in (step, negated)
+    ]
+    assert last_guards[0] == last_guards[1]

@@ -36,11 +36,16 @@ std::optional<SharedStep> find_shared_step(const Stmt& stmt, const For& threads,
     return SharedStep{stmt};
   }
   std::optional<SharedStep> found;
+  Stmt holder;
   for_each_child(stmt, [&](const Stmt& child) {
-    if (!found) found = find_shared_step(child, threads, own);
+    if (found) return;
+    found = find_shared_step(child, threads, own);
+    holder = child;
   });
   if (!found) return found;
-  if (const auto* branch = stmt.as<If>()) append(found->guards, conjuncts(branch->condition));
+  if (const auto* branch = stmt.as<If>()) {
+    append(found->guards, conjuncts(holder.identical(branch->then) ? branch->condition : ~branch->condition));
+  }
   if (const auto* loop = stmt.as<For>()) {
     if (uses(found->step().indices, loop->var)) {
       found->spatial.insert(found->spatial.begin(), *loop);

@@ -76,8 +76,8 @@ class OpenClBackend final : public Backend {
         cl_.clEnqueueNDRangeKernel(queue_, bind(run, launch, kernels_[position]), 3, nullptr, global.data(),
                                    local.data(), 0, nullptr, seconds == nullptr ? nullptr : &event);
     if (status != CL_SUCCESS) check(status, fmt::format("launch kernel '{}'", kernel.symbol));
-    if (++launches_ % kLaunchesInBatch == 0) check(cl_.clFlush(queue_), "start the kernels");
     if (seconds != nullptr) timings_.push_back({Owned<cl_event>(event), seconds});
+    if (++launches_ % kLaunchesInBatch == 0) check(cl_.clFlush(queue_), "start the kernels");
   }
 
   int64_t read_size(const Run& run, SlotId slot) override {
