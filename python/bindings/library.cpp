@@ -122,7 +122,7 @@ std::pair<Tensor, Tensor> attention(const Tensor& query, const Tensor& key, cons
                                                {.scale = scale,
                                                 .mask = mask.value_or(Tensor()),
                                                 .reach_after = is_causal ? std::optional(0) : std::nullopt});
-  return {result.output, result.steps.at(2)};
+  return {result.output, result.steps.at(ops::Attention::kMasked)};
 }
 
 Tensor grid_sample(const Tensor& x, const Tensor& grid, std::string_view interpolation,

@@ -65,7 +65,7 @@ void as_wrong_call(const auto& check) {
 
 void check_is_not_read(const Arguments& arguments, const fs::path& path) {
   if (std::error_code no_such_file; !fs::exists(path, no_such_file)) return;
-  as_wrong_call([&] { check_spares(path, files_read(arguments)); });
+  as_wrong_call([&] { check_is_not_source(path, files_read(arguments)); });
 }
 
 void check_destination(const Arguments& arguments, const fs::path& path, FileFormat format) {

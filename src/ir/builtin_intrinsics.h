@@ -11,7 +11,7 @@ std::optional<std::string> builtin_intrinsic(std::string_view name);
 
 /// How messages list them.
 inline constexpr std::string_view kBuiltinIntrinsics =
-    "dot_64_f32, dot_4_u8, dot_4_s8, mma_MxN_kn, mma_MxN_nk (M and N are 16, 32 or 64; docs/schedules.md has "
+    "dot_64_f32, dot_4_u8, dot_4_s8, mma_MxN_kn, mma_MxN_nk (M and N are 16, 32 or 64; the manual has "
     "their variants)";
 
 /// A warp's product of a tile of M rows and one of N columns, both 32 bytes deep.

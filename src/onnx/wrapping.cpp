@@ -1,6 +1,7 @@
 #include "onnx/wrapping.h"
 
 #include "arith/analyzer.h"
+#include "graph/stage_tools.h"
 #include "ops/check.h"
 #include "ops/elementwise/elementwise.h"
 #include "support/containers.h"
@@ -32,7 +33,7 @@ bool is_risky(GraphDraft& draft, const Tensor& tensor) {
       return !is_const(value) && analyzer.is_tame(value) && !is_small(value, analyzer);
     });
   }
-  const auto axes = map(tensor.shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
+  const auto axes = axes_over(tensor);
   const auto element = draft.unfold(tensor(vars_of(axes)));
   if (!element) return true;
   Analyzer analyzer(axes);

@@ -173,7 +173,7 @@ Model Model::from_bytes(const Array& bytes, int threads) {
 Array Model::to_bytes() const { return kiln_file_bytes(parts_->program); }
 
 void Model::save(const std::filesystem::path& path) const {
-  check_spares(path, parts_->sources);
+  check_is_not_source(path, parts_->sources);
   check_extension(path, FileFormat::Kiln);
   write_kiln_file(parts_->program, path);
 }

@@ -34,7 +34,7 @@ constexpr auto kNamings = std::to_array<Naming>({
 
 }  // namespace
 
-void check_spares(const fs::path& destination, const std::vector<fs::path>& sources) {
+void check_is_not_source(const fs::path& destination, const std::vector<fs::path>& sources) {
   for (const fs::path& source : sources) {
     if (std::error_code no_such_file; !fs::equivalent(source, destination, no_such_file)) continue;
     fail<ArgumentError>("writing {} would overwrite the model or one of its inputs, {}", destination.string(),

@@ -9,8 +9,8 @@ namespace kiln {
 // What a path must be before an output goes there. Each refusal is an `ArgumentError`.
 
 /// Refuses a destination that is one of `sources`, by whatever name or link.
-void check_spares(const std::filesystem::path& destination,
-                  const std::vector<std::filesystem::path>& sources);
+void check_is_not_source(const std::filesystem::path& destination,
+                         const std::vector<std::filesystem::path>& sources);
 
 enum class FileFormat : uint8_t { Kiln, Page, Timeline, Text, Database, Other };
 

@@ -129,7 +129,7 @@ def test_the_scores_are_never_whole():
     assert max(map(int, re.findall(r"alloc \S+ float32\[(\d+)\]", lowered))) <= 64 * 512
 
 
-def test_one_query_copies_neither_keys_nor_values():
+def test_one_query_does_not_take_the_rule_for_strips():
     single = rules(op.MatMul(shares_of("queries", "keys"), data(2, 3, "keys", 17)))[0]
     assert "attention" not in single
 

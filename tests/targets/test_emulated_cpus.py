@@ -10,11 +10,11 @@ import onnx
 import pytest
 import qemu
 from graphs import Graph, assert_close, data, given, onnx_runtime, op, weights
-from manual import output_of
 from narrow_products import INTEGER_CASES, product_in_bfloat16
 from networks import conv_bn, inverted_residual, residual_network, transformer_layer
 from onnx import helper
 from opencl_tools import KILN
+from pages import output_of
 from sample_kernels import SAMPLES, WINOGRAD
 from sample_models import DIGITS, DTYPES
 

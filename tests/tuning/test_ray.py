@@ -69,7 +69,7 @@ def isolation():
             command = ["unshare", *user, "--net", *processes]
             if subprocess.run([*command, "true"], capture_output=True).returncode == 0:
                 return command
-    return []
+    pytest.fail("unshare cannot make a network namespace here, and Ray must not start without one")
 
 
 @pytest.mark.slow

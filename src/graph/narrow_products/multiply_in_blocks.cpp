@@ -66,10 +66,12 @@ std::optional<Stage> in_blocks(const Contraction& product, StageList& stages,
       !equal(product.columns().back().var, stage.axes.back().var)) {
     return std::nullopt;
   }
-  const DotInstruction& dot = *std::ranges::find_if(dots, [&](const DotInstruction& row) {
+  const auto suitable = std::ranges::find_if(dots, [&](const DotInstruction& row) {
     return is_signed(row.left) && row.largest_right == 0 &&
            traits(row.right).bits >= traits(weights->type).bits;
   });
+  KILN_ASSERT(suitable != dots.end());
+  const DotInstruction& dot = *suitable;
   weights = weights->within(dot.right);
 
   const Axis block{make_var("block"), int_constant(DType::I64, ceil_div(depth, length))};

@@ -3,6 +3,7 @@
 #include "arith/access.h"
 #include "arith/simplify.h"
 #include "arith/typical.h"
+#include "graph/stage_tools.h"
 #include "lower/gpu/passes.h"
 #include "schedule/edit.h"
 #include "schedule/state.h"
@@ -94,7 +95,7 @@ Indices ImageLayout::apply(const Indices& element) const {
 
 Stage ImageLayout::packing(const Buffer& buffer) const {
   Stage stage{.outputs = {clone(apply(buffer), buffer.name())}};
-  stage.axes = map(stage.output().shape(), [](const Expr& extent) { return Axis{make_var("i"), extent}; });
+  stage.axes = axes_over(stage.output());
   Indices at = vars_of(stage.axes);
   const Expr channel = at[position] * kTexelLanes + at.back();
   at.pop_back();

@@ -22,7 +22,7 @@ class Motions {
   explicit Motions(const Block& block) {
     Analyzer analyzer;
     analyzer.enter(block);
-    const std::vector<Buffer> scratch = map(find_all<Alloc>(block.body), &Alloc::buffer);
+    const std::vector<Buffer> scratch = buffers_allocated(block.body);
     for (const Access& access : accesses_of(block.body)) {
       if (contains(scratch, access.buffer)) continue;
       // What lies inside more loops runs more often.
