@@ -1,7 +1,6 @@
 #include "check/random_feeds.h"
 
 #include <random>
-#include <typeinfo>
 
 #include "frontend/extent_formula.h"
 #include "ir/scalar.h"
@@ -25,29 +24,6 @@ Array random_array(DType dtype, std::vector<int64_t> shape, std::optional<uint64
   return array;
 }
 
-using DimValues = std::map<std::string, int64_t>;
-
-void learn_dims(DimValues& values, const PortInfo& input, const std::vector<int64_t>& shape) {
-  for (size_t axis = 0; axis < std::min(shape.size(), input.shape.size()); ++axis) {
-    const auto* name = std::get_if<std::string>(&input.shape[axis]);
-    if (name != nullptr && shape[axis] >= 0) values[*name] = shape[axis];
-  }
-}
-
-DimValues choose_dims(const Model& model, const Feeds& given, const CompileOptions& options) {
-  DimValues values;
-  for (const DimInfo& dim : model.dims()) {
-    const auto asked = options.dims.find(dim.name);
-    const DimRange range = asked != options.dims.end() ? asked->second : DimRange{dim.min, dim.max};
-    values[dim.name] = std::clamp<int64_t>(1, range.min, range.max);
-  }
-  for (const PortInfo& input : model.inputs()) {
-    if (options.shapes.contains(input.name)) learn_dims(values, input, options.shapes.at(input.name));
-    if (given.contains(input.name)) learn_dims(values, input, given.at(input.name).shape());
-  }
-  return values;
-}
-
 std::vector<int64_t> shape_for(const PortInfo& input, const DimValues& dims) {
   return map(input.shape, [&](const PortExtent& extent) {
     const auto* name = std::get_if<std::string>(&extent);
@@ -64,8 +40,8 @@ std::vector<int64_t> shape_for(const PortInfo& input, const DimValues& dims) {
 /// For some integer inputs, the one value that they hold.
 using Wholes = std::map<std::string, uint64_t>;
 
-Feeds completed(const Model& model, Feeds feeds, const CompileOptions& options, const Wholes& wholes) {
-  const DimValues dims = choose_dims(model, feeds, options);
+Feeds completed(const Model& model, Feeds feeds, const CompileOptions& options, const DimValues& dims,
+                const Wholes& wholes) {
   std::mt19937_64 random;
   for (const PortInfo& input : model.inputs()) {
     if (feeds.contains(input.name)) continue;
@@ -95,26 +71,35 @@ std::vector<Wholes> choices_for(const std::vector<PortInfo>& integers) {
   return choices;
 }
 
+/// Why the model does not take these inputs, if it does not. Any other failure, as of a device, passes on.
+std::optional<std::string> refusal_of(const Model& model, const Feeds& feeds) {
+  try {
+    model.run(feeds);
+    return std::nullopt;
+  } catch (const ArgumentError& error) {
+    return error.what();
+  } catch (const ConditionError& error) {
+    return error.what();
+  }
+}
+
 }  // namespace
 
-Feeds with_random_feeds(const Model& model, const Feeds& given, const CompileOptions& options) {
+RandomFeeds with_random_feeds(const Model& model, const Feeds& given, const CompileOptions& options) {
   const auto missing =
       filter(model.inputs(), [&](const PortInfo& input) { return !given.contains(input.name); });
   const auto integers = filter(missing, [](const PortInfo& input) { return is_integer(input.dtype); });
-  if (missing.empty() || (integers.empty() && model.dims().empty())) {
-    return completed(model, given, options, {});
-  }
+  if (missing.empty()) return {given};
+  const bool may_be_refused = !integers.empty() || !model.dims().empty();
 
   std::string first_refusal;
-  for (const Wholes& wholes : choices_for(integers)) {
-    Feeds feeds = completed(model, given, options, wholes);
-    try {
-      model.run(feeds);
-      return feeds;
-    } catch (const Error& error) {
-      // An error of another kind, such as a lack of memory, is no refusal of the inputs.
-      if (typeid(error) != typeid(Error) && dynamic_cast<const ArgumentError*>(&error) == nullptr) throw;
-      if (first_refusal.empty()) first_refusal = error.what();
+  for (const auto& [dims, chosen] : sizes_to_try(model, given, options)) {
+    for (const Wholes& wholes : choices_for(integers)) {
+      RandomFeeds made{completed(model, given, options, dims, wholes)};
+      for (const std::string& name : chosen) made.chosen[name] = dims.at(name);
+      const auto refusal = may_be_refused ? refusal_of(model, made.feeds) : std::nullopt;
+      if (!refusal) return made;
+      if (first_refusal.empty()) first_refusal = *refusal;
     }
   }
   fail("{}\n  hint: input '{}' was made up; give it with --input, or its size with --dim", first_refusal,

@@ -8,22 +8,18 @@
 namespace kiln::cli {
 namespace {
 
-std::string text_report(const Model& model, const Feeds& feeds, const std::vector<double>& seconds) {
+std::string text_report(const Job& job, const std::vector<double>& seconds) {
   Table table("<<");
-  for (const PortInfo& input : model.inputs()) {
-    table.add_row(
-        {"input", fmt::format("{} [{}]", input.name, fmt::join(feeds.at(input.name).shape(), ", "))});
-  }
-  table.add_row({"threads", std::to_string(model.threads())});
+  table.add_row({"threads", std::to_string(job.model.threads())});
   table.add_row({"runs", std::to_string(seconds.size())});
   for (const auto& [name, time] : measure::statistics_of(seconds))
     table.add_row({name, format_duration(time)});
-  return table.to_string();
+  return job.sizes.to_text(job.model) + table.to_string();
 }
 
-std::string json_report(const Model& model, const Feeds& feeds, const std::vector<double>& seconds) {
-  Json report = {{"inputs", Json::object()}, {"threads", model.threads()}, {"runs", seconds.size()}};
-  for (const PortInfo& input : model.inputs()) report["inputs"][input.name] = feeds.at(input.name).shape();
+std::string json_report(const Job& job, const std::vector<double>& seconds) {
+  Json report = job.sizes.to_json(job.model);
+  report.update({{"threads", job.model.threads()}, {"runs", seconds.size()}});
   for (const auto& [name, time] : measure::statistics_of(seconds)) report["seconds"][name] = time;
   return to_text(report);
 }
@@ -31,16 +27,16 @@ std::string json_report(const Model& model, const Feeds& feeds, const std::vecto
 }  // namespace
 
 std::string bench_command(const Arguments& arguments) {
-  const auto [options, model, feeds] = with_invented_feeds(open_job(arguments), arguments);
-  repeat(1, [&] { model.run(feeds); });  // The first run allocates the arena and starts the threads.
+  const Job job = with_invented_feeds(open_job(arguments), arguments);
+  repeat(1, [&] { job.model.run(job.feeds); });  // The first run allocates the arena and starts the threads.
 
   std::vector<double> seconds;
   repeat(arguments.runs, [&] {
     const Stopwatch stopwatch;
-    model.run(feeds);
+    job.model.run(job.feeds);
     seconds.push_back(stopwatch.seconds());
   });
-  return arguments.json ? json_report(model, feeds, seconds) : text_report(model, feeds, seconds);
+  return arguments.json ? json_report(job, seconds) : text_report(job, seconds);
 }
 
 }  // namespace kiln::cli

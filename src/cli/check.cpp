@@ -16,13 +16,17 @@ std::string check_command(const Arguments& arguments) {
   const double tolerance =
       arguments.tolerance ? *arguments.tolerance : usual_tolerance(*source, job.model, job.options);
   if (const auto found = find_departure(*source, job.options, job.feeds, tolerance)) {
-    fail("{}: node '{}' ({}) is the first to depart from the interpreter, on {}\n  '{}': {}", file,
-         found->node, found->op_type, job.model.target(), found->value, found->difference);
+    fail("{}: node '{}' ({}) is the first to depart from the interpreter, on {}\n  '{}': {}\n  inputs: {}",
+         file, found->node, found->op_type, job.model.target(), found->value, found->difference,
+         fmt::join(job.sizes.describe_inputs(job.model), ", "));
   }
   if (arguments.json) {
-    return to_text({{"target", job.model.target()}, {"tolerance", tolerance}, {"agrees", true}});
+    Json report = job.sizes.to_json(job.model);
+    report.update({{"target", job.model.target()}, {"tolerance", tolerance}, {"agrees", true}});
+    return to_text(report);
   }
-  return fmt::format("every output on {} agrees with the interpreter's, to within {} of its largest value\n",
+  return job.sizes.to_text(job.model) +
+         fmt::format("every output on {} agrees with the interpreter's, to within {} of its largest value\n",
                      job.model.target(), tolerance);
 }
 

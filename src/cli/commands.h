@@ -47,6 +47,7 @@ struct Arguments {
 
   // Profiling.
   bool by_launch = false;
+  bool all_kernels = false;
   bool roofs = false;
   std::filesystem::path html;
   std::filesystem::path trace;

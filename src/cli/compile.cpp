@@ -42,7 +42,7 @@ std::string compile_command(const Arguments& arguments) {
   model.save(output);
 
   const auto bytes = static_cast<int64_t>(fs::file_size(output));
-  const size_t kernels = group_by_kernel(model).size();
+  const size_t kernels = group_by_kernel(list_launches(model)).size();
   if (arguments.json) {
     return to_text({{"output", output.string()},
                     {"bytes", bytes},

@@ -6,6 +6,7 @@
 #include "check/random_feeds.h"
 #include "cli/npz.h"
 #include "cli/open_model.h"
+#include "measure/recorder.h"
 #include "onnx/tensor_reader.h"
 #include "support/bytes.h"
 #include "support/containers.h"
@@ -33,27 +34,43 @@ std::string only_input(const Names& inputs, const std::filesystem::path& path) {
   return inputs[0];
 }
 
-/// Without a name, the file is an .npz, a .pb that names its input, or one array for a model's only input.
-std::vector<NamedArray> read_arrays(const Names& inputs, std::optional<std::string> name,
-                                    const std::filesystem::path& path) {
-  if (!name && path.extension() == ".npy") name = only_input(inputs, path);
+/// A file's arrays, with the names that it gives them, if any. NumPy writes to an open file of any name, so
+/// its two formats are told apart by their contents.
+std::vector<NamedArray> parse_arrays(const std::filesystem::path& path) {
   const Array file = map_file(path);
-  NamedArray tensor;
   try {
     reject_lfs_pointer(bytes_of(file));
-    if (path.extension() == ".pb") {
-      tensor = parse_tensor(file, path);
-    } else if (name) {
-      return {{*name, parse_npy(file)}};
-    } else {
-      return parse_npz(bytes_of(file));
-    }
+    if (path.extension() == ".pb") return {parse_tensor(file, path)};
+    const bool is_zip = text_of(bytes_of(file)).starts_with("PK");
+    if (starts_like_npy(bytes_of(file)) || (path.extension() == ".npy" && !is_zip))
+      return {{"", parse_npy(file)}};
+    return parse_npz(bytes_of(file));
   } catch (const Error&) {
     rethrow_with_context(path.string());
   }
-  const auto& [own_name, array] = tensor;
-  if (!name) name = contains(inputs, own_name) ? own_name : only_input(inputs, path);
-  return {{*name, array}};
+}
+
+/// `name` is what came before the '=', if anything did. An array that has no name of its own, as from
+/// `numpy.savez(file, x)`, is for a model's only input.
+std::vector<NamedArray> read_arrays(const Names& inputs, const std::optional<std::string>& name,
+                                    const std::filesystem::path& path) {
+  const std::vector<NamedArray> arrays = parse_arrays(path);
+  if (name) {
+    const auto found =
+        arrays.size() == 1 ? arrays.begin() : std::ranges::find(arrays, *name, &NamedArray::name);
+    if (found == arrays.end())
+      fail("{}: it has {} arrays, and none is '{}'", path.string(), arrays.size(), *name);
+    return {{*name, found->array}};
+  }
+  const auto is_unnamed = [&](const NamedArray& array) {
+    return !contains(inputs, array.name) &&
+           (array.name.empty() || array.name == "arr_0" || path.extension() == ".pb");
+  };
+  if (std::ranges::none_of(arrays, is_unnamed)) return arrays;
+  if (arrays.size() == 1) return {{only_input(inputs, path), arrays[0].array}};
+  // To match them by position would let two inputs of one shape change places unseen.
+  fail("{}: its arrays have no names\n  hint: save them as in numpy.savez(file, {}=...)", path.string(),
+       fmt::join(inputs, "=..., "));
 }
 
 std::vector<NamedArray> read_input_option(const Names& inputs, const std::string& text) {
@@ -100,9 +117,10 @@ Feeds read_feeds(const Names& inputs, const Arguments& arguments) {
 }
 
 Job with_invented_feeds(Job job, const Arguments& arguments) {
-  auto& [options, model, feeds] = job;
-  if (is_compiled(arguments.file)) check_size_names(model, options);
-  feeds = with_random_feeds(model, feeds, options);
+  if (is_compiled(arguments.file)) check_size_names(job.model, job.options);
+  const auto [feeds, chosen] = with_random_feeds(job.model, job.feeds, job.options);
+  job.feeds = feeds;
+  job.sizes = {measure::shapes_of(feeds), chosen};
   return job;
 }
 

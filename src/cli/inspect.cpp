@@ -48,7 +48,7 @@ std::string format_sides(const std::optional<std::array<int64_t, 3>>& sides) {
 
 /// A GPU kernel shows its first launch.
 Table kernel_table(const Model& model) {
-  const std::vector<LaunchGroup> groups = group_by_kernel(model);
+  const std::vector<LaunchGroup> groups = group_by_kernel(list_launches(model));
   const bool on_gpu = !groups.empty() && groups[0].info.group;
   Table table(on_gpu ? "<>>>><<<<" : "<><<<");
   const auto add_row = [&](std::vector<std::string> cells, const std::vector<std::string>& gpu_cells) {
@@ -89,7 +89,7 @@ std::string json_report(const Model& model) {
   const auto dims = map(model.dims(), [](const DimInfo& dim) {
     return Json{{"name", dim.name}, {"min", dim.min}, {"max", dim.max}};
   });
-  const auto kernels = map(group_by_kernel(model), [](const LaunchGroup& group) {
+  const auto kernels = map(group_by_kernel(list_launches(model)), [](const LaunchGroup& group) {
     return Json{{"name", group.info.kernel},
                 {"launches", group.launches.size()},
                 {"factor_type", group.info.factor_type},

@@ -6,15 +6,15 @@
 
 namespace kiln::cli {
 
-std::vector<LaunchGroup> group_by_launch(const Model& model) {
+std::vector<LaunchGroup> list_launches(const Model& model) {
   size_t position = 0;
   return map(model.launches(), [&](const LaunchInfo& launch) { return LaunchGroup{launch, {position++}}; });
 }
 
-std::vector<LaunchGroup> group_by_kernel(const Model& model) {
+std::vector<LaunchGroup> group_by_kernel(const std::vector<LaunchGroup>& launches) {
   std::vector<LaunchGroup> groups;
   std::map<std::string, size_t> group_of_kernel;
-  for (const LaunchGroup& single : group_by_launch(model)) {
+  for (const LaunchGroup& single : launches) {
     const auto [found, is_new] = group_of_kernel.emplace(single.info.kernel, groups.size());
     if (is_new) {
       groups.push_back(single);

@@ -20,9 +20,10 @@ inline std::string factors_of(const LaunchInfo& launch) {
   return launch.factor_type.empty() ? "-" : launch.factor_type;
 }
 
-/// One group for each kernel, in the order of their first launches.
-std::vector<LaunchGroup> group_by_kernel(const Model& model);
+/// One group for each launch, in the program's order.
+std::vector<LaunchGroup> list_launches(const Model& model);
 
-std::vector<LaunchGroup> group_by_launch(const Model& model);
+/// Joins those that call the same kernel, in the order of their first launches.
+std::vector<LaunchGroup> group_by_kernel(const std::vector<LaunchGroup>& launches);
 
 }  // namespace kiln::cli

@@ -99,6 +99,7 @@ Parser::Parser() {
                               {"kiln profile resnet.onnx --html profile.html",
                                "kiln profile bert.kiln --dim seq=128 --by-launch --trace trace.json"});
   add_timing_options(profile);
+  profile.add_flag("--all", arguments_.all_kernels, "A row for every kernel, and not only the slowest");
   profile.add_flag("--by-launch", arguments_.by_launch, "A row for each launch, in the order that they run");
   profile.add_flag("--roofs", arguments_.roofs,
                    "Measure the device's roofs, and each kernel's share of them");

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/sizes_run.h"
 #include "frontend/source.h"
 
 namespace kiln::cli {
@@ -31,6 +32,8 @@ struct Job {
   CompileOptions options;
   Model model;
   Feeds feeds;
+  /// Once `with_invented_feeds` has completed the feeds.
+  SizesRun sizes;
 };
 
 /// An ONNX file is specialised on any of those arrays that decides a shape, which then is no feed.

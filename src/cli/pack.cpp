@@ -28,7 +28,7 @@ std::string pack_command(const Arguments& given) {
   const CompileOptions asked = parse_compile_options(arguments);
 
   // The inputs may have specialised the reference, so its options are the ones to start from.
-  auto [options, reference, feeds] = open_reference(arguments);
+  auto [options, reference, feeds, sizes] = open_reference(arguments);
   options.target = asked.target;
   options.precision = asked.precision;
   options.tuning = asked.tuning;
@@ -47,12 +47,15 @@ std::string pack_command(const Arguments& given) {
   write_pack(arguments.output, model, results);
   const std::string folder = arguments.output.string();
   if (arguments.json) {
-    return to_text({{"output", folder},
-                    {"target", model.target()},
-                    {"reference", reference.target()},
-                    {"tolerance", results.tolerance}});
+    Json report = sizes.to_json(reference);
+    report.update({{"output", folder},
+                   {"target", model.target()},
+                   {"reference", reference.target()},
+                   {"tolerance", results.tolerance}});
+    return to_text(report);
   }
-  return fmt::format("wrote {0} for {1}\nto check and time it on that machine: kiln-measure {0}\n",
+  return sizes.to_text(reference) +
+         fmt::format("wrote {0} for {1}\nto check and time it on that machine: kiln-measure {0}\n",
                      printable(folder), model.target());
 }
 

@@ -21,7 +21,7 @@ std::atomic<bool> is_shown = false;
 
 /// 0 unless the standard error is a terminal that can wipe a line.
 size_t terminal_width() {
-  const auto columns = terminal_columns();
+  const auto columns = terminal_columns(stderr);
   if (!columns || environment_variable("TERM") == "dumb") return 0;
   return *columns > 0 ? *columns : 80;
 }

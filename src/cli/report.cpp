@@ -4,6 +4,7 @@
 
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/os/terminal.h"
 
 namespace kiln::cli {
 namespace {
@@ -33,6 +34,31 @@ std::string abridge(const std::vector<std::string>& names) {
   if (names.size() <= kShown) return fmt::format("{}", fmt::join(names, ", "));
   return fmt::format("{} and {} more", fmt::join(std::span(names).first(kShown), ", "),
                      names.size() - kShown);
+}
+
+size_t report_width() {
+  constexpr size_t kUsualWidth = 80;
+  return std::max(terminal_columns(stdout).value_or(0), kUsualWidth);
+}
+
+std::string clipped(std::string_view text, size_t width) {
+  std::string shown = printable(text);
+  return width_of(shown) <= width ? shown : fmt::format("{:.{}}...", shown, width - 3);
+}
+
+std::string wrapped(std::string_view lead, const std::vector<std::string>& phrases) {
+  const size_t room = report_width() - lead.size();
+  std::vector<std::string> lines;
+  for (const std::string& phrase : phrases) {
+    const std::string shown = printable(phrase);
+    if (!lines.empty() && width_of(lines.back()) + 1 + width_of(shown) <= room) {
+      lines.back() += ' ' + shown;
+    } else {
+      lines.push_back(shown);
+    }
+  }
+  return lines.empty() ? ""
+                       : fmt::format("{}{}\n", lead, fmt::join(lines, '\n' + std::string(lead.size(), ' ')));
 }
 
 void Table::add_row(const std::vector<std::string>& cells) {

@@ -18,6 +18,16 @@ std::string format_duration(double seconds);
 /// The first few names, and how many more there are.
 std::string abridge(const std::vector<std::string>& names);
 
+/// The columns that a report may fill: those of the terminal, or 80 where there is none.
+size_t report_width();
+
+/// Made printable, and cut to `width` with "..." if it is longer.
+std::string clipped(std::string_view text, size_t width);
+
+/// The phrases with spaces between them, in lines of the report's width. The first line starts with `lead`,
+/// and the others are indented as far.
+std::string wrapped(std::string_view lead, const std::vector<std::string>& phrases);
+
 /// Rows of printable text, in columns that line up.
 class Table {
  public:

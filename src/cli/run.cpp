@@ -96,9 +96,10 @@ std::string run_command(const Arguments& arguments) {
   reject_sizes_if_compiled(arguments);
   const bool saving = !arguments.output.empty();
   if (saving) check_output(arguments);
-  const auto [options, model, feeds] = open_job(arguments);
+  const Job job = open_job(arguments);
+  const Model& model = job.model;
   std::vector<Array> arrays;
-  repeat(arguments.runs.value_or(1), [&] { arrays = model.run(feeds); });
+  repeat(arguments.runs.value_or(1), [&] { arrays = model.run(job.feeds); });
   std::vector<NamedArray> outputs;
   outputs.reserve(arrays.size());
   for (size_t i = 0; i < arrays.size(); ++i) outputs.push_back({model.outputs()[i].name, arrays[i]});

@@ -142,6 +142,11 @@ class Assembler {
     };
     const auto buffers =
         map(concatenated(entry.inputs, entry.outputs), [&](const Buffer& own) { return arguments.at(own); });
+    const auto describe = [&](const Buffer& own) {
+      const Buffer& tensor = arguments.at(own);
+      return runtime::Operand{tensor.dtype(),
+                              map(tensor.shape(), [&](const Expr& extent) { return sizes_.add(extent); })};
+    };
     Expr traffic = 0;
     for (const Buffer& buffer : buffers) traffic = traffic + bytes_moved(buffer, call.group);
     return {.kernel = static_cast<uint32_t>(first_entries_[dispatch.kernel] + number),
@@ -153,7 +158,9 @@ class Assembler {
             .grid = {in_this_call(entry.grid[0]), in_this_call(entry.grid[1]), in_this_call(entry.grid[2])},
             .nodes = call.origins,
             .flops = sizes_.add(number == 0 ? simplify(call.flops) : 0),
-            .bytes_moved = sizes_.add(simplify(traffic))};
+            .bytes_moved = sizes_.add(simplify(traffic)),
+            .reads = map(entry.inputs, describe),
+            .writes = map(entry.outputs, describe)};
   }
 
   Plan plan_;

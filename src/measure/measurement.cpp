@@ -21,12 +21,16 @@ std::string identity_of(const Model& model) {
 
 Json launches_of(const KernelTimes& times, const Model& model) {
   Json launches = Json::array();
-  for (size_t i = 0; const LaunchInfo& launch : model.launches()) {
-    const LaunchCost& cost = times.costs[i++];
-    launches.push_back({{"kernel", launch.kernel},
-                        {"seconds", cost.seconds},
-                        {"flops", cost.flops},
-                        {"bytes_moved", cost.bytes_moved}});
+  for (const LaunchInfo& launch : model.launches()) {
+    const LaunchCost& cost = times.costs[launches.size()];
+    Json entry = {{"kernel", launch.kernel},
+                  {"seconds", cost.seconds},
+                  {"flops", cost.flops},
+                  {"bytes_moved", cost.bytes_moved}};
+    if (const auto ran = times.shapes.find(launches.size()); ran != times.shapes.end()) {
+      entry.update({{"reads", ran->second.reads}, {"writes", ran->second.writes}});
+    }
+    launches.push_back(entry);
   }
   return launches;
 }
@@ -35,11 +39,13 @@ Json to_json(const Recording& run) {
   const auto events = map(run.events, [&](const Event& event) {
     return Json{{"launch", event.launch}, {"start", event.start - run.start}, {"seconds", event.seconds}};
   });
-  return {{"seconds", run.seconds}, {"events", events}, {"sizes", run.sizes}};
+  return {
+      {"seconds", run.seconds}, {"events", events}, {"sizes", run.sizes}, {"allocations", run.allocations}};
 }
 
 Recording to_recording(const Json& json) {
-  Recording run{.seconds = json.at("seconds"), .sizes = json.at("sizes")};
+  Recording run{
+      .seconds = json.at("seconds"), .sizes = json.at("sizes"), .allocations = json.at("allocations")};
   for (const Json& event : json.at("events")) {
     run.events.push_back({event.at("launch"), event.at("start"), event.at("seconds")});
   }
@@ -58,6 +64,9 @@ Measurement to_measurement(const Json& json) {
   for (const auto& [name, percent] : kStatistics)
     result.latency.emplace_back(name, json.at("seconds").at(name));
   for (const Json& launch : json.at("launches")) {
+    if (launch.contains("reads")) {
+      result.kernels.shapes[result.kernels.costs.size()] = {launch.at("reads"), launch.at("writes")};
+    }
     result.kernels.costs.push_back({launch.at("seconds"), launch.at("flops"), launch.at("bytes_moved")});
   }
   return result;
@@ -70,7 +79,9 @@ bool suits(const Measurement& measurement, const Model& model) {
   const auto has_shape = [&](const PortInfo& input) { return measurement.input_shapes.contains(input.name); };
   return measurement.kernels.runs > 0 && measurement.kernels.costs.size() == launches &&
          run.sizes.size() == model.program().sizes.size() && std::ranges::all_of(model.inputs(), has_shape) &&
-         std::ranges::all_of(run.events, [&](const Event& event) { return event.launch < launches; });
+         std::ranges::all_of(run.events, [&](const Event& event) {
+           return measurement.kernels.shapes.contains(event.launch);
+         });
 }
 
 }  // namespace

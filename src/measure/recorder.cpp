@@ -3,9 +3,23 @@
 #include <algorithm>
 #include <utility>
 
+#include "support/containers.h"
+#include "support/error.h"
+
 namespace kiln::measure {
 
 using namespace runtime;
+
+namespace {
+
+std::vector<std::string> describe(const std::vector<Operand>& operands, const Run& run) {
+  return map(operands, [&](const Operand& operand) {
+    const auto extents = map(operand.shape, [&](SizeId extent) { return run.value(extent); });
+    return fmt::format("{}[{}]", to_string(operand.dtype), fmt::join(extents, ","));
+  });
+}
+
+}  // namespace
 
 /// A backend that forwards each call to the device's own, and records an event for each launch.
 class Recorder::Tap final : public Backend {
@@ -20,13 +34,21 @@ class Recorder::Tap final : public Backend {
   }
 
   void launch(const Run& run, const Launch& launch, size_t position, double* /*sum*/) override {
+    const size_t number = recorder_.launch_numbers_[position];
+    if (!recorder_.shapes_.contains(number)) {
+      recorder_.shapes_[number] = {describe(launch.reads, run), describe(launch.writes, run)};
+    }
     std::deque<Event>& events = recorder_.recording_.events;
-    events.push_back({recorder_.launch_numbers_[position], recorder_.clock_.seconds()});
+    events.push_back({number, recorder_.clock_.seconds()});
     device_->launch(run, launch, position, &events.back().seconds);
   }
 
   int64_t read_size(const Run& run, SlotId slot) override { return device_->read_size(run, slot); }
-  void allocate(SlotId slot, int64_t bytes) override { device_->allocate(slot, bytes); }
+  void allocate(SlotId slot, int64_t bytes) override {
+    int64_t& most = recorder_.recording_.allocations[slot];
+    most = std::max(most, bytes);
+    device_->allocate(slot, bytes);
+  }
   void allocate_output(size_t port, int64_t bytes, std::byte* buffer) override {
     device_->allocate_output(port, bytes, buffer);
   }
@@ -87,6 +109,7 @@ KernelTimes time_kernels(Recorder& recorder, const Feeds& feeds, std::optional<i
     if (++times.runs > runs_to_keep) times.last_runs.pop_front();
   });
   for (size_t i = 0; i < seconds.size(); ++i) times.costs[i].seconds = percentile(std::move(seconds[i]), 50);
+  times.shapes = recorder.shapes();
   return times;
 }
 

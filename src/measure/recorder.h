@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -18,6 +19,14 @@ struct Event {
   double seconds = 0;
 };
 
+/// What a launch read and wrote, each such as "float32[1,64]". A file of format 1 does not say.
+struct LaunchShapes {
+  std::vector<std::string> reads;
+  std::vector<std::string> writes;
+
+  bool operator==(const LaunchShapes&) const = default;
+};
+
 struct Recording {
   double start = 0;
   double seconds = 0;
@@ -28,6 +37,8 @@ struct Recording {
   std::vector<LaunchCost> costs;
   /// The values of the program's sizes when the run began.
   std::vector<int64_t> sizes;
+  /// The most that each intermediate tensor took, of those whose size comes from data.
+  std::map<runtime::SlotId, int64_t> allocations;
 };
 
 /// Runs a model as `Model::profile` does, and notes each launch on its way to the device.
@@ -42,6 +53,9 @@ class Recorder {
   /// to build again.
   std::vector<Array> run_untimed(const Feeds& feeds);
 
+  /// The shapes of each launch that has run, as they were the first time, by position in `Model::launches()`.
+  const std::map<size_t, LaunchShapes>& shapes() const { return shapes_; }
+
  private:
   class Tap;
 
@@ -51,6 +65,7 @@ class Recorder {
   /// For each instruction, how many launches come before it.
   std::vector<size_t> launch_numbers_;
   Recording recording_;
+  std::map<size_t, LaunchShapes> shapes_;
   runtime::Executor executor_;
   std::optional<runtime::Executor> untimed_executor_;
 };
@@ -61,6 +76,8 @@ struct KernelTimes {
   std::vector<LaunchCost> costs;
   /// The last few runs, for a timeline. There is at least one.
   std::deque<Recording> last_runs;
+  /// As `Recorder::shapes`, so it lacks the launches that never ran.
+  std::map<size_t, LaunchShapes> shapes;
 };
 
 /// Records one run to warm up, and then as many as `repeat` makes of `runs`.

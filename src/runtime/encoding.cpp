@@ -55,9 +55,11 @@ auto fields(Is<ReadSize> auto& r) { return std::tie(r.slot, r.dim); }
 auto fields(Is<Allocate> auto& r) { return std::tie(r.slot, r.bytes); }
 auto fields(Is<Draw> auto& r) { return std::tie(r.dim); }
 auto fields(Is<Update> auto& r) { return std::tie(r.state, r.shape, r.first_row, r.end_row); }
+auto fields(Is<Operand> auto& r) { return std::tie(r.dtype, r.shape); }
 auto fields(Is<Launch> auto& r) {
-  return std::tie(r.kernel, r.buffers, r.dims, r.scratch_bytes, r.worker_scratch_bytes, r.grid, r.nodes,
-                  r.flops, r.bytes_moved);
+  return plus_format_2(std::tie(r.kernel, r.buffers, r.dims, r.scratch_bytes, r.worker_scratch_bytes, r.grid,
+                                r.nodes, r.flops, r.bytes_moved),
+                       r.reads, r.writes);
 }
 auto fields(Is<Program> auto& r) {
   return plus_format_2(std::tie(r.target, r.features, r.dims, r.sizes, r.inputs, r.outputs, r.slots, r.images,

@@ -251,8 +251,8 @@ int64_t Executor::bytes_of(const Port& output) const {
   int64_t bytes = size_of(output.dtype);
   for (const SizeId extent : extents_in_use(output, run_.table->sizes)) {
     if (value(extent) < 0) {
-      fail("the inputs are too small: output '{}' would have the shape [{}]", output.name,
-           fmt::join(shape_of(output), ", "));
+      fail<ConditionError>("the inputs are too small: output '{}' would have the shape [{}]", output.name,
+                           fmt::join(shape_of(output), ", "));
     }
     bytes = checked_mul(bytes, value(extent));
   }
@@ -283,8 +283,8 @@ void Executor::check_range(uint32_t dim) const {
   const auto& [name, min, max] = program_.dims[dim];
   const int64_t value = run_.table->dims[dim];
   if (value < min || value > max) {
-    fail("the run reached {} = {}, outside the range {}..{} that the model was compiled for", name, value,
-         min, max);
+    fail<ConditionError>("the run reached {} = {}, outside the range {}..{} that the model was compiled for",
+                         name, value, min, max);
   }
 }
 

@@ -138,6 +138,12 @@ struct Check {
   std::vector<Detail> details;
 };
 
+/// A tensor as a kernel sees it, which may be in another layout than the source model's.
+struct Operand {
+  DType dtype = DType::F32;
+  std::vector<SizeId> shape;
+};
+
 struct Launch {
   uint32_t kernel = 0;
   std::vector<SlotId> buffers;
@@ -151,6 +157,8 @@ struct Launch {
   std::vector<std::string> nodes;
   SizeId flops = 0;
   SizeId bytes_moved = 0;
+  std::vector<Operand> reads;
+  std::vector<Operand> writes;
 };
 
 /// Skips the next `length` instructions if the condition is zero.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/containers.h"
+#include "support/error_kinds.h"
 #include "support/integer.h"
 
 namespace kiln::runtime {
@@ -73,7 +74,7 @@ void enforce(const Check& check, std::span<const int64_t> sizes) {
   if (sizes[check.condition] != 0) return;
   std::string message = check.message;
   for (const auto& [number, text] : check.details) message += fmt::format("{}{}", sizes[number], text);
-  fail("{}", message);
+  fail<ConditionError>("{}", message);
 }
 
 size_t count_opening_checks(const Program& program) {

@@ -127,6 +127,11 @@ void check_kernels(const Program& program) {
 }
 
 void check_launch(const Program& program, const Launch& launch) {
+  for (const Operand& operand : concatenated(launch.reads, launch.writes)) {
+    require(find_dtype(&TypeTraits::dtype, operand.dtype).has_value(),
+            "a launch has an unknown element type");
+    for (const SizeId size : operand.shape) check_size(program, size);
+  }
   check_index("kernel", launch.kernel, program.kernels.size());
   for (const SlotId slot : launch.buffers) check_slot(program, slot);
   for (const SizeId size : launch.dims) check_size(program, size);

@@ -21,6 +21,8 @@ void rethrow_with_context(std::string_view context) {
     fail<DisagreementError>("{}: {}", context, error.what());
   } catch (const ArgumentError& error) {
     fail<ArgumentError>("{}: {}", context, error.what());
+  } catch (const ConditionError& error) {
+    fail<ConditionError>("{}: {}", context, error.what());
   } catch (const MalformedModelError& error) {
     fail<MalformedModelError>("{}: {}", context, error.what());
   } catch (const OutOfMemoryError& error) {

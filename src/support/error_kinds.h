@@ -19,6 +19,12 @@ class DisagreementError : public ArgumentError {
   using ArgumentError::ArgumentError;
 };
 
+/// A run has found that its data breaks a condition of the model, as an index out of range does.
+class ConditionError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// An ONNX model is damaged or ill-formed, so that no inputs could suit it.
 class MalformedModelError : public Error {
  public:

@@ -138,6 +138,8 @@ Array rearrange(const Header& header, const std::byte* source) {
 
 }  // namespace
 
+bool starts_like_npy(std::span<const std::byte> file) { return text_of(file).starts_with(kMagic); }
+
 Array parse_npy(const Array& file) {
   std::string_view rest = text_of(bytes_of(file));
   if (!rest.starts_with(kMagic)) fail("this is not an .npy file");

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "kiln/array.h"
 
 namespace kiln {
+
+/// Whether the bytes start as an .npy file does.
+bool starts_like_npy(std::span<const std::byte> file);
 
 /// The array in the bytes of an .npy file, of either byte order and either element order. It shares
 /// those bytes where it can.

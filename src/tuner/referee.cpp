@@ -78,7 +78,7 @@ Referee::Compiled Referee::compile_and_check(const Entrant& entrant) {
 }
 
 void Referee::take_reference(const Model& untuned) {
-  feeds_ = with_random_feeds(untuned, job_.inputs, job_.options);
+  feeds_ = with_random_feeds(untuned, job_.inputs, job_.options).feeds;
   expected_ = untuned.run(feeds_);
   if (std::ranges::all_of(expected_, is_all_nan)) {
     fail(

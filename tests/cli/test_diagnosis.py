@@ -38,7 +38,7 @@ def test_run_takes_the_value_from_its_inputs(shell):
 def test_bench_works_out_an_extent_that_is_a_formula(shell):
     text = 'g (float[past] a, float[1, "2*past + 1"] b) => (float y, float z) { y = Neg(a)  z = Neg(b) }'
     onnx.save(parse(text), shell / "a.onnx")
-    assert shell.json("bench", "a.onnx", "--runs", "1")["inputs"] == {"a": [1], "b": [1, 3]}
+    assert shell.json("bench", "a.onnx", "--runs", "1")["inputs"] == {"a": [128], "b": [1, 257]}
 
 
 def test_check_names_the_first_node_that_departs(shell):

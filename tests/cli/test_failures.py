@@ -11,6 +11,7 @@ from command import Shell
 def shell(tmp_path):
     onnx.save(sample_models.dense(), tmp_path / "dense.onnx")
     numpy.savez(tmp_path / "in.npz", **sample_models.dense_feeds(2))
+    numpy.save(tmp_path / "x.npy", sample_models.dense_feeds(2)["x"])
     (tmp_path / "old.kiln").write_text("an earlier result, which a failure must leave alone")
     return Shell(tmp_path)
 

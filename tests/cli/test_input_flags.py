@@ -31,7 +31,7 @@ def test_each_error_names_the_flag_that_mends_it(shell):
     shell.output("run", "m.kiln", "-i", "in.npz", "--output", "y.npy")
     np.testing.assert_array_equal(np.load(shell / "y.npy"), np.concatenate(list(feeds.values())))
     assert "already compiled" in shell.error("run", "m.kiln", "--separate", "b", status=2)
-    assert shell.json("bench", "m.onnx", "--runs", "1", *flags)["inputs"]["c"] == [1]
+    assert shell.json("bench", "m.onnx", "--runs", "1", *flags)["inputs"]["c"] == [128]
     # The inputs themselves tell a rank.
     assert shell.json("run", "m.onnx", "-i", "in.npz", *flags[2:])["outputs"][0]["shape"] == [10]
 

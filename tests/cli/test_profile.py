@@ -2,12 +2,14 @@
 
 import itertools
 import json
+import re
 
 import numpy
 import onnx
 import pytest
 from command import Shell
 from graphs import Graph, data, op, weights
+from pages import ROOT
 from sample_models import DIGITS
 from text_models import parse
 
@@ -73,15 +75,68 @@ def test_of_a_table_only_what_is_looked_up_is_counted(shell, count, rows_read):
 
 def test_the_table_has_the_figures_of_the_json(shell):
     kernels = shell.json(*PROFILE_DIGITS, "--by-launch")["kernels"]
-    header, *rows, total, _, arena = shell.output(*PROFILE_DIGITS, "--by-launch").splitlines()
-    assert " ".join(header.split()) == "kernel launches ms share GFLOP/s GB/s FLOP/B factors rules nodes"
+    _, table, arena = shell.output(*PROFILE_DIGITS, "--by-launch").split("\n\n")
+    header, *rows, total = re.split(r"\n(?! )", table)
+    assert " ".join(header.split()) == "kernel launches ms share GFLOP/s GB/s FLOP/B"
     for row, kernel in zip(rows, kernels, strict=True):
-        name, launches, _, _, _, _, intensity, factors, rules, *_ = row.split()
-        assert factors == (kernel["factor_type"] or "-")
-        assert (name, launches, rules) == (kernel["name"], "1", "+".join(kernel["rules"]))
-        assert intensity == f"{kernel['flops_per_byte']:.1f}"
+        figures, *shapes, origin = row.splitlines()
+        name, launches, *_, intensity = figures.split()
+        assert kernel["name"].startswith(name.removesuffix("..."))
+        assert (launches, intensity) == ("1", f"{kernel['flops_per_byte']:.1f}")
+        assert " ".join(shapes).split() == [*kernel["reads"], "->", *kernel["writes"]]
+        factors = f" in {kernel['factor_type']}" if kernel["factor_type"] else ""
+        assert origin.startswith(f"  {'+'.join(kernel['rules'])}{factors}; {kernel['nodes'][0]}")
     assert "100.0%" in total
     assert arena.startswith("arena: ")
+
+
+def test_the_table_fits_a_terminal(shell):
+    x = data(2, 8)
+    for width in range(9, 24):
+        x = op.MatMul(x, weights(width - 1, width), name="/a/very/long/name" * 8 + str(width))
+    onnx.save(Graph(x).model, shell / "m.onnx")
+    short, full = (shell.output("profile", "m.onnx", "--runs", "1", *flags) for flags in ([], ["--all"]))
+    assert max(map(len, (short + full).splitlines())) <= 80
+    assert (short.count(" -> "), full.count(" -> ")) == (10, 15)
+    assert "5 more (--all)" in short
+
+
+def test_a_kernel_has_the_shapes_and_types_that_it_ran_on(shell):
+    sums = op.ReduceSum(op.Cast(data("n", 40, dtype="int8"), to=onnx.TensorProto.FLOAT), [1], keepdims=0)
+    onnx.save(Graph(sums).model, shell / "m.onnx")
+    shell.output("compile", "m.onnx")
+    (kernel,) = shell.json("profile", "m.kiln", "--dim", "n=7", "--runs", "1")["kernels"]
+    assert (kernel["reads"], kernel["writes"]) == (["int8[7,40]"], ["float32[7]"])
+
+
+def test_kernels_that_never_ran_are_left_out(shell):
+    onnx.save(parse(LOOP), shell / "m.onnx")
+    rules = {}
+    for trips in (0, 1):
+        numpy.savez(shell / "in.npz", n=trips)
+        report = shell.json("profile", "m.onnx", "--input", "in.npz", "--runs", "1")
+        rules[trips] = {rule for kernel in report["kernels"] for rule in kernel["rules"]}
+    assert rules[1] - rules[0] == {"reduction"}
+
+
+def test_memory_whose_size_comes_from_data_is_counted(shell):
+    x = data(4096, name="x")
+    kept = op.Compress(x, op.Greater(x, numpy.float32(0)))
+    onnx.save(Graph(op.ReduceMax(op.CumSum(kept, numpy.int64(0)))).model, shell / "m.onnx")
+    sizes = {}
+    for count in (1000, 3000):
+        numpy.savez(shell / "in.npz", (numpy.arange(4096) < count).astype("float32"))
+        command = ["profile", "m.onnx", "--input", "in.npz", "--runs", "1"]
+        report = shell.json(*command)
+        sizes[count] = report["data_sized_bytes"]
+        assert any(f"float32[{count}]" in kernel["writes"] for kernel in report["kernels"])
+    assert sizes[3000] == 3 * sizes[1000] >= 4 * 3000
+    assert "size comes from data" in shell.output(*command)
+
+
+def test_a_file_of_format_1_has_no_shapes_to_show(shell):
+    report = shell.json("profile", ROOT / "tests/formats/1/cpu.kiln", "--runs", "1")
+    assert {(*kernel["reads"], *kernel["writes"]) for kernel in report["kernels"]} == {()}
 
 
 @pytest.mark.slow
@@ -149,6 +204,6 @@ def test_made_up_integers_suit_the_model(shell, command):
 
 
 def test_a_refusal_of_made_up_inputs_says_so(shell):
-    onnx.save(Graph(op.Gather(data("n", 4, name="x"), 2)).model, shell / "m.onnx")
+    onnx.save(Graph(op.Gather(data("n", 4, name="x"), 20000)).model, shell / "m.onnx")
     assert "input 'x' was made up" in shell.error("bench", "m.onnx")
-    assert shell.output("bench", "m.onnx", "--dim", "n=3", "--runs", "1")
+    assert shell.output("bench", "m.onnx", "--dim", "n=20001", "--runs", "1")

@@ -142,9 +142,9 @@ def test_a_compiled_file_with_a_branch_not_taken(browser, shell):
     numpy.savez(shell / "in.npz", c=False)
     write_page(shell, "m.kiln", "--input", "in.npz")
     browser.open(shell / "page.html")
-    browser.click("tr.idle")
+    assert len(browser.each("#kernels tbody tr")) < len(kiln.load(shell / "m.kiln").launches)
+    assert browser.each("#writes li")
     (detail,) = browser.each("#detail")
-    assert "It did not run" in detail
     assert "Profile the ONNX file" in detail
 
 

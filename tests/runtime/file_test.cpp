@@ -28,7 +28,7 @@ Program specimen() {
   as.emit(Branch{1, 2});
   as.emit(Allocate{temporary, i});
   as.emit(ReadSize{temporary, 0});
-  as.emit(Launch{0, {2, 1}, {i}, 1, 2, {3, 1, 2}, {"node"}, 3, 4});
+  as.emit(Launch{0, {2, 1}, {i}, 1, 2, {3, 1, 2}, {"node"}, 3, 4, {{DType::U8, {i, 1}}}, {{DType::F32, {}}}});
   as.program.images = {{DType::F16, 1, as.constant(1), true, 0}};
   as.program.slots.push_back({Slot::Kind::Image, 0, 1, 2});
   as.program.kernels[0] = {"add", {"by_hand"}, {8, 4, 2}, 64, {0, 1}, {1, 3}, "int8", {{2, 2}}};
@@ -63,7 +63,9 @@ TEST_F(KilnFile, KeepsEveryField) {
                           VariantWith<Loop>(FieldsAre(5, 0, 3)), VariantWith<Branch>(FieldsAre(1, 2)),
                           VariantWith<Allocate>(FieldsAre(3, 3)), VariantWith<ReadSize>(FieldsAre(3, 0)),
                           VariantWith<Launch>(FieldsAre(0, ElementsAre(2, 1), ElementsAre(3), 1, 2,
-                                                        ElementsAre(3, 1, 2), ElementsAre("node"), 3, 4))));
+                                                        ElementsAre(3, 1, 2), ElementsAre("node"), 3, 4,
+                                                        ElementsAre(FieldsAre(DType::U8, ElementsAre(3, 1))),
+                                                        ElementsAre(FieldsAre(DType::F32, ElementsAre()))))));
 }
 
 TEST_F(KilnFile, HasTheSameBytesEveryTime) {
@@ -128,6 +130,7 @@ TEST(Validate, FindsEachFault) {
   EXPECT_THAT(with(Launch{.buffers = {9}}), FailsWith("slot 9"));
   EXPECT_THAT(with(Launch{.dims = {9}}), FailsWith("size 9"));
   EXPECT_THAT(with(Launch{.flops = 9}), FailsWith("size 9"));
+  EXPECT_THAT(with(Launch{.writes = {{.shape = {9}}}}), FailsWith("size 9"));
   EXPECT_THAT(with(Check{.condition = 9}), FailsWith("size 9"));
   EXPECT_THAT(with(Check{.details = {{.number = 9}}}), FailsWith("size 9"));
   EXPECT_THAT(with(Branch{.length = 1}), FailsWith("outruns"));

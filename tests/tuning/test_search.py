@@ -235,7 +235,7 @@ def test_a_spent_budget_starts_no_round(db):
 
 def test_a_size_that_nobody_chose_is_pointed_out(db, recwarn):
     model = sums("n").model
-    with pytest.warns(UserWarning, match=r"float32\[n\] is timed at \[1\]"):
+    with pytest.warns(UserWarning, match=r"float32\[n\] is timed at \[128\]"):
         kiln.tune(model, db, rules=[lambda *_: True])
     kiln.tune(model, db, rules=[lambda *_: True], inputs=sums("n").feeds(n=100))
     assert len(recwarn) == 0

@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "support/integer.h"
+
 namespace kiln::cli {
 namespace {
 
@@ -16,11 +18,6 @@ struct Body {
 };
 
 bool is_launch(const Instruction& instruction) { return std::holds_alternative<Launch>(instruction); }
-
-bool is_outsider(const Program& program, const Slot& slot) {
-  return slot.kind == Slot::Kind::Allocated ||
-         (slot.kind == Slot::Kind::Image && !program.images[slot.port].is_constant);
-}
 
 }  // namespace
 
@@ -38,18 +35,20 @@ ArenaUse trace_arena(const Program& program, const Recording& run) {
   std::set<size_t> taken;
   for (const Event& event : run.events) taken.insert(event.launch);
   std::map<SlotId, Tenant> tenants;
-  std::set<SlotId> outsiders;
+  std::set<SlotId> in_images;
   for (const size_t launch : taken) {
     for (const SlotId id : launches[launch]->buffers) {
       const Slot& slot = program.slots[id];
-      if (is_outsider(program, slot)) outsiders.insert(id);
+      if (slot.kind == Slot::Kind::Image && !program.images[slot.port].is_constant) in_images.insert(id);
       if (slot.kind != Slot::Kind::Arena) continue;
       const Tenant arrival{run.sizes[slot.offset], run.sizes[slot.bytes], launch};
       tenants.try_emplace(id, arrival).first->second.last = launch;
     }
   }
 
-  ArenaUse use{run.sizes[program.arena_bytes], {}, std::vector<int64_t>(launches.size()), outsiders.size()};
+  ArenaUse use{.bytes = run.sizes[program.arena_bytes],
+               .live_bytes = std::vector<int64_t>(launches.size()),
+               .tensors_in_images = in_images.size()};
   for (auto& [id, tenant] : tenants) {
     // What a loop reads from before it must last through every trip.
     for (const auto& [first, end] : loops) {
@@ -59,6 +58,9 @@ ArenaUse trace_arena(const Program& program, const Recording& run) {
       use.live_bytes[launch] += tenant.bytes;
     use.tenants.push_back(tenant);
   }
+  if (!launches.empty()) use.peak_live_bytes = std::ranges::max(use.live_bytes);
+  for (const auto& [slot, bytes] : run.allocations)
+    use.data_sized_bytes = checked_add(use.data_sized_bytes, bytes);
   return use;
 }
 

@@ -22,8 +22,12 @@ struct ArenaUse {
   std::vector<Tenant> tenants;
   /// For each launch, the bytes that are in use.
   std::vector<int64_t> live_bytes;
-  /// How many intermediate tensors are elsewhere: in images, or allocated once their sizes are known.
-  size_t outsiders = 0;
+  int64_t peak_live_bytes = 0;
+
+  // Outside the arena.
+  /// The intermediate tensors that get memory of their own, once the data has decided their sizes.
+  int64_t data_sized_bytes = 0;
+  size_t tensors_in_images = 0;
 };
 
 ArenaUse trace_arena(const runtime::Program& program, const Recording& run);

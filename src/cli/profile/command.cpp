@@ -19,10 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-LaunchCost operator+(const LaunchCost& a, const LaunchCost& b) {
-  return {a.seconds + b.seconds, a.flops + b.flops, a.bytes_moved + b.bytes_moved};
-}
-
 /// Ahead of the long work, and so that neither file is written unless both can be.
 void check_destinations(const Arguments& arguments) {
   if (!arguments.html.empty() && !arguments.trace.empty() &&
@@ -46,7 +42,7 @@ Profile measure_here(const Job& job, const Arguments& arguments) {
   measure::Recorder recorder = load(job.model, arguments.file);
   wait_for_cache();  // Its writer would take a core from what is being timed.
   return {time_kernels(recorder, job.feeds, arguments.runs), arguments.file.filename().string(), job.model,
-          measure::shapes_of(job.feeds), job.model.threads()};
+          job.sizes, job.model.threads()};
 }
 
 Profile read_measured(const Arguments& arguments) {
@@ -55,17 +51,26 @@ Profile read_measured(const Arguments& arguments) {
   const Model model = open_model(arguments);
   const measure::Measurement measured = measure::read_measurement(arguments.measured, model);
   return {
-      measured.kernels, arguments.file.filename().string(), model, measured.input_shapes, measured.threads,
+      measured.kernels, arguments.file.filename().string(), model, {measured.input_shapes}, measured.threads,
       measured};
 }
 
+Row row_of(const LaunchGroup& group, const Profile& profile) {
+  const size_t slowest =
+      std::ranges::max(group.launches, {}, [&](size_t launch) { return profile.costs[launch].seconds; });
+  Row row{.group = group, .shapes = profile.shapes.at(slowest)};
+  for (const size_t launch : group.launches) {
+    row.cost += profile.costs[launch];
+    row.has_other_shapes = row.has_other_shapes || profile.shapes.at(launch) != row.shapes;
+  }
+  return row;
+}
+
 void gather_rows(Profile& profile, bool by_launch) {
-  for (const LaunchGroup& group :
-       by_launch ? group_by_launch(profile.model) : group_by_kernel(profile.model)) {
-    LaunchCost cost;
-    for (const size_t launch : group.launches) cost = cost + profile.costs[launch];
-    profile.rows.push_back({group, cost});
-    profile.total = profile.total + cost;
+  const auto has_run = [&](const LaunchGroup& single) { return profile.shapes.contains(single.launches[0]); };
+  const std::vector<LaunchGroup> launches = filter(list_launches(profile.model), has_run);
+  for (const LaunchGroup& group : by_launch ? launches : group_by_kernel(launches)) {
+    profile.total += profile.rows.emplace_back(row_of(group, profile)).cost;
   }
   if (!by_launch) {
     std::ranges::sort(profile.rows, std::greater(), [](const Row& row) { return row.cost.seconds; });
@@ -74,9 +79,9 @@ void gather_rows(Profile& profile, bool by_launch) {
 
 /// Roughly what a run keeps going back to.
 int64_t model_bytes(const Profile& profile) {
-  int64_t bytes = profile.model.memory().weight_bytes + profile.arena.bytes;
+  int64_t bytes = profile.model.memory().weight_bytes + profile.arena.bytes + profile.arena.data_sized_bytes;
   for (const PortInfo& input : profile.model.inputs()) {
-    bytes += checked_product(profile.input_shapes.at(input.name)) * size_of(input.dtype);
+    bytes += checked_product(profile.sizes.input_shapes.at(input.name)) * size_of(input.dtype);
   }
   return bytes;
 }
@@ -118,7 +123,8 @@ std::string profile_command(const Arguments& arguments) {
 
   if (has_page) write_file(arguments.html, {bytes_of(page_of(profile))});
   if (!arguments.trace.empty()) write_file(arguments.trace, {bytes_of(timeline_of(profile))});
-  return arguments.json ? to_text(figures_of(profile)) : table_of(profile);
+  return arguments.json ? to_text(figures_of(profile))
+                        : table_of(profile, arguments.by_launch || arguments.all_kernels);
 }
 
 }  // namespace kiln::cli

@@ -1,6 +1,6 @@
 #include "cli/profile/profile.h"
-#include "cli/report.h"
 #include "support/containers.h"
+#include "support/error.h"
 
 namespace kiln::cli {
 namespace {
@@ -29,12 +29,6 @@ double share_of_roof(const Profile& profile, const Roofs& roofs, const Row& row)
   return ratio(least, row.cost.seconds);
 }
 
-Row total_of(const Profile& profile) {
-  Row total{{{.kernel = "total"}}, profile.total};
-  for (const Row& row : profile.rows) append(total.group.launches, row.group.launches);
-  return total;
-}
-
 Json to_json(const Profile& profile, const Row& row) {
   const Rates rates(profile, row.cost);
   Json figures = {{"launches", row.group.launches.size()},
@@ -49,22 +43,29 @@ Json to_json(const Profile& profile, const Row& row) {
   return figures;
 }
 
-int64_t peak_bytes(const ArenaUse& arena) {
-  return arena.live_bytes.empty() ? 0 : std::ranges::max(arena.live_bytes);
-}
-
 }  // namespace
+
+Row sum_of(std::span<const Row> rows, std::string name) {
+  Row sum{{{.kernel = std::move(name)}}};
+  for (const Row& row : rows) {
+    append(sum.group.launches, row.group.launches);
+    sum.cost += row.cost;
+  }
+  return sum;
+}
 
 Json figures_of(const Profile& profile) {
   Json figures = {{"target", profile.model.target()}, {"threads", profile.threads}, {"runs", profile.runs}};
-  figures.update(to_json(profile, total_of(profile)));
+  figures.update(profile.sizes.to_json(profile.model));
+  figures.update(to_json(profile, sum_of(profile.rows, "total")));
   figures.erase("share");
   if (const auto& measured = profile.elsewhere) {
     figures["device"] = measured->device;
     for (const auto& [name, seconds] : measured->latency) figures["latency_seconds"][name] = seconds;
   }
   figures["arena_bytes"] = profile.arena.bytes;
-  figures["peak_live_bytes"] = peak_bytes(profile.arena);
+  figures["peak_live_bytes"] = profile.arena.peak_live_bytes;
+  figures["data_sized_bytes"] = profile.arena.data_sized_bytes;
   if (const auto& roofs = profile.roofs) {
     figures["roofs"] = {{"gflops_per_second", 1e-9 * roofs->flops_per_second},
                         {"memory_gb_per_second", 1e-9 * roofs->memory_bytes_per_second},
@@ -79,6 +80,8 @@ Json figures_of(const Profile& profile) {
     Json kernel = {{"name", row.group.info.kernel}};
     kernel.update(to_json(profile, row));
     kernel.update({{"factor_type", row.group.info.factor_type},
+                   {"reads", row.shapes.reads},
+                   {"writes", row.shapes.writes},
                    {"rules", row.group.info.rules},
                    {"nodes", row.group.info.nodes}});
     return kernel;
@@ -86,10 +89,10 @@ Json figures_of(const Profile& profile) {
   return figures;
 }
 
-std::vector<Cells> cells_of(const Profile& profile) {
+std::vector<Cells> cells_of(const Profile& profile, const std::vector<Row>& rows) {
   std::vector<Cells> lines = {{"kernel", "launches", "ms", "share", "GFLOP/s", "GB/s", "FLOP/B"}};
   if (profile.roofs) lines.back().emplace_back("roof");
-  for (const Row& row : concatenated(profile.rows, {total_of(profile)})) {
+  for (const Row& row : concatenated(rows, {sum_of(rows, "total")})) {
     const Rates rates(profile, row.cost);
     lines.push_back({row.group.info.kernel, std::to_string(row.group.launches.size()),
                      fmt::format("{:.3f}", 1e3 * row.cost.seconds), fmt::format("{:.1f}%", 100 * rates.share),
@@ -99,39 +102,6 @@ std::vector<Cells> cells_of(const Profile& profile) {
     lines.back().push_back(fmt::format("{:.0f}%", 100 * share_of_roof(profile, *profile.roofs, row)));
   }
   return lines;
-}
-
-std::string table_of(const Profile& profile) {
-  const auto& roofs = profile.roofs;
-  const std::vector<Cells> lines = cells_of(profile);
-  Table table(roofs ? "<>>>>>>><<<" : "<>>>>>><<<");
-  table.add_row(concatenated(lines.front(), Cells{"factors", "rules", "nodes"}));
-  for (size_t i = 1; const Row& row : concatenated(profile.rows, {total_of(profile)})) {
-    const LaunchInfo& info = row.group.info;
-    table.add_row(
-        concatenated(lines[i++], {info.rules.empty() ? "" : factors_of(info),
-                                  fmt::format("{}", fmt::join(info.rules, "+")), abridge(info.nodes)}));
-  }
-
-  std::string text = table.to_string();
-  text += fmt::format("\narena: {}, of which at most {} is in use\n", format_bytes(profile.arena.bytes),
-                      format_bytes(peak_bytes(profile.arena)));
-  if (const auto& measured = profile.elsewhere) {
-    const auto latencies = map(measured->latency, [](const auto& statistic) {
-      return fmt::format("{} {}", statistic.first, format_duration(statistic.second));
-    });
-    text += fmt::format("measured on {}, where it loads in {}\nlatency: {}\n", printable(measured->device),
-                        format_duration(measured->load_seconds), fmt::join(latencies, ", "));
-  }
-  if (roofs) {
-    text += fmt::format("roofs, as measured: {:.1f} GFLOP/s, {:.1f} GB/s over {}, {:.1f} GB/s from cache\n",
-                        1e-9 * roofs->flops_per_second, 1e-9 * roofs->memory_bytes_per_second,
-                        format_bytes(roofs->memory_test_bytes), 1e-9 * roofs->cache_bytes_per_second);
-    for (const auto& [type, rate] : roofs->narrow_flops_per_second) {
-      text += fmt::format("roof for products of {}: {:.1f} GFLOP/s\n", type, 1e-9 * rate);
-    }
-  }
-  return text;
 }
 
 }  // namespace kiln::cli

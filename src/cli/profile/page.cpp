@@ -28,7 +28,8 @@ void make_printable(Json& value) {
 }
 
 Json timeline_data(const Profile& profile) {
-  Json launches(profile.costs.size(), nullptr);
+  // A launch that never ran has no row.
+  Json launches(profile.costs.size(), Json{{"row", nullptr}, {"seconds", 0}, {"live", 0}});
   for (size_t row = 0; row < profile.rows.size(); ++row) {
     for (const size_t launch : profile.rows[row].group.launches) {
       launches[launch] = {{"row", row},
@@ -40,19 +41,15 @@ Json timeline_data(const Profile& profile) {
     return Json{
         {"offset", tenant.offset}, {"bytes", tenant.bytes}, {"first", tenant.first}, {"last", tenant.last}};
   });
-  return {{"launches", launches}, {"tenants", tenants}, {"outsiders", profile.arena.outsiders}};
+  return {{"launches", launches}, {"tenants", tenants}, {"in_images", profile.arena.tensors_in_images}};
 }
 
 Json page_data(const Profile& profile) {
-  const auto inputs = map(profile.model.inputs(), [&](const PortInfo& input) {
-    return fmt::format("{}: {}[{}]", input.name, to_string(input.dtype),
-                       fmt::join(profile.input_shapes.at(input.name), ", "));
-  });
   Json data = {{"file", profile.file},
-               {"inputs", inputs},
+               {"inputs", profile.sizes.describe_inputs(profile.model)},
                {"weight_bytes", profile.model.memory().weight_bytes},
                {"figures", figures_of(profile)},
-               {"cells", cells_of(profile)},
+               {"cells", cells_of(profile, profile.rows)},
                {"timeline", timeline_data(profile)}};
   make_printable(data);
   data["roofs_fault"] = profile.roofs_fault;

@@ -5,9 +5,9 @@
 
 namespace kiln {
 
-std::optional<size_t> terminal_columns() {
+std::optional<size_t> terminal_columns(std::FILE* stream) {
   winsize size{};
-  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0) return std::nullopt;
+  if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0) return std::nullopt;
   return size.ws_col;
 }
 

@@ -46,7 +46,7 @@ FAILURES = [
         failing("clCreateImage", cl.OUT_OF_RESOURCES),
         "allocate a float32 image of 1 x 2: CL_OUT_OF_RESOURCES",
     ),
-    ("sums", having(cl.MAX_MEM_ALLOC_SIZE, 512), "the arena takes 516 bytes*at most 512 in one piece"),
+    ("sums", having(cl.MAX_MEM_ALLOC_SIZE, 512), "the arena takes 1024 bytes*at most 512 in one piece"),
     ("sums", having(cl.MEM_BASE_ADDR_ALIGN, 8192), "the offset 512*needs a multiple of 1024"),
     ("half", having(cl.EXTENSIONS, "cl_khr_fp64"), "needs cl_khr_fp16*the precision mixed"),
     ("shift", having(cl.IMAGE_SUPPORT, 0), "keeps tensors in images*does not support*for opencl"),

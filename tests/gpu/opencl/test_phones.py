@@ -10,8 +10,8 @@ import opencl_names as cl
 import pytest
 from emitted import emit
 from graphs import Graph, assert_close, data, onnx_runtime, op
-from manual import ROOT, output_of
 from opencl_tools import BUILD, call, run_apart, shim
+from pages import ROOT, output_of
 
 import kiln
 

@@ -134,10 +134,11 @@ function drawRoofline() {
 // The arena.
 
 function drawArena() {
-  const { launches, tenants, outsiders } = data.timeline;
-  const elsewhere = outsiders
-    ? ` Not shown: ${counted(outsiders, "tensor")} in images, or with a size that comes from data.`
-    : "";
+  const { launches, tenants, in_images: inImages } = data.timeline;
+  const outsiders = [];
+  if (inImages) outsiders.push(`${counted(inImages, "tensor")} in images`);
+  if (figures.data_sized_bytes) outsiders.push(`${bytes(figures.data_sized_bytes)} whose size comes from data`);
+  const elsewhere = outsiders.length ? ` Not shown: ${outsiders.join(", and ")}.` : "";
   if (figures.arena_bytes === 0 || figures.seconds === 0) {
     return show("arena-note", `This model keeps nothing in the arena.${elsewhere}`);
   }
@@ -154,7 +155,8 @@ function drawArena() {
   const x = linearScale(starts.at(-1), PLOT.left, PLOT.right);
   const y = linearScale(figures.arena_bytes * 1.03, PLOT.bottom - strip - 4, PLOT.top);
   const during = (first, last) => ({ x: x(starts[first]), width: x(starts[last + 1]) - x(starts[first]) });
-  const nameOf = (launch) => figures.kernels[launches[launch].row].name;
+  // A tensor that lasts to the end of a loop may end at a launch that never ran.
+  const nameOf = (launch) => figures.kernels[launches[launch].row]?.name ?? "the end of a loop";
 
   const boxes = tenants.map(({ offset, bytes: size, first, last }) =>
     svg("rect", {
@@ -166,7 +168,7 @@ function drawArena() {
       ...tip(`${bytes(size)} at ${bytes(offset)}`, `from ${nameOf(first)}`, `to ${nameOf(last)}`),
     }),
   );
-  const steps = launches.map(({ row, seconds, live }, i) =>
+  const step = ({ row, seconds, live }, i) =>
     svg("rect", {
       class: "mark launch",
       ...during(i, i),
@@ -174,8 +176,8 @@ function drawArena() {
       height: strip,
       ...standsFor(row),
       ...tip(nameOf(i), `${duration(seconds)}, with ${bytes(live)} in use`),
-    }),
-  );
+    });
+  const steps = launches.flatMap((launch, i) => (launch.row === null ? [] : [step(launch, i)]));
   const corners = launches.flatMap(({ seconds, live }, i) =>
     seconds > 0 ? [`${x(starts[i])},${y(live)}`, `${x(starts[i + 1])},${y(live)}`] : [],
   );

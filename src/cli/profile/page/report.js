@@ -8,12 +8,13 @@ function drawSummary() {
 
   const ofRoof = figures.roofs ? `; ${percent(figures.share_of_roof, 0)} of the roofs` : "";
   const kernels = new Set(figures.kernels.map((kernel) => kernel.name)).size;
+  const dataSized = figures.data_sized_bytes ? `; ${bytes(figures.data_sized_bytes)} more is sized by data` : "";
   const tiles = [
     ["Time in kernels", duration(figures.seconds), `medians of ${counted(figures.runs, "run")}`],
     ["GFLOP/s", figures.gflops_per_second.toFixed(1), operations(figures.flops) + ofRoof],
     ["Kernels", String(kernels), counted(figures.launches, "launch", "launches")],
     ["Weights", bytes(data.weight_bytes), "as compiled"],
-    ["Arena", bytes(figures.arena_bytes), `at most ${bytes(figures.peak_live_bytes)} in use`],
+    ["Arena", bytes(figures.arena_bytes), `at most ${bytes(figures.peak_live_bytes)} in use${dataSized}`],
   ];
   const tile = ([name, figure, note]) =>
     html("div", {}, html("dt", {}, name), html("dd", {}, figure), html("dd", {}, note));
@@ -52,7 +53,7 @@ function drawTable(order) {
     const keydown = (event) => event.key === "Enter" && event.currentTarget.click();
     return html(
       "tr",
-      { class: seconds > 0 ? "" : "idle", tabindex: 0, keydown, ...standsFor(row) },
+      { tabindex: 0, keydown, ...standsFor(row) },
       html("td", { class: "dotted", title: name }, name),
       html("td", { class: "bar" }, html("div", { style: `--length: ${percent(seconds / longest)}` })),
       numbers(lines[row]),
@@ -119,13 +120,17 @@ function listingOf(kernel) {
 
 function drawDetail() {
   const kernel = figures.kernels[chosenRow()];
-  if (!kernel) return show("detail", html("p", { class: "note" }, "This model has no kernels."));
+  if (!kernel) return show("detail", html("p", { class: "note" }, "No kernel ran."));
   const work = `${duration(kernel.seconds)} for ${operations(kernel.flops)} on ${bytes(kernel.bytes_moved)}`;
   const items = (names) => names.map((name) => html("li", {}, name));
   show(
     "detail",
     html("h2", { class: "dotted", style: paint(ruleOf(kernel)) }, kernel.name),
-    html("p", {}, kernel.seconds > 0 ? work : "It did not run on these inputs."),
+    html("p", {}, work),
+    html("h3", {}, "Reads"),
+    html("ul", { id: "reads", class: "chips" }, items(kernel.reads)),
+    html("h3", {}, "Writes"),
+    html("ul", { id: "writes", class: "chips" }, items(kernel.writes)),
     html("h3", {}, kernel.rules.length === 1 ? "Rule" : "Rules"),
     html("ul", { id: "rule-names", class: "chips" }, items(kernel.rules)),
     html("h3", {}, counted(kernel.nodes.length, "ONNX node")),
