@@ -1,4 +1,4 @@
-"""Prints the counted figures of docs/opencl.md, from the kernels that `adreno` gets. It needs no device."""
+"""Counts reads, multiply-adds and idle lanes in the kernels that `adreno` gets. It needs no device."""
 
 import argparse
 import math

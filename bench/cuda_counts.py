@@ -1,6 +1,7 @@
 """Prints what the CUDA emulator counts of each kernel of a model, and what NVRTC makes of it.
 
-It needs no GPU. docs/cuda.md explains the figures, which say nothing certain about a GPU's speed.
+It needs no GPU. tests/gpu/tools/cuda_emulator/counting/counts.h explains the figures, which
+say nothing certain about a GPU's speed.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md from the saved measurements, and draws their chart."""
+"""Prints the tables of the saved measurements, and draws their chart."""
 
 import argparse
 import re
@@ -16,13 +16,12 @@ def marked(name: str, table: str) -> str:
 
 
 def with_tables(page: str, measured: dict[str, str]) -> str:
-    """A table that was not measured stays as it is."""
-    for name, table in measured.items():
-        place = re.search(rf"(?s)<!-- bench: {re.escape(name)} -->.*?<!-- end -->", page)
-        if place is None:
-            raise ValueError(f"the page has no place for a table; add <!-- bench: {name} --><!-- end -->")
-        page = page[: place.start()] + marked(name, table) + page[place.end() :]
-    return page
+    """The page has places only for the tables that help a reader choose. One that was not measured stays."""
+    return re.sub(
+        r"(?s)<!-- bench: (.+?) -->.*?<!-- end -->",
+        lambda place: marked(place[1], measured[place[1]]) if place[1] in measured else place[0],
+        page,
+    )
 
 
 def draw_chart(path: Path) -> None:
@@ -52,10 +51,7 @@ def main() -> None:
 
     print("\n\n".join(marked(name, table) for name, table in measured.items()))
     if args.docs:
-        try:
-            PAGE.write_text(with_tables(PAGE.read_text("utf-8"), measured), "utf-8")
-        except ValueError as error:
-            parser.error(f"{PAGE}: {error}")
+        PAGE.write_text(with_tables(PAGE.read_text("utf-8"), measured), "utf-8")
     if tables.thread_counts():
         path = args.chart or (PAGE.parent if args.docs else results.FOLDER) / CHART
         draw_chart(path)

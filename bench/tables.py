@@ -1,4 +1,4 @@
-"""The tables of docs/performance.md, as Markdown, from the saved measurements."""
+"""The saved measurements, as tables of Markdown."""
 
 import statistics
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import results
 import turns
 
-TITLES = {"kiln": "Kiln", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "apache-tvm": "TVM"}
+TITLES = {"kiln": "Kiln", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 TITLES |= {"llama_cpp": "llama.cpp", "eager": "Eager", "inductor": "Inductor"}
 HEADINGS = {"common": "Common models", "families": "Other families", "workloads": "Other workloads"}
 MEAN = "Geometric mean"
@@ -68,7 +68,7 @@ def setting_of(records: list[dict]) -> str:
 
 
 def setting() -> str:
-    records = [*results.read("latency").values(), *results.read("tvm").values()]
+    records = list(results.read("latency").values())
     if not records:
         return ""
     versions = (f"{TITLES[name]} {version}" for one in records for name, version in one["versions"].items())
@@ -81,22 +81,17 @@ def setting() -> str:
         "Engines": ", ".join(dict.fromkeys(versions)),
         "Timing": turns.METHOD,
     }
-    return "\n".join(f"- **{name}:** {text}" for name, text in facts.items() if text)
+    return "\n".join(f"- **{name}:** {text}" for name, text in facts.items())
 
 
 def latency(threads: int) -> str:
     records = latencies(threads)
     peak = peak_of(records.values())
-    tvm = {name: one for name, one in results.read("tvm").items() if name in records and threads == 1}
 
     def cells(name: str) -> Row:
         flops, seconds = records[name]["flops"], records[name]["seconds"]
         row = {"GFLOP": f"{flops / 1e9:.2f}"}
         row |= {f"{TITLES[engine]}, ms": f"{min(rounds) * 1e3:.1f}" for engine, rounds in seconds.items()}
-        if tvm:
-            untuned = tvm.get(name, {})
-            ran = "seconds" in untuned
-            row["TVM untuned, ms"] = f"{untuned['seconds'] * 1e3:.0f}" if ran else "-" * bool(untuned)
         return row | {"Kiln's share of peak": f"{flops / min(seconds['kiln']) / peak:.0%}"}
 
     rows = []
@@ -109,8 +104,7 @@ def latency(threads: int) -> str:
                 rows.append({"Model": f"**{name}**", "Speed-up": f"**{text}**"})
             else:
                 rows.append({"Model": name, **cells(name), "Speed-up": text})
-    notes = [f"- TVM on {name}: {one['failure']}" for name, one in tvm.items() if "failure" in one]
-    return "\n".join([markdown(rows), "", *notes]).strip()
+    return markdown(rows)
 
 
 def published() -> str:

@@ -52,14 +52,10 @@ def test_a_wrong_result_is_not_timed(factor, tmp_path):
 def test_the_speed_up_is_over_the_faster_peer_and_a_loss_is_shown(record):
     record("wins", kiln=[0.02, 0.04, 0.02], onnxruntime=[0.09, 0.18, 0.09], openvino=[0.04, 0.08, 0.05])
     record("loses", kiln=[0.04], onnxruntime=[0.02], openvino=[0.03])
-    results.write("tvm", "wins", {"seconds": 2})
-    results.write("tvm", "loses", {"failure": "it crashed"})
     assert tables.latency(threads=1).splitlines()[3:] == [
-        "| wins | 1.00 | 20.0 | 90.0 | 40.0 | 2000 | 50% | 2.00 |",
-        "| loses | 1.00 | 40.0 | 20.0 | 30.0 | - | 25% | 0.50 (a loss) |",
-        "| **Geometric mean** |  |  |  |  |  |  | **1.00** |",
-        "",
-        "- TVM on loses: it crashed",
+        "| wins | 1.00 | 20.0 | 90.0 | 40.0 | 50% | 2.00 |",
+        "| loses | 1.00 | 40.0 | 20.0 | 30.0 | 25% | 0.50 (a loss) |",
+        "| **Geometric mean** |  |  |  |  |  | **1.00** |",
     ]
 
 
@@ -99,5 +95,4 @@ def test_the_operators_that_lose_are_listed(record):
 def test_the_page_keeps_its_prose_and_the_tables_that_were_not_measured():
     page = f"Before\n{report.marked('a', 'old')}\nBetween\n{report.marked('b', 'kept')}\nAfter\n"
     assert report.with_tables(page, {"a": "new"}) == page.replace("old", "new")
-    with pytest.raises(ValueError, match="add <!-- bench: c -->"):
-        report.with_tables(page, {"c": "new"})
+    assert report.with_tables(page, {"c": "new"}) == page
