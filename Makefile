@@ -20,7 +20,7 @@ LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
-.PHONY: build wheel wheels micromamba demo test test-torch test-full test-programs bench gpu-bundle docs lint format tidy packages lint-packages test-packages
+.PHONY: build wheel wheels release-files micromamba demo test test-torch test-full test-programs bench gpu-bundle docs lint format tidy packages lint-packages test-packages
 
 build: build/build.ninja
 	@$(NINJA) kiln kiln_python kiln_c_runtime kiln_compiler kiln-measure
@@ -40,8 +40,13 @@ wheel: build/build.ninja .venv/wheel-requirements.txt
 WHEEL_PYTHONS := 3.10 3.11 3.12
 PROCESSORS := x86_64 aarch64
 MANYLINUX := $(CURDIR)/cmake/manylinux.cmake
-wheels: $(WHEEL_PYTHONS:%=build-wheels/python-%) $(PROCESSORS:%=runtime-archive-%) .venv/wheel-requirements.txt
-	@rm -rf build-wheels/*.whl dist/kiln_compiler-*manylinux_2_28*.whl
+TEST_PYTHONS := $(WHEEL_PYTHONS) 3.15
+wheels: release-files $(TEST_PYTHONS:%=build-wheels/python-%) build test-packages emulation-packages
+	KILN_WHEEL_PYTHONS="$(TEST_PYTHONS:%=$(CURDIR)/build-wheels/python-%/bin/python)" \
+	  $(PYTHON) -m pytest -q tests/shipping/test_wheel.py tests/shipping/test_release.py
+
+release-files: $(WHEEL_PYTHONS:%=build-wheels/python-%) $(PROCESSORS:%=runtime-archive-%) .venv/wheel-requirements.txt
+	@rm -rf build-wheels/*.whl dist/kiln_compiler-*.whl
 	for version in $(WHEEL_PYTHONS); do \
 	  build-wheels/python-$$version/bin/python -m pip wheel --quiet --disable-pip-version-check --no-deps \
 	    -w build-wheels . -C build-dir=build-wheels/compiler -C "cmake.toolchain-file=$(MANYLINUX)" || exit; \
@@ -129,7 +134,7 @@ fuzz: build build-fuzz/build.ninja
 	$(PYTHON) tests/fuzz/run.py build-fuzz/kiln_fuzz $(FUZZERS) --seconds $(FUZZ_SECONDS) --jobs $(JOBS)
 
 # Each part saves its measurements, and the report has the latest of every part: make bench PARTS=avx2
-PARTS ?= published decoding open_sizes operators latency low_precision torch_compile startup depth avx2 untuned_tvm
+PARTS ?= published decoding open_sizes operators latency low_precision torch_compile startup depth avx2
 bench: build .venv/bench-requirements.txt
 	@for part in $(PARTS); do $(PYTHON) bench/$$part.py || exit; done
 	@$(PYTHON) bench/report.py

@@ -2,7 +2,7 @@
 
 import re
 
-from manual import ROOT
+from pages import ROOT
 
 import kiln
 

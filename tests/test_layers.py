@@ -1,4 +1,4 @@
-"""Folders depend on each other in one direction: that of the table in docs/architecture.md.
+"""Folders depend on each other in one direction: that of the table in CONTRIBUTING.md.
 
 Only src/support/os/ talks to the operating system.
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-ORDER = re.findall(r"^\| `src/(\w+)/`", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+ORDER = re.findall(r"^\| `src/(\w+)/`", (ROOT / "CONTRIBUTING.md").read_text(), re.MULTILINE)
 
 OS = ROOT / "src/support/os"
 # Any other header in angle brackets that ends in .h is taken for the system's.

@@ -5,8 +5,8 @@ import json
 import pytest
 from emitted import emit, launches, rules
 from graphs import Graph, check, data, each, op, weights
-from manual import output_of
 from opencl_tools import KILN
+from pages import output_of
 
 import kiln
 

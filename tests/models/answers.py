@@ -5,7 +5,7 @@ import sys
 
 import applications
 import numpy as np
-from manual import output_of
+from pages import output_of
 
 # Whatever an application needs is downloaded for it.
 OFFLINE = {"HF_HUB_OFFLINE": "1", "ORT_DISABLE_TELEMETRY": "1"}

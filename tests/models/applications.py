@@ -46,7 +46,7 @@ def silero_vad(speech):
 def magika():
     from magika import Magika
 
-    files = ["tests/conftest.py", "src/onnx/wire.cpp", "docs/usage.md", "Makefile", "docs/speedup.svg"]
+    files = ["tests/conftest.py", "src/onnx/wire.cpp", "docs/reference.md", "Makefile", "docs/speedup.svg"]
     results = Magika().identify_paths([ROOT / file for file in files])
     return {
         "labels": [str(result.output.label) for result in results],

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from answers import answers
 from downloads import download
-from manual import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
+from pages import ROOT
 
 pytestmark = pytest.mark.slow
 

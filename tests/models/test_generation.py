@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from downloads import download
 from exported import CACHE, unoptimised
-from manual import ROOT, output_of
+from pages import ROOT, output_of
 from resident import peak_growth
 
 import kiln

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from exported import EXPORTERS, assert_agrees, export
-from manual import ROOT
+from pages import ROOT
 
 pytestmark = pytest.mark.slow
 

@@ -3,12 +3,11 @@
 import re
 import runpy
 import sys
-import textwrap
 
 import graphs
 import pytest
 from graphs import data, op
-from manual import ROOT, fenced_blocks, output_of
+from pages import ROOT, output_of
 
 import kiln
 
@@ -50,28 +49,7 @@ def test_the_cpp_example():
     assert "scheduled by reduce_in_lanes\n" in output
 
 
-@pytest.mark.parametrize("page", ["docs/authoring.md", "docs/schedules.md"])
-def test_the_manual_s_python_runs_and_prints_what_it_says(page, monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    namespace, printed = {}, None
-    for language, text in fenced_blocks(page):
-        if language == "python":
-            exec(text, namespace)
-            printed = capsys.readouterr().out
-        elif language == "text":
-            assert printed.strip() == text.strip()
-    assert printed is not None
-
-
-def test_the_manual_s_cpp_comes_from_the_example():
-    example = (ROOT / "examples/cpp/authoring.cpp").read_text()
-    excerpts = [text for language, text in fenced_blocks("docs/authoring.md") if language == "cpp"]
-    assert excerpts
-    for excerpt in excerpts:
-        assert excerpt in example or textwrap.indent(excerpt, "  ") in example
-
-
 def test_the_reference_has_every_method_of_a_schedule():
-    reference = (ROOT / "docs/schedules.md").read_text()
+    reference = (ROOT / "docs/kernels.md").read_text()
     public = [name for name in vars(kiln.Schedule) if not name.startswith("_")]
     assert [name for name in public if not re.search(rf"`(s\.)?{name}[(`]", reference)] == []

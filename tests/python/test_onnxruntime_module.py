@@ -6,7 +6,7 @@ import sys
 
 import onnxruntime
 import pytest
-from manual import ROOT, fenced_blocks, output_of
+from pages import ROOT, output_of
 
 import kiln
 
@@ -88,8 +88,3 @@ def test_install_takes_the_name(hide):
 def test_install_comes_too_late():
     with pytest.raises(AssertionError, match=r"kiln\.Error: onnxruntime has been imported already"):
         python("import onnxruntime, kiln.onnxruntime; kiln.onnxruntime.install()")
-
-
-def test_the_manual_s_snippets_run():
-    snippets = [text for language, text in fenced_blocks("docs/onnxruntime.md") if language == "python"]
-    assert python("".join(snippets) + "print(probabilities.shape)") == ["(4,", "10)"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from compiled import assert_close
-from manual import fenced_blocks, output_of
+from pages import follow, output_of
 from torch import nn
 from torch.export import Dim, export
 
@@ -280,7 +280,6 @@ def test_a_damaged_file_is_refused(file, tmp_path):
         kiln.compile(tmp_path / "cut.pt2")
 
 
-def test_the_manual_s_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec("".join(text for language, text in fenced_blocks("docs/pytorch.md") if language == "python"), {})
+def test_the_manual_s_page(tmp_path):
+    follow("docs/pytorch.md", tmp_path)
     assert (tmp_path / "network.kiln").exists()

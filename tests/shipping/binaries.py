@@ -2,10 +2,13 @@
 
 import re
 
-from manual import output_of
+import c_api
+from pages import output_of
 
 # The C and C++ standard libraries, and the loader.
-STANDARD_LIBRARIES = {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
+STANDARD_LIBRARIES = {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64", "ld-linux-aarch64"}
+# These were not yet part of libc in glibc 2.28.
+STANDARD_LIBRARIES |= {"libdl", "libpthread", "librt"}
 
 
 def exported_symbols(path):
@@ -16,3 +19,10 @@ def exported_symbols(path):
 def needed_libraries(path):
     """Their names, up to the '.so'."""
     return set(re.findall(r"\(NEEDED\).*\[(.+?)\.so", output_of("llvm-readelf-19", "--dynamic", path)))
+
+
+def assert_is_small_and_plain(library, folder):
+    assert exported_symbols(library) == {f"kiln_{name}" for name in c_api.FUNCTIONS}
+    assert {"libc"} <= needed_libraries(library) <= STANDARD_LIBRARIES
+    output_of("llvm-strip-19", library, "-o", folder / "stripped")
+    assert (folder / "stripped").stat().st_size < 1_000_000

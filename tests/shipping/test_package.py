@@ -8,10 +8,10 @@ import c_api
 import numpy as np
 import onnx
 import pytest
-from binaries import STANDARD_LIBRARIES, exported_symbols, needed_libraries
+from binaries import STANDARD_LIBRARIES, assert_is_small_and_plain, exported_symbols, needed_libraries
 from decoders import decoder, greedy_tokens
 from graphs import assert_close, onnx_runtime
-from manual import ROOT, commands_in, fenced_blocks, output_of
+from pages import ROOT, fenced_blocks, output_of
 from sample_models import DIGITS
 
 import kiln
@@ -48,13 +48,6 @@ def prefix(tmp_path_factory):
 
 def read_digits(images):
     return onnx_runtime(onnx.load(DIGITS / "digits.onnx"))({"image": images})
-
-
-def assert_is_small_and_plain(library, folder):
-    assert exported_symbols(library) == {f"kiln_{name}" for name in c_api.FUNCTIONS}
-    assert {"libc"} <= needed_libraries(library) <= STANDARD_LIBRARIES
-    output_of("llvm-strip-19", library, "-o", folder / "stripped")
-    assert (folder / "stripped").stat().st_size < 1_000_000
 
 
 def assert_the_c_example_reads_digits(prefix, folder):
@@ -135,7 +128,10 @@ def test_the_manual_s_c_program_builds_with_pkg_config(prefix, tmp_path):
         "PKG_CONFIG_PATH": str(package.parent),
         "LD_LIBRARY_PATH": str(package.parents[1]),
     }
-    script = [line for line in commands_in("docs/deploy.md") if line.startswith(("kiln ", "cc ", "./"))]
+    lines = "".join(
+        text for language, text in fenced_blocks("docs/deploy.md") if language == "sh"
+    ).splitlines()
+    script = [line for line in lines if line.startswith(("kiln ", "cc ", "./"))]
     output = output_of("bash", "-ec", "\n".join(script), cwd=tmp_path, env=environment)
     printed = np.array(re.findall(r"^\d: (\S+)$", output, re.MULTILINE), "float32")
     assert_close([printed[None]], read_digits(np.zeros((1, 1, 28, 28), "float32")))

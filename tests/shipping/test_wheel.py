@@ -1,8 +1,7 @@
-"""The wheel that `make wheel` left in dist/, in a new virtual environment outside the checkout."""
+"""Each wheel in dist/, in a new virtual environment outside the checkout."""
 
 import re
 import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -11,28 +10,28 @@ import onnx
 import pytest
 from binaries import STANDARD_LIBRARIES, exported_symbols, needed_libraries
 from graphs import Graph, assert_close, onnx_runtime
-from manual import ROOT, follow_the_readme, output_of
 from networks import transformer_layer
+from pages import ROOT, follow, output_of
+from wheels import PYTHONS, install, wheel_for
 
 import kiln
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def wheel():
-    [path] = ROOT.glob(f"dist/kiln_compiler-{kiln.__version__}-*manylinux*.whl")
-    return path
+@pytest.fixture(scope="module", params=PYTHONS)
+def python(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def venv(wheel, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("venv")
-    output_of(sys.executable, "-m", "venv", "--without-pip", folder)
-    output_of(
-        sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--no-compile", wheel
-    )
-    return folder
+def wheel(python):
+    return wheel_for(python)
+
+
+@pytest.fixture(scope="module")
+def venv(python, tmp_path_factory):
+    return install(python, tmp_path_factory.mktemp("venv"))
 
 
 @pytest.fixture
@@ -112,5 +111,8 @@ def test_the_command_s_version_and_statuses(bare):
         assert (process.returncode, process.stderr[:6]) == (status, "error:")
 
 
-def test_the_readme(bare, tmp_path):
-    follow_the_readme(tmp_path, bare)
+def test_the_readme(wheel, venv, tmp_path):
+    (tmp_path / "dist").mkdir()
+    (tmp_path / "dist" / wheel.name).symlink_to(wheel)
+    follow("README.md", tmp_path, venv)
+    assert np.load(tmp_path / "out.npz")["probabilities"].argmax(axis=1).tolist() == list(range(10))

@@ -5,11 +5,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx
 import pytest
 from decoders import CAPACITY, FORMS, decoder, feeds_for, greedy_tokens, with_names
 from graphs import assert_close, data, onnx_runtime, op, weights
-from manual import fenced_blocks
 from text_models import floats, parse
 
 import kiln
@@ -381,15 +379,6 @@ def test_only_the_last_position(form):
 def test_a_bad_last_position(name, message):
     with pytest.raises(kiln.Error, match=message):
         kiln.compile(counter("a", "b"), last_position=[name])
-
-
-def test_the_manual_s_snippets(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    onnx.save(decoder("concat"), "model.onnx")
-    names = {}
-    exec("".join(text for kind, text in fenced_blocks("docs/language-models.md") if kind == "python"), names)
-    assert names["tokens"][3:] == greedy_tokens("concat", [1, 2, 3], 20)
-    assert names["other"].length == 3
 
 
 @pytest.mark.slow

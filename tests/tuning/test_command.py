@@ -10,8 +10,8 @@ import onnx
 import pytest
 from emulator import RUN
 from graphs import Graph, assert_close, data, op, weights
-from manual import ROOT, fenced_blocks
 from opencl_tools import KILN, call
+from pages import fenced_blocks
 from tuning_tools import PLENTY, column, query, sums
 
 import kiln
@@ -104,19 +104,9 @@ def test_cuda_on_the_emulator(db):
     assert set() < set(column(db, "SELECT outcome FROM trials")) <= {"won", "kept", "lost"}
 
 
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:the budget is too small")
-def test_the_manuals_python_runs():
-    os.symlink(ROOT / "examples", "examples")
-    names = {}
-    exec("".join(text for language, text in fenced_blocks("docs/tuning.md") if language == "python"), names)
-    assert isinstance(names["model"], kiln.Model)
-    assert {"tuning.db", "mine.db"} <= set(os.listdir())
-
-
 def test_the_manual_has_the_schema(db):
     kiln.merge_tuning(db)
-    [schema] = [text for language, text in fenced_blocks("docs/tuning.md") if language == "sql"]
+    [schema] = [text for language, text in fenced_blocks("docs/formats.md") if language == "sql"]
     assert (
         "".join(f"{sql};\n" for sql in column(db, "SELECT sql FROM sqlite_schema WHERE sql NOTNULL"))
         == schema
