@@ -83,25 +83,50 @@ std::optional<std::string> refusal_of(const Model& model, const Feeds& feeds) {
   }
 }
 
+/// The first choice of integers that the model accepts at these sizes. Otherwise, why it refused the first.
+std::variant<Feeds, std::string> accepted_feeds(const Model& model, const Feeds& given,
+                                                const CompileOptions& options, const DimValues& dims) {
+  const auto integers = filter(model.inputs(), [&](const PortInfo& input) {
+    return !given.contains(input.name) && is_integer(input.dtype);
+  });
+  if (integers.empty() && model.dims().empty()) return completed(model, given, options, dims, {});
+  std::string first_refusal;
+  for (const Wholes& wholes : choices_for(integers)) {
+    Feeds feeds = completed(model, given, options, dims, wholes);
+    const auto refusal = refusal_of(model, feeds);
+    if (!refusal) return feeds;
+    if (first_refusal.empty()) first_refusal = *refusal;
+  }
+  return first_refusal;
+}
+
+int64_t flops_of_a_run(const Model& model, const Feeds& feeds) {
+  int64_t flops = 0;
+  for (const LaunchCost& cost : model.profile(feeds)) flops += cost.flops;
+  return flops;
+}
+
 }  // namespace
 
-RandomFeeds with_random_feeds(const Model& model, const Feeds& given, const CompileOptions& options) {
+RandomFeeds with_random_feeds(const Model& model, const Feeds& given, const CompileOptions& options,
+                              std::optional<int64_t> most_flops) {
   const auto missing =
       filter(model.inputs(), [&](const PortInfo& input) { return !given.contains(input.name); });
-  const auto integers = filter(missing, [](const PortInfo& input) { return is_integer(input.dtype); });
   if (missing.empty()) return {given};
-  const bool may_be_refused = !integers.empty() || !model.dims().empty();
 
+  std::optional<RandomFeeds> smallest;
   std::string first_refusal;
   for (const auto& [dims, chosen] : sizes_to_try(model, given, options)) {
-    for (const Wholes& wholes : choices_for(integers)) {
-      RandomFeeds made{completed(model, given, options, dims, wholes)};
-      for (const std::string& name : chosen) made.chosen[name] = dims.at(name);
-      const auto refusal = may_be_refused ? refusal_of(model, made.feeds) : std::nullopt;
-      if (!refusal) return made;
+    const auto outcome = accepted_feeds(model, given, options, dims);
+    if (const auto* refusal = std::get_if<std::string>(&outcome)) {
       if (first_refusal.empty()) first_refusal = *refusal;
+      continue;
     }
+    smallest = RandomFeeds{.feeds = std::get<Feeds>(outcome), .is_reduced = smallest.has_value()};
+    for (const std::string& name : chosen) smallest->chosen[name] = dims.at(name);
+    if (!most_flops || chosen.empty() || flops_of_a_run(model, smallest->feeds) <= *most_flops) break;
   }
+  if (smallest) return *smallest;
   fail("{}\n  hint: input '{}' was made up; give it with --input, or its size with --dim", first_refusal,
        fmt::join(map(missing, &PortInfo::name), "' and input '"));
 }

@@ -11,7 +11,9 @@ namespace kiln::cli {
 std::string check_command(const Arguments& arguments) {
   const std::string file = arguments.file.string();
   reject_if_compiled(arguments);
-  const Job job = with_invented_feeds(open_job(arguments), arguments);
+  // About a minute of the interpreter's time.
+  constexpr int64_t kMostFlops = 500'000'000;
+  const Job job = with_invented_feeds(open_job(arguments), arguments, kMostFlops);
   const auto source = open_source(arguments);
   const double tolerance =
       arguments.tolerance ? *arguments.tolerance : usual_tolerance(*source, job.model, job.options);

@@ -35,6 +35,7 @@ std::string SizesRun::to_text(const Model& model) const {
       return "--dim " + as_shell_word(fmt::format("{}={}", dim.first, dim.second));
     });
     text += wrapped("chose    ", flags);
+    if (is_reduced) text += "         These are smaller than usual, since the interpreter is slow.\n";
     text += "         For other sizes, change those options, or give --input.\n";
   }
   return text.empty() ? text : text + '\n';

@@ -14,6 +14,8 @@ struct SizesRun {
   std::map<std::string, std::vector<int64_t>> input_shapes;
   /// The dimensions that Kiln chose.
   DimValues chosen;
+  /// Whether they are smaller than usual, for the interpreter's sake.
+  bool is_reduced = false;
 
   /// Such as "image: float32[1, 3, 224, 224]", for each input in the model's order.
   std::vector<std::string> describe_inputs(const Model& model) const;

@@ -91,6 +91,12 @@ def test_a_report_has_the_shapes_and_how_to_choose_others(shell, command):
     assert (report["inputs"], report["chosen_dims"]) == ({"x": [2, 7]}, {})
 
 
+@pytest.mark.slow
+def test_check_takes_a_size_that_the_interpreter_can_finish(shell):
+    onnx.save(Graph(op.MatMul(data(1, "n", 2048, name="x"), weights(2048, 2048))).model, shell / "m.onnx")
+    assert "chose    --dim n=32\n         These are smaller than usual" in shell.output("check", "m.onnx")
+
+
 def save_through_a_handle(save):
     def write(path, array):
         with path.open("wb") as file:
