@@ -32,7 +32,7 @@ wheel: build/build.ninja .venv/wheel-requirements.txt
 	@$(NINJA) kiln_wheel
 	@rm -rf build/wheel/*.whl dist/kiln_compiler-*.whl
 	$(PYTHON) -m pip wheel --quiet --disable-pip-version-check --no-deps --no-build-isolation -w build/wheel . \
-	  --config-settings cmake.source-dir=cmake/wheel_from_build
+	  -C cmake.source-dir=cmake/wheel_from_build -C wheel.py-api=
 	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair -w dist build/wheel/*.whl
 
 # Wheels and runtime archives for any Linux with glibc 2.28 or later, from conda-forge's compilers and Pythons.
@@ -57,7 +57,7 @@ release-files: $(WHEEL_PYTHONS:%=build-wheels/python-%) $(PROCESSORS:%=runtime-a
 runtime-archive-%: build-wheels/toolchain
 	cmake -S . -B build-wheels/runtime-$* -G Ninja --toolchain "$(MANYLINUX)" -DKILN_PROCESSOR=$* \
 	  -DKILN_RUNTIME_ONLY=ON -DCMAKE_CXX_FLAGS_RELEASE=-O2 -DCMAKE_INSTALL_LIBDIR=lib --log-level=WARNING
-	ninja -C build-wheels/runtime-$* package
+	cd build-wheels/runtime-$* && ninja kiln_c_runtime && cpack
 	@mkdir -p dist && mv build-wheels/runtime-$*/kiln-runtime-*.tar.gz dist
 
 # The header-only libraries suit any system, so they are the ones that the tests were built with.

@@ -1,10 +1,10 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
-# From Python 3.12 on, one extension serves every later version.
+# Where pip builds it for Python 3.12 or later, one extension serves every later version.
 nanobind_add_module(kiln_python STABLE_ABI NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${bindings})
 target_link_libraries(kiln_python PRIVATE kiln_cli)
 target_include_directories(kiln_python PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

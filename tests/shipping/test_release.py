@@ -17,6 +17,8 @@ from pages import ROOT, follow, output_of
 from sample_models import DIGITS
 from wheels import RELEASE_PYTHONS, install, wheel_for
 
+import kiln
+
 TOOLCHAIN = ROOT / "build-wheels/toolchain"
 SAMPLES = DIGITS / "samples.npz"
 
@@ -68,18 +70,14 @@ def test_an_archive_of_the_runtime(processor, arch, tmp_path, monkeypatch):
     triple = f"{processor}-conda-linux-gnu"
     compiler = [TOOLCHAIN / "bin/clang", f"--target={triple}", "-fuse-ld=lld", "-I", prefix / "include"]
     output_of(*compiler, ROOT / "examples/c/run_model.c", library, "-o", "run_model")
-    kiln = ROOT / ".venv/bin/kiln"
-    output_of(
-        kiln, "pack", DIGITS / "digits.onnx", "--target", f"cpu:arch={arch}", "-i", SAMPLES, "-o", "pack"
-    )
+    kiln.compile(DIGITS / "digits.onnx", target=f"cpu:arch={arch}").save("digits.kiln")
     images = np.load(SAMPLES)["image"]
     images.tofile("input0.bin")
 
     command = on_old_linux(processor, library.parent)
-    output_of(*command, "./run_model", "pack/model.kiln", ".", "10x1x28x28")
+    output_of(*command, "./run_model", "digits.kiln", ".", "10x1x28x28")
     expected = onnx_runtime(onnx.load(DIGITS / "digits.onnx"))({"image": images})
     assert_close([np.fromfile("output0.bin", "float32").reshape(10, 10)], expected)
-    assert '"launches"' in output_of(*command, prefix / "bin/kiln-measure", "pack", "--runs", "1")
 
 
 @pytest.fixture(scope="module")

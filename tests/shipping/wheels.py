@@ -14,7 +14,7 @@ PYTHONS = RELEASE_PYTHONS or [sys.executable]
 
 def wheel_for(python):
     minor = int(output_of(python, "-c", "import sys; print(sys.version_info.minor)"))
-    tag = "cp312-abi3" if minor >= 12 else f"cp3{minor}-cp3{minor}"
+    tag = "cp312-abi3" if RELEASE_PYTHONS and minor >= 12 else f"cp3{minor}-cp3{minor}"
     [path] = ROOT.glob(f"dist/kiln_compiler-{kiln.__version__}-{tag}-*manylinux*.whl")
     return path
 
