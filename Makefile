@@ -51,8 +51,8 @@ release-files: $(WHEEL_PYTHONS:%=build-wheels/python-%) $(PROCESSORS:%=runtime-a
 	  build-wheels/python-$$version/bin/python -m pip wheel --quiet --disable-pip-version-check --no-deps \
 	    -w build-wheels . -C build-dir=build-wheels/compiler -C "cmake.toolchain-file=$(MANYLINUX)" || exit; \
 	done
-	PATH="$(CURDIR)/.venv/bin:$$PATH" AUDITWHEEL_LD_LIBRARY_PATH=build-wheels/toolchain/lib \
-	  auditwheel repair --plat manylinux_2_28_x86_64 --only-plat -w dist build-wheels/*.whl
+	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --ldpaths "$(CURDIR)/build-wheels/toolchain/lib" \
+	  --plat manylinux_2_28_x86_64 --only-plat -w dist build-wheels/*.whl
 
 runtime-archive-%: build-wheels/toolchain
 	cmake -S . -B build-wheels/runtime-$* -G Ninja --toolchain "$(MANYLINUX)" -DKILN_PROCESSOR=$* \
