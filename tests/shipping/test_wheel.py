@@ -70,7 +70,7 @@ def test_it_keeps_llvm_to_itself_and_brings_its_libraries(venv):
     assert needed - {path.name.partition(".so")[0] for path in bundled} <= {*STANDARD_LIBRARIES, "libz"}
 
 
-def test_the_command_needs_no_toolchain_and_no_checkout(venv, bare, check_outputs, tmp_path):
+def test_the_command_needs_no_toolchain_and_no_checkout(python, venv, bare, check_outputs, tmp_path):
     # The loader notes each library that these, or any process they start, bring in.
     traced = bare | {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(tmp_path / "loaded")}
     output_of("kiln", "compile", "model.onnx", env=traced)
@@ -81,7 +81,11 @@ def test_the_command_needs_no_toolchain_and_no_checkout(venv, bare, check_output
     assert len(logs) == 2
     libraries = [Path(path) for path in re.findall(r"calling init: (.+)", "".join(logs))]
     assert any(path.is_relative_to(venv) for path in libraries)
-    assert [path for path in libraries if path.is_relative_to(ROOT)] == []
+    # The Pythons of `make wheels` lie in the checkout too.
+    own_python = Path(python).resolve().parents[1]
+    assert [
+        path for path in libraries if path.is_relative_to(ROOT) and not path.is_relative_to(own_python)
+    ] == []
     assert [path for path in libraries if re.search("llvm|lld|clang", path.name, re.IGNORECASE)] == []
 
 
