@@ -1,6 +1,7 @@
 """The page of `kiln profile --html`, in a browser."""
 
 import itertools
+import re
 import json
 
 import numpy
@@ -45,10 +46,14 @@ def write_page(shell, *arguments):
 
 @pytest.fixture(scope="module")
 def digits(tmp_path_factory):
-    """The page, and the terminal's rows from the same runs."""
+    """The page, and the terminal's rows from the same runs. A kernel's ends with its rules and first node."""
     shell = Shell(tmp_path_factory.mktemp("digits"))
-    table = write_page(shell, DIGITS / "digits.onnx", "--dim", "batch=4").partition("\n\n")[0]
-    return shell / "page.html", [line.split() for line in table.splitlines()]
+    table = write_page(shell, DIGITS / "digits.onnx", "--dim", "batch=4", "--all").split("\n\n")[1]
+    headings, *kernels, total = (row.splitlines() for row in re.split(r"\n(?! )", table))
+    assert len(kernels) >= 3
+    origins = [re.match(r"  ([^ ;]+).*; ([^ ,]+)", lines[-1]).groups() for lines in kernels]
+    rows = [[*lines[0].split(), *origin] for lines, origin in zip(kernels, origins, strict=True)]
+    return shell / "page.html", [headings[0].split(), *rows, total[0].split()]
 
 
 @pytest.fixture
@@ -60,7 +65,8 @@ def rows(browser, digits):
 
 def test_the_table_is_the_terminals(browser, rows):
     cells = browser.each("#kernels tr", "[...node.cells].map((cell) => cell.textContent).filter(Boolean)")
-    assert cells == [row[:8] for row in rows]
+    assert [row[1:] for row in cells] == [row[1:8] for row in rows]
+    assert all(own[0].startswith(row[0].removesuffix("...")) for own, row in zip(cells, rows, strict=True))
 
 
 def test_a_column_sorts(browser, rows):
@@ -75,11 +81,12 @@ def test_each_kernel_shows_its_rule_nodes_trace_and_code(browser, rows):
         stage: kiln.emit(DIGITS / "digits.onnx", stage, dims={"batch": 4})
         for stage in ("trace", "scheduled", "asm")
     }
-    for number, (name, *_, rules, first_node) in enumerate(row[:11] for row in rows[1:-1]):
+    for number, (clipped_name, *_, rules, first_node) in enumerate(rows[1:-1]):
         browser.click(f"tbody tr[data-row='{number}']")
-        assert browser.each("#detail h2") == [name]
+        (name,) = browser.each("#detail h2")
+        assert name.startswith(clipped_name.removesuffix("..."))
         assert browser.each("#rule-names li") == rules.split("+")
-        assert browser.each("#nodes li")[0] == first_node.rstrip(",")
+        assert browser.each("#nodes li")[0] == first_node
         for tab, (stage, whole) in enumerate(emitted.items(), 1):
             browser.click(f".tabs button:nth-child({tab})")
             (text,) = browser.each("#detail pre")
