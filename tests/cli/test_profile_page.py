@@ -1,8 +1,8 @@
 """The page of `kiln profile --html`, in a browser."""
 
 import itertools
-import re
 import json
+import re
 
 import numpy
 import onnx
@@ -106,9 +106,10 @@ def test_the_roofline_orders_kernels_as_their_figures_do(browser, rows):
         assert a_y > b_y or float(a[4]) >= float(b[4])
 
     browser.click("#roofline circle:last-of-type")
-    name = circles[-1][0][0]
+    (name,) = browser.each("#detail h2")
+    assert name.startswith(circles[-1][0][0].removesuffix("..."))
     assert browser.each("#tip")[0].startswith(f"{name}\n")
-    assert browser.each("#detail h2") == browser.each("tr.chosen td:first-child") == [name]
+    assert browser.each("tr.chosen td:first-child") == [name]
 
 
 @pytest.mark.usefixtures("rows")
