@@ -35,7 +35,7 @@ ANDROID_FUNCTIONS = """
     access aligned_alloc chmod clock_gettime close dlclose dlerror dlopen dlsym fchmod fprintf free fstat
     fsync getauxval getenv getpid linkat lstat madvise memchr memcmp memcpy memfd_create memmove memset
     mkdir mmap mremap munmap open pread pthread_mutex_lock pthread_mutex_unlock pthread_self
-    pthread_setname_np pthread_sigmask
+    pthread_setname_np pthread_sigmask read
     rename sched_getaffinity sched_yield sigaddset sigemptyset snprintf stat stderr strcmp strlen syscall
     sysconf time tolower unlink utimensat write
 """

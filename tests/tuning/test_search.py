@@ -241,7 +241,10 @@ def test_a_size_that_nobody_chose_is_pointed_out(db, recwarn):
     assert len(recwarn) == 0
 
 
-def test_ctrl_c_stops_the_search_and_its_child(db):
+def test_ctrl_c_stops_the_search_and_its_child(db, request):
+    # A shell starts a job in the background with SIGINT ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     tuner, note = os.getpid(), db.with_name("child")
 
     def rule(s, block, target):
