@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/extent_formula.h"
 #include "runtime/sizes.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -68,10 +69,8 @@ class ShapeConditions {
     }
   }
 
-  size_t count() const { return conditions_.size(); }
-
-  /// How many hold, before the first that does not.
-  size_t count_met(const DimValues& values) const {
+  /// Its position. None if all hold.
+  std::optional<size_t> first_broken(const DimValues& values) const {
     const std::vector<int64_t> dims = map(program_.dims, [&](const runtime::Dim& dim) {
       return values.contains(dim.name) ? values.at(dim.name) : std::clamp<int64_t>(0, dim.min, dim.max);
     });
@@ -82,7 +81,7 @@ class ShapeConditions {
       }
       if (sizes[conditions_[met]] == 0) return met;
     }
-    return conditions_.size();
+    return std::nullopt;
   }
 
   /// Whether the condition at that position mentions the dimension.
@@ -95,13 +94,6 @@ class ShapeConditions {
  private:
   const runtime::Program& program_;
   std::vector<runtime::SizeId> conditions_;
-};
-
-/// A dimension that is Kiln's to choose.
-struct OpenDim {
-  std::string name;
-  DimRange range;
-  int64_t usual = 1;
 };
 
 /// Dimensions that take one new size together.
@@ -132,7 +124,7 @@ std::optional<DimValues> mend(size_t broken, const DimValues& values, const std:
       const double change = std::abs(std::log(static_cast<double>(size) / static_cast<double>(now)));
       if (change >= least_change) continue;
       for (const auto& [name, range, usual] : move) trial[name] = std::clamp(size, range.min, range.max);
-      if (conditions.count_met(trial) <= broken) continue;
+      if (conditions.first_broken(trial).value_or(SIZE_MAX) <= broken) continue;
       least_change = change;
       best = trial;
     }
@@ -142,8 +134,8 @@ std::optional<DimValues> mend(size_t broken, const DimValues& values, const std:
 
 /// Stops at a condition that cannot be mended, whose error a run will then give.
 void meet_conditions(DimValues& values, const std::vector<OpenDim>& open, const ShapeConditions& conditions) {
-  while (conditions.count_met(values) < conditions.count()) {
-    const auto mended = mend(conditions.count_met(values), values, open, conditions);
+  while (const auto broken = conditions.first_broken(values)) {
+    const auto mended = mend(*broken, values, open, conditions);
     if (!mended) return;
     values = *mended;
   }
@@ -165,56 +157,63 @@ std::optional<int64_t> usual_size(const Model& model, const std::string& name) {
   return std::nullopt;
 }
 
-bool is_too_large(const PortInfo& input, const DimValues& values, const std::vector<std::string>& chosen) {
+double count_elements(const PortInfo& input, const DimValues& values) {
   double elements = 1;
-  bool can_shrink = false;
   for (const PortExtent& extent : input.shape) {
-    const auto* name = std::get_if<std::string>(&extent);
-    if (name == nullptr) {
-      elements *= static_cast<double>(std::get<int64_t>(extent));
-    } else if (values.contains(*name)) {
-      elements *= static_cast<double>(values.at(*name));
-      can_shrink = can_shrink || contains(chosen, *name);
-    }
+    elements *= static_cast<double>(value_of(extent, values).value_or(1));
   }
-  return can_shrink && elements > kMostElements;
+  return elements;
 }
 
 }  // namespace
 
-std::vector<Sizes> sizes_to_try(const Model& model, const Feeds& given, const CompileOptions& options) {
-  DimValues decided;
+SizesToTry::SizesToTry(const Model& model, const Feeds& given, const CompileOptions& options)
+    : model_(model) {
   for (const PortInfo& input : model.inputs()) {
-    if (options.shapes.contains(input.name)) learn_dims(decided, input, options.shapes.at(input.name));
-    if (given.contains(input.name)) learn_dims(decided, input, given.at(input.name).shape());
+    if (options.shapes.contains(input.name)) learn_dims(decided_, input, options.shapes.at(input.name));
+    if (given.contains(input.name)) learn_dims(decided_, input, given.at(input.name).shape());
   }
-  std::vector<OpenDim> open;
-  int64_t largest = 1;
   for (const DimInfo& dim : model.dims()) {
     const auto asked = options.dims.find(dim.name);
     const DimRange range = asked != options.dims.end() ? asked->second : DimRange{dim.min, dim.max};
     const std::optional<int64_t> usual = usual_size(model, dim.name);
-    if (range.min == range.max || !usual) decided.emplace(dim.name, range.min);
-    if (decided.contains(dim.name)) continue;
-    open.push_back({dim.name, range, *usual});
-    largest = std::max(largest, *usual);
+    if (range.min == range.max || !usual) decided_.emplace(dim.name, range.min);
+    if (decided_.contains(dim.name)) continue;
+    open_.push_back({dim.name, range, *usual});
+    largest_ = std::max(largest_, *usual);
   }
+}
 
-  const ShapeConditions conditions(model.program());
-  const std::vector<std::string> chosen = map(open, &OpenDim::name);
-  std::vector<DimValues> trials;
-  for (int64_t divisor = 1; divisor <= largest; divisor *= 2) {
-    DimValues values = decided;
-    for (const auto& [name, range, usual] : open) {
-      values[name] = std::clamp(std::max<int64_t>(usual / divisor, 1), range.min, range.max);
-    }
-    const bool is_last = 2 * divisor > largest;
-    const auto is_large = [&](const PortInfo& input) { return is_too_large(input, values, chosen); };
-    if (!is_last && std::ranges::any_of(model.inputs(), is_large)) continue;
-    meet_conditions(values, open, conditions);
-    append_unique(trials, values);
+std::optional<DimValues> SizesToTry::next() {
+  const ShapeConditions conditions(model_.program());
+  const DimValues smallest = usual_over(largest_);
+  while (divisor_ <= largest_) {
+    DimValues values = usual_over(divisor_);
+    divisor_ *= 2;
+    const auto is_needlessly_large = [&](const PortInfo& input) {
+      return count_elements(input, values) > std::max(kMostElements, count_elements(input, smallest));
+    };
+    if (std::ranges::any_of(model_.inputs(), is_needlessly_large)) continue;
+    meet_conditions(values, open_, conditions);
+    if (!contains(tried_, values)) return tried_.emplace_back(values);
   }
-  return map(trials, [&](const DimValues& values) { return Sizes{values, chosen}; });
+  return std::nullopt;
+}
+
+DimValues SizesToTry::usual_over(int64_t divisor) const {
+  DimValues values = decided_;
+  for (const auto& [name, range, usual] : open_) {
+    values[name] = std::clamp(std::max<int64_t>(usual / divisor, 1), range.min, range.max);
+  }
+  return values;
+}
+
+std::optional<int64_t> value_of(const PortExtent& extent, const DimValues& dims) {
+  const auto* name = std::get_if<std::string>(&extent);
+  if (name == nullptr) return std::get<int64_t>(extent);
+  if (dims.contains(*name)) return dims.at(*name);
+  const auto formula = parse_extent(*name, {dims.begin(), dims.end()});
+  return formula ? formula->as_int() : std::nullopt;
 }
 
 }  // namespace kiln

@@ -2,7 +2,6 @@
 
 #include <random>
 
-#include "frontend/extent_formula.h"
 #include "ir/scalar.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -26,14 +25,9 @@ Array random_array(DType dtype, std::vector<int64_t> shape, std::optional<uint64
 
 std::vector<int64_t> shape_for(const PortInfo& input, const DimValues& dims) {
   return map(input.shape, [&](const PortExtent& extent) {
-    const auto* name = std::get_if<std::string>(&extent);
-    if (name == nullptr) return std::get<int64_t>(extent);
-    if (dims.contains(*name)) return dims.at(*name);
-    const auto formula = parse_extent(*name, {dims.begin(), dims.end()});
-    if (!formula) {
-      fail("input '{}' has the extent {}, so its shape or its value must be given", input.name, *name);
-    }
-    return formula->as_int().value();
+    if (const auto value = value_of(extent, dims)) return *value;
+    fail("input '{}' has the extent {}, so its shape or its value must be given", input.name,
+         std::get<std::string>(extent));
   });
 }
 
@@ -71,11 +65,21 @@ std::vector<Wholes> choices_for(const std::vector<PortInfo>& integers) {
   return choices;
 }
 
-/// Why the model does not take these inputs, if it does not. Any other failure, as of a device, passes on.
-std::optional<std::string> refusal_of(const Model& model, const Feeds& feeds) {
+/// Inputs that the model takes, and the work of a run on them.
+struct Accepted {
+  Feeds feeds;
+  int64_t flops = 0;
+};
+
+/// Or else why the model does not take them.
+using Outcome = std::variant<Accepted, std::string>;
+
+/// Any failure but a refusal, as of a device, passes on.
+Outcome try_run(const Model& model, const Feeds& feeds) {
   try {
-    model.run(feeds);
-    return std::nullopt;
+    Accepted accepted = {feeds};
+    for (const LaunchCost& cost : model.profile(feeds)) accepted.flops += cost.flops;
+    return accepted;
   } catch (const ArgumentError& error) {
     return error.what();
   } catch (const ConditionError& error) {
@@ -84,26 +88,19 @@ std::optional<std::string> refusal_of(const Model& model, const Feeds& feeds) {
 }
 
 /// The first choice of integers that the model accepts at these sizes. Otherwise, why it refused the first.
-std::variant<Feeds, std::string> accepted_feeds(const Model& model, const Feeds& given,
-                                                const CompileOptions& options, const DimValues& dims) {
+Outcome try_sizes(const Model& model, const Feeds& given, const CompileOptions& options,
+                  const DimValues& dims) {
   const auto integers = filter(model.inputs(), [&](const PortInfo& input) {
     return !given.contains(input.name) && is_integer(input.dtype);
   });
-  if (integers.empty() && model.dims().empty()) return completed(model, given, options, dims, {});
-  std::string first_refusal;
+  if (integers.empty() && model.dims().empty()) return Accepted{completed(model, given, options, dims, {})};
+  std::optional<Outcome> first;
   for (const Wholes& wholes : choices_for(integers)) {
-    Feeds feeds = completed(model, given, options, dims, wholes);
-    const auto refusal = refusal_of(model, feeds);
-    if (!refusal) return feeds;
-    if (first_refusal.empty()) first_refusal = *refusal;
+    Outcome outcome = try_run(model, completed(model, given, options, dims, wholes));
+    if (std::holds_alternative<Accepted>(outcome)) return outcome;
+    if (!first) first = outcome;
   }
-  return first_refusal;
-}
-
-int64_t flops_of_a_run(const Model& model, const Feeds& feeds) {
-  int64_t flops = 0;
-  for (const LaunchCost& cost : model.profile(feeds)) flops += cost.flops;
-  return flops;
+  return first.value();
 }
 
 }  // namespace
@@ -114,17 +111,22 @@ RandomFeeds with_random_feeds(const Model& model, const Feeds& given, const Comp
       filter(model.inputs(), [&](const PortInfo& input) { return !given.contains(input.name); });
   if (missing.empty()) return {given};
 
+  SizesToTry sizes(model, given, options);
   std::optional<RandomFeeds> smallest;
   std::string first_refusal;
-  for (const auto& [dims, chosen] : sizes_to_try(model, given, options)) {
-    const auto outcome = accepted_feeds(model, given, options, dims);
+  auto halving = ChosenDims::Halving::None;
+  while (const auto dims = sizes.next()) {
+    const Outcome outcome = try_sizes(model, given, options, *dims);
     if (const auto* refusal = std::get_if<std::string>(&outcome)) {
       if (first_refusal.empty()) first_refusal = *refusal;
+      if (!smallest) halving = ChosenDims::Halving::Refused;
       continue;
     }
-    smallest = RandomFeeds{.feeds = std::get<Feeds>(outcome), .is_reduced = smallest.has_value()};
-    for (const std::string& name : chosen) smallest->chosen[name] = dims.at(name);
-    if (!most_flops || chosen.empty() || flops_of_a_run(model, smallest->feeds) <= *most_flops) break;
+    const auto& [feeds, flops] = std::get<Accepted>(outcome);
+    smallest = RandomFeeds{feeds, {.halving = halving}};
+    for (const OpenDim& dim : sizes.open()) smallest->chosen.values[dim.name] = dims->at(dim.name);
+    if (!most_flops || flops <= *most_flops) break;
+    halving = ChosenDims::Halving::TooMuchWork;
   }
   if (smallest) return *smallest;
   fail("{}\n  hint: input '{}' was made up; give it with --input, or its size with --dim", first_refusal,

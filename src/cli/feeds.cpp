@@ -118,9 +118,9 @@ Feeds read_feeds(const Names& inputs, const Arguments& arguments) {
 
 Job with_invented_feeds(Job job, const Arguments& arguments, std::optional<int64_t> most_flops) {
   if (is_compiled(arguments.file)) check_size_names(job.model, job.options);
-  const auto [feeds, chosen, is_reduced] = with_random_feeds(job.model, job.feeds, job.options, most_flops);
+  const auto [feeds, chosen] = with_random_feeds(job.model, job.feeds, job.options, most_flops);
   job.feeds = feeds;
-  job.sizes = {measure::shapes_of(feeds), chosen, is_reduced};
+  job.sizes = {measure::shapes_of(feeds), chosen};
   return job;
 }
 

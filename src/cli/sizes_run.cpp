@@ -18,6 +18,15 @@ std::string as_shell_word(const std::string& text) {
   return word + "'";
 }
 
+std::optional<std::string_view> reason_for(ChosenDims::Halving halving) {
+  switch (halving) {
+    case ChosenDims::Halving::None: return std::nullopt;
+    case ChosenDims::Halving::Refused: return "the model refused larger ones";
+    case ChosenDims::Halving::TooMuchWork: return "the interpreter is slow";
+  }
+  KILN_UNREACHABLE();
+}
+
 }  // namespace
 
 std::vector<std::string> SizesRun::describe_inputs(const Model& model) const {
@@ -30,19 +39,22 @@ std::vector<std::string> SizesRun::describe_inputs(const Model& model) const {
 std::string SizesRun::to_text(const Model& model) const {
   std::string text;
   for (const std::string& input : describe_inputs(model)) text += wrapped("input    ", {input});
-  if (!chosen.empty()) {
-    const auto flags = map(chosen, [](const auto& dim) {
+  if (!chosen.values.empty()) {
+    const auto flags = map(chosen.values, [](const auto& dim) {
       return "--dim " + as_shell_word(fmt::format("{}={}", dim.first, dim.second));
     });
     text += wrapped("chose    ", flags);
-    if (is_reduced) text += "         These are smaller than usual, since the interpreter is slow.\n";
+    if (const auto reason = reason_for(chosen.halving)) {
+      text += fmt::format("         These are smaller than usual, since {}.\n", *reason);
+    }
     text += "         For other sizes, change those options, or give --input.\n";
   }
   return text.empty() ? text : text + '\n';
 }
 
 Json SizesRun::to_json(const Model& model) const {
-  Json json = {{"inputs", Json::object()}, {"chosen_dims", chosen}};
+  Json json = {{"inputs", Json::object()}, {"chosen_dims", chosen.values}, {"halved_because", nullptr}};
+  if (const auto reason = reason_for(chosen.halving)) json["halved_because"] = *reason;
   for (const PortInfo& input : model.inputs()) json["inputs"][input.name] = input_shapes.at(input.name);
   return json;
 }

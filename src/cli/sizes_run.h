@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "check/open_sizes.h"
+#include "check/random_feeds.h"
 #include "support/json.h"
 
 namespace kiln::cli {
@@ -12,16 +12,13 @@ namespace kiln::cli {
 /// The sizes at which a model ran. A time or a verdict means nothing without them, so every report has them.
 struct SizesRun {
   std::map<std::string, std::vector<int64_t>> input_shapes;
-  /// The dimensions that Kiln chose.
-  DimValues chosen;
-  /// Whether they are smaller than usual, for the interpreter's sake.
-  bool is_reduced = false;
+  ChosenDims chosen;
 
   /// Such as "image: float32[1, 3, 224, 224]", for each input in the model's order.
   std::vector<std::string> describe_inputs(const Model& model) const;
   /// A line for each input, and then how to choose other sizes. It ends with an empty line.
   std::string to_text(const Model& model) const;
-  /// The members "inputs" and "chosen_dims".
+  /// The members "inputs", "chosen_dims" and "halved_because".
   Json to_json(const Model& model) const;
 };
 

@@ -43,6 +43,12 @@ def test_an_open_size_is_realistic(shell, declared, dtype, expected):
     assert shapes_run(shell, op.Max(x, x)) == {"x": expected}
 
 
+def test_an_extent_that_is_a_formula_counts_towards_the_largest_input(shell):
+    x, y = data(1, "n", 8, name="x"), data(1, "2*n", 32768, name="y")
+    shapes = shapes_run(shell, op.Add(op.ReduceSum(x), op.ReduceSum(y)))
+    assert shapes == {"x": [1, 64, 8], "y": [1, 128, 32768]}
+
+
 def test_a_size_stays_in_its_range(shell):
     x = op.Neg(data("n", 3, "h", "w", name="x"))
     assert shapes_run(shell, x, "--dim", "h=1..100", "--dim", "n=4..8") == {"x": [4, 3, 100, 224]}
@@ -74,7 +80,8 @@ def test_a_size_that_only_a_run_refuses_is_halved(shell):
         y = Div(x, divisor)
     }"""
     onnx.save(parse(text), shell / "m.onnx")
-    assert shell.json("bench", "m.onnx", "--runs", "1")["chosen_dims"] == {"n": 32}
+    report = shell.json("bench", "m.onnx", "--runs", "1")
+    assert (report["chosen_dims"], report["halved_because"]) == ({"n": 32}, "the model refused larger ones")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -88,7 +95,7 @@ def test_a_report_has_the_shapes_and_how_to_choose_others(shell, command):
     options = ["m.onnx", "--dim", "n=2", "--dim", "the tokens=7"]
     assert shell.output(*command, *options).startswith("input    x: int64[2, 7]\n\n")
     report = shell.json(*command, *options)
-    assert (report["inputs"], report["chosen_dims"]) == ({"x": [2, 7]}, {})
+    assert (report["inputs"], report["chosen_dims"], report["halved_because"]) == ({"x": [2, 7]}, {}, None)
 
 
 @pytest.mark.slow

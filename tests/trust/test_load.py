@@ -1,11 +1,12 @@
 """The runtime inside a busy process."""
 
+import multiprocessing
 import os
 import resource
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import emulator
@@ -105,8 +106,7 @@ def assert_flat(action, times):
     assert later_memory - memory < 2 << 20
 
 
-@pytest.mark.slow
-def test_a_million_runs_keep_their_bits_and_their_memory():
+def run_a_million_times():
     """The shapes outnumber those that the runtime remembers, and one run in a hundred is refused."""
     graph = Graph(op.Softmax(op.MatMul(data("n", 4), weights(4, 4))))
     model = kiln.compile(graph.model)
@@ -122,11 +122,25 @@ def test_a_million_runs_keep_their_bits_and_their_memory():
     assert_flat(run, 1_000_000)
 
 
+def load_again_and_again(path, feeds):
+    assert_flat(lambda _: kiln.load(path).run(feeds), 3000)
+
+
+def with_a_heap_of_its_own(check, *arguments):
+    """Where earlier tests left large arrays, Linux may fill the heap out to huge pages at any time."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(check, *arguments).result()
+
+
+@pytest.mark.slow
+def test_a_million_runs_keep_their_bits_and_their_memory():
+    with_a_heap_of_its_own(run_a_million_times)
+
+
 @pytest.mark.slow
 def test_loading_leaks_nothing(saved):
     path, graph = next(iter(saved.items()))
-    feeds = graph.feeds(n=77)
-    assert_flat(lambda _: kiln.load(path).run(feeds), 3000)
+    with_a_heap_of_its_own(load_again_and_again, path, graph.feeds(n=77))
 
 
 def test_ctrl_c_stops_a_run_and_the_model_runs_again(tmp_path):
