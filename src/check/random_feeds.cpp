@@ -65,7 +65,7 @@ std::vector<Wholes> choices_for(const std::vector<PortInfo>& integers) {
   return choices;
 }
 
-/// Inputs that the model takes, and the work of a run on them.
+/// Inputs that the model takes, and the work of a run on them if it was counted.
 struct Accepted {
   Feeds feeds;
   int64_t flops = 0;
@@ -75,10 +75,14 @@ struct Accepted {
 using Outcome = std::variant<Accepted, std::string>;
 
 /// Any failure but a refusal, as of a device, passes on.
-Outcome try_run(const Model& model, const Feeds& feeds) {
+Outcome try_run(const Model& model, const Feeds& feeds, bool counts_work) {
   try {
     Accepted accepted = {feeds};
-    for (const LaunchCost& cost : model.profile(feeds)) accepted.flops += cost.flops;
+    if (counts_work) {
+      for (const LaunchCost& cost : model.profile(feeds)) accepted.flops += cost.flops;
+    } else {
+      model.run(feeds);
+    }
     return accepted;
   } catch (const ArgumentError& error) {
     return error.what();
@@ -89,14 +93,14 @@ Outcome try_run(const Model& model, const Feeds& feeds) {
 
 /// The first choice of integers that the model accepts at these sizes. Otherwise, why it refused the first.
 Outcome try_sizes(const Model& model, const Feeds& given, const CompileOptions& options,
-                  const DimValues& dims) {
+                  const DimValues& dims, bool counts_work) {
   const auto integers = filter(model.inputs(), [&](const PortInfo& input) {
     return !given.contains(input.name) && is_integer(input.dtype);
   });
   if (integers.empty() && model.dims().empty()) return Accepted{completed(model, given, options, dims, {})};
   std::optional<Outcome> first;
   for (const Wholes& wholes : choices_for(integers)) {
-    Outcome outcome = try_run(model, completed(model, given, options, dims, wholes));
+    Outcome outcome = try_run(model, completed(model, given, options, dims, wholes), counts_work);
     if (std::holds_alternative<Accepted>(outcome)) return outcome;
     if (!first) first = outcome;
   }
@@ -116,7 +120,7 @@ RandomFeeds with_random_feeds(const Model& model, const Feeds& given, const Comp
   std::string first_refusal;
   auto halving = ChosenDims::Halving::None;
   while (const auto dims = sizes.next()) {
-    const Outcome outcome = try_sizes(model, given, options, *dims);
+    const Outcome outcome = try_sizes(model, given, options, *dims, most_flops.has_value());
     if (const auto* refusal = std::get_if<std::string>(&outcome)) {
       if (first_refusal.empty()) first_refusal = *refusal;
       if (!smallest) halving = ChosenDims::Halving::Refused;
